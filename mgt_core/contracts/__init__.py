@@ -1,0 +1,49 @@
+"""The types that every layer and every plug-in shares. Nothing here imports torch."""
+
+from mgt_core.contracts.engine import Engine, TokenRequest, TokenStats
+from mgt_core.contracts.errors import Cancelled, InputError, Refusal
+from mgt_core.contracts.events import Event, Loss, Message, Monitor, Progress
+from mgt_core.contracts.honest import Calibration, Metric, Probability, Score
+from mgt_core.contracts.plugins import (
+    DEFAULT_MODEL,
+    Attack,
+    Detector,
+    OneModelDetector,
+    TextDetector,
+    TokenDetector,
+    TrainableDetector,
+)
+from mgt_core.contracts.records import HUMAN, MACHINE, Record
+from mgt_core.contracts.registry import register
+from mgt_core.contracts.settings import CausalModel, EncoderModel
+
+__all__ = [
+    "DEFAULT_MODEL",
+    "HUMAN",
+    "MACHINE",
+    "Attack",
+    "Calibration",
+    "Cancelled",
+    "CausalModel",
+    "Detector",
+    "EncoderModel",
+    "Engine",
+    "Event",
+    "InputError",
+    "Loss",
+    "Message",
+    "Metric",
+    "Monitor",
+    "OneModelDetector",
+    "Probability",
+    "Progress",
+    "Record",
+    "Refusal",
+    "Score",
+    "TextDetector",
+    "TokenDetector",
+    "TokenRequest",
+    "TokenStats",
+    "TrainableDetector",
+    "register",
+]

@@ -1,0 +1,82 @@
+"""How a workflow reports progress and learns that it should stop."""
+
+import logging
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal
+
+from mgt_core.contracts.errors import Cancelled
+
+
+@dataclass(frozen=True)
+class Message:
+    """A line for the log."""
+
+    text: str
+    level: Literal["info", "warning"] = "info"
+
+
+@dataclass(frozen=True)
+class Progress:
+    """`done` of `total` steps of a task are finished."""
+
+    task: str
+    done: int
+    total: int
+
+
+@dataclass(frozen=True)
+class Loss:
+    """One point of a loss curve."""
+
+    series: Literal["training", "validation"]
+    step: int
+    value: float
+
+
+Event = Message | Progress | Loss
+
+
+def _to_logger(event: Event) -> None:
+    if isinstance(event, Message):
+        level = logging.WARNING if event.level == "warning" else logging.INFO
+        logging.getLogger("mgt_core").log(level, event.text)
+
+
+class Monitor:
+    """Receives a run's events, and stops the run at its next batch once `cancel` is called from any thread.
+
+    Without a listener, messages go to the `mgt_core` logger.
+    """
+
+    def __init__(self, listener: Callable[[Event], None] = _to_logger) -> None:
+        self.warnings: list[str] = []
+        self.losses: list[Loss] = []
+        self._listener = listener
+        self._stop = threading.Event()
+
+    def emit(self, event: Event) -> None:
+        if isinstance(event, Loss):
+            self.losses.append(event)
+        self._listener(event)
+
+    def cancel(self) -> None:
+        self._stop.set()
+
+    def check(self) -> None:
+        """Raise `Cancelled` if the run should stop."""
+        if self._stop.is_set():
+            raise Cancelled("The run was stopped.")
+
+    def log(self, text: str) -> None:
+        self.emit(Message(text))
+
+    def warn(self, text: str) -> None:
+        """Report a warning once, and keep it for the run's record."""
+        if text not in self.warnings:
+            self.warnings.append(text)
+            self.emit(Message(text, "warning"))
+
+    def progress(self, task: str, done: int, total: int) -> None:
+        self.emit(Progress(task, done, total))

@@ -1,0 +1,38 @@
+"""One text and what is known about it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Final
+
+HUMAN: Final = 0
+MACHINE: Final = 1
+SPLITS: Final = ("train", "validation", "test")
+
+
+@dataclass(frozen=True, slots=True)
+class Record:
+    """A text with its label (0 human, 1 machine, None unknown) and origin.
+
+    `model` is the generator. An attacked text names its `attack` and, in `base_id`, the record that it was
+    made from. Records with the same `group` always stay in one split.
+    """
+
+    id: str
+    text: str
+    label: int | None = None
+    source: str | None = None
+    lang: str | None = None
+    model: str | None = None
+    attack: str | None = None
+    base_id: str | None = None
+    group: str | None = None
+    split: str | None = None
+    meta: Mapping[str, Any] = field(default_factory=dict)
+
+
+def free_id(wanted: str, taken: set[str]) -> str:
+    """An id that is not yet taken, as close to `wanted` as can be. It is added to `taken`."""
+    while wanted in taken:
+        wanted += "+"
+    taken.add(wanted)
+    return wanted

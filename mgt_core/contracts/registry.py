@@ -1,0 +1,106 @@
+"""Finds plug-ins: the built-in ones, other packages' entry points, and users' files."""
+
+import functools
+import importlib
+import importlib.metadata
+import importlib.util
+import inspect
+import pkgutil
+import re
+import sys
+import threading
+from collections.abc import Callable, Iterable
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Literal, TypeVar
+
+from mgt_core.contracts.errors import InputError
+from mgt_core.contracts.hashing import digest
+from mgt_core.contracts.plugins import Attack, Plugin
+
+Kind = Literal["detectors", "attacks"]
+ENTRY_POINT_GROUP = "mgt_core.plugins"
+P = TypeVar("P", bound=type[Plugin])
+
+_plugins: dict[Kind, dict[str, type[Plugin]]] = {"detectors": {}, "attacks": {}}
+_broken: dict[str, str] = {}
+_lock = threading.RLock()
+
+
+def register(name: str) -> Callable[[P], P]:
+    """A class decorator that offers a detector or an attack under `name` everywhere."""
+    if not re.fullmatch(r"[a-z][a-z0-9]*(-[a-z0-9]+)*", name):
+        raise InputError(f"The plug-in name {name!r} is not valid: use lower case with hyphens.")
+
+    def decorate(plugin: P) -> P:
+        if inspect.isabstract(plugin):
+            raise InputError(f"The plug-in {name!r} must define {', '.join(plugin.__abstractmethods__)}.")
+        table = _plugins["attacks" if issubclass(plugin, Attack) else "detectors"]
+        # The same module may register again: a notebook cell or a plug-in file that is run twice.
+        if name in table and table[name].__module__ != plugin.__module__:
+            raise InputError(f"The name {name!r} is taken by {table[name].__module__}: choose another.")
+        plugin.name = name
+        table[name] = plugin
+        return plugin
+
+    return decorate
+
+
+@functools.cache
+def _discover() -> None:
+    for kind in _plugins:
+        package = importlib.import_module(f"mgt_core.{kind}")
+        for module in pkgutil.iter_modules(package.__path__):
+            importlib.import_module(f"{package.__name__}.{module.name}")
+    for entry in importlib.metadata.entry_points(group=ENTRY_POINT_GROUP):
+        try:
+            entry.load()
+        except Exception as error:  # noqa: BLE001 - another package's fault is listed, and must not stop ours
+            _broken[entry.name] = f"{type(error).__name__}: {error}"
+
+
+def available(kind: Kind) -> dict[str, type[Plugin]]:
+    """Every plug-in of a kind, by name."""
+    with _lock:
+        _discover()
+        return dict(sorted(_plugins[kind].items()))
+
+
+def broken() -> dict[str, str]:
+    """The entry points that failed to import, each with its error."""
+    available("detectors")
+    return dict(_broken)
+
+
+def find(kind: Kind, name: str) -> type[Plugin]:
+    plugins = available(kind)
+    if name in plugins:
+        return plugins[name]
+    close = get_close_matches(name, plugins, n=1)
+    hint = f"Did you mean {close[0]!r}? " if close else ""
+    failures = "".join(f" The plug-in {entry!r} failed to load: {why}" for entry, why in _broken.items())
+    raise InputError(f"There is no {kind[:-1]} {name!r}. {hint}Choose from: {', '.join(plugins)}.{failures}")
+
+
+def group(kind: Kind, name: str) -> list[str]:
+    """The members of the preset `@name`."""
+    plugins = available(kind)
+    if members := [key for key, plugin in plugins.items() if name in plugin.groups]:
+        return members
+    known = ", ".join(sorted({f"@{each}" for plugin in plugins.values() for each in plugin.groups}))
+    raise InputError(f"There is no group @{name} of {kind}. Choose from: {known or 'none'}.")
+
+
+def load_files(paths: Iterable[Path]) -> None:
+    """Run users' plug-in files, which register their classes."""
+    available("detectors")  # first, so that a clash is laid at the file's door
+    for path in paths:
+        name = f"mgt_plugin_{digest(str(path.resolve()))[:12]}"
+        spec = importlib.util.spec_from_file_location(name, path)
+        if not path.is_file() or spec is None or spec.loader is None:
+            raise InputError(f"The plug-in {path} is not a Python file: give the path of a .py file.")
+        sys.modules[name] = module = importlib.util.module_from_spec(spec)
+        try:
+            spec.loader.exec_module(module)
+        except Exception as error:
+            raise InputError(f"The plug-in {path} failed to load: {type(error).__name__}: {error}") from error

@@ -1,0 +1,110 @@
+"""Typed settings. Their fields are the only statement of a parameter: forms, options and docs derive from them."""
+
+from dataclasses import dataclass
+from types import UnionType
+from typing import Annotated, Any, Literal, Self, Union, get_args, get_origin
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic.fields import FieldInfo
+
+from mgt_core.contracts.errors import InputError
+
+
+@dataclass(frozen=True)
+class ModelRole:
+    """Marks a field as a model: a Hub id, `id@revision` or a folder. Forms offer the suggestions."""
+
+    suggestions: tuple[str, ...]
+
+
+CausalModel = Annotated[
+    str,
+    ModelRole(
+        (
+            "EleutherAI/gpt-neo-125m",
+            "openai-community/gpt2",
+            "distilbert/distilgpt2",
+            "HuggingFaceTB/SmolLM2-135M",
+            "HuggingFaceTB/SmolLM2-135M-Instruct",
+            "HuggingFaceTB/SmolLM2-360M-Instruct",
+        )
+    ),
+]
+EncoderModel = Annotated[
+    str,
+    ModelRole(("FacebookAI/roberta-base", "distilbert/distilroberta-base", "FacebookAI/xlm-roberta-base")),
+]
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """One field, described for a front end. `type` is the type of one value, also where `many` are taken."""
+
+    name: str
+    type: type
+    default: Any
+    help: str
+    required: bool
+    optional: bool
+    many: bool
+    choices: tuple[Any, ...]
+    role: ModelRole | None
+
+
+def _describe(name: str, info: FieldInfo) -> Parameter:
+    annotation: Any = info.annotation
+    marks = list(info.metadata)
+    optional = False
+    if get_origin(annotation) in (Union, UnionType):
+        members = [member for member in get_args(annotation) if member is not type(None)]
+        optional = len(members) < len(get_args(annotation))
+        annotation = members[0] if len(members) == 1 else str
+    if get_origin(annotation) is Annotated:
+        annotation, *inner = get_args(annotation)
+        marks += inner
+    many = get_origin(annotation) in (tuple, list)
+    if many:
+        annotation = get_args(annotation)[0]
+    choices = get_args(annotation) if get_origin(annotation) is Literal else ()
+    return Parameter(
+        name=name,
+        type=type(choices[0]) if choices else annotation,
+        default=None if info.is_required() else info.get_default(call_default_factory=True),
+        help=info.description or "",
+        required=info.is_required(),
+        optional=optional,
+        many=many,
+        choices=choices,
+        role=next((mark for mark in marks if isinstance(mark, ModelRole)), None),
+    )
+
+
+class Settings(BaseModel):
+    """Immutable, validated settings. The docstring under a field is its help text."""
+
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True, defer_build=True
+    )
+
+    @classmethod
+    def parameters(cls) -> list[Parameter]:
+        return [_describe(name, info) for name, info in cls.model_fields.items()]
+
+    @classmethod
+    def create(cls, owner: str, /, **values: Any) -> Self:
+        """Validate a user's values, and say in plain words what `owner` needs instead."""
+        try:
+            return cls(**values)
+        except ValidationError as error:
+            problems = []
+            for problem in error.errors():
+                name = str(problem["loc"][0]) if problem["loc"] else None
+                why = problem["msg"].removeprefix("Value error, ")
+                if problem["type"] == "extra_forbidden":
+                    known = ", ".join(cls.model_fields) or "none"
+                    problems.append(f"there is no parameter {name!r} (it takes: {known})")
+                elif problem["type"] == "missing":
+                    problems.append(f"{name} is required")
+                else:
+                    problems.append(f"{name}={problem['input']!r} is not valid: {why}" if name else why)
+            raise InputError(f"{owner}: {'; '.join(problems)}.") from None

@@ -1,0 +1,105 @@
+"""The SPEC language: `name:key=value,key=value`, lists as sweeps, `a+b` chains and `@groups`."""
+
+import itertools
+import json
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any, cast
+
+import yaml
+
+from mgt_core.contracts import registry
+from mgt_core.contracts.errors import InputError
+from mgt_core.contracts.plugins import Attack, Plugin
+from mgt_core.contracts.settings import Parameter
+
+MAX_SWEEP = 1000
+# A quote opens a string only at the start of a value, so an apostrophe inside a path is an ordinary letter.
+_PIECE = re.compile(r"""(?<=[=\[,])\s*(?:"(?:\\.|[^"\\])*"|'(?:''|[^'])*')|.""", re.DOTALL)
+
+
+@dataclass(frozen=True)
+class AttackChain:
+    """Attacks applied one after another, under the label that results show."""
+
+    label: str
+    steps: tuple[Attack, ...]
+
+
+def _split(text: str, separator: str) -> list[str]:
+    """Split wherever the one-character pattern matches outside brackets and quotes."""
+    parts, start, depth = [], 0, 0
+    pattern = re.compile(separator)
+    for piece in _PIECE.finditer(text):
+        depth += {"[": 1, "]": -1}.get(piece[0], 0)
+        if depth == 0 and pattern.match(text, piece.start()):
+            parts.append(text[start : piece.start()])
+            start = piece.end()
+    return [*parts, text[start:]]
+
+
+def parse_value(spec: str, text: str) -> Any:
+    try:
+        # Scalars stay strings and the field's type converts them, so a model called 007 keeps its name.
+        return yaml.load(text, yaml.BaseLoader)
+    except yaml.YAMLError:
+        raise InputError(f"{spec}: cannot read the value {text!r}. Close its brackets, or quote it.") from None
+
+
+def _typed(parameter: Parameter | None, value: Any) -> Any:
+    if parameter and parameter.optional and value in ("null", "~"):
+        return None
+    choices = {str(choice): choice for choice in parameter.choices} if parameter else {}
+    return choices.get(value, value) if isinstance(value, str) else value
+
+
+def _format(value: Any) -> str:
+    if isinstance(value, list | tuple):
+        return f"[{','.join(map(_format, value))}]"
+    if isinstance(value, str) and re.fullmatch(r"[\w./][\w./@-]*", value):
+        return value
+    return json.dumps(value, ensure_ascii=False)
+
+
+def format_spec(name: str, values: Mapping[str, Any]) -> str:
+    """The spec that gives a plug-in these values."""
+    listed = ",".join(f"{key}={_format(value)}" for key, value in values.items())
+    return f"{name}:{listed}" if listed else name
+
+
+def parse(kind: registry.Kind, spec: str) -> list[tuple[str, Plugin]]:
+    """The plug-ins that a spec stands for, with their labels. A spec of one plug-in is its own label."""
+    name, _, arguments = (part.strip() for part in spec.partition(":"))
+    if name.startswith("@"):
+        members = registry.group(kind, name[1:])
+        return [item for m in members for item in parse(kind, f"{m}:{arguments}" if arguments else m)]
+    plugin = registry.find(kind, name)
+    parameters = {parameter.name: parameter for parameter in plugin.parameters()}
+    options: dict[str, list[Any]] = {}
+    swept = False
+    for argument in _split(arguments, ",") if arguments else []:
+        key, equals, text = (part.strip() for part in argument.partition("="))
+        key = key.replace("-", "_")
+        if not equals or key in options:
+            raise InputError(f"{spec}: write each parameter once, as key=value (found {argument!r}).")
+        value, parameter = parse_value(spec, text), parameters.get(key)
+        sweep = isinstance(value, list) and not (parameter and parameter.many)
+        options[key] = [_typed(parameter, each) for each in (value if sweep else [value])]
+        swept |= sweep
+    points = list(itertools.islice(itertools.product(*options.values()), MAX_SWEEP + 1))
+    if not 0 < len(points) <= MAX_SWEEP:
+        raise InputError(f"{spec}: a sweep needs between 1 and {MAX_SWEEP:,} combinations of values.")
+    settings = [dict(zip(options, point, strict=True)) for point in points]
+    return [(format_spec(name, each) if swept else spec, plugin.create(name, **each)) for each in settings]
+
+
+def parse_attacks(specs: Iterable[str]) -> list[AttackChain]:
+    """Expand attack specs into chains. One that is given twice counts once."""
+    chains: dict[str, AttackChain] = {}
+    for spec in specs:
+        links = [parse("attacks", link.strip()) for link in _split(spec, r"\+(?!\d)")]
+        for steps in itertools.product(*links):
+            label = "+".join(label for label, _ in steps)
+            chains[label] = AttackChain(label, tuple(cast(Attack, step) for _, step in steps))
+    return list(chains.values())
