@@ -1,0 +1,1 @@
+"""Texts and data sets: reading, writing, measuring, splitting and pairing."""

@@ -1,0 +1,52 @@
+"""A named list of records, and its stored form."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, fields
+from pathlib import Path
+
+from mgt_core.contracts import HUMAN, MACHINE, Record
+from mgt_core.contracts.hashing import digest
+from mgt_core.data.shapes import RECORDS_FORMAT, Skipped
+from mgt_core.store.files import write_atomically, write_json_lines
+from mgt_core.store.runs import DataInfo
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """Records with unique ids, the shape that they were read from, and all that was left out or in doubt."""
+
+    name: str
+    records: list[Record] = field(repr=False)
+    shape: str = "flat"
+    skipped: list[Skipped] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+    def __iter__(self) -> Iterator[Record]:
+        return iter(self.records)
+
+    def __len__(self) -> int:
+        return len(self.records)
+
+    def counts(self) -> dict[str, int]:
+        labels = Counter(record.label for record in self.records)
+        return {"human": labels[HUMAN], "machine": labels[MACHINE], "unlabelled": labels[None]}
+
+    def describe(self) -> str:
+        counts = ", ".join(f"{number:,} {name}" for name, number in self.counts().items() if number)
+        return f"{self.name}: {counts} ({self.shape})"
+
+    def info(self) -> DataInfo:
+        """What a run records about the data, including a digest of all that can change a result."""
+        content = hashlib.sha256()
+        for r in self.records:
+            content.update(digest(r.id, r.text, r.label, r.attack, r.base_id, r.group, r.split).encode())
+        return DataInfo(name=self.name, sha256=content.hexdigest(), records=len(self.records))
+
+
+def save_records(path: Path, records: Iterable[Record]) -> None:
+    names = [each.name for each in fields(Record)]
+    items = ({name: getattr(record, name) for name in names} for record in records)
+    with write_atomically(path) as file:
+        write_json_lines(file, (item | {"meta": dict(item["meta"]), "format": RECORDS_FORMAT} for item in items))
