@@ -1,0 +1,68 @@
+"""Which weights a model's name stands for, found without loading them."""
+
+import functools
+import hashlib
+import os
+from pathlib import Path
+
+import huggingface_hub
+from huggingface_hub.errors import HFValidationError, RevisionResolutionError
+
+from mgt_core.contracts import InputError
+from mgt_core.store.runs import ModelInfo
+
+_FOLDER_REVISION = "sha256:"
+_MODEL_FILES = {".safetensors", ".bin", ".json", ".txt", ".model", ".jinja"}
+
+
+def resolve(name: str, dtype: str) -> ModelInfo:
+    """Pin a folder to the digest of its files, and a Hub id (`id` or `id@revision`) to a commit.
+
+    A Hub model that is already downloaded stays at its commit, so scores do not move when its `main` does.
+    """
+    folder = os.path.expanduser(name)  # noqa: PTH111 - Path("") would be the working folder
+    if os.path.isdir(folder):  # noqa: PTH112
+        return ModelInfo(source=str(Path(folder).resolve()), revision=_folder_revision(Path(folder)), dtype=dtype)
+    repo, _, revision = name.partition("@")
+    try:
+        try:
+            found = huggingface_hub.resolve_revision(repo, revision=revision or None, local_files_only=True)
+        except RevisionResolutionError:
+            found = huggingface_hub.resolve_revision(repo, revision=revision or None)
+    except HFValidationError:
+        raise InputError(
+            f"The model {name!r} is neither a folder nor a Hub id: give a folder that exists, or owner/name."
+        ) from None
+    except (OSError, RevisionResolutionError) as error:
+        raise InputError(
+            f"The model {name!r} is not a folder, and the Hugging Face Hub did not provide it "
+            f"({type(error).__name__}). Check its spelling and the network; for a gated model, run: hf auth login"
+        ) from error
+    return ModelInfo(source=repo, revision=found.resolved, dtype=dtype)
+
+
+def hub_revision(model: ModelInfo) -> str | None:
+    """The commit to download, or None for a folder."""
+    return None if model.revision.startswith(_FOLDER_REVISION) else model.revision
+
+
+def pinned_name(model: ModelInfo) -> str:
+    """A name that resolves to this model from any working folder."""
+    return f"{model.source}@{model.revision}" if hub_revision(model) else model.source
+
+
+def _folder_revision(folder: Path) -> str:
+    if not (folder / "config.json").is_file():
+        raise InputError(f"{folder} is not a model folder, as it has no config.json. Give one from save_pretrained.")
+    content = hashlib.sha256()
+    for file in sorted(folder.iterdir()):
+        if file.suffix in _MODEL_FILES and file.is_file() and not file.name.startswith("."):
+            state = file.stat()
+            content.update(file.name.encode() + _file_digest(file.resolve(), state.st_size, state.st_ctime_ns))
+    return _FOLDER_REVISION + content.hexdigest()[:40]
+
+
+@functools.lru_cache(maxsize=1024)
+def _file_digest(file: Path, size: int, changed: int) -> bytes:
+    with file.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").digest()

@@ -1,0 +1,140 @@
+"""Many detectors on many texts: refusals, the score cache, shared passes and stand-alone cost."""
+
+import inspect
+import json
+import time
+import uuid
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Self
+
+from mgt_core.contracts import Detector, InputError, Score
+from mgt_core.contracts.hashing import digest
+from mgt_core.models.engine import VERSION, Bill, LocalEngine, Usage, linked
+
+# Texts whose statistics are held at once. Each chunk is cached when it is done, so a stop loses at most one.
+_CPU_CHUNK = 24
+_ACCELERATOR_CHUNK = 512
+_CLASS_TOKENS: dict[type, str] = {}
+
+
+@dataclass(frozen=True)
+class Scored:
+    """A score, and what it cost when it was first computed. A text that no detector saw has no usage."""
+
+    score: Score
+    usage: Usage | None = None
+
+    def to_bytes(self) -> bytes:
+        return json.dumps(asdict(self)).encode()
+
+    @classmethod
+    def from_bytes(cls, stored: bytes) -> Self:
+        item = json.loads(stored)
+        raw = item["score"].pop("raw")
+        score = Score(raw=tuple(raw) if isinstance(raw, list) else raw, **item["score"])
+        return cls(score, Usage(**item["usage"]))
+
+
+@dataclass
+class _Job:
+    """One detector's progress through the texts."""
+
+    detector: Detector
+    identity: str
+    done: dict[str, Scored]
+
+    def key(self, text: str) -> str:
+        return digest(self.identity, text)
+
+
+def _identity(detector: Detector, engine: LocalEngine) -> str:
+    """A digest of all that a score depends on, apart from the text.
+
+    The source file is included so that editing a plug-in takes effect without a new version number.
+    """
+    file = getattr(inspect.getmodule(type(detector)), "__file__", None)
+    # A class typed into a notebook has no file, and its scores are reused only while that class lives.
+    code = Path(file).read_bytes().hex() if file else _CLASS_TOKENS.setdefault(type(detector), uuid.uuid4().hex)
+    models = {field: engine.resolve(name).revision for field, name in detector.models().items()}
+    settings = detector.model_dump(mode="json") | models
+    return digest(
+        "score",
+        VERSION,
+        type(detector).__qualname__,
+        detector.version,
+        code,
+        settings,
+        engine.dtype,
+        engine.seed,
+    )
+
+
+def score_texts(
+    detectors: Sequence[Detector], texts: Sequence[str], engine: LocalEngine, task: str = "Scoring"
+) -> list[dict[str, Scored]]:
+    """For each detector, the score of each text."""
+    unique = sorted(set(texts), key=lambda text: (-len(text), text))  # like lengths then share a batch
+    jobs = [_Job(detector, _identity(detector, engine), {}) for detector in detectors]
+    for job in jobs:
+        keys = {job.key(text): text for text in unique}
+        job.done = {keys[key]: Scored.from_bytes(stored) for key, stored in engine.cache.get(keys).items()}
+    if cached := sum(len(job.done) for job in jobs):
+        engine.monitor.log(f"{task}: {cached:,} of {len(jobs) * len(unique):,} scores come from the cache.")
+
+    # Detectors that share a model go through the texts together. The others wait their turn, so that no
+    # model has to be loaded twice when they do not all fit in memory.
+    teams = linked(jobs, lambda job: [engine.resolve(name).revision for name in job.detector.models().values()])
+    for team in teams:
+        pending = [text for text in unique if any(text not in job.done for job in team)]
+        done = 0
+        name = f"{task} with {team[0].detector.name}" + (f" and {len(team) - 1} more" if team[1:] else "")
+        for chunk in _chunks(pending, engine):
+            engine.monitor.check()
+            engine.monitor.progress(name, done, len(pending))
+            _score_chunk(team, chunk, engine)
+            done += len(chunk)
+        if pending:
+            engine.monitor.progress(name, done, len(pending))
+    return [job.done for job in jobs]
+
+
+def _chunks(texts: Sequence[str], engine: LocalEngine) -> Iterator[Sequence[str]]:
+    start = 0
+    while start < len(texts):
+        size = max(_ACCELERATOR_CHUNK if engine.accelerated else _CPU_CHUNK, engine.batch_size or 0)
+        yield texts[start : start + size]
+        start += size
+
+
+def _score_chunk(team: Sequence[_Job], chunk: Sequence[str], engine: LocalEngine) -> None:
+    todo = [(job, texts) for job in team if (texts := [text for text in chunk if text not in job.done])]
+    engine.prepare([(request, texts) for job, texts in todo for request in job.detector.requests()])
+    fresh: dict[str, bytes] = {}
+    for job, texts in todo:
+        scored = dict(zip(texts, _run(job.detector, texts, engine), strict=True))
+        job.done |= scored
+        fresh |= {job.key(text): each.to_bytes() for text, each in scored.items()}
+    engine.cache.put(fresh)
+    engine.release()
+
+
+def _run(detector: Detector, texts: Sequence[str], engine: LocalEngine) -> list[Scored]:
+    """Score the texts, charging each in full for the passes that it used, whoever else used them."""
+    engine.bill = bill = Bill()
+    began = time.perf_counter()
+    scores = detector.score(texts, engine)
+    own = time.perf_counter() - began - bill.waited
+    if len(scores) != len(texts) or not all(isinstance(score, Score) for score in scores):
+        raise InputError(f"The detector {detector.name} must return one Score for each text: fix its score method.")
+
+    everything = [usage for charges in bill.charges.values() for usage in charges]
+    direct = [sum(usage.seconds for usage in bill.charges.get(text, ())) for text in texts]
+    # The detector's own arithmetic, and passes over texts that it made up, are spread evenly.
+    spread = (own + sum(usage.seconds for usage in everything) - sum(direct)) / len(texts)
+    heaviest = max(everything, key=lambda usage: usage.peak_bytes, default=Usage())
+    return [
+        Scored(score, Usage(seconds + spread, heaviest.peak_bytes, heaviest.device))
+        for score, seconds in zip(scores, direct, strict=True)
+    ]
