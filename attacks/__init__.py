@@ -1,0 +1,1 @@
+"""Built-in attacks, one a file. The registry imports every module here."""
