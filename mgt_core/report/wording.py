@@ -1,0 +1,80 @@
+"""A detector's answer, and what a training run found, in the words that every front end uses."""
+
+from typing import Protocol
+
+from mgt_core.contracts import Probability
+from mgt_core.contracts.honest import Raw
+from mgt_core.report.tables import number, percent, policy_name
+from mgt_core.store.detectors import Fit
+
+
+class Answer(Protocol):
+    """The parts of a detection that are put into words."""
+
+    @property
+    def score(self) -> float | None: ...
+    @property
+    def raw(self) -> Raw | None: ...
+    @property
+    def probability(self) -> Probability | None: ...
+    @property
+    def threshold(self) -> float | None: ...
+    @property
+    def verdict(self) -> str | None: ...
+    @property
+    def refused(self) -> str | None: ...
+    @property
+    def words(self) -> int: ...
+    @property
+    def share_read(self) -> float | None: ...
+
+
+_HEADLINES = {
+    "machine": "Scores like machine text",
+    "human": "Scores like human text",
+    "inconclusive": "No verdict: the detector is not trained",
+    None: "Refused",
+}
+
+
+def headline(answer: Answer) -> str:
+    return _HEADLINES[answer.verdict]
+
+
+def facts(answer: Answer) -> dict[str, str]:
+    """What is known about an answer. Only a calibrated probability is ever written as a percentage."""
+    known = {}
+    if answer.refused:
+        known["Reason"] = answer.refused
+    if answer.probability is not None:
+        known["Probability of machine text"] = percent(answer.probability)
+    if answer.score is not None:
+        known["Score (higher is more machine-like)"] = number(answer.score)
+    if answer.threshold is not None and not answer.refused:
+        known["Threshold"] = number(answer.threshold)
+    if isinstance(answer.raw, tuple):
+        known["Features"] = ", ".join(map(number, answer.raw))
+    elif answer.raw is not None and answer.raw != answer.score:
+        known["The method's own value"] = number(answer.raw)
+    known["Words"] = f"{answer.words:,}"
+    if answer.share_read is not None and answer.share_read < 1:
+        known["Share of the text read"] = percent(answer.share_read)
+    return known
+
+
+def caveat(answer: Answer) -> str:
+    if answer.refused:
+        return "A refusal says nothing about who wrote the text."
+    if answer.verdict == "inconclusive":
+        return "A raw score is not a probability. Train the detector on labelled texts like yours to get one."
+    return "One signal, not proof. It holds only for texts like those that the detector was trained on."
+
+
+def describe_fit(fit: Fit) -> str:
+    threshold = f"Texts that score above {number(fit.threshold)} are flagged ({policy_name(fit.threshold_policy)})."
+    if fit.calibration is None:
+        return f"{fit.name} gives no probability. {threshold}"
+    return (
+        f"{fit.name} is calibrated on {fit.calibration.n_human:,} human and {fit.calibration.n_machine:,} machine "
+        f"texts, and its probabilities assume that mix. {threshold}"
+    )
