@@ -1,0 +1,142 @@
+"""The detectors of a run, named by a spec or a trained folder, and what they say about a text."""
+
+import os
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import cast
+
+from mgt_core.contracts import (
+    Calibration,
+    Detector,
+    InputError,
+    Probability,
+    Score,
+    TrainableDetector,
+    registry,
+    specs,
+)
+from mgt_core.data.text import count_words, unusable
+from mgt_core.models.engine import LocalEngine
+from mgt_core.models.identity import pinned_name
+from mgt_core.models.scoring import Scored, score_texts
+from mgt_core.store.detectors import WEIGHTS, DetectorSummary, read_seen
+from mgt_core.store.runs import ModelInfo, read_header
+
+Method = Detector | TrainableDetector
+
+
+@dataclass(frozen=True)
+class Judgement:
+    """A score on the scale that the threshold applies to. Each part is None where nothing supports it."""
+
+    score: float | None = None
+    probability: Probability | None = None
+    flagged: bool | None = None
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """A detector under the label that results show, with whatever has been fitted for it."""
+
+    label: str
+    method: Method
+    folder: Path | None = None
+    calibration: Calibration | None = None
+    threshold: float | None = None
+    policy: str | None = None
+    seen: frozenset[str] = frozenset()
+    """Fingerprints of the texts that it was fitted on."""
+    unfitted: str = "no threshold was fitted"
+    """Why it has no threshold, if it has none."""
+
+    @property
+    def detector(self) -> Detector:
+        if isinstance(self.method, Detector):
+            return self.method
+        if self.folder is None:
+            raise InputError(
+                f"{self.label} must be trained first. Run mgt train DATA -d {self.label} --out DIR, or use the "
+                "Train tab, and give that folder as the detector."
+            )
+        return self.method.load(self.folder / WEIGHTS)
+
+    def judge(self, score: Score) -> Judgement:
+        if score.refused:
+            return Judgement()
+        value = self.calibration.fitted_score(score) if self.calibration else score.value
+        return Judgement(
+            value,
+            Probability(self.calibration, score) if self.calibration else None,
+            None if value is None or self.threshold is None else value > self.threshold,
+        )
+
+
+def open_candidates(given: Iterable[str], engine: LocalEngine) -> list[Candidate]:
+    """Expand specs and open trained folders. Every model is looked up now, before any work is done."""
+    candidates = {each.label: each for spec in given for each in _open(spec, engine)}
+    used_models(candidates.values(), engine)
+    return list(candidates.values())
+
+
+def used_models(candidates: Iterable[Candidate], engine: LocalEngine) -> list[ModelInfo]:
+    methods = (candidate.detector if candidate.folder else candidate.method for candidate in candidates)
+    models = (engine.resolve(name) for method in methods for name in method.models().values())
+    return list({model.revision: model for model in models}.values())
+
+
+def _open(spec: str, engine: LocalEngine) -> list[Candidate]:
+    name, folder = spec.partition(":")[0].strip(), os.path.expanduser(spec)  # noqa: PTH111 - keeps "" as it is
+    if name not in registry.available("detectors"):
+        if os.path.isdir(folder):  # noqa: PTH112 - unlike Path.is_dir, it accepts a name that is too long
+            return [_open_folder(spec, Path(folder).absolute(), engine)]
+        if "/" in name or os.sep in name:
+            raise InputError(f"There is no folder {spec}: give a folder that mgt train wrote, or a name.")
+    elif spec == name and read_header(Path(name)):
+        engine.monitor.warn(f"{name} means the untrained detector. For the folder of that name, give ./{name}.")
+    return [Candidate(label, cast(Method, method)) for label, method in specs.parse("detectors", spec)]
+
+
+def _open_folder(label: str, folder: Path, engine: LocalEngine) -> Candidate:
+    summary = DetectorSummary.read(folder)
+    fit = summary.fit
+    if fit is None or summary.status != "success":
+        raise InputError(f"The training in {folder} has the status {summary.status}: train it again.")
+    plugin = registry.find("detectors", fit.name)
+    if plugin.version != fit.version:
+        raise InputError(
+            f"{folder} was fitted for version {fit.version} of {fit.name}, whose scores differ from those of "
+            f"version {plugin.version}: train it again."
+        )
+    # A trainable method's models are its own weights, which lie wherever the folder does.
+    pinned = {key: pinned_name(model) for key, model in fit.models.items() if issubclass(plugin, Detector)}
+    method = cast(Method, plugin.create(str(folder), **(fit.parameters | pinned)))
+    candidate = Candidate(
+        label, method, folder, fit.calibration, fit.threshold, fit.threshold_policy, read_seen(folder)
+    )
+    for key, name in candidate.detector.models().items():
+        fitted, found = fit.models.get(key), engine.resolve(name)
+        if fitted is None or found.revision != fitted.revision:
+            raise InputError(f"{name} has changed since {folder} was fitted: restore it, or train again.")
+        if found.dtype != fitted.dtype:
+            raise InputError(
+                f"{folder} was fitted at {fitted.dtype}, and its calibration does not hold at {found.dtype}: "
+                f"pass --dtype {fitted.dtype}, or train again."
+            )
+    return candidate
+
+
+def refusal(text: str, min_words: int) -> str | None:
+    """Why no detector is asked about a text, if there is a reason."""
+    return unusable(text) or (f"too short: under {min_words} words" if count_words(text) < min_words else None)
+
+
+def measure(
+    candidates: Sequence[Candidate], texts: Iterable[str], engine: LocalEngine, min_words: int, task: str
+) -> list[dict[str, Scored]]:
+    """For each candidate, the score or refusal of each text. All scoring goes through here."""
+    reasons = {text: refusal(text, min_words) for text in set(texts)}
+    refused = {text: Scored(Score(refused=reason)) for text, reason in reasons.items() if reason}
+    accepted = [text for text in reasons if text not in refused]
+    detectors = [candidate.detector for candidate in candidates]
+    return [scores | refused for scores in score_texts(detectors, accepted, engine, task)]

@@ -1,0 +1,111 @@
+"""Detect: what detectors say about single texts, clean and attacked."""
+
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+from mgt_core.contracts import InputError, Monitor, Probability, Refusal, Score
+from mgt_core.contracts.honest import Raw
+from mgt_core.contracts.specs import parse_attacks
+from mgt_core.data.decoding import read_text
+from mgt_core.data.text import count_words, unusable
+from mgt_core.workflows.attack import apply_chain
+from mgt_core.workflows.candidates import Candidate, measure, open_candidates
+from mgt_core.workflows.config import DetectConfig
+from mgt_core.workflows.setup import make_engine, start
+
+Text = str | os.PathLike[str]
+Verdict = Literal["machine", "human", "inconclusive"]
+_VERDICTS: dict[bool | None, Verdict] = {True: "machine", False: "human", None: "inconclusive"}
+
+
+@dataclass(frozen=True)
+class Detection:
+    """One detector's answer for one text.
+
+    The verdict is None for a refusal, and inconclusive for a detector that is not trained: a raw score means
+    nothing until it is compared with those of labelled texts.
+    """
+
+    name: str
+    """The file's path, or "text 1" and so on."""
+    attack: str | None
+    detector: str
+    score: float | None
+    raw: Raw | None
+    probability: Probability | None
+    threshold: float | None
+    verdict: Verdict | None
+    refused: str | None
+    words: int
+    share_read: float | None
+    text: str = field(repr=False)
+    """The text that was scored, which is the attacked one under an attack."""
+
+    def to_json(self) -> dict[str, Any]:
+        return {key: value for key, value in vars(self).items() if key != "text"}
+
+
+def detect(texts: Text | Iterable[Text], *, monitor: Monitor | None = None, **options: Any) -> list[Detection]:
+    """Judge strings, and plain text files given as `Path`. The keywords are `DetectConfig`'s fields.
+
+    The result is ordered by text, then by attack with the clean text first, then by detector.
+    """
+    config = DetectConfig.create("detect", **options)
+    monitor = start(config, monitor)
+    chains = parse_attacks(config.attacks)
+    versions: list[tuple[str, str | None, str]] = []
+    for name, text in _named(texts, monitor):
+        versions.append((name, None, text))
+        for chain in chains:
+            try:
+                attacked = text if unusable(text) else apply_chain(text, chain, config.seed)
+            except Refusal as refusal:
+                monitor.warn(f"{chain.label} failed on {name}: {refusal}.")
+                continue
+            if attacked == text:
+                monitor.warn(f"{chain.label} left {name} unchanged.")
+            versions.append((name, chain.label, attacked))
+
+    engine = make_engine(config, monitor)
+    candidates = open_candidates(config.detectors, engine)
+    measured = measure(candidates, (text for *_, text in versions), engine, config.min_words, "Scoring")
+    return [
+        _detection(name, attack, text, candidate, scores[text].score)
+        for name, attack, text in versions
+        for candidate, scores in zip(candidates, measured, strict=True)
+    ]
+
+
+def _named(texts: Text | Iterable[Text], monitor: Monitor) -> list[tuple[str, str]]:
+    named = []
+    for number, item in enumerate([texts] if isinstance(texts, str | os.PathLike) else texts, 1):
+        if isinstance(item, str):
+            named.append((f"text {number}", item))
+        elif isinstance(item, os.PathLike):
+            named.append((os.fspath(item), read_text(Path(item).expanduser(), monitor.warn)))
+        else:
+            raise InputError(f"Item {number} is of type {type(item).__name__}: give a string or a Path.")
+    if not named:
+        raise InputError("There is no text to judge: name a text file, or pass --text.")
+    return named
+
+
+def _detection(name: str, attack: str | None, text: str, candidate: Candidate, score: Score) -> Detection:
+    judgement = candidate.judge(score)
+    return Detection(
+        name=name,
+        attack=attack,
+        detector=candidate.label,
+        score=judgement.score,
+        raw=score.raw,
+        probability=judgement.probability,
+        threshold=candidate.threshold,
+        verdict=None if score.refused else _VERDICTS[judgement.flagged],
+        refused=score.refused,
+        words=count_words(text),
+        share_read=None if score.refused else score.share_read,
+        text=text,
+    )

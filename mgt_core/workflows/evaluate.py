@@ -1,0 +1,207 @@
+"""Evaluate: several detectors on clean and attacked test texts, each at one threshold fixed beforehand."""
+
+import os
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, cast
+
+from mgt_core.contracts import HUMAN, MACHINE, InputError, Monitor, Record, TrainableDetector
+from mgt_core.contracts.records import free_id
+from mgt_core.contracts.specs import AttackChain, parse_attacks
+from mgt_core.data.dataset import Dataset
+from mgt_core.data.example import EXAMPLE
+from mgt_core.data.loading import Data
+from mgt_core.data.splits import NO_SPLIT
+from mgt_core.models.engine import LocalEngine
+from mgt_core.report.page import write_report
+from mgt_core.store.detectors import DetectorSummary
+from mgt_core.store.evaluations import DETECTORS, Evaluation, EvaluationSummary, Prediction, write_predictions
+from mgt_core.store.files import new_workspace_path
+from mgt_core.store.runs import RunFolder, read_header
+from mgt_core.workflows import fitting
+from mgt_core.workflows.attack import attack_records
+from mgt_core.workflows.candidates import Candidate, measure, open_candidates, used_models
+from mgt_core.workflows.config import DEFAULT_ATTACK, DEFAULT_DETECTORS, EvaluateConfig
+from mgt_core.workflows.partition import Parts, keep_apart, partition, unseen
+from mgt_core.workflows.results import Bench, judge
+from mgt_core.workflows.setup import make_engine, read, start
+
+
+def evaluate(
+    data: Data | Sequence[Data] = EXAMPLE,
+    *,
+    train: Data | None = None,
+    monitor: Monitor | None = None,
+    **options: Any,
+) -> Evaluation:
+    """Evaluate on one data set, or on each of a list. The other keywords are `EvaluateConfig`'s fields.
+
+    Detectors are fitted on `train` if it is given, and otherwise on each data set's own training split.
+    """
+    config = EvaluateConfig.create("evaluate", **options)
+    monitor = start(config, monitor)
+    sources = _sources(data)
+    if not config.detectors:
+        attacks = config.attacks or ((DEFAULT_ATTACK,) if sources == [EXAMPLE] else ())
+        config = config.model_copy(update={"detectors": DEFAULT_DETECTORS, "attacks": attacks})
+    if train is not None and config.split is not None:
+        raise InputError("--train and --split both say what to fit on: give one of them.")
+    chains = parse_attacks(config.attacks)
+    engine = make_engine(config, monitor)
+    candidates = open_candidates(config.detectors, engine)
+    datasets = _named_apart([read(source, monitor) for source in sources])
+    training = None if train is None else read(train, monitor)
+    plans = [(dataset, _plan(dataset, training, candidates, config, monitor)) for dataset in datasets]
+
+    summary = EvaluationSummary(
+        seed=config.seed,
+        config=config.model_dump(mode="json") | {"train": training.name if training else None},
+        data=[dataset.info() for dataset in (*datasets, *([training] if training else []))],
+        models=used_models(candidates, engine),
+    )
+    with RunFolder(config.out or new_workspace_path("evaluation"), summary, monitor) as folder:
+        run = _Run(config, engine, folder)
+        for dataset, parts in plans:
+            bench = Bench(dataset.name, config.seed, _conditions(dataset, parts, chains, config.seed, monitor))
+            run.test(run.fit(candidates, parts, training or dataset), bench)
+        folder.stamp("success")
+        evaluation = Evaluation(folder.path, summary, run.predictions)
+        write_predictions(folder.draft, run.predictions)
+        write_report(evaluation, folder.draft)
+    monitor.log(f"Saved the summary, predictions and report in {folder.path}.")
+    return evaluation
+
+
+def _sources(data: Data | Sequence[Data]) -> list[Data]:
+    """A list is several data sets if it names them, and one if it holds records."""
+    named = (str, os.PathLike, Dataset)
+    if isinstance(data, list | tuple) and data and all(isinstance(each, named) for each in data):
+        return list(data)
+    return [cast(Data, data)]
+
+
+def _named_apart(datasets: Sequence[Dataset]) -> list[Dataset]:
+    names = [dataset.name for dataset in datasets]
+    return [
+        replace(dataset, name=f"{dataset.name} ({number})") if names.count(dataset.name) > 1 else dataset
+        for number, dataset in enumerate(datasets, 1)
+    ]
+
+
+def _plan(
+    dataset: Dataset,
+    training: Dataset | None,
+    candidates: Sequence[Candidate],
+    config: EvaluateConfig,
+    monitor: Monitor,
+) -> Parts:
+    untrained = [candidate for candidate in candidates if candidate.folder is None]
+    both_classes = {HUMAN, MACHINE} <= {record.label for record in dataset}
+    # Texts are held back for fitting only where something can be fitted on them.
+    needs_split = untrained and both_classes and training is None and config.split != NO_SPLIT
+    parts = partition(dataset, config, monitor, unsplit=None if needs_split else "test")
+    if not parts.test:
+        raise InputError(f"{dataset.name} has no test texts. To test on every record, pass --split none.")
+    if training is not None:
+        parts = replace(partition(training, config, monitor, unsplit="train"), test=parts.test)
+
+    test = unseen(parts.test, frozenset().union(*(candidate.seen for candidate in candidates)))
+    if not test:
+        raise InputError(f"A trained detector was fitted on every test text of {dataset.name}: give other data.")
+    if dropped := len(parts.test) - len(test):
+        monitor.warn(f"{dropped:,} texts of {dataset.name} are not tested, as a detector was fitted on them.")
+    parts = keep_apart(replace(parts, test=test), monitor) if untrained else Parts([], [], test)
+    for candidate in untrained:
+        if isinstance(candidate.method, TrainableDetector) and not parts.train:
+            raise InputError(
+                f"{candidate.label} needs training texts, and this run has none: "
+                "give --train DATA, a split, or a folder that mgt train wrote."
+            )
+    monitor.log(
+        f"{dataset.name}: {len(parts.train):,} training, {len(parts.validation):,} validation and "
+        f"{len(test):,} test texts."
+    )
+    return parts
+
+
+def _conditions(
+    dataset: Dataset, parts: Parts, chains: Sequence[AttackChain], seed: int, monitor: Monitor
+) -> dict[str | None, list[Record]]:
+    """The clean test texts, then each attack: those that the data holds, and those that were asked for."""
+    clean = [record for record in parts.test if record.attack is None]
+    attacked = defaultdict(list)
+    asked = {chain.label for chain in chains}
+    for record in parts.test:
+        if record.attack is not None:
+            attacked[f"{record.attack} (stored)" if record.attack in asked else record.attack].append(record)
+    targets = [record for record in clean if record.label == MACHINE]
+    if chains and not targets:
+        raise InputError(f"The test texts of {dataset.name} hold no clean machine text: leave the attacks out.")
+    ids = {record.id for record in dataset}
+    for chain in chains:
+        attacked[chain.label] = attack_records(targets, chain, seed, ids, monitor)
+
+    humans = [record for record in clean if record.label == HUMAN]
+    conditions: dict[str | None, list[Record]] = {None: clean} if clean else {}
+    for name, records in attacked.items():
+        if records:
+            brings_humans = any(record.label == HUMAN for record in records)
+            conditions[name] = records if brings_humans else [*humans, *records]
+    return conditions
+
+
+class _Run:
+    """Fits and tests detectors, collecting what the run's folder will hold."""
+
+    def __init__(self, config: EvaluateConfig, engine: LocalEngine, folder: RunFolder[EvaluationSummary]) -> None:
+        self._config, self._engine, self._folder = config, engine, folder
+        self._names: set[str] = set()
+        self.predictions: list[Prediction] = []
+
+    def fit(self, candidates: Sequence[Candidate], parts: Parts, source: Dataset) -> list[Candidate]:
+        """Fit the untrained candidates, and save each as a trained detector of its own."""
+        config, monitor, run = self._config, self._engine.monitor, self._folder.summary
+        untrained = [candidate for candidate in candidates if candidate.folder is None]
+        done = {each.label: replace(each, unfitted="there are no training texts") for each in untrained}
+        if parts.train:
+            names = [free_id(_folder_name(candidate.label), self._names) for candidate in untrained]
+            folders = [self._folder.draft / DETECTORS / name for name in names]
+            for folder, fitted in zip(
+                folders, fitting.fit(untrained, folders, parts, config, self._engine), strict=True
+            ):
+                done[fitted.candidate.label] = candidate = fitted.candidate
+                if candidate.threshold is None:
+                    monitor.warn(f"{candidate.label} was not calibrated on {source.name}: {candidate.unfitted}.")
+                    continue
+                shared = run.model_dump(include={"started", "seed", "config", "versions"})
+                summary = DetectorSummary(status="success", data=[source.info()], **shared)
+                fitting.record_fit(fitted, folder, summary, self._engine)
+                summary.write(folder)
+        return [self._with_threshold(done.get(candidate.label, candidate)) for candidate in candidates]
+
+    def _with_threshold(self, candidate: Candidate) -> Candidate:
+        wanted = self._config.threshold
+        if isinstance(wanted, float):
+            return replace(candidate, threshold=wanted, policy="fixed")
+        if wanted and candidate.policy not in (None, wanted):
+            self._engine.monitor.warn(f"{candidate.label} keeps its stored threshold ({candidate.policy}).")
+        return candidate
+
+    def test(self, candidates: Sequence[Candidate], bench: Bench) -> None:
+        monitor, draft = self._engine.monitor, self._folder.draft
+        texts = (record.text for record in bench.records.values())
+        measured = measure(candidates, texts, self._engine, self._config.min_words, "Scoring test texts")
+        for done, (candidate, scores) in enumerate(zip(candidates, measured, strict=True), 1):
+            saved = candidate.folder if candidate.folder and read_header(candidate.folder) else None
+            if saved and saved.is_relative_to(draft):
+                saved = saved.relative_to(draft)
+            results, predictions = judge(bench, candidate, scores, saved.as_posix() if saved else None, monitor)
+            self._folder.summary.results += results
+            self.predictions += predictions
+            monitor.progress("Computing metrics", done, len(candidates))
+
+
+def _folder_name(label: str) -> str:
+    return re.sub(r"[^a-z0-9.]+", "-", label.lower())[:80].strip("-.")

@@ -1,0 +1,161 @@
+"""Fitting detectors on the training side of a partition: weights, then a calibration, then a threshold."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from mgt_core.contracts import HUMAN, MACHINE, InputError, Loss, Monitor, Record, Score, TrainableDetector
+from mgt_core.data.splits import assign_splits
+from mgt_core.data.text import fingerprint
+from mgt_core.models.engine import LocalEngine
+from mgt_core.models.scoring import Scored
+from mgt_core.stats.calibration import MIN_PER_CLASS, Unfittable, calibrate
+from mgt_core.stats.thresholds import best_threshold
+from mgt_core.store.detectors import WEIGHTS, DetectorSummary, Fit, write_seen
+from mgt_core.workflows.candidates import Candidate, measure, refusal, used_models
+from mgt_core.workflows.config import Fits
+from mgt_core.workflows.partition import Parts
+
+FEW_PER_CLASS = 20
+_HELD_OUT = "8:2:0"
+
+
+@dataclass(frozen=True)
+class Fitted:
+    """A candidate after fitting, the labelled scores that it was calibrated on, and its loss curve."""
+
+    candidate: Candidate
+    examples: list[tuple[bool, Score]]
+    losses: list[Loss]
+
+
+def fit(
+    candidates: Sequence[Candidate], folders: Sequence[Path], parts: Parts, config: Fits, engine: LocalEngine
+) -> list[Fitted]:
+    """Fit each candidate. One whose scores cannot be calibrated gets no threshold, and says why.
+
+    A trainable method writes its weights into its folder, and is calibrated on texts that it was not trained
+    on, as its scores on the others are too confident. The other methods are calibrated on the training texts.
+    """
+    monitor = engine.monitor
+    scorers = [each for each in candidates if not isinstance(each.method, TrainableDetector)]
+    tuning = parts.validation if config.threshold in ("accuracy", "f1", "youden") else []
+    texts = [record.text for record in (*parts.train, *tuning)] if scorers else []
+    measured = iter(measure(scorers, texts, engine, config.min_words, "Scoring training texts"))
+    seen = frozenset(fingerprint(record.text) for record in parts.fitting)
+
+    results = []
+    for candidate, folder in zip(candidates, folders, strict=True):
+        candidate, earlier = replace(candidate, folder=folder, seen=seen), len(monitor.losses)
+        if isinstance(candidate.method, TrainableDetector):
+            train, held_out = _training_texts(candidate.label, parts, config, monitor)
+            monitor.log(f"Training {candidate.label} on {len(train):,} texts, with {len(held_out):,} held out.")
+            candidate.method.fit(train, held_out, engine, folder / WEIGHTS)
+            texts = [record.text for record in held_out]
+            [scores] = measure([candidate], texts, engine, config.min_words, "Scoring validation texts")
+            examples = validation = _examples(held_out, scores)
+        else:
+            scores = next(measured)
+            examples, validation = _examples(parts.train, scores), _examples(tuning, scores)
+            if refused := len(parts.train) - len(examples):
+                monitor.warn(f"{candidate.label} refused {refused:,} of {len(parts.train):,} training texts.")
+        try:
+            candidate = _calibrated(candidate, examples, validation, config.threshold, monitor)
+        except Unfittable as problem:
+            candidate = replace(candidate, unfitted=str(problem))
+        results.append(Fitted(candidate, examples, monitor.losses[earlier:]))
+    return results
+
+
+def _examples(records: Sequence[Record], scores: Mapping[str, Scored]) -> list[tuple[bool, Score]]:
+    labelled = ((record.label == MACHINE, scores[record.text].score) for record in records)
+    return [(label, score) for label, score in labelled if not score.refused]
+
+
+def _smallest_class(records: Sequence[Record]) -> int:
+    return min(sum(record.label == label for record in records) for label in (HUMAN, MACHINE))
+
+
+def _training_texts(name: str, parts: Parts, config: Fits, monitor: Monitor) -> tuple[list[Record], list[Record]]:
+    # Sorted by content, so that the order of a file's rows cannot change the weights.
+    train, validation = (
+        sorted((r for r in part if not refusal(r.text, config.min_words)), key=lambda r: (r.text, r.label))
+        for part in (parts.train, parts.validation)
+    )
+    if refused := len(parts.fitting) - len(train) - len(validation):
+        monitor.warn(f"{name} refused {refused:,} of {len(parts.fitting):,} training and validation texts.")
+    if _smallest_class(validation) < MIN_PER_CLASS:
+        monitor.log(f"There are too few validation texts, so {name} holds out a fifth of its training texts.")
+        dealt = assign_splits(train, _HELD_OUT, config.seed)
+        train = [record for record in dealt if record.split == "train"]
+        validation += [record for record in dealt if record.split == "validation"]
+    if min(_smallest_class(train), _smallest_class(validation)) < MIN_PER_CLASS:
+        raise InputError(
+            f"{name} needs {MIN_PER_CLASS} texts of each class, of {config.min_words} words or more, both to "
+            f"train and to validate on. It has {len(train):,} and {len(validation):,} texts in all: give more."
+        )
+    return train, validation
+
+
+def _calibrated(
+    candidate: Candidate,
+    examples: list[tuple[bool, Score]],
+    validation: list[tuple[bool, Score]],
+    policy: str | float | None,
+    monitor: Monitor,
+) -> Candidate:
+    name = candidate.label
+    labels = np.array([label for label, _ in examples], bool)
+    calibration = calibrate(labels, np.array([score.features for _, score in examples]))
+    if min(calibration.n_human, calibration.n_machine) < FEW_PER_CLASS:
+        monitor.warn(
+            f"Calibrating on only {calibration.n_human} human and {calibration.n_machine} machine texts gives "
+            "rough probabilities and thresholds."
+        )
+    if calibration.reverses:
+        backwards = f"On its training texts {name} ran against its declared direction"
+        if isinstance(policy, float):
+            monitor.warn(f"{backwards}. The fixed threshold keeps that direction, so there is no probability.")
+            return replace(candidate, threshold=policy, policy="fixed")
+        monitor.warn(f"{backwards}, so its fitted score has the opposite sign.")
+
+    if isinstance(policy, float):
+        threshold, policy = policy, "fixed"
+    elif policy in (None, "probability"):
+        threshold, policy = calibration.midpoint, "probability"
+    else:
+        if len({label for label, _ in validation}) < 2:
+            monitor.warn(f"The validation texts lack a class, so the best {policy} was sought on training texts.")
+            validation = examples
+        scores = np.array([calibration.fitted_score(score) for _, score in validation])
+        threshold = best_threshold(np.array([label for label, _ in validation]), scores, str(policy))
+    return replace(candidate, calibration=calibration, threshold=threshold, policy=policy)
+
+
+def record_fit(fitted: Fitted, folder: Path, summary: DetectorSummary, engine: LocalEngine) -> Fit:
+    """Complete a trained detector's summary and folder. The caller writes the summary."""
+    candidate, method = fitted.candidate, fitted.candidate.method
+    if candidate.threshold is None or candidate.policy is None:
+        raise InputError(
+            f"{candidate.label} cannot be calibrated: {candidate.unfitted}. "
+            "Give more texts of both classes in the training split, or lower min_words."
+        )
+    models = {key: engine.resolve(name) for key, name in candidate.detector.models().items()}
+    if isinstance(method, TrainableDetector):
+        models = {key: model.model_copy(update={"source": WEIGHTS}) for key, model in models.items()}
+    summary.models = used_models([replace(candidate, folder=None)], engine)
+    summary.losses = fitted.losses
+    summary.fit = Fit(
+        name=method.name,
+        version=method.version,
+        parameters=method.model_dump(mode="json"),
+        models=models,
+        calibration=candidate.calibration,
+        threshold=candidate.threshold,
+        threshold_policy=candidate.policy,
+    )
+    folder.mkdir(parents=True, exist_ok=True)
+    write_seen(folder, candidate.seen)
+    return summary.fit
