@@ -1,0 +1,3 @@
+from mgt_core.cli import main
+
+main()

@@ -1,0 +1,31 @@
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+import mgt_core
+from mgt_core.cli.options import JsonFlag, options_of
+from mgt_core.cli.output import reporting, say, say_json
+from mgt_core.workflows.config import DetectConfig
+
+
+@options_of(DetectConfig)
+def command(
+    files: Annotated[list[Path] | None, typer.Argument(metavar="FILE", help="Plain text files.")] = None,
+    text: Annotated[list[str] | None, typer.Option(help="A text to judge. Repeat it for several.")] = None,
+    as_json: JsonFlag = False,
+    **options: Any,
+) -> None:
+    """Judge single texts."""
+    from mgt_core.report import wording
+
+    with reporting() as monitor:
+        detections = mgt_core.detect([*(files or ()), *(text or ())], monitor=monitor, **options)
+    if as_json:
+        say_json([detection.to_json() for detection in detections])
+        return
+    for detection in detections:
+        subject = detection.name + (f" under {detection.attack}" if detection.attack else "")
+        say(f"{subject}, by {detection.detector}. {wording.headline(detection)}.")
+        say("\n".join(f"  {name}: {value}" for name, value in wording.facts(detection).items()))
+        say(f"  {wording.caveat(detection)}\n")

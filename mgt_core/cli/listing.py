@@ -1,0 +1,50 @@
+from typing import Any
+
+import typer
+
+from mgt_core.cli.options import JsonFlag, PluginFiles
+from mgt_core.cli.output import say, say_json
+from mgt_core.contracts import registry
+from mgt_core.contracts.plugins import Plugin
+
+
+def command(
+    kind: registry.Kind,
+    as_json: JsonFlag = False,
+    plugin: PluginFiles = None,
+) -> None:
+    """List the detectors or the attacks, with their parameters."""
+    registry.load_files(plugin or ())
+    items = [_describe(each) for each in registry.available(kind).values()]
+    for entry, problem in registry.broken().items():
+        typer.echo(f"Warning: the plug-in {entry} failed to load: {problem}", err=True)
+    if as_json:
+        say_json(items)
+        return
+    for item in items:
+        facts = [item["cost"], item["paper"], *(f"@{group}" for group in item["groups"])]
+        say(f"{item['name']}  ({'; '.join(filter(None, facts))})\n    {item['description']}")
+        for parameter in item["parameters"]:
+            say(f"    {parameter['name']}={parameter['default']}  {parameter['help']}")
+        say("")
+
+
+def _describe(plugin: type[Plugin]) -> dict[str, Any]:
+    defaults = plugin.model_construct().model_dump(mode="json")
+    return {
+        "name": plugin.name,
+        "version": plugin.version,
+        "description": plugin.description(),
+        "paper": plugin.paper,
+        "cost": plugin.cost,
+        "groups": plugin.groups,
+        "parameters": [
+            {
+                "name": p.name,
+                "default": defaults.get(p.name),
+                "choices": p.choices,
+                "help": " ".join(p.help.split()),
+            }
+            for p in plugin.parameters()
+        ],
+    }

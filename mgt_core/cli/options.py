@@ -1,0 +1,64 @@
+"""Command-line options, derived from a verb's config so that each is stated once."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from mgt_core.contracts.settings import Parameter, Settings
+
+Command = Callable[..., None]
+DataArgument = Annotated[str, typer.Argument(metavar="DATA", help="A jsonl, json or csv file, a folder, or example.")]
+PluginFiles = Annotated[list[Path] | None, typer.Option(metavar="FILE", help="A Python file of your own plug-ins.")]
+JsonFlag = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+
+_FLAGS = {
+    "detector": ("-d", "--detector"),
+    "detectors": ("-d", "--detector"),
+    "attacks": ("-a", "--attack"),
+    "plugins": ("--plugin",),
+}
+_VALUE_NAMES = {"-d": "SPEC", "-a": "SPEC", "--plugin": "FILE"}
+
+
+def _option(parameter: Parameter) -> inspect.Parameter:
+    flags = _FLAGS.get(parameter.name, (f"--{parameter.name.replace('_', '-')}",))
+    defaults = (parameter.default or ()) if parameter.many else (parameter.default,)
+    shown = ", ".join(str(each) for each in defaults if each is not None and each is not False)
+    option = typer.Option(
+        *flags,
+        help=" ".join(parameter.help.split()) + (f" Default: {shown}." if shown else ""),
+        metavar="|".join(parameter.choices) or _VALUE_NAMES.get(flags[0]),
+    )
+    kind: Any = parameter.type
+    # A repeated -d is gathered even where one is wanted, as the last would otherwise win in silence.
+    kind = list[kind] if parameter.many or parameter.name == "detector" else kind
+    return inspect.Parameter(
+        parameter.name,
+        inspect.Parameter.KEYWORD_ONLY,
+        default=inspect.Parameter.empty if parameter.required else None,
+        annotation=Annotated[kind | None, option],
+    )
+
+
+def options_of(config: type[Settings]) -> Callable[[Command], Command]:
+    """Give a command an option for each field. Its `**options` receives those that the user gave."""
+
+    def decorate(command: Command) -> Command:
+        own = [p for p in inspect.signature(command).parameters.values() if p.kind is not p.VAR_KEYWORD]
+        # Fields of the verb itself come before those that it inherits.
+        fields = sorted(config.parameters(), key=lambda p: p.name not in inspect.get_annotations(config))
+        signature = inspect.Signature([*own, *map(_option, fields)])
+
+        @functools.wraps(command)
+        def run(**values: Any) -> None:
+            command(**{k: v for k, v in values.items() if k not in config.model_fields or v not in (None, [])})
+
+        run.__signature__ = signature  # type: ignore[attr-defined]
+        run.__annotations__ = {name: each.annotation for name, each in signature.parameters.items()}
+        return run
+
+    return decorate

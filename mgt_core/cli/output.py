@@ -1,0 +1,100 @@
+"""The terminal: results go to standard output, and progress and warnings to standard error."""
+
+import json
+import re
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+import typer
+
+from mgt_core.contracts import Event, Message, Monitor, Progress
+
+if TYPE_CHECKING:
+    from mgt_core.report.tables import Table
+    from mgt_core.store.evaluations import Evaluation
+
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
+_LOG_EVERY_SECONDS = 10
+_UNLIMITED_WIDTH = 1000
+
+
+def printable(text: str) -> str:
+    """Spell out control characters, which a name in a data file could use to drive the terminal."""
+    return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def say(text: object) -> None:
+    typer.echo(printable(str(text)))
+
+
+def complain(text: str) -> None:
+    typer.echo(f"Error: {printable(text)}", err=True)
+
+
+def say_json(value: Any) -> None:
+    typer.echo(json.dumps(value, indent=2, allow_nan=False))
+
+
+def say_table(table: "Table") -> None:
+    from rich import box, console
+    from rich import table as rich_table
+    from rich.text import Text
+
+    terminal = console.Console()
+    if not terminal.is_terminal:
+        terminal.width = _UNLIMITED_WIDTH
+    grid = rich_table.Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=terminal.is_terminal)
+    for header in table.headers:
+        grid.add_column(header, overflow="fold")
+    gap = "\n" if terminal.is_terminal else " "
+    for row in table.rows:
+        details = [f"{gap}({printable(cell.detail)})" if cell.detail else "" for cell in row]
+        grid.add_row(*(Text.assemble(printable(c.text), (d, "dim")) for c, d in zip(row, details, strict=True)))
+    say(f"{table.title}. {table.caption}")
+    terminal.print(grid)
+    for index, note in enumerate(table.notes, 1):
+        say(f"({index}) n/a: {note}." + "\n" * (index == len(table.notes)))
+
+
+def say_evaluation(evaluation: "Evaluation") -> None:
+    from mgt_core.report.tables import by_dataset, result_tables
+
+    for name, results in by_dataset(evaluation.results).items():
+        say(f"\n== {name} ==\n")
+        for table in result_tables(results):
+            say_table(table)
+
+
+@contextmanager
+def reporting() -> Iterator[Monitor]:
+    """A monitor that shows progress bars on a terminal, and a line now and then anywhere else."""
+    from rich import console, progress
+
+    terminal = console.Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+    columns = (
+        progress.TextColumn("{task.description}", markup=False),
+        progress.BarColumn(),
+        progress.MofNCompleteColumn(),
+        progress.TimeRemainingColumn(elapsed_when_finished=True),
+    )
+    bars = progress.Progress(*columns, console=terminal, disable=not terminal.is_terminal, transient=True)
+    tasks: dict[str, progress.TaskID] = {}
+    last_line = time.monotonic()
+
+    def show(event: Event) -> None:
+        nonlocal last_line
+        if isinstance(event, Message):
+            warning = event.level == "warning"
+            terminal.print("Warning: " * warning + printable(event.text), style="yellow" if warning else None)
+        elif isinstance(event, Progress) and terminal.is_terminal:
+            if event.task not in tasks:
+                tasks[event.task] = bars.add_task(printable(event.task))
+            bars.update(tasks[event.task], completed=event.done, total=event.total)
+        elif isinstance(event, Progress) and time.monotonic() - last_line > _LOG_EVERY_SECONDS:
+            last_line = time.monotonic()
+            terminal.print(f"{printable(event.task)}: {event.done:,} of {event.total:,}")
+
+    with bars:
+        yield Monitor(show)
