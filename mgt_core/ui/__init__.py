@@ -1,0 +1,1 @@
+"""The Gradio app: one module per tab. Nothing else imports gradio."""

@@ -1,0 +1,103 @@
+"""Puts the tabs together, passes each one's output on to the next, and serves the page."""
+
+import os
+from typing import Any
+
+import gradio as gr
+
+from mgt_core.contracts import InputError
+from mgt_core.data.decoding import MAX_FILE_BYTES
+from mgt_core.report.page import fragment
+from mgt_core.ui.attack import AttackTab
+from mgt_core.ui.build import BuildTab
+from mgt_core.ui.demo import DemoTab
+from mgt_core.ui.evaluate import EvaluateTab
+from mgt_core.ui.jobs import QUIET, Values
+from mgt_core.ui.sources import data_choices, detector_choices
+from mgt_core.ui.train import TrainTab
+
+_HOUR = 3600
+_QUEUE_LENGTH = 64
+_CSS = ".gradio-container { max-width: 76rem !important; width: 100% !important; margin: auto; }"
+
+
+def create_app(*, public: bool = False) -> gr.Blocks:
+    """The app, with no model loaded yet.
+
+    A local app reads any file and runs any model that its user names. A `public` one is for strangers: it has
+    the Demo alone, with a fixed choice of models.
+    """
+    app = gr.Blocks(title="MGT Lab", analytics_enabled=False, delete_cache=(_HOUR, 24 * _HOUR))
+    with app:
+        gr.HTML(fragment("style") + fragment("masthead"))
+        with gr.Tab("Demo"):
+            demo = DemoTab(public)
+        if not public:
+            _add_workbench(app, demo)
+    app.queue(api_open=False, max_size=_QUEUE_LENGTH)
+    return app
+
+
+def _add_workbench(app: gr.Blocks, demo: DemoTab) -> None:
+    with gr.Tab("Build"):
+        build = BuildTab()
+    with gr.Tab("Attack"):
+        attack = AttackTab()
+    with gr.Tab("Train"):
+        train = TrainTab()
+    with gr.Tab("Evaluate"):
+        evaluate = EvaluateTab()
+    data = [build.data, attack.data, train.data, evaluate.data]
+    pickers = [evaluate.detectors, demo.detector]
+
+    def offer(chosen: Values) -> Values:
+        """List all that the workspace holds, and select these values."""
+        choices: dict[Any, Any] = dict.fromkeys(data, data_choices())
+        choices |= {picker.dropdown: detector_choices(picker.names) for picker in pickers}
+        updates = {dropdown: gr.update(choices=listed) for dropdown, listed in choices.items()}
+        return updates | {key: updates.get(key, gr.update()) | {"value": value} for key, value in chosen.items()}
+
+    def after_build(path: str) -> Values:
+        return offer(dict.fromkeys([attack.data, train.data, evaluate.data], path))
+
+    def after_attack(path: str) -> Values:
+        # The file holds the attacked texts, so Evaluate need not make any.
+        return offer({train.data: path, evaluate.data: path, evaluate.attacks.dropdown: []})
+
+    def after_train(path: str, compared: list[str]) -> Values:
+        return offer({evaluate.detectors.dropdown: [path, *compared], demo.detector.dropdown: path})
+
+    def after_evaluate(folders: list[str]) -> Values:
+        return offer({demo.detector.dropdown: folders[0]} if folders else {})
+
+    outputs = [*data, *(picker.dropdown for picker in pickers), evaluate.attacks.dropdown]
+    app.load(lambda: offer({}), None, outputs, **QUIET)
+    build.output.change(after_build, build.output, outputs, **QUIET)
+    attack.output.change(after_attack, attack.output, outputs, **QUIET)
+    train.output.change(after_train, [train.output, evaluate.detectors.dropdown], outputs, **QUIET)
+    evaluate.output.change(after_evaluate, evaluate.output, outputs, **QUIET)
+
+
+def launch(*, port: int | None = None, share: bool = False, public: bool = False) -> None:
+    """Serve until interrupted. An app that others can reach, by a share link or as a Space, is always public."""
+    space = os.environ.get("SYSTEM") == "spaces" and "SPACE_ID" in os.environ
+    public = public or share or space
+    try:
+        create_app(public=public).launch(
+            # Only a public app may follow GRADIO_SERVER_NAME to another address.
+            server_name=None if public else "127.0.0.1",
+            server_port=port,
+            share=share,
+            theme=gr.themes.Default(primary_hue="blue"),
+            css=_CSS,
+            footer_links=[],
+            max_file_size=1 if public else MAX_FILE_BYTES,
+            run_history=False,
+            enable_monitoring=False,
+            mcp_server=False,
+            ssr_mode=False,
+        )
+    except OSError as error:
+        if "empty port" not in str(error):
+            raise
+        raise InputError(f"Port {port or 7860} is in use: choose another with --port.") from error

@@ -1,0 +1,51 @@
+"""The Train tab."""
+
+import gradio as gr
+
+from mgt_core.contracts import InputError, Monitor, registry
+from mgt_core.report.figures import class_histogram, loss_curve
+from mgt_core.report.page import fragment
+from mgt_core.report.wording import describe_fit
+from mgt_core.ui.forms import FITTING_OPTIONS, Fields, PluginPicker
+from mgt_core.ui.jobs import JobPanel, Values
+from mgt_core.ui.sources import data_picker
+from mgt_core.workflows.config import DEFAULT_DETECTOR, TrainConfig
+from mgt_core.workflows.train import train
+
+
+class TrainTab:
+    def __init__(self) -> None:
+        gr.Markdown(
+            "Calibrate a zero-shot detector so that it gives probabilities and verdicts, or choose **finetuned** "
+            "to train an encoder. The test split is never touched."
+        )
+        self.data = data_picker("Data", "train-data")
+        self._detector = PluginPicker(registry.available("detectors"), "Detector", DEFAULT_DETECTOR, "train-detector")
+        with gr.Accordion("Threshold, split and hardware", open=False):
+            self._options = Fields(TrainConfig, FITTING_OPTIONS, "train")
+        panel = JobPanel("train", "Train")
+        self._loss = gr.Plot(show_label=False, visible=False, elem_id="train-loss")
+        with gr.Column(visible=False) as results:
+            self._outcome = gr.HTML(elem_id="train-outcome")
+            self._scores = gr.Plot(show_label=False, elem_id="train-scores")
+        self.output = gr.State()
+        inputs = [self.data, *self._detector.inputs, *self._options.inputs]
+        panel.connect(self._run, inputs, results, [self._loss, self._outcome, self._scores, self.output], self._live)
+
+    def _live(self, monitor: Monitor) -> Values:
+        losses = list(monitor.losses)
+        return {self._loss: gr.update(value=loss_curve(losses) if losses else None, visible=bool(losses))}
+
+    def _run(self, values: Values, monitor: Monitor) -> Values:
+        if not (specs := self._detector.specs(values)):
+            raise InputError("No detector is chosen: choose one.")
+        result = train(values[self.data] or "", detector=specs[0], monitor=monitor, **self._options.read(values))
+        sentence = f"{describe_fit(result.fit)} Saved as {result.path.name}, now chosen in Evaluate and Demo."
+        title = "Scores of the calibration texts"
+        return {
+            self._outcome: fragment("outcome", sentence, result.summary.warnings),
+            self._scores: class_histogram(
+                result.human_scores, result.machine_scores, title, "Score", result.fit.threshold
+            ),
+            self.output: str(result.path),
+        }
