@@ -1,0 +1,90 @@
+from pathlib import Path
+
+import hypothesis
+import pytest
+
+from mgt_core.contracts import Monitor, registry
+from mgt_core.models.engine import LocalEngine
+from tests import synthetic
+
+hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
+hypothesis.settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path, monkeypatch):
+    """Every test has its own cache and workspace, and leaves no plug-in registered."""
+    monkeypatch.setenv("MGT_HOME", str(tmp_path / "home"))
+    monkeypatch.setattr(registry, "_plugins", {kind: registry.available(kind) for kind in ("detectors", "attacks")})
+    return tmp_path / "home"
+
+
+@pytest.fixture(scope="session")
+def shared():
+    folder = Path(__file__).parents[2] / "shared"
+    if not folder.is_dir():
+        pytest.skip("the reference scores and real data, in ../shared, are not part of the project")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def tiny():
+    from tests import tiny
+
+    return tiny
+
+
+@pytest.fixture(scope="session")
+def model(tiny, tmp_path_factory):
+    """A causal model that has learnt the synthetic sentences."""
+    return tiny.gpt2(tmp_path_factory.mktemp("model"), steps=120)
+
+
+@pytest.fixture(scope="session")
+def sibling(tiny, tmp_path_factory):
+    """A weaker model with the same tokenizer."""
+    return tiny.gpt2(tmp_path_factory.mktemp("sibling"), seed=1, steps=15)
+
+
+@pytest.fixture(scope="session")
+def encoder(tiny, tmp_path_factory):
+    import transformers
+
+    folder = tmp_path_factory.mktemp("encoder")
+    return tiny.untrained(folder, transformers.RobertaConfig, transformers.AutoModelForMaskedLM)
+
+
+@pytest.fixture
+def events():
+    return []
+
+
+@pytest.fixture
+def monitor(events):
+    return Monitor(events.append)
+
+
+@pytest.fixture
+def engine(monitor):
+    return LocalEngine(monitor, device="cpu", cache=False)
+
+
+@pytest.fixture
+def data(tmp_path):
+    """20 training, 5 validation and 20 test pairs."""
+    return synthetic.write_jsonl(tmp_path / "synthetic.jsonl", synthetic.split_pairs())
+
+
+@pytest.fixture
+def passes(monkeypatch):
+    """Each (model, text) that is run from now on."""
+    from mgt_core.models import forward
+
+    seen, run_pass = [], forward.run_pass
+
+    def spy(models, pairs, texts, *rest):
+        seen.extend((loaded.info.source, text) for loaded in models for text in texts)
+        return run_pass(models, pairs, texts, *rest)
+
+    monkeypatch.setattr(forward, "run_pass", spy)
+    return seen

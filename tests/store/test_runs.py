@@ -1,0 +1,63 @@
+import csv
+
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+from mgt_core.contracts import Cancelled, InputError
+from mgt_core.store.builds import DATA, BuildSummary
+from mgt_core.store.evaluations import Prediction, read_predictions, write_predictions
+from mgt_core.store.runs import RunFolder
+
+
+def run(path, monitor, content, failure=None):
+    with RunFolder(path, BuildSummary(), monitor) as folder:
+        (folder.draft / DATA).write_text(content)
+        if failure:
+            raise failure
+
+
+def contents(folder):
+    return {file.name: file.read_bytes() for file in folder.iterdir()}
+
+
+@pytest.mark.parametrize(
+    ("failure", "status"),
+    [(Cancelled(), "cancelled"), (KeyboardInterrupt(), "cancelled"), (OSError("hf_secret"), "error")],
+)
+def test_a_run_records_how_it_ended_but_no_foreign_message(tmp_path, monitor, failure, status):
+    with pytest.raises(type(failure)):
+        run(tmp_path, monitor, "half", failure)
+    assert BuildSummary.read(tmp_path).status == status
+    assert b"hf_secret" not in b"".join(contents(tmp_path).values())
+
+
+def test_a_finished_run_is_replaced_only_by_one_that_finishes(tmp_path, monitor):
+    (tmp_path / "notes.txt").write_text("mine")
+    run(tmp_path, monitor, "first")
+    before = contents(tmp_path)
+    with pytest.raises(Cancelled):
+        run(tmp_path, monitor, "second", Cancelled())
+    assert contents(tmp_path) == before
+    run(tmp_path, monitor, "third")
+    assert (contents(tmp_path)[DATA], contents(tmp_path)["notes.txt"]) == (b"third", b"mine")
+
+
+@pytest.mark.parametrize("name", [DATA, "summary.json"])
+def test_a_users_own_file_is_never_replaced(tmp_path, monitor, name):
+    (tmp_path / name).write_text("mine")
+    with pytest.raises(InputError, match="choose another folder"):
+        run(tmp_path, monitor, "ours")
+    assert contents(tmp_path) == {name: b"mine"}
+
+
+@settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(st.text(min_size=1) | st.text("=+-@'\t\r 1A", min_size=1), st.floats(allow_nan=False, allow_infinity=False))
+def test_predictions_read_back_exactly_and_hold_no_formula(tmp_path, name, score):
+    row = Prediction(id=name, dataset="d", seed=0, detector="x", label=1, words=1, score=score, meta={name: name})
+    write_predictions(tmp_path, [row])
+    assert read_predictions(tmp_path) == [row]
+    with (tmp_path / "predictions.csv").open(encoding="utf-8", newline="") as file:
+        [cells] = csv.DictReader(file)
+    assert not cells["id"].lstrip().startswith(("=", "+", "-", "@"))
+    assert float(cells["score"]) == score

@@ -1,0 +1,50 @@
+"""Synthetic fixtures. No person wrote any text here: label 0 only stands in for the human class.
+
+Both classes use the same words. Label 1 keeps a fixed word order, which the tiny models learn, and label 0
+scrambles it, so a likelihood detector can tell them apart.
+"""
+
+import json
+import random
+
+SLOTS = [
+    ["The", "A", "One", "Each"],
+    ["quiet", "green", "early", "heavy", "narrow", "bright"],
+    ["river", "farmer", "engine", "window", "teacher", "market", "garden"],
+    ["carries", "follows", "opens", "watches", "paints", "lifts"],
+    ["some", "many", "those", "several"],
+    ["stones", "letters", "boats", "apples", "clouds", "bridges", "lamps"],
+]
+
+
+def text(seed, label=1, sentences=10):
+    rng = random.Random(f"{seed} {label}")
+    parts = []
+    for _ in range(sentences):
+        first, *rest = (rng.choice(slot) for slot in SLOTS)
+        if label == 0:
+            rng.shuffle(rest)
+        parts.append(" ".join([first, *rest]) + ".")
+    return " ".join(parts)
+
+
+def pairs(count, first=0, sentences=10, **extra):
+    """Flat rows, two for each group."""
+    return [
+        {"id": f"{'hm'[label]}{n}", "text": text(n, label, sentences), "label": label, "group": f"g{n}", **extra}
+        for n in range(first, first + count)
+        for label in (0, 1)
+    ]
+
+
+def split_pairs(train=20, validation=5, test=20):
+    return [
+        *pairs(train, split="train"),
+        *pairs(validation, train, split="validation"),
+        *pairs(test, train + validation, split="test"),
+    ]
+
+
+def write_jsonl(path, rows):
+    path.write_text("".join(json.dumps(row) + "\n" for row in rows), encoding="utf-8")
+    return path

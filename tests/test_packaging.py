@@ -1,0 +1,43 @@
+import re
+import tomllib
+from pathlib import Path
+
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+
+import mgt_core
+
+ROOT = Path(__file__).parents[1]
+PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))
+
+
+def requirements(lines):
+    parsed = [Requirement(line) for line in lines if not line.startswith("#")]
+    return {canonicalize_name(each.name): each.specifier for each in parsed}
+
+
+def test_the_wheel_lists_every_package():
+    settings = PROJECT["tool"]["setuptools"]
+    inside = {".".join(file.parent.relative_to(ROOT).parts) for file in (ROOT / "mgt_core").rglob("__init__.py")}
+    assert set(settings["packages"]) == inside | settings["package-dir"].keys()
+
+
+def test_every_requirement_has_a_tested_version_that_it_allows():
+    tested = requirements((ROOT / "constraints.txt").read_text().splitlines())
+    lines = [*(ROOT / "requirements.txt").read_text().splitlines(), *PROJECT["project"]["optional-dependencies"]["dev"]]
+    for name, allowed in requirements(lines).items():
+        [pin] = tested[name]
+        assert pin.version in allowed, name
+
+
+def test_the_public_names_are_functions():
+    assert [getattr(mgt_core, name).__name__ for name in mgt_core.__all__] == mgt_core.__all__
+
+
+def test_every_page_that_the_code_or_the_docs_point_to_exists():
+    for file in (ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("examples/*.md")):
+        for target in re.findall(r"\]\((?!http)([^)#]+)", file.read_text(encoding="utf-8")):
+            assert (file.parent / target).exists(), (file, target)
+    for file in (ROOT / "mgt_core").rglob("*.py"):
+        for target in re.findall(r"docs/[\w-]+\.md", file.read_text(encoding="utf-8")):
+            assert (ROOT / target).exists(), (file, target)

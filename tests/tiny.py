@@ -1,0 +1,50 @@
+"""Tiny models of real architectures, made on the spot."""
+
+import tokenizers
+import torch
+import transformers
+
+from tests import synthetic
+
+END = "<|endoftext|>"
+CHAT = "{% for m in messages %}<|endoftext|>{{ m.role }}: {{ m.content }}\n{% endfor %}<|endoftext|>reply: "
+
+
+def tokenizer(size=420):
+    core = tokenizers.ByteLevelBPETokenizer()
+    corpus = [synthetic.text(seed) for seed in range(50)]
+    core.train_from_iterator(corpus, vocab_size=size, special_tokens=[END, "<pad>"], show_progress=False)
+    return transformers.PreTrainedTokenizerFast(tokenizer_object=core._tokenizer, eos_token=END, pad_token="<pad>")
+
+
+def save(folder, model, words):
+    model.save_pretrained(folder)
+    words.save_pretrained(folder)
+    return str(folder)
+
+
+def gpt2(folder, seed=0, steps=0, positions=256, words=None):
+    """With enough steps, it writes the synthetic sentences of label 1."""
+    words = words or tokenizer()
+    torch.manual_seed(seed)
+    sizes = {"n_embd": 32, "n_layer": 1, "n_head": 2, "n_positions": positions}
+    dropout = {"resid_pdrop": 0, "embd_pdrop": 0, "attn_pdrop": 0}
+    config = transformers.GPT2Config(vocab_size=len(words), bos_token_id=0, eos_token_id=0, **sizes, **dropout)
+    model = transformers.GPT2LMHeadModel(config)
+    optimizer = torch.optim.AdamW(model.parameters(), 1e-2)
+    for step in range(steps):
+        ids = words([synthetic.text(f"lesson {step} {row}", sentences=40) for row in range(2)])["input_ids"]
+        batch = torch.tensor([row[:positions] for row in ids])
+        model(input_ids=batch, labels=batch).loss.backward()
+        optimizer.step()
+        optimizer.zero_grad()
+    return save(folder, model, words)
+
+
+def untrained(folder, config_class, auto=transformers.AutoModelForCausalLM, **settings):
+    words = tokenizer()
+    torch.manual_seed(0)
+    sizes = {"hidden_size": 32, "intermediate_size": 64, "num_hidden_layers": 1, "num_attention_heads": 2}
+    special = {"bos_token_id": 0, "eos_token_id": 0, "pad_token_id": 1}
+    config = config_class(vocab_size=len(words), max_position_embeddings=130, **sizes, **special, **settings)
+    return save(folder, auto.from_config(config), words)

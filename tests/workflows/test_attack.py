@@ -1,0 +1,37 @@
+import pytest
+
+import mgt_core
+from mgt_core.contracts import InputError
+from tests import synthetic
+
+
+def test_only_machine_texts_are_attacked_and_each_copy_names_its_origin(data):
+    originals = {record.id: record for record in mgt_core.load_data(data)}
+    result = mgt_core.attack(data, attacks=["homoglyph", "typo+zero-width"])
+    assert mgt_core.load_data(result.path).records == [*originals.values(), *result.attacked]
+    assert len(result.attacked) == 2 * 20
+    for copy in result.attacked:
+        base = originals[copy.base_id]
+        assert (base.label, base.split) == (copy.label, copy.split) == (1, "test")
+        assert copy.group == base.group
+        assert copy.text != base.text
+        assert "+".join(step["name"] for step in copy.meta["attack"]["steps"]) == copy.attack
+
+
+def test_an_attacked_text_does_not_depend_on_its_neighbours():
+    rows = synthetic.pairs(6)
+    whole, part = (mgt_core.attack(each, attacks="typo").attacked for each in (rows, rows[:-3:-1]))
+    assert part == whole[-1:]
+
+
+def test_a_text_that_an_attack_cannot_change_is_reported(monitor):
+    [copy] = mgt_core.attack([{"text": "字文句子", "label": 1}], attacks="typo", monitor=monitor).attacked
+    assert copy.meta["attack"]["status"] == "unchanged"
+    assert "left 1 of 1 texts unchanged" in monitor.warnings[0]
+
+
+def test_the_input_is_never_overwritten(data):
+    before = data.read_bytes()
+    with pytest.raises(InputError, match="would be overwritten"):
+        mgt_core.attack(data, attacks="typo", out=data)
+    assert data.read_bytes() == before

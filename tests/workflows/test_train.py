@@ -1,0 +1,93 @@
+import json
+import shutil
+
+import pytest
+
+import mgt_core
+from mgt_core.contracts import InputError, Loss, Probability
+from tests import synthetic
+
+HUMAN, MACHINE = (synthetic.text(999, label) for label in (0, 1))
+
+
+def test_only_a_trained_detector_gives_a_probability_and_a_verdict(data, model):
+    spec = f"log-rank:model={model}"
+    raw = mgt_core.detect([HUMAN, MACHINE], detectors=spec)
+    assert {(answer.probability, answer.verdict) for answer in raw} == {(None, "inconclusive")}
+    human, machine = mgt_core.detect([HUMAN, MACHINE], detectors=mgt_core.train(data, detector=spec).path)
+    assert (human.verdict, machine.verdict) == ("human", "machine")
+    assert isinstance(human.probability, Probability)
+    assert human.probability < 0.5 < machine.probability
+    assert human.score == raw[0].score
+
+
+def test_a_saved_detector_predicts_as_it_did_in_its_evaluation(data, model):
+    first = mgt_core.evaluate(data, detectors=f"gltr:model={model}")
+    again = mgt_core.evaluate(data, detectors=first.path / first.results[0].detector_folder)
+    assert [row.probability for row in first.predictions] == [row.probability for row in again.predictions]
+
+
+def test_training_never_scores_the_test_split(data, model, passes):
+    mgt_core.train(data, detector=f"rank:model={model}", threshold="f1")
+    assert {text for _, text in passes} == {r["text"] for r in synthetic.split_pairs() if r["split"] != "test"}
+
+
+def test_fine_tuning_learns_streams_its_loss_and_saves_a_movable_folder(encoder, monitor, events, tmp_path):
+    rows = [row | {"text": ("Yes. " if row["label"] else "No! ") * 9 + row["text"]} for row in synthetic.split_pairs()]
+    spec = f"finetuned:model={encoder},epochs=6,learning_rate=0.003,max_tokens=32"
+    trained = mgt_core.train(rows, detector=spec, monitor=monitor)
+    losses = [event for event in events if isinstance(event, Loss)]
+    validation = [loss.value for loss in losses if loss.series == "validation"]
+    assert (len(losses), len(validation), losses) == (6 * 5 + 6, 6, trained.summary.losses)
+    assert min(validation) < validation[0]
+    assert {file.suffix for file in trained.path.rglob("*.*")} == {".json", ".safetensors", ".txt"}
+
+    run = mgt_core.evaluate(rows, detectors=trained.path.rename(tmp_path / "moved"))
+    assert run.results[0].metrics["accuracy"].value == 1
+    assert all(row.share_read < 1 for row in run.predictions)
+    assert any("read only the start" in warning for warning in run.summary.warnings)
+
+
+def test_fine_tuning_depends_on_the_seed_and_not_on_row_order(encoder):
+    def losses(rows, seed):
+        return mgt_core.train(rows, detector=f"finetuned:model={encoder},epochs=1", seed=seed).summary.losses
+
+    rows = synthetic.split_pairs()
+    assert losses(rows, 0) == losses(rows[::-1], 0) != losses(rows, 1)
+
+
+def test_a_calibration_is_refused_for_other_weights_or_precision(data, model, sibling, tmp_path):
+    copy = shutil.copytree(model, tmp_path / "copy")
+    folder = mgt_core.train(data, detector=f"rank:model={copy}").path
+    with pytest.raises(InputError, match="pass --dtype float32"):
+        mgt_core.detect(HUMAN, detectors=folder, dtype="bfloat16")
+    shutil.copytree(sibling, copy, dirs_exist_ok=True)
+    with pytest.raises(InputError, match="has changed"):
+        mgt_core.detect(HUMAN, detectors=folder)
+
+
+@pytest.mark.parametrize(
+    ("edit", "message"),
+    [
+        (lambda summary: summary["fit"].update(version=0), "version 0 of stylometric"),
+        (lambda summary: summary["fit"].pop("threshold"), "damaged at fit.threshold"),
+        (lambda summary: summary.update(format=2), "upgrade"),
+        (lambda summary: summary.update(status="cancelled"), "status cancelled"),
+    ],
+)
+def test_a_folder_that_cannot_be_trusted_is_refused(data, edit, message):
+    file = mgt_core.train(data, detector="stylometric").path / "summary.json"
+    edit(summary := json.loads(file.read_text()))
+    file.write_text(json.dumps(summary))
+    with pytest.raises(InputError, match=message):
+        mgt_core.detect(HUMAN, detectors=file.parent)
+
+
+def test_what_cannot_be_trained_says_why(encoder):
+    humans = [row for row in synthetic.pairs(20) if row["label"] == 0]
+    with pytest.raises(InputError, match="0 machine"):
+        mgt_core.train(humans, detector="stylometric")
+    with pytest.raises(InputError, match="2 texts of each class"):
+        mgt_core.train(humans, detector=f"finetuned:model={encoder}")
+    with pytest.raises(InputError, match="must be trained first"):
+        mgt_core.detect(HUMAN, detectors=f"finetuned:model={encoder}")
