@@ -1,0 +1,137 @@
+"""The app in headless Chromium. Set MGT_TEST_SCREENSHOTS to a folder to keep a picture of each tab."""
+
+import json
+import re
+
+import pytest
+from playwright.sync_api import expect
+
+import mgt_core
+from tests import synthetic
+
+pytestmark = pytest.mark.browser
+
+MARKUP = '<img src="http://127.0.0.1:1/x" onerror="alert(1)"><b id="injected">bold</b> {{7*7}} ${7*7}'
+WAITING = """
+import time
+from mgt_core.contracts import Detector, register
+
+@register("waiting")
+class Waiting(Detector):
+    def score(self, texts, engine):
+        for beat in range(2000):
+            engine.monitor.check()
+            engine.monitor.log(f"beat {beat}")
+            time.sleep(0.1)
+"""
+
+
+def expect_drawn(plot, mark):
+    expect(plot.locator(mark).first).to_be_attached()
+    expect(plot.locator(".main-svg").first).to_be_visible()
+
+
+def test_each_tab_picks_up_the_last_ones_output(serve, model, encoder, tmp_path):
+    app = serve()
+    source = synthetic.write_jsonl(tmp_path / "source.jsonl", synthetic.pairs(30, sentences=12))
+
+    app.open("Build")
+    expect(app.field("build-data")).to_have_value(re.compile("example"))
+    with app.page.expect_file_chooser() as chooser:
+        app["build-data-upload"].click()
+    chooser.value.set_files(source)
+    expect(app.field("build-data")).to_have_value("source.jsonl")
+    app.enter("build-generator", model)
+    app.run("build")
+    expect(app.field("build-log")).to_have_value(re.compile("Saved 20 pairs"))
+    expect_drawn(app["build-lengths"], ".bars .point")
+    built = re.search(r"build-[\w-]+", app["build-outcome"].inner_text())[0]
+    app.screenshot("build")
+
+    app.open("Attack")
+    expect(app.field("attack-data")).to_have_value(built)
+    app.run("attack")
+    expect(app["attack-preview"].locator("mark").first).to_be_visible()
+    attacked = re.search(r"attack-[\w-]+\.jsonl", app["attack-outcome"].inner_text())[0]
+    app.screenshot("attack")
+
+    app.open("Train")
+    expect(app.field("train-data")).to_have_value(attacked)
+    app.pick("train-detector", "finetuned")
+    app.enter("train-detector-finetuned-model", encoder)
+    app.run("train")
+    expect(app.field("train-log")).to_have_value(re.compile("Epoch 3 of 3"))
+    expect_drawn(app["train-loss"], ".scatterlayer .js-line")
+    expect_drawn(app["train-scores"], ".bars .point")
+    trained = re.search(r"finetuned-[\w-]+", app["train-outcome"].inner_text())[0]
+    app.screenshot("train")
+
+    app.open("Evaluate")
+    expect(app.field("evaluate-data")).to_have_value(attacked)
+    chosen = app["evaluate-detectors"].locator(".token")
+    expect(chosen.first).to_contain_text(trained)
+    for name in ("likelihood", "rank", "log-rank", "entropy", "lrr", "gltr", "fast-detectgpt"):
+        chosen.filter(has=app.page.get_by_text(name, exact=True)).get_by_role("button").click()
+    expect(chosen).to_have_count(2)
+    app.run("evaluate")
+    expect(app["evaluate-tables"]).to_contain_text("TPR at 1% FPR")
+    expect(app["evaluate-roc"].locator(".scatterlayer .js-line")).to_have_count(4)
+    expect(app["evaluate-confusion"].locator(".heatmaplayer image")).to_have_count(4)
+    with app.page.expect_download() as download:
+        app.page.get_by_text("Download summary.json").click()
+    results = json.loads(download.value.path().read_text())["results"]
+    assert [(r["dataset"], r["attack"]) for r in results[:2]] == [(attacked[:-6], None), (attacked[:-6], "zero-width")]
+    app.screenshot("evaluate")
+
+    app.open("Demo")
+    expect(app.field("demo-detector")).to_have_value(re.compile(trained))
+    app.run("demo")
+    expect(app["demo-clean"]).to_contain_text("Probability of machine text")
+    expect(app["demo-attacked"]).to_contain_text("zero-width")
+    app.screenshot("demo")
+
+
+def test_the_log_streams_stop_works_and_errors_replace_results(serve, tmp_path):
+    (plugin := tmp_path / "waiting.py").write_text(WAITING)
+    app = serve("--plugin", plugin)
+    app.open("Train")
+    app.pick("train-detector", "waiting")
+    app["train-run"].click()
+    for beat in ("beat 1", "beat 12"):
+        expect(app.field("train-log")).to_have_value(re.compile(beat))
+        expect(app["train-run"]).to_be_disabled()
+    app["train-stop"].click()
+    expect(app["train-status"]).to_contain_text("Stopped after")
+
+    app.pick("train-detector", "stylometric")
+    app.run("train")
+    expect(app["train-outcome"]).to_be_visible()
+    app.enter("train-data", MARKUP)
+    app.run("train", ending="Failed")
+    expect(app["train-status"]).to_contain_text("There is no file or folder <img")
+    expect(app["train-outcome"]).to_be_hidden()
+    expect(app["injected"]).to_have_count(0)
+
+
+def test_a_public_app_has_only_the_demo_keeps_text_as_text_and_stores_nothing(serve, home):
+    app = serve("--public")
+    expect(app.page.get_by_role("tab")).to_have_count(1)
+    app.pick("demo-detector", "stylometric")
+    app.field("demo-text").fill(MARKUP)
+    app.run("demo")
+    expect(app["demo-clean"]).to_contain_text("too short")
+    expect(app["demo-changes"]).to_contain_text(MARKUP)
+    app.field("demo-text").fill("字文句子。" * 160)
+    app.run("demo")
+    expect(app["demo-clean"]).to_contain_text("not a probability")
+    expect(app["injected"]).to_have_count(0)
+    assert not home.exists()
+
+
+def test_the_report_opens_offline_and_keeps_names_as_text(page):
+    rows = synthetic.split_pairs()
+    rows.append(rows[-1] | {"id": "copy", "attack": f"</script>{MARKUP}", "base_id": rows[-1]["id"]})
+    page.goto((mgt_core.evaluate(rows, detectors="stylometric").path / "report.html").as_uri())
+    expect(page.locator(".scatterlayer .js-line")).to_have_count(2)
+    expect(page.locator("table").first).to_contain_text(MARKUP)
+    expect(page.locator("#injected")).to_have_count(0)
