@@ -46,6 +46,11 @@ def hub_revision(model: ModelInfo) -> str | None:
     return None if model.revision.startswith(_FOLDER_REVISION) else model.revision
 
 
+def loading_notice(model: ModelInfo, device: str) -> str:
+    download = "; a first use downloads it" if hub_revision(model) else ""
+    return f"Loading {model.source} ({model.dtype}, {device}){download}."
+
+
 def pinned_name(model: ModelInfo) -> str:
     """A name that resolves to this model from any working folder."""
     return f"{model.source}@{model.revision}" if hub_revision(model) else model.source

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 
 from mgt_core.contracts import InputError, Monitor
 from mgt_core.models.devices import release_memory, total_memory
+from mgt_core.models.identity import loading_notice
 from mgt_core.models.loading import Loaded, Task, load
 from mgt_core.store.runs import ModelInfo
 
@@ -43,7 +44,7 @@ class ModelPool:
             for key, model in zip(keys, models, strict=True):
                 if key not in self._models:
                     monitor.check()
-                    monitor.log(f"Loading {model.source} ({model.dtype}, {device}); a first use downloads it.")
+                    monitor.log(loading_notice(model, device))
                     loaded = load(model, task)
                     self._make_room(loaded.bytes, device, keys)
                     loaded.model.to(device)

@@ -13,7 +13,7 @@ from torch.nn import functional
 from mgt_core.contracts import Engine, InputError, Loss, Record
 from mgt_core.contracts.hashing import derive_seed
 from mgt_core.models import classifier
-from mgt_core.models.identity import resolve
+from mgt_core.models.identity import loading_notice, resolve
 from mgt_core.models.loading import Loaded, load, quietly
 
 _WARM_UP_SHARE = 0.06
@@ -37,8 +37,9 @@ def fine_tune(
     # The new head and dropout draw from torch's global generator, which is put back afterwards.
     with torch.random.fork_rng(devices=[engine.device] if engine.device.startswith("cuda") else []):
         torch.manual_seed(derive_seed("fine-tune", engine.seed))
-        engine.monitor.log(f"Loading {recipe.model} for training ({engine.device}); a first use downloads it.")
-        loaded = load(resolve(recipe.model, "float32"), "new classifier")
+        model = resolve(recipe.model, "float32")
+        engine.monitor.log(loading_notice(model, engine.device))
+        loaded = load(model, "new classifier")
         loaded.model.to(engine.device)
         _train(loaded, recipe, train, validation, engine, folder)
 

@@ -67,7 +67,8 @@ def caveat(answer: Answer) -> str:
         return "A refusal says nothing about who wrote the text."
     if answer.verdict == "inconclusive":
         return "A raw score is not a probability. Train the detector on labelled texts like yours to get one."
-    return "One signal, not proof. It holds only for texts like those that the detector was trained on."
+    mix = "" if answer.probability is None else " The probability assumes their share of machine text."
+    return f"One signal, not proof. It holds only for texts like those that the detector was trained on.{mix}"
 
 
 def describe_fit(fit: Fit) -> str:

@@ -88,7 +88,7 @@ def launch(*, port: int | None = None, share: bool = False, public: bool = False
             server_name=None if public else "127.0.0.1",
             server_port=port,
             share=share,
-            theme=gr.themes.Default(primary_hue="blue"),
+            theme=gr.themes.Default(primary_hue="blue").set(block_info_text_color="*neutral_500"),
             css=_CSS,
             footer_links=[],
             max_file_size=1 if public else MAX_FILE_BYTES,

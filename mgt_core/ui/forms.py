@@ -33,7 +33,7 @@ def _control(parameter: Parameter, value: Any, elem_id: str, public: bool) -> An
         "info": " ".join(parameter.help.split()),
         "elem_id": elem_id,
         "interactive": True,
-        "min_width": 220,
+        "min_width": 400 if parameter.role else 220,
     }
     if parameter.many:
         return gr.Textbox("", placeholder="[first, second]", **shared)
