@@ -54,7 +54,12 @@ def main() -> None:
     with write_atomically(here / EXAMPLE_FILE) as file:
         write_json_lines(file, items)
     with write_atomically(here / "sotu-build.json") as file:
-        print(json.dumps(result.summary.model_dump(exclude={"config": {"out"}}), indent=2), file=file)
+        print(
+            json.dumps(
+                result.summary.model_dump(mode="json", exclude={"config": {"out"}, "audit": {"dataset"}}), indent=2
+            ),
+            file=file,
+        )
 
 
 if __name__ == "__main__":

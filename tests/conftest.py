@@ -15,7 +15,7 @@ hypothesis.settings.load_profile("seeded")
 def home(tmp_path, monkeypatch):
     """Every test has its own cache and workspace, and leaves no plug-in registered."""
     monkeypatch.setenv("MGT_HOME", str(tmp_path / "home"))
-    monkeypatch.setattr(registry, "_plugins", {kind: registry.available(kind) for kind in ("detectors", "attacks")})
+    monkeypatch.setattr(registry, "_plugins", {kind: registry.available(kind) for kind in registry._plugins})
     return tmp_path / "home"
 
 

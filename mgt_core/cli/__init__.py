@@ -1,5 +1,6 @@
 """The `mgt` command: one module per verb. Each imports its workflow only when it runs, so help is instant."""
 
+import io
 import sys
 from collections.abc import Sequence
 
@@ -25,6 +26,8 @@ _COMMANDS = {
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Exits with 2 for bad input, 1 when the system fails, and 130 when interrupted."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a terminal's encoding may lack a character in a name
+        sys.stdout.reconfigure(errors="backslashreplace")
     mgt = typer.Typer(
         help="MGT Lab: build data, attack it, and train and judge detectors of machine-generated text.",
         no_args_is_help=True,

@@ -1,29 +1,20 @@
-from dataclasses import asdict
-from pathlib import Path
-from typing import Annotated
+from typing import Any
 
-import typer
-
-from mgt_core.cli.options import DataArgument, JsonFlag
-from mgt_core.cli.output import reporting, say, say_json
+from mgt_core.cli.options import DataArgument, JsonFlag, options_of
+from mgt_core.cli.output import reporting, say, say_audit, say_json
+from mgt_core.workflows.config import DataConfig
 
 
-def command(
-    data: DataArgument,
-    out: Annotated[Path | None, typer.Option(help="Also write the records to this .jsonl file.")] = None,
-    as_json: JsonFlag = False,
-) -> None:
-    """Count or convert a data set. Lists every row that could not be read."""
-    from mgt_core.data.dataset import save_records
-    from mgt_core.workflows.setup import check_output, read
+@options_of(DataConfig)
+def command(data: DataArgument, as_json: JsonFlag = False, **options: Any) -> None:
+    """Count, sample, convert or audit a data set. Lists every row that could not be read."""
+    from mgt_core.workflows.data import inspect_data
 
-    if out:
-        check_output(out, data)
     with reporting() as monitor:
-        dataset = read(data, monitor)
-    if out:
-        save_records(out, dataset)
+        result = inspect_data(data, monitor=monitor, **options)
     if as_json:
-        say_json(dataset.counts() | {"shape": dataset.shape, "skipped": [asdict(s) for s in dataset.skipped]})
-    else:
-        say("\n".join([dataset.describe(), *(f"Skipped {item}" for item in dataset.skipped)]))
+        say_json(result.to_json())
+        return
+    say("\n".join([result.describe(), *(f"Skipped {item}" for item in result.skipped)]))
+    if result.audit:
+        say_audit(result.audit)

@@ -11,7 +11,7 @@ from mgt_core.workflows.config import DetectConfig
 
 @options_of(DetectConfig)
 def command(
-    files: Annotated[list[Path] | None, typer.Argument(metavar="FILE", help="Plain text files.")] = None,
+    files: Annotated[list[Path] | None, typer.Argument(metavar="FILE", help="Text, Word or PDF files.")] = None,
     text: Annotated[list[str] | None, typer.Option(help="A text to judge. Repeat it for several.")] = None,
     as_json: JsonFlag = False,
     **options: Any,

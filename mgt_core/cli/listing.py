@@ -13,7 +13,7 @@ def command(
     as_json: JsonFlag = False,
     plugin: PluginFiles = None,
 ) -> None:
-    """List the detectors or the attacks, with their parameters."""
+    """List the detectors, attacks or readers, with their parameters."""
     registry.load_files(plugin or ())
     items = [_describe(each) for each in registry.available(kind).values()]
     for entry, problem in registry.broken().items():

@@ -9,9 +9,13 @@ from typing import Annotated, Any
 import typer
 
 from mgt_core.contracts.settings import Parameter, Settings
+from mgt_core.data.options import ReadOptions
 
 Command = Callable[..., None]
-DataArgument = Annotated[str, typer.Argument(metavar="DATA", help="A jsonl, json or csv file, a folder, or example.")]
+DataArgument = Annotated[
+    list[str],
+    typer.Argument(metavar="DATA", help="Files, folders, hf:owner/name[:config[:split]] or example, read as one set."),
+]
 PluginFiles = Annotated[list[Path] | None, typer.Option(metavar="FILE", help="A Python file of your own plug-ins.")]
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
@@ -35,7 +39,8 @@ def _option(parameter: Parameter) -> inspect.Parameter:
     )
     kind: Any = parameter.type
     # A repeated -d is gathered even where one is wanted, as the last would otherwise win in silence.
-    kind = list[kind] if parameter.many or parameter.name == "detector" else kind
+    # Repeated values stay text, so that each may be a list such as [0.7,1.0].
+    kind = list[str] if parameter.many or parameter.name == "detector" else kind
     return inspect.Parameter(
         parameter.name,
         inspect.Parameter.KEYWORD_ONLY,
@@ -49,8 +54,9 @@ def options_of(config: type[Settings]) -> Callable[[Command], Command]:
 
     def decorate(command: Command) -> Command:
         own = [p for p in inspect.signature(command).parameters.values() if p.kind is not p.VAR_KEYWORD]
-        # Fields of the verb itself come before those that it inherits.
-        fields = sorted(config.parameters(), key=lambda p: p.name not in inspect.get_annotations(config))
+        # Fields of the verb itself come before those that it inherits, and those about reading come last.
+        first, last = inspect.get_annotations(config), ReadOptions.model_fields
+        fields = sorted(config.parameters(), key=lambda p: (p.name not in first, p.name in last))
         signature = inspect.Signature([*own, *map(_option, fields)])
 
         @functools.wraps(command)

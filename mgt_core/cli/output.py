@@ -13,6 +13,7 @@ from mgt_core.contracts import Event, Message, Monitor, Progress
 
 if TYPE_CHECKING:
     from mgt_core.report.tables import Table
+    from mgt_core.store.audits import Audit
     from mgt_core.store.evaluations import Evaluation
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
@@ -58,6 +59,18 @@ def say_table(table: "Table") -> None:
         say(f"({index}) n/a: {note}." + "\n" * (index == len(table.notes)))
 
 
+def say_audit(audit: "Audit") -> None:
+    from mgt_core.report.tables import length_table
+
+    say("")
+    say_table(length_table(audit))
+    for finding in audit.findings:
+        examples = f" Such as: {', '.join(finding.examples)}." if finding.examples else ""
+        say(f"{'PROBLEM' if finding.flagged else 'ok':8}{finding.sentence}{examples}")
+        if finding.remedy:
+            say(f"{'':8}{finding.remedy}")
+
+
 def say_evaluation(evaluation: "Evaluation") -> None:
     from mgt_core.report.tables import by_dataset, result_tables
 
@@ -91,10 +104,10 @@ def reporting() -> Iterator[Monitor]:
         elif isinstance(event, Progress) and terminal.is_terminal:
             if event.task not in tasks:
                 tasks[event.task] = bars.add_task(printable(event.task))
-            bars.update(tasks[event.task], completed=event.done, total=event.total)
+            bars.update(tasks[event.task], completed=event.done, total=event.total or None)
         elif isinstance(event, Progress) and time.monotonic() - last_line > _LOG_EVERY_SECONDS:
             last_line = time.monotonic()
-            terminal.print(f"{printable(event.task)}: {event.done:,} of {event.total:,}")
+            terminal.print(f"{printable(event.task)}: {event.done:,}" + f" of {event.total:,}" * bool(event.total))
 
     with bars:
         yield Monitor(show)

@@ -19,7 +19,7 @@ class Message:
 
 @dataclass(frozen=True)
 class Progress:
-    """`done` of `total` steps of a task are finished."""
+    """`done` of `total` steps of a task are finished. A total of 0 is unknown."""
 
     task: str
     done: int

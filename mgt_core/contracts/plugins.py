@@ -1,12 +1,15 @@
-"""Base classes of detectors and attacks. docs/plugins.md shows how to write one."""
+"""Base classes of detectors, attacks and readers. docs/plugins.md shows how to write one."""
 
+import hashlib
 import inspect
 import math
 import random
+import sys
+import uuid
 from abc import abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import ClassVar, Literal, TypeVar
+from typing import Any, ClassVar, Literal, TypeVar
 
 from mgt_core.contracts.engine import Engine, TokenRequest, TokenStats
 from mgt_core.contracts.errors import Refusal
@@ -28,6 +31,14 @@ class Plugin(Settings):
     cost: ClassVar[str] = ""
     groups: ClassVar[tuple[str, ...]] = ()
     """The `@name` presets that include it."""
+    code: ClassVar[str] = ""
+    """A digest of the file that defined it, as that file was then."""
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        file = Path(getattr(sys.modules.get(cls.__module__), "__file__", None) or "")
+        # A class typed into a notebook has no file, and its scores are reused only while that class lives.
+        cls.code = hashlib.sha256(file.read_bytes()).hexdigest() if file.is_file() else uuid.uuid4().hex
 
     @classmethod
     def description(cls) -> str:
@@ -44,6 +55,17 @@ class Attack(Plugin):
     @abstractmethod
     def apply(self, text: str, rng: random.Random) -> str:
         """Return the attacked text. All randomness must come from `rng`."""
+
+
+class Reader(Plugin):
+    """Reads a file format of your own."""
+
+    suffixes: ClassVar[tuple[str, ...]] = ()
+    """The endings of the files to read in a folder, such as ".log". By default it is every file."""
+
+    @abstractmethod
+    def read(self, path: Path) -> Iterable[Record | Mapping[str, Any]]:
+        """A record or a row for each item. Rows are then understood like those of any table."""
 
 
 class Detector(Plugin):

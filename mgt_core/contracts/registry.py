@@ -16,26 +16,27 @@ from typing import Literal, TypeVar
 
 from mgt_core.contracts.errors import InputError
 from mgt_core.contracts.hashing import digest
-from mgt_core.contracts.plugins import Attack, Plugin
+from mgt_core.contracts.plugins import Attack, Plugin, Reader
 
-Kind = Literal["detectors", "attacks"]
+Kind = Literal["detectors", "attacks", "readers"]
 ENTRY_POINT_GROUP = "mgt_core.plugins"
 P = TypeVar("P", bound=type[Plugin])
 
-_plugins: dict[Kind, dict[str, type[Plugin]]] = {"detectors": {}, "attacks": {}}
+_plugins: dict[Kind, dict[str, type[Plugin]]] = {"detectors": {}, "attacks": {}, "readers": {}}
 _broken: dict[str, str] = {}
 _lock = threading.RLock()
 
 
 def register(name: str) -> Callable[[P], P]:
-    """A class decorator that offers a detector or an attack under `name` everywhere."""
+    """A class decorator that offers a detector, an attack or a reader under `name` everywhere."""
     if not re.fullmatch(r"[a-z][a-z0-9]*(-[a-z0-9]+)*", name):
         raise InputError(f"The plug-in name {name!r} is not valid: use lower case with hyphens.")
 
     def decorate(plugin: P) -> P:
         if inspect.isabstract(plugin):
             raise InputError(f"The plug-in {name!r} must define {', '.join(plugin.__abstractmethods__)}.")
-        table = _plugins["attacks" if issubclass(plugin, Attack) else "detectors"]
+        kinds: dict[type, Kind] = {Attack: "attacks", Reader: "readers", Plugin: "detectors"}
+        table = _plugins[next(kind for base, kind in kinds.items() if issubclass(plugin, base))]
         # The same module may register again: a notebook cell or a plug-in file that is run twice.
         if name in table and table[name].__module__ != plugin.__module__:
             raise InputError(f"The name {name!r} is taken by {table[name].__module__}: choose another.")
@@ -48,7 +49,7 @@ def register(name: str) -> Callable[[P], P]:
 
 @functools.cache
 def _discover() -> None:
-    for kind in _plugins:
+    for kind in ("detectors", "attacks"):
         package = importlib.import_module(f"mgt_core.{kind}")
         for module in pkgutil.iter_modules(package.__path__):
             importlib.import_module(f"{package.__name__}.{module.name}")
@@ -79,7 +80,8 @@ def find(kind: Kind, name: str) -> type[Plugin]:
     close = get_close_matches(name, plugins, n=1)
     hint = f"Did you mean {close[0]!r}? " if close else ""
     failures = "".join(f" The plug-in {entry!r} failed to load: {why}" for entry, why in _broken.items())
-    raise InputError(f"There is no {kind[:-1]} {name!r}. {hint}Choose from: {', '.join(plugins)}.{failures}")
+    known = ", ".join(plugins) or "none until you pass --plugin"
+    raise InputError(f"There is no {kind[:-1]} {name!r}. {hint}Choose from: {known}.{failures}")
 
 
 def group(kind: Kind, name: str) -> list[str]:
@@ -101,6 +103,7 @@ def load_files(paths: Iterable[Path]) -> None:
             raise InputError(f"The plug-in {path} is not a Python file: give the path of a .py file.")
         sys.modules[name] = module = importlib.util.module_from_spec(spec)
         try:
-            spec.loader.exec_module(module)
+            # Compiled afresh: cached bytecode would miss an edit made within the same second.
+            exec(compile(path.read_bytes(), path, "exec"), vars(module))
         except Exception as error:
             raise InputError(f"The plug-in {path} failed to load: {type(error).__name__}: {error}") from error

@@ -59,12 +59,12 @@ def _describe(name: str, info: FieldInfo) -> Parameter:
         members = [member for member in get_args(annotation) if member is not type(None)]
         optional = len(members) < len(get_args(annotation))
         annotation = members[0] if len(members) == 1 else str
-    if get_origin(annotation) is Annotated:
-        annotation, *inner = get_args(annotation)
-        marks += inner
     many = get_origin(annotation) in (tuple, list)
     if many:
         annotation = get_args(annotation)[0]
+    if get_origin(annotation) is Annotated:
+        annotation, *inner = get_args(annotation)
+        marks += inner
     choices = get_args(annotation) if get_origin(annotation) is Literal else ()
     return Parameter(
         name=name,

@@ -68,12 +68,21 @@ def format_spec(name: str, values: Mapping[str, Any]) -> str:
     return f"{name}:{listed}" if listed else name
 
 
+def _members(kind: registry.Kind, group: str, arguments: str) -> list[str]:
+    """The spec of each member of a group, with those of the arguments that it has a parameter for."""
+    given = {each: each.partition("=")[0].strip().replace("-", "_") for each in _split(arguments, ",") if each}
+    fields = {name: registry.find(kind, name).model_fields for name in registry.group(kind, group)}
+    if unknown := [key for key in given.values() if not any(key in each for each in fields.values())]:
+        raise InputError(f"No member of @{group} has a parameter {unknown[0]!r}: leave it out.")
+    own = {name: ",".join(each for each, key in given.items() if key in known) for name, known in fields.items()}
+    return [f"{name}:{listed}" if listed else name for name, listed in own.items()]
+
+
 def parse(kind: registry.Kind, spec: str) -> list[tuple[str, Plugin]]:
     """The plug-ins that a spec stands for, with their labels. A spec of one plug-in is its own label."""
     name, _, arguments = (part.strip() for part in spec.partition(":"))
     if name.startswith("@"):
-        members = registry.group(kind, name[1:])
-        return [item for m in members for item in parse(kind, f"{m}:{arguments}" if arguments else m)]
+        return [item for member in _members(kind, name[1:], arguments) for item in parse(kind, member)]
     plugin = registry.find(kind, name)
     parameters = {parameter.name: parameter for parameter in plugin.parameters()}
     options: dict[str, list[Any]] = {}

@@ -8,7 +8,8 @@ from pathlib import Path
 
 from mgt_core.contracts import HUMAN, MACHINE, Record
 from mgt_core.contracts.hashing import digest
-from mgt_core.data.shapes import RECORDS_FORMAT, Skipped
+from mgt_core.data.drafts import Skipped
+from mgt_core.data.shapes import RECORDS_FORMAT
 from mgt_core.store.files import write_atomically, write_json_lines
 from mgt_core.store.runs import DataInfo
 
@@ -19,7 +20,7 @@ class Dataset:
 
     name: str
     records: list[Record] = field(repr=False)
-    shape: str = "flat"
+    shape: str = "standardised"
     skipped: list[Skipped] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
 
@@ -30,12 +31,10 @@ class Dataset:
         return len(self.records)
 
     def counts(self) -> dict[str, int]:
-        labels = Counter(record.label for record in self.records)
-        return {"human": labels[HUMAN], "machine": labels[MACHINE], "unlabelled": labels[None]}
+        return class_counts(Counter(record.label for record in self.records))
 
     def describe(self) -> str:
-        counts = ", ".join(f"{number:,} {name}" for name, number in self.counts().items() if number)
-        return f"{self.name}: {counts} ({self.shape})"
+        return describe(self.name, self.counts(), self.shape)
 
     def info(self) -> DataInfo:
         """What a run records about the data, including a digest of all that can change a result."""
@@ -43,6 +42,15 @@ class Dataset:
         for r in self.records:
             content.update(digest(r.id, r.text, r.label, r.attack, r.base_id, r.group, r.split).encode())
         return DataInfo(name=self.name, sha256=content.hexdigest(), records=len(self.records))
+
+
+def class_counts(labels: Counter[int | None]) -> dict[str, int]:
+    return {"human": labels[HUMAN], "machine": labels[MACHINE], "unlabelled": labels[None]}
+
+
+def describe(name: str, counts: dict[str, int], shape: str) -> str:
+    listed = ", ".join(f"{number:,} {label}" for label, number in counts.items() if number)
+    return f"{name}: {listed} (shape: {shape})"
 
 
 def save_records(path: Path, records: Iterable[Record]) -> None:

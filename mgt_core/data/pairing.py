@@ -1,78 +1,66 @@
-"""Fair pairs: a human passage and a machine passage that follow the same opening and are equally long.
+"""Fair pairs: human and machine passages that are equally long, end at a sentence end and are laid out alike."""
 
-Neither side keeps the opening, both end at a sentence end, and both have their whitespace collapsed. So
-neither length, layout nor a human prefix tells them apart.
-"""
-
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
+from typing import TypeVar
 
 from mgt_core.contracts import Refusal
-from mgt_core.data.text import collapse_whitespace, count_words, sentence_ends, word_spans
+from mgt_core.data.text import collapse_whitespace, normal_bytes, sentence_cuts, word_spans
 
 OPENING_WORDS = 10
 LENGTH_TOLERANCE = 0.1
-_PHRASE_WORDS = 5
-_MAX_COPIED = 0.5
-_MAX_REPEATED = 0.3
+K = TypeVar("K", bound=Hashable)
 
 
 @dataclass(frozen=True)
 class Passage:
-    """A human text's opening sentences, and the rest, which starts at `offset` of the collapsed text."""
+    """A human text's opening with the space after it, and the part that follows, with whitespace collapsed."""
 
-    opening: str
+    lead: str
     rest: str
-    offset: int
+
+    @property
+    def opening(self) -> str:
+        return self.lead.rstrip()
 
 
-def _cuts(text: str, min_words: int) -> list[tuple[int, int]]:
-    """The words and the offset of each place where the text may end."""
-    cuts, words, start = [], 0, 0
-    for end in sentence_ends(text):
-        words += count_words(text[start:end])
-        start = end
-        if words >= max(min_words, 1):
-            cuts.append((words, end))
-    return cuts
-
-
-def split_opening(text: str, min_words: int, max_words: int) -> Passage:
-    """Take whole sentences as the opening, and keep up to `max_words` of what follows."""
-    text = collapse_whitespace(text)
-    openings = _cuts(text, OPENING_WORDS)
-    opening = text[: openings[0][1]] if openings else text
-    rest = text[len(opening) :].lstrip()
-    cuts = _cuts(rest, min_words)
+def passage(text: str, min_words: int, max_words: int, opening: bool, opening_words: int | None = None) -> Passage:
+    """Up to `max_words` in whole sentences, after an opening of whole sentences or of `opening_words` words."""
+    text, end = collapse_whitespace(text), 0
+    if opening and opening_words:
+        end = max((stop for _, stop in word_spans(text)[:opening_words]), default=len(text))
+    elif opening:
+        end = next((stop for _, stop in sentence_cuts(text, OPENING_WORDS)), len(text))
+    rest = text[end:].lstrip()
+    cuts = sentence_cuts(rest, min_words)
     if not cuts:
-        raise Refusal(f"the human text has under {max(min_words, 1)} words in whole sentences after its opening")
-    fitting = [end for words, end in cuts if words <= max_words]
+        after = " after its opening" if opening else ""
+        raise Refusal(f"the human text has under {max(min_words, 1)} words in whole sentences{after}")
+    fitting = [stop for words, stop in cuts if words <= max_words]
     if not fitting:
         raise Refusal(f"the human text has no sentence end between {min_words} and {max_words} words")
-    return Passage(opening, rest[: fitting[-1]], len(text) - len(rest))
+    return Passage(text[: len(text) - len(rest)], rest[: fitting[-1]])
 
 
-def _phrases(text: str) -> list[tuple[str, ...]]:
-    words = [text[start:end].casefold() for start, end in word_spans(text)]
-    return [tuple(words[i : i + _PHRASE_WORDS]) for i in range(len(words) - _PHRASE_WORDS + 1)]
+def _one_starts_the_other(one: str, other: str) -> bool:
+    shorter, longer = sorted(map(normal_bytes, (one, other)), key=len)
+    return longer.startswith(shorter)
 
 
-def match(passage: Passage, generated: str, min_words: int) -> tuple[str, str]:
-    """The longest human and machine texts whose lengths are within the tolerance. Raises `Refusal`."""
-    generated = collapse_whitespace(generated)
-    machine_cuts = _cuts(generated, min_words)
-    if not machine_cuts:
-        raise Refusal("the generated text is too short")
-    for words, end in reversed(_cuts(passage.rest, min_words)):
-        gap, machine_end = min((abs(count - words), offset) for count, offset in machine_cuts)
-        if gap <= LENGTH_TOLERANCE * words:
-            human, machine = passage.rest[:end], generated[:machine_end]
-            break
-    else:
-        raise Refusal("the two texts have no sentence ends at a common length")
-    phrases, source = _phrases(machine), set(_phrases(f"{passage.opening} {passage.rest}"))
-    copied = sum(phrase in source for phrase in phrases) > _MAX_COPIED * len(phrases)
-    if copied or machine == human or passage.opening in machine:
-        raise Refusal("the generated text copies the human text")
-    if len(set(phrases)) < (1 - _MAX_REPEATED) * len(phrases):
-        raise Refusal("the generated text repeats itself")
-    return human, machine
+def common_cut(human: str, machines: Mapping[K, str], min_words: int) -> tuple[str, dict[K, str]]:
+    """The longest start of the human text that the most machine texts can match, and those matches.
+
+    All of them share this one human text, as a cut for each would count one writer several times.
+    """
+    cuts = {key: sentence_cuts(text, min_words) for key, text in machines.items()}
+    best: tuple[str, dict[K, str]] = (human, {})
+    for words, end in reversed(sentence_cuts(human, min_words)):
+        matches = {}
+        for key, text in machines.items():
+            gap, stop = min(((abs(count - words), offset) for count, offset in cuts[key]), default=(words, 0))
+            # A polished text may differ from its source only in the part that would be cut off.
+            if gap <= LENGTH_TOLERANCE * words and not _one_starts_the_other(text[:stop], human[:end]):
+                matches[key] = text[:stop]
+        if len(matches) > len(best[1]):
+            best = (human[:end], matches)
+    return best

@@ -1,17 +1,20 @@
 """Seeded splits and samples. Related records stay together, and row order changes nothing."""
 
 import math
-from collections import defaultdict
-from collections.abc import Hashable, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
+from typing import Generic, TypeVar
 
 from mgt_core.contracts import InputError, Record
 from mgt_core.contracts.hashing import digest
 from mgt_core.contracts.records import SPLITS
-from mgt_core.data.text import fingerprint
+from mgt_core.data.text import fingerprints
 
 DEFAULT_SPLIT = "8:1:1"
 NO_SPLIT = "none"
+MOST_SHARING_AN_OPENING = 20
+K = TypeVar("K", bound=Hashable)
 
 
 def parse_ratios(split: str) -> tuple[float, ...]:
@@ -21,30 +24,50 @@ def parse_ratios(split: str) -> tuple[float, ...]:
         ratios = ()
     if len(ratios) != len(SPLITS) or not (min(ratios) >= 0 and 0 < sum(ratios) < math.inf):
         raise InputError(f"The split {split!r} is not valid: give train:validation:test, such as 8:1:1, or none.")
-    return ratios
+    return tuple(ratio / sum(ratios) for ratio in ratios)
 
 
-def families(records: Sequence[Record]) -> dict[str, str]:
-    """Name the family of each record id: all that share a group, an attack's base, or the same text."""
-    parent: dict[str, str] = {}
+class Unions(Generic[K]):
+    """Sets of keys that can be merged."""
 
-    def root(key: str) -> str:
-        while parent.setdefault(key, key) != key:
-            parent[key] = parent[parent[key]]
-            key = parent[key]
+    def __init__(self) -> None:
+        self._parent: dict[K, K] = {}
+
+    def root(self, key: K) -> K:
+        parent = self._parent
+        while (above := parent.get(key, key)) != key:
+            parent[key] = key = parent.get(above, above)
         return key
 
-    for record in records:
-        links = [f"text {fingerprint(record.text)}"]
-        links += [f"name {link}" for link in (record.group, record.base_id) if link is not None]
+    def join(self, one: K, other: K) -> None:
+        if (one := self.root(one)) != (other := self.root(other)):
+            self._parent[one] = other
+
+
+def marks(records: Sequence[Record]) -> list[tuple[str, ...]]:
+    """Each record's fingerprint, and that of its opening unless so many texts have it that it is boilerplate."""
+    pairs = [fingerprints(record.text) for record in records]
+    sharers = Counter(opening for _, opening in set(pairs))
+    return [pair if sharers[pair[1]] <= MOST_SHARING_AN_OPENING else pair[:1] for pair in pairs]
+
+
+def families(records: Sequence[Record], clusters: Mapping[str, int] | None = None) -> dict[str, str]:
+    """Name the family of each record id: all that share a group, a base, a text, an opening or a cluster."""
+    unions, found = Unions[str](), marks(records)
+    for record, own in zip(records, found, strict=True):
+        links = [f"text {mark}" for mark in own]
+        links += [f"group {record.group}"] * (record.group is not None)
+        links += [f"id {record.base_id}"] * (record.base_id is not None)
+        links += [f"cluster {clusters[record.id]}"] if clusters and record.id in clusters else []
         for link in links:
-            parent[root(link)] = root(f"name {record.id}")
+            unions.join(f"id {record.id}", link)
     # A family is named after its texts, so that renaming a file or attacking its records moves nothing.
+    roots = [unions.root(f"id {record.id}") for record in records]
     names: dict[str, tuple[bool, str]] = {}
-    for record in records:
-        key, name = root(f"name {record.id}"), (record.attack is not None, fingerprint(record.text))
-        names[key] = min(names.get(key, name), name)
-    return {record.id: names[root(f"name {record.id}")][1] for record in records}
+    for record, root, own in zip(records, roots, found, strict=True):
+        name = (record.attack is not None, own[0])
+        names[root] = min(names.get(root, name), name)
+    return {record.id: names[root][1] for record, root in zip(records, roots, strict=True)}
 
 
 def _apportion(total: int, weights: Sequence[float]) -> list[int]:
@@ -90,7 +113,7 @@ def assign_splits(records: Sequence[Record], split: str, seed: int) -> list[Reco
 def shuffled(records: Sequence[Record], seed: int) -> list[Record]:
     """A seeded order in which the members of a family stand together."""
     family = families(records)
-    return sorted(records, key=lambda r: (digest("sample", seed, family[r.id]), digest(seed, r.text), r.id))
+    return sorted(records, key=lambda r: (digest("sample", seed, family[r.id]), r.text, r.id))
 
 
 def sample(records: Sequence[Record], limit: int | None, seed: int) -> list[Record]:
@@ -99,7 +122,7 @@ def sample(records: Sequence[Record], limit: int | None, seed: int) -> list[Reco
     Attacked copies follow the record that they were made from, and do not count.
     """
     ids = {record.id for record in records}
-    bases = [record for record in records if record.base_id not in ids]
+    bases = [record for record in records if record.base_id not in ids or record.base_id == record.id]
     if limit is None or limit >= len(bases):
         return list(records)
     strata: dict[Hashable, list[Record]] = defaultdict(list)

@@ -1,13 +1,14 @@
 """Words and sentences, in any script."""
 
+import hashlib
 import math
 
 import regex
 import sentencex
 
-from mgt_core.contracts.hashing import digest
-
 MAX_TEXT_CHARACTERS = 1_000_000
+OPENING_BYTES = 200
+"""About 35 English words."""
 
 # Scripts that put no spaces between words, with the rough number of characters in one of their words.
 _IDEOGRAPHS = r"\p{Han}\p{Hiragana}\p{Katakana}\u30fc"
@@ -18,14 +19,16 @@ _SPACED = regex.compile(_SPACED_RUN)
 _WORD = regex.compile(rf"[{_IDEOGRAPHS}]{{1,2}}|[{_SYLLABIC}]{{1,5}}|{_SPACED_RUN}")
 _ALPHANUMERIC = regex.compile(r"[\p{L}\p{N}]")
 _SENTENCE_END = regex.compile(r"""[\p{Sentence_Terminal}…][\p{Pe}\p{Pf}"']*$""")
+_ODD_SPACE = regex.compile(r"[^\S\x00-\x7f]")
+_ASCII_PUNCTUATION = bytes(code for code in range(128) if not chr(code).isalnum() and chr(code) not in " \t\n\r\v\f")
 _SURROGATE = regex.compile(r"[\ud800-\udfff]")
 
 
 def count_words(text: str) -> int:
     """The length in words. Scripts without spaces count by characters; punctuation and emoji count for nothing."""
-    spaced = sum(1 for run in _SPACED.findall(text) if _ALPHANUMERIC.search(run))
     if text.isascii():
-        return spaced
+        return len(text.encode().translate(None, _ASCII_PUNCTUATION).split())
+    spaced = sum(1 for run in _SPACED.findall(text) if _ALPHANUMERIC.search(run))
     return spaced + sum(math.ceil(len(script.findall(text)) / size) for script, size in _UNSPACED)
 
 
@@ -34,35 +37,63 @@ def word_spans(text: str) -> list[tuple[int, int]]:
     return [match.span() for match in _WORD.finditer(text) if _ALPHANUMERIC.search(match[0])]
 
 
+def _sentence_spans(text: str) -> list[tuple[int, int]]:
+    # The segmenter crashes on some non-ASCII spaces, such as a no-break space between a capital and a full stop.
+    plain, spans, position = _ODD_SPACE.sub(" ", text), [], 0
+    for sentence in filter(None, map(str.strip, sentencex.segment("en", plain))):
+        start = plain.index(sentence, position)
+        spans.append((start, position := start + len(sentence)))
+    return spans
+
+
 def sentences(text: str) -> list[str]:
-    return [stripped for sentence in sentencex.segment("en", text) if (stripped := sentence.strip())]
+    return [text[start:end] for start, end in _sentence_spans(text)]
 
 
-def sentence_ends(text: str) -> list[int]:
-    """The offset after each sentence that closes with punctuation."""
-    ends, position = [], 0
-    for sentence in sentences(text):
-        position = text.index(sentence, position) + len(sentence)
-        if _SENTENCE_END.search(sentence):
-            ends.append(position)
-    return ends
+def ends_a_sentence(text: str) -> bool:
+    return bool(_SENTENCE_END.search(text.rstrip()[-20:]))
+
+
+def sentence_cuts(text: str, min_words: int = 1) -> list[tuple[int, int]]:
+    """The words so far and the offset, after each sentence that closes with punctuation."""
+    cuts, words, counted = [], 0, 0
+    for start, end in _sentence_spans(text):
+        if ends_a_sentence(text[start:end]):
+            words, counted = words + count_words(text[counted:end]), end
+            if words >= max(min_words, 1):
+                cuts.append((words, end))
+    return cuts
 
 
 def collapse_whitespace(text: str) -> str:
     return " ".join(text.split())
 
 
+def normal_bytes(text: str) -> bytes:
+    """What copies of a text have in common, whatever their case and spacing."""
+    return collapse_whitespace(text).casefold().encode("utf-8", "surrogatepass")
+
+
+def _short_digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:20]
+
+
 def fingerprint(text: str) -> str:
-    """A short digest that copies of a text share, whatever their case and spacing."""
-    return digest(collapse_whitespace(text).casefold())[:20]
+    return _short_digest(normal_bytes(text))
+
+
+def fingerprints(text: str) -> tuple[str, str]:
+    """The fingerprints of the text and of its opening, which copies that were cut at other lengths share."""
+    content = normal_bytes(text)
+    return _short_digest(content), _short_digest(content[:OPENING_BYTES])
 
 
 def unusable(text: str) -> str | None:
     """Why no model can be given this text, if there is a reason."""
-    if not text.strip():
+    if not text or text.isspace():
         return "the text is empty"
     if len(text) > MAX_TEXT_CHARACTERS:
         return f"the text is over the limit of {MAX_TEXT_CHARACTERS:,} characters"
-    if _SURROGATE.search(text):
-        return "the text holds invalid Unicode (half of a surrogate pair)"
+    if not text.isascii() and _SURROGATE.search(text):
+        return "the text holds bytes or escapes that are not valid Unicode"
     return None

@@ -2,13 +2,13 @@
 
 import functools
 import hashlib
-import os
 from pathlib import Path
 
 import huggingface_hub
 from huggingface_hub.errors import HFValidationError, RevisionResolutionError
 
 from mgt_core.contracts import InputError
+from mgt_core.store.files import expand, is_folder
 from mgt_core.store.runs import ModelInfo
 
 _FOLDER_REVISION = "sha256:"
@@ -20,9 +20,8 @@ def resolve(name: str, dtype: str) -> ModelInfo:
 
     A Hub model that is already downloaded stays at its commit, so scores do not move when its `main` does.
     """
-    folder = os.path.expanduser(name)  # noqa: PTH111 - Path("") would be the working folder
-    if os.path.isdir(folder):  # noqa: PTH112
-        return ModelInfo(source=str(Path(folder).resolve()), revision=_folder_revision(Path(folder)), dtype=dtype)
+    if is_folder(name):
+        return ModelInfo(source=str(expand(name).resolve()), revision=_folder_revision(expand(name)), dtype=dtype)
     repo, _, revision = name.partition("@")
     try:
         try:

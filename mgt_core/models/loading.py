@@ -15,11 +15,16 @@ from mgt_core.contracts import InputError
 from mgt_core.models.identity import hub_revision
 from mgt_core.store.runs import ModelInfo
 
-Task = Literal["causal", "classifier", "new classifier"]
+Task = Literal["causal", "seq2seq", "classifier", "new classifier"]
 
 # Otherwise a Hub model with only .bin weights is reported to an outside conversion service.
 os.environ.setdefault("DISABLE_SAFETENSORS_CONVERSION", "1")
 _UNLIMITED = 10**6
+_KINDS: dict[str, tuple[str, Any]] = {
+    "causal": ("a causal language model", transformers.AutoModelForCausalLM),
+    "seq2seq": ("a sequence-to-sequence model", transformers.AutoModelForSeq2SeqLM),
+    "classifier": ("a text classifier", transformers.AutoModelForSequenceClassification),
+}
 
 
 @dataclass
@@ -68,6 +73,21 @@ def quietly() -> Iterator[None]:
             logging.enable_progress_bar()
 
 
+def generator_task(info: ModelInfo) -> Task:
+    try:
+        config = transformers.AutoConfig.from_pretrained(
+            info.source, revision=hub_revision(info), trust_remote_code=False
+        )
+    except (OSError, ValueError) as error:
+        raise _unloadable(info, "a generator", error) from error
+    return "seq2seq" if config.is_encoder_decoder else "causal"
+
+
+def _unloadable(info: ModelInfo, kind: str, error: Exception) -> InputError:
+    cause = str(error).strip().split("\n")[0][:300]
+    return InputError(f"{info.source} cannot be loaded as {kind}: {cause} Choose another model.")
+
+
 def load(info: ModelInfo, task: Task) -> Loaded:
     """Load onto the CPU. A "new classifier" is an encoder that gets a two-class head to be trained."""
     source: dict[str, Any] = {"revision": hub_revision(info), "trust_remote_code": False}
@@ -76,17 +96,13 @@ def load(info: ModelInfo, task: Task) -> Loaded:
         labels = {0: "human", 1: "machine"}
         options |= {"id2label": labels, "label2id": {name: index for index, name in labels.items()}}
         options |= {"ignore_mismatched_sizes": True}
-    kind = "a causal language model" if task == "causal" else "a text classifier"
-    auto: Any = (
-        transformers.AutoModelForCausalLM if task == "causal" else transformers.AutoModelForSequenceClassification
-    )
+    kind, auto = _KINDS[task.removeprefix("new ")]
     try:
         with quietly():
             model, report = auto.from_pretrained(info.source, **source, **options)
             tokenizer = transformers.AutoTokenizer.from_pretrained(info.source, **source)
     except (OSError, ValueError, RuntimeError, SafetensorError) as error:
-        cause = str(error).strip().split("\n")[0][:300]
-        raise InputError(f"{info.source} cannot be loaded as {kind}: {cause} Choose another model.") from error
+        raise _unloadable(info, kind, error) from error
 
     untrained = {*report["missing_keys"], *(mismatch[0] for mismatch in report["mismatched_keys"])}
     if task == "new classifier":
@@ -100,7 +116,9 @@ def load(info: ModelInfo, task: Task) -> Loaded:
     _fuse_activations(model)
     if task == "causal":
         loaded.plain_head = _probe_causal(loaded)
-    elif model.config.pad_token_id is None:  # a decoder with a classification head finds the end by it
+    elif (
+        task != "seq2seq" and model.config.pad_token_id is None
+    ):  # a decoder with a classification head finds the end by it
         tokenizer.pad_token = tokenizer.pad_token or tokenizer.eos_token
         model.config.pad_token_id = tokenizer.pad_token_id
     return loaded

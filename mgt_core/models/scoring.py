@@ -1,12 +1,9 @@
 """Many detectors on many texts: refusals, the score cache, shared passes and stand-alone cost."""
 
-import inspect
 import json
 import time
-import uuid
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
-from pathlib import Path
 from typing import Self
 
 from mgt_core.contracts import Detector, InputError, Score
@@ -16,7 +13,6 @@ from mgt_core.models.engine import VERSION, Bill, LocalEngine, Usage, linked
 # Texts whose statistics are held at once. Each chunk is cached when it is done, so a stop loses at most one.
 _CPU_CHUNK = 24
 _ACCELERATOR_CHUNK = 512
-_CLASS_TOKENS: dict[type, str] = {}
 
 
 @dataclass(frozen=True)
@@ -50,25 +46,11 @@ class _Job:
 
 
 def _identity(detector: Detector, engine: LocalEngine) -> str:
-    """A digest of all that a score depends on, apart from the text.
-
-    The source file is included so that editing a plug-in takes effect without a new version number.
-    """
-    file = getattr(inspect.getmodule(type(detector)), "__file__", None)
-    # A class typed into a notebook has no file, and its scores are reused only while that class lives.
-    code = Path(file).read_bytes().hex() if file else _CLASS_TOKENS.setdefault(type(detector), uuid.uuid4().hex)
+    """A digest of all that a score depends on, apart from the text."""
     models = {field: engine.resolve(name).revision for field, name in detector.models().items()}
     settings = detector.model_dump(mode="json") | models
-    return digest(
-        "score",
-        VERSION,
-        type(detector).__qualname__,
-        detector.version,
-        code,
-        settings,
-        engine.dtype,
-        engine.seed,
-    )
+    method = (getattr(detector, "name", type(detector).__qualname__), detector.version, detector.code)
+    return digest("score", VERSION, method, settings, engine.dtype, engine.seed)
 
 
 def score_texts(

@@ -1,10 +1,11 @@
 """Plotly figures. Plotly reads some HTML in labels, so every name that comes from a user is escaped."""
 
 import html
+import itertools
 import math
 import textwrap
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from plotly.subplots import make_subplots
 from mgt_core.contracts import MACHINE, Loss
 from mgt_core.report.tables import CLEAN, short_name
 from mgt_core.stats.ranking import roc
+from mgt_core.store.audits import Audit
 from mgt_core.store.evaluations import Prediction, Result
 
 Figure = Any  # plotly has no type information
@@ -21,7 +23,7 @@ Figure = Any  # plotly has no type information
 # Okabe and Ito's colours, which colour-blind readers can tell apart, with a darker yellow for white paper.
 _COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#999933")
 _DASHES = ("solid", "dash", "dot", "dashdot")
-_HUMAN_COLOUR, _MACHINE_COLOUR = _COLOURS[:2]
+_CLASS_COLOURS = {"human": _COLOURS[0], "machine": _COLOURS[1], "unlabelled": "#888888"}
 
 
 def _label(text: str, width: int = 40) -> str:
@@ -125,15 +127,21 @@ def loss_curve(losses: Sequence[Loss]) -> Figure:
     return _styled(figure, "Loss", 360, xaxis_title="Step", yaxis_title="Cross-entropy", showlegend=True)
 
 
-def class_histogram(
-    human: Sequence[float], machine: Sequence[float], title: str, axis: str, threshold: float | None = None
-) -> Figure:
-    """The two classes side by side, in shared bins."""
-    figure = go.Figure()
+def _histogram(counts: Mapping[str, Sequence[int]], edges: Sequence[float], title: str, axis: str) -> Figure:
+    """The classes side by side, in shared bins."""
+    figure, middles = go.Figure(), [(low + high) / 2 for low, high in itertools.pairwise(edges)]
+    for name, heights in counts.items():
+        figure.add_bar(x=middles, y=heights, name=name, marker_color=_CLASS_COLOURS[name])
+    return _styled(figure, title, 360, xaxis_title=axis, yaxis_title="Texts", showlegend=True)
+
+
+def score_histogram(human: Sequence[float], machine: Sequence[float], threshold: float) -> Figure:
     edges = np.histogram_bin_edges([*human, *machine], bins=20)
-    for name, values, colour in (("human", human, _HUMAN_COLOUR), ("machine", machine, _MACHINE_COLOUR)):
-        counts, _ = np.histogram(values, edges)
-        figure.add_bar(x=(edges[1:] + edges[:-1]) / 2, y=counts, name=name, marker_color=colour)
-    if threshold is not None:
-        figure.add_vline(threshold, line_dash="dash", annotation_text="threshold")
-    return _styled(figure, title, 360, xaxis_title=axis, yaxis_title="Texts")
+    counts = {name: np.histogram(each, edges)[0].tolist() for name, each in (("human", human), ("machine", machine))}
+    figure = _histogram(counts, edges.tolist(), "Scores of the calibration texts", "Score")
+    return figure.add_vline(threshold, line_dash="dash", annotation_text="threshold")
+
+
+def length_histogram(audit: Audit) -> Figure:
+    counts = {name: lengths.histogram for name, lengths in audit.lengths.items()}
+    return _histogram(counts, audit.bin_edges, "Lengths", "Words (the last bin holds the longest 1%)")

@@ -8,7 +8,7 @@ import jinja2
 from plotly.offline import get_plotlyjs
 
 from mgt_core.report import figures, wording
-from mgt_core.report.tables import by_dataset, result_tables, short_name
+from mgt_core.report.tables import by_dataset, length_table, result_tables, short_name
 from mgt_core.store.evaluations import REPORT, Evaluation
 from mgt_core.store.files import write_atomically
 
@@ -17,7 +17,8 @@ from mgt_core.store.files import write_atomically
 def _templates() -> jinja2.Environment:
     loader = jinja2.PackageLoader("mgt_core", "report")
     templates = jinja2.Environment(loader=loader, autoescape=True, undefined=jinja2.StrictUndefined)
-    templates.globals |= {"result_tables": result_tables, "short_name": short_name, "wording": wording}
+    templates.globals |= {each.__name__: each for each in (result_tables, length_table, short_name)}
+    templates.globals["wording"] = wording
     return templates
 
 
@@ -31,7 +32,9 @@ def write_report(evaluation: Evaluation, folder: Path) -> Path:
     for name, results in by_dataset(evaluation.results).items():
         drawn = (figures.roc_curves(results, evaluation.predictions), figures.confusion_matrices(results))
         options = {"full_html": False, "include_plotlyjs": False, "config": {"displaylogo": False}}
-        sections.append((name, results, [figure.to_html(**options) for figure in drawn if figure]))
+        found = [audit for audit in evaluation.summary.audits if audit.dataset == name]
+        audits = [(audit, figures.length_histogram(audit).to_html(**options)) for audit in found]
+        sections.append((name, results, [figure.to_html(**options) for figure in drawn if figure], audits))
     page = _templates().get_template("report.html")
     with write_atomically(folder / REPORT) as file:
         file.write(page.render(summary=evaluation.summary, sections=sections, plotly=get_plotlyjs()))

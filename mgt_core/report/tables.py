@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from mgt_core.contracts import Metric
+from mgt_core.store.audits import Audit
 from mgt_core.store.evaluations import Result
 from mgt_core.store.files import workspace
 
@@ -156,6 +157,13 @@ def result_tables(results: Sequence[Result]) -> list[Table]:
         ),
     ]
     return [table for table in tables if table.rows]
+
+
+def length_table(audit: Audit) -> Table:
+    figures = {name: (n.texts, n.least, n.low, n.median, n.high, n.most) for name, n in audit.lengths.items()}
+    rows = [[Cell(name), *(Cell(f"{figure:,.0f}") for figure in each)] for name, each in figures.items()]
+    headers = ["Class", "Texts", "Shortest", "Lower quartile", "Median", "Upper quartile", "Longest"]
+    return Table("Lengths in words", "Attacked texts are not audited.", headers, rows)
 
 
 def by_dataset(results: Sequence[Result]) -> dict[str, list[Result]]:

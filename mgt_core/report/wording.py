@@ -27,6 +27,8 @@ class Answer(Protocol):
     def words(self) -> int: ...
     @property
     def share_read(self) -> float | None: ...
+    @property
+    def trained_on(self) -> str | None: ...
 
 
 _HEADLINES = {
@@ -59,6 +61,8 @@ def facts(answer: Answer) -> dict[str, str]:
     known["Words"] = f"{answer.words:,}"
     if answer.share_read is not None and answer.share_read < 1:
         known["Share of the text read"] = percent(answer.share_read)
+    if answer.trained_on and not answer.refused:
+        known["Trained on"] = answer.trained_on
     return known
 
 

@@ -62,8 +62,11 @@ def roc(labels: Flags, scores: Floats) -> tuple[Floats, Floats]:
     return x[corners] / x[-1], y[corners] / y[-1]
 
 
-def ranking_metrics(labels: Flags, scores: Floats, groups: Integers, seed: int) -> dict[str, Metric]:
-    """AUROC, AUPR (average precision), and for each budget the TPR and the FPR that was reached."""
+def ranking_metrics(labels: Flags, scores: Floats, groups: Integers, seed: int, copies: int = 0) -> dict[str, Metric]:
+    """AUROC, AUPR (average precision), and for each budget the TPR and the FPR that was reached.
+
+    `copies` of the human texts repeat another, and do not count towards the number that a budget needs.
+    """
     humans = int((~labels).sum())
     if humans in (0, len(labels)):
         return dict.fromkeys(KEYS, Metric(reason="it needs both human and machine texts with a score"))
@@ -75,8 +78,9 @@ def ranking_metrics(labels: Flags, scores: Floats, groups: Integers, seed: int) 
         for key, value in curve.metrics().items()
     }
     for name, one_in in BUDGETS.items():
-        reason = f"{100 / one_in:g}% FPR needs {one_in:,} scored human texts, and there are {humans:,}"
-        if humans < one_in:
+        reason = f"{100 / one_in:g}% FPR needs {one_in:,} scored human texts, and there are {humans - copies:,}"
+        reason += " different ones" if copies else ""
+        if humans - copies < one_in:
             metrics[f"tpr@{name}"] = metrics[f"fpr@{name}"] = Metric(reason=reason)
         else:
             flagged = scores[~labels] > curve.scores[curve.within(one_in)[0]]

@@ -1,19 +1,26 @@
-"""The stored form of a built data set."""
+"""The stored form of a built data set, and the journal that lets a build resume."""
 
-from typing import ClassVar, Literal
+import json
+from pathlib import Path
+from typing import Any, ClassVar, Literal
 
 from pydantic import BaseModel
 
+from mgt_core.contracts import InputError
+from mgt_core.store.audits import Audit
 from mgt_core.store.runs import Summary
 
 DATA = "data.jsonl"
+JOURNAL = "replies.log"
+_JOURNAL_HEADER = b'{"format": "mgt-replies/1"}\n'
 
 
 class Rejection(BaseModel):
-    """A human text that got no machine partner, and is therefore not in the data set."""
+    """A human text that got no machine partner: from one variant, or from any if that is None."""
 
     id: str
     reason: str
+    variant: str | None = None
 
 
 class BuildSummary(Summary):
@@ -21,6 +28,45 @@ class BuildSummary(Summary):
 
     kind: Literal["build"] = "build"
     pairs: int = 0
+    """The machine texts. Those of several variants share one human text."""
     rejected: list[Rejection] = []
     failed_attempts: dict[str, int] = {}
     """Generations that were thrown away, by reason, including those whose retry succeeded."""
+    audit: Audit | None = None
+
+
+class Reply(BaseModel):
+    """What a generator was given and what it wrote, untouched, or why it wrote nothing."""
+
+    prompt: str
+    text: str = ""
+    refused: str | None = None
+    settings: dict[str, Any] = {}
+    """What the back end chose itself, such as the number of tokens."""
+
+
+class Journal:
+    """Every reply that a build's folder has received, by the digest of its request. Lines are only ever added."""
+
+    def __init__(self, folder: Path) -> None:
+        self._path = folder / JOURNAL
+        self.replies: dict[str, Reply] = {}
+        content = self._path.read_bytes() if self._path.is_file() else b""
+        if not (content.startswith(_JOURNAL_HEADER) or _JOURNAL_HEADER.startswith(content)):
+            raise InputError(f"{self._path} is not a journal that this release wrote: choose another folder.")
+        *lines, torn = content.split(b"\n")
+        for number, line in enumerate(lines[1:], 2):
+            try:
+                item = json.loads(line)
+                self.replies[item["key"]] = Reply.model_validate(item)
+            except (ValueError, KeyError, TypeError) as error:
+                raise InputError(f"{self._path} is damaged: delete its line {number}.") from error
+        if torn:  # the process died while writing
+            with self._path.open("r+b") as file:
+                file.truncate(len(content) - len(torn))
+
+    def add(self, key: str, reply: Reply) -> None:
+        self.replies[key] = reply
+        with self._path.open("ab") as file:
+            line = json.dumps({"key": key, **reply.model_dump()}).encode() + b"\n"
+            file.write(line if file.tell() else _JOURNAL_HEADER + line)

@@ -6,11 +6,12 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, fields
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Literal, Self
+from typing import Any, ClassVar, Literal, Self
 
-from pydantic import BaseModel, PlainSerializer, TypeAdapter
+from pydantic import BaseModel, TypeAdapter
 
-from mgt_core.contracts import InputError, Metric
+from mgt_core.contracts import InputError
+from mgt_core.store.audits import Audit, StoredMetric
 from mgt_core.store.files import write_atomically
 from mgt_core.store.runs import Summary
 
@@ -58,7 +59,7 @@ class Result(BaseModel):
     """Attacked texts whose clean form was flagged: the denominator of the attack success rate."""
     n_evaded_by_refusal: int | None = None
     confusion: Confusion | None
-    metrics: dict[str, Annotated[Metric, PlainSerializer(Metric.to_json)]]
+    metrics: dict[str, StoredMetric]
 
 
 class EvaluationSummary(Summary):
@@ -66,6 +67,7 @@ class EvaluationSummary(Summary):
 
     kind: Literal["evaluation"] = "evaluation"
     results: list[Result] = []
+    audits: list[Audit] = []
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -150,4 +152,7 @@ class Evaluation:
         summary = EvaluationSummary.read(folder)
         if summary.status != "success":
             raise InputError(f"The evaluation in {folder} has the status {summary.status}: run it again.")
-        return cls(folder, summary, read_predictions(folder))
+        predictions = read_predictions(folder)
+        if len(predictions) != sum(r.n_human + r.n_machine + r.n_refused for r in summary.results):
+            raise InputError(f"{folder / PREDICTIONS} does not match its summary: restore it, or evaluate again.")
+        return cls(folder, summary, predictions)

@@ -14,9 +14,19 @@ import platformdirs
 from mgt_core.contracts import InputError
 
 
+def expand(path: str | os.PathLike[str]) -> Path:
+    """Expand a leading ~. Unlike `Path.expanduser`, it lets a name such as ~$essays.csv through."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111
+
+
+def is_folder(path: str | os.PathLike[str]) -> bool:
+    """Unlike `Path.is_dir`, it is false for an empty name, and for one that is too long."""
+    return os.path.isdir(os.path.expanduser(path))  # noqa: PTH111, PTH112
+
+
 def home() -> Path:
     """The folder of the cache and the workspace: `MGT_HOME`, or the user's data folder."""
-    return Path(os.environ.get("MGT_HOME") or platformdirs.user_data_dir("mgt-lab")).expanduser().absolute()
+    return expand(os.environ.get("MGT_HOME") or platformdirs.user_data_dir("mgt-lab")).absolute()
 
 
 def workspace() -> Path:
@@ -48,9 +58,10 @@ def write_atomically(path: Path) -> Iterator[TextIO]:
 
 
 def write_json_lines(file: TextIO, items: Iterable[Mapping[str, Any]]) -> None:
+    encode = json.JSONEncoder(ensure_ascii=False).encode
     for item in items:
-        line = json.dumps(item, ensure_ascii=False)
+        line = encode(item)
         # Some readers end a line at these three, which JSON would leave as they are.
-        for character in "\x85\u2028\u2029":
+        for character in "" if line.isascii() else "\x85\u2028\u2029":
             line = line.replace(character, f"\\u{ord(character):04x}")
         file.write(line + "\n")

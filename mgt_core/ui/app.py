@@ -6,7 +6,7 @@ from typing import Any
 import gradio as gr
 
 from mgt_core.contracts import InputError
-from mgt_core.data.decoding import MAX_FILE_BYTES
+from mgt_core.data.formats.decoding import MAX_STREAMED_BYTES
 from mgt_core.report.page import fragment
 from mgt_core.ui.attack import AttackTab
 from mgt_core.ui.build import BuildTab
@@ -47,7 +47,7 @@ def _add_workbench(app: gr.Blocks, demo: DemoTab) -> None:
         train = TrainTab()
     with gr.Tab("Evaluate"):
         evaluate = EvaluateTab()
-    data = [build.data, attack.data, train.data, evaluate.data]
+    data = [tab.data.dropdown for tab in (build, attack, train, evaluate)]
     pickers = [evaluate.detectors, demo.detector]
 
     def offer(chosen: Values) -> Values:
@@ -58,11 +58,11 @@ def _add_workbench(app: gr.Blocks, demo: DemoTab) -> None:
         return updates | {key: updates.get(key, gr.update()) | {"value": value} for key, value in chosen.items()}
 
     def after_build(path: str) -> Values:
-        return offer(dict.fromkeys([attack.data, train.data, evaluate.data], path))
+        return offer(dict.fromkeys(data[1:], path))
 
     def after_attack(path: str) -> Values:
         # The file holds the attacked texts, so Evaluate need not make any.
-        return offer({train.data: path, evaluate.data: path, evaluate.attacks.dropdown: []})
+        return offer(dict.fromkeys(data[2:], path) | {evaluate.attacks.dropdown: []})
 
     def after_train(path: str, compared: list[str]) -> Values:
         return offer({evaluate.detectors.dropdown: [path, *compared], demo.detector.dropdown: path})
@@ -91,7 +91,7 @@ def launch(*, port: int | None = None, share: bool = False, public: bool = False
             theme=gr.themes.Default(primary_hue="blue").set(block_info_text_color="*neutral_500"),
             css=_CSS,
             footer_links=[],
-            max_file_size=1 if public else MAX_FILE_BYTES,
+            max_file_size=1 if public else MAX_STREAMED_BYTES,
             run_history=False,
             enable_monitoring=False,
             mcp_server=False,

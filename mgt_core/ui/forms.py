@@ -35,8 +35,12 @@ def _control(parameter: Parameter, value: Any, elem_id: str, public: bool) -> An
         "interactive": True,
         "min_width": 400 if parameter.role else 220,
     }
+    if parameter.many and (parameter.role or parameter.choices):
+        listed = parameter.role.suggestions if parameter.role else parameter.choices
+        custom = bool(parameter.role) and not public
+        return gr.Dropdown(list(listed), value=list(value), multiselect=True, allow_custom_value=custom, **shared)
     if parameter.many:
-        return gr.Textbox("", placeholder="[first, second]", **shared)
+        return gr.Textbox(", ".join(map(str, value or ())), max_lines=1, **shared)
     if parameter.role or parameter.choices:
         choices = parameter.role.suggestions if parameter.role else parameter.choices
         value = _UNSET if value is None and parameter.optional else value
@@ -48,7 +52,7 @@ def _control(parameter: Parameter, value: Any, elem_id: str, public: bool) -> An
     # An empty number box reports 0, so a number that may be left out is typed as text.
     if parameter.type in _SIMPLE and not parameter.optional:
         return gr.Number(value, step=1 if parameter.type is int else 0.01, **shared)
-    return gr.Textbox("" if value is None else str(value), max_lines=1, **shared)
+    return gr.Textbox("" if value is None else str(value), max_lines=8 if parameter.name == "template" else 1, **shared)
 
 
 class Fields:
@@ -82,9 +86,14 @@ class Fields:
                 if not parameter.optional:
                     raise InputError(f"{control.label} is empty: give it a value.")
                 value = None
+            if parameter.many and isinstance(value, str):
+                value = parse_value(control.label, value if value.startswith("[") else f"[{value}]")
             if value != parameter.default:
-                given[parameter.name] = parse_value(parameter.name, value) if parameter.many else value
+                given[parameter.name] = value
         return given
+
+    def defaults(self) -> Values:
+        return {control: control.value for control in self.inputs}
 
 
 class PluginPicker:

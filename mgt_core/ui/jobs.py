@@ -50,7 +50,7 @@ class Job:
         if isinstance(event, Message):
             self._write("Warning: " * (event.level == "warning") + event.text)
         elif isinstance(event, Progress):
-            if event.done == event.total and event != self.progress:
+            if 0 < event.done == event.total and event != self.progress:
                 self._write(f"{event.task}: all {event.total:,} done.")
             self.progress = event
 
@@ -85,7 +85,7 @@ class Job:
             ending = "Finished" if self.result is not None else "Failed" if self.error else "Stopped"
             return fragment("outcome", f"{ending} after {self.seconds} s.", [self.error] if self.error else [])
         step = self.progress
-        if step is None or step.done == step.total:
+        if step is None or step.done >= step.total:
             return fragment("progress", f"Working, {self.seconds} s so far.", 0, 0)
         return fragment("progress", f"{step.task}: {step.done:,} of {step.total:,}.", step.done, step.total)
 
@@ -93,9 +93,9 @@ class Job:
 class JobPanel:
     """A tab's Run and Stop buttons, status line and log."""
 
-    def __init__(self, name: str, label: str, log_open: bool = True) -> None:
+    def __init__(self, name: str, label: str, log_open: bool = True, variant: Any = "primary") -> None:
         with gr.Row():
-            self.run = gr.Button(label, variant="primary", scale=3, elem_id=f"{name}-run")
+            self.run = gr.Button(label, variant=variant, scale=3, elem_id=f"{name}-run")
             self.stop = gr.Button("Stop", interactive=False, elem_id=f"{name}-stop")
         self.status = gr.HTML(elem_id=f"{name}-status")
         with gr.Accordion("Log", open=log_open):

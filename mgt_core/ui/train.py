@@ -3,12 +3,12 @@
 import gradio as gr
 
 from mgt_core.contracts import InputError, Monitor, registry
-from mgt_core.report.figures import class_histogram, loss_curve
+from mgt_core.report.figures import loss_curve, score_histogram
 from mgt_core.report.page import fragment
 from mgt_core.report.wording import describe_fit
+from mgt_core.ui.data_picker import DataPicker
 from mgt_core.ui.forms import FITTING_OPTIONS, Fields, PluginPicker
 from mgt_core.ui.jobs import JobPanel, Values
-from mgt_core.ui.sources import data_picker
 from mgt_core.workflows.config import DEFAULT_DETECTOR, TrainConfig
 from mgt_core.workflows.train import train
 
@@ -19,7 +19,7 @@ class TrainTab:
             "Calibrate a zero-shot detector so that it gives probabilities and verdicts, or choose **finetuned** "
             "to train an encoder. The test split is never touched."
         )
-        self.data = data_picker("Data", "train-data")
+        self.data = DataPicker("Data", "train-data")
         self._detector = PluginPicker(registry.available("detectors"), "Detector", DEFAULT_DETECTOR, "train-detector")
         with gr.Accordion("Threshold, split and hardware", open=False):
             self._options = Fields(TrainConfig, FITTING_OPTIONS, "train")
@@ -29,7 +29,7 @@ class TrainTab:
             self._outcome = gr.HTML(elem_id="train-outcome")
             self._scores = gr.Plot(show_label=False, elem_id="train-scores")
         self.output = gr.State()
-        inputs = [self.data, *self._detector.inputs, *self._options.inputs]
+        inputs = [*self.data.inputs, *self._detector.inputs, *self._options.inputs]
         panel.connect(self._run, inputs, results, [self._loss, self._outcome, self._scores, self.output], self._live)
 
     def _live(self, monitor: Monitor) -> Values:
@@ -39,13 +39,10 @@ class TrainTab:
     def _run(self, values: Values, monitor: Monitor) -> Values:
         if not (specs := self._detector.specs(values)):
             raise InputError("No detector is chosen: choose one.")
-        result = train(values[self.data] or "", detector=specs[0], monitor=monitor, **self._options.read(values))
+        result = train(**self.data.read(values), detector=specs[0], monitor=monitor, **self._options.read(values))
         sentence = f"{describe_fit(result.fit)} Saved as {result.path.name}, now chosen in Evaluate and Demo."
-        title = "Scores of the calibration texts"
         return {
             self._outcome: fragment("outcome", sentence, result.summary.warnings),
-            self._scores: class_histogram(
-                result.human_scores, result.machine_scores, title, "Score", result.fit.threshold
-            ),
+            self._scores: score_histogram(result.human_scores, result.machine_scores, result.fit.threshold),
             self.output: str(result.path),
         }

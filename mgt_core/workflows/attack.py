@@ -14,7 +14,7 @@ from mgt_core.contracts.hashing import derive_seed
 from mgt_core.contracts.records import free_id
 from mgt_core.contracts.specs import AttackChain, parse_attacks
 from mgt_core.data.dataset import Dataset, save_records
-from mgt_core.data.loading import Data
+from mgt_core.data.sources import Data
 from mgt_core.data.splits import has_stored_split
 from mgt_core.store.files import new_workspace_path
 from mgt_core.workflows.config import AttackConfig
@@ -37,7 +37,7 @@ def attack(data: Data, *, monitor: Monitor | None = None, **options: Any) -> Att
     chains = parse_attacks(config.attacks)
     path = config.out or new_workspace_path("attack", ".jsonl")
     check_output(path, data)
-    dataset = read(data, monitor)
+    dataset = read(data, config, monitor)
 
     targets = [record for record in dataset if record.label == MACHINE and record.attack is None]
     if not targets:

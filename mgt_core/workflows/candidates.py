@@ -21,6 +21,7 @@ from mgt_core.models.engine import LocalEngine
 from mgt_core.models.identity import pinned_name
 from mgt_core.models.scoring import Scored, score_texts
 from mgt_core.store.detectors import WEIGHTS, DetectorSummary, read_seen
+from mgt_core.store.files import expand, is_folder
 from mgt_core.store.runs import ModelInfo, read_header
 
 Method = Detector | TrainableDetector
@@ -49,6 +50,7 @@ class Candidate:
     """Fingerprints of the texts that it was fitted on."""
     unfitted: str = "no threshold was fitted"
     """Why it has no threshold, if it has none."""
+    trained_on: str | None = None
 
     @property
     def detector(self) -> Detector:
@@ -86,10 +88,10 @@ def used_models(candidates: Iterable[Candidate], engine: LocalEngine) -> list[Mo
 
 
 def _open(spec: str, engine: LocalEngine) -> list[Candidate]:
-    name, folder = spec.partition(":")[0].strip(), os.path.expanduser(spec)  # noqa: PTH111 - keeps "" as it is
+    name = spec.partition(":")[0].strip()
     if name not in registry.available("detectors"):
-        if os.path.isdir(folder):  # noqa: PTH112 - unlike Path.is_dir, it accepts a name that is too long
-            return [_open_folder(spec, Path(folder).absolute(), engine)]
+        if is_folder(spec):
+            return [_open_folder(spec, expand(spec).absolute(), engine)]
         if "/" in name or os.sep in name:
             raise InputError(f"There is no folder {spec}: give a folder that mgt train wrote, or a name.")
     elif spec == name and read_header(Path(name)):
@@ -111,9 +113,19 @@ def _open_folder(label: str, folder: Path, engine: LocalEngine) -> Candidate:
     # A trainable method's models are its own weights, which lie wherever the folder does.
     pinned = {key: pinned_name(model) for key, model in fit.models.items() if issubclass(plugin, Detector)}
     method = cast(Method, plugin.create(str(folder), **(fit.parameters | pinned)))
+    counts = fit.calibration and f" ({fit.calibration.n_human:,} human, {fit.calibration.n_machine:,} machine)"
     candidate = Candidate(
-        label, method, folder, fit.calibration, fit.threshold, fit.threshold_policy, read_seen(folder)
+        label,
+        method,
+        folder,
+        fit.calibration,
+        fit.threshold,
+        fit.threshold_policy,
+        read_seen(folder),
+        trained_on=", ".join(data.name for data in summary.data) + (counts or ""),
     )
+    for warning in summary.warnings:
+        engine.monitor.warn(f"From the training of {folder.name}: {warning}")
     for key, name in candidate.detector.models().items():
         fitted, found = fit.models.get(key), engine.resolve(name)
         if fitted is None or found.revision != fitted.revision:

@@ -3,15 +3,26 @@
 This module imports nothing heavy, so that the command line can show its help at once.
 """
 
+import json
 import math
 import os
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    field_validator,
+    model_validator,
+)
 
-from mgt_core.contracts import CausalModel
-from mgt_core.contracts.settings import Settings
+from mgt_core.contracts.settings import ModelRole, Settings
+from mgt_core.contracts.specs import MAX_SWEEP, parse_value
+from mgt_core.data.options import ReadOptions
 
 POLICIES = ("probability", "accuracy", "f1", "youden")
 DEFAULT_DETECTOR = "fast-detectgpt"
@@ -50,15 +61,32 @@ def _threshold(value: Any) -> str | float | None:
     return number
 
 
+def _sweep(value: Any) -> Any:
+    """One value, a list, or a list written as [a,b]."""
+    listed = (parse_value(v, v) if isinstance(v, str) and v.startswith("[") else [v] for v in _texts(value))
+    return [each for values in listed for each in values]
+
+
+Sweep = BeforeValidator(_sweep)
+Generator = Annotated[
+    str,
+    ModelRole(
+        (DEFAULT_GENERATOR, "HuggingFaceTB/SmolLM2-135M-Instruct", "openai-community/gpt2", "google/flan-t5-base")
+    ),
+]
 Specs = Annotated[tuple[str, ...], BeforeValidator(_texts)]
-Place = Annotated[Path, AfterValidator(Path.expanduser)]
+Place = Annotated[Path, AfterValidator(lambda path: Path(os.path.expanduser(path)))]  # noqa: PTH111 - ~$a is no user
 
 
 class Common(Settings):
     seed: int = 0
     """Seeds splits, samples, attacks, generation and training."""
     plugins: Annotated[tuple[Path, ...], BeforeValidator(_texts)] = ()
-    """A Python file that registers your own detectors or attacks. Repeat it for several."""
+    """A Python file that registers your own detectors, attacks or readers. Repeat it for several."""
+
+
+class Reads(ReadOptions, Common):
+    """The options of every verb that takes a data set."""
 
 
 class RunsModels(Common):
@@ -76,7 +104,7 @@ class RunsModels(Common):
     """Refuse shorter texts. 0 turns that refusal off."""
 
 
-class Fits(RunsModels):
+class Fits(Reads, RunsModels):
     split: str | None = None
     """train:validation:test for data without a stored split (8:1:1 by default). none tests on every record
     and fits nothing."""
@@ -87,32 +115,98 @@ class Fits(RunsModels):
     """The folder to write. By default it is a new one in the workspace."""
 
 
-class BuildConfig(RunsModels):
-    generator: Annotated[CausalModel, BeforeValidator(_text)] = DEFAULT_GENERATOR
-    """The causal model that writes the machine texts: a Hub id or a folder."""
+class DataConfig(Reads):
     out: Place | None = None
-    """The folder to write. By default it is a new one in the workspace."""
+    """Also write the records to this .jsonl file."""
+    audit: bool = False
+    """Look for duplicates, overlap between splits, and shortcuts in length and layout."""
     limit: int | None = Field(None, ge=1)
-    """Stop at this many pairs, made from a seeded sample of the human texts."""
+    """Keep a stratified sample of this many records."""
+
+
+class BuildConfig(Reads, RunsModels):
+    swept: ClassVar[tuple[str, ...]] = (
+        "generator",
+        "mode",
+        "temperature",
+        "top_p",
+        "top_k",
+        "repetition_penalty",
+        "max_words",
+        "generation_seed",
+    )
+    """Each takes several values, and every combination of them writes a partner for each human text."""
+
+    generator: Annotated[tuple[Generator, ...], Sweep, Field(min_length=1)] = (DEFAULT_GENERATOR,)
+    """What writes the machine texts: a Hub id, a model's folder, or openai:MODEL[@URL]. Repeat it for several."""
+    mode: Annotated[tuple[Literal["continue", "rewrite", "polish", "topic", "answer", "template"], ...], Sweep] = ()
+    """What the generator is asked to do. By default it continues, or follows the template if there is one."""
+    template: str | None = None
+    """Your own prompt, with fields such as {text}, {opening}, {words} or any column's name."""
+    out: Place | None = None
+    """The folder to write, or to resume. By default it is one in the workspace."""
+    limit: int | None = Field(None, ge=1)
+    """Stop when this many human texts, from a seeded sample, have partners."""
     split: str | None = None
     """train:validation:test, or none. By default a stored split is kept, and other data is split 8:1:1."""
-    max_words: int = Field(300, ge=1)
+    max_words: Annotated[tuple[PositiveInt, ...], Sweep, Field(min_length=1)] = (300,)
     """Longer human texts are cut at a sentence end before this length."""
-    temperature: float = Field(0.8, ge=0.01, le=10)
-    """Higher values make unlikely tokens more likely."""
-    top_p: float = Field(0.95, gt=0, le=1)
+    temperature: Annotated[tuple[Annotated[float, Field(ge=0, le=10)], ...], Sweep, Field(min_length=1)] = (0.8,)
+    """Higher values make unlikely tokens more likely. 0 is greedy decoding."""
+    top_p: Annotated[tuple[Annotated[float, Field(gt=0, le=1)], ...], Sweep, Field(min_length=1)] = (0.95,)
     """Sample from the likeliest tokens that hold this share of the probability."""
-    top_k: int = Field(0, ge=0)
-    """Sample from this many of the likeliest tokens. 0 means all, and 1 is greedy decoding."""
+    top_k: Annotated[tuple[NonNegativeInt, ...], Sweep, Field(min_length=1)] = (0,)
+    """Sample from this many of the likeliest tokens. 0 means all."""
+    repetition_penalty: Annotated[tuple[PositiveFloat, ...], Sweep, Field(min_length=1)] = (1.0,)
+    """Above 1, tokens that have already appeared become less likely."""
+    generation_seed: Annotated[tuple[int, ...], Sweep] = ()
+    """Seeds the writing alone, to get several samples. By default it is the seed."""
+    keep_prefix: bool = False
+    """Keep the human opening at the start of both texts, as MGT-Eval does. Machine texts are then partly human."""
+    prefix_words: int | None = Field(None, ge=1)
+    """Make the opening exactly this many words, instead of the first whole sentences."""
+    untrimmed: bool = False
+    """Keep whole human texts and whole generations. Length and layout may then tell the classes apart."""
+    concurrency: int = Field(4, ge=1, le=256)
+    """Requests to a server at once."""
+    timeout: float = Field(120, gt=0)
+    """Seconds to wait for a server's answer."""
+    retries: int = Field(6, ge=0, le=100)
+    """How often a request is repeated after a time-out, a rate limit or a server's fault."""
+    extra_body: str | None = None
+    """A JSON object of further fields for each request to a server; null removes a field. It is saved."""
+
+    @property
+    def modes(self) -> tuple[str, ...]:
+        return self.mode or ("template" if self.template else "continue",)
+
+    @field_validator("extra_body", mode="before")
+    @classmethod
+    def _json_object(cls, value: Any) -> Any:
+        value = json.dumps(value) if isinstance(value, dict) else value
+        if isinstance(value, str) and not isinstance(json.loads(value), dict):
+            raise ValueError("give a JSON object")
+        return value
 
     @model_validator(mode="after")
-    def _lengths_agree(self) -> Self:
-        if self.max_words < self.min_words:
+    def _agree(self) -> Self:
+        if min(self.max_words) < self.min_words:
             raise ValueError("max_words must not be below min_words")
+        if bool(self.template) != ("template" in self.modes):
+            raise ValueError("a template and the mode template go together")
+        if self.keep_prefix and self.modes != ("continue",):
+            raise ValueError("keep_prefix needs the mode continue")
+        if math.prod(len(getattr(self, name)) or 1 for name in self.swept) > MAX_SWEEP:
+            raise ValueError(f"a sweep may have up to {MAX_SWEEP:,} combinations")
         return self
 
+    @field_validator(*swept)
+    @classmethod
+    def _once_each(cls, values: tuple[Any, ...]) -> tuple[Any, ...]:
+        return tuple(dict.fromkeys(values))
 
-class AttackConfig(Common):
+
+class AttackConfig(Reads):
     attacks: Specs = Field(min_length=1)
     """An attack, as name or name:key=value. Repeat it for several; typo+homoglyph is a chain."""
     all_splits: bool = False
@@ -121,7 +215,7 @@ class AttackConfig(Common):
     """The .jsonl file to write. By default it is a new one in the workspace."""
 
 
-class ScoreConfig(RunsModels):
+class ScoreConfig(Reads, RunsModels):
     detectors: Specs = Field(min_length=1)
     """A detector, as name, name:key=value or a trained detector's folder. Repeat it for several."""
     out: Place | None = None

@@ -3,14 +3,14 @@
 import os
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any, Literal
 
 from mgt_core.contracts import InputError, Monitor, Probability, Refusal, Score
 from mgt_core.contracts.honest import Raw
 from mgt_core.contracts.specs import parse_attacks
-from mgt_core.data.decoding import read_text
+from mgt_core.data.formats.files import read_document
 from mgt_core.data.text import count_words, unusable
+from mgt_core.store.files import expand
 from mgt_core.workflows.attack import apply_chain
 from mgt_core.workflows.candidates import Candidate, measure, open_candidates
 from mgt_core.workflows.config import DetectConfig
@@ -41,6 +41,7 @@ class Detection:
     refused: str | None
     words: int
     share_read: float | None
+    trained_on: str | None
     text: str = field(repr=False)
     """The text that was scored, which is the attacked one under an attack."""
 
@@ -49,7 +50,7 @@ class Detection:
 
 
 def detect(texts: Text | Iterable[Text], *, monitor: Monitor | None = None, **options: Any) -> list[Detection]:
-    """Judge strings, and plain text files given as `Path`. The keywords are `DetectConfig`'s fields.
+    """Judge strings, and text, Word or PDF files given as `Path`. The keywords are `DetectConfig`'s fields.
 
     The result is ordered by text, then by attack with the clean text first, then by detector.
     """
@@ -85,7 +86,7 @@ def _named(texts: Text | Iterable[Text], monitor: Monitor) -> list[tuple[str, st
         if isinstance(item, str):
             named.append((f"text {number}", item))
         elif isinstance(item, os.PathLike):
-            named.append((os.fspath(item), read_text(Path(item).expanduser(), monitor.warn)))
+            named.append((os.fspath(item), read_document(expand(item), monitor.warn)))
         else:
             raise InputError(f"Item {number} is of type {type(item).__name__}: give a string or a Path.")
     if not named:
@@ -107,5 +108,6 @@ def _detection(name: str, attack: str | None, text: str, candidate: Candidate, s
         refused=score.refused,
         words=count_words(text),
         share_read=None if score.refused else score.share_read,
+        trained_on=candidate.trained_on,
         text=text,
     )

@@ -1,36 +1,37 @@
 """Evaluate: several detectors on clean and attacked test texts, each at one threshold fixed beforehand."""
 
-import os
 import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, cast
+from typing import Any
 
 from mgt_core.contracts import HUMAN, MACHINE, InputError, Monitor, Record, TrainableDetector
 from mgt_core.contracts.records import free_id
 from mgt_core.contracts.specs import AttackChain, parse_attacks
+from mgt_core.data.audit import audit
 from mgt_core.data.dataset import Dataset
 from mgt_core.data.example import EXAMPLE
-from mgt_core.data.loading import Data
+from mgt_core.data.sources import Data, inputs, name_of
 from mgt_core.data.splits import NO_SPLIT
 from mgt_core.models.engine import LocalEngine
 from mgt_core.report.page import write_report
+from mgt_core.store.audits import Audit
 from mgt_core.store.detectors import DetectorSummary
 from mgt_core.store.evaluations import DETECTORS, Evaluation, EvaluationSummary, Prediction, write_predictions
 from mgt_core.store.files import new_workspace_path
-from mgt_core.store.runs import RunFolder, read_header
+from mgt_core.store.runs import SUMMARY, RunFolder, read_header
 from mgt_core.workflows import fitting
 from mgt_core.workflows.attack import attack_records
 from mgt_core.workflows.candidates import Candidate, measure, open_candidates, used_models
 from mgt_core.workflows.config import DEFAULT_ATTACK, DEFAULT_DETECTORS, EvaluateConfig
 from mgt_core.workflows.partition import Parts, keep_apart, partition, unseen
 from mgt_core.workflows.results import Bench, judge
-from mgt_core.workflows.setup import make_engine, read, start
+from mgt_core.workflows.setup import check_apart, make_engine, read, start, warn_of
 
 
 def evaluate(
-    data: Data | Sequence[Data] = EXAMPLE,
+    data: Data = EXAMPLE,
     *,
     train: Data | None = None,
     monitor: Monitor | None = None,
@@ -42,30 +43,34 @@ def evaluate(
     """
     config = EvaluateConfig.create("evaluate", **options)
     monitor = start(config, monitor)
-    sources = _sources(data)
+    sources = inputs(data)
     if not config.detectors:
-        attacks = config.attacks or ((DEFAULT_ATTACK,) if sources == [EXAMPLE] else ())
+        attacks = config.attacks or ((DEFAULT_ATTACK,) if list(map(name_of, sources)) == [EXAMPLE] else ())
         config = config.model_copy(update={"detectors": DEFAULT_DETECTORS, "attacks": attacks})
     if train is not None and config.split is not None:
         raise InputError("--train and --split both say what to fit on: give one of them.")
     chains = parse_attacks(config.attacks)
     engine = make_engine(config, monitor)
     candidates = open_candidates(config.detectors, engine)
-    datasets = _named_apart([read(source, monitor) for source in sources])
-    training = None if train is None else read(train, monitor)
-    plans = [(dataset, _plan(dataset, training, candidates, config, monitor)) for dataset in datasets]
+    if train is not None and all(candidate.folder for candidate in candidates):
+        raise InputError("Every detector is trained already, so nothing would be fitted on --train: leave it out.")
+    _check_out(config, sources if train is None else [*sources, train], candidates)
+    datasets = _named_apart([read(source, config, monitor) for source in sources])
+    training = None if train is None else read(train, config, monitor)
+    plans = [(dataset, *_plan(dataset, training, candidates, config, monitor)) for dataset in datasets]
 
     summary = EvaluationSummary(
         seed=config.seed,
         config=config.model_dump(mode="json") | {"train": training.name if training else None},
         data=[dataset.info() for dataset in (*datasets, *([training] if training else []))],
         models=used_models(candidates, engine),
+        audits=[found for *_, found in plans],
     )
     with RunFolder(config.out or new_workspace_path("evaluation"), summary, monitor) as folder:
         run = _Run(config, engine, folder)
-        for dataset, parts in plans:
+        for dataset, parts, found in plans:
             bench = Bench(dataset.name, config.seed, _conditions(dataset, parts, chains, config.seed, monitor))
-            run.test(run.fit(candidates, parts, training or dataset), bench)
+            run.test(run.fit(candidates, parts, training or dataset, found), bench)
         folder.stamp("success")
         evaluation = Evaluation(folder.path, summary, run.predictions)
         write_predictions(folder.draft, run.predictions)
@@ -74,12 +79,15 @@ def evaluate(
     return evaluation
 
 
-def _sources(data: Data | Sequence[Data]) -> list[Data]:
-    """A list is several data sets if it names them, and one if it holds records."""
-    named = (str, os.PathLike, Dataset)
-    if isinstance(data, list | tuple) and data and all(isinstance(each, named) for each in data):
-        return list(data)
-    return [cast(Data, data)]
+def _check_out(config: EvaluateConfig, data: list[Data], candidates: Sequence[Candidate]) -> None:
+    """A new run replaces the old one's detectors, so none may be in use, or have been put there by the user."""
+    check_apart(config.out, *data, owned=EvaluationSummary.contents)
+    if config.out and (results := read_header(config.out).get("results")) is not None:
+        own = {config.out / str(result.get("detector_folder")) for result in results}
+        used = [candidate.folder.resolve() for candidate in candidates if candidate.folder]
+        for folder in (summary.parent for summary in (config.out / DETECTORS).rglob(SUMMARY)):
+            if folder.resolve() in used or (results and folder not in own):
+                raise InputError(f"A run in {config.out} would delete the detector {folder}: choose another --out.")
 
 
 def _named_apart(datasets: Sequence[Dataset]) -> list[Dataset]:
@@ -96,7 +104,8 @@ def _plan(
     candidates: Sequence[Candidate],
     config: EvaluateConfig,
     monitor: Monitor,
-) -> Parts:
+) -> tuple[Parts, Audit]:
+    """What is fitted on and what is tested, and an audit of the texts that were given for both."""
     untrained = [candidate for candidate in candidates if candidate.folder is None]
     both_classes = {HUMAN, MACHINE} <= {record.label for record in dataset}
     # Texts are held back for fitting only where something can be fitted on them.
@@ -106,6 +115,9 @@ def _plan(
         raise InputError(f"{dataset.name} has no test texts. To test on every record, pass --split none.")
     if training is not None:
         parts = replace(partition(training, config, monitor, unsplit="train"), test=parts.test)
+        if not parts.train:
+            raise InputError(f"{training.name} has no texts in its training split: give other data for --train.")
+    found = _audit(dataset.name, parts, training, config.seed, monitor)
 
     test = unseen(parts.test, frozenset().union(*(candidate.seen for candidate in candidates)))
     if not test:
@@ -113,6 +125,8 @@ def _plan(
     if dropped := len(parts.test) - len(test):
         monitor.warn(f"{dropped:,} texts of {dataset.name} are not tested, as a detector was fitted on them.")
     parts = keep_apart(replace(parts, test=test), monitor) if untrained else Parts([], [], test)
+    if training is not None and not parts.train:
+        raise InputError(f"Every text of {training.name} goes with a test text: give other data for --train.")
     for candidate in untrained:
         if isinstance(candidate.method, TrainableDetector) and not parts.train:
             raise InputError(
@@ -123,7 +137,17 @@ def _plan(
         f"{dataset.name}: {len(parts.train):,} training, {len(parts.validation):,} validation and "
         f"{len(test):,} test texts."
     )
-    return parts
+    return parts, found
+
+
+def _audit(name: str, parts: Parts, training: Dataset | None, seed: int, monitor: Monitor) -> Audit:
+    fitted = parts.fitting
+    if training is not None:  # its ids and groups are its own, whatever those of the test set are called
+        tag = f"{training.name} (training): "
+        fitted = [replace(r, id=tag + r.id, group=r.group and tag + r.group) for r in fitted]
+    found = audit(name, [*fitted, *parts.test], seed, monitor)
+    warn_of(found, monitor)
+    return found
 
 
 def _conditions(
@@ -146,9 +170,12 @@ def _conditions(
     humans = [record for record in clean if record.label == HUMAN]
     conditions: dict[str | None, list[Record]] = {None: clean} if clean else {}
     for name, records in attacked.items():
+        # The false-positive rate is that of clean human texts, as nobody disguises an honest text.
+        records = [record for record in records if record.label == MACHINE or not humans]
         if records:
-            brings_humans = any(record.label == HUMAN for record in records)
-            conditions[name] = records if brings_humans else [*humans, *records]
+            conditions[name] = [*humans, *records]
+    if humans and (disguised := sum(r.label == HUMAN and r.attack is not None for r in parts.test)):
+        monitor.warn(f"{disguised:,} attacked human texts of {dataset.name} are not tested: the clean ones stand in.")
     return conditions
 
 
@@ -160,7 +187,7 @@ class _Run:
         self._names: set[str] = set()
         self.predictions: list[Prediction] = []
 
-    def fit(self, candidates: Sequence[Candidate], parts: Parts, source: Dataset) -> list[Candidate]:
+    def fit(self, candidates: Sequence[Candidate], parts: Parts, source: Dataset, found: Audit) -> list[Candidate]:
         """Fit the untrained candidates, and save each as a trained detector of its own."""
         config, monitor, run = self._config, self._engine.monitor, self._folder.summary
         untrained = [candidate for candidate in candidates if candidate.folder is None]
@@ -176,7 +203,9 @@ class _Run:
                     monitor.warn(f"{candidate.label} was not calibrated on {source.name}: {candidate.unfitted}.")
                     continue
                 shared = run.model_dump(include={"started", "seed", "config", "versions"})
-                summary = DetectorSummary(status="success", data=[source.info()], **shared)
+                shortcuts = [finding.sentence for finding in found.problems if finding.auroc]
+                warnings = [*source.warnings, *shortcuts, *fitted.warnings]
+                summary = DetectorSummary(status="success", data=[source.info()], warnings=warnings, **shared)
                 fitting.record_fit(fitted, folder, summary, self._engine)
                 summary.write(folder)
         return [self._with_threshold(done.get(candidate.label, candidate)) for candidate in candidates]

@@ -1,6 +1,6 @@
 """Fitting detectors on the training side of a partition: weights, then a calibration, then a threshold."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -8,7 +8,6 @@ import numpy as np
 
 from mgt_core.contracts import HUMAN, MACHINE, InputError, Loss, Monitor, Record, Score, TrainableDetector
 from mgt_core.data.splits import assign_splits
-from mgt_core.data.text import fingerprint
 from mgt_core.models.engine import LocalEngine
 from mgt_core.models.scoring import Scored
 from mgt_core.stats.calibration import MIN_PER_CLASS, Unfittable, calibrate
@@ -16,7 +15,7 @@ from mgt_core.stats.thresholds import best_threshold
 from mgt_core.store.detectors import WEIGHTS, DetectorSummary, Fit, write_seen
 from mgt_core.workflows.candidates import Candidate, measure, refusal, used_models
 from mgt_core.workflows.config import Fits
-from mgt_core.workflows.partition import Parts
+from mgt_core.workflows.partition import Parts, marks_of
 
 FEW_PER_CLASS = 20
 _HELD_OUT = "8:2:0"
@@ -29,6 +28,7 @@ class Fitted:
     candidate: Candidate
     examples: list[tuple[bool, Score]]
     losses: list[Loss]
+    warnings: list[str]
 
 
 def fit(
@@ -44,7 +44,7 @@ def fit(
     tuning = parts.validation if config.threshold in ("accuracy", "f1", "youden") else []
     texts = [record.text for record in (*parts.train, *tuning)] if scorers else []
     measured = iter(measure(scorers, texts, engine, config.min_words, "Scoring training texts"))
-    seen = frozenset(fingerprint(record.text) for record in parts.fitting)
+    seen = marks_of(parts.fitting)
 
     results = []
     for candidate, folder in zip(candidates, folders, strict=True):
@@ -61,11 +61,14 @@ def fit(
             examples, validation = _examples(parts.train, scores), _examples(tuning, scores)
             if refused := len(parts.train) - len(examples):
                 monitor.warn(f"{candidate.label} refused {refused:,} of {len(parts.train):,} training texts.")
+        warnings: list[str] = []
         try:
-            candidate = _calibrated(candidate, examples, validation, config.threshold, monitor)
+            candidate = _calibrated(candidate, examples, validation, config.threshold, warnings.append)
         except Unfittable as problem:
             candidate = replace(candidate, unfitted=str(problem))
-        results.append(Fitted(candidate, examples, monitor.losses[earlier:]))
+        for warning in warnings:
+            monitor.warn(warning)
+        results.append(Fitted(candidate, examples, monitor.losses[earlier:], warnings))
     return results
 
 
@@ -104,22 +107,22 @@ def _calibrated(
     examples: list[tuple[bool, Score]],
     validation: list[tuple[bool, Score]],
     policy: str | float | None,
-    monitor: Monitor,
+    warn: Callable[[str], None],
 ) -> Candidate:
     name = candidate.label
     labels = np.array([label for label, _ in examples], bool)
     calibration = calibrate(labels, np.array([score.features for _, score in examples]))
     if min(calibration.n_human, calibration.n_machine) < FEW_PER_CLASS:
-        monitor.warn(
+        warn(
             f"Calibrating on only {calibration.n_human} human and {calibration.n_machine} machine texts gives "
             "rough probabilities and thresholds."
         )
     if calibration.reverses:
         backwards = f"On its training texts {name} ran against its declared direction"
         if isinstance(policy, float):
-            monitor.warn(f"{backwards}. The fixed threshold keeps that direction, so there is no probability.")
+            warn(f"{backwards}. The fixed threshold keeps that direction, so there is no probability.")
             return replace(candidate, threshold=policy, policy="fixed")
-        monitor.warn(f"{backwards}, so its fitted score has the opposite sign.")
+        warn(f"{backwards}, so its fitted score has the opposite sign.")
 
     if isinstance(policy, float):
         threshold, policy = policy, "fixed"
@@ -127,7 +130,7 @@ def _calibrated(
         threshold, policy = calibration.midpoint, "probability"
     else:
         if len({label for label, _ in validation}) < 2:
-            monitor.warn(f"The validation texts lack a class, so the best {policy} was sought on training texts.")
+            warn(f"The validation texts lack a class, so the best {policy} was sought on training texts.")
             validation = examples
         scores = np.array([calibration.fitted_score(score) for _, score in validation])
         threshold = best_threshold(np.array([label for label, _ in validation]), scores, str(policy))

@@ -1,13 +1,12 @@
 """Which records are fitted on and which are tested, with no text on both sides."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass, replace
 
 from mgt_core.contracts import InputError, Monitor, Record
 from mgt_core.contracts.records import SPLITS
 from mgt_core.data import splits
 from mgt_core.data.dataset import Dataset
-from mgt_core.data.text import fingerprint
 from mgt_core.workflows.config import Fits
 
 
@@ -45,6 +44,9 @@ def partition(dataset: Dataset, config: Fits, monitor: Monitor, unsplit: str | N
         records = [replace(record, split=unsplit) for record in records]
     else:
         records = splits.assign_splits(records, ratios or splits.DEFAULT_SPLIT, config.seed)
+        wanted = zip(SPLITS, splits.parse_ratios(ratios or splits.DEFAULT_SPLIT), strict=True)
+        if empty := [name for name, share in wanted if share and all(r.split != name for r in records)]:
+            monitor.warn(f"{dataset.name} has too few unrelated texts to fill its {' and '.join(empty)} split.")
 
     records = splits.sample(records, config.limit, config.seed)
     usable = [record for record in records if record.attack is None or record.split == "test"]
@@ -54,22 +56,29 @@ def partition(dataset: Dataset, config: Fits, monitor: Monitor, unsplit: str | N
 
 
 def keep_apart(parts: Parts, monitor: Monitor) -> Parts:
-    """Drop every fitting text that is a copy of a test text, or was made from or with one in the same file."""
-    related = _related(parts.fitting, {fingerprint(record.text) for record in parts.test})
+    """Drop every fitting text that is a copy or the base of a test text, with all that goes with it."""
+    bases = {record.base_id for record in parts.test} - {record.id for record in parts.test}
+    related = _related(parts.fitting, marks_of(parts.test), bases)
     if related:
         monitor.warn(f"{len(related):,} training texts repeat test texts or go with one that does; not fitted on.")
     train, validation = ([r for r in part if r.id not in related] for part in (parts.train, parts.validation))
     return Parts(train, validation, parts.test)
 
 
+def marks_of(records: Sequence[Record]) -> frozenset[str]:
+    """What these texts are known by, even when they come again cut at another length."""
+    return frozenset(mark for own in splits.marks(records) for mark in own)
+
+
 def unseen(records: Sequence[Record], seen: frozenset[str]) -> list[Record]:
-    """The records of the families in which no text has one of these fingerprints."""
-    related = _related(records, seen)
+    """The records of the families in which no text has one of these marks."""
+    related = _related(records, seen, ()) if seen else set()
     return [record for record in records if record.id not in related]
 
 
-def _related(records: Sequence[Record], fingerprints: set[str] | frozenset[str]) -> set[str]:
-    hits = [record.id for record in records if fingerprint(record.text) in fingerprints]
+def _related(records: Sequence[Record], marks: frozenset[str], ids: Container[str | None]) -> set[str]:
+    own = zip(records, splits.marks(records), strict=True)
+    hits = [record.id for record, found in own if record.id in ids or not marks.isdisjoint(found)]
     family = splits.families(records) if hits else {}
     names = {family[id] for id in hits}
     return {id for id, name in family.items() if name in names}

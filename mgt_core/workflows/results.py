@@ -5,12 +5,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from statistics import fmean
+from typing import Any
 
 import numpy as np
 
 from mgt_core.contracts import HUMAN, MACHINE, Metric, Monitor, Record
 from mgt_core.data.splits import families
-from mgt_core.data.text import count_words
+from mgt_core.data.text import count_words, fingerprint
 from mgt_core.models.scoring import Scored
 from mgt_core.stats import decisions, ranking
 from mgt_core.stats.intervals import Integers, proportion
@@ -33,6 +34,10 @@ class Bench:
     @cached_property
     def words(self) -> dict[str, int]:
         return {id: count_words(record.text) for id, record in self.records.items()}
+
+    @cached_property
+    def fingerprints(self) -> dict[str, str]:
+        return {id: fingerprint(record.text) for id, record in self.records.items()}
 
     @cached_property
     def _family_numbers(self) -> dict[str, int]:
@@ -103,9 +108,15 @@ def _prediction(bench: Bench, attack: str | None, record: Record, candidate: Can
         model=record.model,
         base_id=record.base_id,
         group=record.group,
-        # A build's prompt quotes the human text, and predictions should be safe to share without the texts.
-        meta={key: value for key, value in record.meta.items() if key != "generation"},
+        meta=_shareable(record.meta),
     )
+
+
+def _shareable(meta: Mapping[str, Any]) -> dict[str, Any]:
+    """A build's prompt quotes the human text, and predictions should be safe to share without the texts."""
+    if not isinstance(generation := meta.get("generation"), dict):
+        return dict(meta)
+    return {**meta, "generation": {key: value for key, value in generation.items() if key != "prompt"}}
 
 
 def _cost(scored: Sequence[Scored]) -> Cost | None:
@@ -142,7 +153,9 @@ def _metrics(bench: Bench, rows: Sequence[Prediction], candidate: Candidate) -> 
         reason = "every text was refused" if refused.all() else vector
         return metrics | dict.fromkeys((*ranking.KEYS, *decisions.KEYS), Metric(reason=reason))
     labels, groups = np.array([row.label == MACHINE for row in rows]), bench.groups([row.id for row in rows])
-    metrics |= ranking.ranking_metrics(labels, np.array([row.score for row in rows]), groups, bench.seed)
+    humans = [bench.fingerprints[row.id] for row in rows if row.label == HUMAN]
+    scores, copies = np.array([row.score for row in rows]), len(humans) - len(set(humans))
+    metrics |= ranking.ranking_metrics(labels, scores, groups, bench.seed, copies)
     if candidate.threshold is None:
         return metrics | dict.fromkeys(decisions.KEYS, Metric(reason=candidate.unfitted))
     flagged = np.array([row.prediction == MACHINE for row in rows])

@@ -5,7 +5,7 @@ from typing import Any
 
 from mgt_core.contracts import Monitor
 from mgt_core.contracts.honest import Raw
-from mgt_core.data.loading import Data
+from mgt_core.data.sources import Data
 from mgt_core.data.splits import sample
 from mgt_core.store.files import write_atomically, write_json_lines
 from mgt_core.workflows.candidates import measure, open_candidates
@@ -38,7 +38,7 @@ def score(data: Data, *, monitor: Monitor | None = None, **options: Any) -> list
         check_output(config.out, data)
     engine = make_engine(config, monitor)
     candidates = open_candidates(config.detectors, engine)
-    records = sample(read(data, monitor).records, config.limit, config.seed)
+    records = sample(read(data, config, monitor).records, config.limit, config.seed)
     measured = measure(candidates, (record.text for record in records), engine, config.min_words, "Scoring")
 
     items = []

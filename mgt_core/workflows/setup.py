@@ -1,13 +1,19 @@
 """What every verb does first."""
 
 import os
+from collections.abc import Iterable
 from pathlib import Path
 
 from mgt_core.contracts import InputError, Monitor, registry
 from mgt_core.data.dataset import Dataset
-from mgt_core.data.loading import Data, load_data
+from mgt_core.data.loading import load
+from mgt_core.data.sources import Data, inputs
 from mgt_core.models.engine import LocalEngine
-from mgt_core.workflows.config import Common, RunsModels
+from mgt_core.store.audits import Audit
+from mgt_core.store.builds import DATA
+from mgt_core.store.files import expand
+from mgt_core.store.runs import SUMMARY, read_header
+from mgt_core.workflows.config import Common, Reads, RunsModels
 
 
 def start(config: Common, monitor: Monitor | None) -> Monitor:
@@ -18,23 +24,44 @@ def start(config: Common, monitor: Monitor | None) -> Monitor:
     return monitor
 
 
-def read(data: Data, monitor: Monitor) -> Dataset:
+def read(data: Data, config: Reads, monitor: Monitor) -> Dataset:
     """Load data, and report what was found and what was left out."""
-    dataset = load_data(data)
+    dataset = load(data, config, monitor)
     monitor.log(f"Read {dataset.describe()}.")
     for warning in dataset.warnings:
         monitor.warn(warning)
     return dataset
 
 
+def warn_of(audit: Audit, monitor: Monitor) -> None:
+    """Repeat an audit's problems as warnings. An uneven class mix shows in every table already."""
+    for finding in audit.problems:
+        if finding.check != "balance":
+            monitor.warn(f"{audit.dataset}: {finding.sentence} {finding.remedy}")
+
+
 def check_output(path: Path, data: Data) -> None:
     """Refuse, before any work is done, a file that could not be read back or would replace the input."""
     if path.suffix.lower() != ".jsonl" or path.is_dir():
         raise InputError(f"Cannot write JSON Lines to {path}: give a file name that ends in .jsonl.")
-    if isinstance(data, str | os.PathLike) and path.exists():
-        source = Path(data).expanduser().resolve()
-        if source in (path.resolve(), *path.resolve().parents):
-            raise InputError(f"{path} is part of the input and would be overwritten: choose another file.")
+    check_apart(path, data)
+
+
+def check_apart(out: Path | None, *data: Data, owned: Iterable[str] = ()) -> None:
+    """Refuse an output that would replace an input, or lie in an input folder and be read with it next time.
+
+    `owned` names what a run replaces inside its folder.
+    """
+    given = (item for each in data for item in inputs(each) if isinstance(item, str | os.PathLike))
+    for source in (expand(item).resolve() for item in given) if out else ():
+        target = expand(out or "").resolve()
+        if source == target or any(source.is_relative_to(target / name) for name in owned):
+            raise InputError(f"{source} is part of the input and would be overwritten: choose another --out.")
+        # A saved run is read through its summary, so nothing else inside it is taken for data.
+        if target.is_relative_to(source) and not read_header(source).get("kind"):
+            raise InputError(f"{out} lies inside the data folder {source}, and would be read as data: move it out.")
+        if target.parent == source and target.name in (DATA, SUMMARY):
+            raise InputError(f"{out} is part of the input and would be overwritten: choose another --out.")
 
 
 def make_engine(config: RunsModels, monitor: Monitor) -> LocalEngine:

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from mgt_core.contracts import InputError, Monitor
-from mgt_core.data.loading import Data
+from mgt_core.data.sources import Data
 from mgt_core.data.splits import NO_SPLIT
 from mgt_core.report.wording import describe_fit
 from mgt_core.store.detectors import DetectorSummary, Fit
@@ -15,7 +15,7 @@ from mgt_core.workflows.candidates import open_candidates
 from mgt_core.workflows.config import TrainConfig
 from mgt_core.workflows.fitting import fit, record_fit
 from mgt_core.workflows.partition import keep_apart, partition
-from mgt_core.workflows.setup import make_engine, read, start
+from mgt_core.workflows.setup import check_apart, make_engine, read, start
 
 
 @dataclass(frozen=True)
@@ -33,13 +33,14 @@ def train(data: Data, *, monitor: Monitor | None = None, **options: Any) -> Trai
     """Fit a detector without touching the test split. The keywords are `TrainConfig`'s fields."""
     config = TrainConfig.create("train", **options)
     monitor = start(config, monitor)
+    check_apart(config.out, data, owned=DetectorSummary.contents)
     engine = make_engine(config, monitor)
     candidate, *others = open_candidates([config.detector], engine)
     if others:
         raise InputError(f"{config.detector} stands for {len(others) + 1} detectors: train one at a time.")
     if candidate.folder:
         raise InputError(f"{config.detector} is already trained. To fit anew, give {candidate.method.name}.")
-    dataset = read(data, monitor)
+    dataset = read(data, config, monitor)
     parts = partition(dataset, config, monitor, unsplit="train" if config.split == NO_SPLIT else None)
     parts = keep_apart(parts, monitor)
     if not parts.train:

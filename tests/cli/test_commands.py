@@ -72,6 +72,8 @@ def test_a_zero_is_passed_on_and_not_taken_for_a_missing_option(mgt):
         ("score example -d stylometric --out scores.csv", ".jsonl"),
         ("train example -d rank -d lrr", "one detector at a time"),
         ("attack example", "--attack"),
+        ("data ~$essays.csv", "no file or folder"),
+        ("data example --encoding klingon", "text encoding"),
         ("detect", "no text"),
         ("detect missing.txt", "Cannot read"),
         ("report .", "holds no evaluation"),

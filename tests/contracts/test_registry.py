@@ -24,6 +24,8 @@ def test_the_documented_plugins_run(tmp_path, data, model):
     clean, shouted = run.results
     assert clean.metrics["auroc"].value > 0.95
     assert shouted.metrics["asr"].value > 0.5
+    (tmp_path / "chat.log").write_text("student: one two\nassistant: three four\n")
+    assert [record.label for record in mgt_core.load_data(tmp_path / "chat.log", reader="chat-log")] == [0, 1]
 
 
 def test_editing_a_plugin_is_not_hidden_by_the_cache(tmp_path):
@@ -62,3 +64,23 @@ def test_entry_points_add_plugins_and_a_broken_one_is_listed(tmp_path, monkeypat
     registry._discover.cache_clear()
     assert "theirs" in registry.available("detectors")
     assert "no_such_module" in registry.broken()["bad"]
+
+
+def test_detectors_from_one_factory_do_not_share_cached_scores():
+    def make(value):
+        @register(f"constant-{value}")
+        class Constant(TextDetector):
+            def statistic(self, text):
+                return value
+
+        return Constant.name
+
+    assert [mgt_core.detect(synthetic.text(0), detectors=make(value))[0].score for value in (1, 2)] == [1, 2]
+
+
+def test_a_plugin_edited_while_it_is_loaded_does_not_poison_the_cache(tmp_path):
+    (file := tmp_path / "mine.py").write_text(PLUGIN.format(name="mine", value=1))
+    registry.load_files([file])
+    file.write_text(PLUGIN.format(name="mine", value=2))
+    scores = [mgt_core.detect(synthetic.text(0), detectors="mine", plugins=files)[0].score for files in ([], [file])]
+    assert scores == [1, 2]

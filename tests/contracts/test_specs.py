@@ -16,10 +16,10 @@ def test_lists_sweep_and_plus_chains():
     assert [[step.rate for step in c.steps] for c in chains] == [[0.1, 0.05], [0.5, 0.05], [1.0]]
 
 
-def test_a_group_passes_its_parameters_to_every_member():
-    with pytest.raises(InputError, match="binoculars: there is no parameter 'model'"):
-        specs.parse("detectors", "@zero-shot:model=x")
-    assert {"log-rank", "stylometric"} <= dict(specs.parse("detectors", "@fast")).keys()
+def test_a_group_passes_its_parameters_to_the_members_that_have_them():
+    assert {"log-rank:model=x", "stylometric"} <= dict(specs.parse("detectors", "@fast:model=x")).keys()
+    with pytest.raises(InputError, match="No member of @fast has a parameter 'observer'"):
+        specs.parse("detectors", "@fast:observer=x")
 
 
 @given(st.text(st.characters(categories=["L", "N", "P", "S", "Zs"]), min_size=1))

@@ -3,42 +3,92 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mgt_core.contracts import Refusal
-from mgt_core.data import pairing
+from mgt_core.data import pairing, prompts, screening
 from mgt_core.data.text import count_words
 from tests import synthetic
 
 HUMAN = synthetic.text(0, label=0, sentences=20)
-PASSAGE = pairing.split_opening(HUMAN, 50, 300)
+PASSAGE = pairing.passage(HUMAN, 50, 300, opening=True)
+GOOD = synthetic.text(1, sentences=20)
 
 
-@given(st.integers(9, 40), st.sampled_from([" ", "\n\n", "  \t"]))
-def test_a_pair_shares_its_length_and_layout_and_lacks_the_opening(sentences, gap):
-    generated = f"{gap}{synthetic.text(1, sentences=sentences).replace('. ', f'.{gap}')} And then a cut"
-    human, machine = pairing.match(PASSAGE, generated, 50)
-    assert HUMAN[PASSAGE.offset :].startswith(human)
-    assert abs(count_words(machine) - count_words(human)) <= 0.1 * count_words(human)
-    for text in (human, machine):
-        assert text == " ".join(text.split())
-        assert text.endswith(".")
-        assert PASSAGE.opening not in text
+def check(text, mode="continue"):
+    screening.check(text, PASSAGE, mode, prompts.TEMPLATES[mode], 50)
 
 
-@pytest.mark.parametrize(
-    ("generated", "reason"),
-    [
-        ("", "too short"),
-        (PASSAGE.rest, "copies"),
-        (f"{PASSAGE.opening} {synthetic.text(1, sentences=20)}", "copies"),
-        ("The same six words come again. " * 20, "repeats"),
-        ("Word " * 300 + "end.", "common length"),
-    ],
-)
-def test_an_unfit_generation_is_refused(generated, reason):
-    with pytest.raises(Refusal, match=reason):
-        pairing.match(PASSAGE, generated, 50)
+@given(st.lists(st.integers(9, 40), min_size=1, max_size=4))
+def test_all_partners_match_one_human_text_and_end_at_a_sentence_end(sizes):
+    generated = {n: f"{synthetic.text(n + 1, sentences=size)} And then a cut" for n, size in enumerate(sizes)}
+    human, machines = pairing.common_cut(PASSAGE.rest, generated, 50)
+    assert HUMAN.startswith(PASSAGE.lead + human)
+    assert machines.keys() == generated.keys()
+    for text in machines.values():
+        assert abs(count_words(text) - count_words(human)) <= 0.1 * count_words(human)
+        assert text[-1] == human[-1] == "."
+
+
+def test_a_text_without_a_fitting_sentence_end_or_equal_to_its_partner_is_not_matched():
+    polished_late = PASSAGE.rest.removesuffix(".") + " and so on" * 30 + "."
+    _, machines = pairing.common_cut(PASSAGE.rest, {1: "Word " * 300 + "end.", 2: polished_late, 3: GOOD}, 50)
+    assert list(machines) == [3]
 
 
 def test_a_human_text_is_cut_at_a_sentence_end_or_refused():
-    assert count_words(pairing.split_opening(HUMAN, 10, 32).rest) == 30
+    assert count_words(pairing.passage(HUMAN, 10, 32, opening=True).rest) == 30
+    assert pairing.passage(f"\n {HUMAN}".replace(". ", ".\n"), 10, 300, opening=False) == pairing.Passage("", HUMAN)
     with pytest.raises(Refusal, match="under 200 words"):
-        pairing.split_opening(HUMAN, 200, 300)
+        pairing.passage(HUMAN, 200, 300, opening=True)
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        "Sure! Here's the rewritten text:\n\n{}",
+        "Certainly, here is a polished version of the passage: {}",
+        "Here is the continuation you asked for.\n{}\n\nLet me know if you need more!",
+        "<think>\nHow long?\n</think>\n\n# A title\n\n{}\n\n---\n(Word count: 120)",
+        '**Rewritten text:** "{}"',
+        f"{PASSAGE.opening.upper()}\n{{}}",
+        "The prompt.\n{}",
+    ],
+)
+def test_what_a_model_puts_around_its_text_is_stripped(reply):
+    assert screening.strip(reply.format(GOOD), "The prompt.", PASSAGE.opening) == GOOD
+
+
+@pytest.mark.parametrize(
+    "start",
+    ["Of course, nobody came.", "Here is where we live: far away.", "I cannot help thinking so.", "Sure enough."],
+)
+def test_prose_that_only_resembles_a_preamble_or_refusal_is_kept(start):
+    assert screening.strip(f"{start} {GOOD}", "The prompt.", "") == f"{start} {GOOD}"
+    check(f"{start} {GOOD}")
+
+
+@pytest.mark.parametrize(
+    ("text", "reason"),
+    [
+        ("", "empty"),
+        ("Only this.", "too short"),
+        (f"I'm sorry, but I can't assist with that. {GOOD}", "refused"),
+        (f"As an AI, I have no view. {GOOD}", "refused"),
+        (PASSAGE.rest, "copies"),
+        (f"{GOOD} {PASSAGE.opening}", "copies"),
+        (f"{' '.join(PASSAGE.rest.split()[:12])} {GOOD}", "copies"),
+        (f"Use plain prose, without headings or lists, and reply. {GOOD}", "repeats the prompt"),
+        ("The same six words come again. " * 20, "repeats itself"),
+        (" ".join(f"{n}%" for n in range(200)), "garbled"),
+    ],
+    ids=lambda value: value[:20],
+)
+def test_an_unfit_generation_is_rejected_with_its_reason(text, reason):
+    with pytest.raises(Refusal, match=reason):
+        check(text)
+
+
+def test_only_a_polished_text_may_stay_close_to_its_source():
+    close = PASSAGE.rest.replace(".", " indeed.", 1)
+    check(close, "polish")
+    for text, mode in ((close, "rewrite"), (PASSAGE.rest, "polish")):
+        with pytest.raises(Refusal, match="copies"):
+            check(text, mode)

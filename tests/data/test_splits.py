@@ -71,3 +71,18 @@ def test_bad_ratios_are_refused(split):
 def test_a_split_stored_for_only_some_records_is_refused():
     with pytest.raises(InputError, match="such as 'b'"):
         splits.has_stored_split([Record("a", "x", split="test"), Record("b", "y")], "data")
+
+
+def test_numbered_groups_are_not_mistaken_for_numbered_ids():
+    records = [Record(str(n), f"text {n}", group=str(n // 2)) for n in range(100)]
+    assert len(set(splits.families(records).values())) == 50
+
+
+@pytest.mark.parametrize(("count", "found"), [(3, 1), (30, 30)])
+def test_a_shared_opening_ties_texts_together_unless_it_is_boilerplate(count, found):
+    records = [Record(str(n), f"{synthetic.text(0)} And {n}.") for n in range(count)]
+    assert len(set(splits.families(records).values())) == found
+
+
+def test_only_the_proportions_of_a_split_matter():
+    assert splits.parse_ratios("1e308:0:0") == (1, 0, 0)

@@ -1,13 +1,13 @@
 import os
 import shutil
-import socket
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
+
+from tests.servers import free_port, wait_for
 
 BROWSERS = ("chromium", "chromium-browser", "google-chrome", "chrome")
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
@@ -48,17 +48,10 @@ def serve(page, home):
     started = []
 
     def start(*flags):
-        with socket.socket() as probe:
-            probe.bind(("127.0.0.1", 0))
-            port = probe.getsockname()[1]
+        port = free_port()
         command = [sys.executable, "-m", "mgt_core.cli", "app", "--port", str(port), *map(str, flags)]
         started.append(app := subprocess.Popen(command, cwd=Path(__file__).parents[2]))
-        for _ in range(1200):
-            assert app.poll() is None, "the app ended before it served a page"
-            with socket.socket() as probe:
-                if probe.connect_ex(("127.0.0.1", port)) == 0:
-                    break
-            time.sleep(0.1)
+        wait_for(app, port)
         page.goto(f"http://127.0.0.1:{port}/")
         expect(page.locator("#demo-run")).to_be_visible()
         return App(page)
@@ -92,8 +85,14 @@ class App:
 
     def pick(self, id, option):
         self.field(id).click()
-        self.page.get_by_role("option", name=option, exact=True).click()
+        self[id].get_by_role("option", name=option, exact=True).click()
         self.field(id).blur()
+
+    def upload(self, id, file):
+        with self.page.expect_file_chooser() as chooser:
+            self[f"{id}-upload"].click()
+        chooser.value.set_files(file)
+        expect(self.field(id)).to_have_value(file.name)
 
     def run(self, tab, ending="Finished"):
         self[f"{tab}-run"].click()

@@ -8,6 +8,7 @@ from playwright.sync_api import expect
 
 import mgt_core
 from tests import synthetic
+from tests.data import writers
 
 pytestmark = pytest.mark.browser
 
@@ -37,13 +38,12 @@ def test_each_tab_picks_up_the_last_ones_output(serve, model, encoder, tmp_path)
 
     app.open("Build")
     expect(app.field("build-data")).to_have_value(re.compile("example"))
-    with app.page.expect_file_chooser() as chooser:
-        app["build-data-upload"].click()
-    chooser.value.set_files(source)
-    expect(app.field("build-data")).to_have_value("source.jsonl")
+    app.upload("build-data", source)
+    app["build-generator"].locator(".token").get_by_role("button").click()
     app.enter("build-generator", model)
     app.run("build")
     expect(app.field("build-log")).to_have_value(re.compile("Saved 20 pairs"))
+    expect(app["build-outcome"]).to_contain_text("Length alone gives AUROC")
     expect_drawn(app["build-lengths"], ".bars .point")
     built = re.search(r"build-[\w-]+", app["build-outcome"].inner_text())[0]
     app.screenshot("build")
@@ -75,6 +75,7 @@ def test_each_tab_picks_up_the_last_ones_output(serve, model, encoder, tmp_path)
     expect(chosen).to_have_count(2)
     app.run("evaluate")
     expect(app["evaluate-tables"]).to_contain_text("TPR at 1% FPR")
+    expect(app["evaluate-audit"]).to_contain_text("Layout alone")
     expect(app["evaluate-roc"].locator(".scatterlayer .js-line")).to_have_count(4)
     expect(app["evaluate-confusion"].locator(".heatmaplayer image")).to_have_count(4)
     with app.page.expect_download() as download:
@@ -89,6 +90,35 @@ def test_each_tab_picks_up_the_last_ones_output(serve, model, encoder, tmp_path)
     expect(app["demo-clean"]).to_contain_text("Probability of machine text")
     expect(app["demo-attacked"]).to_contain_text("zero-width")
     app.screenshot("demo")
+
+
+def test_an_unknown_table_is_previewed_picked_audited_and_remedied(serve, tmp_path):
+    rows = [
+        {"Words": r["text"] + "\n" * r["label"], "By": ("pupil", "tool")[r["label"]], "Note": MARKUP}
+        for r in synthetic.pairs(30)
+    ]
+    app = serve()
+    app.open("Train")
+    app.upload("train-data", writers.table(tmp_path / "essays.xlsx", rows))
+    preview = app["train-data-preview"]
+    expect(preview).to_contain_text("no text column")
+    expect(preview.locator("td").nth(2)).to_have_text(MARKUP)
+    app.pick("train-data-text_column", "Words")
+    app.pick("train-data-label_column", "By")
+    expect(preview).to_contain_text("it is not clear whether")
+    app.pick("train-data-human_label", "pupil")
+    expect(preview).to_contain_text("30 human, 30 machine")
+    app.run("train-data-audit")
+    expect(app["train-data-findings"]).to_contain_text("mostly by whitespace at the end")
+    app.screenshot("preview")
+
+    app.field("train-data-normalise_whitespace").check()
+    app.pick("train-detector", "stylometric")
+    app.run("train")
+    expect(app["train-outcome"]).to_contain_text("Whitespace was normalised in 30 of 60")
+    app.pick("train-data", "example (State of the Union; a smoke test)")
+    expect(app["train-data-more"].locator(".token")).to_have_count(0)
+    expect(app.field("train-data-normalise_whitespace")).not_to_be_checked()
 
 
 def test_the_log_streams_stop_works_and_errors_replace_results(serve, tmp_path):

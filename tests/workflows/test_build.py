@@ -1,3 +1,5 @@
+import itertools
+import json
 import shutil
 from collections import Counter
 
@@ -70,11 +72,78 @@ def test_a_generator_that_writes_nothing_usable_is_an_error(tiny, tmp_path):
         mgt_core.build(SOURCES[:1], generator=tiny.gpt2(tmp_path / "untrained"), top_k=1)
 
 
-def test_a_stopped_build_keeps_its_finished_pairs(model, tmp_path):
-    monitor = Monitor(lambda event: isinstance(event, Progress) and event.done and monitor.cancel())
+def stop_after(batches):
+    started = itertools.count()
+
+    def listen(event):
+        if isinstance(event, Progress) and event.done == 0 and next(started) == batches:
+            monitor.cancel()
+
+    return (monitor := Monitor(listen))
+
+
+@pytest.mark.parametrize("named", [True, False])
+def test_a_stopped_build_keeps_its_pairs_and_resumes_without_writing_any_twice(model, tmp_path, home, named):
+    options = {"generator": model, "batch_size": 2} | ({"out": tmp_path / "out"} if named else {})
     with pytest.raises(Cancelled):
-        mgt_core.build(SOURCES, generator=model, batch_size=2, out=tmp_path / "out", monitor=monitor)
-    summary, dataset = BuildSummary.read(tmp_path / "out"), mgt_core.load_data(tmp_path / "out")
+        mgt_core.build(SOURCES, monitor=stop_after(2), **options)
+    [folder] = [tmp_path / "out"] if named else home.glob("workspace/*")
+    summary, dataset = BuildSummary.read(folder), mgt_core.load_data(folder)
     assert summary.status == "cancelled"
     assert 0 < len(dataset) == 2 * summary.pairs < 2 * len(SOURCES)
     assert "incomplete" in dataset.warnings[0]
+
+    with (folder / "replies.log").open("a") as journal:
+        journal.write('{"key": "a line torn by a power cu')
+    resumed = mgt_core.build(SOURCES, **options)
+    assert resumed.path == folder
+    assert resumed.dataset.records == mgt_core.build(SOURCES, generator=model).dataset.records
+    keys = [json.loads(line)["key"] for line in (folder / "replies.log").read_text().splitlines()[1:]]
+    assert len(keys) == len(set(keys))
+
+
+def test_a_sweep_shares_one_human_text_and_records_each_setting(model):
+    result = mgt_core.build(SOURCES[:3], generator=model, temperature="[0.7,1.0]", generation_seed=[1, 2])
+    assert result.dataset.counts() == {"human": 3, "machine": 12, "unlabelled": 0}
+    assert len({record.text for record in result.dataset}) == 15
+    settings = [record.meta["generation"] for record in result.dataset.records[1:5]]
+    assert [(s["temperature"], s["generation_seed"]) for s in settings] == [(0.7, 1), (0.7, 2), (1, 1), (1, 2)]
+    assert result.dataset.records[2].meta["variant"] == "temperature=0.7,generation_seed=2"
+
+
+def test_a_sweep_over_lengths_has_a_human_text_for_each(model):
+    result = mgt_core.build(SOURCES[:1], generator=model, min_words=20, max_words=[30, 60, 900])
+    assert [(r.label, count_words(r.text)) for r in result.dataset] == [(0, 30), (1, 30), (0, 60), (1, 60)]
+    assert "no longer than" in result.summary.rejected[0].reason
+
+
+def test_the_prefix_can_be_kept_and_the_texts_left_whole(model):
+    options = {"generator": model, "keep_prefix": True, "prefix_words": 8}
+    human, machine = mgt_core.build(SOURCES[:1], **options).dataset
+    prefix = machine.text[: machine.meta["generation"]["prefix_characters"]]
+    assert prefix.split() == SOURCES[0]["text"].split()[:8] == human.text.split()[:8]
+    assert mgt_core.build(SOURCES[:1], untrimmed=True, **options).dataset.records[0].text == SOURCES[0]["text"]
+
+
+def test_a_build_never_replaces_its_own_input(model, tmp_path):
+    folder = mgt_core.build(SOURCES[:2], generator=model, out=tmp_path / "out").path
+    for source in (folder, folder / "data.jsonl"):
+        with pytest.raises(InputError, match="would be overwritten"):
+            mgt_core.build(source, generator=model, out=folder)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"template": "About {colour}"}, "no value for .colour"),
+        ({"template": "Write anything."}, "same for every text"),
+        ({"mode": "template"}, "go together"),
+        ({"mode": "rewrite", "keep_prefix": True}, "needs the mode continue"),
+        ({"mode": "answer"}, "has no question"),
+        ({"temperature": [1, -1]}, "temperature"),
+        ({"extra_body": "[1]"}, "JSON object"),
+    ],
+)
+def test_a_build_that_cannot_work_says_why(model, options, message):
+    with pytest.raises(InputError, match=message):
+        mgt_core.build(SOURCES, generator=model, **options)

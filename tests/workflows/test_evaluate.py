@@ -168,3 +168,76 @@ def test_bad_options_fail_before_anything_is_written(data, home, options, messag
     with pytest.raises(InputError, match=message):
         mgt_core.evaluate(data, **{"detectors": "stylometric"} | options)
     assert not home.exists()
+
+
+def test_a_text_cut_at_another_length_is_still_recognised():
+    whole, shorter = synthetic.pairs(30, sentences=14), synthetic.pairs(10, sentences=10)
+    run = mgt_core.evaluate(shorter, train=whole, detectors="stylometric")
+    assert any("20 training texts repeat test texts" in warning for warning in run.summary.warnings)
+    with pytest.raises(InputError, match="fitted on every test text"):
+        mgt_core.evaluate(shorter, detectors=mgt_core.train(whole, detector="stylometric", split="none").path)
+
+
+def test_the_partner_of_a_copy_the_base_of_an_attack_and_attacked_texts_are_not_fitted_on(stated):
+    test = rows("test", [-1], [900])
+    extra = [
+        test[1] | {"id": "copy", "group": "g", "split": "train"},
+        {"text": "800 partner", "label": 0, "group": "g", "split": "train"},
+        {"id": "base", "text": "700 base", "label": 1, "split": "train"},
+        {"text": "7 copy", "label": 1, "split": "test", "attack": "x", "base_id": "base"},
+        {"text": "600 attacked", "label": 1, "split": "train", "attack": "x"},
+    ]
+    assert mgt_core.evaluate([*TRAIN, *test, *extra], **stated).results[0].threshold == pytest.approx(0, abs=1e-6)
+
+
+def test_intervals_draw_whole_groups(stated):
+    test = [row | {"group": n // 20} for n, row in enumerate(rows("test", [-1] * 40 + [1] * 40, [1]))]
+    fpr = mgt_core.evaluate(TRAIN + test, **stated).results[0].metrics["fpr"]
+    assert (fpr.value, fpr.low, fpr.high) == (0.5, 0, 1)
+
+
+def test_copies_do_not_make_up_the_hundred_human_texts(stated):
+    test = [{"text": f"{n % 5} copy", "label": 0} for n in range(100)] + [{"text": "9 one", "label": 1}]
+    run = mgt_core.evaluate(test, split="none", **stated)
+    assert "there are 5 different ones" in run.results[0].metrics["tpr@0.01"].reason
+    assert any("Exact copies account for 95 texts" in warning for warning in run.summary.warnings)
+
+
+def test_an_attacked_condition_keeps_the_clean_human_texts(stated):
+    attacked = [{"text": f"1 attacked {n}", "label": n, "split": "test", "attack": "x"} for n in (0, 1)]
+    run = mgt_core.evaluate(TRAIN + rows("test", [-1, -2, -3], [1]) + attacked, **stated)
+    assert [(result.n_human, result.metrics["fpr"].value) for result in run.results] == [(3, 0), (3, 0)]
+
+
+def test_training_data_that_would_not_be_used_is_refused(data):
+    with pytest.raises(InputError, match="trained already"):
+        mgt_core.evaluate(data, train=data, detectors=mgt_core.train(data, detector="stylometric").path)
+    with pytest.raises(InputError, match="no texts in its training split"):
+        mgt_core.evaluate(data, train=synthetic.pairs(5, 100, split="test"), detectors="stylometric")
+
+
+def test_a_new_run_never_deletes_a_detector_that_is_in_use_or_not_its_own(data, tmp_path):
+    for _ in range(2):
+        out = mgt_core.evaluate(data, detectors="stylometric", out=tmp_path / "run").path
+    with pytest.raises(InputError, match="would delete"):
+        mgt_core.evaluate(data, detectors=out / "detectors/stylometric", out=out)
+    mgt_core.train(data, detector="stylometric", out=out / "detectors/mine")
+    with pytest.raises(InputError, match="would delete"):
+        mgt_core.evaluate(data, detectors="stylometric", out=out)
+
+
+def test_a_saved_detector_repeats_its_warnings_and_names_its_training(stated, monitor):
+    run = mgt_core.evaluate(rows("train", [1, 2], [-1, -2]) + rows("test", [5], [-5]), **stated)
+    [answer] = mgt_core.detect("3 words", detectors=run.path / "detectors/stated", min_words=0, monitor=monitor)
+    assert answer.trained_on == "records (2 human, 2 machine)"
+    assert ["only 2 human" in monitor.warnings[0], "opposite sign" in monitor.warnings[1]] == [True, True]
+
+
+def test_the_report_holds_the_audit_and_is_not_redrawn_from_edited_predictions(data):
+    run = mgt_core.evaluate(data, detectors="stylometric")
+    report = (run.path / "report.html").read_text(encoding="utf-8")
+    assert [finding.sentence in report for finding in run.summary.audits[0].findings] == [True] * 7
+    file = run.path / "predictions.csv"
+    file.write_text("".join(file.read_text().splitlines(keepends=True)[:-1]))
+    with pytest.raises(InputError, match="does not match"):
+        Evaluation.read(run.path)

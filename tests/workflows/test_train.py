@@ -2,6 +2,8 @@ import json
 import shutil
 
 import pytest
+from scipy.special import expit
+from sklearn.metrics import log_loss
 
 import mgt_core
 from mgt_core.contracts import InputError, Loss, Probability
@@ -91,3 +93,23 @@ def test_what_cannot_be_trained_says_why(encoder):
         mgt_core.train(humans, detector=f"finetuned:model={encoder}")
     with pytest.raises(InputError, match="must be trained first"):
         mgt_core.detect(HUMAN, detectors=f"finetuned:model={encoder}")
+
+
+def test_fine_tuning_keeps_the_best_epoch_and_calibrates_on_held_out_texts(encoder):
+    def marked(row):  # the validation texts are marked the other way, so every epoch is worse than the last
+        return row | {"text": ("Yes. " if row["label"] == (row["split"] == "train") else "No! ") * 9 + row["text"]}
+
+    rows = list(map(marked, synthetic.split_pairs()))
+    trained = mgt_core.train(rows, detector=f"finetuned:model={encoder},epochs=6,learning_rate=0.003,max_tokens=32")
+    losses = [loss.value for loss in trained.summary.losses if loss.series == "validation"]
+    held = [row for row in rows if row["split"] == "validation"]
+    margins = [item.raw for item in mgt_core.score(held, detectors=trained.path)]
+    assert log_loss([row["label"] for row in held], expit(margins)) == pytest.approx(min(losses), abs=1e-4)
+    assert min(losses) < losses[-1] - 0.01
+    assert trained.fit.calibration.n_human == 5
+
+
+def test_a_training_copy_of_a_test_text_is_left_out():
+    rows = synthetic.split_pairs()
+    rows.append(rows[-1] | {"id": "copy", "group": None, "split": "train"})
+    assert mgt_core.train(rows, detector="stylometric").fit.calibration.n_machine == 20

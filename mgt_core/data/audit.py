@@ -1,0 +1,160 @@
+"""Looks for what would make a benchmark on this data mislead, and says what to do about it."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from mgt_core.contracts import HUMAN, MACHINE, Metric, Monitor, Record
+from mgt_core.data import duplicates, splits
+from mgt_core.data.text import count_words, ends_a_sentence, fingerprint
+from mgt_core.stats.shortcuts import cross_validated_auroc, strongest
+from mgt_core.store.audits import Audit, Finding, Lengths
+
+SHORTCUT_AUROC = 0.6
+SHORTCUT_TEXTS = 10_000
+"""Larger data is judged on a sample of this size, which places an AUROC to about 0.01."""
+_IMBALANCE = 3
+_EXAMPLES = 5
+_BINS = 30
+
+_NORMALISE = "Normalise whitespace (--normalise-whitespace)."
+_MATCH = "Match lengths (--match-lengths), which cuts texts at sentence ends."
+_DROP = "Drop duplicates (--drop-duplicates)."
+_DOUBLE_SPACE = re.compile(r"[^\S\n]{2}|[^\S \n]")
+# Counts are taken per character, so that layout does not measure length again.
+_LAYOUT: dict[str, Callable[[str], float]] = {
+    "whitespace at the start": lambda text: len(text) - len(text.lstrip()),
+    "whitespace at the end": lambda text: len(text) - len(text.rstrip()),
+    "line breaks": lambda text: text.strip().count("\n") / len(text),
+    "blank lines": lambda text: text.strip().count("\n\n") / len(text),
+    "double or unusual spaces": lambda text: len(_DOUBLE_SPACE.findall(text.strip())) / len(text),
+    "the last character": lambda text: 2 * text.rstrip().endswith(".") + ends_a_sentence(text),
+}
+
+
+def audit(name: str, records: Sequence[Record], seed: int, monitor: Monitor) -> Audit:
+    """Attacked texts are left out: they are near copies by design."""
+    clean = [record for record in records if record.attack is None]
+    prints = [fingerprint(record.text) for record in clean]
+    cluster = duplicates.clusters([record.text for record in clean], monitor)
+    family = splits.families(clean, {record.id: number for record, number in zip(clean, cluster, strict=True)})
+    words = {record.id: count_words(record.text) for record in clean}
+    labelled = splits.sample([record for record in clean if record.label is not None], SHORTCUT_TEXTS, seed)
+    monitor.check()
+    lengths, edges = _lengths(clean, words)
+    findings = [
+        _balance(clean),
+        *_copies(clean, prints, cluster),
+        _conflicts(clean, prints),
+        _overlap(clean, family),
+        *_shortcuts(sorted(labelled, key=lambda r: (r.text, r.label)), words, family, seed),
+    ]
+    return Audit(dataset=name, texts=len(clean), lengths=lengths, bin_edges=edges, findings=findings)
+
+
+def _lengths(records: Sequence[Record], words: dict[str, int]) -> tuple[dict[str, Lengths], list[float]]:
+    if not records:
+        return {}, []
+    longest = float(np.quantile(list(words.values()), 0.99, method="higher"))
+    edges = np.histogram_bin_edges([min(words.values()), longest], _BINS)
+    lengths = {}
+    for name, label in (("human", HUMAN), ("machine", MACHINE), ("unlabelled", None)):
+        if counts := [words[record.id] for record in records if record.label == label]:
+            least, low, median, high, most = np.quantile(counts, [0, 0.25, 0.5, 0.75, 1]).tolist()
+            histogram = np.histogram(np.minimum(counts, longest), edges)[0].tolist()
+            lengths[name] = Lengths(
+                texts=len(counts), least=least, low=low, median=median, high=high, most=most, histogram=histogram
+            )
+    return lengths, edges.tolist()
+
+
+def _balance(records: Sequence[Record]) -> Finding:
+    counts = Counter(record.label for record in records)
+    fewer, more = sorted((counts[HUMAN], counts[MACHINE]))
+    sentence = f"There are {counts[HUMAN]:,} human and {counts[MACHINE]:,} machine texts"
+    sentence += f", and {counts[None]:,} without a label." if counts[None] else "."
+    remedy = None
+    if not more:
+        remedy = "Name the labels with --label-column, or give all one class with --assume."
+    elif not fewer:
+        remedy = "Only one error rate can be measured. Add the other class; Build writes machine texts."
+    elif more > _IMBALANCE * fewer:
+        remedy = "Accuracy, precision and probabilities lean to the larger class. Compare by TPR, FPR and AUROC."
+    return Finding(check="balance", sentence=sentence, remedy=remedy)
+
+
+def _counted(check: str, found: Sequence[Record], none: str, some: str, remedy: str = _DROP) -> Finding:
+    amount = "1 text" if len(found) == 1 else f"{len(found):,} texts"
+    return Finding(
+        check=check,
+        sentence=some.format(amount) if found else none,
+        remedy=remedy if found else None,
+        count=len(found),
+        examples=[record.id for record in found[:_EXAMPLES]],
+    )
+
+
+def _copies(records: Sequence[Record], prints: Sequence[str], cluster: Sequence[int]) -> list[Finding]:
+    """Within a class only: a polished text is meant to be near its source."""
+    seen, exact, near = set[tuple[object, int | None]](), [], []
+    for record, mark, number in zip(records, prints, cluster, strict=True):
+        if (mark, record.label) in seen:
+            exact.append(record)
+        elif (number, record.label) in seen:
+            near.append(record)
+        seen |= {(mark, record.label), (number, record.label)}
+    harm = "which makes the sample look larger than it is."
+    return [
+        _counted("duplicates", exact, "No text repeats another.", f"Exact copies account for {{}}, {harm}"),
+        _counted("near-duplicates", near, "No text nearly repeats another.", f"Near copies account for {{}}, {harm}"),
+    ]
+
+
+def _conflicts(records: Sequence[Record], prints: Sequence[str]) -> Finding:
+    copies = defaultdict[str, dict[int | None, Record]](dict)
+    for record, mark in zip(records, prints, strict=True):
+        copies[mark].setdefault(record.label, record)
+    both = [labels[MACHINE] for labels in copies.values() if labels.keys() >= {HUMAN, MACHINE}]
+    some = "Both labels, human and machine, are given to {}."
+    return _counted("conflicts", both, "No text has both labels.", some, f"Correct the labels. Or: {_DROP}")
+
+
+def _overlap(records: Sequence[Record], family: dict[str, str]) -> Finding:
+    fitted = {family[record.id] for record in records if record.split in ("train", "validation")}
+    test = [record for record in records if record.split == "test"]
+    if not (fitted and test):
+        return Finding(check="overlap", sentence="There is no training split beside a test split to overlap with it.")
+    return _counted(
+        "overlap",
+        [record for record in test if family[record.id] in fitted],
+        "No test text has a copy or a partner among the training texts.",
+        "A copy, near copy or partner of {} of the test split is among the training texts, which flatters a detector.",
+    )
+
+
+def _shortcuts(records: Sequence[Record], words: dict[str, int], family: dict[str, str], seed: int) -> list[Finding]:
+    labels = np.array([record.label == MACHINE for record in records], bool)
+    groups = np.unique([family[record.id] for record in records], return_inverse=True)[1]
+    length = np.array([[words[record.id]] for record in records], float)
+    layout = np.array([[measure(record.text) for measure in _LAYOUT.values()] for record in records], float)
+    by_length, by_layout = (cross_validated_auroc(each, labels, groups, seed) for each in (length, layout))
+    clue = list(_LAYOUT)[strongest(layout, labels)] if _is_shortcut(by_layout) else None
+    remedy = _MATCH if clue == "the last character" else _NORMALISE
+    return [_shortcut("length", by_length, "", _MATCH), _shortcut("layout", by_layout, f", mostly by {clue}", remedy)]
+
+
+def _is_shortcut(auroc: Metric) -> bool:
+    return (auroc.value or 0) > SHORTCUT_AUROC and (auroc.low or 0) > 0.5
+
+
+def _shortcut(check: str, auroc: Metric, clue: str, remedy: str) -> Finding:
+    subject = f"{check.capitalize()} alone"
+    if auroc.reason:
+        return Finding(check=check, sentence=f"{subject} was not tested: {auroc.reason}.", auroc=auroc)
+    figure = f"AUROC {auroc.value:.2f} (95% interval {auroc.low:.2f}–{auroc.high:.2f})"
+    if not _is_shortcut(auroc):
+        return Finding(check=check, sentence=f"{subject} gives {figure}, which shows no shortcut.", auroc=auroc)
+    sentence = f"{subject} tells the classes apart at {figure}{clue}, so a detector can score well without reading."
+    return Finding(check=check, sentence=sentence, remedy=remedy, auroc=auroc)

@@ -1,0 +1,92 @@
+"""Spreadsheets and Parquet."""
+
+import itertools
+import json
+import re
+import zipfile
+from collections.abc import Iterator
+from typing import Any
+
+from mgt_core.data.formats.decoding import MAX_STREAMED_BYTES, MAX_WHOLE_BYTES, Source, UnreadableFile
+from mgt_core.data.formats.delimited import HEADER_SEARCH_ROWS, Header, find_header
+from mgt_core.data.formats.rows import Row, Table
+from mgt_core.data.names import SPLIT_NAMES, Vocabulary, class_of, normal
+
+MAX_CELLS = 100_000_000
+_PARQUET_BATCH = 1024
+_LAST_CELL = re.compile(rb'<(?:\w+:)?dimension ref="\w+:([A-Z]+)(\d+)"')
+
+
+def _cell(value: Any) -> str:
+    """A cell as the spreadsheet would write it into a CSV file."""
+    if isinstance(value, bool):
+        return str(value).upper()
+    return str(int(value)) if isinstance(value, float) and value.is_integer() else str(value).replace("\r\n", "\n")
+
+
+def _check_cells(source: Source) -> None:
+    """A sheet is held as a full grid, so one stray cell in a far corner could take all memory."""
+    if zipfile.is_zipfile(source.stream):
+        with zipfile.ZipFile(source.stream) as archive:
+            for name in archive.namelist():
+                with archive.open(name) as part:
+                    corner = _LAST_CELL.search(part.read(4096))
+                columns = sum(26**i * (letter - 64) for i, letter in enumerate(corner[1][::-1])) if corner else 0
+                if corner and columns * int(corner[2]) > MAX_CELLS:
+                    raise UnreadableFile(
+                        f"{source.name} has a sheet over the limit of {MAX_CELLS:,} cells: delete what lies "
+                        f"near {(corner[1] + corner[2]).decode()}, or save it as CSV."
+                    )
+    source.stream.seek(0)
+
+
+def read_workbook(source: Source, stem: str, vocabulary: Vocabulary) -> Iterator[Table]:
+    """A table for each sheet. A sheet may be named after its class or its split."""
+    from python_calamine import CalamineWorkbook
+
+    with source.parsed_as("a spreadsheet"):
+        source.check_archive()
+        _check_cells(source)
+        book = CalamineWorkbook.from_filelike(source.stream)
+        sheets = ((name, book.get_sheet_by_name(name)) for name in book.sheet_names)
+        grids = {name: sheet.to_python(skip_empty_area=False) for name, sheet in sheets if sheet.start}
+    heads = {name: [list(map(_cell, row)) for row in grid[:HEADER_SEARCH_ROWS]] for name, grid in grids.items()}
+    named = [name for name, head in heads.items() if any(map(vocabulary.header_score, head))]
+    if not grids:
+        yield Table(source.name, stem, [])
+    for name, grid in grids.items():
+        start = find_header(heads[name], vocabulary)
+        file = f"{source.name}, sheet {name}" if len(grids) > 1 else source.name
+        header = Header(heads[name][start], file, vocabulary)
+        rows = [header.row(f"row {n}", list(map(_cell, row))) for n, row in enumerate(grid[start + 1 :], start + 2)]
+        yield Table(
+            file,
+            f"{stem}/{name}" if len(named) > 1 else stem,
+            filter(None, rows),
+            label=class_of(name),
+            split=SPLIT_NAMES.get(normal(name)) if all(normal(each) in SPLIT_NAMES for each in named) else None,
+            optional=len(grids) > 1,
+        )
+
+
+def read_parquet(source: Source, stem: str, vocabulary: Vocabulary) -> Iterator[Table]:
+    from pyarrow import parquet
+
+    def rows() -> Iterator[Row]:
+        numbers, batches = itertools.count(1), file.iter_batches(_PARQUET_BATCH)
+        while True:
+            with source.parsed_as("Parquet"):
+                if (batch := next(batches, None)) is None:
+                    return
+                source.check_size(MAX_WHOLE_BYTES, batch.nbytes)
+                items = batch.to_pylist()
+            yield from (Row(f"row {next(numbers)}", item) for item in items)
+
+    with source.parsed_as("Parquet"):
+        file = parquet.ParquetFile(source.stream)
+        groups = (file.metadata.row_group(index) for index in range(file.num_row_groups))
+        source.check_unpacked(sum(group.total_byte_size for group in groups), MAX_STREAMED_BYTES)
+        stored = json.loads((file.schema_arrow.metadata or {}).get(b"huggingface", "{}"))
+        features = stored.get("info", {}).get("features", {})
+        names = {key: each["names"] for key, each in features.items() if isinstance(each, dict) and "names" in each}
+    yield Table(source.name, stem, rows(), class_names=names)

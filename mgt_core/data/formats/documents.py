@@ -1,0 +1,48 @@
+"""Documents: one file, one text."""
+
+from collections.abc import Callable
+from contextlib import closing
+
+from mgt_core.data.formats.decoding import MAX_WHOLE_BYTES, Source, UnreadableFile, whole
+
+_WORD = "{http://schemas.openxmlformats.org/wordprocessingml/2006/main}"
+_WORD_MARKS = {f"{_WORD}tab": "\t", f"{_WORD}br": "\n", f"{_WORD}cr": "\n", f"{_WORD}noBreakHyphen": "-"}
+
+
+def _word(source: Source) -> str:
+    """The body as it reads with tracked changes accepted: tables included, but not headers, notes or text boxes."""
+    import docx
+
+    with source.parsed_as("a Word document"):
+        source.check_archive()
+        blocks = docx.Document(source.stream).element.body.xpath(".//w:p[not(ancestor::w:txbxContent)]")
+    paragraphs = (
+        "".join(
+            (part.text or "") if part.tag == f"{_WORD}t" else _WORD_MARKS.get(part.tag, "")
+            for part in paragraph.xpath(".//w:r[not(ancestor::w:txbxContent or ancestor::w:moveFrom)]/*")
+        )
+        for paragraph in blocks
+    )
+    return "\n\n".join(paragraph for paragraph in paragraphs if paragraph.strip())
+
+
+def _pdf(source: Source) -> str:
+    import pypdfium2
+
+    source.check_size(MAX_WHOLE_BYTES)
+    with source.parsed_as("a PDF"), closing(pypdfium2.PdfDocument(source.stream.read())) as document:
+        pages = [page.get_textpage().get_text_bounded() for page in document]
+    if not any(map(str.strip, pages)):
+        raise UnreadableFile(f"{source.name} holds no text, so it may be a scan: run text recognition on it first.")
+    if blank := sum(not page.strip() for page in pages):
+        source.warn(f"{blank:,} of the {len(pages):,} pages of {source.name} hold no text. They may be scans.")
+    # PDFium marks the hyphen of a word that was broken at a line end with one of these two.
+    return "\n".join(pages).replace("\r\n", "\n").replace("\x02", "").replace("\ufffe", "")
+
+
+def plain(source: Source) -> str:
+    """The whitespace at a file's ends comes from its editor, and other formats have none."""
+    return whole(source).strip()
+
+
+READERS: dict[str, Callable[[Source], str]] = {".txt": plain, ".md": plain, ".docx": _word, ".pdf": _pdf}

@@ -1,0 +1,56 @@
+"""Which reader a file's name calls for."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path, PurePath
+
+from mgt_core.data.formats import binary, delimited, documents, jsons, markup
+from mgt_core.data.formats.decoding import Source, UnreadableFile
+from mgt_core.data.formats.rows import Row, Table
+from mgt_core.data.names import Vocabulary
+
+_TEXT_TABLES: dict[str, Callable[[Source, Vocabulary], Iterator[Row]]] = {
+    ".jsonl": jsons.read_lines,
+    ".ndjson": jsons.read_lines,
+    ".json": jsons.read_document,
+    ".csv": delimited.read,
+    ".tsv": delimited.read,
+    ".xml": markup.read,
+}
+_BINARY_TABLES = {".xlsx": binary.read_workbook, ".xls": binary.read_workbook, ".parquet": binary.read_parquet}
+SUFFIXES = (*_TEXT_TABLES, *_BINARY_TABLES, *documents.READERS)
+_PACKABLE = (*_TEXT_TABLES, ".txt", ".md")
+
+
+def split_name(path: PurePath) -> tuple[PurePath, str]:
+    """A path without its ending, and the ending that gives its format. A text format may add .gz."""
+    inner = path.with_suffix("") if path.suffix.lower() == ".gz" else path
+    inner = inner if inner.suffix.lower() in _PACKABLE else path
+    return inner.with_suffix(""), inner.suffix.lower()
+
+
+@contextmanager
+def open_file(path: Path, encoding: str | None, warn: Callable[[str], None]) -> Iterator[Source]:
+    try:
+        stream = path.open("rb")
+    except OSError as error:
+        raise UnreadableFile(f"Cannot read {path}: {error.strerror}. Check the path.") from error
+    with stream:
+        yield Source(stream, str(path), path.stat().st_size, encoding, warn)
+
+
+def tables(source: Source, stem: str, suffix: str, vocabulary: Vocabulary) -> Iterator[Table]:
+    """Each table must be read to its end before the next is asked for."""
+    if suffix in _BINARY_TABLES:
+        yield from _BINARY_TABLES[suffix](source, stem, vocabulary)
+    elif suffix in _TEXT_TABLES:
+        yield Table(source.name, stem, _TEXT_TABLES[suffix](source, vocabulary))
+    else:
+        row = Row("the whole file", {"id": stem, "text": documents.READERS[suffix](source)})
+        yield Table(source.name, stem, [row])
+
+
+def read_document(path: Path, warn: Callable[[str], None]) -> str:
+    """The text of a Word, PDF or plain text file."""
+    with open_file(path, None, warn) as source:
+        return documents.READERS.get(split_name(path)[1], documents.plain)(source)

@@ -1,0 +1,157 @@
+"""JSON and JSON Lines, whichever of the two a file's name claims."""
+
+import itertools
+import json
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import pydantic_core
+
+from mgt_core.data.formats.decoding import MAX_WHOLE_BYTES, Source, UnreadableFile, lines
+from mgt_core.data.formats.rows import CUT, Row
+from mgt_core.data.names import SPLIT_NAMES, Vocabulary, normal
+
+MAX_NESTING = 64
+TOO_DEEP = f"it is nested deeper than the limit of {MAX_NESTING} levels"
+
+# NaN is how pandas writes a missing value. People paste texts with raw tabs, which strict JSON forbids.
+_DECODER = json.JSONDecoder(parse_constant=lambda _: None, strict=False)
+_LAST_COMMA = re.compile(r",\s*}$")
+_GAP = re.compile(r"[\s,]*")
+
+
+def _object_row(where: str, item: Any) -> Row:
+    if isinstance(item, str):
+        return Row(where, {"text": item})
+    return Row(where, item) if isinstance(item, dict) else Row(where, {}, "it is not a JSON object")
+
+
+def _line_row(number: int, line: str) -> Row:
+    where = f"line {number}"
+    try:
+        # People who type JSON leave commas after a line's object, and after its last value.
+        item = line.strip().removeprefix("\ufeff").removesuffix(",")
+        return _object_row(where, _DECODER.decode(item[:-4] + _LAST_COMMA.sub("}", item[-4:])))
+    except RecursionError:
+        return Row(where, {}, TOO_DEEP)
+    except ValueError as error:
+        problem = f"it is not valid JSON ({getattr(error, 'msg', error)})"
+        return Row(where, {}, problem if line.endswith("\n") or not line.lstrip().startswith("{") else CUT)
+
+
+def read_lines(source: Source, vocabulary: Vocabulary) -> Iterator[Row]:
+    numbered = ((number, line) for number, line in enumerate(lines(source), 1) if not line.isspace())
+    head = list(itertools.islice(numbered, 2))
+    if head and (head[0][1].strip() in ("[", "{") or (head[0][1].lstrip().startswith("[") and len(head) == 1)):
+        source.check_size(MAX_WHOLE_BYTES)
+        yield from _document("".join(line for _, line in (*head, *numbered)), source, vocabulary)
+    else:
+        yield from itertools.starmap(_line_row, itertools.chain(head, numbered))
+
+
+def read_document(source: Source, vocabulary: Vocabulary) -> Iterator[Row]:
+    found = list(lines(source, MAX_WHOLE_BYTES))
+    filled = [(number, line) for number, line in enumerate(found, 1) if not line.isspace()]
+    if len(filled) > 1 and filled[0][1].lstrip().startswith("{") and not _line_row(*filled[0]).problem:
+        return itertools.starmap(_line_row, filled)
+    return _document("".join(found), source, vocabulary)
+
+
+def _skip(text: str, position: int) -> int:
+    gap = _GAP.match(text, position)
+    return gap.end() if gap else position
+
+
+def _document(text: str, source: Source, vocabulary: Vocabulary) -> Iterator[Row]:
+    """An array's items one at a time, so that each has its line and a cut spares those before it."""
+    position = _skip(text, 0)
+    in_array = text.startswith("[", position)
+    position += in_array
+    line, counted, number = 1, 0, 0
+    while (position := _skip(text, position)) < len(text):
+        if in_array and text[position] == "]":
+            position += 1
+            if (position := _skip(text, position)) == len(text):
+                return
+            in_array = text[position] == "["
+            position += in_array
+            continue
+        line, counted, number = line + text.count("\n", counted, position), position, number + 1
+        where = f"line {line}, item {number}"
+        try:
+            item, end = _DECODER.raw_decode(text, position)
+        except RecursionError:
+            raise UnreadableFile(f"{source.name}, {where}: {TOO_DEEP}. Flatten it.") from None
+        except ValueError as error:
+            partial = _whole_part(text[position:], source, error)
+            if not in_array and isinstance(partial, dict):
+                yield from (row for row in unwrap(partial, vocabulary) or [Row("line 1", partial)] if row.values)
+            yield Row(where if in_array else f"line {text.count(chr(10)) + 1}", {}, CUT)
+            return
+        alone = not in_array and number == 1 and isinstance(item, dict) and _skip(text, end) == len(text)
+        yield from (alone and unwrap(item, vocabulary)) or [_object_row(where, item)]
+        position = end
+    if in_array:
+        yield Row(f"line {text.count(chr(10)) + 1}", {}, CUT)
+
+
+def _whole_part(text: str, source: Source, error: ValueError) -> Any:
+    """What precedes the cut in a JSON value, without its last record. Any other fault is an error."""
+    # A partial parse forgives every fault, so the fault must lie in the last token.
+    rest = error.doc[error.pos :] if isinstance(error, json.JSONDecodeError) else "]"
+    unterminated = getattr(error, "msg", "").startswith("Unterminated")
+    if not unterminated and not re.fullmatch(r"[\w.+\\\udcff-]{0,12}\s*", rest):
+        raise UnreadableFile(f"{source.name} is not valid JSON ({error}): repair or export it again.") from error
+    try:
+        partial = pydantic_core.from_json(text.encode("utf-8", "ignore"), allow_partial=True)
+    except ValueError:
+        return None
+    if not isinstance(partial, dict):
+        return None
+    lists = [value for value in partial.values() if isinstance(value, list)]
+    if lists and lists[-1] and isinstance(lists[-1][-1], dict):
+        lists[-1].pop()
+    elif lists and len(lists) == len(partial):  # parallel lists, of which the last is short
+        return {key: value[: len(lists[-1])] for key, value in partial.items()}
+    else:
+        return None
+    return partial
+
+
+def unwrap(document: dict[str, Any], vocabulary: Vocabulary) -> list[Row]:
+    """The rows inside one object that is a whole file. Empty if that object is itself a row."""
+    if isinstance(columns := document.get("columns"), list) and isinstance(data := document.get("data"), list):
+        items = (dict(zip(map(str, columns), r, strict=False)) if isinstance(r, list) else r for r in data)
+        return [_object_row(f"item {number}", item) for number, item in enumerate(items, 1)]
+    texts = [value for key, value in document.items() if vocabulary.is_text(key)]
+    if texts and "original" not in map(normal, document) and not _holds_records(texts[0], vocabulary):
+        return _transpose(document) if isinstance(texts[0], list | dict) else []
+    rows = []
+    for key, value in document.items():
+        if normal(key) in ("original", "sample", "sampled", "rewritten"):
+            return []
+        if _holds_records(value, vocabulary):
+            split = {"split": key} if normal(key) in SPLIT_NAMES else {}
+            inner = (_object_row(f"{key}, item {number}", item) for number, item in enumerate(value, 1))
+            rows += [Row(row.where, split | row.values, row.problem) for row in inner]
+        elif isinstance(value, dict) and any(map(vocabulary.is_text, value)):
+            rows.append(Row(f"item {key}", {"id": key} | value))
+    return rows
+
+
+def _holds_records(value: Any, vocabulary: Vocabulary) -> bool:
+    if not (isinstance(value, list) and value and isinstance(value[0], dict)):
+        return False
+    return vocabulary.header_score(value[0]) > 0 or any(isinstance(v, str) and " " in v for v in value[0].values())
+
+
+def _transpose(document: dict[str, Any]) -> list[Row]:
+    """Columns as lists, or as objects by row name, which is how pandas writes a table."""
+    columns = {k: dict(enumerate(v, 1)) if isinstance(v, list) else v for k, v in document.items()}
+    shared = {key: value for key, value in columns.items() if not isinstance(value, dict)}
+    columns = {key: value for key, value in columns.items() if key not in shared}
+    if len({tuple(column) for column in columns.values()}) > 1:
+        return [Row("line 1", {}, "its columns have different lengths")]
+    names = next(iter(columns.values()))
+    return [Row(f"item {name}", shared | {key: column[name] for key, column in columns.items()}) for name in names]

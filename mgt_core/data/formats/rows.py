@@ -1,0 +1,34 @@
+"""What every format is read into."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+CUT = "the file ends in the middle of this item, so it may be an incomplete download"
+
+
+@dataclass(slots=True)
+class Row:
+    """One item of a file. `where` locates it for the user; `problem` says why it has no values."""
+
+    where: str
+    values: dict[str, Any]
+    problem: str | None = None
+
+
+@dataclass
+class Table:
+    """A file, a sheet or a split. `stem` starts the ids of its records.
+
+    `label` and `split` come from its name or place, and hold for the rows that do not say otherwise.
+    """
+
+    file: str
+    stem: str
+    rows: Iterable[Row]
+    label: int | None = None
+    split: str | None = None
+    optional: bool = False
+    """Whether it was found beside other things, so that it is only reported if it holds no texts."""
+    class_names: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """For each column that stores classes by number, their names."""

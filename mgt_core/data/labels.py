@@ -1,0 +1,115 @@
+"""Which of a table's labels mean human. Where that is in doubt, reading stops and says how to settle it."""
+
+import functools
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+from mgt_core.contracts import HUMAN, MACHINE, InputError
+from mgt_core.data.names import LABEL_COLUMNS, class_of, is_generator, normal
+
+MAX_LABELS = 1000
+_TRUTH = {"0": 0, "false": 0, "1": 1, "true": 1}
+_ANSWERS = _TRUTH | {"no": 0, "n": 0, "f": 0, "yes": 1, "y": 1, "t": 1}
+_MISSING = {"", "nan", "null", "none", "na", "n/a"}
+_NUMBER = re.compile(r"[+-]?\d{1,15}([.,]\d*)?(e[+-]?\d{1,2})?")
+_SEMEVAL_B = {"2", "3", "4", "5"}
+
+
+def token(value: Any) -> str | None:
+    """A label as text, in which 1, 1.0 and "1,0" are all the same. None if it is missing."""
+    return None if value is None else _token(str(value))
+
+
+@functools.lru_cache(maxsize=4 * MAX_LABELS)
+def _token(text: str) -> str | None:
+    text = unicodedata.normalize("NFKC", text).strip().casefold()
+    if _NUMBER.fullmatch(text) and (number := float(text.replace(",", "."))).is_integer():
+        return str(int(number))
+    return None if text in _MISSING else text
+
+
+class Labels:
+    """Gathers a label column, and decides what it means once all of it has been seen."""
+
+    def __init__(self, file: str, column: str, human: Sequence[str], names: Sequence[str], needs_proof: bool) -> None:
+        self._file, self._column, self._names, self._needs_proof = file, column, names, needs_proof
+        self._human = {token(each) for each in human}
+        self.counts = Counter[str]()
+        self._first: dict[str, str] = {}
+        self._of_humans: dict[str, str] = {}
+        self._of_generators = Counter[str]()
+
+    def note(self, value: Any, writer: int | None, where: str) -> str | None:
+        """Count a row's label. `writer` is the class that its other columns point to, if they do."""
+        if (label := token(value)) is None:
+            return None
+        if self._names and label.lstrip("-").isdecimal():
+            if not 0 <= int(label) < len(self._names):
+                return None  # the datasets library writes -1 for a hidden label
+            name = self._names[int(label)]
+            if label not in self._human and normal(name) != f"label_{label}":
+                label = token(name) or label
+        self.counts[label] += 1
+        if label not in self._first:
+            self._first[label] = where
+            if len(self._first) > MAX_LABELS:
+                raise InputError(
+                    f"{self._file}: the column {self._column} has over {MAX_LABELS:,} different values, so it "
+                    "holds no classes. Name the right one with --label-column."
+                )
+        if writer == HUMAN:
+            self._of_humans.setdefault(label, where)
+        elif writer == MACHINE:
+            self._of_generators[label] += 1
+        return label
+
+    def meanings(self) -> dict[str, int]:
+        if self._human:
+            return {label: HUMAN if label in self._human else MACHINE for label in self.counts}
+        if self._needs_proof and self.counts.keys() <= _TRUTH.keys():
+            return self._proven()
+        meanings = {label: self._meaning(label) for label in self.counts}
+        for label, where in self._of_humans.items():
+            if meanings[label] != HUMAN:
+                raise InputError(
+                    f"{self._file}, {where}: a text from a human source has the label {label}, which would mean "
+                    f"machine. If this file uses {label} for human, pass --human-label {label}."
+                )
+        return meanings
+
+    @property
+    def _one_is_human(self) -> bool:
+        """Whether the other columns show human texts under one label alone, and no generator under it."""
+        return len(self._of_humans) == 1 and not self._of_generators.keys() & self._of_humans.keys()
+
+    def _proven(self) -> dict[str, int]:
+        """MAGE uses 1 for human, but copies of it are often relabelled, so only its sources can tell."""
+        if self._one_is_human:
+            return {label: HUMAN if label in self._of_humans else MACHINE for label in self.counts}
+        if not self._of_humans and len(self.counts) == 1 and self._of_generators.keys() == self.counts.keys():
+            return dict.fromkeys(self.counts, MACHINE)
+        raise InputError(
+            f"{self._file} has MAGE's columns, where 1 is human, but its src values do not confirm that. "
+            "Pass --human-label 1 or --human-label 0."
+        )
+
+    def _meaning(self, label: str) -> int:
+        if (named := class_of(label)) is not None:
+            return named
+        if is_generator(label) or (label in _SEMEVAL_B and self._of_generators[label] == self.counts[label]):
+            return MACHINE
+        asked = class_of(self._column)  # a column such as is_ai or human holds the answer to a question
+        if asked is not None and label in _ANSWERS:
+            return asked if _ANSWERS[label] else 1 - asked
+        if normal(self._column) in LABEL_COLUMNS and label in _TRUTH:
+            return _TRUTH[label]
+        if self._one_is_human and (label in self._of_humans or self._of_generators[label] == self.counts[label]):
+            return HUMAN if label in self._of_humans else MACHINE
+        found = ", ".join(repr(each[:30]) for each, _ in self.counts.most_common(8))
+        raise InputError(
+            f"{self._file}, {self._first[label]}: it is not clear whether the {self._column} {label[:40]!r} means "
+            f"human or machine (found: {found}). Correct it, or name the human one with --human-label."
+        )

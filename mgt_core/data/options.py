@@ -1,0 +1,59 @@
+"""What a user can say about how to read and clean data. Every verb that takes data has these options."""
+
+import codecs
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, field_validator, model_validator
+
+from mgt_core.contracts.settings import Settings
+
+
+def _names(value: Any) -> Any:
+    return [str(each) for each in (value if isinstance(value, list | tuple) else [value])]
+
+
+Names = Annotated[tuple[str, ...], BeforeValidator(_names)]
+
+
+class ReadOptions(Settings):
+    text_column: str | None = None
+    """The column that holds the texts, if it is not recognised."""
+    label_column: str | None = None
+    """The column that says who wrote each text, if it is not recognised."""
+    human_label: Names = ()
+    """The label of human texts; every other label is then machine. Repeat it for several."""
+    human_column: Names = ()
+    """In a table with a column for each writer: a column of human texts. Repeat it for several."""
+    machine_column: Names = ()
+    """In such a table: a column of machine texts. Repeat it for several."""
+    assume: Literal["human", "machine"] | None = None
+    """The class of the texts that have no label."""
+    encoding: str | None = None
+    """The encoding of text files that are not in Unicode or Windows-1252, such as cp1251 or gbk."""
+    reader: str | None = None
+    """A plug-in that reads your own file format, as name or name:key=value."""
+    normalise_whitespace: bool = False
+    """Turn every run of whitespace into one space, and trim both ends."""
+    match_lengths: bool = False
+    """Cut texts at sentence ends so that both classes have the same distribution of lengths."""
+    drop_duplicates: bool = False
+    """Keep one of each set of copies or near copies, and no text that has both labels."""
+
+    @property
+    def cleans(self) -> bool:
+        return self.normalise_whitespace or self.match_lengths or self.drop_duplicates
+
+    @field_validator("encoding")
+    @classmethod
+    def _known_encoding(cls, name: str | None) -> str | None:
+        try:
+            "".encode(name or "utf-8")
+        except LookupError:
+            raise ValueError("give the name of a text encoding, such as cp1251") from None
+        return name and codecs.lookup(name).name
+
+    @model_validator(mode="after")
+    def _one_layout(self) -> Self:
+        if (self.human_column or self.machine_column) and (self.text_column or self.label_column or self.human_label):
+            raise ValueError("give either human_column and machine_column, or the text and label options")
+        return self

@@ -1,0 +1,47 @@
+"""What every generation back end is asked, and what it answers."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from mgt_core.store.builds import Reply
+
+
+@dataclass(frozen=True)
+class Sampling:
+    temperature: float
+    top_p: float
+    top_k: int
+    repetition_penalty: float
+
+    @property
+    def is_greedy(self) -> bool:
+        return self.temperature == 0 or self.top_k == 1
+
+
+@dataclass(frozen=True)
+class Request:
+    """A prompt, and the human text whose length the reply should reach, which the model is not shown."""
+
+    prompt: str
+    like: str
+    words: int
+    sampling: Sampling
+    seed: int
+    opening: str = ""
+    """A text to continue. A back end that can begin the reply with it does so, instead of asking."""
+
+
+Deliver = Callable[[Request, Reply], None]
+
+
+class Writer(Protocol):
+    name: str
+    """What records give as their generator."""
+    identity: object
+    """All that a reply depends on beside the request, as JSON values. It holds no secret."""
+    free_rows: int
+    """A batch of up to this many texts costs hardly more than one."""
+
+    def write(self, requests: Sequence[Request], deliver: Deliver) -> None:
+        """Deliver each reply as soon as it exists, so that none is lost if the run ends early."""

@@ -1,0 +1,114 @@
+"""Data: count, sample, convert and audit a data set, without holding it in memory where that is possible."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any
+
+from mgt_core.contracts import InputError, Monitor, Record
+from mgt_core.data import cleaning
+from mgt_core.data.audit import audit
+from mgt_core.data.dataset import Dataset, class_counts, describe, save_records
+from mgt_core.data.drafts import SAMPLE_ROWS, Skipped
+from mgt_core.data.loading import first_table
+from mgt_core.data.options import ReadOptions
+from mgt_core.data.reading import Reading, spool
+from mgt_core.data.sources import Data
+from mgt_core.data.splits import sample
+from mgt_core.data.text import fingerprint
+from mgt_core.store.audits import Audit
+from mgt_core.store.files import home
+from mgt_core.workflows.config import DataConfig
+from mgt_core.workflows.setup import check_output, start
+
+_PREVIEW_ROWS = 5
+_FEW_VALUES = 12
+
+
+@dataclass(frozen=True)
+class DataResult:
+    """The texts of each class after any sample and remedies, and everything that could not be read."""
+
+    name: str
+    shape: str
+    counts: dict[str, int]
+    skipped: list[Skipped] = field(repr=False)
+    warnings: list[str]
+    audit: Audit | None
+
+    def describe(self) -> str:
+        return describe(self.name, self.counts, self.shape)
+
+    def to_json(self) -> dict[str, Any]:
+        found = {"shape": self.shape, "skipped": [asdict(item) for item in self.skipped], "warnings": self.warnings}
+        return self.counts | found | ({"audit": self.audit.model_dump(mode="json")} if self.audit else {})
+
+
+def inspect_data(data: Data, *, monitor: Monitor | None = None, **options: Any) -> DataResult:
+    """The keywords are `DataConfig`'s fields. Only a remedy or an audit needs the records in memory."""
+    config = DataConfig.create("data", **options)
+    monitor = start(config, monitor)
+    if config.out:
+        check_output(config.out, data)
+    labels, report = Counter[int | None](), None
+
+    def counted(records: Iterable[Record]) -> Iterator[Record]:
+        for record in records:
+            labels[record.label] += 1
+            yield record
+
+    with spool(config.out.parent if config.out else home()) as drafts:
+        reading = Reading(data, config, monitor, drafts)
+        records: Iterable[Record] = _sample(reading, config.limit, config.seed) if config.limit else reading
+        warnings = reading.warnings
+        if config.audit or config.cleans:
+            dataset = cleaning.clean(Dataset(reading.name, list(records), warnings=warnings), config)
+            records, warnings = dataset.records, dataset.warnings
+            report = audit(dataset.name, dataset.records, config.seed, monitor) if config.audit else None
+        for warning in warnings:
+            monitor.warn(warning)
+        if config.out:
+            save_records(config.out, counted(records))
+            monitor.log(f"Saved {labels.total():,} records in {config.out}.")
+        else:
+            labels.update(record.label for record in records)
+    return DataResult(reading.name, reading.shape, class_counts(labels), reading.skipped, warnings, report)
+
+
+def _sample(reading: Reading, limit: int, seed: int) -> Iterator[Record]:
+    """Choose among records whose texts are replaced by digests, and then pick out the real ones."""
+    empty: dict[str, Any] = {}
+    light = [replace(r, text=fingerprint(r.text), source=None, lang=None, model=None, meta=empty) for r in reading]
+    chosen = {record.id for record in sample(light, limit, seed)}
+    return (record for record in reading if record.id in chosen)
+
+
+@dataclass(frozen=True)
+class Preview:
+    """A table's first rows as they stand, and what the options make of them: a `reading`, or a `problem`."""
+
+    file: str
+    columns: list[str]
+    rows: list[dict[str, Any]]
+    labels: list[str]
+    """The values that look like labels."""
+    reading: str = ""
+    problem: str | None = None
+
+
+def preview_data(data: Data, **options: Any) -> Preview:
+    """Reads only the start of the first table, so it is quick whatever the size of the data."""
+    config = ReadOptions.create("data", **options)
+    table = first_table(data, config, SAMPLE_ROWS)
+    rows = [row.values for row in table.rows if row.values]
+    columns = list(dict.fromkeys(key for row in rows for key in row))
+    values = {column: {str(row.get(column) or 0) for row in rows if row.get(column) != ""} for column in columns}
+    few = [found for found in values.values() if len(found) <= _FEW_VALUES and all(len(v) < 40 for v in found)]
+    labels = sorted(values.get(config.label_column or "") or set[str]().union(*few))[:100]
+    preview = Preview(table.file, columns, rows[:_PREVIEW_ROWS], labels)
+    try:
+        reading = Reading(table, config, Monitor(lambda event: None))
+    except InputError as error:
+        return replace(preview, problem=str(error))
+    counts = class_counts(Counter(record.label for record in reading))
+    return replace(preview, reading=describe(f"Its first {len(rows):,} rows are read as", counts, reading.shape))
