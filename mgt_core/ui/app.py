@@ -50,32 +50,37 @@ def _add_workbench(app: gr.Blocks, demo: DemoTab) -> None:
     data = [tab.data.dropdown for tab in (build, attack, train, evaluate)]
     pickers = [evaluate.detectors, demo.detector]
 
-    def offer(chosen: Values) -> Values:
+    def offer(now: Values, chosen: Values) -> Values:
         """List all that the workspace holds, and select these values."""
-        choices: dict[Any, Any] = dict.fromkeys(data, data_choices())
+        choices: dict[Any, Any] = {dropdown: data_choices(now[dropdown]) for dropdown in data}
         choices |= {picker.dropdown: detector_choices(picker.names) for picker in pickers}
         updates = {dropdown: gr.update(choices=listed) for dropdown, listed in choices.items()}
         return updates | {key: updates.get(key, gr.update()) | {"value": value} for key, value in chosen.items()}
 
-    def after_build(path: str) -> Values:
-        return offer(dict.fromkeys(data[1:], path))
+    def after_build(now: Values) -> Values:
+        return offer(now, dict.fromkeys(data[1:], now[build.output]))
 
-    def after_attack(path: str) -> Values:
+    def after_attack(now: Values) -> Values:
         # The file holds the attacked texts, so Evaluate need not make any.
-        return offer(dict.fromkeys(data[2:], path) | {evaluate.attacks.dropdown: []})
+        return offer(now, dict.fromkeys(data[2:], now[attack.output]) | {evaluate.attacks.dropdown: []})
 
-    def after_train(path: str, compared: list[str]) -> Values:
-        return offer({evaluate.detectors.dropdown: [path, *compared], demo.detector.dropdown: path})
+    def after_train(now: Values) -> Values:
+        path, compared = now[train.output], evaluate.detectors.dropdown
+        return offer(now, {compared: [path, *now[compared]], demo.detector.dropdown: path})
 
-    def after_evaluate(folders: list[str]) -> Values:
-        return offer({demo.detector.dropdown: folders[0]} if folders else {})
+    def after_evaluate(now: Values) -> Values:
+        return offer(now, {demo.detector.dropdown: folder for folder in now[evaluate.output][:1]})
 
     outputs = [*data, *(picker.dropdown for picker in pickers), evaluate.attacks.dropdown]
-    app.load(lambda: offer({}), None, outputs, **QUIET)
-    build.output.change(after_build, build.output, outputs, **QUIET)
-    attack.output.change(after_attack, attack.output, outputs, **QUIET)
-    train.output.change(after_train, [train.output, evaluate.detectors.dropdown], outputs, **QUIET)
-    evaluate.output.change(after_evaluate, evaluate.output, outputs, **QUIET)
+    inputs = {*data, evaluate.detectors.dropdown}
+    app.load(lambda now: offer(now, {}), inputs, outputs, **QUIET)
+    for output, hand_on in (
+        (build.output, after_build),
+        (attack.output, after_attack),
+        (train.output, after_train),
+        (evaluate.output, after_evaluate),
+    ):
+        output.change(hand_on, {*inputs, output}, outputs, **QUIET)
 
 
 def launch(*, port: int | None = None, share: bool = False, public: bool = False) -> None:

@@ -11,7 +11,7 @@ from mgt_core.data.formats.files import SUFFIXES
 from mgt_core.data.options import ReadOptions
 from mgt_core.report.figures import length_histogram
 from mgt_core.report.page import fragment
-from mgt_core.ui.forms import Fields
+from mgt_core.ui.forms import REPEAT, Fields
 from mgt_core.ui.jobs import QUIET, JobPanel, Values
 from mgt_core.ui.sources import EXAMPLE_CHOICE, data_choices
 from mgt_core.workflows.data import inspect_data, preview_data
@@ -46,7 +46,7 @@ class DataPicker:
                         max_choices=None if parameters[name].many else 1,
                         allow_custom_value=True,
                         label=name.replace("_", " ").capitalize(),
-                        info=parameters[name].help.partition(" Repeat")[0],
+                        info=parameters[name].help.removesuffix(REPEAT),
                         elem_id=f"{elem_id}-{name}",
                     )
                     for name in _COLUMNS
@@ -60,7 +60,7 @@ class DataPicker:
         self.inputs = [self.dropdown, *self._columns.values(), *self._fields.inputs]
 
         def use(path: str) -> object:
-            return gr.update(choices=[*data_choices(), (Path(path).name, path)], value=path)
+            return gr.update(choices=data_choices(path), value=path)
 
         def other_data(values: Values) -> Values:
             """Choices that were made for one table must not be applied to the next."""

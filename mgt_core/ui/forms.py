@@ -23,6 +23,8 @@ FITTING_OPTIONS = (
     "batch_size",
     "no_cache",
 )
+REPEAT = " Repeat it for several."
+"""Advice for the command line, which a form leaves out."""
 _UNSET = "(not set)"
 _SIMPLE = (bool, int, float)
 
@@ -30,7 +32,7 @@ _SIMPLE = (bool, int, float)
 def _control(parameter: Parameter, value: Any, elem_id: str, public: bool) -> Any:
     shared: dict[str, Any] = {
         "label": parameter.name.replace("_", " ").capitalize(),
-        "info": " ".join(parameter.help.split()),
+        "info": " ".join(parameter.help.split()).removesuffix(REPEAT),
         "elem_id": elem_id,
         "interactive": True,
         "min_width": 400 if parameter.role else 220,

@@ -1,5 +1,9 @@
 """The data sets and trained detectors that the tabs offer: the example, and what is in the workspace."""
 
+from pathlib import Path
+
+from gradio.utils import get_upload_folder
+
 from mgt_core.data.example import EXAMPLE
 from mgt_core.store.builds import BuildSummary
 from mgt_core.store.detectors import DetectorSummary
@@ -12,9 +16,11 @@ EXAMPLE_CHOICE = ("example (State of the Union; a smoke test)", EXAMPLE)
 _RECENT_EVALUATIONS = 3
 
 
-def data_choices() -> Choices:
+def data_choices(current: str | None) -> Choices:
+    """An upload is listed while it is chosen, so that it shows its name and not the path where it is kept."""
     saved = [*saved_runs(BuildSummary), *sorted(workspace().glob("*.jsonl"), reverse=True)]
-    return [EXAMPLE_CHOICE, *((path.name, str(path)) for path in saved)]
+    uploads = [Path(current)] if current and Path(current).is_relative_to(get_upload_folder()) else []
+    return [EXAMPLE_CHOICE, *((path.name, str(path)) for path in (*uploads, *saved))]
 
 
 def detector_choices(names: list[str]) -> Choices:

@@ -12,7 +12,7 @@ from tests.data import writers
 
 pytestmark = pytest.mark.browser
 
-MARKUP = '<img src="http://127.0.0.1:1/x" onerror="alert(1)"><b id="injected">bold</b> {{7*7}} ${7*7}'
+MARKUP = '<img src="missing.png" onerror="alert(1)"><b id="injected">bold</b> {{7*7}} ${7*7}'
 WAITING = """
 import time
 from mgt_core.contracts import Detector, register
@@ -46,6 +46,7 @@ def test_each_tab_picks_up_the_last_ones_output(serve, model, encoder, tmp_path)
     expect(app["build-outcome"]).to_contain_text("Length alone gives AUROC")
     expect_drawn(app["build-lengths"], ".bars .point")
     built = re.search(r"build-[\w-]+", app["build-outcome"].inner_text())[0]
+    expect(app.field("build-data")).to_have_value("source.jsonl")
     app.screenshot("build")
 
     app.open("Attack")
@@ -110,6 +111,7 @@ def test_an_unknown_table_is_previewed_picked_audited_and_remedied(serve, tmp_pa
     expect(preview).to_contain_text("30 human, 30 machine")
     app.run("train-data-audit")
     expect(app["train-data-findings"]).to_contain_text("mostly by whitespace at the end")
+    expect_drawn(app["train-data-more"], ".bars .point")
     app.screenshot("preview")
 
     app.field("train-data-normalise_whitespace").check()
