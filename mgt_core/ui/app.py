@@ -69,10 +69,11 @@ def _add_workbench(app: gr.Blocks, demo: DemoTab) -> None:
         return offer(now, {compared: [path, *now[compared]], demo.detector.dropdown: path})
 
     def after_evaluate(now: Values) -> Values:
-        return offer(now, {demo.detector.dropdown: folder for folder in now[evaluate.output][:1]})
+        folders = now[evaluate.output]
+        return offer(now, {demo.detector.dropdown: folders[0]} if folders else {})
 
     outputs = [*data, *(picker.dropdown for picker in pickers), evaluate.attacks.dropdown]
-    inputs = {*data, evaluate.detectors.dropdown}
+    inputs: set[Any] = {*data, evaluate.detectors.dropdown}
     app.load(lambda now: offer(now, {}), inputs, outputs, **QUIET)
     for output, hand_on in (
         (build.output, after_build),
