@@ -30,7 +30,12 @@ _LAYOUT: dict[str, Callable[[str], float]] = {
     "line breaks": lambda text: text.strip().count("\n") / len(text),
     "blank lines": lambda text: text.strip().count("\n\n") / len(text),
     "double or unusual spaces": lambda text: len(_DOUBLE_SPACE.findall(text.strip())) / len(text),
-    "the last character": lambda text: 2 * text.rstrip().endswith(".") + ends_a_sentence(text),
+    "unfinished last sentences": ends_a_sentence,
+    "the final punctuation mark": lambda text: text.rstrip().endswith(".") or not ends_a_sentence(text),
+}
+_REMEDIES = {
+    "unfinished last sentences": _MATCH,
+    "the final punctuation mark": "No cleaning removes that. Trust only detectors that beat the stylometric control.",
 }
 
 
@@ -45,7 +50,7 @@ def audit(name: str, records: Sequence[Record], seed: int, monitor: Monitor) -> 
     monitor.check()
     lengths, edges = _lengths(clean, words)
     findings = [
-        _balance(clean),
+        _balance(clean, len(records) - len(clean)),
         *_copies(clean, prints, cluster),
         _conflicts(clean, prints),
         _overlap(clean, family),
@@ -70,13 +75,16 @@ def _lengths(records: Sequence[Record], words: dict[str, int]) -> tuple[dict[str
     return lengths, edges.tolist()
 
 
-def _balance(records: Sequence[Record]) -> Finding:
+def _balance(records: Sequence[Record], attacked: int) -> Finding:
     counts = Counter(record.label for record in records)
     fewer, more = sorted((counts[HUMAN], counts[MACHINE]))
     sentence = f"There are {counts[HUMAN]:,} human and {counts[MACHINE]:,} machine texts"
     sentence += f", and {counts[None]:,} without a label." if counts[None] else "."
+    sentence += f" Another {attacked:,} are attacked, and were not audited." if attacked else ""
     remedy = None
-    if not more:
+    if not records:
+        remedy = "Audit the data from before the attack."
+    elif not more:
         remedy = "Name the labels with --label-column, or give all one class with --assume."
     elif not fewer:
         remedy = "Only one error rate can be measured. Add the other class; Build writes machine texts."
@@ -140,8 +148,8 @@ def _shortcuts(records: Sequence[Record], words: dict[str, int], family: dict[st
     length = np.array([[words[record.id]] for record in records], float)
     layout = np.array([[measure(record.text) for measure in _LAYOUT.values()] for record in records], float)
     by_length, by_layout = (cross_validated_auroc(each, labels, groups, seed) for each in (length, layout))
-    clue = list(_LAYOUT)[strongest(layout, labels)] if _is_shortcut(by_layout) else None
-    remedy = _MATCH if clue == "the last character" else _NORMALISE
+    clue = list(_LAYOUT)[strongest(layout, labels)] if _is_shortcut(by_layout) else ""
+    remedy = _REMEDIES.get(clue, _NORMALISE)
     return [_shortcut("length", by_length, "", _MATCH), _shortcut("layout", by_layout, f", mostly by {clue}", remedy)]
 
 

@@ -1,6 +1,6 @@
 """The remedies that an audit suggests. Each says what it changed."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -49,6 +49,9 @@ def _drop_duplicates(records: Sequence[Record]) -> Change:
         if not leaks and not labels[prints[record.id]] >= {HUMAN, MACHINE}:
             kept.setdefault((cluster[record.id], record.label), record.id)
     dropped = prints.keys() - set(kept.values())
+    fitting = {record.id for record in clean if record.split in ("train", "validation")}
+    if fitting and fitting <= dropped:
+        raise InputError("Every training text is tied to a test text: correct the groups, or remove the stored split.")
     # A dropped text may have been what tied its partners together.
     touched = {family[id] for id in dropped}
     result = [
@@ -67,6 +70,10 @@ def _match_lengths(records: Sequence[Record]) -> Change:
     if any(record.attack for record in records):
         raise InputError("The data holds attacked texts: match the lengths of the clean data, and then attack it.")
     cuts = {record.id: sentence_cuts(record.text) for record in records if record.label is not None}
+    for name, wanted in (("human", HUMAN), ("machine", MACHINE)):
+        found = [bool(cuts[record.id]) for record in records if record.label == wanted]
+        if 2 * sum(found) < len(found):
+            raise InputError(f"Most {name} texts have no sentence end to cut at, so lengths cannot be matched.")
     ranked = defaultdict(list)
     for record in sorted((r for r in records if cuts.get(r.id)), key=lambda r: (cuts[r.id][-1][0], r.text)):
         ranked[record.split, record.label].append(record.id)
@@ -81,7 +88,8 @@ def _match_lengths(records: Sequence[Record]) -> Change:
             ends[id] = min((abs(words - target), end) for words, end in cuts[id])[1]
     result = [replace(r, text=r.text[: ends.get(r.id)]) for r in records if r.id in ends or r.label is None]
     shortened = sum(ends[r.id] < len(r.text.rstrip()) for r in records if r.id in ends)
+    lost = Counter(record.label for record in records if record.id not in ends)
     return result, (
-        f"To match lengths, {shortened:,} texts were cut at a sentence end, and {len(records) - len(result):,} "
-        "that have none were left out."
+        f"To match lengths, {shortened:,} texts were cut at a sentence end. {lost[HUMAN]:,} human and "
+        f"{lost[MACHINE]:,} machine texts have none, and were left out."
     )

@@ -1,5 +1,6 @@
 """From a table's rows to drafts: records whose labels and ids cannot be settled until all have been read."""
 
+import functools
 import itertools
 import math
 from collections import Counter
@@ -10,10 +11,21 @@ from typing import Any, NamedTuple
 from mgt_core.contracts import HUMAN, MACHINE, InputError, Refusal
 from mgt_core.data.formats.jsons import MAX_NESTING, TOO_DEEP
 from mgt_core.data.formats.rows import Row, Table
-from mgt_core.data.labels import Labels
-from mgt_core.data.names import SPLIT_NAMES, class_of, is_generator, normal
+from mgt_core.data.labels import Labels, token
+from mgt_core.data.names import (
+    ANSWERS,
+    CLASS_COLUMNS,
+    SPLIT_NAMES,
+    WITNESS_COLUMNS,
+    class_named,
+    class_of,
+    is_attack,
+    mentions_generator,
+    normal,
+)
 from mgt_core.data.options import ReadOptions
-from mgt_core.data.shapes import NOT_ATTACKED, RECORDS_FORMAT, Text, recognise
+from mgt_core.data.recognition import recognise
+from mgt_core.data.shapes import RECORDS_FORMAT, Text
 from mgt_core.data.text import unusable
 
 SAMPLE_ROWS = 200
@@ -86,6 +98,10 @@ class TableReader:
         stand_ins = (_ALIASES | shape.renamed).items()
         self._fields = {name: name for name in _FIELDS if name not in shape.used}
         self._fields |= {k: v for k, v in stand_ins if v not in columns and k not in shape.used}
+        self._columns = set(columns)
+        named = [name for name in columns if name not in shape.used and not shape.is_ours]
+        self._witnesses = [name for name in named if name in WITNESS_COLUMNS or class_of(name) is not None]
+        self.warnings = [shape.warning] if shape.warning else []
         self.labels = None
         self.placed = Counter[int]()
         """The texts that were labelled by the name of their folder, file or sheet."""
@@ -116,6 +132,8 @@ class TableReader:
         values, fields, meta = {}, {}, {}
         for key, value in row.values.items():
             values[name := normal(key)] = value
+            if name not in self._columns:
+                self._note_late_column(name, row.where)
             if name == "meta" and isinstance(value, Mapping):
                 meta.update(_plain(value))
             elif name == "format" and str(value).startswith("mgt-records/"):
@@ -126,6 +144,15 @@ class TableReader:
             elif name not in self.shape.used and (value := _plain(value)) not in (None, ""):
                 meta[key] = value
         return values, fields, meta
+
+    def _note_late_column(self, name: str, where: str) -> None:
+        self._columns.add(name)
+        writer = name.removesuffix("s").removesuffix("_answer")
+        if name not in self.shape.used and (class_named(writer) is not None or name in CLASS_COLUMNS):
+            self.warnings.append(
+                f"{self._table.file}, {where}: the column {name} first appears after {SAMPLE_ROWS} rows, so it was "
+                "kept only as metadata. If it holds texts or labels, give it to the first row too."
+            )
 
     def _draft(
         self, position: int, row: Row, text: Text, values: dict[str, Any], fields: dict[str, Any], meta: dict[str, Any]
@@ -141,31 +168,35 @@ class TableReader:
         get = {key: _string(value) for key, value in fields.items()}.get
 
         id, given, group, base = f"{self._table.stem}-{text.pair or position}", get("id"), get("group"), get("base_id")
+        split = self._split(get("split"))
         if text.side:
             given = given and (f"{given}-{text.pair}" if text.pair else given)
-            group = group or given or id
+            group = group or (given and group_of(given, split)) or id
             base = f"{given or id}-{text.base}" if text.base else base
             id, given = f"{id}-{text.side}", given and f"{given}-{text.side}"
-        attack = get("attack")
-        attack = None if attack is None or attack.lower() in NOT_ATTACKED else attack
-        model, source = get("model"), get("source")
-        label = self._label(text, values, model, source, row.where)
+        attack, model, source = get("attack"), get("model"), get("source")
+        attack = attack if attack and is_attack(attack) else None
+        label = self._label(text, values, row.where)
         group = group or _string(values.get("human_id"))
-        split = self._split(get("split"))
         return Draft(
             self._number, id, given, content, label, source, get("lang"), model, attack, base, group, split, meta
         )
 
-    def _label(
-        self, text: Text, values: dict[str, Any], model: str | None, source: str | None, where: str
-    ) -> int | str | None:
-        if self.labels and self.shape.label_column:
-            value = values.get(self.shape.label_column)
-            return self.labels.note(value, None if self.shape.is_ours else _writer(model, source), where)
-        if text.label is None and self._table.label is not None:
-            self.placed[self._table.label] += 1
-            return self._table.label
-        return text.label
+    def _label(self, text: Text, values: dict[str, Any], where: str) -> int | str | None:
+        column = self.shape.label_column
+        if not (self.labels and column):
+            return text.label
+        says = {_writer(name, str(values.get(name))[:100]) for name in self._witnesses}
+        writer = HUMAN if HUMAN in says else MACHINE if MACHINE in says else None
+        if column in values or self._table.label is None:
+            return self.labels.note(values.get(column), writer, where)
+        if writer not in (None, self._table.label):
+            raise InputError(
+                "the name of its file or folder says one class, and its columns the other. "
+                "Rename it, or choose a column with --label-column"
+            )
+        self.placed[self._table.label] += 1
+        return self._table.label
 
     def _split(self, name: str | None) -> str | None:
         if name is None:
@@ -177,9 +208,18 @@ class TableReader:
         return SPLIT_NAMES[normal(name)]
 
 
-def _writer(model: str | None, source: str | None) -> int | None:
-    """The class that a row's other columns point to."""
-    if (model and class_of(model) == HUMAN) or (source and normal(source).rpartition("_")[2] == "human"):
+def group_of(id: str, split: str | None) -> str:
+    """The group of the records that share a source's id. Files often number each split from 1 again."""
+    return f"{split}/{id}" if split else id
+
+
+@functools.lru_cache(maxsize=4096)
+def _writer(column: str, value: str) -> int | None:
+    """The class that a cell beside the label points to."""
+    if (asked := class_of(column)) is not None:
+        answer = ANSWERS.get(token(value) or "")
+        return None if answer is None else asked if answer else 1 - asked
+    if class_of(value) == HUMAN or normal(value).rpartition("_")[2] == "human":
         return HUMAN
-    named = source and "human" not in normal(source) and ("machine" in normal(source) or is_generator(source))
-    return MACHINE if named or (model and is_generator(model)) else None
+    machine = class_of(value) == MACHINE or "_machine_" in normal(value) or mentions_generator(value)
+    return MACHINE if machine else None

@@ -8,11 +8,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from mgt_core.contracts import HUMAN, MACHINE, InputError
-from mgt_core.data.names import LABEL_COLUMNS, class_of, is_generator, normal
+from mgt_core.data.names import ANSWERS, LABEL_COLUMNS, class_named, class_of, normal
 
 MAX_LABELS = 1000
 _TRUTH = {"0": 0, "false": 0, "1": 1, "true": 1}
-_ANSWERS = _TRUTH | {"no": 0, "n": 0, "f": 0, "yes": 1, "y": 1, "t": 1}
 _MISSING = {"", "nan", "null", "none", "na", "n/a"}
 _NUMBER = re.compile(r"[+-]?\d{1,15}([.,]\d*)?(e[+-]?\d{1,2})?")
 _SEMEVAL_B = {"2", "3", "4", "5"}
@@ -67,18 +66,28 @@ class Labels:
         return label
 
     def meanings(self) -> dict[str, int]:
-        if self._human:
-            return {label: HUMAN if label in self._human else MACHINE for label in self.counts}
-        if self._needs_proof and self.counts.keys() <= _TRUTH.keys():
+        if self._needs_proof and not self._human and self.counts.keys() <= _TRUTH.keys():
             return self._proven()
         meanings = {label: self._meaning(label) for label in self.counts}
-        for label, where in self._of_humans.items():
-            if meanings[label] != HUMAN:
+        codes = {label: meaning for label, meaning in meanings.items() if class_named(label) is None}
+        # The user's word stands unless the file shows every known human text under other labels.
+        if not (self._human and HUMAN in map(meanings.get, self._of_humans)):
+            for label in self._of_humans.keys() & {label for label in codes if codes[label] == MACHINE}:
                 raise InputError(
-                    f"{self._file}, {where}: a text from a human source has the label {label}, which would mean "
-                    f"machine. If this file uses {label} for human, pass --human-label {label}."
+                    f"{self._file}, {self._of_humans[label]}: a text from a human source has the label {label}, which "
+                    f"would mean machine. If this file uses {label} for human, pass --human-label {label}."
+                )
+        if not self._human and MACHINE not in map(meanings.get, self._of_generators):
+            for label in (label for label in codes if self._of_generators[label] == self.counts[label]):
+                raise InputError(
+                    f"{self._file}, {self._first[label]}: every text with the label {label} names a generator, yet "
+                    "that label would mean human. Say which label is human with --human-label."
                 )
         return meanings
+
+    @property
+    def is_semeval_b(self) -> bool:
+        return any(0 < self._of_generators[label] == self.counts[label] for label in _SEMEVAL_B)
 
     @property
     def _one_is_human(self) -> bool:
@@ -97,13 +106,15 @@ class Labels:
         )
 
     def _meaning(self, label: str) -> int:
-        if (named := class_of(label)) is not None:
+        if label in self._human:
+            return HUMAN
+        if (named := class_named(label)) is not None:
             return named
-        if is_generator(label) or (label in _SEMEVAL_B and self._of_generators[label] == self.counts[label]):
+        if self._human or (label in _SEMEVAL_B and self._of_generators[label] == self.counts[label]):
             return MACHINE
         asked = class_of(self._column)  # a column such as is_ai or human holds the answer to a question
-        if asked is not None and label in _ANSWERS:
-            return asked if _ANSWERS[label] else 1 - asked
+        if asked is not None and label in ANSWERS:
+            return asked if ANSWERS[label] else 1 - asked
         if normal(self._column) in LABEL_COLUMNS and label in _TRUTH:
             return _TRUTH[label]
         if self._one_is_human and (label in self._of_humans or self._of_generators[label] == self.counts[label]):
@@ -111,5 +122,6 @@ class Labels:
         found = ", ".join(repr(each[:30]) for each, _ in self.counts.most_common(8))
         raise InputError(
             f"{self._file}, {self._first[label]}: it is not clear whether the {self._column} {label[:40]!r} means "
-            f"human or machine (found: {found}). Correct it, or name the human one with --human-label."
+            f"human or machine (found: {found}). Correct it, or name the human one with --human-label, "
+            "which makes every other label machine."
         )

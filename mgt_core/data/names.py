@@ -2,7 +2,7 @@
 
 import functools
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from mgt_core.contracts import HUMAN, MACHINE
 from mgt_core.data.options import ReadOptions
@@ -26,14 +26,24 @@ SPLIT_NAMES = {"train": "train", "training": "train", "test": "test", "testing":
     ("validation", "valid", "val", "dev"), "validation"
 )
 
+_LONGEST_NAME = 100
+_COMMON = _words("id model source split sampled generated prompt question")
 _CLASS = re.compile(
     r"(?:is_?)?(?:(?P<human>humans?)|machines?|ai|llms?|mgt|generated|synthetic|bot)"
     r"(?:_?(?:written|generated|authored|made))?(?:_(?:texts?|essays?))?"
 )
 _GENERATOR = re.compile(
-    r"gpt|llama|claude|gemini|gemma|mistral|mixtral|qwen|davinci|cohere|bloom|dolly|glm|stablelm|vicuna|alpaca|"
-    r"deepseek|falcon|smollm|grok|flan_?t5|(?<![a-z])(?:opt|mpt|phi|palm|bard)(?![a-z])"
+    r"gpt|llama|mistral|mixtral|qwen|davinci|glm|stablelm|deepseek|smollm|flan_?t5|baichuan|moonshot|(?<![a-z])"
+    r"(?:claude|gemini|gemma|cohere|bloomz?|dolly|vicuna|alpaca|falcon|grok|opt|mpt|phi|palm|bard|copilot)(?![a-z])"
 )
+_MODEL_WORDS = _words(
+    "base chat flan flash google haiku hf iml instruct it j large lora max meta mini neo openai opus pro small sonnet "
+    "text texts essays turbo xl"
+)
+WITNESS_COLUMNS = _words("model generator source src author writer role label_name label_text") | CLASS_COLUMNS
+"""These may say who wrote a text, and so confirm or contradict its label."""
+ANSWERS = dict.fromkeys(("0", "false", "no", "n", "f"), 0) | dict.fromkeys(("1", "true", "yes", "y", "t"), 1)
+NOT_ATTACKED = _words("none gen src clean original no no_attack false 0 na n_a nan null")
 
 
 @functools.lru_cache(maxsize=4096)
@@ -48,8 +58,24 @@ def class_of(name: str) -> int | None:
     return match and (HUMAN if match["human"] else MACHINE)
 
 
-def is_generator(name: str) -> bool:
+@functools.lru_cache(maxsize=4096)
+def mentions_generator(name: str) -> bool:
     return bool(_GENERATOR.search(normal(name))) and "human" not in normal(name)
+
+
+def is_generator(name: str) -> bool:
+    """Whether the name is a model's and nothing more: GPT-4o mini, but not pre-GPT or chatgpt_study."""
+    words = (word for word in normal(name).split("_") if word not in _MODEL_WORDS and word.isalpha())
+    return mentions_generator(name) and all(map(_GENERATOR.search, words))
+
+
+def class_named(name: str) -> int | None:
+    """The class of a label, a sheet or a folder, which may also be named after a generator."""
+    return MACHINE if is_generator(name) else class_of(name)
+
+
+def is_attack(name: object) -> bool:
+    return name is not None and normal(str(name)) not in ("", *NOT_ATTACKED)
 
 
 class Vocabulary:
@@ -68,13 +94,18 @@ class Vocabulary:
         """Whether a row that lacks this column is broken."""
         return self.is_text(name) or normal(name) in self._labels or class_of(name) is not None
 
-    def header_score(self, cells: Iterable[str]) -> int:
-        """How much these cells look like a header; 0 if none names a column of texts."""
-        names = [cell for cell in cells if 0 < len(cell) < 100]
-        wide = any(normal(n).startswith("human") for n in names) and any(
-            is_generator(n) or class_of(n) == MACHINE for n in names
-        )
-        # A header has no numbers, while a row such as "essay, 1, human" may hold all the right words.
-        if not (wide or any(map(self.is_text, names))) or any(normal(n).isdigit() for n in names[1:] if wide):
+    def is_label(self, name: str) -> bool:
+        return normal(name) in self._labels or (class_of(name) is not None and normal(name).startswith("is"))
+
+    def names_texts(self, names: Iterable[str]) -> bool:
+        """Whether these are the columns of a table of texts."""
+        names = [name for name in names if len(name) < _LONGEST_NAME]
+        wide = any(normal(n).startswith("human") for n in names) and any(class_named(n) == MACHINE for n in names)
+        return wide or any(map(self.is_text, names))
+
+    def header_score(self, cells: Sequence[str]) -> int:
+        """How many of the cells are known names. A row with a number or a long text is data, whatever else it has."""
+        if any(len(cell) >= _LONGEST_NAME or normal(cell).replace("_", "").isdigit() for cell in cells[1:]):
             return 0
-        return 1 + len(names)
+        known = sum(self.is_text(cell) or self.is_label(cell) or normal(cell) in _COMMON for cell in cells)
+        return known + (self.names_texts(cells) and not any(map(self.is_text, cells))) * 2

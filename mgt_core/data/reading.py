@@ -10,15 +10,17 @@ from typing import IO
 
 from mgt_core.contracts import HUMAN, MACHINE, InputError, Monitor, Record
 from mgt_core.contracts.records import free_id
-from mgt_core.data.drafts import Draft, Skipped, TableReader
+from mgt_core.data.drafts import Draft, Skipped, TableReader, group_of
 from mgt_core.data.formats.decoding import UnreadableFile
 from mgt_core.data.formats.rows import Table
 from mgt_core.data.labels import token
+from mgt_core.data.names import class_named
 from mgt_core.data.options import ReadOptions
 from mgt_core.data.sources import Data, Finder, inputs, name_of
 
 MAX_HELD_CHARACTERS = 4_000_000_000
 _WARNINGS_SHOWN = 20
+_FEW_GROUPS = 9
 _CHECK_EVERY = 10_000
 _CLASSES = {"human": HUMAN, "machine": MACHINE}
 
@@ -61,6 +63,7 @@ class Reading:
         self._readers: list[TableReader] = []
         self._uses = Counter[str]()
         self._linked: set[str] = set()
+        self._groups: set[str] = set()
         self._total = self._characters = 0
         self._attacked = False
         for table in Finder(options, self._warn).tables(data):
@@ -76,10 +79,9 @@ class Reading:
         before = self._total
         try:
             self._readers.append(reader := TableReader(table, len(self._readers), self._options))
-            if reader.shape.warning:
-                self._warn(reader.shape.warning)
             for item in reader:
                 self.skipped.append(item) if isinstance(item, Skipped) else self._keep(item)
+            self.warnings += reader.warnings
         except UnreadableFile as error:
             if not table.optional:
                 raise
@@ -89,6 +91,8 @@ class Reading:
     def _keep(self, draft: Draft) -> None:
         self._drafts.append(draft)
         self._total += 1
+        if draft.group and len(self._groups) <= _FEW_GROUPS:
+            self._groups.add(draft.group)
         self._attacked |= draft.attack is not None
         if draft.given is not None:
             self._uses[draft.given] += 1
@@ -106,8 +110,7 @@ class Reading:
 
     @staticmethod
     def _shape_name(reader: TableReader) -> str:
-        labels = reader.labels.counts.keys() if reader.labels else set[str]()
-        return "semeval-b" if labels & {"2", "3", "4", "5"} and labels <= set("012345") else reader.shape.name
+        return "semeval-b" if reader.labels and reader.labels.is_semeval_b else reader.shape.name
 
     def _report(self) -> None:
         if (more := len(self.warnings) - _WARNINGS_SHOWN) > 0:
@@ -118,6 +121,11 @@ class Reading:
             total = self._total + len(self.skipped)
             self._warn(f"{len(self.skipped):,} of {total:,} items were skipped. The first: {self.skipped[0]}.")
         self._check_human_labels()
+        if 0 < len(self._groups) <= _FEW_GROUPS and self._total >= 10 * (len(self._groups) + 1):
+            self._warn(
+                f"{self.name} has only {len(self._groups)} groups, and the texts of a group count as related: they "
+                "stay in one split. If its group column means something else, rename it."
+            )
         placed = sum((reader.placed for reader in self._readers), Counter[int]())
         if placed:
             self._monitor.log(
@@ -131,6 +139,9 @@ class Reading:
         found = {label for reader in theirs if reader.labels for label in reader.labels.counts}
         absent = [label for label in self._options.human_label if token(label) not in found]
         machines_only = len(found) == 1 and {*found, *map(token, absent)} <= {"0", "1"}
+        others = sorted(found - {token(label) for label in self._options.human_label})
+        if self._options.human_label and len(others := [label for label in others if class_named(label) is None]) > 1:
+            self._warn(f"These labels were all read as machine: {', '.join(others[:20])}.")
         if absent and theirs and not machines_only:
             raise InputError(
                 f"No text of {self.name} has the label {absent[0]!r} (found: {', '.join(sorted(found)[:8]) or 'none'})."
@@ -145,8 +156,7 @@ class Reading:
             label = self._meanings[draft.table][draft.label] if isinstance(draft.label, str) else draft.label
             given, group, base, meta = draft.given, draft.group, draft.base_id, draft.meta
             if given is not None and given != id:
-                # Files often number each split from 1 again, which relates nothing.
-                group, meta = group or "/".join(filter(None, (draft.split, given))), meta | {"source_id": given}
+                group, meta = group or group_of(given, draft.split), meta | {"source_id": given}
                 base = base or (given if draft.attack else None)
             if given in self._linked:
                 group = draft.group or given

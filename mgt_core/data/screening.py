@@ -18,32 +18,38 @@ _MIN_LETTERS = 0.5
 _MAX_COPIED = {"rewrite": 0.8, "template": 0.8, "polish": 1.0}
 _MAX_COPIED_OTHERWISE = 0.5
 
-_WORK = (
-    r"(?:text|version|passage|paragraph|essay|answer|abstract|article|story|continuation|rewrit\w+|revis\w+|polish\w*)"
-)
+_EDITED = r"(?:rewritten|revised|polished|improved|edited|paraphrased|continued)"
+_WORK = rf"(?:{_EDITED}|text|version|passage|paragraph|essay|answer|abstract|article|piece|continuation|rewrite)"
+_HERE = r"(?:here(?:['’]s|\ is|\ are)|below\ is|the\ following\ is)\b"
+# None of these reaches past the end of a sentence, and the vaguer ones must fill a line of their own.
 _PREAMBLE = regex.compile(
-    rf"""(?: <think>.*?(?:</think>|$)
+    rf"""(?: .*?</think> | <think>.*
         | (?:sure|certainly|of\ course|absolutely|okay|(?:great|good)\ question)(?:\ thing)?
-          (?:!|[,.](?=\s*(?:here|i['’]d|i\ can)))
-        | (?:i['’]d\ be\ (?:happy|glad)\ to|i\ can\ help)\b[^.!:\n]{{0,80}}[.!:]
-        | (?:here(?:['’]s|\ is|\ are)|below\ is|the\ following\ is)\b[^:\n]{{0,80}}?\b{_WORK}\b
-          (?:[^:\n]{{0,160}}:|[^.\n]{{0,160}}\.(?=\n))
-        | [*_]*(?:\w+\ )?{_WORK}[*_]*:[*_]*
-        | (?:\#{{1,6}}\ |[*_]*title:)[^\n]*\n
+          (?: [!,.]\ +i(?:['’]ll|['’]d\ be|\ will|\ can)\ (?:happy|glad|help|rewrite|write|polish|continue)
+            [^.!:\n]*[.!:] | ! | [,.](?=\s*here\b) )
+        | i['’]d\ be\ (?:happy|glad)\ to\ help\b[^.!:\n]{{0,40}}[.!:]
+        | (?:{_HERE}|here\ (?:you\ go|it\ is))[^.:\n]{{0,160}}:(?=\ *\n)
+        | here\ (?:you\ go|it\ is):
+        | {_HERE}[^.:\n]{{0,80}}?\b{_WORK}\b[^.:\n]{{0,120}}(?::|\.(?=\ *\n))
+        | [*_]*(?:{_EDITED}\ {_WORK}|text|answer|continuation|rewrite)[*_]*:[*_]*
+        | [*_]*title:[^\n]*\n
         | \*\*[^*\n]+\*\*\ *\n
-        | -{{3,}} | ```\w*
+        | -{{3,}} | ```\w* | (?:\.\.\.|…)
         )\s*""",
     regex.IGNORECASE | regex.VERBOSE | regex.DOTALL,
 )
+_HEADING = regex.compile(r"^#{1,6} .*\n\s*", regex.MULTILINE)
+_BOLD = regex.compile(r"\*\*([^*\n]+)\*\*")
 _SIGN_OFF = regex.compile(
     r"\n\s*(?:-{3,}|```|\(?(?:i hope th(?:is|at) helps|let me know if|would you like me|note: i|word count)[^\n]*)\s*$",
     regex.IGNORECASE,
 )
 _DECLINES = regex.compile(
-    r"(?:(?:i['’]?m sorry|i am sorry|sorry|i apologi[sz]e|unfortunately)[,.]? (?:but )?)?"
-    r"(?:i (?:can['’]?t|cannot|can not|won['’]t|will not)|i(?:['’]m| am) (?:unable|not able) to) "
-    r"(?:assist|help (?:you|with)|comply|fulfil|provide|generate|write|rewrite|continue th|complete th|create|do that)"
-    r"|as an (?:ai|artificial intelligence)\b|as a (?:large )?language model",
+    r"(?:[^.!?]{0,30}\b(?:sorry|apologi[sz]e|unfortunately)\b[^.!?]{0,60}?[.,]? )?"
+    r"(?:(?:i (?:can['’]?t|cannot|can not|won['’]t|will not)|i(?:['’]m| am) (?:unable|not able) to) "
+    r"(?:assist|help (?:you|with)|comply|fulfil|provide|generate|write|rewrite|create"
+    r"|(?:answer|continue|complete|do) th)"
+    r"|as an (?:ai|artificial intelligence)\b|as a (?:large )?language model)",
     regex.IGNORECASE,
 )
 _LETTER = regex.compile(r"[\p{L}\p{M}]")
@@ -58,23 +64,28 @@ def _phrases(words: list[str], size: int = _PHRASE_WORDS) -> list[tuple[str, ...
     return [tuple(words[i : i + size]) for i in range(len(words) - size + 1)]
 
 
+def _holds(words: list[str], part: list[str]) -> bool:
+    return len(part) >= _PHRASE_WORDS and tuple(part) in _phrases(words, len(part))
+
+
 def _without(start: str, text: str) -> str:
-    """The text after `start`, if it begins by repeating that, whatever the case and spacing."""
-    pattern = r"\s*".join(map(regex.escape, start.split()))
-    repeated = regex.match(rf"[\s\"“]*{pattern}[\"”]?", text, regex.IGNORECASE) if len(start) < 20_000 else None
-    return text[repeated.end() :].lstrip() if start and repeated else text
+    """The text after `start`, if it begins by repeating those words, whatever their case and punctuation."""
+    words = _words(start)
+    if not words or _words(text)[: len(words)] != words:
+        return text
+    return text[word_spans(text)[len(words) - 1][1] :].lstrip()
 
 
 def strip(reply: str, prompt: str, opening: str) -> str:
     """The text itself, without what a chat model puts around it, or any echo of what it was given."""
-    text = _without(prompt, reply.strip())
+    text = _HEADING.sub("", _without(prompt, reply.strip()))
     while preamble := _PREAMBLE.match(text):
         text = text[preamble.end() :]
     while sign_off := _SIGN_OFF.search(text):
         text = text[: sign_off.start()].rstrip()
     if text[:1] + text[-1:] in ('""', "“”") and not regex.search('["“”]', text[1:-1]):
         text = text[1:-1]
-    return _without(opening, text).lstrip(".… ")
+    return _without(opening, _BOLD.sub(r"\1", text))
 
 
 def check(text: str, passage: Passage, mode: str, template: str, min_words: int) -> None:
@@ -94,7 +105,7 @@ def check(text: str, passage: Passage, mode: str, template: str, min_words: int)
     phrases, source = _phrases(kept), set(_phrases(_words(passage.lead + passage.rest)))
     copied = sum(phrase in source for phrase in phrases) > _MAX_COPIED.get(mode, _MAX_COPIED_OTHERWISE) * len(phrases)
     same_start = mode != "polish" and own[:OPENING_WORDS] == human[:OPENING_WORDS]
-    if copied or same_start or own[: len(human)] == human or (passage.opening and passage.opening in text):
+    if copied or same_start or own[: len(human)] == human or _holds(own, _words(passage.opening)):
         raise Refusal("the generated text copies the human text")
     asked = {phrase for part in wording(template) for phrase in _phrases(_words(part), _PROMPT_PHRASE_WORDS)}
     if asked & set(_phrases(own, _PROMPT_PHRASE_WORDS)):

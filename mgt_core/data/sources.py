@@ -2,11 +2,11 @@
 
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path, PurePath
-from typing import Any, cast
+from typing import Any, TypeVar, cast
 
-from mgt_core.contracts import InputError, Reader, specs
+from mgt_core.contracts import HUMAN, InputError, Reader, specs
 from mgt_core.contracts.records import free_id
 from mgt_core.data import hub, memory
 from mgt_core.data.dataset import Dataset
@@ -15,7 +15,7 @@ from mgt_core.data.formats import files
 from mgt_core.data.formats.decoding import UnreadableFile
 from mgt_core.data.formats.documents import READERS as DOCUMENTS
 from mgt_core.data.formats.rows import Row, Table
-from mgt_core.data.names import SPLIT_NAMES, Vocabulary, class_of, normal
+from mgt_core.data.names import SPLIT_NAMES, Vocabulary, class_named, class_of, normal
 from mgt_core.data.options import ReadOptions
 from mgt_core.store import builds
 from mgt_core.store.files import expand, is_folder
@@ -24,6 +24,7 @@ from mgt_core.store.runs import read_header
 Data = str | os.PathLike[str] | Iterable[Any] | Table
 """A name, a table, records, or a list of several such inputs."""
 
+K = TypeVar("K")
 _SUPPORTED = ", ".join(files.SUFFIXES)
 _NOT_DATA = re.compile(r"(readme|license|licence|changelog)(\.\w+)?|thumbs\.db|desktop\.ini|~\$.*|\..*|__macosx")
 
@@ -66,10 +67,11 @@ class Finder:
 
     def tables(self, data: Data) -> Iterator[Table]:
         several = inputs(data)
-        stems: set[str] = set()
-        for item in several:
+        paths = {n: PurePath(PurePath(i).name) for n, i in enumerate(several) if isinstance(i, str | os.PathLike)}
+        stems, splits = set[str](), _splits_named(paths)
+        for number, item in enumerate(several):
             for table in self._tables(item, several=len(several) > 1):
-                table.stem = free_id(table.stem, stems)
+                table.stem, table.split = free_id(table.stem, stems), table.split or splits.get(number)
                 yield table
 
     def _tables(self, data: Data, several: bool) -> Iterator[Table]:
@@ -103,7 +105,7 @@ class Finder:
         else:
             # A shell turns human/*.txt into several files, which their folder still labels.
             parent = path.absolute().parent.name
-            place = PurePath(parent if several and class_of(parent) is not None else "", path.name)
+            place = PurePath(parent if several and class_named(parent) is not None else "", path.name)
             yield from self._file(path, place, place)
 
     def _folder(self, folder: Path, several: bool) -> Iterator[Table]:
@@ -116,13 +118,13 @@ class Finder:
         if kind in ("evaluation", "trained detector"):
             raise InputError(f"{folder} holds a saved {kind}, not a data set: give the data instead.")
         found = self._list(folder)
-        places = {file: PurePath(folder.resolve().name, file.relative_to(folder)) for file in found}
-        splits = {file: _split_named(file.relative_to(folder)) for file in found}
-        if None in splits.values() or len(set(splits.values())) < 2:
-            splits = {}
-        for file, place in places.items():
+        inside = {file: file.relative_to(folder) for file in found}
+        root, splits = folder.resolve().name, _splits_named(inside)
+        for file, path in inside.items():
+            # A lone folder called AI that is divided further is a project, not a class.
+            place = root / path if several or class_of(root) == HUMAN or not path.parent.name else path
             try:
-                for table in self._file(file, place if several else file.relative_to(folder), place):
+                for table in self._file(file, place if several else path, place):
                     table.split, table.optional = table.split or splits.get(file), True
                     yield table
             except UnreadableFile as error:
@@ -149,8 +151,8 @@ class Finder:
         """`name` makes the ids, and the nearest name of a class along `place` labels what has no label."""
         stem, suffix = files.split_name(name)
         # An essay called AI.docx is about AI, while a table called ai.csv holds its texts.
-        names = [*place.parts[:-1], *([] if suffix in DOCUMENTS else [stem.name])]
-        label = next((each for each in map(class_of, reversed(names)) if each is not None), None)
+        named = [*map(class_named, place.parts[:-1]), None if suffix in DOCUMENTS else class_of(stem.name)]
+        label = next((each for each in reversed(named) if each is not None), None)
         if self._reader:
             yield Table(str(path), stem.as_posix(), memory.memory_table(self._reader.read(path)).rows, label)
             return
@@ -158,6 +160,12 @@ class Finder:
             for table in files.tables(source, stem.as_posix(), suffix, self._vocabulary):
                 table.label = label if table.label is None else table.label
                 yield table
+
+
+def _splits_named(paths: Mapping[K, PurePath]) -> dict[K, str | None]:
+    """Names count only where they tell at least two splits apart."""
+    splits = {key: _split_named(path) for key, path in paths.items() if path.name}
+    return splits if len(set(splits.values()) - {None}) > 1 else {}
 
 
 def _split_named(path: PurePath) -> str | None:

@@ -6,10 +6,11 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from mgt_core.contracts import MACHINE, InputError, Monitor, Record
+from mgt_core.contracts import HUMAN, InputError, Monitor, Record
 from mgt_core.data import prompts, splits
 from mgt_core.data.audit import audit
 from mgt_core.data.dataset import Dataset, save_records
+from mgt_core.data.names import mentions_generator
 from mgt_core.data.sources import Data
 from mgt_core.models import server
 from mgt_core.models.engine import LocalEngine
@@ -96,11 +97,16 @@ def _unfinished(summary: BuildSummary) -> Path | None:
 
 
 def _humans(dataset: Dataset, monitor: Monitor) -> list[Record]:
-    humans = [record for record in dataset if record.label != MACHINE and record.attack is None]
+    clean = [record for record in dataset if record.attack is None]
+    humans = [record for record in clean if record.label == HUMAN]
+    unlabelled = [record for record in clean if record.label is None]
+    if unlabelled and len(unlabelled) == len(clean) and not any(mentions_generator(r.model or "") for r in clean):
+        monitor.warn(f"{len(unlabelled):,} texts have no label and are taken to be human. Check that they are.")
+        return unlabelled
     if not humans:
-        raise InputError(f"{dataset.name} holds no human text to build from: give texts with the label 0.")
-    if unlabelled := sum(record.label is None for record in humans):
-        monitor.warn(f"{unlabelled:,} texts have no label and are taken to be human. Check that they are.")
+        raise InputError(f"{dataset.name} holds no human text to build from: label some, or pass --assume human.")
+    if unlabelled:
+        monitor.warn(f"{len(unlabelled):,} texts have no label and were left out. To use them, pass --assume human.")
     return humans
 
 

@@ -20,6 +20,7 @@ from mgt_core.store.builds import BuildSummary, Journal, Rejection, Reply
 from mgt_core.workflows.config import BuildConfig
 
 ATTEMPTS = 3
+TRIAL_SOURCES = 20
 _SOURCES_AT_ONCE = 256
 
 
@@ -109,14 +110,20 @@ class Builder:
     def run(self, humans: list[Record]) -> None:
         target = min(self._config.limit or len(humans), len(humans))
         fresh, tasks = self._tasks(humans), list[_Task]()
-        while tasks := [*tasks, *itertools.islice(fresh, min(target - self.sources, _SOURCES_AT_ONCE) - len(tasks))]:
+        failed = 0
+        while tasks := [*tasks, *itertools.islice(fresh, self._room(target, failed) - len(tasks))]:
             try:
                 for writer in dict.fromkeys(variant.writer for variant in self._variants):
                     self._ask(writer, tasks)
             finally:  # so that a build which ends early still has the pairs that it paid for
-                tasks = [task for task in tasks if not self._settle(task)]
+                asked, tasks = len(tasks), [task for task in tasks if not self._settle(task)]
+            failed += 0 if self.sources else asked - len(tasks)
             self._monitor.log(f"{self.sources:,} of {target:,} human texts have their partners.")
             self._monitor.check()
+
+    def _room(self, target: int, failed: int) -> int:
+        """How many texts to work on. A generator that has made no pair yet is tried on only a few."""
+        return min(target - self.sources, _SOURCES_AT_ONCE if self.sources else TRIAL_SOURCES - failed)
 
     def _reject(self, source: Record, reason: object, variant: Variant | None = None) -> None:
         label = variant.label if variant else ""

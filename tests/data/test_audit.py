@@ -37,7 +37,7 @@ def test_matched_pairs_are_at_chance_because_folds_follow_groups():
     [
         (lambda text: text + "\n", "layout", "whitespace at the end", "normalise_whitespace"),
         (lambda text: text.replace(". ", ".  "), "layout", "double", "normalise_whitespace"),
-        (lambda text: text + " And", "layout", "the last character", "match_lengths"),
+        (lambda text: text + " And", "layout", "unfinished", "match_lengths"),
         (lambda text: f"{text} {synthetic.text(text, sentences=25)}", "length", "", "match_lengths"),
     ],
 )

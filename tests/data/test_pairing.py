@@ -50,6 +50,12 @@ def test_a_human_text_is_cut_at_a_sentence_end_or_refused():
         '**Rewritten text:** "{}"',
         f"{PASSAGE.opening.upper()}\n{{}}",
         "The prompt.\n{}",
+        "Sure! Here it is: {}",
+        "Sure, I'll rewrite that for you. Here you go:\n{}",
+        "Here is a 200-word piece on the topic:\n{}",
+        "Here is the rewritten text.  \n\n{}",
+        "Thinking aloud.</think>{}",
+        f"{PASSAGE.opening[:-1]}, {{}}",
     ],
 )
 def test_what_a_model_puts_around_its_text_is_stripped(reply):
@@ -58,7 +64,16 @@ def test_what_a_model_puts_around_its_text_is_stripped(reply):
 
 @pytest.mark.parametrize(
     "start",
-    ["Of course, nobody came.", "Here is where we live: far away.", "I cannot help thinking so.", "Sure enough."],
+    [
+        "Of course, nobody came.",
+        "Here is where we live: far away.",
+        "I cannot help thinking so.",
+        "Sure enough.",
+        "Here is where the story begins. It had three things: a mill.",
+        "I can help my mother.",
+        "Short answer: no.",
+        ".NET is old.",
+    ],
 )
 def test_prose_that_only_resembles_a_preamble_or_refusal_is_kept(start):
     assert screening.strip(f"{start} {GOOD}", "The prompt.", "") == f"{start} {GOOD}"
@@ -72,6 +87,8 @@ def test_prose_that_only_resembles_a_preamble_or_refusal_is_kept(start):
         ("Only this.", "too short"),
         (f"I'm sorry, but I can't assist with that. {GOOD}", "refused"),
         (f"As an AI, I have no view. {GOOD}", "refused"),
+        (f"I'm really sorry, but as an AI language model, I cannot. {GOOD}", "refused"),
+        (f"I cannot answer that question. {GOOD}", "refused"),
         (PASSAGE.rest, "copies"),
         (f"{GOOD} {PASSAGE.opening}", "copies"),
         (f"{' '.join(PASSAGE.rest.split()[:12])} {GOOD}", "copies"),

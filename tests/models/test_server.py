@@ -207,3 +207,10 @@ def test_a_real_transformers_server(tiny, tmp_path):
         sampled = {"generation_config": json.dumps({"do_sample": True})}
         result = mgt_core.build(SOURCES[:3], generator=generators, extra_body=sampled, concurrency=2)
     assert result.dataset.counts() == {"human": 3, "machine": 6, "unlabelled": 0}
+
+
+def test_a_generator_that_makes_no_pair_is_given_up_early(stand, tmp_path):
+    stand.answer = lambda body: (200, {"choices": [{"message": {"content": ""}}]}, {})
+    with pytest.raises(InputError, match=r"is empty \(20\)"):
+        mgt_core.build(synthetic.pairs(200, sentences=12), generator="openai:silent", out=tmp_path / "out")
+    assert len(stand.bodies) == 20 * 3

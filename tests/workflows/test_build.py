@@ -147,3 +147,11 @@ def test_a_build_never_replaces_its_own_input(model, tmp_path):
 def test_a_build_that_cannot_work_says_why(model, options, message):
     with pytest.raises(InputError, match=message):
         mgt_core.build(SOURCES, generator=model, **options)
+
+
+def test_an_unlabelled_text_is_taken_for_human_only_if_nothing_speaks_against_it(model):
+    bare = [{"text": row["text"]} for row in SOURCES[:2]]
+    assert mgt_core.build(bare, generator=model).summary.pairs == 2
+    assert mgt_core.build([*bare, SOURCES[2]], generator=model).summary.pairs == 1
+    with pytest.raises(InputError, match="--assume human"):
+        mgt_core.build([row | {"model": "gpt-4"} for row in bare], generator=model)

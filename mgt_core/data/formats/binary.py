@@ -8,9 +8,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from mgt_core.data.formats.decoding import MAX_STREAMED_BYTES, MAX_WHOLE_BYTES, Source, UnreadableFile
-from mgt_core.data.formats.delimited import HEADER_SEARCH_ROWS, Header, find_header
+from mgt_core.data.formats.delimited import HEADER_SEARCH_ROWS, Header, find_header, warn_of_rows_above
 from mgt_core.data.formats.rows import Row, Table
-from mgt_core.data.names import SPLIT_NAMES, Vocabulary, class_of, normal
+from mgt_core.data.names import SPLIT_NAMES, Vocabulary, class_named, normal
 
 MAX_CELLS = 100_000_000
 _PARQUET_BATCH = 1024
@@ -51,19 +51,21 @@ def read_workbook(source: Source, stem: str, vocabulary: Vocabulary) -> Iterator
         sheets = ((name, book.get_sheet_by_name(name)) for name in book.sheet_names)
         grids = {name: sheet.to_python(skip_empty_area=False) for name, sheet in sheets if sheet.start}
     heads = {name: [list(map(_cell, row)) for row in grid[:HEADER_SEARCH_ROWS]] for name, grid in grids.items()}
-    named = [name for name, head in heads.items() if any(map(vocabulary.header_score, head))]
+    named = [name for name, head in heads.items() if any(map(vocabulary.names_texts, head))]
     if not grids:
         yield Table(source.name, stem, [])
     for name, grid in grids.items():
         start = find_header(heads[name], vocabulary)
         file = f"{source.name}, sheet {name}" if len(grids) > 1 else source.name
+        if name in named:
+            warn_of_rows_above(heads[name][:start], source)
         header = Header(heads[name][start], file, vocabulary)
         rows = [header.row(f"row {n}", list(map(_cell, row))) for n, row in enumerate(grid[start + 1 :], start + 2)]
         yield Table(
             file,
             f"{stem}/{name}" if len(named) > 1 else stem,
             filter(None, rows),
-            label=class_of(name),
+            label=class_named(name) if len(grids) > 1 else None,
             split=SPLIT_NAMES.get(normal(name)) if all(normal(each) in SPLIT_NAMES for each in named) else None,
             optional=len(grids) > 1,
         )

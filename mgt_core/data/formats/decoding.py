@@ -104,11 +104,12 @@ class _Bytes(io.RawIOBase):
         return True
 
     def readinto(self, buffer: Any) -> int:
+        count = 0
         try:
-            count = 0 if self.cut else int(self._stream.readinto1(buffer))
+            while not self.cut and count < len(buffer) and (more := self._stream.readinto1(memoryview(buffer)[count:])):
+                count += more
         except EOFError:
             self.cut = True
-            return 0
         except (gzip.BadGzipFile, zlib.error) as error:
             raise UnreadableFile(f"{self._source.name} is a damaged gzip file ({error}): get it again.") from error
         self._total += count
@@ -152,10 +153,12 @@ def lines(source: Source, limit: int = MAX_STREAMED_BYTES) -> Iterator[str]:
     """
     raw = _Bytes(source, limit)
     buffered = io.BufferedReader(raw, MIB)
-    encoding = _encoding(buffered.peek(4096)[:4096], source)
+    start = buffered.peek(MIB)
+    encoding = _encoding(start[:4096], source)
     errors = "mgt-spoil" if encoding.startswith(("utf-16", "utf-32")) else "surrogateescape"
     text = io.TextIOWrapper(cast(IO[bytes], buffered), encoding, errors)
-    number, western = 0, False
+    number, warned = 0, False
+    western = encoding == "utf-8" and not source.encoding and _is_western(start)
     while line := text.readline(MAX_LINE_CHARACTERS if limit == MAX_STREAMED_BYTES else limit):
         number += 1
         if len(line) == MAX_LINE_CHARACTERS:
@@ -165,15 +168,22 @@ def lines(source: Source, limit: int = MAX_STREAMED_BYTES) -> Iterator[str]:
             )
         if not line.isascii():
             line = line.removeprefix("\ufeff") if number == 1 else line
-            # Valid multi-byte characters beside the invalid ones mean damaged UTF-8, not another encoding.
-            if encoding == "utf-8" and _UNDECODED.search(line) and _UNDECODED.sub("", line).isascii():
+            # A file that is plain ASCII at first may still turn out not to be UTF-8.
+            if western or (encoding == "utf-8" and _UNDECODED.search(line) and _UNDECODED.sub("", line).isascii()):
                 line = _as_western(line, number, source)
-                if not western:
+                if not warned:
                     source.warn(f"{source.name} is not UTF-8 and was read as Windows-1252. If not, pass --encoding.")
-                western = True
+                warned = True
         yield line + "\udcff" if raw.cut and not line.endswith("\n") else line
     if raw.cut:
         source.warn(f"{source.name} is an incomplete gzip file: only its first {number:,} lines could be read.")
+
+
+def _is_western(start: bytes) -> bool:
+    """A few Western letters happen to form valid UTF-8, and damaged UTF-8 has a few invalid bytes. Most decide."""
+    text = "" if start.isascii() or start.startswith(codecs.BOM_UTF8) else start.decode("utf-8", "surrogateescape")
+    invalid = len(_UNDECODED.findall(text))
+    return 0 < invalid >= len(text) - len(text.encode("ascii", "ignore")) - invalid
 
 
 def _as_western(line: str, number: int, source: Source) -> str:

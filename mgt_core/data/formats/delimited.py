@@ -2,7 +2,7 @@
 
 import csv
 import itertools
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Iterable, Iterator, Sequence
 
 from mgt_core.contracts.records import free_id
@@ -11,17 +11,22 @@ from mgt_core.data.formats.rows import CUT, Row
 from mgt_core.data.names import Vocabulary, normal
 
 HEADER_SEARCH_ROWS = 30
+_TITLE_ROWS = 4
 _DELIMITERS = ",;\t|"
 
 
 def find_header(candidates: Sequence[Sequence[str]], vocabulary: Vocabulary) -> int:
     """Which of the first rows names the columns. Spreadsheets put titles, notes and `sep=` above it."""
-    widths = [sum(bool(cell.strip()) for cell in cells) for cells in candidates]
-    scores = [vocabulary.header_score(cell.strip() for cell in cells) for cells in candidates]
-    named = [index for index, score in enumerate(scores) if score]
-    # A title such as "Essay" has a column's name, but stands alone in its row.
-    wide = [index for index in named if widths[index] > 1]
-    return next(iter(wide or named or [index for index, width in enumerate(widths) if width > 1]), 0)
+    rows = [[cell.strip() for cell in cells] for cells in candidates]
+    widths = {index: sum(map(bool, cells)) for index, cells in enumerate(rows) if any(cells)}
+    # A title such as "Essay" has a column's name too, but not the width that most rows have.
+    usual = {width for width, count in Counter(widths.values()).items() if 2 * count > len(widths)}
+    return max(widths, key=lambda index: (vocabulary.header_score(rows[index]), widths[index] in usual), default=0)
+
+
+def warn_of_rows_above(rows: Sequence[Sequence[str]], source: Source) -> None:
+    if sum(any(map(str.strip, cells)) for cells in rows) > _TITLE_ROWS:
+        source.warn(f"The {len(rows)} rows above the header of {source.name} were taken for notes, and not read.")
 
 
 class Header:
@@ -105,12 +110,13 @@ def read(source: Source, vocabulary: Vocabulary) -> Iterator[Row]:
     splits = [
         max(
             ((_split(line, delimiter), delimiter) for delimiter in (usual, *_DELIMITERS)),
-            key=lambda split: (vocabulary.header_score(cell.strip() for cell in split[0]), len(split[0])),
+            key=lambda split: (vocabulary.header_score([cell.strip() for cell in split[0]]), len(split[0])),
         )
         for line in head
     ]
     start = find_header([cells for cells, _ in splits], vocabulary)
     cells, delimiter = splits[start]
+    warn_of_rows_above([cells for cells, _ in splits[:start]], source)
     header = Header(cells, source.name, vocabulary)
     # Only a table that was typed with a space after each delimiter may lose a text's leading spaces.
     spaced = f"{delimiter} " in head[start]
@@ -137,6 +143,11 @@ def read(source: Source, vocabulary: Vocabulary) -> Iterator[Row]:
                 ) from error
         else:
             used = len(feed.taken)
+            # A line that starts with a quotation mark, and a later one that ends with one, are not one row.
+            if delimiter == "\t" and used > 1 and all(0 < line.count("\t") == len(header) - 1 for line in feed.taken):
+                cells, used = feed.taken[0].removesuffix("\n").split("\t"), 1
+            elif len(header) == used == 1 < len(cells):  # one column, typed without quotes
+                cells = [feed.taken[0].removesuffix("\n")]
         last = feed.taken[used - 1]
         feed.advance(used)
         if last.endswith("\udcff"):

@@ -10,7 +10,7 @@ import pydantic_core
 
 from mgt_core.data.formats.decoding import MAX_WHOLE_BYTES, Source, UnreadableFile, lines
 from mgt_core.data.formats.rows import CUT, Row
-from mgt_core.data.names import SPLIT_NAMES, Vocabulary, normal
+from mgt_core.data.names import PAIR_COLUMNS, SPLIT_NAMES, Vocabulary, class_named, normal
 
 MAX_NESTING = 64
 TOO_DEEP = f"it is nested deeper than the limit of {MAX_NESTING} levels"
@@ -124,26 +124,28 @@ def unwrap(document: dict[str, Any], vocabulary: Vocabulary) -> list[Row]:
     if isinstance(columns := document.get("columns"), list) and isinstance(data := document.get("data"), list):
         items = (dict(zip(map(str, columns), r, strict=False)) if isinstance(r, list) else r for r in data)
         return [_object_row(f"item {number}", item) for number, item in enumerate(items, 1)]
-    texts = [value for key, value in document.items() if vocabulary.is_text(key)]
-    if texts and "original" not in map(normal, document) and not _holds_records(texts[0], vocabulary):
-        return _transpose(document) if isinstance(texts[0], list | dict) else []
+    if any(normal(key) in ("original", *PAIR_COLUMNS) for key in document):
+        return []
     rows = []
     for key, value in document.items():
-        if normal(key) in ("original", "sample", "sampled", "rewritten"):
-            return []
         if _holds_records(value, vocabulary):
-            split = {"split": key} if normal(key) in SPLIT_NAMES else {}
+            given = {"split": key} if normal(key) in SPLIT_NAMES else {}
+            given |= {"label": key} if class_named(key) is not None else {}
             inner = (_object_row(f"{key}, item {number}", item) for number, item in enumerate(value, 1))
-            rows += [Row(row.where, split | row.values, row.problem) for row in inner]
-        elif isinstance(value, dict) and any(map(vocabulary.is_text, value)):
+            rows += [Row(row.where, given | row.values, row.problem) for row in inner]
+        elif isinstance(value, dict) and any(map(vocabulary.is_text, value)) and not vocabulary.is_text(key):
             rows.append(Row(f"item {key}", {"id": key} | value))
-    return rows
+    texts = [value for key, value in document.items() if vocabulary.is_text(key)]
+    # Beside several records, a lone text is the file's description.
+    if len(rows) > 1 or not texts or _holds_records(texts[0], vocabulary):
+        return rows
+    return _transpose(document) if isinstance(texts[0], list | dict) else []
 
 
 def _holds_records(value: Any, vocabulary: Vocabulary) -> bool:
     if not (isinstance(value, list) and value and isinstance(value[0], dict)):
         return False
-    return vocabulary.header_score(value[0]) > 0 or any(isinstance(v, str) and " " in v for v in value[0].values())
+    return vocabulary.names_texts(value[0]) or any(isinstance(v, str) and " " in v for v in value[0].values())
 
 
 def _transpose(document: dict[str, Any]) -> list[Row]:

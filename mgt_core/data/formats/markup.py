@@ -1,6 +1,6 @@
 """XML: one element a record, with its fields as attributes or child elements. Entities are never expanded."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
@@ -9,7 +9,7 @@ from xml.parsers import expat
 from mgt_core.data.formats.decoding import Source, UnreadableFile, whole
 from mgt_core.data.formats.jsons import MAX_NESTING, TOO_DEEP
 from mgt_core.data.formats.rows import CUT, Row
-from mgt_core.data.names import SPLIT_NAMES, Vocabulary, normal
+from mgt_core.data.names import SPLIT_NAMES, Vocabulary, class_named, normal
 
 _ENDS_EARLY = {
     expat.errors.codes[message]
@@ -19,6 +19,7 @@ _ENDS_EARLY = {
         expat.errors.XML_ERROR_UNCLOSED_CDATA_SECTION,
     )
 }
+_BLOCKS = {"p", "para", "paragraph", "s", "sentence", "line"}
 _BREAKS = {"p": "\n\n", "br": "\n"}
 
 
@@ -81,18 +82,19 @@ def _parse(source: Source) -> tuple[_Element, int | None]:
     return open_elements[0], None
 
 
-def _is_record(element: _Element, vocabulary: Vocabulary) -> bool:
-    """Whether the element holds one text of its own, rather than a list of records."""
-    fields = [child for child in element.children if vocabulary.is_text(child.tag)]
-    if not fields:
-        names = [*element.attributes, *dict.fromkeys(child.tag for child in element.children)]
-        return element.has_own_text or vocabulary.header_score(names) > 0
-    inner = [*fields[0].attributes, *(child.tag for child in fields[0].children)]
-    return len({child.tag for child in fields}) == len(fields) and not any(map(vocabulary.is_needed, inner))
+def _fields(element: _Element) -> list[str]:
+    return [*element.attributes, *(child.tag for child in element.children)]
+
+
+def _is_one_text(element: _Element, vocabulary: Vocabulary) -> bool:
+    """Whether the element is itself a text, perhaps in paragraphs, rather than a set of fields."""
+    if element.children and not element.has_own_text:
+        return vocabulary.is_text(element.tag) and all(child.tag in _BLOCKS for child in element.children)
+    return element.has_own_text or not any(map(vocabulary.is_text, element.attributes))
 
 
 def _values(element: _Element, vocabulary: Vocabulary) -> dict[str, Any]:
-    if element.has_own_text or not (element.children or any(map(vocabulary.is_text, element.attributes))):
+    if _is_one_text(element, vocabulary):
         return element.attributes | {"text": element.text()}
     found = defaultdict[str, list[str]](list)
     for child in element.children:
@@ -101,31 +103,42 @@ def _values(element: _Element, vocabulary: Vocabulary) -> dict[str, Any]:
     return element.attributes | {tag: texts if texts[1:] else texts[0] for tag, texts in found.items()}
 
 
+def _walk(parent: _Element, depth: int = 0) -> Iterator[tuple[_Element, int]]:
+    for child in parent.children:
+        yield child, depth
+        yield from _walk(child, depth + 1)
+
+
+def _record_tags(document: _Element, vocabulary: Vocabulary) -> set[str]:
+    """Of the elements that hold a text: those with a label, then those that repeat, then the outermost."""
+    counts, labelled, depths = Counter[str](), set(), dict[str, int]()
+    for element, depth in _walk(document):
+        fields = _fields(element)
+        has_label = any(map(vocabulary.is_label, fields))
+        if vocabulary.names_texts(fields) or (element.has_own_text and (has_label or vocabulary.is_text(element.tag))):
+            counts[element.tag] += 1
+            depths[element.tag] = min(depth, depths.get(element.tag, depth))
+            labelled |= {element.tag} if has_label else set()
+    merits = {tag: (tag in labelled, count > 1, -depths[tag]) for tag, count in counts.items()}
+    if not merits:  # no name is known, so the root's children are shown as they are
+        return {element.tag for element, depth in _walk(document) if depth == 1}
+    best = max(merits.values())
+    return {tag for tag, (label, _, depth) in merits.items() if (label, depth) == (best[0], best[2])}
+
+
+def _rows(parent: _Element, given: dict[str, str], tags: set[str], vocabulary: Vocabulary) -> Iterator[Row]:
+    """`given` is what ancestors such as <train> or <human> say of all that they hold."""
+    for element in parent.children:
+        if element.tag not in tags:
+            named = {"split": element.tag} if normal(element.tag) in SPLIT_NAMES else {}
+            named |= {"label": element.tag} if class_named(element.tag) is not None else {}
+            yield from _rows(element, given | named, tags, vocabulary)
+        elif element.closed:
+            yield Row(f"line {element.line}", given | _values(element, vocabulary))
+
+
 def read(source: Source, vocabulary: Vocabulary) -> Iterator[Row]:
     document, cut = _parse(source)
-    # Each element stands with what it inherits: the split that an ancestor such as <train> names.
-    level: list[tuple[_Element, dict[str, str]]] = [(root, {}) for root in document.children]
-    levels = []
-    while level:
-        levels.append(level)
-        level = [
-            (child, given | ({"split": parent.tag} if normal(parent.tag) in SPLIT_NAMES else {}))
-            for parent, given in level
-            for child in parent.children
-        ]
-    records = levels[min(1, len(levels) - 1)] if levels else []
-    for level in levels:
-        tags = {e.tag for e, _ in level if _is_record(e, vocabulary) and _could_be_data(e, vocabulary)}
-        if tags:
-            records = [(element, given) for element, given in level if element.tag in tags]
-            break
-    for element, given in records:
-        if element.closed:
-            yield Row(f"line {element.line}", given | _values(element, vocabulary))
-    if cut and levels:
+    yield from _rows(document, {}, _record_tags(document, vocabulary), vocabulary)
+    if cut and document.children:
         yield Row(f"line {cut}", {}, CUT)
-
-
-def _could_be_data(element: _Element, vocabulary: Vocabulary) -> bool:
-    """A bare <title> or <date> has text too, but neither a text's name nor a label."""
-    return not element.has_own_text or any(map(vocabulary.is_needed, (element.tag, *element.attributes)))

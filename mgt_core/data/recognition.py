@@ -1,0 +1,155 @@
+"""Telling a table's shape from its column names and first rows."""
+
+import statistics
+from collections.abc import Sequence
+from typing import Any
+
+from mgt_core.contracts import HUMAN, MACHINE, InputError
+from mgt_core.data import names, shapes
+from mgt_core.data.formats.decoding import UnreadableFile
+from mgt_core.data.formats.rows import Row
+from mgt_core.data.labels import token
+from mgt_core.data.names import class_named, class_of, normal
+from mgt_core.data.options import ReadOptions
+from mgt_core.data.shapes import Shape, is_object, listed
+from mgt_core.data.text import count_words
+
+_STANDARD = {"id", "text", "label", "source", "lang", "model", "attack"}
+_NOT_WRITERS = {"prompt", "question", "context", "title", "correct_answers", "incorrect_answers", "source"}
+_CONTENTS = names.TEXT_COLUMNS | {"answers", "reviews", "output", "completion", "story", "summary"}
+_PROSE_WORDS = 30
+
+
+class _Columns:
+    """A table's column names and first rows."""
+
+    def __init__(self, rows: Sequence[Row], file: str) -> None:
+        self.file = file
+        self.rows = [{normal(key): value for key, value in row.values.items()} for row in rows if row.values]
+        self.given = {normal(key): key for row in rows for key in row.values}
+
+    def __contains__(self, name: str) -> bool:
+        return name in self.given
+
+    def sample(self, column: str) -> list[Any]:
+        return [row[column] for row in self.rows if row.get(column) is not None]
+
+    def words(self, column: str) -> float:
+        """The usual length of the column's texts."""
+        texts = [text for value in self.sample(column) for text in listed(value) if isinstance(text, str) and text]
+        return statistics.median(count_words(text[:2000]) for text in texts) if texts else 0
+
+    def holds_codes(self, column: str) -> bool:
+        """Whether it holds yes and no, numbers or the names of classes, rather than texts."""
+        found = {token(value) for value in self.sample(column) if not isinstance(value, list | dict)} - {None}
+        codes = (v in names.ANSWERS or normal(v).replace("_", "").isdigit() for v in map(str, found))
+        return bool(found) and (all(codes) or all(class_named(str(value)) is not None for value in found))
+
+    def listing(self) -> str:
+        return ", ".join(list(self.given.values())[:15])[:400]
+
+    def chosen(self, name: str, option: str) -> str:
+        if normal(name) not in self.given:
+            raise UnreadableFile(f"{self.file} has no column {name} (found: {self.listing()}). Correct {option}.")
+        return normal(name)
+
+    def only(self, found: Sequence[str], what: str, option: str) -> str | None:
+        if len(found) > 1:
+            both = " and ".join(self.given[name] for name in found)
+            raise InputError(f"{self.file} could have its {what} in {both}. Choose with {option}.")
+        return next(iter(found), None)
+
+    def label_columns(self) -> list[str]:
+        named = [column for column in self.given if class_of(column) is not None]
+        questions = [column for column in named if column.startswith("is") or self.holds_codes(column)]
+        classes = [column for column in self.given if column in names.CLASS_COLUMNS]
+        return [column for column in self.given if column in names.LABEL_COLUMNS] or questions or classes
+
+    def text_columns(self) -> list[str]:
+        found = [column for column in self.given if column in names.TEXT_COLUMNS]
+        return ["text"] if "text" in self else [column for column in found if self.words(column) > 1] or found
+
+    def wide(self, name: str, humans: Sequence[str], machines: Sequence[str], warning: str | None = None) -> Shape:
+        generators = {column: _generator(self.given[column]) for column in machines}
+        return shapes.wide(name, humans, generators, len(self.rows) == 1 and name != "hc3", warning=warning)
+
+
+def _writer(column: str) -> str:
+    """A column's name without what it holds: GPT4 for GPT4_answer."""
+    name = column.strip()
+    last = normal(name).rpartition("_")[2]
+    return name[: -len(last) - 1] if last in _CONTENTS and "_" in normal(name) else name
+
+
+def _generator(column: str) -> str | None:
+    return None if class_of(_writer(column)) is not None else _writer(column)
+
+
+def _by_writer(columns: _Columns) -> Shape | None:
+    """HC3, M4, MGTBench and their like: tables with a column of human texts beside those of machines."""
+    texts = [column for column in columns.given if not columns.holds_codes(column)]
+    answers = [c for c in texts if "best_answer" in columns and c.endswith("_answer") and c != "best_answer"]
+    machines = [column for column in texts if class_named(_writer(column)) == MACHINE or column in answers]
+    twins = [column.removeprefix("machine_") for column in machines if column.startswith("machine_")]
+    humans = [column for column in texts if class_of(_writer(column)) == HUMAN]
+    humans += [column for column in ("best_answer", "answers", *twins, *["text"] * bool(twins)) if column in texts]
+    if not (humans and machines):
+        return None
+    name = "hc3" if humans[0] == "human_answers" else "m4" if twins else "mgtbench"
+    least = max(2, min(columns.words(humans[0]) / 2, _PROSE_WORDS))
+    others = [c for c in texts if c not in {humans[0], *machines, *_NOT_WRITERS} and columns.words(c) >= least]
+    warning = (
+        f"{columns.file} also has texts in {', '.join(columns.given[c] for c in others)}, which were kept only "
+        "as metadata. To read them, name all columns with --human-column and --machine-column."
+    )
+    return columns.wide(name, humans[:1], machines, warning if others else None)
+
+
+def _paired(columns: _Columns) -> Shape | None:
+    machines = [column for column in names.PAIR_COLUMNS if column in columns]
+    items = [item for column in machines for value in columns.sample(column) for item in listed(value)]
+    aligned = any(is_object(item) and "attack" in item for item in items)
+    if not machines or not ("original" in columns or aligned):
+        return None
+    used = frozenset({"original", "label", *machines})
+    bare = all(not is_object(item) for item in items) and machines == ["sampled"]
+    if bare and len(columns.rows) == 1 and isinstance(columns.rows[0].get("original"), list):
+        return Shape("fastdetectgpt", shapes.parallel, used)
+    return Shape("attack-aligned" if aligned else "paired", shapes.nested, used)
+
+
+def _raid(columns: _Columns) -> Shape | None:
+    if "generation" not in columns or "model" not in columns:
+        return None
+    return Shape("raid", shapes.raid, frozenset({"generation", "adv_source_id"}), renamed={"source_id": "group"})
+
+
+def _flat(columns: _Columns, options: ReadOptions) -> Shape:
+    texts = [columns.chosen(options.text_column, "--text-column")] if options.text_column else columns.text_columns()
+    if not (text := columns.only(texts, "texts", "--text-column")):
+        raise UnreadableFile(
+            f"{columns.file} has no text column that is recognised (found: {columns.listing()}). "
+            "Name it with --text-column, or add a header row."
+        )
+    named = options.label_column
+    labels = [columns.chosen(named, "--label-column")] if named else columns.label_columns()
+    label = columns.only(labels, "labels", "--label-column") or "label"  # which later rows may still bring
+    if "src" in columns and labels and label in names.LABEL_COLUMNS:
+        return shapes.flat("mage", text, label, needs_proof=True, renamed={"src": "source"})
+    return shapes.flat("standardised" if all(row.keys() >= _STANDARD for row in columns.rows) else "flat", text, label)
+
+
+def recognise(rows: Sequence[Row], file: str, options: ReadOptions) -> Shape:
+    columns = _Columns(rows, file)
+    if not columns.given:
+        problem = f" ({rows[0].where}: {rows[0].problem})" if rows and rows[0].problem else ""
+        raise UnreadableFile(f"{file} holds no records{problem}. Give a file with a header and one text a row.")
+    if any(str(value).startswith("mgt-records/") for value in columns.sample("format")):
+        return shapes.flat("standardised", "text", "label", is_ours=True)
+    if options.human_column or options.machine_column:
+        humans = [columns.chosen(name, "--human-column") for name in options.human_column]
+        machines = [columns.chosen(name, "--machine-column") for name in options.machine_column]
+        return columns.wide("a column for each writer", humans, machines)
+    # A table that labels its texts is taken at its word, whatever its other columns are called.
+    labelled = options.text_column or options.label_column or (columns.text_columns() and columns.label_columns())
+    return (None if labelled else _raid(columns) or _paired(columns) or _by_writer(columns)) or _flat(columns, options)
