@@ -9,6 +9,8 @@ from mgt_core.data.text import collapse_whitespace, normal_bytes, sentence_cuts,
 
 OPENING_WORDS = 10
 LENGTH_TOLERANCE = 0.1
+_WORTH_OF_CLOSENESS = 6
+"""A gap of 1% between the two lengths is worth as much as this many percent of the text."""
 K = TypeVar("K", bound=Hashable)
 
 
@@ -47,20 +49,25 @@ def _one_starts_the_other(one: str, other: str) -> bool:
     return longer.startswith(shorter)
 
 
-def common_cut(human: str, machines: Mapping[K, str], min_words: int) -> tuple[str, dict[K, str]]:
-    """The longest start of the human text that the most machine texts can match, and those matches.
+def common_cut(human: str, machines: Mapping[K, str], min_words: int, max_words: int) -> tuple[str, dict[K, str]]:
+    """The start of the human text that the most machine texts can match, and those matches.
 
-    All of them share this one human text, as a cut for each would count one writer several times.
+    All of them share this one human text, as a cut for each would count one writer several times. Of equally
+    good cuts a closer one beats a slightly longer one, or machine lengths would spread wider than human ones.
     """
-    cuts = {key: sentence_cuts(text, min_words) for key, text in machines.items()}
-    best: tuple[str, dict[K, str]] = (human, {})
-    for words, end in reversed(sentence_cuts(human, min_words)):
-        matches = {}
+    cuts = {
+        key: [cut for cut in sentence_cuts(text, min_words) if cut[0] <= max_words] for key, text in machines.items()
+    }
+    own = sentence_cuts(human, min_words)
+    best, best_merit = (human, dict[K, str]()), (0, 0.0)
+    for words, end in own:
+        matches, worst = {}, 0.0
         for key, text in machines.items():
             gap, stop = min(((abs(count - words), offset) for count, offset in cuts[key]), default=(words, 0))
             # A polished text may differ from its source only in the part that would be cut off.
             if gap <= LENGTH_TOLERANCE * words and not _one_starts_the_other(text[:stop], human[:end]):
-                matches[key] = text[:stop]
-        if len(matches) > len(best[1]):
-            best = (human[:end], matches)
+                matches[key], worst = text[:stop], max(worst, gap / words)
+        merit = (len(matches), words / own[-1][0] - _WORTH_OF_CLOSENESS * worst)
+        if matches and merit > best_merit:
+            best, best_merit = (human[:end], matches), merit
     return best

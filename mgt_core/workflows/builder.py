@@ -218,7 +218,9 @@ class Builder:
 
     def _cut(self, partners: Sequence[_Partner]) -> tuple[str, dict[int, str]]:
         texts, human = {i: partner.text or "" for i, partner in enumerate(partners)}, partners[0].passage.rest
-        return (human, texts) if self._config.untrimmed else pairing.common_cut(human, texts, self._config.min_words)
+        if self._config.untrimmed:
+            return human, texts
+        return pairing.common_cut(human, texts, self._config.min_words, partners[0].variant.max_words)
 
     def records(self, humans: list[Record]) -> list[Record]:
         """Each human text that has partners, followed by them, in the order of the sources."""

@@ -19,7 +19,7 @@ def check(text, mode="continue"):
 @given(st.lists(st.integers(9, 40), min_size=1, max_size=4))
 def test_all_partners_match_one_human_text_and_end_at_a_sentence_end(sizes):
     generated = {n: f"{synthetic.text(n + 1, sentences=size)} And then a cut" for n, size in enumerate(sizes)}
-    human, machines = pairing.common_cut(PASSAGE.rest, generated, 50)
+    human, machines = pairing.common_cut(PASSAGE.rest, generated, 50, 300)
     assert HUMAN.startswith(PASSAGE.lead + human)
     assert machines.keys() == generated.keys()
     for text in machines.values():
@@ -29,8 +29,16 @@ def test_all_partners_match_one_human_text_and_end_at_a_sentence_end(sizes):
 
 def test_a_text_without_a_fitting_sentence_end_or_equal_to_its_partner_is_not_matched():
     polished_late = PASSAGE.rest.removesuffix(".") + " and so on" * 30 + "."
-    _, machines = pairing.common_cut(PASSAGE.rest, {1: "Word " * 300 + "end.", 2: polished_late, 3: GOOD}, 50)
+    _, machines = pairing.common_cut(PASSAGE.rest, {1: "Word " * 300 + "end.", 2: polished_late, 3: GOOD}, 50, 300)
     assert list(machines) == [3]
+
+
+def test_neither_side_passes_the_greatest_length_and_a_close_cut_beats_a_longer_one():
+    def of(*sizes):
+        return " ".join(f"{'Word ' * (size - 1)}no{size}." for size in sizes)
+
+    assert pairing.common_cut(of(99), {0: of(101)}, 50, 100)[1] == {}
+    assert pairing.common_cut(of(80, 20), {0: of(79, 12)}, 50, 100) == (of(80), {0: of(79)})
 
 
 def test_a_human_text_is_cut_at_a_sentence_end_or_refused():
