@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from mgt_core.contracts import Refusal
-from mgt_core.data.text import collapse_whitespace, normal_bytes, sentence_cuts, word_spans
+from mgt_core.data.text import collapse_whitespace, plain_words, sentence_cuts, word_spans
 
 OPENING_WORDS = 10
 LENGTH_TOLERANCE = 0.1
@@ -45,8 +45,7 @@ def passage(text: str, min_words: int, max_words: int, opening: bool, opening_wo
 
 
 def _one_starts_the_other(one: str, other: str) -> bool:
-    shorter, longer = sorted(map(normal_bytes, (one, other)), key=len)
-    return longer.startswith(shorter)
+    return all(a == b for a, b in zip(plain_words(one), plain_words(other), strict=False))
 
 
 def common_cut(human: str, machines: Mapping[K, str], min_words: int, max_words: int) -> tuple[str, dict[K, str]]:

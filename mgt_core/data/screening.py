@@ -8,7 +8,7 @@ import regex
 from mgt_core.contracts import Refusal
 from mgt_core.data.pairing import LENGTH_TOLERANCE, OPENING_WORDS, Passage
 from mgt_core.data.prompts import wording
-from mgt_core.data.text import collapse_whitespace, count_words, unusable, word_spans
+from mgt_core.data.text import collapse_whitespace, count_words, plain_words, unusable, word_spans
 
 _PHRASE_WORDS = 5
 _PROMPT_PHRASE_WORDS = 8
@@ -53,11 +53,6 @@ _DECLINES = regex.compile(
     regex.IGNORECASE,
 )
 _LETTER = regex.compile(r"[\p{L}\p{M}]")
-_PUNCTUATION = regex.compile(r"\p{P}")
-
-
-def _words(text: str) -> list[str]:
-    return [_PUNCTUATION.sub("", text[start:end]).casefold() for start, end in word_spans(text)]
 
 
 def _phrases(words: list[str], size: int = _PHRASE_WORDS) -> list[tuple[str, ...]]:
@@ -70,8 +65,8 @@ def _holds(words: list[str], part: list[str]) -> bool:
 
 def _without(start: str, text: str) -> str:
     """The text after `start`, if it begins by repeating those words, whatever their case and punctuation."""
-    words = _words(start)
-    if not words or _words(text)[: len(words)] != words:
+    words = plain_words(start)
+    if not words or plain_words(text)[: len(words)] != words:
         return text
     return text[word_spans(text)[len(words) - 1][1] :].lstrip()
 
@@ -79,6 +74,8 @@ def _without(start: str, text: str) -> str:
 def strip(reply: str, prompt: str, opening: str) -> str:
     """The text itself, without what a chat model puts around it, or any echo of what it was given."""
     text = _HEADING.sub("", _without(prompt, reply.strip()))
+    if text[:1] in ('"', "“") and _PREAMBLE.match(text, 1):
+        text = text[1:].removesuffix('"').removesuffix("”")
     while preamble := _PREAMBLE.match(text):
         text = text[preamble.end() :]
     while sign_off := _SIGN_OFF.search(text):
@@ -99,15 +96,15 @@ def check(text: str, passage: Passage, mode: str, template: str, min_words: int)
     if count_words(text) < min_words:
         raise Refusal("the generated text is too short")
     text = collapse_whitespace(text)
-    own, human = _words(text), _words(passage.rest)
+    own, human = plain_words(text), plain_words(passage.rest)
     # What lies beyond the human text's length is cut off, and may decay without harm.
     kept = own[: round(len(human) * (1 + LENGTH_TOLERANCE))]
-    phrases, source = _phrases(kept), set(_phrases(_words(passage.lead + passage.rest)))
+    phrases, source = _phrases(kept), set(_phrases(plain_words(passage.lead + passage.rest)))
     copied = sum(phrase in source for phrase in phrases) > _MAX_COPIED.get(mode, _MAX_COPIED_OTHERWISE) * len(phrases)
     same_start = mode != "polish" and own[:OPENING_WORDS] == human[:OPENING_WORDS]
-    if copied or same_start or own[: len(human)] == human or _holds(own, _words(passage.opening)):
+    if copied or same_start or own[: len(human)] == human or _holds(own, plain_words(passage.opening)):
         raise Refusal("the generated text copies the human text")
-    asked = {phrase for part in wording(template) for phrase in _phrases(_words(part), _PROMPT_PHRASE_WORDS)}
+    asked = {phrase for part in wording(template) for phrase in _phrases(plain_words(part), _PROMPT_PHRASE_WORDS)}
     if asked & set(_phrases(own, _PROMPT_PHRASE_WORDS)):
         raise Refusal("the generated text repeats the prompt")
     if len(set(phrases)) < (1 - _MAX_REPEATED) * len(phrases):

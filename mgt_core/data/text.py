@@ -21,6 +21,7 @@ _ALPHANUMERIC = regex.compile(r"[\p{L}\p{N}]")
 _SENTENCE_END = regex.compile(r"""[\p{Sentence_Terminal}…][\p{Pe}\p{Pf}"']*$""")
 _ODD_SPACE = regex.compile(r"[^\S\x00-\x7f]")
 _ASCII_PUNCTUATION = bytes(code for code in range(128) if not chr(code).isalnum() and chr(code) not in " \t\n\r\v\f")
+_PUNCTUATION = regex.compile(r"\p{P}")
 _SURROGATE = regex.compile(r"[\ud800-\udfff]")
 
 
@@ -35,6 +36,11 @@ def count_words(text: str) -> int:
 def word_spans(text: str) -> list[tuple[int, int]]:
     """Where each word lies, with the punctuation that touches it. Unspaced scripts are cut into word-sized runs."""
     return [match.span() for match in _WORD.finditer(text) if _ALPHANUMERIC.search(match[0])]
+
+
+def plain_words(text: str) -> list[str]:
+    """The words without their case and punctuation."""
+    return [_PUNCTUATION.sub("", text[start:end]).casefold() for start, end in word_spans(text)]
 
 
 def _sentence_spans(text: str) -> list[tuple[int, int]]:

@@ -28,7 +28,7 @@ def test_all_partners_match_one_human_text_and_end_at_a_sentence_end(sizes):
 
 
 def test_a_text_without_a_fitting_sentence_end_or_equal_to_its_partner_is_not_matched():
-    polished_late = PASSAGE.rest.removesuffix(".") + " and so on" * 30 + "."
+    polished_late = PASSAGE.rest.replace(" ", ", ", 1).removesuffix(".") + " and so on" * 30 + "."
     _, machines = pairing.common_cut(PASSAGE.rest, {1: "Word " * 300 + "end.", 2: polished_late, 3: GOOD}, 50, 300)
     assert list(machines) == [3]
 
@@ -59,6 +59,7 @@ def test_a_human_text_is_cut_at_a_sentence_end_or_refused():
         f"{PASSAGE.opening.upper()}\n{{}}",
         "The prompt.\n{}",
         "Sure! Here it is: {}",
+        '"Sure, I can help with that. Here is the abstract: {}',
         "Sure, I'll rewrite that for you. Here you go:\n{}",
         "Here is a 200-word piece on the topic:\n{}",
         "Here is the rewritten text.  \n\n{}",
