@@ -1,0 +1,19 @@
+"""Files that were written in each stored format, from synthetic texts. Never remake them: they must keep opening."""
+
+from pathlib import Path
+
+import pytest
+
+import mgt_core
+from mgt_core.report.page import write_report
+from mgt_core.store.evaluations import Evaluation
+
+
+@pytest.mark.parametrize("folder", sorted(Path(__file__).parent.glob("format-*")), ids=lambda folder: folder.name)
+def test_stored_records_runs_and_detectors_open_whole(folder, tmp_path):
+    stored = Evaluation.read(folder / "evaluation")
+    assert "Audit of the data" in write_report(stored, tmp_path).read_text(encoding="utf-8")
+    again = mgt_core.evaluate(folder / "synthetic.jsonl", detectors=stored.path / stored.results[0].detector_folder)
+    assert again.summary.data == stored.summary.data
+    clean = {row.id: row.probability for row in stored.predictions if row.attack is None}
+    assert {row.id: row.probability for row in again.predictions} == pytest.approx(clean)
