@@ -4,15 +4,14 @@ import itertools
 from dataclasses import replace
 from typing import Any
 
-from mgt_core.contracts import InputError, Monitor, Record
+from mgt_core.contracts import InputError, Monitor
 from mgt_core.data import cleaning
 from mgt_core.data.dataset import Dataset
-from mgt_core.data.example import EXAMPLE, load_example
 from mgt_core.data.formats.decoding import UnreadableFile
 from mgt_core.data.formats.rows import Table
 from mgt_core.data.options import ReadOptions
 from mgt_core.data.reading import Reading
-from mgt_core.data.sources import Data, Finder, inputs, name_of
+from mgt_core.data.sources import Data, Finder, name_of
 
 
 def load_data(data: Data, *, monitor: Monitor | None = None, **options: Any) -> Dataset:
@@ -25,13 +24,10 @@ def load_data(data: Data, *, monitor: Monitor | None = None, **options: Any) -> 
 
 
 def load(data: Data, options: ReadOptions, monitor: Monitor) -> Dataset:
-    first, *others = inputs(data)
-    if not others and isinstance(first, str) and first == EXAMPLE:
-        first = load_example()
-    if others or not isinstance(first, Dataset) or options.assume:
+    if not isinstance(data, Dataset) or options.assume:
         reading = Reading(data, options, monitor)
-        first = Dataset(reading.name, list[Record](reading), reading.shape, reading.skipped, reading.warnings)
-    return cleaning.clean(first, options)
+        data = Dataset(reading.name, list(reading), reading.shape, reading.skipped, reading.warnings)
+    return cleaning.clean(data, options)
 
 
 def first_table(data: Data, options: ReadOptions, rows: int) -> Table:

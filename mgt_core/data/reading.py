@@ -177,15 +177,9 @@ class Reading:
             )
 
     def _with_ids(self) -> Iterable[tuple[Draft, str]]:
-        made: set[str] = set()
+        taken = {id for id, uses in self._uses.items() if uses == 1}
         for draft in self._drafts:
-            if draft.given is not None and self._uses[draft.given] == 1:
-                yield draft, draft.given
-                continue
-            id = draft.id
-            while self._uses[id] == 1 or id in made:
-                id += "+"
-            yield draft, free_id(id, made)
+            yield draft, draft.given if draft.given and self._uses[draft.given] == 1 else free_id(draft.id, taken)
 
     def _renamed_bases(self) -> dict[tuple[int, str, int | str | None], str]:
         """The new id of each clean text whose source id repeats: in its own table, and (-1) in any."""
