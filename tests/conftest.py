@@ -54,6 +54,21 @@ def encoder(tiny, tmp_path_factory):
     return tiny.untrained(folder, transformers.RobertaConfig, transformers.AutoModelForMaskedLM)
 
 
+@pytest.fixture(scope="session")
+def filler(tiny, tmp_path_factory):
+    return tiny.t5(tmp_path_factory.mktemp("filler"))
+
+
+@pytest.fixture(scope="session")
+def bart(tiny, tmp_path_factory):
+    return tiny.bart(tmp_path_factory.mktemp("bart"))
+
+
+@pytest.fixture(scope="session")
+def rewriter(tiny, model, tmp_path_factory):
+    return tiny.chat(tmp_path_factory.mktemp("rewriter"), model)
+
+
 @pytest.fixture
 def events():
     return []
@@ -73,6 +88,20 @@ def engine(monitor):
 def data(tmp_path):
     """20 training, 5 validation and 20 test pairs."""
     return synthetic.write_jsonl(tmp_path / "synthetic.jsonl", synthetic.split_pairs())
+
+
+@pytest.fixture
+def mixed(monkeypatch):
+    """Batch different texts together, as on a GPU."""
+    from mgt_core.models.loading import Loaded
+
+    monkeypatch.setattr(Loaded, "mixes_texts", True)
+
+
+@pytest.fixture
+def no_models(monkeypatch):
+    """Call it, and asking for any model's weights fails the test from then on."""
+    return lambda: monkeypatch.setattr(LocalEngine, "load", lambda *given: pytest.fail("a model was needed"))
 
 
 @pytest.fixture

@@ -1,5 +1,7 @@
 """Tiny models of real architectures, made on the spot."""
 
+import random
+
 import tokenizers
 import torch
 import transformers
@@ -8,6 +10,7 @@ from tests import synthetic
 
 END = "<|endoftext|>"
 CHAT = "{% for m in messages %}<|endoftext|>{{ m.role }}: {{ m.content }}\n{% endfor %}<|endoftext|>reply: "
+BART_SIZES = {"layers": 1, "attention_heads": 2, "ffn_dim": 32}
 
 
 def tokenizer(size=420):
@@ -41,10 +44,49 @@ def gpt2(folder, seed=0, steps=0, positions=256, words=None):
     return save(folder, model, words)
 
 
+def chat(folder, model):
+    """The same weights, with a chat template."""
+    words = tokenizer()
+    words.chat_template = CHAT
+    return save(folder, transformers.AutoModelForCausalLM.from_pretrained(model), words)
+
+
+def t5(folder, steps=100):
+    """It learns to write each sentinel in turn, with a word after it."""
+    words = tokenizer()
+    words.add_special_tokens({"unk_token": "<unk>"})
+    words.add_tokens([f"<extra_id_{number}>" for number in range(30)], special_tokens=True)
+    torch.manual_seed(0)
+    sizes = {"d_model": 32, "d_kv": 16, "d_ff": 64, "num_layers": 1, "num_heads": 2, "dropout_rate": 0}
+    config = transformers.T5Config(vocab_size=len(words), eos_token_id=0, pad_token_id=1, **sizes)
+    config.decoder_start_token_id = 1
+    model = transformers.T5ForConditionalGeneration(config)
+    optimizer, rng = torch.optim.AdamW(model.parameters(), 1e-2), random.Random(0)
+    for step in range(steps):
+        target = "".join(f"<extra_id_{number}> {rng.choice(synthetic.SLOTS[2])}" for number in range(30))
+        ids, labels = (torch.tensor([words(text)["input_ids"]]) for text in (synthetic.text(step, 0, 3), target))
+        model(input_ids=ids, labels=labels).loss.backward()
+        optimizer.step()
+        optimizer.zero_grad()
+    return save(folder, model, words)
+
+
+def bart(folder):
+    words = tokenizer()
+    torch.manual_seed(0)
+    sizes = {f"{side}_{name}": size for side in ("encoder", "decoder") for name, size in BART_SIZES.items()}
+    special = {"bos_token_id": 0, "eos_token_id": 0, "pad_token_id": 1, "decoder_start_token_id": 0}
+    config = transformers.BartConfig(
+        vocab_size=len(words), d_model=32, max_position_embeddings=256, init_std=0.2, **sizes, **special
+    )
+    return save(folder, transformers.BartForConditionalGeneration(config), words)
+
+
 def untrained(folder, config_class, auto=transformers.AutoModelForCausalLM, **settings):
     words = tokenizer()
     torch.manual_seed(0)
     sizes = {"hidden_size": 32, "intermediate_size": 64, "num_hidden_layers": 1, "num_attention_heads": 2}
     special = {"bos_token_id": 0, "eos_token_id": 0, "pad_token_id": 1}
-    config = config_class(vocab_size=len(words), max_position_embeddings=130, **sizes, **special, **settings)
+    sizes = {config_class.attribute_map.get(key, key): size for key, size in sizes.items()}
+    config = config_class(vocab_size=len(words), max_position_embeddings=130, **sizes | special | settings)
     return save(folder, auto.from_config(config), words)

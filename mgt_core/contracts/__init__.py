@@ -1,6 +1,6 @@
 """The types that every layer and every plug-in shares. Nothing here imports torch."""
 
-from mgt_core.contracts.engine import Engine, TokenRequest, TokenStats
+from mgt_core.contracts.engine import Engine, Gaps, Prompt, TokenRequest, TokenStats, Written
 from mgt_core.contracts.errors import Cancelled, InputError, Refusal
 from mgt_core.contracts.events import Event, Loss, Message, Monitor, Progress
 from mgt_core.contracts.honest import Calibration, Metric, Probability, Score
@@ -16,7 +16,7 @@ from mgt_core.contracts.plugins import (
 )
 from mgt_core.contracts.records import HUMAN, MACHINE, Record
 from mgt_core.contracts.registry import register
-from mgt_core.contracts.settings import CausalModel, EncoderModel
+from mgt_core.contracts.settings import CausalModel, EncoderModel, GeneratorModel, Seq2SeqModel
 
 __all__ = [
     "DEFAULT_MODEL",
@@ -30,6 +30,8 @@ __all__ = [
     "EncoderModel",
     "Engine",
     "Event",
+    "Gaps",
+    "GeneratorModel",
     "InputError",
     "Loss",
     "Message",
@@ -38,14 +40,17 @@ __all__ = [
     "OneModelDetector",
     "Probability",
     "Progress",
+    "Prompt",
     "Reader",
     "Record",
     "Refusal",
     "Score",
+    "Seq2SeqModel",
     "TextDetector",
     "TokenDetector",
     "TokenRequest",
     "TokenStats",
     "TrainableDetector",
+    "Written",
     "register",
 ]

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Protocol
 
+from mgt_core.contracts.errors import Refusal
 from mgt_core.contracts.events import Monitor
 from mgt_core.contracts.honest import Score
 
@@ -20,6 +21,10 @@ class TokenRequest:
 
     model: str
     reference: str | None = None
+    samples: int = 0
+    """How many tokens to draw at each position."""
+    max_tokens: int | None = None
+    """Read only this many tokens of a text."""
 
 
 @dataclass(frozen=True)
@@ -39,23 +44,83 @@ class TokenStats:
     """The variance of ln p(v) over v drawn from q."""
     last_cross_entropy: float
     """The cross-entropy of row T, which predicts past the end of the text."""
+    top_log_prob: NDArray[np.float64]
+    """ln p(the token that p finds likeliest)."""
+    sampled_log_prob: NDArray[np.float64]
+    """ln p(v) of tokens drawn from q, with a column for each of the request's `samples`."""
+    share_read: float = 1.0
+    """The share of the text's tokens that `max_tokens` left."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Prompt:
+    """An instruction to follow, or with `continues`, a text to go on from."""
+
+    text: str
+    origin: str
+    """The text being scored, which is charged for the work."""
+    seed: int
+    continues: bool = False
+    max_tokens: int | None = None
+    """By default a reply may be a quarter longer than its prompt."""
+    temperature: float = 1.0
+    lead_in: str = ""
+    """A local chat model finds its reply begun with this, which leaves it no place for a preamble."""
+    paragraphs: int | None = None
+    """A local model is stopped after this many paragraphs."""
+
+
+@dataclass(frozen=True)
+class Written:
+    """A reply, without its prompt. Only a local model gives the two numbers."""
+
+    text: str
+    mean_log_prob: float | None = None
+    """Over the tokens that were written, at temperature 1."""
+    prompt_tokens: int | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Gaps:
+    """A text with a gap between each of its parts and the next."""
+
+    parts: tuple[str, ...]
+    origin: str
+    """The text being scored, which is charged for the work."""
+    seed: int
 
 
 class Engine(Protocol):
     """Runs models for detectors. Loading, batching, caching and timing are its work, not theirs.
 
-    The core provides it and adds methods over time: call it, but do not implement it.
+    A `Refusal` in a list of answers stands for the item that has none. The core provides the engine and adds
+    methods over time: call it, but do not implement it.
     """
 
     seed: int
     monitor: Monitor
 
-    def token_stats(self, request: TokenRequest, texts: Sequence[str]) -> list[TokenStats | None]:
-        """Statistics of each text, or None for one of fewer than two tokens."""
+    def token_stats(self, request: TokenRequest, texts: Sequence[str]) -> list[TokenStats | Refusal]:
+        """Statistics of each text."""
 
     def classify(self, model: str, texts: Sequence[str], max_tokens: int) -> list[Score]:
         """Logit 1 minus logit 0 of a two-class model, for the first `max_tokens` tokens of each text."""
 
+    def write(self, model: str, prompts: Sequence[Prompt]) -> list[Written | Refusal]:
+        """Sample a reply to each prompt from a local model or a server."""
+
+    def fill(self, model: str, texts: Sequence[Gaps]) -> list[tuple[str, ...] | Refusal]:
+        """Sample the contents of the gaps from a T5 model. It may stop before it has filled them all."""
+
+    def reconstruct(self, model: str, pairs: Sequence[tuple[str, str]]) -> list[tuple[float, int] | Refusal]:
+        """For each (source, target), the target's total log-probability and tokens under an encoder-decoder."""
+
+    def split(self, model: str, text: str, *, tokens: int, words: int | None = None, share: float = 1) -> list[str]:
+        """Cut a text into even pieces that join to it again, at sentence ends where it can.
+
+        No piece has more than these tokens and words, or more than this share of the model's context.
+        """
+
     @property
     def device(self) -> str:
-        """The torch device that models run on."""
+        """The torch device that models run on, or the first of several."""

@@ -8,16 +8,22 @@ import sys
 import uuid
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, ClassVar, Literal, TypeVar
+from typing import Any, ClassVar, Literal, Self, TypeVar
+
+from pydantic import Field
 
 from mgt_core.contracts.engine import Engine, TokenRequest, TokenStats
-from mgt_core.contracts.errors import Refusal
+from mgt_core.contracts.errors import InputError, Refusal
 from mgt_core.contracts.honest import Raw, Score
 from mgt_core.contracts.records import Record
-from mgt_core.contracts.settings import CausalModel, Settings
+from mgt_core.contracts.settings import CausalModel, Parameter, Settings
 
 DEFAULT_MODEL = "EleutherAI/gpt-neo-125m"
+Classifier = Literal[
+    "logistic-regression", "nearest-neighbours", "svc", "decision-tree", "random-forest", "mlp", "adaboost"
+]
 T = TypeVar("T")
 
 
@@ -31,14 +37,33 @@ class Plugin(Settings):
     cost: ClassVar[str] = ""
     groups: ClassVar[tuple[str, ...]] = ()
     """The `@name` presets that include it."""
+    presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
+    """Named sets of parameters, chosen with `preset=NAME`. A parameter that is given as well wins."""
+    slow: ClassVar[bool] = False
+    """Whether a text costs many forward passes. A public demo leaves it out."""
     code: ClassVar[str] = ""
-    """A digest of the file that defined it, as that file was then."""
+    """A digest of the files that defined it and its bases, as they were then."""
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
         file = Path(getattr(sys.modules.get(cls.__module__), "__file__", None) or "")
         # A class typed into a notebook has no file, and its scores are reused only while that class lives.
-        cls.code = hashlib.sha256(file.read_bytes()).hexdigest() if file.is_file() else uuid.uuid4().hex
+        own = file.read_bytes() if file.is_file() else uuid.uuid4().bytes
+        cls.code = hashlib.sha256(cls.code.encode() + own).hexdigest()
+
+    @classmethod
+    def create(cls, owner: str, /, **values: Any) -> Self:
+        if "preset" in values and "preset" not in cls.model_fields:
+            if (name := str(values.pop("preset"))) not in cls.presets:
+                raise InputError(f"{owner} has no preset {name!r}. Choose from: {', '.join(cls.presets) or 'none'}.")
+            values = {**cls.presets[name], **values}
+        return super().create(owner, **values)
+
+    @classmethod
+    def parameters(cls) -> list[Parameter]:
+        """The models first, then the method's own parameters, then those that it shares with others."""
+        order = [name for base in cls.__mro__ for name in inspect.get_annotations(base)]
+        return sorted(super().parameters(), key=lambda p: (not p.role, order.index(p.name)))
 
     @classmethod
     def description(cls) -> str:
@@ -76,6 +101,9 @@ class Detector(Plugin):
     features: ClassVar[tuple[str, ...]] = ()
     """The names of the raw values, if they form a vector."""
 
+    classifier: Classifier = "logistic-regression"
+    """What is fitted to the detector's values when it is trained."""
+
     def requests(self) -> tuple[TokenRequest, ...]:
         """The statistics that `score` will ask for, so that the engine can share passes between detectors."""
         return ()
@@ -88,7 +116,9 @@ class Detector(Plugin):
         """The score of a feature vector before anything is fitted, if the method has one."""
         return None
 
-    def _measure(self, statistic: Callable[[T], Raw], subject: T) -> Score:
+    def _measure(self, statistic: Callable[[T], Raw], subject: T | Refusal, share_read: float = 1.0) -> Score:
+        if isinstance(subject, Refusal):
+            return Score(refused=str(subject))
         try:
             raw = statistic(subject)
         except Refusal as refusal:
@@ -97,8 +127,8 @@ class Detector(Plugin):
         if not all(map(math.isfinite, numbers)):
             return Score(refused="the statistic is not a finite number")
         if isinstance(raw, tuple):
-            return Score(self.combine(numbers), numbers)
-        return Score(numbers[0] if self.direction == "higher" else -numbers[0], numbers[0])
+            return Score(self.combine(numbers), numbers, share_read=share_read)
+        return Score(numbers[0] if self.direction == "higher" else -numbers[0], numbers[0], share_read=share_read)
 
 
 class TextDetector(Detector):
@@ -117,6 +147,9 @@ class TextDetector(Detector):
 class TokenDetector(Detector):
     """A detector that is arithmetic on token statistics."""
 
+    max_tokens: int | None = Field(None, ge=2)
+    """Read only this many tokens, as some papers do. Left empty, the whole text is read."""
+
     @abstractmethod
     def request(self) -> TokenRequest:
         """The models whose statistics `statistic` receives."""
@@ -126,12 +159,13 @@ class TokenDetector(Detector):
         """The method's own value. Raise `Refusal` for a text that has none."""
 
     def requests(self) -> tuple[TokenRequest, ...]:
-        return (self.request(),)
+        request = self.request()
+        return (replace(request, max_tokens=self.max_tokens) if self.max_tokens else request,)
 
     def score(self, texts: Sequence[str], engine: Engine) -> list[Score]:
         return [
-            self._measure(self.statistic, tokens) if tokens else Score(refused="too short: under two tokens")
-            for tokens in engine.token_stats(self.request(), texts)
+            self._measure(self.statistic, tokens, getattr(tokens, "share_read", 1.0))
+            for tokens in engine.token_stats(self.requests()[0], texts)
         ]
 
 

@@ -34,6 +34,20 @@ EncoderModel = Annotated[
     str,
     ModelRole(("FacebookAI/roberta-base", "distilbert/distilroberta-base", "FacebookAI/xlm-roberta-base")),
 ]
+Seq2SeqModel = Annotated[str, ModelRole(())]
+DEFAULT_GENERATOR = "HuggingFaceTB/SmolLM2-360M-Instruct"
+GeneratorModel = Annotated[
+    str,
+    ModelRole(
+        (DEFAULT_GENERATOR, "HuggingFaceTB/SmolLM2-135M-Instruct", "openai-community/gpt2", "google/flan-t5-base")
+    ),
+]
+"""A local model of either kind, or a server: `openai:MODEL[@URL]` or `openai-completions:MODEL[@URL]`."""
+CHAT, COMPLETIONS = "openai:", "openai-completions:"
+
+
+def is_server(model: str) -> bool:
+    return model.startswith((CHAT, COMPLETIONS))
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ import yaml
 from mgt_core.contracts import registry
 from mgt_core.contracts.errors import InputError
 from mgt_core.contracts.plugins import Attack, Plugin
-from mgt_core.contracts.settings import Parameter
+from mgt_core.contracts.settings import Parameter, is_server
 
 MAX_SWEEP = 1000
 # A quote opens a string only at the start of a value, so an apostrophe inside a path is an ordinary letter.
@@ -68,13 +68,23 @@ def format_spec(name: str, values: Mapping[str, Any]) -> str:
     return f"{name}:{listed}" if listed else name
 
 
+def _takes(plugin: type[Plugin], argument: str) -> bool:
+    key, _, value = (part.strip() for part in argument.partition("="))
+    if key == "preset" and value in plugin.presets:
+        # No group sends text away unless the user names the server.
+        return not any(is_server(str(each)) for each in plugin.presets[value].values())
+    return key.replace("-", "_") in plugin.model_fields
+
+
 def _members(kind: registry.Kind, group: str, arguments: str) -> list[str]:
     """The spec of each member of a group, with those of the arguments that it has a parameter for."""
-    given = {each: each.partition("=")[0].strip().replace("-", "_") for each in _split(arguments, ",") if each}
-    fields = {name: registry.find(kind, name).model_fields for name in registry.group(kind, group)}
-    if unknown := [key for key in given.values() if not any(key in each for each in fields.values())]:
-        raise InputError(f"No member of @{group} has a parameter {unknown[0]!r}: leave it out.")
-    own = {name: ",".join(each for each, key in given.items() if key in known) for name, known in fields.items()}
+    given = [each for each in _split(arguments, ",") if each]
+    members = {name: registry.find(kind, name) for name in registry.group(kind, group)}
+    if unknown := [each for each in given if not any(_takes(plugin, each) for plugin in members.values())]:
+        key, _, value = (part.strip() for part in unknown[0].partition("="))
+        lacking = f"a preset {value!r}" if key == "preset" else f"a parameter {key!r}"
+        raise InputError(f"No member of @{group} has {lacking}: leave it out.")
+    own = {name: ",".join(each for each in given if _takes(plugin, each)) for name, plugin in members.items()}
     return [f"{name}:{listed}" if listed else name for name, listed in own.items()]
 
 

@@ -85,11 +85,16 @@ def strip(reply: str, prompt: str, opening: str) -> str:
     return _without(opening, _BOLD.sub(r"\1", text))
 
 
+def declines(text: str) -> bool:
+    """Whether a reply opens by refusing to do what was asked."""
+    return bool(_DECLINES.match(text))
+
+
 def check(text: str, passage: Passage, mode: str, template: str, min_words: int) -> None:
     """Raise `Refusal` for a stripped text that must not become a record."""
     if not text.strip():
         raise Refusal("the generated text is empty")
-    if _DECLINES.match(text):
+    if declines(text):
         raise Refusal("the generator refused")
     if unusable(text):
         raise Refusal("the generated text is garbled")

@@ -1,1 +1,1 @@
-"""Loading and running models. `identity`, `engine` and `scoring` import torch only when a model has to run."""
+"""Loading and running models. `engine` and `scoring` import torch only when a model has to run."""

@@ -1,8 +1,17 @@
-"""Length-sorted batches under a token budget."""
+"""Length-sorted batches under a token budget, which shrink when memory runs out."""
 
-from collections.abc import Iterator, Sequence
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import TypeVar
 
 import torch
+
+from mgt_core.contracts import InputError, Monitor
+from mgt_core.models.devices import SAVE_MEMORY, is_out_of_memory, release_memory
+from mgt_core.models.loading import Loaded
+
+T = TypeVar("T")
+R = TypeVar("R")
 
 # Larger batches are no faster on a CPU, and their activations fall out of its caches.
 _TOKEN_BUDGET = {"cpu": 1024, "mps": 4096, "cuda": 16384}
@@ -24,6 +33,36 @@ def batches(lengths: Sequence[int], device: str, batch_size: int | None) -> Iter
         batch.append(index)
     if batch:
         yield batch
+
+
+def within_memory(
+    planned: Iterable[Sequence[T]], run: Callable[[Sequence[T]], R], models: Sequence[Loaded], monitor: Monitor
+) -> Iterator[tuple[Sequence[T], R]]:
+    """Each batch with its result. When one runs out of memory it is halved, and no later one is larger."""
+    waiting, most = deque(planned), None
+    while waiting:
+        monitor.check()
+        batch = waiting.popleft()
+        if most and len(batch) > most:
+            waiting.appendleft(batch[most:])
+            batch = batch[:most]
+        try:
+            result = run(batch)
+        except RuntimeError as error:
+            if not is_out_of_memory(error):
+                raise
+        else:
+            yield batch, result
+            continue
+        # Only here is the error gone, whose traceback kept the failed batch's tensors alive.
+        for device in {model.device for model in models}:
+            release_memory(device)
+        if len(batch) == 1:
+            names = " and ".join(f"{model.info.source} on {model.device}" for model in models)
+            raise InputError(f"Memory ran out for {names}, even with one text at a time. {SAVE_MEMORY}")
+        most = (len(batch) + 1) // 2
+        monitor.log(f"Memory ran out on a batch of {len(batch):,}. Going on with batches of {most:,}.")
+        waiting.appendleft(batch)
 
 
 def pad(

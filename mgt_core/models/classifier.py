@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import torch
 
 from mgt_core.contracts import Monitor, Score
-from mgt_core.models.batching import batches, pad
+from mgt_core.models.batching import batches, pad, within_memory
 from mgt_core.models.loading import Loaded
 
 
@@ -20,30 +20,29 @@ def logits(loaded: Loaded, rows: Sequence[Sequence[int]]) -> torch.Tensor:
     return output.float()
 
 
-def margins(
-    loaded: Loaded, rows: Sequence[Sequence[int]], device: str, batch_size: int | None, monitor: Monitor
-) -> torch.Tensor:
+def margins(loaded: Loaded, rows: Sequence[Sequence[int]], batch_size: int | None, monitor: Monitor) -> torch.Tensor:
     """Machine logit minus human logit. Unlike a probability it does not saturate, so high scores do not tie."""
+
+    @torch.no_grad()
+    def run(batch: Sequence[int]) -> torch.Tensor:
+        output = logits(loaded, [rows[index] for index in batch])
+        return (output[:, 1] - output[:, 0]).cpu()
+
     result = torch.empty(len(rows))
-    for batch in batches([len(row) for row in rows], device, batch_size):
-        monitor.check()
-        with torch.no_grad():
-            output = logits(loaded, [rows[index] for index in batch])
-        result[batch] = (output[:, 1] - output[:, 0]).cpu()
+    size = 1 if loaded.info.quantization == "8bit" else batch_size  # see `Loaded.mixes_texts`
+    for batch, values in within_memory(
+        batches([len(row) for row in rows], loaded.device, size), run, [loaded], monitor
+    ):
+        result[batch] = values
     return result
 
 
 def classify(
-    loaded: Loaded,
-    texts: Sequence[str],
-    max_tokens: int,
-    device: str,
-    batch_size: int | None,
-    monitor: Monitor,
+    loaded: Loaded, texts: Sequence[str], max_tokens: int, batch_size: int | None, monitor: Monitor
 ) -> Iterator[tuple[Score, int]]:
     """Each text's score and the number of tokens read."""
     rows = encode(loaded, texts, max_tokens)
-    values = margins(loaded, rows, device, batch_size, monitor)
+    values = margins(loaded, rows, batch_size, monitor)
     for value, row, whole in zip(values, rows, loaded.encode(texts), strict=True):
         if value.isfinite():
             yield Score(value.item(), value.item(), share_read=len(row) / len(whole)), len(row)

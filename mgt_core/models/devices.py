@@ -1,18 +1,26 @@
 """Choosing a device, and measuring time and memory on it."""
 
 import ctypes
+import re
 import sys
 import threading
 import time
+from collections.abc import Iterable
 from types import TracebackType
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import psutil
 import torch
 
 from mgt_core.contracts import InputError
+from mgt_core.models.costs import WORKING
 
+if TYPE_CHECKING:
+    from mgt_core.models.loading import Loaded
+
+SAVE_MEMORY = "Pass --dtype bfloat16 or --quantization 4bit, give each model a device, or choose a smaller model."
 _SAMPLE_SECONDS = 0.01
+_FULL = re.compile("out of memory|can't allocate memory|ALLOC_FAILED")
 
 
 def choose_device(name: str) -> str:
@@ -41,45 +49,65 @@ def release_memory(device: str) -> None:
         libc.malloc_trim(0)
 
 
-def clock(device: str) -> float:
-    """The time once the device has finished all that it was given."""
-    if device.startswith("cuda"):
-        torch.cuda.synchronize(device)
-    elif device == "mps":
-        torch.mps.synchronize()
-    return time.perf_counter()
+def is_out_of_memory(error: BaseException) -> bool:
+    """CUDA has an error of its own for it. Its libraries, MPS and the CPU only say so."""
+    return isinstance(error, torch.OutOfMemoryError) or (
+        isinstance(error, RuntimeError) and bool(_FULL.search(str(error)))
+    )
+
+
+class Stopwatch:
+    def __init__(self, devices: Iterable[str]) -> None:
+        self._devices = set(devices) - {"cpu"}
+        self._last = 0.0
+        self.lap()
+
+    def lap(self) -> float:
+        """The seconds since the last lap, once the devices have finished all that they were given."""
+        for device in self._devices:
+            torch.accelerator.synchronize(device)
+        began, self._last = self._last, time.perf_counter()
+        return self._last - began
 
 
 class WorkingMemory:
-    """How many `bytes` a block needed beyond what was in use before it.
+    """How many bytes a block needed on these models' devices, beyond what was in use before it.
 
     CUDA counts it exactly. Elsewhere a thread samples it, so a very brief peak can be missed.
     """
 
-    def __init__(self, device: str) -> None:
-        self.device = device
-        self.bytes = 0
+    def __init__(self, models: Iterable["Loaded"]) -> None:
+        self._peaks = {model.device: 0 for model in models}
         self._process = psutil.Process()
         self._done = threading.Event()
         self._sampler = threading.Thread(target=self._sample, daemon=True)
 
-    def _in_use(self) -> int:
-        if self.device.startswith("cuda"):
-            return torch.cuda.max_memory_allocated(self.device)
-        return torch.mps.driver_allocated_memory() if self.device == "mps" else self._process.memory_info().rss
+    def of(self, models: Iterable["Loaded"]) -> dict[str, dict[str, int]]:
+        """The `Work.memory` of these models."""
+        memory: dict[str, dict[str, int]] = {}
+        for model in models:
+            memory.setdefault(model.device, {WORKING: self._peaks[model.device]})[model.info.revision] = model.bytes
+        return memory
+
+    def _in_use(self, device: str) -> int:
+        if device.startswith("cuda"):
+            return torch.cuda.max_memory_allocated(device)
+        return torch.mps.driver_allocated_memory() if device == "mps" else self._process.memory_info().rss
 
     def _sample(self) -> None:
         finished = False
         while not finished:
             finished = self._done.wait(_SAMPLE_SECONDS)
-            self.bytes = max(self.bytes, self._in_use() - self._before)
+            for device, peak in self._peaks.items():
+                self._peaks[device] = max(peak, self._in_use(device) - self._before[device])
 
     def __enter__(self) -> Self:
-        if self.device.startswith("cuda"):
-            torch.cuda.reset_peak_memory_stats(self.device)
-        else:
-            release_memory(self.device)
-        self._before = self._in_use()
+        for device in self._peaks:
+            if device.startswith("cuda"):
+                torch.cuda.reset_peak_memory_stats(device)
+            else:
+                release_memory(device)
+        self._before = {device: self._in_use(device) for device in self._peaks}
         self._sampler.start()
         return self
 

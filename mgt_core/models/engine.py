@@ -1,195 +1,137 @@
-"""The engine that detectors call: it finds token statistics in memory or in the cache, or has them computed."""
+"""The engine that detectors call. It answers from memory or the cache, and runs a model for the rest."""
 
-import json
 import time
-from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Sequence
-from dataclasses import dataclass, field
-from functools import cached_property
-from typing import TYPE_CHECKING, Self, TypeVar
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, TypeVar
 
-import numpy as np
-from numpy.typing import NDArray
-
-from mgt_core.contracts import Monitor, Score, TokenRequest, TokenStats
+from mgt_core.contracts import Gaps, Monitor, Prompt, Refusal, Score, TokenRequest, TokenStats, Written
 from mgt_core.contracts.hashing import digest
-from mgt_core.models.identity import resolve
-from mgt_core.store.cache import Cache
-from mgt_core.store.runs import ModelInfo
+from mgt_core.contracts.settings import is_server
+from mgt_core.models import pieces
+from mgt_core.models.costs import Bill, Work
+from mgt_core.models.memo import Entry, Memo
+from mgt_core.models.runtime import Runtime
+from mgt_core.models.token_tables import TokenTables
+from mgt_core.models.writing import estimated_tokens
+from mgt_core.store.cache import Cache, Kind
 
 if TYPE_CHECKING:
-    from mgt_core.models.loading import Loaded, Task
-
-VERSION = 1
-"""Part of every cache key. Raise it when the engine's numbers change."""
+    from mgt_core.models.served import Served
 
 T = TypeVar("T")
-_Pair = tuple[str, str]  # the revisions of the scoring model and the reference model
+Keep = Callable[[dict[int, Entry]], None]
 
 
-@dataclass(frozen=True)
-class Usage:
-    """What one text costs a detector that runs alone."""
+class LocalEngine(Runtime):
+    """Runs models in this process, for one run. `contracts.Engine` says what its methods do."""
 
-    seconds: float = 0.0
-    peak_bytes: int = 0
-    device: str = "cpu"
-
-
-@dataclass(frozen=True)
-class _Entry:
-    table: NDArray[np.float32]
-    usage: Usage
-
-    def stats(self) -> TokenStats | None:
-        if self.table.shape[1] < 2:
-            return None
-        log_prob, rank, cross_entropy, variance = self.table[:, :-1].astype(np.float64)
-        return TokenStats(log_prob, rank, cross_entropy, variance, float(self.table[2, -1]))
-
-    def to_bytes(self) -> bytes:
-        return json.dumps(vars(self.usage)).encode() + b"\n" + self.table.astype("<f4").tobytes()
-
-    @classmethod
-    def from_bytes(cls, stored: bytes) -> Self:
-        usage, _, numbers = stored.partition(b"\n")
-        return cls(np.frombuffer(numbers, "<f4").reshape(4, -1), Usage(**json.loads(usage)))
-
-
-@dataclass
-class Bill:
-    """The model work that one detector asked for, by text, and the time that the engine kept it waiting."""
-
-    charges: dict[str, list[Usage]] = field(default_factory=lambda: defaultdict(list))
-    waited: float = 0.0
-
-
-def linked(items: Iterable[T], keys: Callable[[T], Iterable[Hashable]]) -> list[list[T]]:
-    """Group the items that share a key, directly or through other items."""
-    groups: list[tuple[set[Hashable], list[T]]] = []
-    for item in items:
-        own = set(keys(item))
-        joined = [group for group in groups if group[0] & own]
-        groups = [group for group in groups if not group[0] & own]
-        groups.append((own.union(*(g[0] for g in joined)), [*(each for g in joined for each in g[1]), item]))
-    return [members for _, members in groups]
-
-
-class LocalEngine:
-    """Runs models in this process, for one run. It imports torch only once something is not in the cache."""
-
-    def __init__(
-        self,
-        monitor: Monitor,
-        *,
-        seed: int = 0,
-        device: str = "auto",
-        dtype: str = "float32",
-        batch_size: int | None = None,
-        cache: bool = True,
-    ) -> None:
-        self.monitor = monitor
-        self.seed = seed
-        self.dtype = dtype
-        self.batch_size = batch_size
+    def __init__(self, monitor: Monitor, *, cache: bool = True, **settings: Any) -> None:
+        super().__init__(monitor, **settings)
         self.cache = Cache(cache)
         self.bill = Bill()
-        self._device = device
-        self._resolved: dict[str, ModelInfo] = {}
-        self._held: dict[tuple[_Pair, str], _Entry] = {}
-        self._compatible: set[_Pair] = set()
-        if device not in ("auto", "cpu"):
-            self._device = self.device  # a device that is missing is an error even if all is cached
-
-    @cached_property
-    def device(self) -> str:
-        from mgt_core.models.devices import choose_device
-
-        return choose_device(self._device)
-
-    @property
-    def accelerated(self) -> bool:
-        """Whether a model has run on something other than the CPU. Asking never imports torch."""
-        return "device" in vars(self) and self.device != "cpu"
-
-    def resolve(self, name: str) -> ModelInfo:
-        """The weights that a name stands for throughout this run."""
-        if name not in self._resolved:
-            self._resolved[name] = resolve(name, self.dtype)
-        return self._resolved[name]
-
-    def load(self, names: Sequence[str], task: "Task") -> "list[Loaded]":
-        from mgt_core.models.pool import POOL
-
-        return POOL.get([self.resolve(name) for name in names], task, self.device, self.monitor)
-
-    def token_stats(self, request: TokenRequest, texts: Sequence[str]) -> list[TokenStats | None]:
-        began = time.perf_counter()
-        self.prepare([(request, texts)])
-        entries = [self._held[self._pair(request), text] for text in texts]
-        for text, entry in zip(texts, entries, strict=True):
-            self.bill.charges[text].append(entry.usage)
-        self.bill.waited += time.perf_counter() - began
-        return [entry.stats() for entry in entries]
-
-    def classify(self, model: str, texts: Sequence[str], max_tokens: int) -> list[Score]:
-        called = time.perf_counter()
-        from mgt_core.models import classifier, devices
-
-        [loaded] = self.load([model], "classifier")
-        with devices.WorkingMemory(self.device) as memory:
-            began = time.perf_counter()
-            read = list(classifier.classify(loaded, texts, max_tokens, self.device, self.batch_size, self.monitor))
-            per_token = (time.perf_counter() - began) / sum(tokens for _, tokens in read)
-        for text, (_, tokens) in zip(texts, read, strict=True):
-            self.bill.charges[text].append(Usage(per_token * tokens, loaded.bytes + memory.bytes, self.device))
-        self.bill.waited += time.perf_counter() - called
-        return [score for score, _ in read]
-
-    def prepare(self, needs: Sequence[tuple[TokenRequest, Sequence[str]]]) -> None:
-        """Hold these statistics in memory until `release`, running each model at most once on each text."""
-        requests = {self._pair(request): request for request, _ in needs}
-        wanted = {(self._pair(request), text) for request, texts in needs for text in texts} - self._held.keys()
-        keys = {self._key(*item): item for item in wanted}
-        self._held |= {keys[key]: _Entry.from_bytes(stored) for key, stored in self.cache.get(keys).items()}
-
-        missing = defaultdict(list)
-        for pair, text in sorted(wanted - self._held.keys()):
-            missing[text].append(pair)
-        jobs = defaultdict(list)
-        for text, pairs in missing.items():
-            for group in linked(pairs, lambda pair: pair):
-                jobs[tuple(group)].append(text)
-        for job, texts in jobs.items():
-            self._compute([requests[pair] for pair in job], texts)
+        self._memo = Memo(self.cache)
+        self.tables = TokenTables(self, self._memo)
+        self._servers: dict[str, Served] = {}
 
     def release(self) -> None:
-        self._held.clear()
+        """Drop the results that detectors have been sharing in memory."""
+        self._memo.held.clear()
 
-    def _pair(self, request: TokenRequest) -> _Pair:
-        return self.resolve(request.model).revision, self.resolve(request.reference or request.model).revision
+    def token_stats(self, request: TokenRequest, texts: Sequence[str]) -> list[TokenStats | Refusal]:
+        with self.bill.waiting():
+            self.tables.prepare([(request, texts)])
+            found = [self.tables.get(request, text) for text in texts]
+        for text, (_, work) in zip(texts, found, strict=True):
+            self.bill.charge(text, work)
+        return [stats for stats, _ in found]
 
-    def _key(self, pair: _Pair, text: str) -> str:
-        return digest("tokens", VERSION, pair, self.dtype, text)
+    def classify(self, model: str, texts: Sequence[str], max_tokens: int) -> list[Score]:
+        with self.bill.waiting():
+            from mgt_core.models import classifier, devices
 
-    def _compute(self, requests: Sequence[TokenRequest], texts: Sequence[str]) -> None:
-        from mgt_core.models import devices, forward
+            [loaded] = self.load([model], "classifier")
+            with devices.WorkingMemory([loaded]) as memory:
+                began = time.perf_counter()
+                read = list(classifier.classify(loaded, texts, max_tokens, self.batch_size, self.monitor))
+                per_token = (time.perf_counter() - began) / sum(tokens for _, tokens in read)
+        for text, (_, tokens) in zip(texts, read, strict=True):
+            self.bill.charge(text, [Work(per_token * tokens, memory.of([loaded]))])
+        return [score for score, _ in read]
 
-        names = {self.resolve(name).revision: name for r in requests for name in (r.model, r.reference) if name}
-        models = self.load(list(names.values()), "causal")
-        place = {revision: index for index, revision in enumerate(names)}
-        pairs = {pair: (place[pair[0]], place[pair[1]]) for pair in map(self._pair, requests)}
-        for pair, (one, other) in pairs.items():
-            if one != other and pair not in self._compatible:
-                forward.check_same_vocabulary(models[one], models[other])
-                self._compatible.add(pair)
+    def write(self, model: str, prompts: Sequence[Prompt]) -> list[Written | Refusal]:
+        def compute(missing: list[Prompt], keep: Keep) -> None:
+            if is_server(model):
+                from mgt_core.models.served import Served
 
-        with devices.WorkingMemory(self.device) as memory:
-            result = forward.run_pass(models, list(pairs.values()), texts, self.device, self.batch_size, self.monitor)
-        entries = {}
-        for pair, indices in pairs.items():
-            peak = memory.bytes + sum(models[index].bytes for index in set(indices))
-            for text, reading in zip(texts, result[indices], strict=True):
-                entries[pair, text] = _Entry(reading.table, Usage(reading.seconds, peak, self.device))
-        self._held |= entries
-        self.cache.put({self._key(*item): entry.to_bytes() for item, entry in entries.items()})
+                self._servers.setdefault(model, Served(model, self.monitor)).write(missing, keep)
+            else:
+                from mgt_core.models import prompting
+
+                for entries in prompting.write(model, missing, self):
+                    keep(entries)
+
+        asked = [vars(replace(prompt, origin="")) for prompt in prompts]
+        found = self._answer(model, prompts, asked, [prompt.origin for prompt in prompts], "generations", compute)
+        return [each if isinstance(each, Refusal) else Written(*each) for each in found]
+
+    def fill(self, model: str, texts: Sequence[Gaps]) -> list[tuple[str, ...] | Refusal]:
+        def compute(missing: list[Gaps], keep: Keep) -> None:
+            from mgt_core.models import prompting
+
+            for entries in prompting.fill(model, missing, self):
+                keep(entries)
+
+        asked = [("fill", text.parts, text.seed) for text in texts]
+        found = self._answer(model, texts, asked, [text.origin for text in texts], "generations", compute)
+        return [each if isinstance(each, Refusal) else tuple(each) for each in found]
+
+    def reconstruct(self, model: str, pairs: Sequence[tuple[str, str]]) -> list[tuple[float, int] | Refusal]:
+        def compute(missing: list[tuple[str, str]], keep: Keep) -> None:
+            from mgt_core.models import reconstruction
+
+            for entries in reconstruction.reconstruct(model, missing, self):
+                keep(entries)
+
+        asked = [("reconstruct", *pair) for pair in pairs]
+        found = self._answer(model, pairs, asked, [target for _, target in pairs], "statistics", compute)
+        return [each if isinstance(each, Refusal) else (each[0], each[1]) for each in found]
+
+    def split(self, model: str, text: str, *, tokens: int, words: int | None = None, share: float = 1) -> list[str]:
+        with self.bill.waiting():
+            vocabulary = None if is_server(model) else self.vocabulary(model)
+        most = min(tokens, share * vocabulary.context) if vocabulary else tokens
+
+        def load(piece: str) -> float:
+            size = len(vocabulary.encode([piece])[0]) if vocabulary else estimated_tokens(piece)
+            return max(size / most, len(piece.split(" ")) / words if words else 0)
+
+        return pieces.split(text, load)
+
+    def _answer(
+        self,
+        model: str,
+        items: Sequence[T],
+        asked: Sequence[object],
+        charged: Sequence[str],
+        kind: Kind,
+        compute: Callable[[list[T], Keep], None],
+    ) -> list[Any]:
+        """Each item's value or refusal. `asked` is all that it depends on, beside the model."""
+        with self.bill.waiting():
+            keys = [digest(self.identity(model), each) for each in asked]
+            self._memo.fetch(keys, kind)
+            missing = {key: item for key, item in zip(keys, items, strict=True) if key not in self._memo.held}
+            order = list(missing)
+
+            def keep(entries: dict[int, Entry]) -> None:
+                self._memo.held |= {order[index]: entry for index, entry in entries.items()}
+                # A refusal is not stored: a server that failed today may answer tomorrow.
+                self._memo.keep({order[n]: e for n, e in entries.items() if not isinstance(e.value, str)}, kind)
+
+            if missing:
+                compute(list(missing.values()), keep)
+        entries = [self._memo.held[key] for key in keys]
+        for (text, _), entry in dict(zip(zip(charged, keys, strict=True), entries, strict=True)).items():
+            self.bill.charge(text, [entry.work])
+        return [Refusal(entry.value) if isinstance(entry.value, str) else entry.value for entry in entries]

@@ -8,20 +8,29 @@ import huggingface_hub
 from huggingface_hub.errors import HFValidationError, RevisionResolutionError
 
 from mgt_core.contracts import InputError
+from mgt_core.contracts.hashing import digest
+from mgt_core.contracts.settings import is_server
 from mgt_core.store.files import expand, is_folder
 from mgt_core.store.runs import ModelInfo
 
-_FOLDER_REVISION = "sha256:"
+_FOLDER_REVISION, _SERVER_REVISION = "sha256:", "server:"
 _MODEL_FILES = {".safetensors", ".bin", ".json", ".txt", ".model", ".jinja"}
 
 
-def resolve(name: str, dtype: str) -> ModelInfo:
+def resolve(name: str, dtype: str, quantization: str | None = None) -> ModelInfo:
     """Pin a folder to the digest of its files, and a Hub id (`id` or `id@revision`) to a commit.
 
     A Hub model that is already downloaded stays at its commit, so scores do not move when its `main` does.
+    A server's model is known only by its name and address.
     """
+    if is_server(name):
+        from mgt_core.models.server import name_and_address
+
+        revision = _SERVER_REVISION + digest(name.partition(":")[0], name_and_address(name)[:2])[:40]
+        return ModelInfo(source=name, revision=revision, dtype="served")
     if is_folder(name):
-        return ModelInfo(source=str(expand(name).resolve()), revision=_folder_revision(expand(name)), dtype=dtype)
+        source, revision = str(expand(name).resolve()), _folder_revision(expand(name))
+        return ModelInfo(source=source, revision=revision, dtype=dtype, quantization=quantization)
     repo, _, revision = name.partition("@")
     try:
         try:
@@ -37,17 +46,16 @@ def resolve(name: str, dtype: str) -> ModelInfo:
             f"The model {name!r} is not a folder, and the Hugging Face Hub did not provide it "
             f"({type(error).__name__}). Check its spelling and the network; for a gated model, run: hf auth login"
         ) from error
-    return ModelInfo(source=repo, revision=found.resolved, dtype=dtype)
+    return ModelInfo(source=repo, revision=found.resolved, dtype=dtype, quantization=quantization)
 
 
 def hub_revision(model: ModelInfo) -> str | None:
-    """The commit to download, or None for a folder."""
-    return None if model.revision.startswith(_FOLDER_REVISION) else model.revision
+    """The commit to download, or None for a folder or a server."""
+    return None if model.revision.startswith((_FOLDER_REVISION, _SERVER_REVISION)) else model.revision
 
 
 def loading_notice(model: ModelInfo, device: str) -> str:
-    download = "; a first use downloads it" if hub_revision(model) else ""
-    return f"Loading {model.source} ({model.dtype}, {device}){download}."
+    return f"Loading {model.source} ({model.precision}, {device})."
 
 
 def pinned_name(model: ModelInfo) -> str:

@@ -1,25 +1,28 @@
 """Loads a model with its tokenizer, and refuses one that would give wrong numbers without failing."""
 
+import copy
+import importlib.util
+import logging
 import os
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Literal
 
 import torch
 import transformers
 from safetensors import SafetensorError
-from transformers.activations import NewGELUActivation
 
 from mgt_core.contracts import InputError
+from mgt_core.models import kernels
+from mgt_core.models.devices import is_out_of_memory
 from mgt_core.models.identity import hub_revision
+from mgt_core.models.vocabulary import Vocabulary, load_vocabulary, quietly, unloadable
 from mgt_core.store.runs import ModelInfo
 
 Task = Literal["causal", "seq2seq", "classifier", "new classifier"]
 
 # Otherwise a Hub model with only .bin weights is reported to an outside conversion service.
 os.environ.setdefault("DISABLE_SAFETENSORS_CONVERSION", "1")
-_UNLIMITED = 10**6
 _KINDS: dict[str, tuple[str, Any]] = {
     "causal": ("a causal language model", transformers.AutoModelForCausalLM),
     "seq2seq": ("a sequence-to-sequence model", transformers.AutoModelForSeq2SeqLM),
@@ -28,108 +31,93 @@ _KINDS: dict[str, tuple[str, Any]] = {
 
 
 @dataclass
-class Loaded:
+class Loaded(Vocabulary):
     """A model in evaluation mode, with its tokenizer."""
 
-    info: ModelInfo
     model: Any
-    tokenizer: Any
+    device: str
     plain_head: bool = False
     """Whether the logits are exactly the output layer applied to the last hidden states."""
 
-    @property
+    @cached_property
     def bytes(self) -> int:
         return int(self.model.get_memory_footprint())
 
     @property
     def context(self) -> int:
-        """The most tokens that the model can read at once."""
-        positions = getattr(self.model.config.get_text_config(), "max_position_embeddings", None)
-        if not positions or positions < 0:
-            return min(int(self.tokenizer.model_max_length), _UNLIMITED)
         # RoBERTa and its relatives number their positions from after the padding index.
         table = getattr(getattr(self.model.base_model, "embeddings", None), "position_embeddings", None)
         padding = getattr(table, "padding_idx", None)
-        return int(positions if padding is None else positions - padding - 1)
+        return super().context - (0 if padding is None else int(padding) + 1)
 
-    def encode(self, texts: Sequence[str], **options: Any) -> list[list[int]]:
-        """Token ids. A control token spelled out in a text, such as <|endoftext|>, stays ordinary text."""
-        options = {"split_special_tokens": True, "verbose": False} | options
-        return list(self.tokenizer(list(texts), **options)["input_ids"])
+    @property
+    def mixes_texts(self) -> bool:
+        """Whether different texts share a batch.
 
-
-@contextmanager
-def quietly() -> Iterator[None]:
-    """Hide the library's load reports and progress bars. What matters in them is checked here instead."""
-    logging = transformers.logging
-    level, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
-    logging.set_verbosity_error()
-    logging.disable_progress_bar()
-    try:
-        yield
-    finally:
-        logging.set_verbosity(level)
-        if bars:
-            logging.enable_progress_bar()
+        They do not on a CPU, which gains little from it, so that no score there depends on its company even in the
+        last bit. Nor do they in 8 bits, where the whole batch decides which values escape quantisation.
+        """
+        return self.device != "cpu" and self.info.quantization != "8bit"
 
 
 def generator_task(info: ModelInfo) -> Task:
-    try:
-        config = transformers.AutoConfig.from_pretrained(
-            info.source, revision=hub_revision(info), trust_remote_code=False
-        )
-    except (OSError, ValueError) as error:
-        raise _unloadable(info, "a generator", error) from error
-    return "seq2seq" if config.is_encoder_decoder else "causal"
+    return "seq2seq" if load_vocabulary(info).config.is_encoder_decoder else "causal"
 
 
-def _unloadable(info: ModelInfo, kind: str, error: Exception) -> InputError:
-    cause = str(error).strip().split("\n")[0][:300]
-    return InputError(f"{info.source} cannot be loaded as {kind}: {cause} Choose another model.")
-
-
-def load(info: ModelInfo, task: Task) -> Loaded:
-    """Load onto the CPU. A "new classifier" is an encoder that gets a two-class head to be trained."""
-    source: dict[str, Any] = {"revision": hub_revision(info), "trust_remote_code": False}
+def load(info: ModelInfo, task: Task, device: str) -> Loaded:
+    """A "new classifier" is an encoder that gets a two-class head to be trained."""
+    vocabulary = load_vocabulary(info)
     options: dict[str, Any] = {"dtype": getattr(torch, info.dtype), "output_loading_info": True}
     if task == "new classifier":
         labels = {0: "human", 1: "machine"}
         options |= {"id2label": labels, "label2id": {name: index for index, name in labels.items()}}
         options |= {"ignore_mismatched_sizes": True}
+    if info.quantization:
+        options["quantization_config"] = _quantization(info)
+    if info.quantization or device != "cpu":
+        options["device_map"] = {"": device}  # the weights never have to fit in the computer's own memory
     kind, auto = _KINDS[task.removeprefix("new ")]
     try:
         with quietly():
-            model, report = auto.from_pretrained(info.source, **source, **options)
-            tokenizer = transformers.AutoTokenizer.from_pretrained(info.source, **source)
+            model, report = auto.from_pretrained(
+                info.source, revision=hub_revision(info), trust_remote_code=False, **options
+            )
     except (OSError, ValueError, RuntimeError, SafetensorError) as error:
-        raise _unloadable(info, kind, error) from error
+        if is_out_of_memory(error):
+            raise
+        raise unloadable(info, kind, error) from error
 
     untrained = {*report["missing_keys"], *(mismatch[0] for mismatch in report["mismatched_keys"])}
     if task == "new classifier":
         untrained = {key for key in untrained if key.startswith(model.base_model_prefix) and "pooler" not in key}
     if untrained:
         raise InputError(f"{info.source} is not {kind}: it has no weights for {min(untrained)}. Choose another model.")
-    if len(tokenizer) <= len(tokenizer.all_special_ids) + 1:
-        raise InputError(f"{info.source} has no tokenizer files. Save its tokenizer into the same folder.")
 
-    loaded = Loaded(info, model.eval(), tokenizer)
-    _fuse_activations(model)
+    loaded = Loaded(info, vocabulary.tokenizer, model.config, model.eval(), device)
+    kernels.fuse_activations(model)
+    if task != "new classifier":
+        kernels.speed_up_inference(model)
     if task == "causal":
         loaded.plain_head = _probe_causal(loaded)
-    elif (
-        task != "seq2seq" and model.config.pad_token_id is None
-    ):  # a decoder with a classification head finds the end by it
+    elif task != "seq2seq" and model.config.pad_token_id is None:
+        # A decoder with a classification head finds the end of a text by its padding.
+        loaded.tokenizer = tokenizer = copy.deepcopy(loaded.tokenizer)
         tokenizer.pad_token = tokenizer.pad_token or tokenizer.eos_token
         model.config.pad_token_id = tokenizer.pad_token_id
     return loaded
 
 
-def _fuse_activations(model: torch.nn.Module) -> None:
-    """GPT-2 and GPT-Neo compute the tanh GELU in eight steps. torch has the same function as one kernel."""
-    for module in list(model.modules()):
-        for name, child in module.named_children():
-            if isinstance(child, NewGELUActivation):
-                setattr(module, name, torch.nn.GELU(approximate="tanh"))
+def _quantization(info: ModelInfo) -> transformers.BitsAndBytesConfig:
+    if not importlib.util.find_spec("bitsandbytes"):
+        raise InputError("Quantisation needs bitsandbytes: run pip install bitsandbytes, or leave the option out.")
+    # In 8 bits it would report a cast for every layer of every pass.
+    logging.getLogger("bitsandbytes").setLevel(logging.ERROR)
+    if info.quantization == "8bit":
+        return transformers.BitsAndBytesConfig(load_in_8bit=True)
+    # NF4 moves log-probabilities about half as far as the library's default, FP4.
+    return transformers.BitsAndBytesConfig(
+        load_in_4bit=True, bnb_4bit_quant_type="nf4", bnb_4bit_compute_dtype=getattr(torch, info.dtype)
+    )
 
 
 @torch.inference_mode()
@@ -139,10 +127,11 @@ def _probe_causal(loaded: Loaded) -> bool:
     Some architectures scale or cap their logits after that layer; those must be run whole.
     """
     model = loaded.model
-    ids = torch.tensor([[5, 6, 7, 8], [5, 6, 7, 9]])
+    ids = torch.tensor([[5, 6, 7, 8], [5, 6, 7, 9]], device=loaded.device)
     with quietly():
         logits = model(input_ids=ids, use_cache=False).logits
-    if not torch.allclose(logits[0, :-1], logits[1, :-1], rtol=1e-3, atol=1e-3):
+    tolerance = max(1e-3, 4 * torch.finfo(logits.dtype).eps)
+    if not torch.allclose(logits[0, :-1], logits[1, :-1], rtol=tolerance, atol=tolerance, equal_nan=True):
         raise InputError(
             f"{loaded.info.source} is not a causal language model, as it reads in both directions. "
             "Choose one such as openai-community/gpt2."

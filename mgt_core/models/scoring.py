@@ -8,11 +8,16 @@ from typing import Self
 
 from mgt_core.contracts import Detector, InputError, Score
 from mgt_core.contracts.hashing import digest
-from mgt_core.models.engine import VERSION, Bill, LocalEngine, Usage, linked
+from mgt_core.contracts.settings import is_server
+from mgt_core.models.costs import Bill, Usage
+from mgt_core.models.engine import LocalEngine
+from mgt_core.models.memo import VERSION
+from mgt_core.models.token_tables import linked
 
 # Texts whose statistics are held at once. Each chunk is cached when it is done, so a stop loses at most one.
 _CPU_CHUNK = 24
 _ACCELERATOR_CHUNK = 512
+_SLOW_SHARE = 8
 
 
 @dataclass(frozen=True)
@@ -47,10 +52,10 @@ class _Job:
 
 def _identity(detector: Detector, engine: LocalEngine) -> str:
     """A digest of all that a score depends on, apart from the text."""
-    models = {field: engine.resolve(name).revision for field, name in detector.models().items()}
-    settings = detector.model_dump(mode="json") | models
+    models = {field: engine.identity(name) for field, name in detector.models().items()}
+    settings = detector.model_dump(mode="json", exclude={"classifier"}) | models
     method = (getattr(detector, "name", type(detector).__qualname__), detector.version, detector.code)
-    return digest("score", VERSION, method, settings, engine.dtype, engine.seed)
+    return digest("score", VERSION, method, settings, engine.dtype, engine.quantization, engine.seed)
 
 
 def score_texts(
@@ -72,7 +77,7 @@ def score_texts(
         pending = [text for text in unique if any(text not in job.done for job in team)]
         done = 0
         name = f"{task} with {team[0].detector.name}" + (f" and {len(team) - 1} more" if team[1:] else "")
-        for chunk in _chunks(pending, engine):
+        for chunk in _chunks(pending, any(job.detector.slow for job in team), engine):
             engine.monitor.check()
             engine.monitor.progress(name, done, len(pending))
             _score_chunk(team, chunk, engine)
@@ -82,23 +87,26 @@ def score_texts(
     return [job.done for job in jobs]
 
 
-def _chunks(texts: Sequence[str], engine: LocalEngine) -> Iterator[Sequence[str]]:
+def _chunks(texts: Sequence[str], slow: bool, engine: LocalEngine) -> Iterator[Sequence[str]]:
     start = 0
     while start < len(texts):
-        size = max(_ACCELERATOR_CHUNK if engine.accelerated else _CPU_CHUNK, engine.batch_size or 0)
+        size = max(_ACCELERATOR_CHUNK, engine.batch_size or 0) if engine.accelerated else _CPU_CHUNK
+        size //= _SLOW_SHARE if slow else 1
         yield texts[start : start + size]
         start += size
 
 
 def _score_chunk(team: Sequence[_Job], chunk: Sequence[str], engine: LocalEngine) -> None:
     todo = [(job, texts) for job in team if (texts := [text for text in chunk if text not in job.done])]
-    engine.prepare([(request, texts) for job, texts in todo for request in job.detector.requests()])
+    engine.tables.prepare([(request, texts) for job, texts in todo for request in job.detector.requests()], spare=True)
     fresh: dict[str, bytes] = {}
     for job, texts in todo:
         scored = dict(zip(texts, _run(job.detector, texts, engine), strict=True))
         job.done |= scored
-        fresh |= {job.key(text): each.to_bytes() for text, each in scored.items()}
-    engine.cache.put(fresh)
+        # A server that failed today may answer tomorrow.
+        served = any(map(is_server, job.detector.models().values()))
+        fresh |= {job.key(text): s.to_bytes() for text, s in scored.items() if not (served and s.score.refused)}
+    engine.cache.put(fresh, "scores")
     engine.release()
 
 
@@ -107,16 +115,7 @@ def _run(detector: Detector, texts: Sequence[str], engine: LocalEngine) -> list[
     engine.bill = bill = Bill()
     began = time.perf_counter()
     scores = detector.score(texts, engine)
-    own = time.perf_counter() - began - bill.waited
+    elapsed = time.perf_counter() - began
     if len(scores) != len(texts) or not all(isinstance(score, Score) for score in scores):
         raise InputError(f"The detector {detector.name} must return one Score for each text: fix its score method.")
-
-    everything = [usage for charges in bill.charges.values() for usage in charges]
-    direct = [sum(usage.seconds for usage in bill.charges.get(text, ())) for text in texts]
-    # The detector's own arithmetic, and passes over texts that it made up, are spread evenly.
-    spread = (own + sum(usage.seconds for usage in everything) - sum(direct)) / len(texts)
-    heaviest = max(everything, key=lambda usage: usage.peak_bytes, default=Usage())
-    return [
-        Scored(score, Usage(seconds + spread, heaviest.peak_bytes, heaviest.device))
-        for score, seconds in zip(scores, direct, strict=True)
-    ]
+    return [Scored(*each) for each in zip(scores, bill.usages(texts, elapsed), strict=True)]

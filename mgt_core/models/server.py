@@ -15,10 +15,10 @@ from urllib.parse import urlsplit
 import httpx2
 
 from mgt_core.contracts import Cancelled, InputError, Monitor
-from mgt_core.models.writing import Deliver, Request
+from mgt_core.contracts.settings import CHAT
+from mgt_core.models.writing import Deliver, Request, estimated_tokens
 from mgt_core.store.builds import Reply
 
-CHAT, COMPLETIONS = "openai:", "openai-completions:"
 OPENAI = "https://api.openai.com/v1"
 LONGEST_PAUSE_SECONDS = 900
 _FIRST_BACKOFF_SECONDS = 1.0
@@ -27,10 +27,6 @@ _POLL_SECONDS = 0.2
 _TRANSIENT = {408, 409, 425, 429, 500, 502, 503, 504, 529}
 _ABOUT_ONE_TEXT = re.compile(r"context.(length|window)|content.(filter|policy|management)|too long", re.IGNORECASE)
 _KEY_LIKE = re.compile(r"\b(sk|hf|key)[-_][\w*-]{4,}")
-
-
-def is_server(generator: str) -> bool:
-    return generator.startswith((CHAT, COMPLETIONS))
 
 
 def check_address(address: str) -> None:
@@ -45,6 +41,16 @@ def check_address(address: str) -> None:
             "A server's address must look like http://localhost:8000/v1, without a user, password or query. "
             "Put its key in MGT_API_KEY."
         )
+
+
+def name_and_address(spec: str) -> tuple[str, str, bool]:
+    """The model, its server's address, and whether the spec itself names that address."""
+    name, *named = re.split(r"@(?=\w+://)", spec.partition(":")[2], maxsplit=1)
+    address = (named[0] if named else os.environ.get("OPENAI_BASE_URL") or OPENAI).rstrip("/")
+    check_address(address)
+    if not name or re.search(r"@(localhost|[\d.]+)|@[\w.-]+:\d", name):
+        raise InputError(f"The generator {spec} is not valid: give openai:MODEL, or openai:MODEL@http://HOST/v1.")
+    return name, address, bool(named)
 
 
 def _retry_after(headers: Mapping[str, str]) -> float | None:
@@ -62,21 +68,25 @@ class ServerWriter:
     """`openai:MODEL` goes to OPENAI_BASE_URL with OPENAI_API_KEY, and `openai:MODEL@URL` there with MGT_API_KEY.
 
     The two variables differ so that a key for OpenAI is never sent to a server that was named in passing.
+    A request that has used up its retries ends the run, unless `tolerance` lets so many in a row be refusals.
     """
 
     free_rows = 0
 
     def __init__(
-        self, spec: str, concurrency: int, timeout: float, retries: int, extra: Mapping[str, Any], monitor: Monitor
+        self,
+        spec: str,
+        concurrency: int,
+        timeout: float,
+        retries: int,
+        extra: Mapping[str, Any],
+        monitor: Monitor,
+        tolerance: int = 0,
     ) -> None:
         self._chat = spec.startswith(CHAT)
-        self.name, *named = re.split(r"@(?=\w+://)", spec.partition(":")[2], maxsplit=1)
-        self._address = (named[0] if named else os.environ.get("OPENAI_BASE_URL") or OPENAI).rstrip("/")
-        check_address(self._address)
+        self.name, self._address, named = name_and_address(spec)
         self._variable = "MGT_API_KEY" if named else "OPENAI_API_KEY"
         self._key = os.environ.get(self._variable, "").strip()
-        if not self.name or re.search(r"@(localhost|[\d.]+)|@[\w.-]+:\d", self.name):
-            raise InputError(f"The generator {spec} is not valid: give openai:MODEL, or openai:MODEL@http://HOST/v1.")
         if not self._key and self._address == OPENAI:
             raise InputError(f"{spec} needs a key: set {self._variable}. For another server, add @URL to the name.")
         if not (self._key.isascii() and self._key.isprintable()):
@@ -87,6 +97,7 @@ class ServerWriter:
         self._length_field = "max_tokens"
         self._stop = threading.Event()
         self._not_before = 0.0
+        self._tolerance, self._failed = tolerance, 0
 
     def write(self, requests: Sequence[Request], deliver: Deliver) -> None:
         headers = {"Authorization": f"Bearer {self._key}"} if self._key else {}
@@ -121,7 +132,7 @@ class ServerWriter:
             "temperature": sampling.temperature,
             "top_p": sampling.top_p,
             "seed": request.seed % 2**31,
-            self._length_field: len(request.like.encode()) // 3 + 64,
+            self._length_field: request.max_tokens or estimated_tokens(request.like) + 64,
             # These two are not in OpenAI's API, and a strict server refuses them, so they go only if they are set.
             "top_k": sampling.top_k or None,
             "repetition_penalty": None if sampling.repetition_penalty == 1 else sampling.repetition_penalty,
@@ -155,6 +166,7 @@ class ServerWriter:
                 problem = f"no answer within {self._timeout:g} s" if timed_out else type(error).__name__
             else:
                 if response.is_success:
+                    self._failed = 0
                     return self._reply(response, prompt, body)
                 status, message = response.status_code, self._message(response)
                 if status == 400 and "max_completion_tokens" in message and "max_tokens" in body.keys() - self._extra:
@@ -168,7 +180,13 @@ class ServerWriter:
                     raise self._failure(problem, fix)
             failures += 1
             if failures > self._retries:
-                raise self._failure(f"{problem}, {failures} times", "Check the server, or raise --timeout or --retries")
+                self._failed += 1
+                if self._failed <= self._tolerance:
+                    return Reply(
+                        prompt=prompt, refused=f"the server gave {problem.partition(':')[0]}, {failures} times"
+                    )
+                fix = "Check the server" + ("" if self._tolerance else ", or raise --timeout or --retries")
+                raise self._failure(f"{problem}, {failures} times", fix)
             self._back_off(problem, failures, asked_pause)
 
     def _back_off(self, problem: str, failures: int, asked_pause: float | None) -> None:
@@ -213,5 +231,5 @@ class ServerWriter:
 
     def _failure(self, problem: str, fix: str) -> InputError:
         return InputError(
-            f"{self.name} at {self._address} gave {problem}. {fix}, and run the same build again: it resumes."
+            f"{self.name} at {self._address} gave {problem}. {fix}, and run the same command again: it resumes."
         )

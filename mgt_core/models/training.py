@@ -14,7 +14,8 @@ from mgt_core.contracts import Engine, InputError, Loss, Record
 from mgt_core.contracts.hashing import derive_seed
 from mgt_core.models import classifier
 from mgt_core.models.identity import loading_notice, resolve
-from mgt_core.models.loading import Loaded, load, quietly
+from mgt_core.models.loading import Loaded, load
+from mgt_core.models.vocabulary import quietly
 
 _WARM_UP_SHARE = 0.06
 _MAX_GRADIENT_NORM = 1.0
@@ -39,8 +40,7 @@ def fine_tune(
         torch.manual_seed(derive_seed("fine-tune", engine.seed))
         model = resolve(recipe.model, "float32")
         engine.monitor.log(loading_notice(model, engine.device))
-        loaded = load(model, "new classifier")
-        loaded.model.to(engine.device)
+        loaded = load(model, "new classifier", engine.device)
         _train(loaded, recipe, train, validation, engine, folder)
 
 
@@ -80,7 +80,7 @@ def _train(
             monitor.progress("Training", step, steps)
 
         model.eval()
-        margins = classifier.margins(loaded, held_rows, engine.device, None, monitor)
+        margins = classifier.margins(loaded, held_rows, None, monitor)
         held_loss = _finite(functional.binary_cross_entropy_with_logits(margins, held_labels))
         monitor.emit(Loss("validation", step, held_loss))
         note = ", the best so far" if held_loss < best else ""

@@ -30,6 +30,22 @@ class Request:
     seed: int
     opening: str = ""
     """A text to continue. A back end that can begin the reply with it does so, instead of asking."""
+    max_tokens: int | None = None
+    """For a server, a limit in place of the one that follows from `like`."""
+
+
+def estimated_tokens(text: str) -> int:
+    """A generous guess, for a server whose tokenizer is unknown."""
+    return len(text.encode()) // 3
+
+
+def reply_tokens(prompt_tokens: int) -> int:
+    return prompt_tokens * 5 // 4 + 16
+
+
+def asked_to_continue(text: str) -> str:
+    """The prompt for a generator that can only be asked."""
+    return f"Continue this text from exactly where it stops. Reply with the continuation alone.\n\n{text}"
 
 
 Deliver = Callable[[Request, Reply], None]

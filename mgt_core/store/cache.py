@@ -1,44 +1,137 @@
-"""The cache of scores and token statistics: one SQLite file of digests and numbers, holding no text."""
+"""The cache of scores and of what they were computed from: one SQLite file, kept within a size limit."""
 
+import math
+import os
 import sqlite3
+import time
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from typing import Literal, get_args
 
 from mgt_core.contracts import InputError
 from mgt_core.store.files import home
 
-FORMAT = 1
+FORMAT = 2
+LIMIT_VARIABLE = "MGT_CACHE_GB"
+Kind = Literal["scores", "statistics", "samples", "generations"]
+
+_DEFAULT_GIGABYTES = 5
 _WAIT_SECONDS = 60
+# Reading an entry again within this time writes nothing.
+_FRESH_SECONDS = 600
+# Trimming to below the limit spares the next few writes from trimming again.
+_TRIMMED_SHARE = 0.9
+# Times of use lie apart from the values, so that a read does not rewrite a large row.
+_SCHEMA = """
+    PRAGMA auto_vacuum = FULL;
+    CREATE TABLE IF NOT EXISTS entries (id INTEGER PRIMARY KEY, key TEXT UNIQUE, value BLOB);
+    CREATE TABLE IF NOT EXISTS uses (id INTEGER PRIMARY KEY, kind TEXT, bytes INTEGER, used REAL);
+    CREATE INDEX IF NOT EXISTS by_use ON uses (used);
+"""
+
+
+def gigabytes_from(variable: str) -> float | None:
+    """The bytes that an environment variable allows, if it is set."""
+    if not (given := os.environ.get(variable)):
+        return None
+    try:
+        gigabytes = float(given)
+    except ValueError:
+        gigabytes = math.nan
+    if not 0 <= gigabytes < math.inf:
+        raise InputError(f"{variable}={given!r} is not valid: give a number of gigabytes, such as 8.")
+    return gigabytes * 1e9
+
+
+@dataclass(frozen=True)
+class Contents:
+    """What the cache holds. `bytes` is its size on disk, and `kinds` gives each kind's entries and their bytes."""
+
+    path: str
+    bytes: int
+    limit: int
+    kinds: dict[str, dict[str, int]]
 
 
 class Cache:
-    """Bytes by key, shared between processes. A disabled cache neither reads nor writes."""
+    """Bytes by key, shared between processes. A disabled cache neither reads nor writes.
+
+    Over its limit it drops the entries that were used longest ago.
+    """
 
     def __init__(self, enabled: bool = True) -> None:
         self.enabled = enabled
         self.path = home() / "cache" / f"scores-v{FORMAT}.sqlite3"
+        given = gigabytes_from(LIMIT_VARIABLE)
+        self.limit = int(_DEFAULT_GIGABYTES * 1e9 if given is None else given)
 
     def get(self, keys: Iterable[str]) -> dict[str, bytes]:
-        if not self.enabled:
+        if not self.enabled or not (keys := list(keys)):
             return {}
+        query, now = "SELECT key, value, id, used FROM entries JOIN uses USING (id) WHERE key = ?", time.time()
         with self._connect() as database:
-            query = "SELECT key, value FROM entries WHERE key = ?"
-            return dict(row for key in keys for row in database.execute(query, (key,)))
+            rows = [row for key in keys for row in database.execute(query, (key,))]
+            if stale := [(now, id) for _, _, id, used in rows if used < now - _FRESH_SECONDS]:
+                database.executemany("UPDATE uses SET used = ? WHERE id = ?", stale)
+        return {key: value for key, value, _, _ in rows}
 
-    def put(self, entries: Mapping[str, bytes]) -> None:
-        if self.enabled and entries:
+    def put(self, entries: Mapping[str, bytes], kind: Kind, *, spare: bool = False) -> None:
+        """Spare entries are those that nobody has asked for yet. Until someone does, they are the first to go."""
+        if not self.enabled or not entries:
+            return
+        insert = "INSERT INTO entries VALUES (NULL, ?, ?) ON CONFLICT (key) DO UPDATE SET value = excluded.value"
+        note = "INSERT OR REPLACE INTO uses SELECT id, ?, length(value), ? FROM entries WHERE key = ?"
+        used = 0 if spare else time.time()
+        with self._connect() as database:
+            database.executemany(insert, entries.items())
+            database.executemany(note, ((kind, used, key) for key in entries))
+            if _size(database) > self.limit:
+                self._trim(database)
+
+    def contents(self) -> Contents:
+        kinds = {kind: {"entries": 0, "bytes": 0} for kind in get_args(Kind)}
+        if self.path.exists():
             with self._connect() as database:
-                database.executemany("INSERT OR REPLACE INTO entries VALUES (?, ?)", entries.items())
+                counted = database.execute("SELECT kind, count(*), sum(bytes) FROM uses GROUP BY kind")
+                kinds |= {kind: {"entries": entries, "bytes": size} for kind, entries, size in counted}
+        size = sum(file.stat().st_size for file in self.path.parent.glob("scores-v*"))
+        return Contents(str(self.path), size, self.limit, kinds)
+
+    def clear(self) -> None:
+        """Delete the cache, also if it is damaged or of another format."""
+        for file in list(self.path.parent.glob("scores-v*.sqlite3*")):
+            file.unlink(missing_ok=True)
+
+    def _trim(self, database: sqlite3.Connection) -> None:
+        while (excess := _size(database) - _TRIMMED_SHARE * self.limit) > 0:
+            doomed = []
+            for id, size in database.execute("SELECT id, bytes FROM uses ORDER BY used LIMIT 500").fetchall():
+                if excess > 0:
+                    doomed.append((id,))
+                    excess -= size + 200  # its key, and its rows in the indexes
+            if not doomed:
+                return
+            database.executemany("DELETE FROM entries WHERE id = ?", doomed)
+            database.executemany("DELETE FROM uses WHERE id = ?", doomed)
 
     @contextmanager
     def _connect(self) -> Iterator[sqlite3.Connection]:
         try:
             self.path.parent.mkdir(parents=True, exist_ok=True)
             with closing(sqlite3.connect(self.path, timeout=_WAIT_SECONDS)) as database, database:
-                database.execute("CREATE TABLE IF NOT EXISTS entries (key TEXT PRIMARY KEY, value BLOB)")
+                if not database.execute("SELECT 1 FROM sqlite_master WHERE name = 'by_use'").fetchall():
+                    database.executescript(_SCHEMA)
                 yield database
         except (sqlite3.DatabaseError, OSError) as error:
             raise InputError(
                 f"The cache {self.path} cannot be used ({error}). "
-                "Delete that file, set MGT_HOME to another folder, or pass --no-cache."
+                "Run mgt cache --clear, set MGT_HOME to another folder, or pass --no-cache."
             ) from error
+
+
+def _size(database: sqlite3.Connection) -> int:
+    pages, free, size = (
+        database.execute(f"PRAGMA {name}").fetchone()[0] for name in ("page_count", "freelist_count", "page_size")
+    )
+    return int((pages - free) * size)

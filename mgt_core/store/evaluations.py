@@ -26,6 +26,8 @@ class Cost(BaseModel):
     latency_ms: float
     texts_per_second: float
     peak_memory_mb: float
+    peak_gpu_memory_mb: float | None = None
+    """The part of it that lay on GPUs, if any did."""
     device: str
 
 

@@ -32,12 +32,17 @@ class DataInfo(BaseModel):
     records: int
 
 
-class ModelInfo(BaseModel):
-    """A model that a run used. The revision is a Hub commit, or the digest of a folder's files."""
+class ModelInfo(BaseModel, frozen=True):
+    """A model that a run used. The revision is a Hub commit, or a digest of a folder's files or a server's address."""
 
     source: str
     revision: str
     dtype: str
+    quantization: str | None = None
+
+    @property
+    def precision(self) -> str:
+        return f"{self.dtype} with {self.quantization} weights" if self.quantization else self.dtype
 
 
 class Summary(BaseModel):

@@ -7,12 +7,13 @@ from pathlib import Path
 from typing import Any
 
 from mgt_core.contracts import HUMAN, InputError, Monitor, Record
+from mgt_core.contracts.settings import is_server
 from mgt_core.data import prompts, splits
 from mgt_core.data.audit import audit
 from mgt_core.data.dataset import Dataset, save_records
 from mgt_core.data.names import mentions_generator
 from mgt_core.data.sources import Data
-from mgt_core.models import server
+from mgt_core.models import downloads, server
 from mgt_core.models.engine import LocalEngine
 from mgt_core.models.writing import Writer
 from mgt_core.store.builds import DATA, BuildSummary, Journal
@@ -46,6 +47,7 @@ def build(data: Data, *, monitor: Monitor | None = None, **options: Any) -> Buil
         splits.parse_ratios(str(config.split))
     check_apart(config.out, data, owned=BuildSummary.contents)
     engine = make_engine(config, monitor)
+    downloads.announce(config.generator, monitor)
     ways = variants(config, [_writer(name, config, engine) for name in config.generator])
     dataset = read(data, config, monitor)
     humans = _humans(dataset, monitor)
@@ -56,7 +58,7 @@ def build(data: Data, *, monitor: Monitor | None = None, **options: Any) -> Buil
         seed=config.seed,
         config=config.model_dump(mode="json"),
         data=[dataset.info()],
-        models=[engine.resolve(name) for name in config.generator if not server.is_server(name)],
+        models=[engine.resolve(name) for name in config.generator if not is_server(name)],
     )
     folder = RunFolder(config.out or _unfinished(summary) or new_workspace_path("build"), summary, monitor)
     journal = Journal(folder.path)
@@ -77,7 +79,7 @@ def build(data: Data, *, monitor: Monitor | None = None, **options: Any) -> Buil
 
 
 def _writer(name: str, config: BuildConfig, engine: LocalEngine) -> Writer:
-    if server.is_server(name):
+    if is_server(name):
         extra = json.loads(config.extra_body or "{}")
         return server.ServerWriter(name, config.concurrency, config.timeout, config.retries, extra, engine.monitor)
     from mgt_core.models.generation import LocalWriter  # imports torch

@@ -20,7 +20,7 @@ from pydantic import (
     model_validator,
 )
 
-from mgt_core.contracts.settings import ModelRole, Settings
+from mgt_core.contracts.settings import DEFAULT_GENERATOR, GeneratorModel, Settings
 from mgt_core.contracts.specs import MAX_SWEEP, parse_value
 from mgt_core.data.options import ReadOptions
 
@@ -37,7 +37,6 @@ DEFAULT_DETECTORS = (
     "stylometric",
 )
 DEFAULT_ATTACK = "zero-width"
-DEFAULT_GENERATOR = "HuggingFaceTB/SmolLM2-360M-Instruct"
 
 
 def _text(value: Any) -> Any:
@@ -68,12 +67,6 @@ def _sweep(value: Any) -> Any:
 
 
 Sweep = BeforeValidator(_sweep)
-Generator = Annotated[
-    str,
-    ModelRole(
-        (DEFAULT_GENERATOR, "HuggingFaceTB/SmolLM2-135M-Instruct", "openai-community/gpt2", "google/flan-t5-base")
-    ),
-]
 Specs = Annotated[tuple[str, ...], BeforeValidator(_texts)]
 Place = Annotated[Path, AfterValidator(lambda path: Path(os.path.expanduser(path)))]  # noqa: PTH111 - ~$a is no user
 
@@ -91,11 +84,13 @@ class Reads(ReadOptions, Common):
 
 class RunsModels(Common):
     device: str = "auto"
-    """auto, cpu, mps, cuda or cuda:N."""
+    """auto, cpu, mps, cuda or cuda:N. With several, such as cuda:0,cuda:1, each model goes to one of them."""
     dtype: Literal["float32", "bfloat16", "float16"] = "float32"
     """The precision that models run at. 16 bits halve the memory but move scores, and are slow on a CPU."""
+    quantization: Literal["8bit", "4bit"] | None = None
+    """Load the weights in 8 or 4 bits with bitsandbytes. It saves memory, not time, and moves scores."""
     batch_size: int | None = Field(None, ge=1)
-    """Texts in one batch. By default batches are sized for the device."""
+    """The most texts in one batch. By default batches are sized for the device."""
     limit: int | None = Field(None, ge=1)
     """Use a stratified sample of this many records."""
     no_cache: bool = False
@@ -137,7 +132,7 @@ class BuildConfig(Reads, RunsModels):
     )
     """Each takes several values, and every combination of them writes a partner for each human text."""
 
-    generator: Annotated[tuple[Generator, ...], Sweep, Field(min_length=1)] = (DEFAULT_GENERATOR,)
+    generator: Annotated[tuple[GeneratorModel, ...], Sweep, Field(min_length=1)] = (DEFAULT_GENERATOR,)
     """What writes the machine texts: a Hub id, a model's folder, or openai:MODEL[@URL]. Repeat it for several."""
     mode: Annotated[tuple[Literal["continue", "rewrite", "polish", "topic", "answer", "template"], ...], Sweep] = ()
     """What the generator is asked to do. By default it continues, or follows the template if there is one."""

@@ -128,6 +128,7 @@ def _cost(scored: Sequence[Scored]) -> Cost | None:
         latency_ms=1000 * seconds,
         texts_per_second=1 / seconds,
         peak_memory_mb=max(usage.peak_bytes for usage in usages) / 1e6,
+        peak_gpu_memory_mb=max(usage.gpu_bytes for usage in usages) / 1e6 or None,
         device=" and ".join(sorted({usage.device for usage in usages})),
     )
 

@@ -70,6 +70,7 @@ def make_engine(config: RunsModels, monitor: Monitor) -> LocalEngine:
         seed=config.seed,
         device=config.device,
         dtype=config.dtype,
+        quantization=config.quantization,
         batch_size=config.batch_size,
         cache=not config.no_cache,
     )

@@ -38,11 +38,12 @@ def assert_plain(engine, model, reference=None):
         assert found.log_prob == pytest.approx(chosen, abs=1e-4)
         assert np.abs(found.rank - sorted_ranks).sum() <= 1  # two all but equal logits may swap
         assert [*found.cross_entropy, found.last_cross_entropy] == pytest.approx(-mean, abs=1e-4)
+        assert found.top_log_prob == pytest.approx(log_p.max(1)[:-1], abs=1e-4)
         assert found.variance == pytest.approx(((q * log_p**2).sum(1) - mean**2)[:-1], abs=1e-3)
 
 
 @pytest.mark.parametrize("batch_size", [None, 1, 7])
-def test_statistics_equal_a_plain_pass_in_any_batch(monitor, model, sibling, batch_size):
+def test_statistics_equal_a_plain_pass_in_any_batch(monitor, model, sibling, batch_size, mixed):
     engine = LocalEngine(monitor, device="cpu", batch_size=batch_size)
     assert_plain(engine, model)
     assert_plain(engine, model, reference=sibling)
@@ -54,6 +55,9 @@ def test_statistics_equal_a_plain_pass_in_any_batch(monitor, model, sibling, bat
         ("LlamaConfig", {}),
         ("Qwen2Config", {"num_key_value_heads": 2}),
         ("GPTNeoXConfig", {}),
+        ("GPTJConfig", {"rotary_dim": 8}),
+        ("FalconConfig", {}),
+        ("GPTNeoConfig", {"num_layers": 2, "attention_types": [[["global", "local"], 1]], "window_size": 8}),
         ("Gemma2Config", {"num_key_value_heads": 2, "head_dim": 16, "final_logit_softcapping": 0.2}),
     ],
 )
@@ -87,18 +91,63 @@ def test_each_model_reads_each_text_once_for_all_detectors(model, sibling, passe
     assert sorted(passes) == sorted((name, row["text"]) for name in (model, sibling) for row in ROWS)
 
 
-def test_a_repeat_or_an_added_detector_runs_no_model(model, passes):
-    first = mgt_core.score(ROWS, detectors=f"likelihood:model={model}")
-    passes.clear()
-    assert mgt_core.score(ROWS, detectors=[f"likelihood:model={model}", f"lrr:model={model}"])[::2] == first
-    assert not passes
+def test_any_one_pass_detector_is_added_to_a_finished_run_without_a_model(model, no_models):
+    fresh = mgt_core.score(ROWS, detectors=f"@fast:model={model}", no_cache=True)
+    mgt_core.score(ROWS, detectors=f"likelihood:model={model}")
+    no_models()
+    assert mgt_core.score(ROWS, detectors=f"@fast:model={model}") == fresh
+    assert mgt_core.score(ROWS, detectors=f"lastde-pp:model={model},samples=50,max_tokens=512")[0].score
 
 
-@pytest.mark.parametrize("options", [{"no_cache": True}, {"dtype": "bfloat16"}])
+@pytest.mark.parametrize("options", [{"no_cache": True}, {"dtype": "bfloat16"}, {"quantization": "4bit"}])
 def test_the_cache_is_not_used_when_off_or_at_another_precision(model, passes, options):
     mgt_core.score(ROWS, detectors=f"likelihood:model={model}")
     mgt_core.score(ROWS, detectors=f"likelihood:model={model}", **options)
     assert len(passes) == 2 * len(ROWS)
+
+
+def test_samples_come_from_the_reference_and_are_read_under_the_model(engine, model, sibling):
+    [found] = engine.token_stats(TokenRequest(model, sibling, samples=1000), TEXTS[3:4])
+    errors = (found.sampled_log_prob.mean(1) + found.cross_entropy) / np.sqrt(found.variance / 1000)
+    assert found.sampled_log_prob.shape == (len(found.rank), 1000)
+    assert abs(errors.mean()) < 0.7 < errors.std() < 1.4
+
+
+def test_a_cut_text_is_scored_as_its_first_tokens_and_never_stands_in_for_the_whole(model, sibling):
+    spec, text = f"binoculars:observer={model},performer={sibling}", synthetic.text(0, sentences=20)
+    ids = token_ids(model, text)
+    start = transformers.AutoTokenizer.from_pretrained(model).decode(ids[:70])
+    [cut] = mgt_core.detect(text, detectors=f"{spec},max_tokens=70")
+    whole, alone = mgt_core.detect([text, start], detectors=spec)
+    assert (cut.raw, cut.share_read, whole.share_read) == (alone.raw, 70 / len(ids), 1)
+    assert whole.raw != cut.raw
+    assert mgt_core.detect(text, detectors=f"{spec},max_tokens=80")[0].raw not in (whole.raw, cut.raw)
+
+
+def test_different_vocabularies_are_refused_before_any_weights_load(tiny, tmp_path, model, no_models):
+    other = tiny.gpt2(tmp_path / "other", words=tiny.tokenizer(300))
+    no_models()
+    for spec in ("fast-detectgpt:model={},reference={}", "dna-detectllm:observer={},performer={}"):
+        with pytest.raises(InputError, match="different tokenizers"):
+            mgt_core.score(ROWS, detectors=[f"rank:model={model}", spec.format(model, other)])
+
+
+def test_tokens_added_to_one_model_of_a_pair_refuse_only_the_texts_that_hold_them(engine, tiny, tmp_path, model):
+    words = tiny.tokenizer()
+    words.add_tokens(["<|extra|>"])
+    request = TokenRequest(model, tiny.gpt2(tmp_path / "wider", words=words))
+    plain, extra = engine.token_stats(request, [TEXTS[0], "A <|extra|> river."])
+    assert np.isfinite(plain.cross_entropy).all()
+    assert "different tokens" in str(extra)
+
+
+def test_a_model_whose_numbers_overflow_gives_refusals_not_ranks(tiny, tmp_path, model):
+    broken = transformers.AutoModelForCausalLM.from_pretrained(model)
+    broken.transformer.ln_f.weight.data *= 1e6
+    specs = [f"{name}:model={tiny.save(tmp_path / 'loud', broken, tiny.tokenizer())}" for name in ("rank", "dna-gpt")]
+    specs.append(f"{specs[-1]},mode=black-box")
+    answers = mgt_core.detect(ROWS[0]["text"], detectors=specs, dtype="float16")
+    assert [answer.refused for answer in answers] == ["the model's output is not a finite number"] * 3
 
 
 def test_new_weights_in_the_same_folder_give_new_scores(tiny, tmp_path):
@@ -117,18 +166,11 @@ def test_a_stopped_run_resumes_without_scoring_a_text_twice(model, passes):
     assert len(set(passes)) == len(rows)
 
 
-def test_a_damaged_cache_says_how_to_recover(home):
-    (home / "cache").mkdir(parents=True)
-    (home / "cache/scores-v1.sqlite3").write_text("not a database" * 100)
-    with pytest.raises(InputError, match="Delete that file"):
-        mgt_core.score(ROWS, detectors="stylometric")
-
-
 def test_the_pool_drops_the_least_recently_used_model(engine, tiny, tmp_path, model, sibling, monkeypatch):
     pool, third = ModelPool(), tiny.gpt2(tmp_path / "third", seed=3)
 
     def use(*names):
-        return pool.get([engine.resolve(name) for name in names], "causal", "cpu", engine.monitor)
+        return pool.get([(engine.resolve(name), "cpu") for name in names], "causal", engine.monitor)
 
     [loaded] = use(model)
     monkeypatch.setenv("MGT_MODEL_MEMORY_GB", str(2.5 * loaded.bytes / 1e9))

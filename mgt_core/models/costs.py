@@ -1,0 +1,58 @@
+"""What a text would cost a detector that ran alone."""
+
+import time
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+WORKING = "working memory"
+
+
+@dataclass(frozen=True)
+class Work:
+    """One piece of model work, which several detectors may share."""
+
+    seconds: float = 0.0
+    memory: Mapping[str, Mapping[str, int]] = field(default_factory=dict)
+    """For each device, the bytes of each model's weights, by revision, and those of `WORKING`."""
+
+
+@dataclass(frozen=True)
+class Usage:
+    """All that one text cost one detector."""
+
+    seconds: float = 0.0
+    peak_bytes: int = 0
+    device: str = "cpu"
+    gpu_bytes: int = 0
+
+
+class Bill:
+    """The model work that one detector asked for, by text, and the time that the engine kept it waiting."""
+
+    def __init__(self) -> None:
+        self._seconds: dict[str, float] = defaultdict(float)
+        self._memory: dict[tuple[str, str], int] = defaultdict(int)
+        self._waited = 0.0
+
+    def charge(self, text: str, work: Iterable[Work]) -> None:
+        for each in work:
+            self._seconds[text] += each.seconds
+            for device, uses in each.memory.items():
+                for use, size in uses.items():
+                    self._memory[device, use] = max(self._memory[device, use], size)
+
+    @contextmanager
+    def waiting(self) -> Iterator[None]:
+        began = time.perf_counter()
+        yield
+        self._waited += time.perf_counter() - began
+
+    def usages(self, texts: Sequence[str], elapsed: float) -> list[Usage]:
+        """The detector's own arithmetic, and work on texts that it made up, are spread evenly."""
+        direct = [self._seconds.get(text, 0.0) for text in texts]
+        spread = (elapsed - self._waited + sum(self._seconds.values()) - sum(direct)) / len(texts)
+        devices = ",".join(sorted({device for device, _ in self._memory})) or "cpu"
+        on_gpus = sum(size for (device, _), size in self._memory.items() if device != "cpu")
+        return [Usage(seconds + spread, sum(self._memory.values()), devices, on_gpus) for seconds in direct]

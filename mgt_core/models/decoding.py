@@ -1,0 +1,175 @@
+"""Sampling tokens for a batch of rows, each with its own settings and its own random generator."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, cast
+
+import torch
+import transformers
+from torch.nn import functional
+
+from mgt_core.models.batching import pad
+from mgt_core.models.key_values import KeyValues
+from mgt_core.models.loading import Loaded
+from mgt_core.models.vocabulary import quietly
+from mgt_core.models.writing import Sampling
+
+# Sorting a whole vocabulary for each token would cost as much as the model does.
+_LIKELIEST = 512
+# Rows that have ended leave the batch once only this share is still writing.
+_SHRINK_AT = 0.75
+
+
+@dataclass(frozen=True, kw_only=True)
+class Row:
+    """What the model reads, and how many tokens it must write and may write."""
+
+    ids: list[int]
+    sampling: Sampling
+    seed: int
+    max_tokens: int
+    min_tokens: int = 0
+    finished: Callable[[list[int]], bool] = lambda tokens: False
+    """Whether enough has been written, though the model would go on."""
+
+
+@dataclass
+class Output:
+    """The tokens that a row wrote, without the one that ended it, and their log-probability at temperature 1."""
+
+    tokens: list[int] = field(default_factory=list)
+    log_prob: float = 0.0
+    ended: bool = False
+
+
+def chat_ids(loaded: Loaded, prompt: str, opening: str = "") -> tuple[str, list[int]]:
+    """A user's message in the model's chat template, and then the start of the reply: as text, and as tokens."""
+    frame = loaded.tokenizer.apply_chat_template(
+        [{"role": "user", "content": prompt}], tokenize=False, add_generation_prompt=True, enable_thinking=False
+    )
+    # Only the template's own control tokens may act as such, never those spelled out in the user's text.
+    before, _, after = frame.rpartition(prompt)
+    pieces = [(before, False), (prompt, True), (after, False), (opening, True)]
+    return frame + opening, [
+        token
+        for piece, literal in pieces
+        for token in loaded.encode([piece], add_special_tokens=False, split_special_tokens=literal)[0]
+    ]
+
+
+def row_batches(rows: Sequence[Row], loaded: Loaded, size: int) -> list[list[int]]:
+    """Indices of rows with like targets, none of which is run past the model's last position."""
+    batches: list[list[int]] = []
+    for index in sorted(range(len(rows)), key=lambda index: -rows[index].max_tokens):
+        last = batches[-1] if batches else []
+        read = 0 if loaded.config.is_encoder_decoder else len(rows[index].ids)
+        if last and len(last) < size and read + rows[last[0]].max_tokens <= loaded.context:
+            last.append(index)
+        else:
+            batches.append([index])
+    return batches
+
+
+def draw(logits: torch.Tensor, sampling: Sampling, seen: set[int], generator: torch.Generator) -> int:
+    """One token, after the repetition penalty, temperature, top-k and top-p, in that order."""
+    if sampling.repetition_penalty != 1 and seen:
+        repeated, penalty = logits[places := list(seen)], sampling.repetition_penalty
+        logits[places] = torch.where(repeated > 0, repeated / penalty, repeated * penalty)
+    if sampling.temperature == 0:
+        return int(logits.argmax())
+    probabilities = (logits / sampling.temperature).softmax(0)
+    if sampling.top_p == 1 and not sampling.top_k:
+        total = probabilities.cumsum(0)
+        point = torch.rand(1, generator=generator) * total[-1]
+        return min(int(torch.searchsorted(total, point, right=True)), len(total) - 1)
+    weights, tokens = probabilities.topk(min(sampling.top_k or _LIKELIEST, len(logits)))
+    if sampling.top_k:
+        weights = weights / weights.sum()
+    elif weights.sum() < sampling.top_p:
+        weights, tokens = probabilities.sort(descending=True)
+    total = weights.cumsum(0)
+    total = total[total - weights < sampling.top_p]
+    return int(tokens[(total < torch.rand(1, generator=generator) * total[-1]).sum()])
+
+
+class _Sampler(transformers.LogitsProcessor):
+    """Draws each row's token itself, and leaves the library that one token to choose."""
+
+    def __init__(self, rows: Sequence[Row], stops: list[int], causal: bool, on_step: Callable[[int], None]) -> None:
+        self.outputs = [Output() for _ in rows]
+        self._rows, self._stops, self._on_step = rows, stops, on_step
+        self._generators = [torch.Generator().manual_seed(row.seed) for row in rows]
+        self._seen = [set(row.ids if causal else ()) for row in rows]
+        self.step = 0
+        self.active = list(range(len(rows)))
+        """The rows that the batch still holds."""
+
+    def going(self) -> list[int]:
+        """The places in the batch of the rows that have not ended."""
+        return [place for place, index in enumerate(self.active) if not self.outputs[index].ended]
+
+    def __call__(self, input_ids: torch.LongTensor, scores: torch.FloatTensor) -> torch.FloatTensor:
+        self._on_step(self.step)
+        logits = scores.float().cpu()
+        chosen = [self._draw(index, row) for index, row in zip(self.active, logits, strict=True)]
+        self.step += 1
+        places = torch.tensor(chosen, device=scores.device)[:, None]
+        return cast(torch.FloatTensor, torch.full_like(scores, -torch.inf).scatter_(1, places, 0))
+
+    def _draw(self, index: int, logits: torch.Tensor) -> int:
+        row, output, seen = self._rows[index], self.outputs[index], self._seen[index]
+        output.ended |= self.step >= row.max_tokens or row.finished(output.tokens)
+        if not output.ended:
+            log_p = logits.log_softmax(0)
+            if log_p[0].isnan():  # 16 bits overflowed; the caller finds it in the log-probability
+                output.log_prob, output.ended = torch.nan, True
+                return self._stops[0] if self._stops else 0
+            if self.step < row.min_tokens:
+                logits[self._stops] = -torch.inf
+            token = draw(logits, row.sampling, seen, self._generators[index])
+            output.ended = token in self._stops
+            if not output.ended:
+                seen.add(token)
+                output.tokens.append(token)
+                output.log_prob += float(log_p[token])
+                return token
+        return self._stops[0] if self._stops else 0
+
+
+def generate(loaded: Loaded, rows: Sequence[Row], on_step: Callable[[int], None]) -> list[Output]:
+    model, causal = loaded.model, not loaded.config.is_encoder_decoder
+    declared: Any = model.generation_config.eos_token_id
+    stops = sorted({*(declared if isinstance(declared, list) else [declared]), loaded.tokenizer.eos_token_id} - {None})
+    filler, longest = stops[0] if stops else 0, max(row.max_tokens for row in rows)
+    ids, mask = pad([row.ids for row in rows], filler, loaded.device, left=causal)
+    # A checkpoint's own decoding defaults, such as a repetition penalty, would apply without being recorded.
+    start = model.generation_config.decoder_start_token_id
+    model.generation_config = transformers.GenerationConfig(
+        eos_token_id=stops or None, pad_token_id=filler, decoder_start_token_id=start
+    )
+    sampler, memory = _Sampler(rows, stops, causal, on_step), KeyValues(longest)
+
+    def should_stop(input_ids: torch.Tensor, scores: Any, **options: Any) -> torch.Tensor:
+        going = len(sampler.going())
+        stop = not going or (memory.cache is not None and going <= _SHRINK_AT * len(input_ids))
+        return torch.full((len(input_ids),), stop, device=input_ids.device)
+
+    with torch.inference_mode(), quietly(), model.register_forward_hook(memory.adopt):
+        if causal and len(rows) > 1 and len(rows[0].ids) > 1 and all(row.ids == rows[0].ids for row in rows):
+            model(input_ids=ids[:1, :-1], use_cache=True)  # a prompt that all rows share is read once
+            memory.select([0] * len(rows))
+        while True:
+            written = model.generate(
+                input_ids=ids,
+                attention_mask=mask,
+                do_sample=False,
+                max_new_tokens=longest - sampler.step,
+                logits_processor=transformers.LogitsProcessorList([sampler]),
+                stopping_criteria=transformers.StoppingCriteriaList([should_stop]),
+                **({} if memory.cache is None else {"cache": memory.cache}),
+            )
+            if not (going := sampler.going()) or sampler.step >= longest:
+                return sampler.outputs
+            sampler.active = [sampler.active[place] for place in going]
+            memory.select(going)
+            ids, mask = written[going], functional.pad(mask, (0, written.shape[1] - mask.shape[1]), value=1)[going]

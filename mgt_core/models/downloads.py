@@ -1,0 +1,83 @@
+"""How much a run will download, said before any of it is."""
+
+from collections.abc import Iterable
+
+import httpx2
+import huggingface_hub
+from huggingface_hub.errors import HFValidationError
+
+from mgt_core.contracts import Message, Monitor
+from mgt_core.contracts.plugins import Plugin
+from mgt_core.contracts.settings import is_server
+from mgt_core.store.files import is_folder
+
+# The presets' models, whose sizes are shown without asking the Hub.
+_GIGABYTES = {
+    "EleutherAI/gpt-j-6b": 24.2,
+    "EleutherAI/gpt-neo-2.7B": 10.7,
+    "EleutherAI/gpt-neox-20b": 41.3,
+    "facebook/bart-base": 0.6,
+    "google-t5/t5-3b": 11.4,
+    "openai-community/gpt2-medium": 1.5,
+    "openai-community/gpt2-xl": 6.4,
+    "tiiuae/falcon-7b": 14.4,
+    "tiiuae/falcon-7b-instruct": 14.4,
+}
+_WEIGHTS = (("model", ".safetensors"), ("pytorch_model", ".bin"))
+_LARGE_GIGABYTES = 1
+_WAIT_SECONDS = 10
+
+
+def preset_note(plugin: type[Plugin], preset: str) -> str:
+    """What a first use of a preset downloads, in words."""
+    local = set(plugin.create(plugin.name, preset=preset).models().values())
+    if any(map(is_server, local)):
+        return "sends the texts to a server"
+    if not local or not local <= _GIGABYTES.keys():
+        return "download size unknown" if local else "no download"
+    return f"downloads about {sum(_GIGABYTES[name] for name in local):.1f} GB"
+
+
+def announce(names: Iterable[str], monitor: Monitor) -> None:
+    sizes = {name: _gigabytes(name) for name in dict.fromkeys(names) if not _at_hand(name)}
+    if sizes:
+        listed = ", ".join(f"{name} ({f'{size:.1f} GB' if size else 'size unknown'})" for name, size in sizes.items())
+        total = sum(sizes.values())
+        amount = f"{'about' if all(sizes.values()) else 'at least'} {total:.1f} GB" if total else "models"
+        notice = f"This run downloads {amount} from the Hugging Face Hub: {listed}."
+        # It is about this computer, so it is not kept among the run's warnings.
+        monitor.emit(Message(notice, "warning" if total >= _LARGE_GIGABYTES else "info"))
+
+
+def _at_hand(name: str) -> bool:
+    """A name that is no Hub id counts as at hand, and gets its error when it is looked up."""
+    if is_server(name) or is_folder(name):
+        return True
+    repo, _, revision = name.partition("@")
+    files = [stem + suffix + index for stem, suffix in _WEIGHTS for index in ("", ".index.json")]
+    try:
+        found = (huggingface_hub.try_to_load_from_cache(repo, file, revision=revision or None) for file in files)
+        return any(isinstance(path, str) for path in found)
+    except HFValidationError:
+        return True
+
+
+def _gigabytes(name: str) -> float:
+    """The size of the weights that will be loaded, or 0 if the Hub does not say."""
+    repo, _, revision = name.partition("@")
+    if repo in _GIGABYTES:
+        return _GIGABYTES[repo]
+    try:
+        info = huggingface_hub.model_info(repo, revision=revision or None, files_metadata=True, timeout=_WAIT_SECONDS)
+        sizes = {file.rfilename: file.size for file in info.siblings or ()}
+        for stem, suffix in _WEIGHTS:
+            if files := [f for f in sizes if f == stem + suffix or (f.startswith(f"{stem}-") and f.endswith(suffix))]:
+                return sum(sizes[file] or _file_size(repo, file, info.sha) for file in files) / 1e9
+    except (OSError, httpx2.HTTPError):
+        return 0
+    return 0
+
+
+def _file_size(repo: str, file: str, revision: str | None) -> int:
+    """Mirrors of the Hub may list files without their sizes."""
+    return huggingface_hub.get_hf_file_metadata(huggingface_hub.hf_hub_url(repo, file, revision=revision)).size or 0

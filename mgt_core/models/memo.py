@@ -1,0 +1,72 @@
+"""Results of model work: held in memory while detectors share them, and kept in the cache for later runs."""
+
+import hashlib
+import json
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from mgt_core.contracts.hashing import digest
+from mgt_core.models.costs import Work
+from mgt_core.store.cache import Cache, Kind
+
+VERSION = 2
+"""Part of every cache key. Raise it when the engine's numbers change."""
+
+_SALT_BYTES = 16
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A JSON value, packed numbers that go with it, and what they cost."""
+
+    value: Any
+    work: Work
+    numbers: bytes = b""
+
+    def to_bytes(self) -> bytes:
+        return json.dumps([self.value, vars(self.work)]).encode() + b"\n" + self.numbers
+
+    @classmethod
+    def from_bytes(cls, stored: bytes) -> Self:
+        header, _, numbers = stored.partition(b"\n")
+        value, work = json.loads(header)
+        return cls(value, Work(**work), numbers)
+
+
+class Memo:
+    """Entries by key. A key is a digest of all that the entry depends on, the text included.
+
+    A rewrite says much of what its text said. So generations are stored encrypted with their key, under a
+    digest of that key, and only someone who has the text can read them.
+    """
+
+    def __init__(self, cache: Cache) -> None:
+        self.cache = cache
+        self.held: dict[str, Entry] = {}
+
+    def fetch(self, keys: Iterable[str], kind: Kind) -> None:
+        """Hold those of the entries that the cache has."""
+        wanted = {digest(VERSION, key): key for key in keys if key not in self.held}
+        for name, stored in self.cache.get(wanted).items():
+            if kind == "generations":
+                stored = _mask(stored[_SALT_BYTES:], wanted[name], stored[:_SALT_BYTES])
+            self.held[wanted[name]] = Entry.from_bytes(stored)
+
+    def keep(self, entries: Mapping[str, Entry], kind: Kind, *, spare: bool = False) -> None:
+        if not spare:
+            self.held |= entries
+        if self.cache.enabled:
+            stored = {key: entry.to_bytes() for key, entry in entries.items()}
+            if kind == "generations":
+                salt = os.urandom(_SALT_BYTES)
+                stored = {key: salt + _mask(content, key, salt) for key, content in stored.items()}
+            self.cache.put({digest(VERSION, key): content for key, content in stored.items()}, kind, spare=spare)
+
+
+def _mask(content: bytes, key: str, salt: bytes) -> bytes:
+    stream = hashlib.shake_256(key.encode() + salt).digest(len(content))
+    return (np.frombuffer(content, np.uint8) ^ np.frombuffer(stream, np.uint8)).tobytes()

@@ -1,0 +1,88 @@
+"""The models of one run: which weights each name stands for, and where and at what precision they run."""
+
+from collections import Counter
+from collections.abc import Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from mgt_core.contracts import InputError, Monitor
+from mgt_core.contracts.settings import is_server
+from mgt_core.models.identity import resolve
+from mgt_core.store.runs import ModelInfo
+
+if TYPE_CHECKING:
+    from mgt_core.models.loading import Loaded, Task
+    from mgt_core.models.vocabulary import Vocabulary
+
+
+class Runtime:
+    """It imports torch only once a model or a tokenizer is needed."""
+
+    def __init__(
+        self,
+        monitor: Monitor,
+        *,
+        seed: int = 0,
+        device: str = "auto",
+        dtype: str = "float32",
+        quantization: str | None = None,
+        batch_size: int | None = None,
+    ) -> None:
+        self.monitor = monitor
+        self.seed = seed
+        self.dtype = dtype
+        self.quantization = quantization
+        self.batch_size = batch_size
+        self._device = device
+        self._resolved: dict[str, ModelInfo] = {}
+        self._places: dict[str, str] = {}
+        if device not in ("auto", "cpu"):
+            self._device = ",".join(self.devices)  # a device that is missing is an error even if all is cached
+
+    @cached_property
+    def devices(self) -> list[str]:
+        from mgt_core.models.devices import choose_device
+
+        return [choose_device(name.strip()) for name in self._device.split(",")]
+
+    @property
+    def device(self) -> str:
+        return self.devices[0]
+
+    @property
+    def accelerated(self) -> bool:
+        """Whether a model has run on something other than the CPU. Asking never imports torch."""
+        return "devices" in vars(self) and set(self.devices) != {"cpu"}
+
+    def resolve(self, name: str) -> ModelInfo:
+        """The weights that a name stands for throughout this run."""
+        if name not in self._resolved:
+            self._resolved[name] = resolve(name, self.dtype, self.quantization)
+        return self._resolved[name]
+
+    def identity(self, name: str) -> tuple[str, str]:
+        """All that a model's numbers depend on."""
+        model = self.resolve(name)
+        return model.revision, model.precision
+
+    def vocabulary(self, name: str) -> "Vocabulary":
+        from mgt_core.models.vocabulary import load_vocabulary
+
+        return load_vocabulary(self._local(name))
+
+    def load(self, names: Sequence[str], task: "Task") -> "list[Loaded]":
+        """Given several devices, models that work together go to different ones, and stay there."""
+        from mgt_core.models.pool import POOL
+
+        models = [self._local(name) for name in names]
+        for model in models:
+            company = Counter(self._places.get(other.revision) for other in models)
+            everyone = Counter(self._places.values())
+            emptiest = min((company[device], everyone[device], n) for n, device in enumerate(self.devices))
+            self._places.setdefault(model.revision, self.devices[emptiest[-1]])
+        return POOL.get([(model, self._places[model.revision]) for model in models], task, self.monitor)
+
+    def _local(self, name: str) -> ModelInfo:
+        if is_server(name):
+            raise InputError(f"{name} is a server, which can only write text: give a Hub id or a folder here.")
+        return self.resolve(name)
