@@ -77,9 +77,10 @@ def caveat(answer: Answer) -> str:
 
 def describe_fit(fit: Fit) -> str:
     threshold = f"Texts that score above {number(fit.threshold)} are flagged ({policy_name(fit.threshold_policy)})."
+    name = f"{fit.name} with {fit.parameters['classifier']}" if fit.classifier_sha256 else fit.name
     if fit.calibration is None:
-        return f"{fit.name} gives no probability. {threshold}"
+        return f"{name} gives no probability. {threshold}"
     return (
-        f"{fit.name} is calibrated on {fit.calibration.n_human:,} human and {fit.calibration.n_machine:,} machine "
+        f"{name} is calibrated on {fit.calibration.n_human:,} human and {fit.calibration.n_machine:,} machine "
         f"texts, and its probabilities assume that mix. {threshold}"
     )

@@ -1,8 +1,12 @@
 """The stored form of a trained detector."""
 
+import hashlib
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, ClassVar, Literal
 
+import safetensors.numpy
+from numpy.typing import NDArray
 from pydantic import BaseModel
 
 from mgt_core.contracts import Calibration, InputError, Loss
@@ -10,6 +14,7 @@ from mgt_core.store.runs import ModelInfo, Summary
 
 WEIGHTS = "weights"
 SEEN = "seen.txt"
+CLASSIFIER = "classifier.safetensors"
 
 
 class Fit(BaseModel):
@@ -25,10 +30,12 @@ class Fit(BaseModel):
     threshold: float
     threshold_policy: str
     defended: bool = False
+    classifier_sha256: str | None = None
+    """Of the classifier's file, if there is one. The calibration and threshold then apply to its margin."""
 
 
 class DetectorSummary(Summary):
-    contents: ClassVar[tuple[str, ...]] = (WEIGHTS, SEEN)
+    contents: ClassVar[tuple[str, ...]] = (WEIGHTS, SEEN, CLASSIFIER)
 
     kind: Literal["trained detector"] = "trained detector"
     fit: Fit | None = None
@@ -45,3 +52,18 @@ def read_seen(folder: Path) -> frozenset[str]:
         return frozenset((folder / SEEN).read_text(encoding="ascii").split())
     except (OSError, ValueError) as error:
         raise InputError(f"Cannot read {folder / SEEN}: copy the whole detector folder.") from error
+
+
+def write_classifier(folder: Path, arrays: Mapping[str, NDArray[Any]]) -> str:
+    """Save a classifier's arrays, and return their digest."""
+    content = safetensors.numpy.save(dict(arrays))
+    (folder / CLASSIFIER).write_bytes(content)
+    return hashlib.sha256(content).hexdigest()
+
+
+def read_classifier(folder: Path, sha256: str) -> dict[str, NDArray[Any]]:
+    file = folder / CLASSIFIER
+    content = file.read_bytes() if file.is_file() else b""
+    if hashlib.sha256(content).hexdigest() != sha256:
+        raise InputError(f"{file} is missing or has changed: copy the whole detector folder, or train again.")
+    return safetensors.numpy.load(content)

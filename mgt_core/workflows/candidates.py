@@ -16,11 +16,15 @@ from mgt_core.contracts import (
     registry,
     specs,
 )
+from mgt_core.contracts.settings import is_server
 from mgt_core.data.text import count_words, unusable
+from mgt_core.models import downloads
 from mgt_core.models.engine import LocalEngine
 from mgt_core.models.identity import pinned_name
 from mgt_core.models.scoring import Scored, score_texts
-from mgt_core.store.detectors import WEIGHTS, DetectorSummary, read_seen
+from mgt_core.models.server import name_and_address
+from mgt_core.stats.classifiers import Classifier
+from mgt_core.store.detectors import WEIGHTS, DetectorSummary, read_classifier, read_seen
 from mgt_core.store.files import expand, is_folder
 from mgt_core.store.runs import ModelInfo, read_header
 
@@ -51,6 +55,8 @@ class Candidate:
     unfitted: str = "no threshold was fitted"
     """Why it has no threshold, if it has none."""
     trained_on: str | None = None
+    classifier: Classifier | None = None
+    """If there is one, its margin is the score that was calibrated."""
 
     @property
     def detector(self) -> Detector:
@@ -66,6 +72,8 @@ class Candidate:
     def judge(self, score: Score) -> Judgement:
         if score.refused:
             return Judgement()
+        if self.classifier:
+            score = self.classifier.score(score)
         value = self.calibration.fitted_score(score) if self.calibration else score.value
         return Judgement(
             value,
@@ -75,15 +83,27 @@ class Candidate:
 
 
 def open_candidates(given: Iterable[str], engine: LocalEngine) -> list[Candidate]:
-    """Expand specs and open trained folders. Every model is looked up now, before any work is done."""
-    candidates = {each.label: each for spec in given for each in _open(spec, engine)}
-    used_models(candidates.values(), engine)
-    return list(candidates.values())
+    """Expand specs and open trained folders. Every model is looked up and checked now, before any work is done."""
+    candidates = list({each.label: each for spec in given for each in _open(spec, engine)}.values())
+    methods = [_scorer(candidate) for candidate in candidates]
+    downloads.announce((name for method in methods for name in method.models().values()), engine.monitor)
+    used_models(candidates, engine)
+    for method in methods:
+        for name in filter(is_server, method.models().values()):
+            engine.monitor.warn(f"{method.name} sends the texts to {name_and_address(name)[1]}.")
+        if isinstance(method, Detector):
+            for request in method.requests():
+                engine.tables.check(request)
+    return candidates
+
+
+def _scorer(candidate: Candidate) -> Method:
+    """What will score, or for a method that has yet to be trained, its recipe."""
+    return candidate.detector if candidate.folder else candidate.method
 
 
 def used_models(candidates: Iterable[Candidate], engine: LocalEngine) -> list[ModelInfo]:
-    methods = (candidate.detector if candidate.folder else candidate.method for candidate in candidates)
-    models = (engine.resolve(name) for method in methods for name in method.models().values())
+    models = (engine.resolve(name) for candidate in candidates for name in _scorer(candidate).models().values())
     return list({model.revision: model for model in models}.values())
 
 
@@ -113,6 +133,9 @@ def _open_folder(label: str, folder: Path, engine: LocalEngine) -> Candidate:
     # A trainable method's models are its own weights, which lie wherever the folder does.
     pinned = {key: pinned_name(model) for key, model in fit.models.items() if issubclass(plugin, Detector)}
     method = cast(Method, plugin.create(str(folder), **(fit.parameters | pinned)))
+    classifier = None
+    if fit.classifier_sha256 and isinstance(method, Detector):
+        classifier = Classifier(method.classifier, read_classifier(folder, fit.classifier_sha256))
     counts = fit.calibration and f" ({fit.calibration.n_human:,} human, {fit.calibration.n_machine:,} machine)"
     candidate = Candidate(
         label,
@@ -123,6 +146,7 @@ def _open_folder(label: str, folder: Path, engine: LocalEngine) -> Candidate:
         fit.threshold_policy,
         read_seen(folder),
         trained_on=", ".join(data.name for data in summary.data) + (counts or ""),
+        classifier=classifier,
     )
     for warning in summary.warnings:
         engine.monitor.warn(f"From the training of {folder.name}: {warning}")
@@ -130,10 +154,11 @@ def _open_folder(label: str, folder: Path, engine: LocalEngine) -> Candidate:
         fitted, found = fit.models.get(key), engine.resolve(name)
         if fitted is None or found.revision != fitted.revision:
             raise InputError(f"{name} has changed since {folder} was fitted: restore it, or train again.")
-        if found.dtype != fitted.dtype:
+        if found.precision != fitted.precision:
+            weights = f"--quantization {fitted.quantization}" if fitted.quantization else "no --quantization"
             raise InputError(
-                f"{folder} was fitted at {fitted.dtype}, and its calibration does not hold at {found.dtype}: "
-                f"pass --dtype {fitted.dtype}, or train again."
+                f"{folder} was fitted at {fitted.precision}, and its calibration does not hold at {found.precision}: "
+                f"pass --dtype {fitted.dtype} and {weights}, or train again."
             )
     return candidate
 

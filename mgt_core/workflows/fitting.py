@@ -6,13 +6,14 @@ from pathlib import Path
 
 import numpy as np
 
-from mgt_core.contracts import HUMAN, MACHINE, InputError, Loss, Monitor, Record, Score, TrainableDetector
-from mgt_core.data.splits import assign_splits
+from mgt_core.contracts import HUMAN, MACHINE, Detector, InputError, Loss, Monitor, Record, Score, TrainableDetector
+from mgt_core.data.splits import assign_splits, families
 from mgt_core.models.engine import LocalEngine
 from mgt_core.models.scoring import Scored
 from mgt_core.stats.calibration import MIN_PER_CLASS, Unfittable, calibrate
+from mgt_core.stats.classifiers import Classifier, fit_classifier
 from mgt_core.stats.thresholds import best_threshold
-from mgt_core.store.detectors import WEIGHTS, DetectorSummary, Fit, write_seen
+from mgt_core.store.detectors import WEIGHTS, DetectorSummary, Fit, write_classifier, write_seen
 from mgt_core.workflows.candidates import Candidate, measure, refusal, used_models
 from mgt_core.workflows.config import Fits
 from mgt_core.workflows.partition import Parts, marks_of
@@ -23,7 +24,10 @@ _HELD_OUT = "8:2:0"
 
 @dataclass(frozen=True)
 class Fitted:
-    """A candidate after fitting, the labelled scores that it was calibrated on, and its loss curve."""
+    """A candidate after fitting, the labelled scores that it was calibrated on, and its loss curve.
+
+    With a classifier, those scores are its cross-validated margins.
+    """
 
     candidate: Candidate
     examples: list[tuple[bool, Score]]
@@ -40,6 +44,8 @@ def fit(
     on, as its scores on the others are too confident. The other methods are calibrated on the training texts.
     """
     monitor = engine.monitor
+    if config.quantization and any(isinstance(each.method, TrainableDetector) for each in candidates):
+        monitor.log("Weights are trained in float32, and then quantised for scoring and calibration.")
     scorers = [each for each in candidates if not isinstance(each.method, TrainableDetector)]
     tuning = parts.validation if config.threshold in ("accuracy", "f1", "youden") else []
     texts = [record.text for record in (*parts.train, *tuning)] if scorers else []
@@ -63,7 +69,13 @@ def fit(
                 monitor.warn(f"{candidate.label} refused {refused:,} of {len(parts.train):,} training texts.")
         warnings: list[str] = []
         try:
-            candidate = _calibrated(candidate, examples, validation, config.threshold, warnings.append)
+            fitted = candidate
+            if isinstance(candidate.method, Detector) and candidate.method.classifier != "logistic-regression":
+                scored = [record for record in parts.train if not scores[record.text].score.refused]
+                classifier, examples = _classified(candidate.method.classifier, examples, scored, config.seed)
+                validation = [(label, classifier.score(score)) for label, score in validation]
+                fitted = replace(candidate, classifier=classifier)
+            candidate = _calibrated(fitted, examples, validation, config.threshold, warnings.append)
         except Unfittable as problem:
             candidate = replace(candidate, unfitted=str(problem))
         for warning in warnings:
@@ -75,6 +87,16 @@ def fit(
 def _examples(records: Sequence[Record], scores: Mapping[str, Scored]) -> list[tuple[bool, Score]]:
     labelled = ((record.label == MACHINE, scores[record.text].score) for record in records)
     return [(label, score) for label, score in labelled if not score.refused]
+
+
+def _classified(
+    kind: str, examples: list[tuple[bool, Score]], records: Sequence[Record], seed: int
+) -> tuple[Classifier, list[tuple[bool, Score]]]:
+    family = families(records)
+    groups = np.unique([family[record.id] for record in records], return_inverse=True)[1]
+    labels, features = np.array([label for label, _ in examples], bool), np.array([s.features for _, s in examples])
+    classifier, margins = fit_classifier(kind, labels, features, groups, seed)
+    return classifier, [(label, Score(m, m)) for label, m in zip(labels.tolist(), margins.tolist(), strict=True)]
 
 
 def _smallest_class(records: Sequence[Record]) -> int:
@@ -119,6 +141,8 @@ def _calibrated(
         )
     if calibration.reverses:
         backwards = f"On its training texts {name} ran against its declared direction"
+        if candidate.classifier:
+            backwards = f"In cross-validation {name} did worse than chance"
         if isinstance(policy, float):
             warn(f"{backwards}. The fixed threshold keeps that direction, so there is no probability.")
             return replace(candidate, threshold=policy, policy="fixed")
@@ -150,6 +174,7 @@ def record_fit(fitted: Fitted, folder: Path, summary: DetectorSummary, engine: L
         models = {key: model.model_copy(update={"source": WEIGHTS}) for key, model in models.items()}
     summary.models = used_models([replace(candidate, folder=None)], engine)
     summary.losses = fitted.losses
+    folder.mkdir(parents=True, exist_ok=True)
     summary.fit = Fit(
         name=method.name,
         version=method.version,
@@ -158,7 +183,7 @@ def record_fit(fitted: Fitted, folder: Path, summary: DetectorSummary, engine: L
         calibration=candidate.calibration,
         threshold=candidate.threshold,
         threshold_policy=candidate.policy,
+        classifier_sha256=write_classifier(folder, candidate.classifier.arrays) if candidate.classifier else None,
     )
-    folder.mkdir(parents=True, exist_ok=True)
     write_seen(folder, candidate.seen)
     return summary.fit

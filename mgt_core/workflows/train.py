@@ -1,6 +1,6 @@
 """Train: calibrate or fine-tune one detector, and save it as a folder that the other verbs load."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -52,7 +52,8 @@ def train(data: Data, *, monitor: Monitor | None = None, **options: Any) -> Trai
         fit_record = record_fit(fitted, folder.draft, summary, engine)
     monitor.log(f"{describe_fit(fit_record)} Saved in {folder.path}.")
     scores: tuple[list[float], list[float]] = [], []
+    calibrated = replace(fitted.candidate, classifier=None)  # the examples are its margins already
     for is_machine, score in fitted.examples:
-        if (value := fitted.candidate.judge(score).score) is not None:
+        if (value := calibrated.judge(score).score) is not None:
             scores[is_machine].append(value)
     return TrainResult(folder.path, fit_record, summary, *scores)
