@@ -4,6 +4,8 @@ import math
 
 from mgt_core.contracts import CausalModel, OneModelDetector, Refusal, TokenRequest, TokenStats, register
 
+from ._presets import FALCON, FALCON_INSTRUCT, GPT_J, GPT_NEO
+
 
 @register("fast-detectgpt")
 class FastDetectGpt(OneModelDetector):
@@ -16,6 +18,10 @@ class FastDetectGpt(OneModelDetector):
     paper = "Bao et al. 2024, arXiv:2310.05130"
     cost = "one shared forward pass, or two with a reference model"
     groups = ("fast", "zero-shot")
+    presets = {
+        "paper": {"model": GPT_NEO, "reference": GPT_J},
+        "falcon": {"model": FALCON_INSTRUCT, "reference": FALCON},
+    }
 
     reference: CausalModel | None = None
     """The model that alternative tokens are drawn from. Left empty, it is the scoring model."""

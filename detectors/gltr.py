@@ -4,6 +4,8 @@ import numpy as np
 
 from mgt_core.contracts import OneModelDetector, TokenStats, register
 
+from ._presets import IMGTB
+
 _LAST_RANKS = (10, 100, 1000)
 
 
@@ -13,6 +15,7 @@ class Gltr(OneModelDetector):
 
     paper = "Gehrmann et al. 2019, arXiv:1906.04043"
     groups = ("fast", "zero-shot")
+    presets = IMGTB
     features = ("rank 1-10", "rank 11-100", "rank 101-1000", "rank over 1000")
 
     def statistic(self, tokens: TokenStats) -> tuple[float, ...]:

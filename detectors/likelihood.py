@@ -4,6 +4,8 @@ import numpy as np
 
 from mgt_core.contracts import OneModelDetector, TokenStats, register
 
+from ._presets import DETECTGPT_BASELINES
+
 
 @register("likelihood")
 class Likelihood(OneModelDetector):
@@ -11,6 +13,7 @@ class Likelihood(OneModelDetector):
 
     paper = "Solaiman et al. 2019, arXiv:1908.09203"
     groups = ("fast", "zero-shot")
+    presets = DETECTGPT_BASELINES
 
     def statistic(self, tokens: TokenStats) -> float:
         return float(tokens.log_prob.mean())
@@ -22,6 +25,7 @@ class Rank(OneModelDetector):
 
     paper = "Gehrmann et al. 2019, arXiv:1906.04043"
     groups = ("fast", "zero-shot")
+    presets = DETECTGPT_BASELINES
 
     def statistic(self, tokens: TokenStats) -> float:
         return -float(tokens.rank.mean())
@@ -33,6 +37,7 @@ class LogRank(OneModelDetector):
 
     paper = "Mitchell et al. 2023, arXiv:2301.11305"
     groups = ("fast", "zero-shot")
+    presets = DETECTGPT_BASELINES
 
     def statistic(self, tokens: TokenStats) -> float:
         return -float(np.log(tokens.rank).mean())
@@ -47,6 +52,7 @@ class Entropy(OneModelDetector):
 
     paper = "Gehrmann et al. 2019, arXiv:1906.04043"
     groups = ("fast", "zero-shot")
+    presets = DETECTGPT_BASELINES
     direction = "lower"
 
     def statistic(self, tokens: TokenStats) -> float:

@@ -26,10 +26,15 @@ def command(
         say(f"{item['name']}  ({'; '.join(filter(None, facts))})\n    {item['description']}")
         for parameter in item["parameters"]:
             say(f"    {parameter['name']}={parameter['default']}  {parameter['help']}")
+        for name, preset in item["presets"].items():
+            values = ",".join(f"{key}={value}" for key, value in preset["values"].items())
+            say(f"    preset={name}  {values} ({preset['note']})")
         say("")
 
 
 def _describe(plugin: type[Plugin]) -> dict[str, Any]:
+    from mgt_core.models.downloads import preset_note
+
     defaults = plugin.model_construct().model_dump(mode="json")
     return {
         "name": plugin.name,
@@ -38,6 +43,7 @@ def _describe(plugin: type[Plugin]) -> dict[str, Any]:
         "paper": plugin.paper,
         "cost": plugin.cost,
         "groups": plugin.groups,
+        "presets": {name: {"values": each, "note": preset_note(plugin, name)} for name, each in plugin.presets.items()},
         "parameters": [
             {
                 "name": p.name,

@@ -23,7 +23,7 @@ _SECTIONS = {
     "Your own prompt, and unfair pairs": ("template", "prefix_words", "keep_prefix", "untrimmed"),
     "Servers and hardware (a key is read from OPENAI_API_KEY or MGT_API_KEY)": (
         *("concurrency", "timeout", "retries", "extra_body"),
-        *("device", "dtype", "batch_size"),
+        *("device", "dtype", "quantization", "batch_size"),
     ),
 }
 

@@ -28,14 +28,17 @@ class DemoTab:
                 gr.Button(label, size="sm").click(lambda text=text: text, outputs=self._text, **QUIET)
         # A method with weights of its own is offered once Train has saved it.
         detectors = {n: p for n, p in registry.available("detectors").items() if issubclass(p, Detector)}
+        detectors = {name: plugin for name, plugin in detectors.items() if not (public and plugin.slow)}
         with gr.Row():
             with gr.Column():
-                self.detector = PluginPicker(detectors, "Detector", DEFAULT_DETECTOR, "demo-detector", public)
+                self.detector = PluginPicker(
+                    detectors, "Detector", DEFAULT_DETECTOR, "demo-detector", public, hidden=["classifier"]
+                )
             with gr.Column():
                 attacks = registry.available("attacks")
                 self._attack = PluginPicker(attacks, "Attack", DEFAULT_ATTACK, "demo-attack", public, nothing="none")
         with gr.Accordion("More settings", open=False):
-            names = ("min_words", "seed", *(() if public else ("device", "dtype")))
+            names = ("min_words", "seed", *(() if public else ("device", "dtype", "quantization")))
             self._options = Fields(DetectConfig, names, "demo")
         panel = JobPanel("demo", "Detect", log_open=False)
         with gr.Column(visible=False) as results:

@@ -9,6 +9,7 @@ from mgt_core.contracts import InputError
 from mgt_core.contracts.plugins import Plugin
 from mgt_core.contracts.settings import Parameter, Settings
 from mgt_core.contracts.specs import format_spec, parse_value
+from mgt_core.models.downloads import preset_note
 from mgt_core.report.page import fragment
 from mgt_core.ui.jobs import QUIET, Values
 
@@ -20,6 +21,7 @@ FITTING_OPTIONS = (
     "seed",
     "device",
     "dtype",
+    "quantization",
     "batch_size",
     "no_cache",
 )
@@ -27,6 +29,15 @@ REPEAT = " Repeat it for several."
 """Advice for the command line, which a form leaves out."""
 _UNSET = "(not set)"
 _SIMPLE = (bool, int, float)
+
+
+def _shown(parameter: Parameter, value: Any) -> Any:
+    """A single value as its control holds it."""
+    if parameter.role or parameter.choices:
+        return _UNSET if value is None and parameter.optional else value
+    if parameter.type is bool or (parameter.type in _SIMPLE and not parameter.optional):
+        return value
+    return "" if value is None else str(value)
 
 
 def _control(parameter: Parameter, value: Any, elem_id: str, public: bool) -> Any:
@@ -45,7 +56,7 @@ def _control(parameter: Parameter, value: Any, elem_id: str, public: bool) -> An
         return gr.Textbox(", ".join(map(str, value or ())), max_lines=1, **shared)
     if parameter.role or parameter.choices:
         choices = parameter.role.suggestions if parameter.role else parameter.choices
-        value = _UNSET if value is None and parameter.optional else value
+        value = _shown(parameter, value)
         offered = dict.fromkeys([*[_UNSET] * parameter.optional, *choices, *[value] * (value is not None)])
         # Gradio checks a dropdown's value on the server, which keeps a stranger to the listed models.
         return gr.Dropdown(list(offered), value=value, allow_custom_value=bool(parameter.role) and not public, **shared)
@@ -54,7 +65,7 @@ def _control(parameter: Parameter, value: Any, elem_id: str, public: bool) -> An
     # An empty number box reports 0, so a number that may be left out is typed as text.
     if parameter.type in _SIMPLE and not parameter.optional:
         return gr.Number(value, step=1 if parameter.type is int else 0.01, **shared)
-    return gr.Textbox("" if value is None else str(value), max_lines=8 if parameter.name == "template" else 1, **shared)
+    return gr.Textbox(_shown(parameter, value), max_lines=8 if parameter.name == "template" else 1, **shared)
 
 
 class Fields:
@@ -94,6 +105,10 @@ class Fields:
                 given[parameter.name] = value
         return given
 
+    def show(self, settings: Mapping[str, Any]) -> Values:
+        """Updates that put these values into the controls, and the defaults into the others."""
+        return {c: _shown(p, settings.get(p.name, p.default)) for p, c in self._controls if not p.many}
+
     def defaults(self) -> Values:
         return {control: control.value for control in self.inputs}
 
@@ -102,7 +117,7 @@ class PluginPicker:
     """A choice of one or several plug-ins, with the description and parameters of those that are chosen.
 
     Anything else that the dropdown holds, such as a trained detector's folder, is passed on as a spec.
-    `nothing` is the name of a further choice that stands for no plug-in.
+    `nothing` is the name of a further choice that stands for no plug-in, and `hidden` parameters get no control.
     """
 
     def __init__(
@@ -113,6 +128,7 @@ class PluginPicker:
         elem_id: str,
         public: bool = False,
         nothing: str | None = None,
+        hidden: Sequence[str] = (),
     ) -> None:
         many = not isinstance(value, str)
         self._nothing = nothing
@@ -133,11 +149,14 @@ class PluginPicker:
                 names = [
                     p.name
                     for p in plugin.parameters()
-                    if not public or (not p.many and (p.role or p.choices or p.type in _SIMPLE))
+                    if p.name not in hidden
+                    and (not public or (not p.many and (p.role or p.choices or p.type in _SIMPLE)))
                 ]
                 with gr.Column(visible=name in chosen) as self._panels[name]:
                     gr.HTML(fragment("plugin", plugin))
                     self._fields[name] = Fields(plugin, names, f"{elem_id}-{name}", public=public)
+                    if plugin.presets and not public:
+                        _offer_presets(plugin, self._fields[name], f"{elem_id}-{name}-preset")
         self.inputs = [self.dropdown, *(control for each in self._fields.values() for control in each.inputs)]
         self.dropdown.change(self._show_chosen, self.dropdown, list(self._panels.values()), **QUIET)
 
@@ -150,6 +169,12 @@ class PluginPicker:
             for name in _as_list(values[self.dropdown])
             if name != self._nothing
         ]
+
+
+def _offer_presets(plugin: type[Plugin], fields: Fields, elem_id: str) -> None:
+    choices = [("defaults", ""), *((f"{name}: {preset_note(plugin, name)}", name) for name in plugin.presets)]
+    presets = gr.Radio(choices, value="", label="Fill in a preset", elem_id=elem_id)
+    presets.input(lambda name: fields.show(plugin.presets.get(name, {})), presets, fields.inputs, **QUIET)
 
 
 def _as_list(value: str | Sequence[str] | None) -> list[str]:

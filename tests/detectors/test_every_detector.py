@@ -7,44 +7,87 @@ from mgt_core.contracts import Detector, registry
 from mgt_core.contracts.specs import format_spec
 from tests import synthetic
 
-TEXTS = [synthetic.text(n, n % 2, sentences=9 + 3 * n) for n in range(5)]
-ODD = ["🙂 " * 60, "字文句子。" * 160, "<|endoftext|> " * 60, "word " * 3000, "a", "...", "\x00 \x1b x"]
+TEXTS = [synthetic.text(n, n % 2, sentences=12 + 3 * n) for n in range(4)]
+HUGE = synthetic.text(0, sentences=250)
+SPACED = [HUGE, "🙂 " * 70, "Слово за словом. " * 24, "<|endoftext|> <extra_id_0> " * 35]
+UNSPACED = ["字文句子。" * 60, "a", "...", "\x00 \x1b x"]
+# Fewer and shorter variants than the defaults, for speed.
+SMALL = {"perturbations": 3, "copies": 3, "generations": 3, "new_tokens": 20}
+CACHE_OFF = {"no_cache": True, "min_words": 0}
 
 
 @pytest.fixture(params=list(registry.available("detectors")))
-def spec(request, model, sibling, encoder, data):
-    plugin = registry.find("detectors", request.param)
+def plugin(request):
+    return registry.find("detectors", request.param)
+
+
+@pytest.fixture
+def spec(plugin, request, data, monkeypatch):
+    monkeypatch.setattr("mgt_core.models.prompting.reply_tokens", lambda tokens: 8)  # the tiny model never stops
     if not issubclass(plugin, Detector):
+        encoder = request.getfixturevalue("encoder")
         return str(mgt_core.train(data, detector=f"{plugin.name}:model={encoder},epochs=1").path)
-    return format_spec(plugin.name, dict(zip(plugin().models(), (model, sibling), strict=False)))
+    stand_ins = {"observer": "model", "performer": "sibling"}
+    models = {name: request.getfixturevalue(stand_ins.get(name, name)) for name in plugin().models()}
+    return format_spec(plugin.name, models | {key: size for key, size in SMALL.items() if key in plugin.model_fields})
 
 
 def raws(texts, spec, **options):
-    return [answer.raw for answer in mgt_core.detect(texts, detectors=spec, no_cache=True, **options)]
+    return [answer.raw for answer in mgt_core.detect(texts, detectors=spec, **CACHE_OFF | options)]
 
 
-def test_a_score_depends_on_neither_order_nor_batch(spec):
-    together = raws(TEXTS, spec, batch_size=5)
+def test_a_score_depends_on_the_seed_and_the_text_alone(plugin, spec):
+    together = raws(TEXTS, spec, batch_size=4)
+    assert None not in together
     assert len(set(together)) >= len(TEXTS) - 1
-    assert raws(TEXTS[::-1], spec, batch_size=5) == together[::-1]
-    for text, raw in zip(TEXTS, together, strict=True):
-        assert raws([text], spec)[0] == pytest.approx(raw, rel=1e-3, abs=1e-4)
+    assert raws(TEXTS[::-1], spec, batch_size=4) == together[::-1]
+    alone = [raws([text], spec, batch_size=1)[0] for text in TEXTS]
+    assert alone == (together if issubclass(plugin, Detector) else pytest.approx(together, abs=1e-4))
+    is_random = plugin.slow or plugin.name == "lastde-pp"
+    assert (raws(TEXTS, spec, batch_size=4, seed=1) != together) == is_random
 
 
-def test_odd_texts_get_a_number_or_a_reason(spec):
-    answers = mgt_core.detect([*ODD, "", "\ud800"], detectors=spec, min_words=0)
+def test_a_padded_batch_as_on_a_gpu_differs_only_by_rounding(plugin, spec, request):
+    alone = raws(TEXTS, spec)
+    request.getfixturevalue("mixed")
+    # Rounding can move one of Lastde's cosines into the next bin.
+    tolerance = {"rel": 0.1, "abs": 0.1} if "lastde" in plugin.name else {"rel": 1e-3, "abs": 1e-4}
+    assert raws(TEXTS, spec, batch_size=16) == [pytest.approx(raw, **tolerance) for raw in alone]
+
+
+def test_odd_texts_get_a_number_or_a_reason(plugin, spec):
+    answers = mgt_core.detect([*SPACED, *UNSPACED, "", "\ud800"], detectors=spec, min_words=0)
     assert all((answer.raw is None) != (answer.refused is None) for answer in answers)
-    assert not any(answer.refused for answer in answers[1:4])
+    assert [answer.refused for answer in (answers[0], *answers[2 : len(SPACED)])] == [None] * 3
+    assert answers[0].share_read == 1 or not issubclass(plugin, Detector)
     assert all(answer.refused for answer in answers[-2:])
 
 
-def test_length_is_not_counted_by_spaces_alone(spec):
-    short, enough, chinese = mgt_core.detect(["word " * 49, "word " * 50, "字文句子" * 200], detectors=spec)
+def test_the_end_of_a_long_text_counts_unless_it_is_cut(plugin, spec):
+    texts = [f"{synthetic.text(0, sentences=60)} {synthetic.text(1, label)}" for label in (0, 1)]
+    limit = next((name for name in ("max_words", "max_tokens") if name in plugin.model_fields), None)
+    if not issubclass(plugin, Detector):
+        pytest.skip("an encoder reads only the start of a text")
+    assert len(set(raws(texts, spec))) == 2
+    if limit:
+        one, other = mgt_core.detect(texts, detectors=f"{spec},{limit}=105", no_cache=True)
+        assert 0.1 < one.share_read <= 0.25
+        assert one.raw == other.raw
+
+
+def test_length_is_not_counted_by_spaces_alone(plugin, spec):
+    short, *others = mgt_core.detect(["word " * 49, "word " * 50, "字文句子" * 25], detectors=spec)
     assert (short.refused, short.score, short.verdict) == ("too short: under 50 words", None, None)
-    assert enough.refused is chinese.refused is None
+    assert all(each.refused is None or (plugin.slow and "between spaces" in each.refused) for each in others)
 
 
-@pytest.mark.parametrize("plugin", [*registry.available("detectors").values(), *registry.available("attacks").values()])
-def test_every_plugin_describes_itself(plugin):
-    assert all((plugin.description(), plugin.paper, plugin.cost))
-    assert all(parameter.help for parameter in plugin.parameters())
+def test_a_repeat_comes_from_the_cache(spec, no_models):
+    first = raws(TEXTS[:2], spec, no_cache=False)
+    no_models()
+    assert raws(TEXTS[:2], spec, no_cache=False) == first
+
+
+@pytest.mark.parametrize("method", [*registry.available("detectors").values(), *registry.available("attacks").values()])
+def test_every_plugin_describes_itself(method):
+    assert all((method.description(), method.paper, method.cost))
+    assert all(parameter.help for parameter in method.parameters())

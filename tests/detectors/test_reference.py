@@ -2,6 +2,7 @@
 
 import json
 
+import numpy as np
 import pytest
 
 import mgt_core
@@ -24,19 +25,45 @@ KEYS = {
     "fast_detectgpt": (f"fast-detectgpt:model={NEO}", 1, {"abs": 5e-3}),
     "fast_detectgpt_ref_gpt2": (f"fast-detectgpt:model={NEO},reference={GPT2}", 1, {"abs": 5e-3}),
     "binoculars": (f"binoculars:observer={SMOL},performer={SMOL_INSTRUCT}", -1, {"abs": 5e-4}),
+    "dna_detectllm": (f"dna-detectllm:observer={SMOL},performer={SMOL_INSTRUCT}", -1, {"abs": 5e-4}),
+    "llm_deviation": (f"llm-deviation:model={NEO}", -1, RELATIVE),
+    "mfd": (f"mfd:model={NEO}", None, RELATIVE),
+    "s5": (f"s5:model={NEO}", None, RELATIVE),
+    "lastde": (f"lastde:model={NEO}", 1, {"rel": 0.06}),
 }
 
 
-@pytest.mark.parametrize("batch_size", [1, 8])
-def test_scores_match_the_authors_code(shared, batch_size):
-    file = shared / "reference/scores.jsonl"
-    specs = [spec for spec, _, _ in KEYS.values()]
-    scores = mgt_core.score(file, detectors=specs, min_words=0, batch_size=batch_size, no_cache=True)
-    found = {(item.id, item.detector): item for item in scores}
-    rows = [json.loads(line) for line in file.read_bytes().splitlines()]
+@pytest.fixture
+def rows(shared):
+    return [json.loads(line) for line in (shared / "reference/scores.jsonl").read_bytes().splitlines()]
+
+
+def score(rows, specs, **options):
+    texts = [{"id": row["id"], "text": row["text"]} for row in rows]
+    found = mgt_core.score(texts, detectors=specs, min_words=0, no_cache=True, **options)
+    return {(item.id, item.detector): item for item in found}
+
+
+@pytest.mark.parametrize("padded", [False, True])
+def test_scores_match_the_authors_code(rows, request, padded):
+    if padded:
+        request.getfixturevalue("mixed")
+    found = score(rows, [spec for spec, _, _ in KEYS.values()], batch_size=8)
     assert len(rows) == 16
+    assert rows[0]["scores"].keys() == {*KEYS, "lastde_pp_mean", "lastde_pp_std"}
+    gaps = [abs(found[row["id"], KEYS["lastde"][0]].raw / row["scores"]["lastde"] - 1) for row in rows]
+    assert np.median(gaps) < 0.01
     for row in rows:
         for key, (spec, sign, tolerance) in KEYS.items():
             item = found[row["id"], spec]
             assert item.raw == pytest.approx(row["scores"][key], **tolerance), (row["id"], key)
             assert item.score == (sign and sign * item.raw)
+
+
+def test_lastde_pp_matches_the_authors_code_within_sampling_error(rows):
+    spec = f"lastde-pp:model={NEO}"
+    ours = np.array([[item.raw for item in score(rows, spec, seed=seed).values()] for seed in range(5)])
+    means, spreads = (np.array([row["scores"][f"lastde_pp_{key}"] for row in rows]) for key in ("mean", "std"))
+    assert (np.abs(ours.mean(0) - means) < 0.35 + 0.1 * np.abs(means)).all()
+    # Five seeds tell little of one text's spread, so the texts are pooled.
+    assert 2 / 3 < np.sqrt(ours.var(0, ddof=1).mean() / (spreads**2).mean()) < 3 / 2

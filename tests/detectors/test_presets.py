@@ -1,0 +1,48 @@
+import huggingface_hub
+import pytest
+from huggingface_hub.errors import RevisionResolutionError
+
+import mgt_core
+from mgt_core.contracts import InputError, Message, registry, specs
+from mgt_core.models import downloads
+
+
+def test_every_zero_shot_detector_has_a_valid_preset_that_says_what_it_takes():
+    for name in registry.group("detectors", "zero-shot"):
+        plugin = registry.find("detectors", name)
+        notes = [downloads.preset_note(plugin, preset) for preset in plugin.presets]
+        assert notes
+        assert all(note.endswith((" GB", "to a server")) for note in notes), name
+
+
+def test_a_parameter_wins_over_its_preset():
+    [(_, found)] = specs.parse("detectors", "binoculars:max_tokens=null,preset=paper")
+    assert (found.observer, found.max_tokens) == ("tiiuae/falcon-7b", None)
+    with pytest.raises(InputError, match="Choose from: paper, falcon"):
+        specs.parse("detectors", "fast-detectgpt:preset=large")
+
+
+def test_a_group_hands_on_a_preset_but_none_that_sends_text_away():
+    found = {plugin.name: plugin for _, plugin in specs.parse("detectors", "@zero-shot:preset=paper")}
+    assert (found["lastde"].model, found["raidar"]) == ("EleutherAI/gpt-j-6b", type(found["raidar"])())
+    with pytest.raises(InputError, match="No member of @zero-shot has a preset"):
+        specs.parse("detectors", "@zero-shot:preset=gpt-3.5")
+
+
+def test_the_download_size_is_heard_before_the_hub_is_asked_for_anything(monitor, events, monkeypatch):
+    def unreachable(*given, **options):
+        raise RevisionResolutionError("no network")
+
+    monkeypatch.setattr(huggingface_hub, "resolve_revision", unreachable)
+    monkeypatch.setattr(huggingface_hub, "try_to_load_from_cache", lambda *given, **options: None)
+    with pytest.raises(InputError, match="did not provide it"):
+        mgt_core.detect("text", detectors="binoculars:preset=paper", monitor=monitor)
+    assert [(event.level, "about 28.8 GB" in event.text) for event in events] == [("warning", True)]
+
+
+def test_any_other_model_s_size_is_that_of_the_weights_that_will_load(monitor, events, model, monkeypatch):
+    sizes = {"model-1-of-2.safetensors": 2e8, "model-2-of-2.safetensors": 1e8, "pytorch_model.bin": 7e8, "a.onnx": 9e8}
+    info = huggingface_hub.ModelInfo(id="a/b", siblings=[{"rfilename": n, "size": int(s)} for n, s in sizes.items()])
+    monkeypatch.setattr(huggingface_hub, "model_info", lambda *given, **options: info)
+    downloads.announce([model, "a/b", "a/b"], monitor)
+    assert events == [Message("This run downloads about 0.3 GB from the Hugging Face Hub: a/b (0.3 GB).")]
