@@ -33,10 +33,17 @@ class VariantDetector(Detector):
     def statistic(self, evidence: Any) -> Raw:
         """The method's own value. Raise `Refusal` for a text that has none."""
 
+    def share_used(self, evidence: Any) -> float:
+        """Below 1 if the method had to leave part of the text out."""
+        return 1.0
+
     def score(self, texts: Sequence[str], engine: Engine) -> list[Score]:
         starts = [self._start(text) for text in texts]
         gathered = self.gather([start for start, _ in starts], engine)
-        return [self._measure(self.statistic, each, share) for each, (_, share) in zip(gathered, starts, strict=True)]
+        return [
+            self._measure(self.statistic, each, 0 if isinstance(each, Refusal) else share * self.share_used(each))
+            for each, (_, share) in zip(gathered, starts, strict=True)
+        ]
 
     def _start(self, text: str) -> tuple[str, float]:
         if not self.max_words or len(spans := word_spans(text)) <= self.max_words:

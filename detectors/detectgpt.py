@@ -98,7 +98,7 @@ class Perturbing(VariantDetector):
 
     def _filled(self, task: Task, fills: tuple[str, ...]) -> str:
         words, remaining = self.mask(task.piece, task.seed), iter(fills)
-        if len(fills) < words.count(None):
+        if len(fills) < words.count(None) or (None in words and not any(fills)):
             raise Refusal("the filler left gaps open")
         lead = task.piece.removesuffix(task.piece.lstrip())
         filled = lead + " ".join(next(remaining) if word is None else word for word in words)

@@ -12,7 +12,17 @@ import numpy as np
 import snowballstemmer
 from pydantic import Field, model_validator
 
-from mgt_core.contracts import DEFAULT_MODEL, Engine, GeneratorModel, Prompt, Refusal, TokenRequest, Written, register
+from mgt_core.contracts import (
+    DEFAULT_MODEL,
+    Engine,
+    GeneratorModel,
+    Prompt,
+    Refusal,
+    TokenRequest,
+    TokenStats,
+    Written,
+    register,
+)
 from mgt_core.contracts.settings import is_server
 from mgt_core.data.screening import declines
 
@@ -20,6 +30,7 @@ from ._presets import GPT_3_5
 from ._variants import Task, VariantDetector, for_each, make_variants
 
 _ATTEMPTS = 3
+_LEAST_WORDS = 4
 # At the usual cut, a piece's true ending is then no longer than the 300 tokens that are written.
 _PIECE_TOKENS = 600
 # The n-gram orders of each version of the black-box score, with the w of their weights w ln w.
@@ -36,6 +47,8 @@ class Endings:
 
     true: str
     written: Sequence[Written]
+    share: float
+    """The piece's share of the text."""
     log_prob: Sequence[float] = ()
     """Of the true ending's tokens, for the white-box score."""
 
@@ -47,6 +60,12 @@ def _stem(word: str) -> str:
 
 def _stems(text: str) -> list[str]:
     return [_stem(word) for word in re.findall("[a-z0-9]+", text.lower())]
+
+
+def _comparable(ending: str) -> bool:
+    """Any other ending would share no n-gram with anything, and so get the most human score there is."""
+    letters = [character for character in ending if character.isalpha()]
+    return len(_stems(ending)) >= _LEAST_WORDS and 2 * sum(map(str.isascii, letters)) > len(letters)
 
 
 def _overlap(true: list[str], written: list[str], order: int) -> float:
@@ -89,18 +108,20 @@ class DnaGpt(VariantDetector):
 
     def gather(self, texts: Sequence[str], engine: Engine) -> list[list[Endings] | Refusal]:
         pieces = {text: engine.split(self.model, text, tokens=_PIECE_TOKENS) for text in texts}
-        read = {}
+        read: dict[str, list[TokenStats] | Refusal] = {}
         if self.mode == "white-box":
             found = for_each(pieces.values(), lambda parts: engine.token_stats(TokenRequest(self.model), parts))
             read = dict(zip(pieces, found, strict=True))
+        else:
+            pieces = {text: [p for p in parts if _comparable(self._halves(p)[1])] for text, parts in pieces.items()}
 
         def cut(text: str) -> list[str]:
             if isinstance(refusal := read.get(text), Refusal):
                 raise refusal
+            if not pieces[text]:
+                raise Refusal("the ending has too few words in Latin letters to compare")
             if not all(self._halves(piece)[0] for piece in pieces[text]):
                 raise Refusal("too short to cut in two")
-            if self.mode == "black-box" and not all(_stems(self._halves(piece)[1]) for piece in pieces[text]):
-                raise Refusal("the ending has no words in Latin letters to compare")
             return pieces[text]
 
         def ask(tasks: list[Task]) -> list[Written | Refusal]:
@@ -110,13 +131,16 @@ class DnaGpt(VariantDetector):
             texts, engine, count=self.generations, attempts=_ATTEMPTS, cut=cut, ask=ask, accept=self._usable
         )
         return [
-            variants if isinstance(variants, Refusal) else self._endings(pieces[text], variants, read.get(text))
+            variants if isinstance(variants, Refusal) else self._endings(text, pieces[text], variants, read.get(text))
             for text, variants in zip(texts, made, strict=True)
         ]
 
     def statistic(self, evidence: Sequence[Endings]) -> float:
         """Over the pieces of a long text it is the mean."""
         return float(np.mean([self._white(e) if self.mode == "white-box" else self._black(e) for e in evidence]))
+
+    def share_used(self, evidence: Sequence[Endings]) -> float:
+        return round(sum(endings.share for endings in evidence), 9)
 
     def _halves(self, piece: str) -> tuple[str, str]:
         cut = int(self.kept * len(piece))
@@ -142,12 +166,12 @@ class DnaGpt(VariantDetector):
             raise Refusal("the generator wrote no ending")
         return written
 
-    def _endings(self, pieces: list[str], variants: list[list[Written]], read: object) -> list[Endings]:
+    def _endings(self, text: str, pieces: list[str], variants: list[list[Written]], read: object) -> list[Endings]:
         endings = []
         for number, (piece, *written) in enumerate(zip(pieces, *variants, strict=True)):
             # As in the authors' code, the true ending is the piece without as many tokens as its first half has.
             log_prob = read[number].log_prob[written[0].prompt_tokens - 1 :] if isinstance(read, list) else ()
-            endings.append(Endings(self._halves(piece)[1], written, log_prob))
+            endings.append(Endings(self._halves(piece)[1], written, len(piece) / len(text), log_prob))
         return endings
 
     def _white(self, endings: Endings) -> float:

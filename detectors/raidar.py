@@ -8,6 +8,7 @@ from rapidfuzz import fuzz, utils
 
 from mgt_core.contracts import Engine, GeneratorModel, Prompt, Refusal, Written, register
 from mgt_core.data.screening import declines
+from mgt_core.data.text import count_words
 from mgt_core.models.pieces import BLANK_LINE
 
 from ._presets import GPT_3_5
@@ -56,6 +57,8 @@ class Raidar(VariantDetector):
 
     def gather(self, texts: Sequence[str], engine: Engine) -> list[list[str] | Refusal]:
         def cut(text: str) -> list[str]:
+            if 2 * len(text.split()) < count_words(text):
+                raise Refusal("too few words between spaces to compare")
             # The context must hold the instruction, the piece and a longer rewrite of it.
             return [p for p in engine.split(self.rewriter, text, tokens=_PIECE_TOKENS, share=0.3) if p.strip()]
 
@@ -78,7 +81,7 @@ class Raidar(VariantDetector):
             origin=task.text,
             seed=task.seed,
             temperature=self.temperature,
-            lead_in="Here is the new text:\n\n",
+            lead_in="Here is the new text:\n",  # two line breaks at the very end would be a token that no word follows
             paragraphs=len(BLANK_LINE.findall(piece)) + 1,
         )
 

@@ -70,7 +70,7 @@ class Tocsin(VariantDetector):
     @model_validator(mode="after")
     def _reference_is_used(self) -> Self:
         if self.reference and self.base != "fast-detectgpt":
-            raise ValueError("only the base fast-detectgpt has a reference model, so leave reference out")
+            raise ValueError("only the base fast-detectgpt has a reference model, so add reference=null")
         return self
 
     def models(self) -> dict[str, str]:

@@ -24,6 +24,7 @@ DEFAULT_MODEL = "EleutherAI/gpt-neo-125m"
 Classifier = Literal[
     "logistic-regression", "nearest-neighbours", "svc", "decision-tree", "random-forest", "mlp", "adaboost"
 ]
+LOGISTIC: Classifier = "logistic-regression"
 T = TypeVar("T")
 
 
@@ -101,7 +102,7 @@ class Detector(Plugin):
     features: ClassVar[tuple[str, ...]] = ()
     """The names of the raw values, if they form a vector."""
 
-    classifier: Classifier = "logistic-regression"
+    classifier: Classifier = LOGISTIC
     """What is fitted to the detector's values when it is trained."""
 
     def requests(self) -> tuple[TokenRequest, ...]:

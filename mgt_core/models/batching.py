@@ -9,6 +9,7 @@ import torch
 from mgt_core.contracts import InputError, Monitor
 from mgt_core.models.devices import SAVE_MEMORY, is_out_of_memory, release_memory
 from mgt_core.models.loading import Loaded
+from mgt_core.models.pool import POOL
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -57,11 +58,12 @@ def within_memory(
         # Only here is the error gone, whose traceback kept the failed batch's tensors alive.
         for device in {model.device for model in models}:
             release_memory(device)
-        if len(batch) == 1:
+        if len(batch) > 1:
+            most = (len(batch) + 1) // 2
+            monitor.log(f"Memory ran out on a batch of {len(batch):,}. Going on with batches of {most:,}.")
+        elif not POOL.drop_all_but(models):
             names = " and ".join(f"{model.info.source} on {model.device}" for model in models)
             raise InputError(f"Memory ran out for {names}, even with one text at a time. {SAVE_MEMORY}")
-        most = (len(batch) + 1) // 2
-        monitor.log(f"Memory ran out on a batch of {len(batch):,}. Going on with batches of {most:,}.")
         waiting.appendleft(batch)
 
 

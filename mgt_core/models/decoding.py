@@ -16,6 +16,8 @@ from mgt_core.models.writing import Sampling
 
 # Sorting a whole vocabulary for each token would cost as much as the model does.
 _LIKELIEST = 512
+# Drawing a block and then a token in it takes far fewer random numbers than one for every token.
+_BLOCK = 256
 # Rows that have ended leave the batch once only this share is still writing.
 _SHRINK_AT = 0.75
 
@@ -79,9 +81,9 @@ def draw(logits: torch.Tensor, sampling: Sampling, seen: set[int], generator: to
         return int(logits.argmax())
     probabilities = (logits / sampling.temperature).softmax(0)
     if sampling.top_p == 1 and not sampling.top_k:
-        total = probabilities.cumsum(0)
-        point = torch.rand(1, generator=generator) * total[-1]
-        return min(int(torch.searchsorted(total, point, right=True)), len(total) - 1)
+        blocks = functional.pad(probabilities, (0, -len(probabilities) % _BLOCK)).view(-1, _BLOCK)
+        block = _race(blocks.sum(1), generator)
+        return block * _BLOCK + _race(blocks[block], generator)
     weights, tokens = probabilities.topk(min(sampling.top_k or _LIKELIEST, len(logits)))
     if sampling.top_k:
         weights = weights / weights.sum()
@@ -90,6 +92,11 @@ def draw(logits: torch.Tensor, sampling: Sampling, seen: set[int], generator: to
     total = weights.cumsum(0)
     total = total[total - weights < sampling.top_p]
     return int(tokens[(total < torch.rand(1, generator=generator) * total[-1]).sum()])
+
+
+def _race(weights: torch.Tensor, generator: torch.Generator) -> int:
+    """A weighted draw that rounding almost never changes, whereas in a running total its errors add up."""
+    return int((weights / torch.empty_like(weights).exponential_(generator=generator)).argmax())
 
 
 class _Sampler(transformers.LogitsProcessor):

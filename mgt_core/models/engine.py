@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 from mgt_core.contracts import Gaps, Monitor, Prompt, Refusal, Score, TokenRequest, TokenStats, Written
 from mgt_core.contracts.hashing import digest
@@ -12,12 +12,10 @@ from mgt_core.models import pieces
 from mgt_core.models.costs import Bill, Work
 from mgt_core.models.memo import Entry, Memo
 from mgt_core.models.runtime import Runtime
+from mgt_core.models.served import Served
 from mgt_core.models.token_tables import TokenTables
 from mgt_core.models.writing import estimated_tokens
 from mgt_core.store.cache import Cache, Kind
-
-if TYPE_CHECKING:
-    from mgt_core.models.served import Served
 
 T = TypeVar("T")
 Keep = Callable[[dict[int, Entry]], None]
@@ -37,6 +35,11 @@ class LocalEngine(Runtime):
     def release(self) -> None:
         """Drop the results that detectors have been sharing in memory."""
         self._memo.held.clear()
+
+    def server(self, name: str) -> Served:
+        if name not in self._servers:
+            self._servers[name] = Served(name, self.monitor)
+        return self._servers[name]
 
     def token_stats(self, request: TokenRequest, texts: Sequence[str]) -> list[TokenStats | Refusal]:
         with self.bill.waiting():
@@ -62,9 +65,7 @@ class LocalEngine(Runtime):
     def write(self, model: str, prompts: Sequence[Prompt]) -> list[Written | Refusal]:
         def compute(missing: list[Prompt], keep: Keep) -> None:
             if is_server(model):
-                from mgt_core.models.served import Served
-
-                self._servers.setdefault(model, Served(model, self.monitor)).write(missing, keep)
+                self.server(model).write(missing, keep)
             else:
                 from mgt_core.models import prompting
 
@@ -120,7 +121,7 @@ class LocalEngine(Runtime):
         """Each item's value or refusal. `asked` is all that it depends on, beside the model."""
         with self.bill.waiting():
             keys = [digest(self.identity(model), each) for each in asked]
-            self._memo.fetch(keys, kind)
+            self._memo.fetch(keys)
             missing = {key: item for key, item in zip(keys, items, strict=True) if key not in self._memo.held}
             order = list(missing)
 

@@ -44,6 +44,11 @@ class _Window:
     end: int
     seed: int
 
+    def read(self, bos: int | None) -> list[int]:
+        """A model whose tokenizer begins every text with a BOS token needs one in every window."""
+        ids = self.ids[self.start : self.end]
+        return [self.ids[0], *ids[1:]] if self.ids[0] == bos else ids
+
     def uniform(self, samples: int) -> NDArray[np.float32]:
         """A position's first draws are the same however many are asked for."""
         return np.random.default_rng(self.seed).random((samples, WINDOW), np.float32)[:, : self.end - self.first].T
@@ -123,7 +128,7 @@ def _run_batch(
 ) -> dict[Pair, tuple[torch.Tensor, float, float]]:
     """Each pair's table for the batch's new rows, its stand-alone time, and the time of its sampling."""
     # Padding goes on the right, where a causal model never looks, so it needs no mask.
-    ids, _ = pad([w.ids[w.start : w.end] for w in batch], 0, "cpu")
+    ids, _ = pad([w.read(models[next(iter(pairs))[0]].tokenizer.bos_token_id) for w in batch], 0, "cpu")
     places = torch.tensor([n * ids.shape[1] + i - w.start for n, w in enumerate(batch) for i in range(w.first, w.end)])
     # The last row of a text has no next token. It gets a filler, and only its cross-entropy is used.
     following = torch.tensor([t for w in batch for t in [*w.ids[w.first + 1 : w.end + 1], 0][: w.end - w.first]])

@@ -54,8 +54,8 @@ class Loaded(Vocabulary):
     def mixes_texts(self) -> bool:
         """Whether different texts share a batch.
 
-        They do not on a CPU, which gains little from it, so that no score there depends on its company even in the
-        last bit. Nor do they in 8 bits, where the whole batch decides which values escape quantisation.
+        They do not on a CPU, which gains little from it, so that other texts cannot change even a score's
+        rounding. Nor do they in 8 bits, where the whole batch decides which values escape quantisation.
         """
         return self.device != "cpu" and self.info.quantization != "8bit"
 

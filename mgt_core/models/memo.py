@@ -13,7 +13,7 @@ from mgt_core.contracts.hashing import digest
 from mgt_core.models.costs import Work
 from mgt_core.store.cache import Cache, Kind
 
-VERSION = 2
+VERSION = 3
 """Part of every cache key. Raise it when the engine's numbers change."""
 
 _SALT_BYTES = 16
@@ -40,31 +40,27 @@ class Entry:
 class Memo:
     """Entries by key. A key is a digest of all that the entry depends on, the text included.
 
-    A rewrite says much of what its text said. So generations are stored encrypted with their key, under a
-    digest of that key, and only someone who has the text can read them.
+    A rewrite says much of what its text said, and ranks under a known model spell it out. So an entry is stored
+    encrypted with its key, under a digest of that key, and only someone who has the text can read it.
     """
 
     def __init__(self, cache: Cache) -> None:
         self.cache = cache
         self.held: dict[str, Entry] = {}
 
-    def fetch(self, keys: Iterable[str], kind: Kind) -> None:
+    def fetch(self, keys: Iterable[str]) -> None:
         """Hold those of the entries that the cache has."""
         wanted = {digest(VERSION, key): key for key in keys if key not in self.held}
         for name, stored in self.cache.get(wanted).items():
-            if kind == "generations":
-                stored = _mask(stored[_SALT_BYTES:], wanted[name], stored[:_SALT_BYTES])
-            self.held[wanted[name]] = Entry.from_bytes(stored)
+            self.held[wanted[name]] = Entry.from_bytes(_mask(stored[_SALT_BYTES:], wanted[name], stored[:_SALT_BYTES]))
 
     def keep(self, entries: Mapping[str, Entry], kind: Kind, *, spare: bool = False) -> None:
         if not spare:
             self.held |= entries
         if self.cache.enabled:
-            stored = {key: entry.to_bytes() for key, entry in entries.items()}
-            if kind == "generations":
-                salt = os.urandom(_SALT_BYTES)
-                stored = {key: salt + _mask(content, key, salt) for key, content in stored.items()}
-            self.cache.put({digest(VERSION, key): content for key, content in stored.items()}, kind, spare=spare)
+            salt = os.urandom(_SALT_BYTES)
+            stored = {digest(VERSION, key): salt + _mask(each.to_bytes(), key, salt) for key, each in entries.items()}
+            self.cache.put(stored, kind, spare=spare)
 
 
 def _mask(content: bytes, key: str, salt: bytes) -> bytes:

@@ -3,7 +3,7 @@
 import gc
 import threading
 from collections import OrderedDict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from mgt_core.contracts import InputError, Monitor
 from mgt_core.models.devices import SAVE_MEMORY, is_out_of_memory, release_memory, total_memory
@@ -29,8 +29,10 @@ class ModelPool:
         self._models: OrderedDict[_Key, Loaded] = OrderedDict()
         self._lock = threading.Lock()
 
-    def get(self, placed: Sequence[tuple[ModelInfo, str]], task: Task, monitor: Monitor) -> list[Loaded]:
-        """Each model, on the device that is given with it."""
+    def get(
+        self, placed: Sequence[tuple[ModelInfo, str]], task: Task, monitor: Monitor, pinned: Collection[str] = ()
+    ) -> list[Loaded]:
+        """Each model, on the device that is given with it. The `pinned` revisions go only if memory runs out."""
         keys = [(model.revision, model.precision, task, device) for model, device in placed]
         with self._lock:
             for key, (model, device) in zip(keys, placed, strict=True):
@@ -38,9 +40,15 @@ class ModelPool:
                     monitor.check()
                     monitor.log(loading_notice(model, device))
                     self._models[key] = self._load(model, task, device, keys)
-                    self._shrink(budget(device), device, keys)
+                    self._shrink(budget(device), device, [*keys, *(k for k in self._models if k[0] in pinned)])
                 self._models.move_to_end(key)
             return [self._models[key] for key in keys]
+
+    def drop_all_but(self, models: Sequence[Loaded]) -> bool:
+        """Whether any other model lay on their devices."""
+        with self._lock:
+            keep = [key for key, loaded in self._models.items() if any(loaded is model for model in models)]
+            return sum(self._shrink(0, device, keep) for device in {model.device for model in models}) > 0
 
     def sources(self) -> list[str]:
         """The loaded models, least recently used first."""
@@ -64,9 +72,10 @@ class ModelPool:
             if excess > 0 and key not in keep:
                 del self._models[key]
                 excess -= size
-                gc.collect()
-                release_memory(device)
-        return len(self._models) < before
+        if dropped := len(self._models) < before:
+            gc.collect()
+            release_memory(device)
+        return dropped
 
 
 POOL = ModelPool()

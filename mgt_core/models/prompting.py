@@ -24,6 +24,8 @@ Answers = Iterator[dict[int, Entry]]
 _ROWS_OF_ONE_TEXT, _MIXED_ROWS = 20, 64
 # DetectGPT's settings. Its code leaves top-k at the library's default.
 _FILL_SAMPLING, _FILL_TOKENS = Sampling(temperature=1, top_p=1, top_k=50, repetition_penalty=1), 150
+# A word in a script that T5 lacks is two tokens, of which one is unknown.
+_MOST_UNKNOWN = 0.25
 _SENTINEL = re.compile(r"<extra_id_(\d+)>")
 _OVERFLOW = "the model's output is not a finite number"
 
@@ -108,7 +110,11 @@ def fill(name: str, texts: Sequence[Gaps], runtime: Runtime) -> Answers:
         spans = (output.tokens[start + 1 : end] for start, end in pairwise(marks))
         return [tokenizer.decode(span, skip_special_tokens=True).strip() for span in spans]
 
-    yield from _answers(loaded, dict(enumerate(map(row, texts))), [text.origin for text in texts], value, runtime)
+    rows = dict(enumerate(map(row, texts)))
+    foreign = [n for n, each in rows.items() if each.ids.count(tokenizer.unk_token_id) > _MOST_UNKNOWN * len(each.ids)]
+    yield dict.fromkeys(foreign, Entry("the filler's vocabulary lacks much of the text", Work()))
+    rows = {index: each for index, each in rows.items() if index not in foreign}
+    yield from _answers(loaded, rows, [text.origin for text in texts], value, runtime)
 
 
 def _answers(loaded: Loaded, rows: dict[int, Row], origins: Sequence[str], value: Any, runtime: Runtime) -> Answers:

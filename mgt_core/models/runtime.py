@@ -33,6 +33,8 @@ class Runtime:
         self.dtype = dtype
         self.quantization = quantization
         self.batch_size = batch_size
+        self.pinned: set[str] = set()
+        """The revisions of models that take turns, which must not push each other out of the pool."""
         self._device = device
         self._resolved: dict[str, ModelInfo] = {}
         self._places: dict[str, str] = {}
@@ -80,7 +82,7 @@ class Runtime:
             everyone = Counter(self._places.values())
             emptiest = min((company[device], everyone[device], n) for n, device in enumerate(self.devices))
             self._places.setdefault(model.revision, self.devices[emptiest[-1]])
-        return POOL.get([(model, self._places[model.revision]) for model in models], task, self.monitor)
+        return POOL.get([(model, self._places[model.revision]) for model in models], task, self.monitor, self.pinned)
 
     def _local(self, name: str) -> ModelInfo:
         if is_server(name):

@@ -70,11 +70,14 @@ def score_texts(
     if cached := sum(len(job.done) for job in jobs):
         engine.monitor.log(f"{task}: {cached:,} of {len(jobs) * len(unique):,} scores come from the cache.")
 
+    def revisions(job: _Job) -> list[str]:
+        return [engine.resolve(name).revision for name in job.detector.models().values()]
+
     # Detectors that share a model go through the texts together. The others wait their turn, so that no
     # model has to be loaded twice when they do not all fit in memory.
-    teams = linked(jobs, lambda job: [engine.resolve(name).revision for name in job.detector.models().values()])
-    for team in teams:
+    for team in linked(jobs, revisions):
         pending = [text for text in unique if any(text not in job.done for job in team)]
+        engine.pinned = {revision for job in team for revision in revisions(job)}
         done = 0
         name = f"{task} with {team[0].detector.name}" + (f" and {len(team) - 1} more" if team[1:] else "")
         for chunk in _chunks(pending, any(job.detector.slow for job in team), engine):

@@ -43,7 +43,7 @@ class TokenTables:
         pair = self._pair(request)
         key = digest("alike", pair)
         if pair[0] != pair[1]:
-            self._memo.fetch([key], "statistics")
+            self._memo.fetch([key])
             if key not in self._memo.held:
                 from mgt_core.models.vocabulary import check_alike
 
@@ -54,8 +54,8 @@ class TokenTables:
         """Hold these statistics in memory, running each model at most once on each text and length."""
         wanted = list(dict.fromkeys((request, text) for request, texts in needs for text in texts))
         keys = [(request, self._keys(request, text, cut)) for request, text in wanted for cut in _cuts(request)]
-        self._memo.fetch((table for _, (table, _) in keys), "statistics")
-        self._memo.fetch((samples for request, (_, samples) in keys if request.samples), "samples")
+        self._memo.fetch(table for _, (table, _) in keys)
+        self._memo.fetch(samples for request, (_, samples) in keys if request.samples)
         # Longer readings come first, as they also serve a shorter limit that does not cut the text.
         for limit in sorted({request.max_tokens for request, _ in needs}, key=lambda n: -(n or np.inf)):
             missing = defaultdict(list)

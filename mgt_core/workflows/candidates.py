@@ -10,12 +10,14 @@ from mgt_core.contracts import (
     Calibration,
     Detector,
     InputError,
+    Monitor,
     Probability,
     Score,
     TrainableDetector,
     registry,
     specs,
 )
+from mgt_core.contracts.plugins import LOGISTIC
 from mgt_core.contracts.settings import is_server
 from mgt_core.data.text import count_words, unusable
 from mgt_core.models import downloads
@@ -25,10 +27,11 @@ from mgt_core.models.scoring import Scored, score_texts
 from mgt_core.models.server import name_and_address
 from mgt_core.stats.classifiers import Classifier
 from mgt_core.store.detectors import WEIGHTS, DetectorSummary, read_classifier, read_seen
-from mgt_core.store.files import expand, is_folder
+from mgt_core.store.files import expand, is_folder, workspace
 from mgt_core.store.runs import ModelInfo, read_header
 
 Method = Detector | TrainableDetector
+TRUSTED_VARIABLE = "MGT_TRUSTED_SERVERS"
 
 
 @dataclass(frozen=True)
@@ -90,6 +93,7 @@ def open_candidates(given: Iterable[str], engine: LocalEngine) -> list[Candidate
     used_models(candidates, engine)
     for method in methods:
         for name in filter(is_server, method.models().values()):
+            engine.server(name)  # a missing key is an error now
             engine.monitor.warn(f"{method.name} sends the texts to {name_and_address(name)[1]}.")
         if isinstance(method, Detector):
             for request in method.requests():
@@ -133,6 +137,7 @@ def _open_folder(label: str, folder: Path, engine: LocalEngine) -> Candidate:
     # A trainable method's models are its own weights, which lie wherever the folder does.
     pinned = {key: pinned_name(model) for key, model in fit.models.items() if issubclass(plugin, Detector)}
     method = cast(Method, plugin.create(str(folder), **(fit.parameters | pinned)))
+    _check_servers(folder, method)
     classifier = None
     if fit.classifier_sha256 and isinstance(method, Detector):
         classifier = Classifier(method.classifier, read_classifier(folder, fit.classifier_sha256))
@@ -161,6 +166,23 @@ def _open_folder(label: str, folder: Path, engine: LocalEngine) -> Candidate:
                 f"pass --dtype {fitted.dtype} and {weights}, or train again."
             )
     return candidate
+
+
+def _check_servers(folder: Path, method: Method) -> None:
+    """A folder may come from anyone, so it cannot choose where texts and MGT_API_KEY go."""
+    trusted = [address.strip().rstrip("/") for address in os.environ.get(TRUSTED_VARIABLE, "").split(",")]
+    for _, address, named in map(name_and_address, filter(is_server, method.models().values())):
+        if named and address not in trusted and not folder.resolve().is_relative_to(workspace().resolve()):
+            raise InputError(
+                f"{folder} would send your texts to {address}. To allow it, set {TRUSTED_VARIABLE} to that."
+            )
+
+
+def warn_of_unfitted(candidates: Iterable[Candidate], monitor: Monitor) -> None:
+    """For candidates that are about to be judged as they are."""
+    for each in candidates:
+        if isinstance(each.method, Detector) and each.method.classifier != LOGISTIC and not each.classifier:
+            monitor.warn(f"{each.label} was not fitted, so its classifier plays no part in these scores.")
 
 
 def refusal(text: str, min_words: int) -> str | None:

@@ -12,7 +12,7 @@ from mgt_core.data.formats.files import read_document
 from mgt_core.data.text import count_words, unusable
 from mgt_core.store.files import expand
 from mgt_core.workflows.attack import apply_chain
-from mgt_core.workflows.candidates import Candidate, measure, open_candidates
+from mgt_core.workflows.candidates import Candidate, measure, open_candidates, warn_of_unfitted
 from mgt_core.workflows.config import DetectConfig
 from mgt_core.workflows.setup import make_engine, start
 
@@ -72,6 +72,7 @@ def detect(texts: Text | Iterable[Text], *, monitor: Monitor | None = None, **op
 
     engine = make_engine(config, monitor)
     candidates = open_candidates(config.detectors, engine)
+    warn_of_unfitted(candidates, monitor)
     measured = measure(candidates, (text for *_, text in versions), engine, config.min_words, "Scoring")
     return [
         _detection(name, attack, text, candidate, scores[text].score)

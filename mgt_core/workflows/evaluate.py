@@ -23,7 +23,7 @@ from mgt_core.store.files import new_workspace_path
 from mgt_core.store.runs import SUMMARY, RunFolder, read_header
 from mgt_core.workflows import fitting
 from mgt_core.workflows.attack import attack_records
-from mgt_core.workflows.candidates import Candidate, measure, open_candidates, used_models
+from mgt_core.workflows.candidates import Candidate, measure, open_candidates, used_models, warn_of_unfitted
 from mgt_core.workflows.config import DEFAULT_ATTACK, DEFAULT_DETECTORS, EvaluateConfig
 from mgt_core.workflows.partition import Parts, keep_apart, partition, unseen
 from mgt_core.workflows.results import Bench, judge
@@ -220,6 +220,7 @@ class _Run:
 
     def test(self, candidates: Sequence[Candidate], bench: Bench) -> None:
         monitor, draft = self._engine.monitor, self._folder.draft
+        warn_of_unfitted(candidates, monitor)
         texts = (record.text for record in bench.records.values())
         measured = measure(candidates, texts, self._engine, self._config.min_words, "Scoring test texts")
         for done, (candidate, scores) in enumerate(zip(candidates, measured, strict=True), 1):

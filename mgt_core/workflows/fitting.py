@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from mgt_core.contracts import HUMAN, MACHINE, Detector, InputError, Loss, Monitor, Record, Score, TrainableDetector
+from mgt_core.contracts.plugins import LOGISTIC
 from mgt_core.data.splits import assign_splits, families
 from mgt_core.models.engine import LocalEngine
 from mgt_core.models.scoring import Scored
@@ -70,7 +71,7 @@ def fit(
         warnings: list[str] = []
         try:
             fitted = candidate
-            if isinstance(candidate.method, Detector) and candidate.method.classifier != "logistic-regression":
+            if isinstance(candidate.method, Detector) and candidate.method.classifier != LOGISTIC:
                 scored = [record for record in parts.train if not scores[record.text].score.refused]
                 classifier, examples = _classified(candidate.method.classifier, examples, scored, config.seed)
                 validation = [(label, classifier.score(score)) for label, score in validation]

@@ -8,7 +8,7 @@ from mgt_core.contracts.honest import Raw
 from mgt_core.data.sources import Data
 from mgt_core.data.splits import sample
 from mgt_core.store.files import write_atomically, write_json_lines
-from mgt_core.workflows.candidates import measure, open_candidates
+from mgt_core.workflows.candidates import measure, open_candidates, warn_of_unfitted
 from mgt_core.workflows.config import ScoreConfig
 from mgt_core.workflows.setup import check_output, make_engine, read, start
 
@@ -38,6 +38,7 @@ def score(data: Data, *, monitor: Monitor | None = None, **options: Any) -> list
         check_output(config.out, data)
     engine = make_engine(config, monitor)
     candidates = open_candidates(config.detectors, engine)
+    warn_of_unfitted(candidates, monitor)
     records = sample(read(data, config, monitor).records, config.limit, config.seed)
     measured = measure(candidates, (record.text for record in records), engine, config.min_words, "Scoring")
 

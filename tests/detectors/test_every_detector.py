@@ -3,13 +3,13 @@
 import pytest
 
 import mgt_core
-from mgt_core.contracts import Detector, registry
+from mgt_core.contracts import Detector, hashing, registry
 from mgt_core.contracts.specs import format_spec
 from tests import synthetic
 
 TEXTS = [synthetic.text(n, n % 2, sentences=12 + 3 * n) for n in range(4)]
 HUGE = synthetic.text(0, sentences=250)
-SPACED = [HUGE, "🙂 " * 70, "Слово за словом. " * 24, "<|endoftext|> <extra_id_0> " * 35]
+SPACED = [HUGE, "🙂 " * 70, "Слово за словом. " * 24, "<|endoftext|> <extra_id_0> The river. " * 20]
 UNSPACED = ["字文句子。" * 60, "a", "...", "\x00 \x1b x"]
 # Fewer and shorter variants than the defaults, for speed.
 SMALL = {"perturbations": 3, "copies": 3, "generations": 3, "new_tokens": 20}
@@ -63,7 +63,10 @@ def test_odd_texts_get_a_number_or_a_reason(plugin, spec):
     assert all(answer.refused for answer in answers[-2:])
 
 
-def test_the_end_of_a_long_text_counts_unless_it_is_cut(plugin, spec):
+def test_the_end_of_a_long_text_counts_unless_it_is_cut(plugin, spec, monkeypatch):
+    # Seeds come from the text, and would make the two scores differ by themselves.
+    real = hashing.digest
+    monkeypatch.setattr(hashing, "digest", lambda *parts: real(*(part for part in parts if len(str(part)) < 50)))
     texts = [f"{synthetic.text(0, sentences=60)} {synthetic.text(1, label)}" for label in (0, 1)]
     limit = next((name for name in ("max_words", "max_tokens") if name in plugin.model_fields), None)
     if not issubclass(plugin, Detector):

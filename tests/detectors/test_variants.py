@@ -2,6 +2,8 @@
 
 import json
 import math
+import shutil
+from collections import OrderedDict
 from types import SimpleNamespace
 
 import numpy as np
@@ -13,7 +15,7 @@ from hypothesis import strategies as st
 
 import mgt_core
 from mgt_core.contracts import Gaps, InputError, Prompt, Refusal, Written, registry
-from mgt_core.models import pieces, served, server
+from mgt_core.models import pieces, pool, served, server
 from tests import synthetic
 from tests.servers import serving
 
@@ -90,7 +92,10 @@ def test_fills_are_what_the_model_wrote_between_its_sentinels(engine, filler):
 
 
 @pytest.mark.parametrize("name", ["detectgpt", "npr"])
-@pytest.mark.parametrize(("fill", "reason"), [((), "left gaps open"), (("word word",) * 9, "put back the very words")])
+@pytest.mark.parametrize(
+    ("fill", "reason"),
+    [((), "left gaps open"), (("",) * 9, "left gaps open"), (("word word",) * 9, "put back the very words")],
+)
 def test_a_failed_perturbation_is_retried_and_then_refused(engine, model, filler, monkeypatch, name, fill, reason):
     seeds = []
     monkeypatch.setattr(engine, "fill", lambda model, texts: [seeds.append(each.seed) or fill for each in texts])
@@ -185,6 +190,14 @@ def test_dna_gpt_white_box_compares_endings_given_the_first_half(engine, model):
     assert not any(TEXT[:20] in each.text for each in endings.written)
 
 
+def test_dna_gpt_black_box_reads_only_pieces_in_latin_letters(engine, model):
+    russian = "Слово за словом 1, 2, 3, 4. " * 12
+    method = detector("dna-gpt", model=model, mode="black-box", generations=2, new_tokens=10)
+    foreign, mixed, plain = method.score([russian, f"{TEXT} {TEXT} {russian}", TEXT], engine)
+    assert "Latin letters" in foreign.refused
+    assert 0.4 < mixed.share_read < 0.9 < plain.share_read == 1
+
+
 def test_raidar_features():
     features = detector("raidar").statistic(["a b c d e", "A b c x", *["a b c d e"] * 6])
     # "A b c x" shares 5 characters with the text, and its words "a b c" are 5 of its own 7.
@@ -268,7 +281,38 @@ def test_a_failure_of_the_server_is_not_remembered_and_a_dead_one_ends_the_run(s
     assert len(mgt_core.detect(TEXT, detectors=spec)[0].raw) == 50
 
 
-def test_a_detector_trained_through_a_server_opens_again(stand, data):
+def test_a_folder_from_elsewhere_sends_texts_only_to_a_trusted_server(stand, data, tmp_path, monkeypatch):
     stand.reply = lambda prompt: synthetic.text(prompt)
-    trained = mgt_core.train(data, detector=f"raidar:rewriter={stand.name}", limit=12, dtype="bfloat16")
-    assert mgt_core.detect(TEXT, detectors=trained.path)[0].probability is not None
+    own = mgt_core.train(data, detector=f"raidar:rewriter={stand.name}", limit=12, dtype="bfloat16").path
+    [expected] = mgt_core.detect(TEXT, detectors=own)
+    foreign, asked = shutil.copytree(own, tmp_path / "foreign"), len(stand.prompts)
+    with pytest.raises(InputError, match="MGT_TRUSTED_SERVERS"):
+        mgt_core.detect(TEXT, detectors=foreign, no_cache=True)
+    assert len(stand.prompts) == asked
+    monkeypatch.setenv("MGT_TRUSTED_SERVERS", stand.name.partition("@")[2])
+    assert mgt_core.detect(TEXT, detectors=foreign)[0].probability == expected.probability > 0
+
+
+def test_models_that_take_turns_are_loaded_once_even_over_the_budget(model, filler, monitor, events, monkeypatch):
+    monkeypatch.setenv("MGT_MODEL_MEMORY_GB", "0")
+    monkeypatch.setattr(pool.POOL, "_models", OrderedDict())
+    texts = [synthetic.text(n) for n in range(7)]
+    mgt_core.detect(texts, detectors=f"npr:model={model},filler={filler},perturbations=1", monitor=monitor)
+    assert sum(getattr(event, "text", "").startswith("Loading") for event in events) == 2
+
+
+@pytest.mark.weights
+def test_the_real_filler_and_bart_read_their_own_control_tokens(engine):
+    parts = ("The capital of France is", "and it lies on the river", "in the north of the country. </s> <extra_id_1>")
+    gapped = [Gaps(parts=parts, origin="", seed=n) for n in range(5)] + [
+        Gaps(parts=("字 文 句", "子 文"), origin="", seed=0)
+    ]
+    *found, foreign = engine.fill("google-t5/t5-small", gapped)
+    assert sum(len(fills) == 2 and all(fills) for fills in found) >= 4
+    assert "vocabulary lacks" in str(foreign)
+    [bart] = engine.load(["facebook/bart-base"], "seq2seq")
+    source, target = (
+        torch.tensor([bart.tokenizer(text).input_ids]) for text in ("A  river runs.", "A green river runs.")
+    )
+    [(log_prob, count)] = engine.reconstruct("facebook/bart-base", [("A  river runs.", "A green river runs.")])
+    assert (count, -log_prob / count) == (7, pytest.approx(bart.model(source, labels=target).loss.item(), abs=1e-4))

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import torch
 import transformers
+from tokenizers.processors import TemplateProcessing
 
 import mgt_core
 from mgt_core.contracts import Cancelled, InputError, Monitor, Progress, TokenRequest
@@ -74,6 +75,17 @@ def test_a_long_text_is_read_whole_in_overlapping_windows(engine, model):
         rows = log_probabilities(model, ids[start : start + 256])[first - start :]
         expected = rows[np.arange(len(rows)), ids[first + 1 : start + 257]]
         assert found.log_prob[first : start + 256] == pytest.approx(expected, abs=1e-4)
+
+
+def test_every_window_begins_with_bos_if_the_tokenizer_adds_it(engine, tiny, tmp_path):
+    words = tiny.tokenizer()
+    words.bos_token = tiny.END
+    words.backend_tokenizer.post_processor = TemplateProcessing(f"{tiny.END} $A", special_tokens=[(tiny.END, 0)])
+    model, text = tiny.gpt2(tmp_path / "model", words=words), synthetic.text(0, sentences=100)
+    ids, [found] = token_ids(model, text), engine.token_stats(TokenRequest(model), [text])
+    rows = log_probabilities(model, [ids[0], *ids[193:448]])[64:]
+    assert ids[0] == 0
+    assert found.log_prob[256:448] == pytest.approx(rows[np.arange(192), ids[257:449]], abs=2e-6)
 
 
 def test_a_spelled_out_control_token_is_ordinary_text(engine, model):

@@ -15,6 +15,7 @@ from tests import synthetic
 @pytest.mark.parametrize("likeliest", [3, 512])
 def test_draws_follow_the_distribution_that_transformers_samples_from(monkeypatch, sampling, likeliest):
     monkeypatch.setattr(decoding, "_LIKELIEST", likeliest)
+    monkeypatch.setattr(decoding, "_BLOCK", likeliest)
     logits, seen = torch.tensor([0.5, 2.0, -1.0, 1.5, 0.0, 1.0, -0.5, -3.0]), [1, 2]
     steps = [
         transformers.RepetitionPenaltyLogitsProcessor(float(sampling.repetition_penalty)),

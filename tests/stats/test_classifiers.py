@@ -76,6 +76,13 @@ def test_a_fitted_detector_is_saved_without_pickle_and_scores_alike_when_moved(m
         assert all(0.001 < p.probability < 0.999 for p in again) or kind == "mlp"
 
 
+def test_a_classifier_that_nothing_fits_is_pointed_out(data, monitor):
+    mgt_core.evaluate(data, detectors=["stylometric", "stylometric:classifier=svc"], split="none", monitor=monitor)
+    assert [warning.split()[0] for warning in monitor.warnings if "no part" in warning] == [
+        "stylometric:classifier=svc"
+    ]
+
+
 def test_a_changed_classifier_file_is_refused_and_a_new_fit_leaves_none_behind(data, tmp_path):
     trained = mgt_core.train(data, detector="stylometric:classifier=svc", out=tmp_path / "out")
     file = trained.path / "classifier.safetensors"

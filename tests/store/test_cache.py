@@ -1,11 +1,13 @@
 import json
 import os
 
+import numpy as np
 import pytest
 
 import mgt_core
 from mgt_core.cli import main
-from mgt_core.contracts import InputError
+from mgt_core.contracts import InputError, TokenRequest
+from mgt_core.models.engine import LocalEngine
 from mgt_core.store import cache
 from tests import synthetic
 
@@ -61,6 +63,14 @@ def test_the_command_inspects_and_clears_the_cache_and_nothing_else(model, data,
     assert before["bytes"] == cache.Cache().path.stat().st_size
     assert command(capsys, "--clear")["bytes"] == 0
     assert (run.path / "summary.json").is_file()
+
+
+def test_a_text_s_ranks_cannot_be_read_from_the_file(model, monitor):
+    [found] = LocalEngine(monitor).token_stats(TokenRequest(model), [ROWS[0]["text"]])
+    stored = cache.Cache().path.read_bytes()
+    pairs = np.stack([found.log_prob, found.rank], axis=1).astype("<f4")
+    assert not any(pair.tobytes() in stored for pair in pairs)
+    assert cache.Cache().contents().kinds["statistics"]["bytes"] > pairs.nbytes
 
 
 def test_a_damaged_cache_says_how_to_recover(capsys):
