@@ -1,6 +1,7 @@
 """Choosing a device, and measuring time and memory on it."""
 
 import ctypes
+import functools
 import re
 import sys
 import threading
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
 
 SAVE_MEMORY = "Pass --dtype bfloat16 or --quantization 4bit, give each model a device, or choose a smaller model."
 _SAMPLE_SECONDS = 0.01
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 _FULL = re.compile("out of memory|can't allocate memory|ALLOC_FAILED")
 
 
@@ -45,8 +47,18 @@ def release_memory(device: str) -> None:
         torch.cuda.empty_cache()
     elif device == "mps":
         torch.mps.empty_cache()
-    elif sys.platform == "linux" and hasattr(libc := ctypes.CDLL(None), "malloc_trim"):
+    elif libc := _glibc():
         libc.malloc_trim(0)
+
+
+@functools.cache
+def _glibc() -> ctypes.CDLL | None:
+    """Between two releases it is told to keep freed memory, which each text would otherwise fault in again."""
+    if sys.platform != "linux" or not hasattr(libc := ctypes.CDLL(None), "malloc_trim"):
+        return None
+    libc.mallopt(_M_MMAP_THRESHOLD, 32 * 2**20)  # the most that it allows
+    libc.mallopt(_M_TRIM_THRESHOLD, 256 * 2**20)
+    return libc
 
 
 def is_out_of_memory(error: BaseException) -> bool:
