@@ -5,15 +5,13 @@ It needs 4 GB of disk, and nothing else should be running. It exits with 1 if a 
 
 import json
 import os
-import subprocess
 import sys
-import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
 
-from benchmarks.everyday import MGT
+from benchmarks.everyday import run_measured
 
 CONVERTED = 1_000_000
 AUDITED = (10_000, 30_000, 100_000)
@@ -38,14 +36,8 @@ def write(path: Path, records: int) -> None:
 
 def measure(*arguments: str | Path) -> tuple[float, float, dict[str, int]]:
     """The seconds, the peak resident megabytes, and the JSON result of one `mgt data`."""
-    began = time.perf_counter()
-    with subprocess.Popen([*MGT, "data", *arguments, "--json"], stdout=subprocess.PIPE) as process:
-        printed = process.stdout.read() if process.stdout else b""
-        _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        sys.exit("mgt data failed.")
-    unit = 1 if sys.platform == "darwin" else 1024
-    return time.perf_counter() - began, usage.ru_maxrss * unit / 1e6, json.loads(printed)
+    seconds, megabytes, printed = run_measured("data", *arguments, "--json")
+    return seconds, megabytes, json.loads(printed)
 
 
 def main() -> None:

@@ -29,6 +29,18 @@ def command_seconds(*arguments: str) -> float:
     return time.perf_counter() - began
 
 
+def run_measured(*arguments: str | Path) -> tuple[float, float, bytes]:
+    """The seconds, the peak resident megabytes, and the output of one command."""
+    began = time.perf_counter()
+    with subprocess.Popen([*MGT, *arguments], stdout=subprocess.PIPE) as process:
+        printed = process.stdout.read() if process.stdout else b""
+        _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        sys.exit(f"mgt {arguments[0]} failed.")
+    unit = 1 if sys.platform == "darwin" else 1024
+    return time.perf_counter() - began, usage.ru_maxrss * unit / 1e6, printed
+
+
 def app_seconds() -> float:
     """From starting the process until it has served its page, which it must do without torch."""
     with socket.socket() as probe:

@@ -1,0 +1,14 @@
+"""Real prose of an exact length, cut from the bundled example."""
+
+from mgt_core.contracts import DEFAULT_MODEL
+from mgt_core.data.example import load_example
+from mgt_core.models.identity import resolve
+from mgt_core.models.vocabulary import load_vocabulary
+
+
+def prose(count: int, tokens: int) -> list[str]:
+    """Different stretches of the example's texts, run together. They overlap if there are many."""
+    vocabulary = load_vocabulary(resolve(DEFAULT_MODEL, "float32"))
+    [ids] = vocabulary.encode([" ".join(record.text for record in load_example())])
+    step = (len(ids) - tokens) // count
+    return [vocabulary.decode(ids[n * step : n * step + tokens]) for n in range(count)]
