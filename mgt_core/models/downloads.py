@@ -30,7 +30,7 @@ _WAIT_SECONDS = 10
 
 def preset_note(plugin: type[Plugin], preset: str) -> str:
     """What a first use of a preset downloads, in words."""
-    local = set(plugin.create(plugin.name, preset=preset).models().values())
+    local = set(plugin.model_construct(**plugin.presets[preset]).models().values())
     if any(map(is_server, local)):
         return "sends the texts to a server"
     if not local or not local <= _GIGABYTES.keys():

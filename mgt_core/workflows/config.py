@@ -227,7 +227,7 @@ class TrainConfig(Fits):
 class EvaluateConfig(Fits):
     detectors: Specs = ()
     """A detector, as name, name:key=value or a trained detector's folder. Repeat it for several. By default:
-    the one-model detectors and stylometric."""
+    seven that share one pass, and stylometric."""
     attacks: Specs = ()
     """An attack on the machine texts of the test set. Repeat it for several; typo+homoglyph is a chain."""
 

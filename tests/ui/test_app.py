@@ -32,6 +32,26 @@ def expect_drawn(plot, mark):
     expect(plot.locator(".main-svg").first).to_be_visible()
 
 
+def test_a_preset_fills_the_form_and_a_slow_detector_runs_with_a_classifier(serve, model, filler, data):
+    app = serve()
+    app.open("Train")
+    app.pick("train-detector", "npr")
+    presets = app["train-detector-npr-preset"]
+    presets.get_by_text("paper: downloads about 17.8 GB").click()
+    expect(app.field("train-detector-npr-filler")).to_have_value("google-t5/t5-3b")
+    expect(app.field("train-detector-npr-perturbations")).to_have_value("100")
+    app.screenshot("preset")
+    presets.get_by_text("defaults").click()
+    expect(app.field("train-detector-npr-perturbations")).to_have_value("10")
+    for name, value in (("model", model), ("filler", filler), ("perturbations", 1)):
+        app.enter(f"train-detector-npr-{name}", value)
+    app.pick("train-detector-npr-classifier", "svc")
+    app.upload("train-data", data)
+    app.run("train")
+    expect(app["train-outcome"]).to_contain_text("npr with svc is calibrated on 20 human and 20 machine")
+    app.screenshot("classifier")
+
+
 def test_each_tab_picks_up_the_last_ones_output(serve, model, encoder, tmp_path):
     app = serve()
     source = synthetic.write_jsonl(tmp_path / "source.jsonl", synthetic.pairs(30, sentences=12))
@@ -148,6 +168,9 @@ def test_the_log_streams_stop_works_and_errors_replace_results(serve, tmp_path):
 def test_a_public_app_has_only_the_demo_keeps_text_as_text_and_stores_nothing(serve, home):
     app = serve("--public")
     expect(app.page.get_by_role("tab")).to_have_count(1)
+    app.field("demo-detector").click()
+    expect(app["demo-detector"].get_by_role("option", name=re.compile("^(lastde|raidar|detectgpt)$"))).to_have_count(1)
+    expect(app.page.get_by_text("Fill in a preset")).to_have_count(0)
     app.pick("demo-detector", "stylometric")
     app.field("demo-text").fill(MARKUP)
     app.run("demo")
