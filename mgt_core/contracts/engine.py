@@ -1,4 +1,4 @@
-"""What a detector may ask of the scoring engine."""
+"""What a detector or an attack may ask of the engine."""
 
 from __future__ import annotations
 
@@ -58,12 +58,15 @@ class Prompt:
 
     text: str
     origin: str
-    """The text being scored, which is charged for the work."""
+    """The text being scored, which is charged for the work. On a CPU, prompts of one origin share a batch."""
     seed: int
     continues: bool = False
     max_tokens: int | None = None
     """By default a reply may be a quarter longer than its prompt."""
     temperature: float = 1.0
+    top_p: float = 1.0
+    beams: int = 1
+    """With more than one, a local encoder-decoder searches for its likeliest reply instead of sampling."""
     lead_in: str = ""
     """A local chat model finds its reply begun with this, which leaves it no place for a preamble."""
     paragraphs: int | None = None
@@ -78,6 +81,8 @@ class Written:
     mean_log_prob: float | None = None
     """Over the tokens that were written, at temperature 1."""
     prompt_tokens: int | None = None
+    cut_off: bool = False
+    """Whether it stopped at its limit of tokens."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -91,7 +96,7 @@ class Gaps:
 
 
 class Engine(Protocol):
-    """Runs models for detectors. Loading, batching, caching and timing are its work, not theirs.
+    """Runs models for detectors and attacks. Loading, batching, caching and timing are its work, not theirs.
 
     A `Refusal` in a list of answers stands for the item that has none. The core provides the engine and adds
     methods over time: call it, but do not implement it.
@@ -99,6 +104,8 @@ class Engine(Protocol):
 
     seed: int
     monitor: Monitor
+    batch_size: int | None
+    """The most texts in a batch, if the user has said."""
 
     def token_stats(self, request: TokenRequest, texts: Sequence[str]) -> list[TokenStats | Refusal]:
         """Statistics of each text."""
@@ -114,6 +121,18 @@ class Engine(Protocol):
 
     def reconstruct(self, model: str, pairs: Sequence[tuple[str, str]]) -> list[tuple[float, int] | Refusal]:
         """For each (source, target), the target's total log-probability and tokens under an encoder-decoder."""
+
+    def unmask(self, model: str, texts: Sequence[Gaps], top: int) -> list[dict[str, float] | Refusal]:
+        """The whole words among a masked model's `top` tokens for each text's one gap, with their probabilities."""
+
+    def embed(self, model: str, texts: Sequence[str]) -> list[NDArray[np.float64] | Refusal]:
+        """The mean of an encoder's last states over each whole text, as a vector of length 1."""
+
+    def token_spans(self, model: str, text: str) -> list[tuple[int, int]]:
+        """Where each of the tokens that `token_stats` reads lies in the text."""
+
+    def architecture(self, model: str) -> str:
+        """A local model's type, such as t5 or marian. That of a server is "server"."""
 
     def split(self, model: str, text: str, *, tokens: int, words: int | None = None, share: float = 1) -> list[str]:
         """Cut a text into even pieces that join to it again, at sentence ends where it can.

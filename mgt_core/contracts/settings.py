@@ -34,6 +34,10 @@ EncoderModel = Annotated[
     str,
     ModelRole(("FacebookAI/roberta-base", "distilbert/distilroberta-base", "FacebookAI/xlm-roberta-base")),
 ]
+DEFAULT_EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2"
+EmbeddingModel = Annotated[
+    str, ModelRole((DEFAULT_EMBEDDER, "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"))
+]
 Seq2SeqModel = Annotated[str, ModelRole(())]
 DEFAULT_GENERATOR = "HuggingFaceTB/SmolLM2-360M-Instruct"
 GeneratorModel = Annotated[

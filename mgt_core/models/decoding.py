@@ -1,5 +1,6 @@
 """Sampling tokens for a batch of rows, each with its own settings and its own random generator."""
 
+import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, cast
@@ -31,6 +32,7 @@ class Row:
     seed: int
     max_tokens: int
     min_tokens: int = 0
+    beams: int = 1
     finished: Callable[[list[int]], bool] = lambda tokens: False
     """Whether enough has been written, though the model would go on."""
 
@@ -42,6 +44,7 @@ class Output:
     tokens: list[int] = field(default_factory=list)
     log_prob: float = 0.0
     ended: bool = False
+    cut_off: bool = False
 
 
 def chat_ids(loaded: Loaded, prompt: str, opening: str = "") -> tuple[str, list[int]]:
@@ -139,21 +142,54 @@ class _Sampler(transformers.LogitsProcessor):
                 seen.add(token)
                 output.tokens.append(token)
                 output.log_prob += float(log_p[token])
+                output.cut_off = len(output.tokens) >= row.max_tokens and not row.finished(output.tokens)
                 return token
         return self._stops[0] if self._stops else 0
 
 
+def _reset_defaults(loaded: Loaded) -> tuple[list[int], int]:
+    """The tokens that end a reply, and one to pad with.
+
+    A checkpoint's own decoding defaults, such as a repetition penalty, would apply without being recorded.
+    """
+    defaults = loaded.model.generation_config
+    declared: Any = defaults.eos_token_id
+    stops = sorted({*(declared if isinstance(declared, list) else [declared]), loaded.tokenizer.eos_token_id} - {None})
+    filler, start = stops[0] if stops else 0, defaults.decoder_start_token_id
+    # Marian's padding token was added after training, and its logit of 0 can beat every real one.
+    banned = [start] if loaded.config.model_type == "marian" else None
+    loaded.model.generation_config = transformers.GenerationConfig(
+        eos_token_id=stops or None, pad_token_id=filler, decoder_start_token_id=start, suppress_tokens=banned
+    )
+    return stops, filler
+
+
+def search(loaded: Loaded, rows: Sequence[Row], on_step: Callable[[], None]) -> list[Output]:
+    """An encoder-decoder's likeliest replies by beam search. The rows must agree in beams and `max_tokens`."""
+    stops, filler = _reset_defaults(loaded)
+    ids, mask = pad([row.ids for row in rows], filler, loaded.device)
+    with torch.inference_mode(), quietly(), loaded.model.register_forward_hook(lambda *given: on_step()):
+        found = loaded.model.generate(
+            input_ids=ids,
+            attention_mask=mask,
+            do_sample=False,
+            num_beams=rows[0].beams,
+            max_new_tokens=rows[0].max_tokens,
+            return_dict_in_generate=True,
+            output_scores=True,
+        )
+    outputs = []
+    for written, mean in zip(found.sequences[:, 1:].tolist(), found.sequences_scores.tolist(), strict=True):
+        tokens = list(itertools.takewhile(lambda token: token not in stops, written))
+        outputs.append(Output(tokens, mean * len(tokens), True, len(tokens) >= rows[0].max_tokens))
+    return outputs
+
+
 def generate(loaded: Loaded, rows: Sequence[Row], on_step: Callable[[int], None]) -> list[Output]:
     model, causal = loaded.model, not loaded.config.is_encoder_decoder
-    declared: Any = model.generation_config.eos_token_id
-    stops = sorted({*(declared if isinstance(declared, list) else [declared]), loaded.tokenizer.eos_token_id} - {None})
-    filler, longest = stops[0] if stops else 0, max(row.max_tokens for row in rows)
+    stops, filler = _reset_defaults(loaded)
+    longest = max(row.max_tokens for row in rows)
     ids, mask = pad([row.ids for row in rows], filler, loaded.device, left=causal)
-    # A checkpoint's own decoding defaults, such as a repetition penalty, would apply without being recorded.
-    start = model.generation_config.decoder_start_token_id
-    model.generation_config = transformers.GenerationConfig(
-        eos_token_id=stops or None, pad_token_id=filler, decoder_start_token_id=start
-    )
     sampler, memory = _Sampler(rows, stops, causal, on_step), KeyValues(longest)
 
     def should_stop(input_ids: torch.Tensor, scores: Any, **options: Any) -> torch.Tensor:

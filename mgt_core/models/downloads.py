@@ -16,8 +16,14 @@ _GIGABYTES = {
     "EleutherAI/gpt-j-6b": 24.2,
     "EleutherAI/gpt-neo-2.7B": 10.7,
     "EleutherAI/gpt-neox-20b": 41.3,
+    "HuggingFaceTB/SmolLM2-360M-Instruct": 0.7,
     "facebook/bart-base": 0.6,
     "google-t5/t5-3b": 11.4,
+    "google-bert/bert-base-cased": 0.4,
+    "google-t5/t5-large": 3.0,
+    "kalpeshk2011/dipper-paraphraser-xxl": 45.1,
+    "sentence-transformers/all-MiniLM-L6-v2": 0.1,
+    "tuner007/pegasus_paraphrase": 2.3,
     "openai-community/gpt2-medium": 1.5,
     "openai-community/gpt2-xl": 6.4,
     "tiiuae/falcon-7b": 14.4,
@@ -30,7 +36,8 @@ _WAIT_SECONDS = 10
 
 def preset_note(plugin: type[Plugin], preset: str) -> str:
     """What a first use of a preset downloads, in words."""
-    local = set(plugin.model_construct(**plugin.presets[preset]).models().values())
+    method = plugin.model_construct(**plugin.presets[preset])
+    local = {name for p in plugin.parameters() if p.role and (name := getattr(method, p.name))}
     if any(map(is_server, local)):
         return "sends the texts to a server"
     if not local or not local <= _GIGABYTES.keys():

@@ -1,9 +1,11 @@
-"""The engine that detectors call. It answers from memory or the cache, and runs a model for the rest."""
+"""The engine that detectors and attacks call. It answers from memory or the cache, and runs a model for the rest."""
 
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, TypeVar
+
+import numpy as np
 
 from mgt_core.contracts import Gaps, Monitor, Prompt, Refusal, Score, TokenRequest, TokenStats, Written
 from mgt_core.contracts.hashing import digest
@@ -15,6 +17,7 @@ from mgt_core.models.runtime import Runtime
 from mgt_core.models.served import Served
 from mgt_core.models.token_tables import TokenTables
 from mgt_core.models.writing import estimated_tokens
+from mgt_core.stats.intervals import Floats
 from mgt_core.store.cache import Cache, Kind
 
 T = TypeVar("T")
@@ -97,6 +100,33 @@ class LocalEngine(Runtime):
         asked = [("reconstruct", *pair) for pair in pairs]
         found = self._answer(model, pairs, asked, [target for _, target in pairs], "statistics", compute)
         return [each if isinstance(each, Refusal) else (each[0], each[1]) for each in found]
+
+    def unmask(self, model: str, texts: Sequence[Gaps], top: int) -> list[dict[str, float] | Refusal]:
+        def compute(missing: list[Gaps], keep: Keep) -> None:
+            from mgt_core.models import encoders
+
+            for entries in encoders.unmask(model, missing, top, self):
+                keep(entries)
+
+        asked = [("unmask", text.parts, top) for text in texts]
+        return self._answer(model, texts, asked, [text.origin for text in texts], "generations", compute)
+
+    def embed(self, model: str, texts: Sequence[str]) -> list[Floats | Refusal]:
+        def compute(missing: list[str], keep: Keep) -> None:
+            from mgt_core.models import encoders
+
+            keep(encoders.embed(model, missing, self))
+
+        found = self._answer(model, texts, [("embed", text) for text in texts], texts, "statistics", compute)
+        return [each if isinstance(each, Refusal) else np.array(each) for each in found]
+
+    def token_spans(self, model: str, text: str) -> list[tuple[int, int]]:
+        with self.bill.waiting():
+            return self.vocabulary(model).spans(text)
+
+    def architecture(self, model: str) -> str:
+        with self.bill.waiting():
+            return "server" if is_server(model) else str(self.vocabulary(model).config.model_type)
 
     def split(self, model: str, text: str, *, tokens: int, words: int | None = None, share: float = 1) -> list[str]:
         with self.bill.waiting():

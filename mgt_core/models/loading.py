@@ -19,13 +19,15 @@ from mgt_core.models.identity import hub_revision
 from mgt_core.models.vocabulary import Vocabulary, load_vocabulary, quietly, unloadable
 from mgt_core.store.runs import ModelInfo
 
-Task = Literal["causal", "seq2seq", "classifier", "new classifier"]
+Task = Literal["causal", "seq2seq", "masked", "encoder", "classifier", "new classifier"]
 
 # Otherwise a Hub model with only .bin weights is reported to an outside conversion service.
 os.environ.setdefault("DISABLE_SAFETENSORS_CONVERSION", "1")
 _KINDS: dict[str, tuple[str, Any]] = {
     "causal": ("a causal language model", transformers.AutoModelForCausalLM),
     "seq2seq": ("a sequence-to-sequence model", transformers.AutoModelForSeq2SeqLM),
+    "masked": ("a masked language model", transformers.AutoModelForMaskedLM),
+    "encoder": ("a text encoder", transformers.AutoModel),
     "classifier": ("a text classifier", transformers.AutoModelForSequenceClassification),
 }
 
@@ -90,16 +92,23 @@ def load(info: ModelInfo, task: Task, device: str) -> Loaded:
     untrained = {*report["missing_keys"], *(mismatch[0] for mismatch in report["mismatched_keys"])}
     if task == "new classifier":
         untrained = {key for key in untrained if key.startswith(model.base_model_prefix) and "pooler" not in key}
+    if task == "encoder":
+        untrained = {key for key in untrained if "pooler" not in key}
     if untrained:
         raise InputError(f"{info.source} is not {kind}: it has no weights for {min(untrained)}. Choose another model.")
 
     loaded = Loaded(info, vocabulary.tokenizer, model.config, model.eval(), device)
     kernels.fuse_activations(model)
+    for module in model.modules():
+        # On some CPUs bitsandbytes would switch to a kernel that computes in bfloat16, whatever was asked for, and
+        # fails on some shapes. A calibration must hold on every CPU.
+        if hasattr(module, "support_avx512bf16_for_cpu"):
+            module.support_avx512bf16_for_cpu = False
     if task != "new classifier":
         kernels.speed_up_inference(model)
     if task == "causal":
         loaded.plain_head = _probe_causal(loaded)
-    elif task != "seq2seq" and model.config.pad_token_id is None:
+    elif task.endswith("classifier") and model.config.pad_token_id is None:
         # A decoder with a classification head finds the end of a text by its padding.
         loaded.tokenizer = tokenizer = copy.deepcopy(loaded.tokenizer)
         tokenizer.pad_token = tokenizer.pad_token or tokenizer.eos_token

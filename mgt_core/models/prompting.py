@@ -1,4 +1,4 @@
-"""A detector's prompts and gapped texts, answered by a local model."""
+"""A plug-in's prompts and gapped texts, answered by a local model."""
 
 import math
 import re
@@ -10,7 +10,7 @@ from typing import Any
 from mgt_core.contracts import Gaps, InputError, Prompt
 from mgt_core.models.batching import within_memory
 from mgt_core.models.costs import Work
-from mgt_core.models.decoding import Output, Row, chat_ids, generate, row_batches
+from mgt_core.models.decoding import Output, Row, chat_ids, generate, row_batches, search
 from mgt_core.models.devices import Stopwatch, WorkingMemory
 from mgt_core.models.loading import Loaded, generator_task
 from mgt_core.models.memo import Entry
@@ -37,6 +37,8 @@ def write(name: str, prompts: Sequence[Prompt], runtime: Runtime) -> Answers:
         raise InputError(
             f"{name} has no chat template, so it cannot follow an instruction: choose an instruction-tuned model."
         )
+    if not vocabulary.config.is_encoder_decoder and any(prompt.beams > 1 for prompt in prompts):
+        raise InputError(f"{name} is no encoder-decoder, so it cannot search with beams: choose a translation model.")
     [loaded] = runtime.load([name], generator_task(vocabulary.info))
     read = [_prompt_ids(loaded, prompt) for prompt in prompts]
     rows = {index: row for index, prompt in enumerate(prompts) if (row := _row(loaded, prompt, read[index]))}
@@ -44,7 +46,7 @@ def write(name: str, prompts: Sequence[Prompt], runtime: Runtime) -> Answers:
 
     def value(index: int, output: Output) -> Any:
         text = loaded.decode(output.tokens)
-        return [text, output.log_prob / len(output.tokens) if output.tokens else None, len(read[index])]
+        return [text, output.log_prob / len(output.tokens) if output.tokens else None, len(read[index]), output.cut_off]
 
     yield from _answers(loaded, rows, [prompt.origin for prompt in prompts], value, runtime)
 
@@ -75,8 +77,8 @@ def _row(loaded: Loaded, prompt: Prompt, ids: list[int]) -> Row | None:
             return False
         return len(BLANK_LINE.findall(loaded.decode(tokens))) >= prompt.paragraphs
 
-    sampling = Sampling(prompt.temperature, 1, 0, 1)
-    return Row(ids=ids, sampling=sampling, seed=prompt.seed, max_tokens=min(wanted, room), finished=finished)
+    sampling, most = Sampling(prompt.temperature, prompt.top_p, 0, 1), min(wanted, room)
+    return Row(ids=ids, sampling=sampling, seed=prompt.seed, max_tokens=most, beams=prompt.beams, finished=finished)
 
 
 def fill(name: str, texts: Sequence[Gaps], runtime: Runtime) -> Answers:
@@ -120,19 +122,24 @@ def fill(name: str, texts: Sequence[Gaps], runtime: Runtime) -> Answers:
 def _answers(loaded: Loaded, rows: dict[int, Row], origins: Sequence[str], value: Any, runtime: Runtime) -> Answers:
     monitor = runtime.monitor
     groups = defaultdict(list)
-    for index in rows:
-        groups["" if loaded.mixes_texts else origins[index]].append(index)
-    size = (runtime.batch_size or _MIXED_ROWS) if loaded.mixes_texts else _ROWS_OF_ONE_TEXT
+    for index, row in rows.items():
+        groups["" if loaded.mixes_texts else origins[index], row.beams, row.beams > 1 and row.max_tokens].append(index)
     batches = [
         [group[place] for place in batch]
-        for group in groups.values()
-        for batch in row_batches([rows[index] for index in group], loaded, size)
+        for (origin, *_), group in groups.items()
+        for batch in row_batches(
+            [rows[index] for index in group], loaded, _ROWS_OF_ONE_TEXT if origin else runtime.batch_size or _MIXED_ROWS
+        )
     ]
 
     def run(batch: Sequence[int]) -> tuple[list[Output], Work]:
         with WorkingMemory([loaded]) as memory:
             watch = Stopwatch([loaded.device])
-            outputs = generate(loaded, [rows[index] for index in batch], lambda step: monitor.check())
+            own = [rows[index] for index in batch]
+            if own[0].beams > 1:
+                outputs = search(loaded, own, monitor.check)
+            else:
+                outputs = generate(loaded, own, lambda step: monitor.check())
             seconds = watch.lap()
         return outputs, Work(seconds / len(batch), memory.of([loaded]))
 

@@ -62,6 +62,11 @@ class Runtime:
             self._resolved[name] = resolve(name, self.dtype, self.quantization)
         return self._resolved[name]
 
+    @property
+    def used(self) -> list[ModelInfo]:
+        """Every model that has been looked up."""
+        return list({model.revision: model for model in self._resolved.values()}.values())
+
     def identity(self, name: str) -> tuple[str, str]:
         """All that a model's numbers depend on."""
         model = self.resolve(name)

@@ -1,4 +1,4 @@
-"""A detector's prompts, answered by a server."""
+"""A plug-in's prompts, answered by a server."""
 
 import time
 from collections.abc import Callable, Sequence
@@ -28,7 +28,13 @@ class Served:
         def deliver(request: Request, reply: Reply) -> None:
             nonlocal last
             began, last = last, time.perf_counter()
-            keep({places[id(request)]: Entry(reply.refused or [reply.text], Work(last - began))})
+            keep(
+                {
+                    places[id(request)]: Entry(
+                        reply.refused or [reply.text, None, None, reply.cut_off], Work(last - began)
+                    )
+                }
+            )
 
         self._writer.write(requests, deliver)
 
@@ -38,7 +44,7 @@ def _request(prompt: Prompt) -> Request:
         prompt=asked_to_continue(prompt.text) if prompt.continues else prompt.text,
         like="",
         words=0,
-        sampling=Sampling(prompt.temperature, 1, 0, 1),
+        sampling=Sampling(prompt.temperature, prompt.top_p, 0, 1),
         seed=prompt.seed,
         opening=prompt.text if prompt.continues else "",
         max_tokens=prompt.max_tokens or reply_tokens(estimated_tokens(prompt.text)),

@@ -212,7 +212,8 @@ class ServerWriter:
             raise self._failure("an answer that is not a completion", "Check that the address ends in /v1") from None
         sent = {key: value for key, value in body.items() if key not in ("model", "messages", "prompt")}
         settings = {"server": self._address, "sent": sent}
-        return Reply(prompt=prompt, text=text, settings=settings, refused="the generator refused" if declined else None)
+        refused, cut_off = "the generator refused" if declined else None, choice.get("finish_reason") == "length"
+        return Reply(prompt=prompt, text=text, settings=settings, refused=refused, cut_off=cut_off)
 
     def _hide_key(self, text: str) -> str:
         # Local servers take placeholders such as "none" for a key, and those are ordinary words.

@@ -14,6 +14,8 @@ from mgt_core.models.identity import hub_revision
 from mgt_core.store.runs import ModelInfo
 
 _UNLIMITED = 10**6
+# Models whose authors tell users to take another model's tokenizer.
+_BORROWED = {"kalpeshk2011/dipper-paraphraser-xxl": "google/t5-v1_1-xxl"}
 
 
 @dataclass
@@ -33,6 +35,13 @@ class Vocabulary:
         """Token ids. A control token spelled out in a text, such as <|endoftext|>, stays ordinary text."""
         options = {"split_special_tokens": True, "verbose": False} | options
         return list(self.tokenizer(list(texts), **options)["input_ids"])
+
+    def spans(self, text: str) -> list[tuple[int, int]]:
+        """Where each token of `encode` lies in the text."""
+        found = self.tokenizer(text, split_special_tokens=True, verbose=False, return_offsets_mapping=True)
+        if "offset_mapping" not in found:
+            raise InputError(f"The tokenizer of {self.info.source} cannot say where tokens lie: choose another model.")
+        return [(start, end) for start, end in found["offset_mapping"]]
 
     def decode(self, ids: Sequence[int]) -> str:
         return str(self.tokenizer.decode(ids, skip_special_tokens=True, clean_up_tokenization_spaces=False))
@@ -64,7 +73,9 @@ def load_vocabulary(info: ModelInfo) -> Vocabulary:
     try:
         with quietly():
             config = transformers.AutoConfig.from_pretrained(info.source, **source)
-            tokenizer = transformers.AutoTokenizer.from_pretrained(info.source, **source)
+            if lender := _BORROWED.get(info.source):
+                source["revision"] = None
+            tokenizer = transformers.AutoTokenizer.from_pretrained(lender or info.source, **source)
     except (OSError, ValueError, RuntimeError, StrictDataclassError) as error:
         raise unloadable(info, "a model with a tokenizer", error) from error
     if len(tokenizer) <= len(tokenizer.all_special_ids) + 1:

@@ -41,6 +41,7 @@ class Reply(BaseModel):
     prompt: str
     text: str = ""
     refused: str | None = None
+    cut_off: bool = False
     settings: dict[str, Any] = {}
     """What the back end chose itself, such as the number of tokens."""
 

@@ -137,3 +137,17 @@ def test_peak_memory_adds_up_models_and_devices_but_not_passes():
     bill.charge("its variant", [Work(3, {"cuda:0": {"c": 200, WORKING: 9}})])
     [usage] = bill.usages(["text"], 0.5)
     assert (usage.seconds, usage.gpu_bytes, usage.peak_bytes, usage.device) == (5.5, 309, 360, "cpu,cuda:0")
+
+
+def test_four_bits_give_the_same_scores_on_a_cpu_with_a_bfloat16_kernel(model, monkeypatch):
+    from mgt_core.models.pool import POOL
+
+    scores = []
+    for has_kernel in (False, True):
+        monkeypatch.setattr("bitsandbytes.nn.modules.has_avx512bf16", lambda answer=has_kernel: answer)
+        monkeypatch.setattr(POOL, "_models", type(POOL._models)())
+        options = {"quantization": "4bit", "no_cache": True, "device": "cpu"}
+        scores += [
+            each.score for each in mgt_core.detect(synthetic.text(0), detectors=f"likelihood:model={model}", **options)
+        ]
+    assert scores[0] == scores[1] < 0
