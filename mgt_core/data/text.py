@@ -2,6 +2,7 @@
 
 import hashlib
 import math
+import re
 
 import regex
 import sentencex
@@ -17,6 +18,7 @@ _UNSPACED = ((regex.compile(f"[{_IDEOGRAPHS}]"), 2), (regex.compile(f"[{_SYLLABI
 _SPACED_RUN = rf"[^\s{_IDEOGRAPHS}{_SYLLABIC}]+"
 _SPACED = regex.compile(_SPACED_RUN)
 _WORD = regex.compile(rf"[{_IDEOGRAPHS}]{{1,2}}|[{_SYLLABIC}]{{1,5}}|{_SPACED_RUN}")
+_ASCII_WORD = re.compile(r"(?<!\S)[^\sA-Za-z0-9]*+[A-Za-z0-9]\S*", re.ASCII)
 _ALPHANUMERIC = regex.compile(r"[\p{L}\p{N}]")
 _SENTENCE_END = regex.compile(r"""[\p{Sentence_Terminal}…][\p{Pe}\p{Pf}"']*$""")
 _ODD_SPACE = regex.compile(r"[^\S\x00-\x7f]")
@@ -35,6 +37,8 @@ def count_words(text: str) -> int:
 
 def word_spans(text: str) -> list[tuple[int, int]]:
     """Where each word lies, with the punctuation that touches it. Unspaced scripts are cut into word-sized runs."""
+    if text.isascii():
+        return [match.span() for match in _ASCII_WORD.finditer(text)]
     return [match.span() for match in _WORD.finditer(text) if _ALPHANUMERIC.search(match[0])]
 
 
@@ -43,7 +47,7 @@ def plain_words(text: str) -> list[str]:
     return [_PUNCTUATION.sub("", text[start:end]).casefold() for start, end in word_spans(text)]
 
 
-def _sentence_spans(text: str) -> list[tuple[int, int]]:
+def sentence_spans(text: str) -> list[tuple[int, int]]:
     # The segmenter crashes on some non-ASCII spaces, such as a no-break space between a capital and a full stop.
     plain, spans, position = _ODD_SPACE.sub(" ", text), [], 0
     for sentence in filter(None, map(str.strip, sentencex.segment("en", plain))):
@@ -53,7 +57,7 @@ def _sentence_spans(text: str) -> list[tuple[int, int]]:
 
 
 def sentences(text: str) -> list[str]:
-    return [text[start:end] for start, end in _sentence_spans(text)]
+    return [text[start:end] for start, end in sentence_spans(text)]
 
 
 def ends_a_sentence(text: str) -> bool:
@@ -63,7 +67,7 @@ def ends_a_sentence(text: str) -> bool:
 def sentence_cuts(text: str, min_words: int = 1) -> list[tuple[int, int]]:
     """The words so far and the offset, after each sentence that closes with punctuation."""
     cuts, words, counted = [], 0, 0
-    for start, end in _sentence_spans(text):
+    for start, end in sentence_spans(text):
         if ends_a_sentence(text[start:end]):
             words, counted = words + count_words(text[counted:end]), end
             if words >= max(min_words, 1):

@@ -1,0 +1,43 @@
+"""Removing invisible characters, except where a script or an emoji needs them."""
+
+import regex
+
+_ANY = regex.compile(r"\p{Default_Ignorable_Code_Point}")
+_RIGHT_TO_LEFT = regex.compile(r"(?V1)[\p{L}&&[\p{Bidi_Class=R}\p{Bidi_Class=AL}]]")
+_DIRECTION = regex.compile(r"\p{Bidi_Control}")
+
+_UNSPACED = r"[\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}]"
+_JOINING_SCRIPTS = (
+    "Arabic Syriac Nko Mongolian Devanagari Bengali Gurmukhi Gujarati Oriya Tamil Telugu Kannada Malayalam Sinhala "
+    "Tibetan Myanmar Khmer"
+)
+_JOINING = "[[\\p{L}\\p{M}--\\p{Latin}]&&[" + "".join(f"\\p{{scx={name}}}" for name in _JOINING_SCRIPTS.split()) + "]]"
+_PICTURE = r"\p{Extended_Pictographic}"
+# What may be needed, with the surroundings in which it is.
+_NEEDED = {
+    r"\u200b": rf"(?<={_UNSPACED}.)(?={_UNSPACED})",
+    r"[\u200c\u200d]": rf"(?<={_JOINING}.)|(?={_JOINING})",
+    r"\u200d": rf"(?<={_PICTURE}[\ufe0f\p{{Emoji_Modifier}}]?.)(?={_PICTURE})",
+    r"[\ufe0e\ufe0f]": rf"(?<={_PICTURE}.)|(?<=[0-9#*].)(?=\u20e3)",
+    r"[\ufe00-\ufe0d\U000e0100-\U000e01ef]": r"(?<=[\p{Han}\p{Myanmar}\p{Sm}--\p{ASCII}].)",
+    r"[\u180b-\u180f]": r"(?<=[\p{Mongolian}&&\p{L}].)",
+    r"\u034f": r"(?<=[\p{Hebrew}\p{scx=Arabic}].)(?=\p{M})",
+    r"[\u115f\u1160]": r"(?<=[\u1100-\u115e].)|(?=[\u1161-\u11a7])",
+}
+_FLAG = r"\U0001f3f4[\U000e0030-\U000e0039\U000e0061-\U000e007a]{3,6}\U000e007f"
+_KEPT = "|".join([_FLAG, r"\p{Bidi_Control}", *(f"{each}(?:{place})" for each, place in _NEEDED.items())])
+_NEEDLESS = regex.compile(rf"(?V1s)(?:{_KEPT})(*SKIP)(*FAIL)|{_ANY.pattern}")
+_STRAY_SPACE = regex.compile(rf"(?<!{_UNSPACED})\u200b|\u200b(?!{_UNSPACED})")
+_HAS_UNSPACED = regex.compile(_UNSPACED)
+
+
+def remove_invisible(text: str) -> str:
+    if not _ANY.search(text):
+        return text
+    # These go first, as one of them may stand between a joiner and the letter that needs it.
+    text = _STRAY_SPACE.sub("", text) if _HAS_UNSPACED.search(text) else text.replace("\u200b", "")
+    for never_needed in "\u00ad\u2060\ufeff":
+        text = text.replace(never_needed, "")
+    if _DIRECTION.search(text) and not _RIGHT_TO_LEFT.search(text):
+        text = _DIRECTION.sub("", text)
+    return _NEEDLESS.sub("", text) if _ANY.search(text) else text

@@ -1,0 +1,37 @@
+"""Which language a text is in."""
+
+import re
+
+import regex
+
+from mgt_core.data.defence import Defence
+
+ENGLISH = "en"
+NAMES = {
+    "ar": "Arabic", "bg": "Bulgarian", "bn": "Bengali", "ca": "Catalan", "cs": "Czech", "da": "Danish", "de": "German",
+    "el": "Greek", "en": "English", "es": "Spanish", "et": "Estonian", "fa": "Persian", "fi": "Finnish", "fr": "French",
+    "he": "Hebrew", "hi": "Hindi", "hu": "Hungarian", "id": "Indonesian", "it": "Italian", "ja": "Japanese",
+    "ko": "Korean", "ms": "Malay", "nl": "Dutch", "no": "Norwegian", "pl": "Polish", "pt": "Portuguese",
+    "ro": "Romanian", "ru": "Russian", "sk": "Slovak", "sv": "Swedish", "th": "Thai", "tr": "Turkish",
+    "uk": "Ukrainian", "ur": "Urdu", "vi": "Vietnamese", "zh": "Chinese",
+}  # fmt: skip
+
+_SAMPLE_CHARACTERS = 2000
+# Common in English, and no common word of another language.
+_TELLING = re.compile(r" (?:the|and|that|with|this|which|from|have|their|they|were|been|you) ")
+_TELLING_SHARE = 0.08
+_FEWEST_WORDS = 8
+_OTHER_SCRIPT = regex.compile(r"[^\P{L}\p{Latin}]")
+
+
+def language_of(text: str) -> str:
+    """An ISO 639 code, judged by the text's start. A few words in Latin letters are too few, and count as English."""
+    sample = Defence().apply(text[:_SAMPLE_CHARACTERS])
+    words = len(sample.split())
+    if len(_TELLING.findall(sample)) > max(_TELLING_SHARE * words, 2):
+        return ENGLISH
+    if words < _FEWEST_WORDS and not _OTHER_SCRIPT.search(sample):
+        return ENGLISH
+    import py3langid  # takes half a second
+
+    return str(py3langid.classify(sample)[0])

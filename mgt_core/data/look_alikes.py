@@ -1,0 +1,176 @@
+"""Folding look-alike letters, word by word, into the script that each word is really written in."""
+
+import bisect
+import functools
+import itertools
+import math
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+
+import regex
+
+from mgt_core.data.confusables import ALPHABETS, GREEK, Script, tables
+
+NEARBY_CHARACTERS = 300
+
+# Science uses lower-case Greek as symbols. Omicron, which nobody can tell from o, is never one.
+_SYMBOLS = frozenset(map(chr, range(0x3B1, 0x3FF))) - {"\u03bf", "\u03f2", "\u03f3"}
+_INNER_SYMBOL = regex.compile(r"(?V1)[\p{Ll}--\p{Greek}]\p{Greek}+[\p{Ll}--\p{Greek}]")
+_SHORT = 3
+_PHONETIC = re.compile("[\u014b\u0250-\u02af\u1d00-\u1d7f]")
+_OTHER_LETTER = regex.compile(r"(?V1)[\p{L}--\p{Latin}--\p{Common}]")
+
+
+def _any_of(letters: Iterable[str]) -> str:
+    """A character class in ranges, which `re` matches much faster than `regex` does a property."""
+    runs = (list(run) for _, run in itertools.groupby(enumerate(sorted(letters)), lambda item: ord(item[1]) - item[0]))
+    return "[" + "".join(f"{run[0][1]}-{run[-1][1]}" for run in runs) + "]"
+
+
+@dataclass(frozen=True)
+class _Patterns:
+    word: re.Pattern[str]
+    foreign: re.Pattern[str]
+    rare: re.Pattern[str]
+    distant: re.Pattern[str]
+
+
+@functools.cache
+def _patterns() -> _Patterns:
+    known = tables()
+    letters = regex.findall(rf"(?V1)[\p{{L}}&&[{ALPHABETS}]]", "".join(map(chr, range(0x10000))))
+    alphabetic = {*letters, *map(chr, known.styled)}
+    word = _any_of(alphabetic | {mark for mark in known.marks if "\u0300" <= mark <= "\u036f"})
+    rare, distant = _any_of(map(chr, known.rare)), _any_of(map(chr, known.distant))
+    return _Patterns(
+        re.compile(f"({word}+)"),
+        re.compile(_any_of(alphabetic - known.scripts[0].letters)),
+        re.compile(f"{rare}(?:(?<=[A-Za-z].)|(?=[A-Za-z]))"),
+        re.compile(f"{distant}(?<=[A-Za-z].){distant}?(?=[a-z])"),
+    )
+
+
+@dataclass(frozen=True, slots=True)
+class _Word:
+    readings: tuple[Script, ...]
+    """The scripts that it could be folded into."""
+    own: Script | None
+    """The one script that it is written in, if it is not mixed."""
+    proves: Script | None
+    """The script that it can only be in, and that its surroundings are then taken to be in."""
+    doubtful: bool = False
+    """Whether it may be meant as it stands, like TNF with an alpha, or a lone italic x."""
+
+
+@functools.cache
+def _only_latin() -> frozenset[str]:
+    latin, *others = tables().scripts
+    return latin.letters.difference(*(script.reach for script in others))
+
+
+def _read(word: str) -> _Word:
+    known, letters = tables(), frozenset(word)
+    latin = known.scripts[0]
+    proof = None if letters.isdisjoint(_only_latin()) else latin
+    if word.isascii() or letters - known.marks <= latin.letters:
+        return _Word((), latin, proof)
+    symbols = not letters.isdisjoint(_SYMBOLS) and not _INNER_SYMBOL.search(word)
+    doubtful = symbols or (len(word) == 1 and ord(word) in known.styled)
+    if proof:
+        readings = (latin,) * (letters <= latin.reach)
+        return _Word(readings, None, latin if readings and not doubtful else None, doubtful)
+    present = [script for script in known.scripts if not letters.isdisjoint(script.letters)]
+    readings = tuple(s for s in known.scripts if (s is latin or s in present) and letters <= s.reach)
+    own = present[0] if len(present) == 1 and letters - known.marks <= present[0].letters else None
+    if latin in readings:
+        return _Word(readings, own, None, doubtful)
+    # A single Greek letter is more often a symbol than a word.
+    enough = sum(letter not in latin.reach for letter in word) >= 2 or (own is not None and own.name != GREEK)
+    return _Word(readings, own, readings[0] if len(readings) == 1 and enough else None)
+
+
+class _Text:
+    """A text's words, and the script that each should be folded into."""
+
+    def __init__(self, text: str) -> None:
+        self._latin = tables().scripts[0]
+        self._parts = _patterns().word.split(text)
+        self._words = {word: _read(word) for word in set(self._parts[1::2])}
+        self._all_latin = all(read.proves in (None, self._latin) for read in self._words.values())
+        if not self._all_latin:
+            # Among Russian words, a stray Latin letter on a short word proves nothing.
+            short = (w for w, read in self._words.items() if read.readings == (self._latin,) and len(w) <= _SHORT)
+            self._words |= {word: replace(self._words[word], proves=None) for word in short}
+
+    def folded(self) -> str:
+        sure, unsure = {}, set()
+        for word, read in self._words.items():
+            plainly_latin = self._all_latin and self._latin in read.readings and _is_mixed(word, read)
+            if script := read.proves or (self._latin if plainly_latin and not read.doubtful else None):
+                sure[word] = word.translate(script.folds) if read.readings else word
+            elif read.readings:
+                unsure.add(word)
+        parts = [sure.get(part, part) for part in self._parts]
+        for index, part in enumerate(self._parts if unsure else ()):
+            if part in unsure and (script := self._script_of(index)):
+                parts[index] = part.translate(script.folds)
+        return "".join(parts)
+
+    def _script_of(self, index: int) -> Script | None:
+        word, latin = self._parts[index], self._latin
+        read = self._words[word]
+        if read.doubtful and any(self._planted[letter] < 2 for letter in word if letter in _SYMBOLS or len(word) == 1):
+            return None
+        if _is_mixed(word, read):
+            nearest = min(tables().scripts, key=lambda script: self._distance(index, script))
+            return nearest if nearest in read.readings else None
+        if latin not in read.readings:
+            return None
+        if read.own is None:
+            # Chinese and Japanese do write whole words in full-width letters.
+            return latin if not self._has_other_letters or any(self._planted[letter] for letter in word) else None
+        return latin if self._distance(index, latin) <= NEARBY_CHARACTERS < self._distance(index, read.own) else None
+
+    @functools.cached_property
+    def _starts(self) -> list[int]:
+        return [0, *itertools.accumulate(map(len, self._parts))]
+
+    @functools.cached_property
+    def _proofs(self) -> dict[Script | None, list[int]]:
+        proofs = defaultdict(list)
+        for word, start in zip(self._parts[1::2], self._starts[1::2], strict=False):
+            proofs[self._words[word].proves].append(start)
+        return proofs
+
+    def _distance(self, index: int, script: Script) -> float:
+        """The characters from a word to the nearest one that proves a script."""
+        proofs, start = self._proofs[script], self._starts[index]
+        after = bisect.bisect(proofs, start)
+        return min((abs(start - proof) for proof in proofs[max(after - 1, 0) : after + 1]), default=math.inf)
+
+    @functools.cached_property
+    def _planted(self) -> Counter[str]:
+        """In how many different words each letter is surely a disguise."""
+        return Counter(c for word, read in self._words.items() if read.proves is self._latin for c in set(word))
+
+    @functools.cached_property
+    def _has_other_letters(self) -> bool:
+        return bool(_OTHER_LETTER.search("".join(self._parts[::2])))
+
+
+def _is_mixed(word: str, read: _Word) -> bool:
+    return read.own is None and not all(ord(letter) in tables().styled for letter in word)
+
+
+def fold_look_alikes(text: str) -> str:
+    """One letter for one. A word that is all ASCII, or that no script can claim, stays as it is."""
+    known, patterns = tables(), _patterns()
+    if patterns.foreign.search(text):
+        text = _Text(text).folded()
+    text = patterns.distant.sub(lambda match: match[0].translate(known.distant), text)
+    # A phonetic transcription, or an alphabet such as Ewe's, shows itself by letters that resemble no ASCII one.
+    if patterns.rare.search(text) and all(ord(letter) in known.rare for letter in _PHONETIC.findall(text)):
+        text = patterns.rare.sub(lambda match: match[0].translate(known.rare), text)
+    return text
