@@ -2,15 +2,39 @@
 
 import random
 from collections.abc import Iterable, Sequence
+from itertools import pairwise
 from typing import TypeVar
+
+from mgt_core.data.text import sentence_spans
 
 T = TypeVar("T")
 
+BENCH = "ai-detector-bench"
+RAID = "Dugan et al. 2024 (RAID)"
+STUMBLING_BLOCKS = "Wang et al. 2024, arXiv:2402.11638"
+MGT_EVAL = "MGTEval, arXiv:2604.25152"
 
-def pick(places: Sequence[T], rate: float, rng: random.Random, out_of: int | None = None) -> list[T]:
-    """A share of the places, or of `out_of` if there are enough. Any rate above 0 picks at least one."""
-    wanted = max(1, round(rate * (len(places) if out_of is None else out_of))) if rate else 0
-    return rng.sample(places, min(wanted, len(places)))
+
+def rounded(rate: float, count: int) -> int:
+    """As Stumbling Blocks counts: any rate above 0 gives at least one."""
+    return max(1, round(rate * count)) if rate else 0
+
+
+def floored(rate: float, count: float) -> int:
+    """As RAID counts. In floating point, 0.29 of 100 would be 28."""
+    return int(rate * count + 1e-9)
+
+
+def pick(places: Sequence[T], count: int, rng: random.Random) -> list[T]:
+    """So many of the places, or all if there are no more, in their order."""
+    if count >= len(places):
+        return list(places)
+    return [places[index] for index in sorted(rng.sample(range(len(places)), count))]
+
+
+def one_of(options: Sequence[T], rng: random.Random) -> T:
+    """Several times faster than `rng.choice`, which counts where every letter of a text is drawn for."""
+    return options[int(rng.random() * len(options))]
 
 
 def splice(text: str, edits: Iterable[tuple[int, int, str]]) -> str:
@@ -20,3 +44,9 @@ def splice(text: str, edits: Iterable[tuple[int, int, str]]) -> str:
         pieces += [text[position:start], replacement]
         position = end
     return "".join(pieces) + text[position:]
+
+
+def sentence_gaps(text: str) -> list[tuple[int, int]]:
+    """The whitespace between each sentence and the next. Only Chinese and Japanese may have none there."""
+    gaps = [(end, start) for (_, end), (start, _) in pairwise(sentence_spans(text))]
+    return [(start, end) for start, end in gaps if start < end or text[start - 1] in "。！？"]

@@ -1,12 +1,13 @@
 """Letters from other scripts that look like Latin ones."""
 
 import random
+from typing import Literal
 
 from pydantic import Field
 
-from mgt_core.contracts import Attack, register
+from mgt_core.contracts import TextAttack, register
 
-from ._edits import pick, splice
+from ._edits import BENCH, RAID, one_of, pick, rounded
 
 # Written as escapes, because on the page each would look like the letter that it replaces.
 _CYRILLIC = zip(
@@ -21,20 +22,25 @@ _GREEK = zip(
     strict=True,
 )
 _PAIRS = [*_CYRILLIC, *_GREEK]
-_LOOK_ALIKES = {latin: [other for letter, other in _PAIRS if letter == latin] for latin, _ in _PAIRS}
+_FULL = {latin: [other for letter, other in _PAIRS if letter == latin] for latin, _ in _PAIRS}
+_TABLES = {"full": _FULL, "small": {letter: _FULL[letter][-1:] for letter in "aceopxyABEHO"}}
 
 
 @register("homoglyph")
-class Homoglyph(Attack):
+class Homoglyph(TextAttack):
     """Swaps some Latin letters for Cyrillic or Greek letters that look the same."""
 
-    paper = "Dugan et al. 2024 (RAID)"
-    cost = "no model"
+    paper = f"{RAID}; {BENCH}"
+    groups = {"raid": {"rate": 1}, BENCH: {"table": "small"}}
 
     rate: float = Field(0.05, ge=0, le=1)
     """The share that is swapped, of the letters that have a look-alike. RAID swaps them all."""
+    table: Literal["full", "small"] = "full"
+    """RAID's 33 look-alikes, or the 12 of ai-detector-bench."""
 
     def apply(self, text: str, rng: random.Random) -> str:
-        eligible = [at for at, letter in enumerate(text) if letter in _LOOK_ALIKES]
-        chosen = pick(eligible, self.rate, rng)
-        return splice(text, [(at, at + 1, rng.choice(_LOOK_ALIKES[text[at]])) for at in chosen])
+        table, letters = _TABLES[self.table], list(text)
+        eligible = [at for at, letter in enumerate(text) if letter in table]
+        for at in pick(eligible, rounded(self.rate, len(eligible)), rng):
+            letters[at] = one_of(table[text[at]], rng)
+        return "".join(letters)

@@ -6,26 +6,31 @@ from typing import Literal
 import regex
 from pydantic import Field
 
-from mgt_core.contracts import Attack, register
+from mgt_core.contracts import TextAttack, register
 from mgt_core.data.text import word_spans
 
-from ._edits import pick, splice
+from ._edits import BENCH, RAID, STUMBLING_BLOCKS, one_of, pick, rounded, splice
 
 _SPACE = "\u200b"
 _MIXED = "\u200b\u200c\u200d\u2060"
+_CHARACTER = regex.compile(r"\X")
 
 
-def _character_ends(text: str, start: int, end: int) -> list[int]:
-    """Offsets after whole visible characters, so that no accent or emoji is torn apart."""
-    return [start + match.end() for match in regex.finditer(r"\X", text[start:end])]
+def _characters(text: str) -> list[str]:
+    """Whole visible characters, so that no accent or emoji is torn apart."""
+    return list(text) if text.isascii() and "\r" not in text else _CHARACTER.findall(text)
 
 
 @register("zero-width")
-class ZeroWidth(Attack):
+class ZeroWidth(TextAttack):
     """Inserts invisible characters. The text looks the same."""
 
-    paper = "ai-detector-bench; Wang et al. 2024, arXiv:2402.11638; Dugan et al. 2024 (RAID)"
-    cost = "no model"
+    paper = f"{BENCH}; {STUMBLING_BLOCKS}; {RAID}"
+    groups = {
+        "mgteval": {"place": "in-word", "rate": 0.6},
+        "raid": {"place": "after-character", "rate": 1},
+        BENCH: {},
+    }
 
     rate: float = Field(0.1, ge=0, le=1)
     """The share of words, or with after-character of characters, that get an insertion."""
@@ -35,11 +40,17 @@ class ZeroWidth(Attack):
 
     def apply(self, text: str, rng: random.Random) -> str:
         if self.place == "after-character":
-            places = pick(_character_ends(text, 0, len(text)), self.rate, rng)
-        elif self.place == "in-word":
-            words = pick(word_spans(text), self.rate, rng)
-            places = [rng.choice(_character_ends(text, start, end)[:-1] or [end]) for start, end in words]
-        else:
-            places = [end for _, end in pick(word_spans(text), self.rate, rng)]
-        characters = _MIXED if self.place == "after-word" else _SPACE
-        return splice(text, [(at, at, rng.choice(characters)) for at in places])
+            characters = _characters(text)
+            for at in pick(range(len(characters)), rounded(self.rate, len(characters)), rng):
+                characters[at] += _SPACE
+            return "".join(characters)
+        words = word_spans(text)
+        chosen = pick(words, rounded(self.rate, len(words)), rng)
+        if self.place == "after-word":
+            return splice(text, [(end, end, one_of(_MIXED, rng)) for _, end in chosen])
+        edits = []
+        for start, end in chosen:
+            characters = _characters(text[start:end])
+            characters[int(rng.random() * (len(characters) - 1))] += _SPACE
+            edits.append((start, end, "".join(characters)))
+        return splice(text, edits)

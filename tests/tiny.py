@@ -82,6 +82,34 @@ def bart(folder):
     return save(folder, transformers.BartForConditionalGeneration(config), words)
 
 
+def spiece(folder, name, **special):
+    """A SentencePiece file, which is all the tokenizer that the published paraphrasers and translators have."""
+    import sentencepiece
+
+    corpus = [synthetic.text(seed, sentences=1) for seed in range(300)] + ["lexical = 0 2 4 6 8, order sent /"]
+    with (folder / name).open("wb") as file:
+        sentencepiece.SentencePieceTrainer.train(
+            sentence_iterator=iter(corpus), model_writer=file, vocab_size=90, minloglevel=2, num_threads=1,
+            character_coverage=1.0, hard_vocab_limit=False, pad_id=0, eos_id=1, unk_id=2, bos_id=-1, **special
+        )  # fmt: skip
+    return sentencepiece.SentencePieceProcessor(str(folder / name))
+
+
+def taught(folder, config, words, reply, steps=60):
+    """An encoder-decoder that answers everything with one sentence, in the tokenizer's own tokens."""
+    torch.manual_seed(0)
+    model = transformers.AutoModelForSeq2SeqLM.from_config(config)
+    optimizer = torch.optim.AdamW(model.parameters(), 1e-2)
+    labels = torch.tensor([words(text_target=reply)["input_ids"]])
+    for step in range(steps):
+        ids = torch.tensor([words(synthetic.text(step, sentences=1))["input_ids"]])
+        model(input_ids=ids, labels=labels).loss.backward()
+        optimizer.step()
+        optimizer.zero_grad()
+    model.save_pretrained(folder)
+    return str(folder)
+
+
 def untrained(folder, config_class, auto=transformers.AutoModelForCausalLM, **settings):
     words = tokenizer()
     torch.manual_seed(0)

@@ -7,7 +7,7 @@ from mgt_core.workflows.config import DataConfig
 
 @options_of(DataConfig)
 def command(data: DataArgument, as_json: JsonFlag = False, **options: Any) -> None:
-    """Count, sample, convert or audit a data set. Lists every row that could not be read."""
+    """Count, sample, convert, defend or audit a data set. Lists every row that could not be read."""
     from mgt_core.workflows.data import inspect_data
 
     with reporting() as monitor:
@@ -16,5 +16,7 @@ def command(data: DataArgument, as_json: JsonFlag = False, **options: Any) -> No
         say_json(result.to_json())
         return
     say("\n".join([result.describe(), *(f"Skipped {item}" for item in result.skipped)]))
+    if result.defence:
+        say(result.defence.sentence)
     if result.audit:
         say_audit(result.audit)

@@ -12,7 +12,7 @@ import typer
 from mgt_core.contracts import Event, Message, Monitor, Progress
 
 if TYPE_CHECKING:
-    from mgt_core.report.tables import Table
+    from mgt_core.report.cells import Table
     from mgt_core.store.audits import Audit
     from mgt_core.store.evaluations import Evaluation
 
@@ -72,11 +72,11 @@ def say_audit(audit: "Audit") -> None:
 
 
 def say_evaluation(evaluation: "Evaluation") -> None:
-    from mgt_core.report.tables import by_dataset, result_tables
+    from mgt_core.report.tables import result_tables
 
-    for name, results in by_dataset(evaluation.results).items():
+    for name, summary in evaluation.summary.by_dataset().items():
         say(f"\n== {name} ==\n")
-        for table in result_tables(results):
+        for table in result_tables(summary):
             say_table(table)
 
 

@@ -10,13 +10,14 @@ from mgt_core.contracts.plugins import (
     Detector,
     OneModelDetector,
     Reader,
+    TextAttack,
     TextDetector,
     TokenDetector,
     TrainableDetector,
 )
 from mgt_core.contracts.records import HUMAN, MACHINE, Record
 from mgt_core.contracts.registry import register
-from mgt_core.contracts.settings import CausalModel, EncoderModel, GeneratorModel, Seq2SeqModel
+from mgt_core.contracts.settings import CausalModel, EmbeddingModel, EncoderModel, GeneratorModel, Seq2SeqModel
 
 __all__ = [
     "DEFAULT_MODEL",
@@ -27,6 +28,7 @@ __all__ = [
     "Cancelled",
     "CausalModel",
     "Detector",
+    "EmbeddingModel",
     "EncoderModel",
     "Engine",
     "Event",
@@ -46,6 +48,7 @@ __all__ = [
     "Refusal",
     "Score",
     "Seq2SeqModel",
+    "TextAttack",
     "TextDetector",
     "TokenDetector",
     "TokenRequest",

@@ -36,8 +36,8 @@ class Plugin(Settings):
     """Raise it whenever the method's output changes: stored calibrations of other versions are refused."""
     paper: ClassVar[str] = ""
     cost: ClassVar[str] = ""
-    groups: ClassVar[tuple[str, ...]] = ()
-    """The `@name` presets that include it."""
+    groups: ClassVar[tuple[str, ...] | Mapping[str, Mapping[str, Any]]] = ()
+    """The `@name` groups that include it, or for each of them the parameters that it has there."""
     presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
     """Named sets of parameters, chosen with `preset=NAME`. A parameter that is given as well wins."""
     slow: ClassVar[bool] = False
@@ -76,11 +76,41 @@ class Plugin(Settings):
 
 
 class Attack(Plugin):
-    """Changes a text so that detectors miss it."""
+    """Changes texts so that detectors miss them. One that needs no model extends `TextAttack`."""
+
+    writes: ClassVar[bool] = False
+    """Whether a model chooses words of the result, so that an attacked human text is no longer wholly human."""
+
+    @abstractmethod
+    def run(self, texts: Sequence[str], rngs: Sequence[random.Random], engine: Engine) -> Sequence[str | Refusal]:
+        """Each attacked text, or why the attack failed on it. All of a text's randomness must come from its `rng`."""
+
+    def caveat(self) -> str | None:
+        """What a reader of its results must be told, with these parameters."""
+        return None
+
+    def shown_texts(self, seed: int) -> Sequence[Record]:
+        """The labelled texts that it learns from. A run refuses to test on any of them."""
+        return ()
+
+
+class TextAttack(Attack):
+    """An attack that needs no model."""
+
+    cost = "no model"
 
     @abstractmethod
     def apply(self, text: str, rng: random.Random) -> str:
-        """Return the attacked text. All randomness must come from `rng`."""
+        """The attacked text. Raise `Refusal` for a text that the attack does not apply to."""
+
+    def run(self, texts: Sequence[str], rngs: Sequence[random.Random], engine: Engine) -> Sequence[str | Refusal]:
+        results: list[str | Refusal] = []
+        for text, rng in zip(texts, rngs, strict=True):
+            try:
+                results.append(self.apply(text, rng))
+            except Refusal as refusal:
+                results.append(refusal)
+        return results
 
 
 class Reader(Plugin):

@@ -7,6 +7,7 @@ from typing import Any, Final
 HUMAN: Final = 0
 MACHINE: Final = 1
 SPLITS: Final = ("train", "validation", "test")
+FAILED: Final = "failed"
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,6 +29,17 @@ class Record:
     group: str | None = None
     split: str | None = None
     meta: Mapping[str, Any] = field(default_factory=dict)
+
+
+def attack_facts(record: Record) -> Mapping[str, Any]:
+    """How an attacked text was made, and its damage, as far as is known."""
+    facts = record.meta.get("attack")
+    return facts if isinstance(facts, Mapping) else {}
+
+
+def has_failed(record: Record) -> bool:
+    """An attack that failed leaves a record without a text, so that nothing can pass for its result."""
+    return record.attack is not None and not record.text
 
 
 def free_id(wanted: str, taken: set[str]) -> str:

@@ -77,15 +77,21 @@ def _takes(plugin: type[Plugin], argument: str) -> bool:
 
 
 def _members(kind: registry.Kind, group: str, arguments: str) -> list[str]:
-    """The spec of each member of a group, with those of the arguments that it has a parameter for."""
+    """The spec of each member of a group, with its parameters there and those of the arguments that it takes."""
     given = [each for each in _split(arguments, ",") if each]
     members = {name: registry.find(kind, name) for name in registry.group(kind, group)}
     if unknown := [each for each in given if not any(_takes(plugin, each) for plugin in members.values())]:
         key, _, value = (part.strip() for part in unknown[0].partition("="))
         lacking = f"a preset {value!r}" if key == "preset" else f"a parameter {key!r}"
         raise InputError(f"No member of @{group} has {lacking}: leave it out.")
-    own = {name: ",".join(each for each in given if _takes(plugin, each)) for name, plugin in members.items()}
-    return [f"{name}:{listed}" if listed else name for name, listed in own.items()]
+    specs = []
+    for name, plugin in members.items():
+        own = [each for each in given if _takes(plugin, each)]
+        keys = {each.partition("=")[0].strip().replace("-", "_") for each in own}
+        usual = plugin.groups[group] if isinstance(plugin.groups, Mapping) else {}
+        listed = ",".join([*(f"{key}={_format(value)}" for key, value in usual.items() if key not in keys), *own])
+        specs.append(f"{name}:{listed}" if listed else name)
+    return specs
 
 
 def parse(kind: registry.Kind, spec: str) -> list[tuple[str, Plugin]]:

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from mgt_core.contracts import HUMAN, MACHINE, InputError, Refusal
+from mgt_core.contracts.records import FAILED
 from mgt_core.data.formats.jsons import MAX_NESTING, TOO_DEEP
 from mgt_core.data.formats.rows import Row, Table
 from mgt_core.data.labels import Labels, token
@@ -160,7 +161,9 @@ class TableReader:
         content = text.value
         if not isinstance(content, str):
             raise Refusal("it has no text" if _string(content) is None else "its text is not a string")
-        if problem := unusable(content):
+        facts = meta.get("attack") if self.shape.is_ours and fields.get("attack") else None
+        failed = not content and isinstance(facts, dict) and facts.get("status") == FAILED
+        if not failed and (problem := unusable(content)):
             raise Refusal(problem)
         if text.fields:
             fields = fields | text.fields

@@ -55,12 +55,12 @@ _DECLINES = regex.compile(
 _LETTER = regex.compile(r"[\p{L}\p{M}]")
 
 
-def _phrases(words: list[str], size: int = _PHRASE_WORDS) -> list[tuple[str, ...]]:
+def phrases_of(words: list[str], size: int = _PHRASE_WORDS) -> list[tuple[str, ...]]:
     return [tuple(words[i : i + size]) for i in range(len(words) - size + 1)]
 
 
 def _holds(words: list[str], part: list[str]) -> bool:
-    return len(part) >= _PHRASE_WORDS and tuple(part) in _phrases(words, len(part))
+    return len(part) >= _PHRASE_WORDS and tuple(part) in phrases_of(words, len(part))
 
 
 def _without(start: str, text: str) -> str:
@@ -104,13 +104,13 @@ def check(text: str, passage: Passage, mode: str, template: str, min_words: int)
     own, human = plain_words(text), plain_words(passage.rest)
     # What lies beyond the human text's length is cut off, and may decay without harm.
     kept = own[: round(len(human) * (1 + LENGTH_TOLERANCE))]
-    phrases, source = _phrases(kept), set(_phrases(plain_words(passage.lead + passage.rest)))
+    phrases, source = phrases_of(kept), set(phrases_of(plain_words(passage.lead + passage.rest)))
     copied = sum(phrase in source for phrase in phrases) > _MAX_COPIED.get(mode, _MAX_COPIED_OTHERWISE) * len(phrases)
     same_start = mode != "polish" and own[:OPENING_WORDS] == human[:OPENING_WORDS]
     if copied or same_start or own[: len(human)] == human or _holds(own, plain_words(passage.opening)):
         raise Refusal("the generated text copies the human text")
-    asked = {phrase for part in wording(template) for phrase in _phrases(plain_words(part), _PROMPT_PHRASE_WORDS)}
-    if asked & set(_phrases(own, _PROMPT_PHRASE_WORDS)):
+    asked = {phrase for part in wording(template) for phrase in phrases_of(plain_words(part), _PROMPT_PHRASE_WORDS)}
+    if asked & set(phrases_of(own, _PROMPT_PHRASE_WORDS)):
         raise Refusal("the generated text repeats the prompt")
     if len(set(phrases)) < (1 - _MAX_REPEATED) * len(phrases):
         raise Refusal("the generated text repeats itself")

@@ -46,7 +46,7 @@ class Unions(Generic[K]):
 
 def marks(records: Sequence[Record]) -> list[tuple[str, ...]]:
     """Each record's fingerprint, and that of its opening unless so many texts have it that it is boilerplate."""
-    pairs = [fingerprints(record.text) for record in records]
+    pairs = [fingerprints(record.text or f"failed {record.id}") for record in records]
     sharers = Counter(opening for _, opening in set(pairs))
     return [pair if sharers[pair[1]] <= MOST_SHARING_AN_OPENING else pair[:1] for pair in pairs]
 

@@ -4,7 +4,7 @@ from typing import Protocol
 
 from mgt_core.contracts import Probability
 from mgt_core.contracts.honest import Raw
-from mgt_core.report.tables import number, percent, policy_name
+from mgt_core.report.cells import number, percent, policy_name
 from mgt_core.store.detectors import Fit
 
 
@@ -78,6 +78,7 @@ def caveat(answer: Answer) -> str:
 def describe_fit(fit: Fit) -> str:
     threshold = f"Texts that score above {number(fit.threshold)} are flagged ({policy_name(fit.threshold_policy)})."
     name = f"{fit.name} with {fit.parameters['classifier']}" if fit.classifier_sha256 else fit.name
+    name += ", behind the Unicode defence," * fit.defended
     if fit.calibration is None:
         return f"{name} gives no probability. {threshold}"
     return (

@@ -30,6 +30,9 @@ class Fit(BaseModel):
     threshold: float
     threshold_policy: str
     defended: bool = False
+    """Whether every text goes through the defence first, as its training texts did."""
+    defence_version: int | None = None
+    defend_also: tuple[str, ...] = ()
     classifier_sha256: str | None = None
     """Of the classifier's file, if there is one. The calibration and threshold then apply to its margin."""
 

@@ -13,6 +13,7 @@ from pydantic import BaseModel, TypeAdapter
 from mgt_core.contracts import InputError
 from mgt_core.store.audits import Audit, StoredMetric
 from mgt_core.store.files import write_atomically
+from mgt_core.store.robustness import AttackSummary, DefenceSummary, Sensitivity
 from mgt_core.store.runs import Summary
 
 PREDICTIONS = "predictions.csv"
@@ -39,7 +40,7 @@ class Confusion(BaseModel):
 
 
 class Result(BaseModel):
-    """One detector on one data set, clean or under one attack."""
+    """One detector on one data set, clean or under one attack, with or without the defence."""
 
     dataset: str
     detector: str
@@ -60,6 +61,8 @@ class Result(BaseModel):
     n_caught_clean: int | None = None
     """Attacked texts whose clean form was flagged: the denominator of the attack success rate."""
     n_evaded_by_refusal: int | None = None
+    n_newly_caught: int | None = None
+    """Texts that passed when clean, of which an attacked copy was flagged."""
     confusion: Confusion | None
     metrics: dict[str, StoredMetric]
 
@@ -70,6 +73,19 @@ class EvaluationSummary(Summary):
     kind: Literal["evaluation"] = "evaluation"
     results: list[Result] = []
     audits: list[Audit] = []
+    attacks: list[AttackSummary] = []
+    defences: list[DefenceSummary] = []
+    sensitivities: list[Sensitivity] = []
+
+    def by_dataset(self) -> dict[str, Self]:
+        """For each data set, a summary of it alone."""
+        lists = ("results", "audits", "attacks", "defences", "sensitivities")
+        return {
+            name: self.model_copy(
+                update={key: [each for each in getattr(self, key) if each.dataset == name] for key in lists}
+            )
+            for name in dict.fromkeys(result.dataset for result in self.results)
+        }
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -19,7 +19,17 @@ from mgt_core.store.files import workspace, write_atomically
 
 FORMAT = 1
 SUMMARY = "summary.json"
-_PACKAGES = ("torch", "transformers", "tokenizers", "numpy", "scipy", "scikit-learn", "sentencex")
+_PACKAGES = (
+    "torch",
+    "transformers",
+    "tokenizers",
+    "numpy",
+    "scipy",
+    "scikit-learn",
+    "sentencex",
+    "regex",
+    "confusable-homoglyphs",
+)
 
 Status = Literal["started", "success", "cancelled", "error"]
 

@@ -35,7 +35,7 @@ class DemoTab:
                     detectors, "Detector", DEFAULT_DETECTOR, "demo-detector", public, hidden=["classifier"]
                 )
             with gr.Column():
-                attacks = registry.available("attacks")
+                attacks = {n: p for n, p in registry.available("attacks").items() if not (public and p.slow)}
                 self._attack = PluginPicker(attacks, "Attack", DEFAULT_ATTACK, "demo-attack", public, nothing="none")
         with gr.Accordion("More settings", open=False):
             names = ("min_words", "seed", *(() if public else ("device", "dtype", "quantization")))

@@ -13,18 +13,8 @@ from mgt_core.models.downloads import preset_note
 from mgt_core.report.page import fragment
 from mgt_core.ui.jobs import QUIET, Values
 
-FITTING_OPTIONS = (
-    "threshold",
-    "split",
-    "limit",
-    "min_words",
-    "seed",
-    "device",
-    "dtype",
-    "quantization",
-    "batch_size",
-    "no_cache",
-)
+HARDWARE_OPTIONS = ("seed", "device", "dtype", "quantization", "batch_size", "no_cache")
+FITTING_OPTIONS = ("threshold", "split", "limit", "min_words", *HARDWARE_OPTIONS)
 REPEAT = " Repeat it for several."
 """Advice for the command line, which a form leaves out."""
 _UNSET = "(not set)"
@@ -101,7 +91,7 @@ class Fields:
                 value = None
             if parameter.many and isinstance(value, str):
                 value = parse_value(control.label, value if value.startswith("[") else f"[{value}]")
-            if value != parameter.default:
+            if value != parameter.default and not (parameter.many and tuple(value) == parameter.default):
                 given[parameter.name] = value
         return given
 
@@ -118,6 +108,7 @@ class PluginPicker:
 
     Anything else that the dropdown holds, such as a trained detector's folder, is passed on as a spec.
     `nothing` is the name of a further choice that stands for no plug-in, and `hidden` parameters get no control.
+    With `groups`, those are choices too.
     """
 
     def __init__(
@@ -129,10 +120,13 @@ class PluginPicker:
         public: bool = False,
         nothing: str | None = None,
         hidden: Sequence[str] = (),
+        opened: bool = False,
+        groups: bool = False,
     ) -> None:
         many = not isinstance(value, str)
         self._nothing = nothing
         self.names = [nothing, *plugins] if nothing else list(plugins)
+        self.names += sorted({f"@{group}" for plugin in plugins.values() for group in plugin.groups if groups})
         self.dropdown = gr.Dropdown(
             self.names,
             value=list(value) if many else value,
@@ -142,8 +136,8 @@ class PluginPicker:
             elem_id=elem_id,
         )
         self._fields, self._panels = {}, {}
-        chosen = _as_list(value)
-        with gr.Accordion(f"{label}: descriptions and parameters", open=not many):
+        chosen = as_list(value)
+        with gr.Accordion(f"{label}: descriptions and parameters", open=opened or not many):
             for name, plugin in plugins.items():
                 # A stranger may choose among values, but never type a string, which could name a file.
                 names = [
@@ -153,20 +147,27 @@ class PluginPicker:
                     and (not public or (not p.many and (p.role or p.choices or p.type in _SIMPLE)))
                 ]
                 with gr.Column(visible=name in chosen) as self._panels[name]:
-                    gr.HTML(fragment("plugin", plugin))
+                    about = gr.HTML(self._about(plugin, {}), elem_id=f"{elem_id}-{name}-about")
                     self._fields[name] = Fields(plugin, names, f"{elem_id}-{name}", public=public)
+                    self._keep_current(plugin, about, self._fields[name])
                     if plugin.presets and not public:
                         _offer_presets(plugin, self._fields[name], f"{elem_id}-{name}-preset")
         self.inputs = [self.dropdown, *(control for each in self._fields.values() for control in each.inputs)]
         self.dropdown.change(self._show_chosen, self.dropdown, list(self._panels.values()), **QUIET)
 
+    def _about(self, plugin: type[Plugin], values: dict[str, Any]) -> str:
+        return fragment("plugin", plugin)
+
+    def _keep_current(self, plugin: type[Plugin], about: gr.HTML, fields: Fields) -> None:
+        """For a description that depends on the parameters."""
+
     def _show_chosen(self, value: str | list[str] | None) -> Values:
-        return {panel: gr.update(visible=name in _as_list(value)) for name, panel in self._panels.items()}
+        return {panel: gr.update(visible=name in as_list(value)) for name, panel in self._panels.items()}
 
     def specs(self, values: Values) -> list[str]:
         return [
             format_spec(name, self._fields[name].read(values)) if name in self._fields else name
-            for name in _as_list(values[self.dropdown])
+            for name in as_list(values[self.dropdown])
             if name != self._nothing
         ]
 
@@ -177,5 +178,5 @@ def _offer_presets(plugin: type[Plugin], fields: Fields, elem_id: str) -> None:
     presets.input(lambda name: fields.show(plugin.presets.get(name, {})), presets, fields.inputs, **QUIET)
 
 
-def _as_list(value: str | Sequence[str] | None) -> list[str]:
+def as_list(value: str | Sequence[str] | None) -> list[str]:
     return [each for each in ([value] if isinstance(value, str) else value or ()) if each]

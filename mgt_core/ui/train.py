@@ -22,7 +22,7 @@ class TrainTab:
         self.data = DataPicker("Data", "train-data")
         self._detector = PluginPicker(registry.available("detectors"), "Detector", DEFAULT_DETECTOR, "train-detector")
         with gr.Accordion("Threshold, split and hardware", open=False):
-            self._options = Fields(TrainConfig, FITTING_OPTIONS, "train")
+            self._options = Fields(TrainConfig, (*FITTING_OPTIONS, "defend"), "train")
         panel = JobPanel("train", "Train")
         self._loss = gr.Plot(show_label=False, visible=False, elem_id="train-loss")
         with gr.Column(visible=False) as results:

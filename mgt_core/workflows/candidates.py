@@ -1,6 +1,7 @@
 """The detectors of a run, named by a spec or a trained folder, and what they say about a text."""
 
 import os
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,8 +18,10 @@ from mgt_core.contracts import (
     registry,
     specs,
 )
-from mgt_core.contracts.plugins import LOGISTIC
+from mgt_core.contracts.plugins import LOGISTIC, Plugin
 from mgt_core.contracts.settings import is_server
+from mgt_core.data.defence import VERSION as DEFENCE_VERSION
+from mgt_core.data.defence import Defence
 from mgt_core.data.text import count_words, unusable
 from mgt_core.models import downloads
 from mgt_core.models.engine import LocalEngine
@@ -60,6 +63,15 @@ class Candidate:
     trained_on: str | None = None
     classifier: Classifier | None = None
     """If there is one, its margin is the score that was calibrated."""
+    defence: Defence | None = None
+    """What every text goes through first."""
+
+    @property
+    def title(self) -> str:
+        return self.label + " (defended)" * bool(self.defence)
+
+    def sees(self, text: str) -> str:
+        return self.defence.apply(text) if self.defence and not unusable(text) else text
 
     @property
     def detector(self) -> Detector:
@@ -89,16 +101,23 @@ def open_candidates(given: Iterable[str], engine: LocalEngine) -> list[Candidate
     """Expand specs and open trained folders. Every model is looked up and checked now, before any work is done."""
     candidates = list({each.label: each for spec in given for each in _open(spec, engine)}.values())
     methods = [_scorer(candidate) for candidate in candidates]
-    downloads.announce((name for method in methods for name in method.models().values()), engine.monitor)
-    used_models(candidates, engine)
+    check_models(methods, engine)
     for method in methods:
-        for name in filter(is_server, method.models().values()):
-            engine.server(name)  # a missing key is an error now
-            engine.monitor.warn(f"{method.name} sends the texts to {name_and_address(name)[1]}.")
         if isinstance(method, Detector):
             for request in method.requests():
                 engine.tables.check(request)
     return candidates
+
+
+def check_models(methods: Sequence[Plugin], engine: LocalEngine) -> None:
+    """Say what will be downloaded and where texts will be sent. A missing model or key is an error now."""
+    downloads.announce((name for method in methods for name in method.models().values()), engine.monitor)
+    for method in methods:
+        for name in method.models().values():
+            engine.resolve(name)
+            if is_server(name):
+                engine.server(name)
+                engine.monitor.warn(f"{method.name} sends the texts to {name_and_address(name)[1]}.")
 
 
 def _scorer(candidate: Candidate) -> Method:
@@ -134,6 +153,8 @@ def _open_folder(label: str, folder: Path, engine: LocalEngine) -> Candidate:
             f"{folder} was fitted for version {fit.version} of {fit.name}, whose scores differ from those of "
             f"version {plugin.version}: train it again."
         )
+    if fit.defended and fit.defence_version != DEFENCE_VERSION:
+        raise InputError(f"{folder} was fitted behind another version of the defence: train it again.")
     # A trainable method's models are its own weights, which lie wherever the folder does.
     pinned = {key: pinned_name(model) for key, model in fit.models.items() if issubclass(plugin, Detector)}
     method = cast(Method, plugin.create(str(folder), **(fit.parameters | pinned)))
@@ -150,8 +171,9 @@ def _open_folder(label: str, folder: Path, engine: LocalEngine) -> Candidate:
         fit.threshold,
         fit.threshold_policy,
         read_seen(folder),
-        trained_on=", ".join(data.name for data in summary.data) + (counts or ""),
+        trained_on=", ".join(data.name for data in summary.data) + (counts or "") + ", defended" * fit.defended,
         classifier=classifier,
+        defence=Defence(fit.defend_also) if fit.defended else None,
     )
     for warning in summary.warnings:
         engine.monitor.warn(f"From the training of {folder.name}: {warning}")
@@ -194,8 +216,23 @@ def measure(
     candidates: Sequence[Candidate], texts: Iterable[str], engine: LocalEngine, min_words: int, task: str
 ) -> list[dict[str, Scored]]:
     """For each candidate, the score or refusal of each text. All scoring goes through here."""
-    reasons = {text: refusal(text, min_words) for text in set(texts)}
-    refused = {text: Scored(Score(refused=reason)) for text, reason in reasons.items() if reason}
-    accepted = [text for text in reasons if text not in refused]
-    detectors = [candidate.detector for candidate in candidates]
-    return [scores | refused for scores in score_texts(detectors, accepted, engine, task)]
+    texts = set(texts)
+    one_each = {candidate.defence: candidate for candidate in candidates}
+    seen = {defence: {text: candidate.sees(text) for text in texts} for defence, candidate in one_each.items()}
+    # A detector that is tested with and without the defence scores a text that it leaves alone only once.
+    given = [candidate.detector for candidate in candidates]
+    firsts = [given.index(detector) for detector in given]
+    teams = defaultdict(list)
+    for first in dict.fromkeys(firsts):
+        teams[frozenset(c.defence for c, own in zip(candidates, firsts, strict=True) if own == first)].append(first)
+    found: dict[int, dict[str, Scored]] = {}
+    for defences, team in teams.items():
+        reasons = {form: refusal(form, min_words) for form in {f for each in defences for f in seen[each].values()}}
+        refused = {text: Scored(Score(refused=reason)) for text, reason in reasons.items() if reason}
+        accepted = [text for text in reasons if text not in refused]
+        scored = score_texts([given[first] for first in team], accepted, engine, task)
+        found |= {first: scores | refused for first, scores in zip(team, scored, strict=True)}
+    return [
+        {text: found[first][form] for text, form in seen[candidate.defence].items()}
+        for candidate, first in zip(candidates, firsts, strict=True)
+    ]

@@ -20,7 +20,14 @@ from pydantic import (
     model_validator,
 )
 
-from mgt_core.contracts.settings import DEFAULT_GENERATOR, GeneratorModel, Settings
+from mgt_core.contracts.settings import (
+    DEFAULT_EMBEDDER,
+    DEFAULT_GENERATOR,
+    CausalModel,
+    EmbeddingModel,
+    GeneratorModel,
+    Settings,
+)
 from mgt_core.contracts.specs import MAX_SWEEP, parse_value
 from mgt_core.data.options import ReadOptions
 
@@ -99,7 +106,33 @@ class RunsModels(Common):
     """Refuse shorter texts. 0 turns that refusal off."""
 
 
-class Fits(Reads, RunsModels):
+class Defends(Settings):
+    defend: bool = False
+    """Apply the Unicode defence to every text."""
+    defend_also: Annotated[tuple[Literal["accents", "whitespace"], ...], Sweep] = ()
+    """Have the defence also strip accents or collapse whitespace, which changes real text. Repeat it for several."""
+
+    @model_validator(mode="after")
+    def _defends(self) -> Self:
+        if self.defend_also and not self.defend:
+            raise ValueError("defend_also needs defend")
+        return self
+
+
+class Attacks(Settings):
+    variants: int = Field(1, ge=1, le=100)
+    """How many copies each attack makes of a text, with different draws."""
+    attack_humans: bool = False
+    """As a control, attack the human texts too."""
+    damage: Annotated[tuple[Literal["similarity", "perplexity"], ...], Sweep] = ()
+    """Also measure this kind of damage, which takes a model. Repeat it for several."""
+    embedder: EmbeddingModel = DEFAULT_EMBEDDER
+    """The sentence encoder that measures similarity."""
+    perplexity_model: CausalModel = "openai-community/gpt2"
+    """The language model that measures perplexity."""
+
+
+class Fits(Reads, Defends, RunsModels):
     split: str | None = None
     """train:validation:test for data without a stored split (8:1:1 by default). none tests on every record
     and fits nothing."""
@@ -110,7 +143,7 @@ class Fits(Reads, RunsModels):
     """The folder to write. By default it is a new one in the workspace."""
 
 
-class DataConfig(Reads):
+class DataConfig(Reads, Defends):
     out: Place | None = None
     """Also write the records to this .jsonl file."""
     audit: bool = False
@@ -201,9 +234,11 @@ class BuildConfig(Reads, RunsModels):
         return tuple(dict.fromkeys(values))
 
 
-class AttackConfig(Reads):
+class AttackConfig(Reads, RunsModels, Attacks):
     attacks: Specs = Field(min_length=1)
-    """An attack, as name or name:key=value. Repeat it for several; typo+homoglyph is a chain."""
+    """An attack, as name or name:key=value. Repeat it for several; typo+homoglyph is a chain, and @raid a set."""
+    min_words: int = Field(0, ge=0)
+    """Count shorter texts as failures instead of attacking them."""
     all_splits: bool = False
     """Attack the machine texts of every stored split, not only those of the test split."""
     out: Place | None = None
@@ -222,14 +257,22 @@ class TrainConfig(Fits):
     """The detector to calibrate or fine-tune, as name or name:key=value."""
     split: str | None = None
     """train:validation:test for data without a stored split (8:1:1 by default). none trains on every record."""
+    defend: bool = False
+    """Train behind the Unicode defence. The detector then applies it to every text that it is given."""
 
 
-class EvaluateConfig(Fits):
+class EvaluateConfig(Fits, Attacks):
     detectors: Specs = ()
     """A detector, as name, name:key=value or a trained detector's folder. Repeat it for several. By default:
     seven that share one pass, and stylometric."""
     attacks: Specs = ()
-    """An attack on the machine texts of the test set. Repeat it for several; typo+homoglyph is a chain."""
+    """An attack on the machine test texts. Repeat it for several; typo+homoglyph is a chain, and @raid a set."""
+    defend: bool = False
+    """Test each detector again behind the Unicode defence, which every text and its calibration then go through."""
+    similarity_floor: float = Field(0.8, ge=-1, le=1)
+    """An attacked text that is less similar to its clean form is no evasion, in the second success rate."""
+    sensitivity: bool = False
+    """Measure how far collapsing whitespace, stripping Markdown or code, and lower-casing move each detector."""
 
 
 class DetectConfig(RunsModels):

@@ -15,11 +15,13 @@ from mgt_core.data.options import ReadOptions
 from mgt_core.data.reading import Reading, spool
 from mgt_core.data.sources import Data
 from mgt_core.data.splits import sample
-from mgt_core.data.text import fingerprint
+from mgt_core.data.text import fingerprint, unusable
 from mgt_core.store.audits import Audit
 from mgt_core.store.files import home
+from mgt_core.store.robustness import DefenceSummary
 from mgt_core.workflows.config import DataConfig
-from mgt_core.workflows.setup import check_output, start
+from mgt_core.workflows.defending import Defender
+from mgt_core.workflows.setup import check_output, defence_of, start
 
 _PREVIEW_ROWS = 5
 _FEW_VALUES = 12
@@ -35,13 +37,15 @@ class DataResult:
     skipped: list[Skipped] = field(repr=False)
     warnings: list[str]
     audit: Audit | None
+    defence: DefenceSummary | None
 
     def describe(self) -> str:
         return describe(self.name, self.counts, self.shape)
 
     def to_json(self) -> dict[str, Any]:
         found = {"shape": self.shape, "skipped": [asdict(item) for item in self.skipped], "warnings": self.warnings}
-        return self.counts | found | ({"audit": self.audit.model_dump(mode="json")} if self.audit else {})
+        asked = {"audit": self.audit, "defence": self.defence}
+        return self.counts | found | {key: each.model_dump(mode="json") for key, each in asked.items() if each}
 
 
 def inspect_data(data: Data, *, monitor: Monitor | None = None, **options: Any) -> DataResult:
@@ -52,6 +56,16 @@ def inspect_data(data: Data, *, monitor: Monitor | None = None, **options: Any) 
         check_output(config.out, data)
     labels, report = Counter[int | None](), None
 
+    defender = Defender(defence, monitor) if (defence := defence_of(config)) else None
+
+    def defended(defender: Defender, records: Iterable[Record]) -> Iterator[Record]:
+        for record in records:
+            new = defender.defend(record)
+            if new is not record and unusable(new.text):
+                reading.skipped.append(Skipped(reading.name, record.id, "it has only invisible characters"))
+            else:
+                yield new
+
     def counted(records: Iterable[Record]) -> Iterator[Record]:
         for record in records:
             labels[record.label] += 1
@@ -60,7 +74,7 @@ def inspect_data(data: Data, *, monitor: Monitor | None = None, **options: Any) 
     with spool(config.out.parent if config.out else home()) as drafts:
         reading = Reading(data, config, monitor, drafts)
         records: Iterable[Record] = _sample(reading, config.limit, config.seed) if config.limit else reading
-        warnings = reading.warnings
+        records, warnings = defended(defender, records) if defender else records, reading.warnings
         if config.audit or config.cleans:
             dataset = cleaning.clean(Dataset(reading.name, list(records), warnings=warnings), config)
             records, warnings = dataset.records, dataset.warnings
@@ -72,13 +86,16 @@ def inspect_data(data: Data, *, monitor: Monitor | None = None, **options: Any) 
             monitor.log(f"Saved {labels.total():,} records in {config.out}.")
         else:
             labels.update(record.label for record in records)
-    return DataResult(reading.name, reading.shape, class_counts(labels), reading.skipped, warnings, report)
+    altered = defender.summary(reading.name) if defender else None
+    return DataResult(reading.name, reading.shape, class_counts(labels), reading.skipped, warnings, report, altered)
 
 
 def _sample(reading: Reading, limit: int, seed: int) -> Iterator[Record]:
     """Choose among records whose texts are replaced by digests, and then pick out the real ones."""
     empty: dict[str, Any] = {}
-    light = [replace(r, text=fingerprint(r.text), source=None, lang=None, model=None, meta=empty) for r in reading]
+    light = [
+        replace(r, text=r.text and fingerprint(r.text), source=None, lang=None, model=None, meta=empty) for r in reading
+    ]
     chosen = {record.id for record in sample(light, limit, seed)}
     return (record for record in reading if record.id in chosen)
 

@@ -7,11 +7,10 @@ from typing import Any, Literal
 
 from mgt_core.contracts import InputError, Monitor, Probability, Refusal, Score
 from mgt_core.contracts.honest import Raw
-from mgt_core.contracts.specs import parse_attacks
 from mgt_core.data.formats.files import read_document
-from mgt_core.data.text import count_words, unusable
+from mgt_core.data.text import count_words
 from mgt_core.store.files import expand
-from mgt_core.workflows.attack import apply_chain
+from mgt_core.workflows.attacking import attack_texts, open_attacks
 from mgt_core.workflows.candidates import Candidate, measure, open_candidates, warn_of_unfitted
 from mgt_core.workflows.config import DetectConfig
 from mgt_core.workflows.setup import make_engine, start
@@ -56,22 +55,22 @@ def detect(texts: Text | Iterable[Text], *, monitor: Monitor | None = None, **op
     """
     config = DetectConfig.create("detect", **options)
     monitor = start(config, monitor)
-    chains = parse_attacks(config.attacks)
+    named = _named(texts, monitor)
+    engine = make_engine(config, monitor)
+    chains = open_attacks(config.attacks, engine)
+    candidates = open_candidates(config.detectors, engine)
+    copies = {chain.label: attack_texts([text for _, text in named], chain, engine) for chain in chains}
     versions: list[tuple[str, str | None, str]] = []
-    for name, text in _named(texts, monitor):
+    for number, (name, text) in enumerate(named):
         versions.append((name, None, text))
-        for chain in chains:
-            try:
-                attacked = text if unusable(text) else apply_chain(text, chain, config.seed)
-            except Refusal as refusal:
-                monitor.warn(f"{chain.label} failed on {name}: {refusal}.")
+        for label, results in copies.items():
+            if isinstance(attacked := results[number], Refusal):
+                monitor.warn(f"{label} failed on {name}: {attacked}.")
                 continue
             if attacked == text:
-                monitor.warn(f"{chain.label} left {name} unchanged.")
-            versions.append((name, chain.label, attacked))
+                monitor.warn(f"{label} left {name} unchanged.")
+            versions.append((name, label, attacked))
 
-    engine = make_engine(config, monitor)
-    candidates = open_candidates(config.detectors, engine)
     warn_of_unfitted(candidates, monitor)
     measured = measure(candidates, (text for *_, text in versions), engine, config.min_words, "Scoring")
     return [

@@ -1,14 +1,13 @@
 """Evaluate: several detectors on clean and attacked test texts, each at one threshold fixed beforehand."""
 
 import re
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
-from mgt_core.contracts import HUMAN, MACHINE, InputError, Monitor, Record, TrainableDetector
+from mgt_core.contracts import HUMAN, MACHINE, InputError, Monitor, TrainableDetector
 from mgt_core.contracts.records import free_id
-from mgt_core.contracts.specs import AttackChain, parse_attacks
 from mgt_core.data.audit import audit
 from mgt_core.data.dataset import Dataset
 from mgt_core.data.example import EXAMPLE
@@ -22,12 +21,17 @@ from mgt_core.store.evaluations import DETECTORS, Evaluation, EvaluationSummary,
 from mgt_core.store.files import new_workspace_path
 from mgt_core.store.runs import SUMMARY, RunFolder, read_header
 from mgt_core.workflows import fitting
-from mgt_core.workflows.attack import attack_records
+from mgt_core.workflows.attacking import check_unseen, open_attacks
 from mgt_core.workflows.candidates import Candidate, measure, open_candidates, used_models, warn_of_unfitted
+from mgt_core.workflows.conditions import Bench, make_bench
 from mgt_core.workflows.config import DEFAULT_ATTACK, DEFAULT_DETECTORS, EvaluateConfig
+from mgt_core.workflows.damage import check_measures
+from mgt_core.workflows.defending import Defender
 from mgt_core.workflows.partition import Parts, keep_apart, partition, unseen
-from mgt_core.workflows.results import Bench, judge
-from mgt_core.workflows.setup import check_apart, make_engine, read, start, warn_of
+from mgt_core.workflows.results import judge
+from mgt_core.workflows.robustness import Rows, add_recovery
+from mgt_core.workflows.sensitivity import sensitivities
+from mgt_core.workflows.setup import check_apart, defence_of, make_engine, read, start, warn_of
 
 
 def evaluate(
@@ -49,15 +53,17 @@ def evaluate(
         config = config.model_copy(update={"detectors": DEFAULT_DETECTORS, "attacks": attacks})
     if train is not None and config.split is not None:
         raise InputError("--train and --split both say what to fit on: give one of them.")
-    chains = parse_attacks(config.attacks)
     engine = make_engine(config, monitor)
-    candidates = open_candidates(config.detectors, engine)
+    chains = open_attacks(config.attacks, engine)
+    candidates = _with_defence(open_candidates(config.detectors, engine), config, monitor)
+    check_measures(config, engine)
     if train is not None and all(candidate.folder for candidate in candidates):
         raise InputError("Every detector is trained already, so nothing would be fitted on --train: leave it out.")
     _check_out(config, sources if train is None else [*sources, train], candidates)
     datasets = _named_apart([read(source, config, monitor) for source in sources])
     training = None if train is None else read(train, config, monitor)
     plans = [(dataset, *_plan(dataset, training, candidates, config, monitor)) for dataset in datasets]
+    check_unseen(chains, [record for _, parts, _ in plans for record in parts.test], config.seed)
 
     summary = EvaluationSummary(
         seed=config.seed,
@@ -69,14 +75,32 @@ def evaluate(
     with RunFolder(config.out or new_workspace_path("evaluation"), summary, monitor) as folder:
         run = _Run(config, engine, folder)
         for dataset, parts, found in plans:
-            bench = Bench(dataset.name, config.seed, _conditions(dataset, parts, chains, config.seed, monitor))
+            bench = make_bench(dataset, parts.test, chains, config, engine)
             run.test(run.fit(candidates, parts, training or dataset, found), bench)
+        # Some attacks choose their models by a text's language, and so name them only now.
+        summary.models = [
+            model for model in engine.used if not Path(model.source).is_relative_to(folder.draft.resolve())
+        ]
         folder.stamp("success")
         evaluation = Evaluation(folder.path, summary, run.predictions)
         write_predictions(folder.draft, run.predictions)
         write_report(evaluation, folder.draft)
     monitor.log(f"Saved the summary, predictions and report in {folder.path}.")
     return evaluation
+
+
+def _with_defence(candidates: list[Candidate], config: EvaluateConfig, monitor: Monitor) -> list[Candidate]:
+    """Each candidate, and after it the same behind the defence, unless it was trained behind one."""
+    if (defence := defence_of(config)) is None:
+        return candidates
+    for each in candidates:
+        if each.defence:
+            monitor.warn(f"{each.label} was trained behind the defence, so it has no undefended results.")
+        elif each.folder:
+            monitor.warn(
+                f"{each.label} keeps its stored threshold behind the defence, though it was fitted without it."
+            )
+    return [c for each in candidates for c in ([each] if each.defence else [each, replace(each, defence=defence)])]
 
 
 def _check_out(config: EvaluateConfig, data: list[Data], candidates: Sequence[Candidate]) -> None:
@@ -150,35 +174,6 @@ def _audit(name: str, parts: Parts, training: Dataset | None, seed: int, monitor
     return found
 
 
-def _conditions(
-    dataset: Dataset, parts: Parts, chains: Sequence[AttackChain], seed: int, monitor: Monitor
-) -> dict[str | None, list[Record]]:
-    """The clean test texts, then each attack: those that the data holds, and those that were asked for."""
-    clean = [record for record in parts.test if record.attack is None]
-    attacked = defaultdict(list)
-    asked = {chain.label for chain in chains}
-    for record in parts.test:
-        if record.attack is not None:
-            attacked[f"{record.attack} (stored)" if record.attack in asked else record.attack].append(record)
-    targets = [record for record in clean if record.label == MACHINE]
-    if chains and not targets:
-        raise InputError(f"The test texts of {dataset.name} hold no clean machine text: leave the attacks out.")
-    ids = {record.id for record in dataset}
-    for chain in chains:
-        attacked[chain.label] = attack_records(targets, chain, seed, ids, monitor)
-
-    humans = [record for record in clean if record.label == HUMAN]
-    conditions: dict[str | None, list[Record]] = {None: clean} if clean else {}
-    for name, records in attacked.items():
-        # The false-positive rate is that of clean human texts, as nobody disguises an honest text.
-        records = [record for record in records if record.label == MACHINE or not humans]
-        if records:
-            conditions[name] = [*humans, *records]
-    if humans and (disguised := sum(r.label == HUMAN and r.attack is not None for r in parts.test)):
-        monitor.warn(f"{disguised:,} attacked human texts of {dataset.name} are not tested: the clean ones stand in.")
-    return conditions
-
-
 class _Run:
     """Fits and tests detectors, collecting what the run's folder will hold."""
 
@@ -191,16 +186,16 @@ class _Run:
         """Fit the untrained candidates, and save each as a trained detector of its own."""
         config, monitor, run = self._config, self._engine.monitor, self._folder.summary
         untrained = [candidate for candidate in candidates if candidate.folder is None]
-        done = {each.label: replace(each, unfitted="there are no training texts") for each in untrained}
+        done = {each.title: replace(each, unfitted="there are no training texts") for each in untrained}
         if parts.train:
-            names = [free_id(_folder_name(candidate.label), self._names) for candidate in untrained]
+            names = [free_id(_folder_name(candidate.title), self._names) for candidate in untrained]
             folders = [self._folder.draft / DETECTORS / name for name in names]
             for folder, fitted in zip(
                 folders, fitting.fit(untrained, folders, parts, config, self._engine), strict=True
             ):
-                done[fitted.candidate.label] = candidate = fitted.candidate
+                done[fitted.candidate.title] = candidate = fitted.candidate
                 if candidate.threshold is None:
-                    monitor.warn(f"{candidate.label} was not calibrated on {source.name}: {candidate.unfitted}.")
+                    monitor.warn(f"{candidate.title} was not calibrated on {source.name}: {candidate.unfitted}.")
                     continue
                 shared = run.model_dump(include={"started", "seed", "config", "versions"})
                 shortcuts = [finding.sentence for finding in found.problems if finding.auroc]
@@ -208,7 +203,7 @@ class _Run:
                 summary = DetectorSummary(status="success", data=[source.info()], warnings=warnings, **shared)
                 fitting.record_fit(fitted, folder, summary, self._engine)
                 summary.write(folder)
-        return [self._with_threshold(done.get(candidate.label, candidate)) for candidate in candidates]
+        return [self._with_threshold(done.get(candidate.title, candidate)) for candidate in candidates]
 
     def _with_threshold(self, candidate: Candidate) -> Candidate:
         wanted = self._config.threshold
@@ -219,18 +214,38 @@ class _Run:
         return candidate
 
     def test(self, candidates: Sequence[Candidate], bench: Bench) -> None:
-        monitor, draft = self._engine.monitor, self._folder.draft
+        config, monitor, draft, run = self._config, self._engine.monitor, self._folder.draft, self._folder.summary
         warn_of_unfitted(candidates, monitor)
         texts = (record.text for record in bench.records.values())
-        measured = measure(candidates, texts, self._engine, self._config.min_words, "Scoring test texts")
+        measured = measure(candidates, texts, self._engine, config.min_words, "Scoring test texts")
+        undefended: dict[str, Rows] = {}
         for done, (candidate, scores) in enumerate(zip(candidates, measured, strict=True), 1):
             saved = candidate.folder if candidate.folder and read_header(candidate.folder) else None
             if saved and saved.is_relative_to(draft):
                 saved = saved.relative_to(draft)
-            results, predictions = judge(bench, candidate, scores, saved.as_posix() if saved else None, monitor)
-            self._folder.summary.results += results
-            self.predictions += predictions
+            results, rows = judge(bench, candidate, scores, saved.as_posix() if saved else None, monitor)
+            if candidate.defence is None:
+                undefended[candidate.label] = rows
+            elif candidate.label in undefended:
+                for result in results:
+                    add_recovery(result, bench, undefended[candidate.label], rows)
+            run.results += results
+            self.predictions += [row for own in rows.values() for row in own]
             monitor.progress("Computing metrics", done, len(candidates))
+
+        run.attacks += bench.attacks
+        clean = bench.conditions.get(None, [])
+        if defence := defence_of(config):
+            defender = Defender(defence, monitor)
+            for record in clean:
+                defender.defend(record)
+            run.defences.append(defender.summary(bench.name))
+        if config.sensitivity:
+            # The first of a label is the detector as it was given.
+            given = {each.label: (each, scores) for each, scores in reversed([*zip(candidates, measured, strict=True)])}
+            run.sensitivities += sensitivities(
+                bench.name, clean, [*given.values()][::-1], self._engine, config.min_words
+            )
 
 
 def _folder_name(label: str) -> str:

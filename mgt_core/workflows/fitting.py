@@ -8,6 +8,7 @@ import numpy as np
 
 from mgt_core.contracts import HUMAN, MACHINE, Detector, InputError, Loss, Monitor, Record, Score, TrainableDetector
 from mgt_core.contracts.plugins import LOGISTIC
+from mgt_core.data.defence import VERSION as DEFENCE_VERSION
 from mgt_core.data.splits import assign_splits, families
 from mgt_core.models.engine import LocalEngine
 from mgt_core.models.scoring import Scored
@@ -57,8 +58,8 @@ def fit(
     for candidate, folder in zip(candidates, folders, strict=True):
         candidate, earlier = replace(candidate, folder=folder, seen=seen), len(monitor.losses)
         if isinstance(candidate.method, TrainableDetector):
-            train, held_out = _training_texts(candidate.label, parts, config, monitor)
-            monitor.log(f"Training {candidate.label} on {len(train):,} texts, with {len(held_out):,} held out.")
+            train, held_out = _training_texts(candidate, parts, config, monitor)
+            monitor.log(f"Training {candidate.title} on {len(train):,} texts, with {len(held_out):,} held out.")
             candidate.method.fit(train, held_out, engine, folder / WEIGHTS)
             texts = [record.text for record in held_out]
             [scores] = measure([candidate], texts, engine, config.min_words, "Scoring validation texts")
@@ -67,7 +68,7 @@ def fit(
             scores = next(measured)
             examples, validation = _examples(parts.train, scores), _examples(tuning, scores)
             if refused := len(parts.train) - len(examples):
-                monitor.warn(f"{candidate.label} refused {refused:,} of {len(parts.train):,} training texts.")
+                monitor.warn(f"{candidate.title} refused {refused:,} of {len(parts.train):,} training texts.")
         warnings: list[str] = []
         try:
             fitted = candidate
@@ -104,11 +105,15 @@ def _smallest_class(records: Sequence[Record]) -> int:
     return min(sum(record.label == label for record in records) for label in (HUMAN, MACHINE))
 
 
-def _training_texts(name: str, parts: Parts, config: Fits, monitor: Monitor) -> tuple[list[Record], list[Record]]:
+def _training_texts(
+    candidate: Candidate, parts: Parts, config: Fits, monitor: Monitor
+) -> tuple[list[Record], list[Record]]:
+    name = candidate.title
+    seen = ([replace(r, text=candidate.sees(r.text)) for r in part] for part in (parts.train, parts.validation))
     # Sorted by content, so that the order of a file's rows cannot change the weights.
     train, validation = (
         sorted((r for r in part if not refusal(r.text, config.min_words)), key=lambda r: (r.text, r.label))
-        for part in (parts.train, parts.validation)
+        for part in seen
     )
     if refused := len(parts.fitting) - len(train) - len(validation):
         monitor.warn(f"{name} refused {refused:,} of {len(parts.fitting):,} training and validation texts.")
@@ -132,7 +137,7 @@ def _calibrated(
     policy: str | float | None,
     warn: Callable[[str], None],
 ) -> Candidate:
-    name = candidate.label
+    name = candidate.title
     labels = np.array([label for label, _ in examples], bool)
     calibration = calibrate(labels, np.array([score.features for _, score in examples]))
     if min(calibration.n_human, calibration.n_machine) < FEW_PER_CLASS:
@@ -184,6 +189,9 @@ def record_fit(fitted: Fitted, folder: Path, summary: DetectorSummary, engine: L
         calibration=candidate.calibration,
         threshold=candidate.threshold,
         threshold_policy=candidate.policy,
+        defended=candidate.defence is not None,
+        defence_version=DEFENCE_VERSION if candidate.defence else None,
+        defend_also=candidate.defence.also if candidate.defence else (),
         classifier_sha256=write_classifier(folder, candidate.classifier.arrays) if candidate.classifier else None,
     )
     write_seen(folder, candidate.seen)

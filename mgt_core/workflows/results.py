@@ -2,70 +2,37 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from functools import cached_property
 from statistics import fmean
 from typing import Any
 
 import numpy as np
 
 from mgt_core.contracts import HUMAN, MACHINE, Metric, Monitor, Record
-from mgt_core.data.splits import families
-from mgt_core.data.text import count_words, fingerprint
 from mgt_core.models.scoring import Scored
 from mgt_core.stats import decisions, ranking
-from mgt_core.stats.intervals import Integers, proportion
+from mgt_core.stats.intervals import proportion
 from mgt_core.store.evaluations import Confusion, Cost, Prediction, Result
 from mgt_core.workflows.candidates import Candidate
-
-
-@dataclass(frozen=True)
-class Bench:
-    """A data set's test texts in each condition: None is the clean one, and the others are attacks."""
-
-    name: str
-    seed: int
-    conditions: dict[str | None, list[Record]]
-
-    @cached_property
-    def records(self) -> dict[str, Record]:
-        return {record.id: record for records in self.conditions.values() for record in records}
-
-    @cached_property
-    def words(self) -> dict[str, int]:
-        return {id: count_words(record.text) for id, record in self.records.items()}
-
-    @cached_property
-    def fingerprints(self) -> dict[str, str]:
-        return {id: fingerprint(record.text) for id, record in self.records.items()}
-
-    @cached_property
-    def _family_numbers(self) -> dict[str, int]:
-        family = families(list(self.records.values()))
-        numbers = {name: number for number, name in enumerate(sorted(set(family.values())))}
-        return {id: numbers[name] for id, name in family.items()}
-
-    def groups(self, ids: Sequence[str]) -> Integers:
-        """What the bootstrap must draw together: a human text and everything made from it."""
-        return np.array([self._family_numbers[id] for id in ids], np.int64)
+from mgt_core.workflows.conditions import Bench
+from mgt_core.workflows.robustness import Rows, add_attack_success
 
 
 def judge(
     bench: Bench, candidate: Candidate, scores: Mapping[str, Scored], folder: str | None, monitor: Monitor
-) -> tuple[list[Result], list[Prediction]]:
+) -> tuple[list[Result], Rows]:
     """A result for each condition, all at the candidate's one threshold."""
-    results, predictions, caught = [], [], set[str]()
+    results, predictions = [], dict[str | None, list[Prediction]]()
     for attack, records in bench.conditions.items():
         monitor.check()
         rows = [_prediction(bench, attack, record, candidate, scores[record.text]) for record in records]
-        if attack is None:
-            caught = {row.id for row in rows if row.label == MACHINE and row.prediction == MACHINE}
+        predictions[attack] = rows
         scored = Counter(row.label for row in rows if not row.refused)
         refused = Counter(row.label for row in rows if row.refused)
         result = Result(
             dataset=bench.name,
             detector=candidate.label,
             attack=attack,
+            defended=candidate.defence is not None,
             seed=bench.seed,
             threshold=candidate.threshold,
             threshold_policy=candidate.policy,
@@ -80,10 +47,9 @@ def judge(
             confusion=_confusion(rows),
             metrics=_metrics(bench, rows, candidate),
         )
-        _add_attack_success(result, bench, rows, caught)
+        add_attack_success(result, bench, predictions)
         _warn(result, rows, monitor)
         results.append(result)
-        predictions += rows
     return results, predictions
 
 
@@ -95,6 +61,7 @@ def _prediction(bench: Bench, attack: str | None, record: Record, candidate: Can
         seed=bench.seed,
         detector=candidate.label,
         attack=attack,
+        defended=candidate.defence is not None,
         label=int(record.label == MACHINE),
         score=judgement.score,
         probability=judgement.probability,
@@ -163,31 +130,17 @@ def _metrics(bench: Bench, rows: Sequence[Prediction], candidate: Candidate) -> 
     return metrics | decisions.decision_metrics(labels, flagged, groups, bench.seed)
 
 
-def _add_attack_success(result: Result, bench: Bench, rows: Sequence[Prediction], caught: set[str]) -> None:
-    """The share of the texts caught when clean of which an attacked copy escapes. A refusal is an escape."""
-    if result.attack is None or result.threshold is None:
-        reason = "there is no attack" if result.attack is None else str(result.metrics["recall"].reason)
-        result.metrics["asr"] = Metric(reason=reason)
-        return
-    copies = [row for row in rows if row.label == MACHINE and row.base_id in caught]
-    bases = sorted({str(row.base_id) for row in copies})
-    missed = {row.base_id for row in copies if row.prediction == HUMAN}
-    refused = {row.base_id for row in copies if row.refused}
-    escaped = np.array([base in missed or base in refused for base in bases], bool)
-    result.n_caught_clean, result.n_evaded_by_refusal = len(bases), len(refused - missed)
-    reason = "no attacked text has a clean form that was flagged"
-    result.metrics["asr"] = proportion(escaped, bench.groups(bases), bench.seed, reason)
-
-
 def _warn(result: Result, rows: Sequence[Prediction], monitor: Monitor) -> None:
-    subject = f"{result.detector} on {result.dataset}" + (f" under {result.attack}" if result.attack else "")
+    subject = f"{result.detector}{' (defended)' * result.defended} on {result.dataset}" + (
+        f" under {result.attack}" if result.attack else ""
+    )
     scores = [row.score for row in rows if row.score is not None]
     high = result.metrics["auroc"].high
     if result.n_refused == len(rows):
         monitor.warn(f"{subject} refused every text ({'; '.join(result.refusal_reasons)}).")
     elif len(scores) > 1 and len(set(scores)) == 1:
         monitor.warn(f"{subject} gave every text the same score.")
-    elif high is not None and high < 0.5:
+    elif result.attack is None and high is not None and high < 0.5:
         monitor.warn(f"{subject} looks inverted: it scores human texts above machine texts.")
     if cut := sum(row.share_read is not None and row.share_read < 1 for row in rows):
         monitor.warn(f"{subject} read only the start of {cut:,} texts; predictions.csv gives the share read.")

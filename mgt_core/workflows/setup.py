@@ -6,6 +6,7 @@ from pathlib import Path
 
 from mgt_core.contracts import InputError, Monitor, registry
 from mgt_core.data.dataset import Dataset
+from mgt_core.data.defence import Defence
 from mgt_core.data.loading import load
 from mgt_core.data.sources import Data, inputs
 from mgt_core.models.engine import LocalEngine
@@ -13,7 +14,7 @@ from mgt_core.store.audits import Audit
 from mgt_core.store.builds import DATA
 from mgt_core.store.files import expand
 from mgt_core.store.runs import SUMMARY, read_header
-from mgt_core.workflows.config import Common, Reads, RunsModels
+from mgt_core.workflows.config import Common, Defends, Reads, RunsModels
 
 
 def start(config: Common, monitor: Monitor | None) -> Monitor:
@@ -62,6 +63,10 @@ def check_apart(out: Path | None, *data: Data, owned: Iterable[str] = ()) -> Non
             raise InputError(f"{out} lies inside the data folder {source}, and would be read as data: move it out.")
         if target.parent == source and target.name in (DATA, SUMMARY):
             raise InputError(f"{out} is part of the input and would be overwritten: choose another --out.")
+
+
+def defence_of(config: Defends) -> Defence | None:
+    return Defence(tuple(sorted(set(config.defend_also)))) if config.defend else None
 
 
 def make_engine(config: RunsModels, monitor: Monitor) -> LocalEngine:

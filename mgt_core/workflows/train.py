@@ -15,7 +15,7 @@ from mgt_core.workflows.candidates import open_candidates
 from mgt_core.workflows.config import TrainConfig
 from mgt_core.workflows.fitting import fit, record_fit
 from mgt_core.workflows.partition import keep_apart, partition
-from mgt_core.workflows.setup import check_apart, make_engine, read, start
+from mgt_core.workflows.setup import check_apart, defence_of, make_engine, read, start
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ def train(data: Data, *, monitor: Monitor | None = None, **options: Any) -> Trai
 
     summary = DetectorSummary(seed=config.seed, config=config.model_dump(mode="json"), data=[dataset.info()])
     with RunFolder(config.out or new_workspace_path(candidate.method.name), summary, monitor) as folder:
-        [fitted] = fit([candidate], [folder.draft], parts, config, engine)
+        [fitted] = fit([replace(candidate, defence=defence_of(config))], [folder.draft], parts, config, engine)
         fit_record = record_fit(fitted, folder.draft, summary, engine)
     monitor.log(f"{describe_fit(fit_record)} Saved in {folder.path}.")
     scores: tuple[list[float], list[float]] = [], []

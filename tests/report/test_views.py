@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 from sklearn.metrics import auc
 
 import mgt_core
-from mgt_core.report import figures, tables, wording
+from mgt_core.report import cells, figures, robustness_figures, tables, wording
 from mgt_core.report.changes import mark_changes
 from tests import synthetic
 
@@ -15,11 +15,11 @@ def test_figures_and_tables_show_the_stored_results(data):
     matrices = figures.confusion_matrices(run.results).data
     for result, curve, matrix in zip(run.results, curves, matrices, strict=True):
         assert auc(curve.x, curve.y) == pytest.approx(result.metrics["auroc"].value)
-        cells = {(y, x): int(matrix.text[i][j]) for i, y in enumerate(matrix.y) for j, x in enumerate(matrix.x)}
-        assert cells["human", "flagged"] == result.confusion.false_machine
-        assert cells["machine", "passed"] == result.confusion.false_human
+        counts = {(y, x): int(matrix.text[i][j]) for i, y in enumerate(matrix.y) for j, x in enumerate(matrix.x)}
+        assert counts["human", "flagged"] == result.confusion.false_machine
+        assert counts["machine", "passed"] == result.confusion.false_human
 
-    headline, quality, *_ = tables.result_tables(run.results)
+    headline, quality, *_ = tables.result_tables(run.summary)
     assert headline.headers[2:5] == ["TPR at 1% FPR", "TPR at 0.1% FPR", "Refused"]
     assert headline.rows[0][2].text == "n/a (1)"
     assert "needs 100 scored human texts" in headline.notes[0]
@@ -36,11 +36,41 @@ def test_a_raw_score_is_never_worded_as_a_probability(model):
 
 
 def test_a_share_is_not_rounded_to_nothing_or_everything():
-    assert list(map(tables.percent, (0, 0.0001, 0.5, 0.9999, 1))) == ["0.0%", "<0.1%", "50.0%", ">99.9%", "100.0%"]
+    assert list(map(cells.percent, (0, 0.0001, 0.5, 0.9999, 1))) == ["0.0%", "<0.1%", "50.0%", ">99.9%", "100.0%"]
 
 
-@given(st.text("abc "), st.text("abc "))
+@given(st.text("abc \u0430"), st.text("abc \u0430"))
 def test_marked_changes_spell_both_texts(before, after):
     left, right = mark_changes(before, after)
-    assert ["".join(text for text, _ in runs) for runs in (left, right)] == [before, after]
+    assert ["".join(text for text, _ in runs).replace("␣", " ") for runs in (left, right)] == [before, after]
     assert [run for run in left if not run[1]] == [run for run in right if not run[1]]
+
+
+@pytest.mark.parametrize(
+    ("after", "marks"),
+    [
+        ("o\u200bne two. Three", [("⟨ZWSP⟩", "U+200B ZERO WIDTH SPACE")]),
+        ("one\u00ad two. Three", [("⟨U+00AD⟩", "U+00AD SOFT HYPHEN")]),
+        ("\u043ene two. Three", [("\u043e", "U+043E CYRILLIC SMALL LETTER O")]),
+        ("one  two. Three", [("␣", "changed")]),
+        ("one two.\n\nThree", [("¶\n¶\n", "changed")]),
+        ("one two. Several", [("Several", "changed")]),
+    ],
+)
+def test_a_change_that_a_page_would_hide_is_shown_and_named(after, marks):
+    assert [run for run in mark_changes("one two. Three", after)[1] if run[1]] == marks
+
+
+def test_the_heat_map_and_the_strength_curves_show_the_stored_rates(data, model):
+    attacks = ["zero-width:rate=[0.5,0.02]", "typo", "typo:rate=1+homoglyph:rate=[0.1,0.2]"]
+    run = mgt_core.evaluate(data, detectors=f"log-rank:model={model}", attacks=attacks, defend=True)
+    caught = {(r.defended, r.attack): r.metrics["caught_attacked" if r.attack else "recall"].value for r in run.results}
+    names = list(dict.fromkeys(result.attack for result in run.results))
+    for defended, panel in enumerate(robustness_figures.heat_map(run.results).data):
+        assert [row[0] for row in panel.z] == [caught[bool(defended), name] for name in names]
+    plain, defended, chained, _ = robustness_figures.strength_curves(run.summary).data
+    order = [None, "zero-width:rate=0.02", "zero-width:rate=0.5"]
+    assert (plain.x, chained.x) == ((0, 0.02, 0.5), (0.1, 0.2))
+    assert plain.y == tuple(caught[False, name] for name in order) != defended.y
+    assert defended.y == tuple(caught[True, name] for name in order)
+    assert [len(curve.x) > 1 for curve in figures.roc_curves(run.results, run.predictions).data] == [True] * 12

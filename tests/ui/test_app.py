@@ -143,6 +143,45 @@ def test_an_unknown_table_is_previewed_picked_audited_and_remedied(serve, tmp_pa
     expect(app.field("train-data-normalise_whitespace")).not_to_be_checked()
 
 
+def test_attacks_show_live_examples_and_their_results_stand_side_by_side(serve, model, data):
+    app = serve()
+    app.open("Attack")
+    expect(app.page.get_by_text("Attacks are for testing detectors")).to_be_visible()
+    app.pick("attack-attacks", "homoglyph")
+    marks = app["attack-attacks-homoglyph-about"].locator("mark")
+    expect(marks).to_have_count(5)
+    app.enter("attack-attacks-homoglyph-rate", 0.01)
+    expect(marks).to_have_count(1)
+    app.field("attack-attacks-chain").check()
+    app.page.get_by_text("Try them on one text").click()
+    app.field("try-text").fill(f"A copy of {MARKUP}")
+    app.run("try")
+    expect(app["try-example"]).to_contain_text("zero-width+homoglyph:rate=0.01")
+    expect(app["try-example"].locator("mark", has_text="⟨")).to_have_count(1)
+    expect(app["injected"]).to_have_count(0)
+
+    app.field("attack-attacks-chain").uncheck()
+    app.enter("attack-attacks-sweep", "0.02, 0.3")
+    app.upload("attack-data", data)
+    app.run("attack")
+    expect(app["attack-outcome"]).to_contain_text("Saved 80 attacked texts")
+    expect(app["attack-outcome"].locator("tbody tr")).to_have_count(4)
+    app.screenshot("attack-sweep")
+
+    app.open("Evaluate")
+    app["evaluate-detectors"].get_by_title("Clear").click()
+    app.enter("evaluate-detectors", f"log-rank:model={model}")
+    app.pick("evaluate-detectors", "stylometric")
+    for option in ("defend", "sensitivity"):
+        app.field(f"evaluate-{option}").check()
+    app.run("evaluate")
+    for title in ("Clean, attacked and defended", "the defence altered 0 of 20 human", "Sensitivity to preprocessing"):
+        expect(app["evaluate-tables"]).to_contain_text(title)
+    expect_drawn(app["evaluate-heat-map"], ".hm")
+    expect(app["evaluate-strength"].locator(".scatterlayer .js-line")).to_have_count(8)
+    app.screenshot("robustness")
+
+
 def test_the_log_streams_stop_works_and_errors_replace_results(serve, tmp_path):
     (plugin := tmp_path / "waiting.py").write_text(WAITING)
     app = serve("--plugin", plugin)
@@ -188,5 +227,6 @@ def test_the_report_opens_offline_and_keeps_names_as_text(page):
     rows.append(rows[-1] | {"id": "copy", "attack": f"</script>{MARKUP}", "base_id": rows[-1]["id"]})
     page.goto((mgt_core.evaluate(rows, detectors="stylometric").path / "report.html").as_uri())
     expect(page.locator(".scatterlayer .js-line")).to_have_count(2)
+    expect(page.locator(".ytick").nth(1)).to_contain_text("</script><img")
     expect(page.locator("table").first).to_contain_text(MARKUP)
     expect(page.locator("#injected")).to_have_count(0)

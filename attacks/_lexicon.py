@@ -1,0 +1,96 @@
+"""Lists of words with their replacements, and finding and replacing whole words."""
+
+import functools
+import re
+from collections.abc import Iterator, Mapping
+from importlib import resources
+from pathlib import Path
+
+from mgt_core.contracts import InputError, Refusal
+from mgt_core.data.language import ENGLISH, language_of
+
+Lexicon = Mapping[str, tuple[str, ...]]
+MAX_LIST_BYTES = 50_000_000
+
+# A word that touches a digit, a hyphen or a mark is part of something else: a compound, an address or a name in code.
+_WORD = re.compile(r"(?<![^\s\"“‘(\[*—])[A-Za-z]++(?=[\"”’')\].,;:!?*]*+(?:\s|—|$))")
+_DOUBLING = frozenset(("admit", "occur", "permit", "plan", "prefer", "spur", "stop"))
+
+
+def whole_words(text: str) -> Iterator[re.Match[str]]:
+    return _WORD.finditer(text)
+
+
+def require_english(text: str) -> None:
+    if language_of(text) != ENGLISH:
+        raise Refusal("the text is not in English")
+
+
+def in_case_of(word: str, replacement: str) -> str:
+    if word.isupper() and len(word) > 1:
+        return replacement.upper()
+    return replacement[0].upper() + replacement[1:] if word[0].isupper() else replacement
+
+
+def fits_article(text: str, start: int, replacement: str) -> bool:
+    """Whether an "a" or "an" before this place would still be right, as far as the first letter tells."""
+    article = text[max(start - 4, 0) : start].lower().split()[-1:]
+    return article not in (["a"], ["an"]) or (replacement[0].lower() in "aeiou") == (article == ["an"])
+
+
+def _plural(word: str) -> str:
+    if re.search(r"[^aeiou]y$", word):
+        return word[:-1] + "ies"
+    return word + ("es" if word.endswith(("s", "x", "z", "ch", "sh")) else "s")
+
+
+def _past(word: str) -> str:
+    if re.search(r"[^aeiou]y$", word):
+        return word[:-1] + "ied"
+    return word.removesuffix("e") + word[-1] * (word in _DOUBLING) + "ed"
+
+
+def _continuous(word: str) -> str:
+    return word.removesuffix("e") + word[-1] * (word in _DOUBLING) + "ing"
+
+
+_FORMS = {"": (), "n": (_plural,), "v": (_plural, _past, _continuous)}
+
+
+def _parse(content: str, name: str) -> Lexicon:
+    stated: dict[str, tuple[str, ...]] = {}
+    derived: dict[str, tuple[str, ...]] = {}
+    for number, line in enumerate(content.splitlines(), 1):
+        if not line.strip() or line.startswith("#"):
+            continue
+        head, _, listed = line.partition(":")
+        word, _, kind = (part.strip().lower() for part in head.partition("+"))
+        others = tuple(each for each in (part.strip() for part in listed.split(",")) if each.lower() not in ("", word))
+        if not (word.isascii() and word.isalpha() and others and kind in _FORMS):
+            raise InputError(f"{name}, line {number}: write one word, a colon, and other words between commas.")
+        stated[word] = tuple(dict.fromkeys(stated.get(word, ()) + others))
+        derived |= {form(word): tuple(map(form, others)) for form in _FORMS[kind]}
+    if not stated:
+        raise InputError(f"{name} lists no words: write lines such as big: large, huge")
+    return derived | stated
+
+
+@functools.cache
+def bundled(name: str) -> Lexicon:
+    return _parse((resources.files("mgt_core.attacks") / "words" / f"{name}.txt").read_text(encoding="utf-8"), name)
+
+
+def from_file(name: str) -> Lexicon:
+    path = Path(name).expanduser()
+    try:
+        state = path.stat()
+        if state.st_size > MAX_LIST_BYTES:
+            raise InputError(f"{name} is over the limit of {MAX_LIST_BYTES:,} bytes for a word list: shorten it.")
+        return _read(path.absolute(), state.st_mtime_ns, state.st_size)
+    except (OSError, UnicodeError) as error:
+        raise InputError(f"Cannot read the word list {name}: give the path of a text file in UTF-8.") from error
+
+
+@functools.lru_cache(maxsize=4)
+def _read(path: Path, changed: int, size: int) -> Lexicon:
+    return _parse(path.read_text(encoding="utf-8-sig"), str(path))

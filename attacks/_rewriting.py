@@ -1,0 +1,215 @@
+"""What the attacks share that have a model rewrite parts of a text, each in its place."""
+
+import math
+import re
+from abc import abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from typing import ClassVar
+
+from pydantic import Field
+
+from mgt_core.contracts import GeneratorModel, Prompt, Refusal, Written
+from mgt_core.contracts.settings import DEFAULT_GENERATOR, is_server
+from mgt_core.data import screening
+from mgt_core.data.text import collapse_whitespace, count_words, ends_a_sentence, plain_words, sentence_spans, unusable
+from mgt_core.models.writing import estimated_tokens
+
+from ._edits import pick, rounded, splice
+from ._function_words import FUNCTION_WORDS
+from ._steps import Ask, Job, ModelAttack, Steps, until_accepted
+
+Place = tuple[int, int]
+
+_FEWEST_WORDS = 4
+"""Anything shorter is a heading or a label, and is left alone."""
+_MARKER = re.compile(r"\s*(?:(?:[-*•>]|#{1,6}|\d{1,3}[.)])\s+)*")
+_FENCE = re.compile(r"\s*(?:```|~~~)")
+_WRAPPED_CHARACTERS = 50
+# A small model summarises a longer passage instead of rewriting it.
+_LOCAL_WORDS, _SERVED_WORDS = 80, 400
+_TOKENS_A_WORD = 5
+_ECHO_WORDS = 6
+_LEAD_IN = "Here is the new text:\n"
+# The context must hold an instruction, the piece and a longer rewrite of it.
+_SHARE_OF_CONTEXT, _SHARE_WHEN_BARE = 0.4, 0.75
+TRAINED_TO_REWRITE = ("marian", "pegasus")
+"""Architectures that take a bare text, and no instruction."""
+
+
+def paragraphs(text: str) -> list[Place]:
+    """Each paragraph or list item, without its marker. Wrapped lines are one paragraph, and fenced code is none."""
+    found: list[Place] = []
+    position, wraps, in_code = 0, False, False
+    for line in text.splitlines(keepends=True):
+        marker, content = _MARKER.match(line), line.strip()
+        fence = bool(_FENCE.match(line))
+        in_code ^= fence
+        if marker and content and not in_code and not fence:
+            start, end = position + marker.end(), position + len(line.rstrip())
+            if wraps and not marker[0].strip():
+                start = found.pop()[0]
+            found += [(start, end)] * (start < end)
+            wraps = start < end and len(content) >= _WRAPPED_CHARACTERS and not ends_a_sentence(content)
+        else:
+            wraps = False
+        position += len(line)
+    return found
+
+
+def _sentences(text: str) -> Iterator[list[Place]]:
+    for start, end in paragraphs(text):
+        yield [(start + first, start + last) for first, last in sentence_spans(_one_line(text[start:end]))]
+
+
+def _one_line(text: str) -> str:
+    return re.sub(r"\s", " ", text)
+
+
+def sentence_groups(text: str, size: int) -> list[Place]:
+    """Runs of so many sentences, none of which crosses a paragraph's end."""
+    runs = (spans[first : first + size] for spans in _sentences(text) for first in range(0, len(spans), size))
+    return [(run[0][0], run[-1][1]) for run in runs]
+
+
+def passages(text: str, most_words: int) -> list[Place]:
+    """Each paragraph, in even runs of whole sentences that have about this many words at most."""
+    found: dict[tuple[int, int], Place] = {}
+    for number, spans in enumerate(_sentences(text)):
+        sizes = [count_words(text[start:end]) for start, end in spans]
+        total, before = max(sum(sizes), 1), 0
+        parts = math.ceil(total / most_words)
+        for (start, end), size in zip(spans, sizes, strict=True):
+            part = number, min(int((before + size / 2) * parts / total), parts - 1)
+            found[part], before = (found.get(part, (start,))[0], end), before + size
+    return list(found.values())
+
+
+class Rewriting(ModelAttack):
+    """Cuts a text into parts, and replaces a share of them with what `rewrite` makes of them."""
+
+    writes = True
+    shortest: ClassVar[float] = 0.5
+    """A reply with a smaller share of its piece's words has lost part of it."""
+    longest: ClassVar[float] = 2.5
+    translates: ClassVar[bool] = False
+
+    model: GeneratorModel = DEFAULT_GENERATOR
+    """An instruction-tuned model, or a server, openai:MODEL[@URL], which is sent the text."""
+    rate: float = Field(1, ge=0, le=1)
+    """The share of the passages that are rewritten."""
+    temperature: float = Field(0.9, gt=0, le=10)
+    """Higher values make unlikely words more likely."""
+    top_p: float = Field(0.95, gt=0, le=1)
+    """Sample from the likeliest tokens that hold this share of the probability."""
+
+    @abstractmethod
+    def rewrite(self, job: Job, places: Sequence[Place]) -> Steps[list[str]]:
+        """The new text of each of these places."""
+
+    def units(self, text: str) -> list[Place]:
+        return passages(text, self._most_words)
+
+    @property
+    def _most_words(self) -> int:
+        return _SERVED_WORDS if is_server(self.model) else _LOCAL_WORDS
+
+    def reader(self, job: Job) -> str:
+        """The model that the pieces must fit."""
+        return self.model
+
+    def steps(self, job: Job) -> Steps[str]:
+        if not self.rate:
+            return job.text
+        units = [
+            (start, end) for start, end in self.units(job.text) if count_words(job.text[start:end]) >= _FEWEST_WORDS
+        ]
+        if not units:
+            return job.text
+        places = self._fitted(job, units)
+        chosen = pick(places, rounded(self.rate, len(places)), job.rng)
+        rewrites = yield from self.rewrite(job, chosen)
+        changed = ((place, new) for place, new in zip(chosen, rewrites, strict=True) if new != piece(job, place))
+        return splice(job.text, [(*place, new) for place, new in changed])
+
+    def _fitted(self, job: Job, units: Sequence[Place]) -> list[Place]:
+        model, places = self.reader(job), []
+        share = _SHARE_WHEN_BARE if job.engine.architecture(model) in TRAINED_TO_REWRITE else _SHARE_OF_CONTEXT
+        tokens = _TOKENS_A_WORD * self._most_words
+        for start, end in units:
+            for part in job.engine.split(model, _one_line(job.text[start:end]), tokens=tokens, share=share):
+                if count_words(part):
+                    places.append((start + len(part) - len(part.lstrip()), start + len(part.rstrip())))
+                start += len(part)
+        return places
+
+    def write(
+        self,
+        job: Job,
+        pieces: Sequence[str],
+        wording: Callable[[str], str],
+        *,
+        model: str | None = None,
+        instructed: bool = True,
+        beams: int = 1,
+    ) -> Steps[list[str]]:
+        """A reply for each piece, whose prompt is `wording(piece)`."""
+
+        def ask(some: list[str]) -> Ask:
+            prompts = [
+                Prompt(
+                    text=wording(each),
+                    origin=job.origin,
+                    seed=job.seed() if beams == 1 else 0,
+                    max_tokens=_room(each),
+                    temperature=self.temperature,
+                    top_p=self.top_p,
+                    beams=beams,
+                    lead_in=_LEAD_IN,
+                    paragraphs=1,
+                )
+                for each in some
+            ]
+            return Ask(job.engine.write, model or self.model, prompts)
+
+        def accept(source: str, written: Written) -> str:
+            text = screening.strip(written.text, "", "") if instructed else written.text
+            self._check(source, text := collapse_whitespace(text), written, wording("") if instructed else "")
+            return text
+
+        return (yield from until_accepted(pieces, ask, accept, copies=not instructed))
+
+    def _check(self, source: str, reply: str, written: Written, instruction: str) -> None:
+        before, after = count_words(source), count_words(reply)
+        if written.cut_off:
+            raise Refusal("the reply was cut off")
+        if not after:
+            raise Refusal("the reply was empty")
+        if unusable(reply) or reply.count("\ufffd") > source.count("\ufffd"):
+            raise Refusal("the reply was garbled")
+        if screening.declines(reply) and not screening.declines(source):
+            raise Refusal("the model declined")
+        if (_phrases(reply) - _phrases(source)) & _phrases(instruction):
+            raise Refusal("the reply repeated its prompt")
+        if instruction and not self.translates and _strays(source, reply):
+            raise Refusal("the reply was about something else")
+        if not self.shortest * before - 2 <= after <= self.longest * before + 8:
+            raise Refusal(f"the reply was much {'shorter' if after < before else 'longer'} than its passage")
+
+
+def piece(job: Job, place: Place) -> str:
+    return collapse_whitespace(job.text[place[0] : place[1]])
+
+
+def _strays(source: str, reply: str) -> bool:
+    """Whether not even one in ten of a passage's content words is left, judged by their first letters."""
+    stems = {word[:4] for word in plain_words(source) if len(word) > 3 and word not in FUNCTION_WORDS}
+    return len(stems) >= _FEWEST_WORDS and 10 * sum(stem in reply.casefold() for stem in stems) < len(stems)
+
+
+def _room(source: str) -> int:
+    """Tokens for a reply, in steps, so that like pieces can share a beam search."""
+    return 64 * (2 + estimated_tokens(source) // 40)
+
+
+def _phrases(text: str) -> set[tuple[str, ...]]:
+    return set(screening.phrases_of(plain_words(text), _ECHO_WORDS))

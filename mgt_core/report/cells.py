@@ -1,0 +1,79 @@
+"""Tables of plain text, which the command line, the app and the report all show, and how numbers look in them."""
+
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+from mgt_core.contracts import Metric
+from mgt_core.store.evaluations import Result
+from mgt_core.store.files import workspace
+
+CLEAN, DEFENDED = "clean", "defended"
+
+
+@dataclass(frozen=True)
+class Cell:
+    text: str
+    detail: str = ""
+    """Shown smaller, under the text."""
+
+
+@dataclass(frozen=True)
+class Table:
+    title: str
+    caption: str
+    headers: list[str]
+    rows: list[list[Cell]]
+    notes: list[str] = field(default_factory=list)
+    """The reasons that cells refer to by number."""
+
+
+def percent(share: float) -> str:
+    """A share that is never rounded to 0% or 100% unless it is exactly that."""
+    if 0 < share < 0.0005:
+        return "<0.1%"
+    return ">99.9%" if 0.9995 <= share < 1 else f"{share:.1%}"
+
+
+def number(value: float) -> str:
+    return f"{value:.4g}" if abs(value) < 1000 else f"{value:,.0f}"
+
+
+def short_name(detector: str) -> str:
+    """A detector's label, without the workspace's own path in front of it."""
+    return detector.removeprefix(f"{workspace()}{os.sep}")
+
+
+def policy_name(policy: str) -> str:
+    return {"probability": "probability 0.5", "fixed": "fixed"}.get(policy, f"best {policy}")
+
+
+class Cells:
+    """Formats the cells of one table, and numbers the reasons for its n/a."""
+
+    def __init__(self) -> None:
+        self.notes: list[str] = []
+
+    def absent(self, reason: str) -> Cell:
+        if reason not in self.notes:
+            self.notes.append(reason)
+        return Cell(f"n/a ({self.notes.index(reason) + 1})")
+
+    def metric(self, metric: Metric, style: Callable[[float], str] = percent) -> Cell:
+        if metric.value is None or metric.low is None or metric.high is None:
+            return self.absent(str(metric.reason))
+        return Cell(style(metric.value), f"{style(metric.low).removesuffix('%')}–{style(metric.high)}")
+
+
+def result_table(
+    title: str,
+    caption: str,
+    headers: list[str],
+    results: Sequence[Result],
+    row: Callable[[Result, Cells], list[Cell]],
+) -> Table:
+    cells = Cells()
+    rows = [
+        [Cell(short_name(r.detector), DEFENDED * r.defended), Cell(r.attack or CLEAN), *row(r, cells)] for r in results
+    ]
+    return Table(title, caption, ["Detector", "Attack", *headers], rows, cells.notes)

@@ -1,0 +1,121 @@
+"""The tables about attacks, the defence and preprocessing."""
+
+from collections.abc import Sequence
+
+from mgt_core.report.cells import Cell, Cells, Table, number, percent, result_table, short_name
+from mgt_core.store.evaluations import EvaluationSummary, Result
+from mgt_core.store.robustness import HUMANS_TOO, AttackSummary, Sensitivity
+
+_DAMAGE = {
+    "edit_rate": ("Characters edited", "{:.1%}"),
+    "word_edit_rate": ("Words edited", "{:.1%}"),
+    "length_ratio": ("Length", "×{:.2f}"),
+    "reading_ease_change": ("Reading ease", "{:+z.1f}"),
+    "perplexity_ratio": ("Perplexity", "×{:.2f}"),
+    "similarity": ("Similarity", "{:.2f}"),
+}
+
+
+def robustness_tables(summary: EvaluationSummary) -> list[Table]:
+    attacked = [result for result in summary.results if result.attack]
+    return [
+        _side_by_side([result for result in attacked if "caught_clean" in result.metrics], summary),
+        _success(attacked, summary),
+        damage_table(summary.attacks),
+        _sensitivity(summary.sensitivities),
+    ]
+
+
+def _side_by_side(attacked: Sequence[Result], summary: EvaluationSummary) -> Table:
+    defended = {(r.detector, r.attack): r for r in attacked if "recovery" in r.metrics}
+
+    def row(result: Result, cells: Cells) -> list[Cell]:
+        shown = [cells.metric(result.metrics[key]) for key in ("caught_clean", "caught_attacked")]
+        if other := defended.get((result.detector, result.attack)):
+            return shown + [cells.metric(other.metrics[key]) for key in ("caught_defended", "recovery")]
+        return shown + [cells.absent("it was trained behind the defence") for _ in range(2 * bool(defended))]
+
+    caption = "The share of the same machine texts that are flagged at the fixed threshold. A refusal is no catch."
+    if defended:
+        caption += " Recovered is the share of the attack's toll that the defence wins back."
+    return result_table(
+        "Clean, attacked and defended" if defended else "Clean and attacked",
+        " ".join([caption, *(each.sentence for each in summary.defences)]),
+        ["Clean", "Attacked", *["Defended", "Recovered"] * bool(defended)],
+        [result for result in attacked if "recovery" not in result.metrics],
+        row,
+    )
+
+
+def _success(attacked: Sequence[Result], summary: EvaluationSummary) -> Table:
+    similar = any("similarity" in each.damage for each in summary.attacks)
+    failed = {each.attack: each.n_failed for each in summary.attacks}
+
+    def row(result: Result, cells: Cells) -> list[Cell]:
+        rates = [cells.metric(result.metrics[key]) for key in ("asr", *["asr_similar"] * similar)]
+        failures = failed.get(str(result.attack).removesuffix(HUMANS_TOO))
+        counts = (result.n_caught_clean, result.n_evaded_by_refusal, result.n_newly_caught, failures)
+        return [*rates, *(Cell("n/a" if n is None else f"{n:,}") for n in counts)]
+
+    floor = [f"At similarity ≥ {summary.config.get('similarity_floor')}"] * similar
+    return result_table(
+        "Attack success",
+        "Of the machine texts caught when clean, the share of which an attacked copy escapes. A refusal is an escape. "
+        "Copies on which the attack failed are left out.",
+        ["Success rate", *floor, "Caught when clean", "Escaped by refusal", "Newly caught", "Attack failed"],
+        attacked,
+        row,
+    )
+
+
+def damage_table(attacks: Sequence[AttackSummary]) -> Table:
+    cells, shown = Cells(), [key for key in _DAMAGE if any(key in each.damage for each in attacks)]
+    rows = [
+        [
+            Cell(each.attack),
+            Cell(
+                f"{each.n_changed:,} / {each.n_unchanged:,} / {each.n_failed:,}",
+                f"{each.n_unpaired:,} without a clean form" * bool(each.n_unpaired),
+            ),
+            *(
+                Cell(_DAMAGE[key][1].format(each.damage[key])) if key in each.damage else cells.absent("no copy has it")
+                for key in shown
+            ),
+        ]
+        for each in attacks
+    ]
+    headers = ["Attack", "Changed / unchanged / failed", *(_DAMAGE[key][0] for key in shown)]
+    caption = "Means over the attacked machine texts, each against its own clean form."
+    return Table("Damage to the text", caption, headers, rows, cells.notes)
+
+
+def _sensitivity(found: Sequence[Sensitivity]) -> Table:
+    cells = Cells()
+
+    def figure(value: float | None, reason: str) -> Cell:
+        return cells.absent(reason) if value is None else Cell(number(value))
+
+    def row(each: Sensitivity) -> list[Cell]:
+        shift, unscored = each.mean_absolute_shift, "it needs texts of that class with a score"
+        return [
+            Cell(short_name(each.detector)),
+            Cell(each.choice),
+            Cell(
+                f"{each.n_changed:,} of {each.n_texts:,}",
+                f"{each.n_newly_refused:,} refused" * bool(each.n_newly_refused),
+            ),
+            Cell(percent(shift / abs(each.gap))) if shift is not None and each.gap else cells.absent("there is no gap"),
+            figure(each.human_shift, unscored),
+            figure(each.machine_shift, unscored),
+            figure(each.gap, "there is no gap"),
+            cells.absent("there is no threshold") if each.n_flipped is None else Cell(f"{each.n_flipped:,}"),
+        ]
+
+    return Table(
+        "Sensitivity to preprocessing",
+        "How far a harmless change moves the scores of the clean test texts. The gap is the mean machine score minus "
+        "the mean human score, and the move is the mean size of a text's shift as a share of it.",
+        ["Detector", "Change", "Texts changed", "Move", "Human shift", "Machine shift", "Gap", "Verdicts flipped"],
+        list(map(row, found)),
+        cells.notes,
+    )

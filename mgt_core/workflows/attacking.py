@@ -1,0 +1,109 @@
+"""Running attacks on texts and records, for every verb that does."""
+
+import random
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+from mgt_core.contracts import HUMAN, Attack, InputError, Record, Refusal
+from mgt_core.contracts.hashing import derive_seed
+from mgt_core.contracts.records import FAILED, free_id
+from mgt_core.contracts.settings import is_server
+from mgt_core.contracts.specs import AttackChain, parse_attacks
+from mgt_core.data.text import unusable
+from mgt_core.models.engine import LocalEngine
+from mgt_core.workflows.candidates import check_models, refusal
+from mgt_core.workflows.partition import marks_of
+
+# Texts between two reports of progress: with a model on a CPU, and otherwise.
+_SLOW_CHUNK, _CHUNK = 2, 128
+
+
+def open_attacks(specs: Iterable[str], engine: LocalEngine) -> list[AttackChain]:
+    """Expand specs. Their models and examples are looked up now, before any work is done."""
+    chains = parse_attacks(specs)
+    steps = [step for chain in chains for step in chain.steps]
+    check_models(steps, engine)
+    for step in steps:
+        step.shown_texts(engine.seed)
+        if caveat := step.caveat():
+            engine.monitor.warn(caveat)
+    return chains
+
+
+def check_unseen(chains: Sequence[AttackChain], test: Sequence[Record], seed: int) -> None:
+    """No attack may learn from a text that is tested."""
+    for chain in chains:
+        shown = [record for step in chain.steps for record in step.shown_texts(seed)]
+        if shown and not marks_of(shown).isdisjoint(marks_of(test)):
+            raise InputError(f"{chain.label} would be shown test texts as examples: give it other examples.")
+
+
+def attack_texts(
+    texts: Sequence[str], chain: AttackChain, engine: LocalEngine, variant: int = 1
+) -> list[str | Refusal]:
+    """Each result depends on its text, the chain, the seed and the variant alone."""
+    results: list[str | Refusal] = [Refusal(problem) if (problem := unusable(text)) else text for text in texts]
+    for position, step in enumerate(chain.steps):
+        unique = list(dict.fromkeys(text for text in results if isinstance(text, str)))
+        task = f"Attacking with {chain.label}" + f" ({step.name})" * (len(chain.steps) > 1)
+        done: dict[str, str | Refusal] = {}
+        engine.pinned = {engine.resolve(name).revision for name in step.models().values()}
+        while len(done) < len(unique):
+            engine.monitor.check()
+            engine.monitor.progress(task, len(done), len(unique))
+            chunk = unique[len(done) : len(done) + _chunk_size(step, engine)]
+            seeds = (derive_seed("attack", engine.seed, step.name, position, variant, text) for text in chunk)
+            done |= dict(zip(chunk, _run(step, chunk, list(map(random.Random, seeds)), engine), strict=True))
+            engine.release()
+        engine.monitor.progress(task, len(done), len(unique))
+        results = [done[text] if isinstance(text, str) else text for text in results]
+    return results
+
+
+def _chunk_size(step: Attack, engine: LocalEngine) -> int:
+    served = any(map(is_server, step.models().values()))
+    return engine.batch_size or _SLOW_CHUNK if step.slow and not served and not engine.accelerated else _CHUNK
+
+
+def _run(step: Attack, texts: list[str], rngs: list[random.Random], engine: LocalEngine) -> list[str | Refusal]:
+    found = list(step.run(texts, rngs, engine))
+    if len(found) != len(texts) or not all(isinstance(each, str | Refusal) for each in found):
+        raise InputError(f"The attack {step.name} must give one string for each text: fix its code.")
+    problems = (isinstance(each, str) and unusable(each) for each in found)
+    return [Refusal(f"once attacked, {why}") if why else each for each, why in zip(found, problems, strict=True)]
+
+
+def attack_records(
+    records: Sequence[Record], chain: AttackChain, variants: int, min_words: int, ids: set[str], engine: LocalEngine
+) -> list[Record]:
+    """A copy for each record and variant, under a new id that is added to `ids`. One that failed has no text."""
+    monitor, copies = engine.monitor, []
+    short = {record.text: Refusal(why) for record in records if (why := refusal(record.text, min_words))}
+    texts = [record.text for record in records if record.text not in short]
+    steps = [{"name": s.name, "version": s.version, "parameters": s.model_dump(mode="json")} for s in chain.steps]
+    made = [short | dict(zip(texts, attack_texts(texts, chain, engine, n + 1), strict=True)) for n in range(variants)]
+    named = {name for step in chain.steps for name in step.models().values()}
+    models = {name: engine.resolve(name).revision for name in sorted(named)}
+    for record in records:
+        for variant, results in enumerate(made, 1):
+            text = results[record.text]
+            origin = {"steps": steps, "models": models, "seed": engine.seed, "variant": variant}
+            if isinstance(text, Refusal):
+                origin |= {"status": FAILED, "reason": str(text), "edit_rate": None}
+            else:
+                origin["status"] = "unchanged" if text == record.text else "changed"
+            id = free_id(f"{record.id}+{chain.label}" + f"#{variant}" * (variant > 1), ids)
+            text, meta = "" if isinstance(text, Refusal) else text, {**record.meta, "attack": origin}
+            copies.append(replace(record, id=id, text=text, attack=chain.label, base_id=record.id, meta=meta))
+
+    outcomes = [copy.meta["attack"] for copy in copies]
+    if unchanged := sum(outcome["status"] == "unchanged" for outcome in outcomes):
+        monitor.warn(f"{chain.label} left {unchanged:,} of {len(copies):,} texts unchanged. They still count.")
+    for reason, count in Counter(outcome["reason"] for outcome in outcomes if "reason" in outcome).items():
+        monitor.warn(f"{chain.label} failed on {count:,} of {len(copies):,} texts, which leave its rates: {reason}.")
+    if any(step.writes for step in chain.steps) and any(record.label == HUMAN for record in records):
+        monitor.warn(
+            f"A model wrote words of the human texts under {chain.label}. They keep label 0 only as a control."
+        )
+    return copies

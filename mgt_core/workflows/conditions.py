@@ -1,0 +1,104 @@
+"""The test texts of one data set, clean and under each attack."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from mgt_core.contracts import HUMAN, MACHINE, InputError, Record
+from mgt_core.contracts.records import has_failed
+from mgt_core.contracts.specs import AttackChain
+from mgt_core.data.dataset import Dataset
+from mgt_core.data.splits import families
+from mgt_core.data.text import count_words, fingerprint
+from mgt_core.models.engine import LocalEngine
+from mgt_core.stats.intervals import Integers
+from mgt_core.store.robustness import HUMANS_TOO, AttackSummary
+from mgt_core.workflows.attacking import attack_records
+from mgt_core.workflows.config import EvaluateConfig
+from mgt_core.workflows.damage import summarise, with_damage
+
+
+@dataclass(frozen=True)
+class Bench:
+    """A data set's test texts in each condition: None is the clean one, and the others are attacks."""
+
+    name: str
+    seed: int
+    conditions: dict[str | None, list[Record]]
+    attacks: list[AttackSummary]
+    similarity_floor: float
+
+    @cached_property
+    def records(self) -> dict[str, Record]:
+        return {record.id: record for records in self.conditions.values() for record in records}
+
+    @cached_property
+    def words(self) -> dict[str, int]:
+        return {id: count_words(record.text) for id, record in self.records.items()}
+
+    @cached_property
+    def fingerprints(self) -> dict[str, str]:
+        return {id: fingerprint(record.text) for id, record in self.records.items()}
+
+    @cached_property
+    def _family_numbers(self) -> dict[str, int]:
+        family = families(list(self.records.values()))
+        numbers = {name: number for number, name in enumerate(sorted(set(family.values())))}
+        return {id: numbers[name] for id, name in family.items()}
+
+    def groups(self, ids: Sequence[str]) -> Integers:
+        """What the bootstrap must draw together: a human text and everything made from it."""
+        return np.array([self._family_numbers[id] for id in ids], np.int64)
+
+
+def make_bench(
+    dataset: Dataset, test: Sequence[Record], chains: Sequence[AttackChain], config: EvaluateConfig, engine: LocalEngine
+) -> Bench:
+    """The clean test texts, then each attack: those that the data holds, and those that were asked for."""
+    monitor, clean = engine.monitor, [record for record in test if record.attack is None]
+    humans = [record for record in clean if record.label == HUMAN]
+    conditions: dict[str | None, list[Record]] = {None: clean} if clean else {}
+    summaries, untested = [], 0
+    for name, copies in _copies(dataset, test, chains, config, engine).items():
+        machines = [copy for copy in copies if copy.label == MACHINE]
+        attacked = [copy for copy in machines if not has_failed(copy)]
+        disguised = [copy for copy in copies if copy.label == HUMAN and not has_failed(copy)]
+        # The false-positive rate is that of clean human texts, as nobody disguises an honest text.
+        if attacked or (disguised and not humans):
+            conditions[name] = [*(humans or disguised), *attacked]
+        if humans and disguised and config.attack_humans:
+            conditions[name + HUMANS_TOO] = [*disguised, *attacked]
+        elif humans:
+            untested += len(disguised)
+        if machines:
+            summaries.append(summary := summarise(dataset.name, name, machines))
+            if clean and summary.n_unpaired:
+                monitor.warn(
+                    f"{summary.n_unpaired:,} texts of {dataset.name} under {name} have no base_id that names a clean "
+                    "test text, so they are not compared with one."
+                )
+    if untested:
+        monitor.warn(f"{untested:,} attacked human texts of {dataset.name} are tested only with --attack-humans.")
+    if not conditions:
+        raise InputError(f"{dataset.name} has no test text but those on which an attack failed: add the clean ones.")
+    return Bench(dataset.name, config.seed, conditions, summaries, config.similarity_floor)
+
+
+def _copies(
+    dataset: Dataset, test: Sequence[Record], chains: Sequence[AttackChain], config: EvaluateConfig, engine: LocalEngine
+) -> dict[str, list[Record]]:
+    clean = {record.id: record for record in test if record.attack is None}
+    targets = [record for record in clean.values() if record.label == MACHINE or config.attack_humans]
+    if chains and all(record.label == HUMAN for record in targets):
+        raise InputError(f"The test texts of {dataset.name} hold no clean machine text: leave the attacks out.")
+    asked, ids = {chain.label for chain in chains}, {record.id for record in dataset}
+    stored = [record for record in test if record.attack is not None]
+    fresh = [copy for chain in chains for copy in attack_records(targets, chain, config.variants, 0, ids, engine)]
+    copies = defaultdict(list)
+    for place, copy in enumerate(with_damage([*stored, *fresh], clean, config, engine)):
+        clashes = place < len(stored) and copy.attack in asked
+        copies[f"{copy.attack} (stored)" if clashes else str(copy.attack)].append(copy)
+    return copies

@@ -1,0 +1,111 @@
+"""Measuring what attacks did to their texts, each against the record that it was made from."""
+
+import math
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
+from statistics import fmean, geometric_mean
+from typing import Any, TypeVar
+
+from pydantic import TypeAdapter, ValidationError
+
+from mgt_core.contracts import Record, Refusal, TokenRequest
+from mgt_core.contracts.records import attack_facts, has_failed
+from mgt_core.data.damage import damage
+from mgt_core.data.defence import visible
+from mgt_core.models import downloads
+from mgt_core.models.engine import LocalEngine
+from mgt_core.store.robustness import AttackStep, AttackSummary
+from mgt_core.workflows.config import Attacks
+
+T = TypeVar("T")
+MEASURES = ("edit_rate", "word_edit_rate", "length_ratio", "reading_ease_change", "perplexity_ratio", "similarity")
+_CHUNK = 64
+
+
+def check_measures(config: Attacks, engine: LocalEngine) -> None:
+    names = [{"perplexity": config.perplexity_model, "similarity": config.embedder}[each] for each in config.damage]
+    downloads.announce(names, engine.monitor)
+    for name in names:
+        engine.vocabulary(name)
+
+
+def with_damage(
+    copies: Sequence[Record], bases: Mapping[str, Record], config: Attacks, engine: LocalEngine
+) -> list[Record]:
+    """The copies, with their damage in `meta["attack"]`. A stored figure is dropped: either text may have changed."""
+    pairs = {c.id: (bases[str(c.base_id)].text, c.text) for c in copies if c.base_id in bases and not has_failed(c)}
+    found = {}
+    for done, (id, pair) in enumerate(pairs.items()):
+        engine.monitor.check()
+        found[id] = damage(*pair)
+        engine.monitor.progress("Measuring the damage", done + 1, len(pairs))
+    # These two stand in for a reader, who sees neither invisible characters nor look-alikes.
+    seen = {text: visible(text) for pair in pairs.values() for text in pair} if config.damage else {}
+    if "perplexity" in config.damage:
+        request = TokenRequest(config.perplexity_model)
+
+        def losses(texts: list[str]) -> list[float | Refusal]:
+            return [
+                s if isinstance(s, Refusal) else -float(s.log_prob.mean()) for s in engine.token_stats(request, texts)
+            ]
+
+        loss = _each(seen, losses, "perplexity", engine)
+        for id, (before, after) in pairs.items():
+            if before in loss and after in loss:
+                found[id]["perplexity_ratio"] = math.exp(loss[after] - loss[before])
+    if "similarity" in config.damage:
+        vector = _each(seen, lambda texts: engine.embed(config.embedder, texts), "similarity", engine)
+        for id, (before, after) in pairs.items():
+            if before in vector and after in vector:
+                found[id]["similarity"] = 1.0 if seen[before] == seen[after] else float(vector[before] @ vector[after])
+
+    def measured(copy: Record) -> Record:
+        facts = {key: value for key, value in attack_facts(copy).items() if key not in MEASURES}
+        if copy.id in pairs:
+            facts["status"] = "unchanged" if len(set(pairs[copy.id])) == 1 else "changed"
+        return replace(copy, meta={**copy.meta, "attack": facts | found.get(copy.id, {"edit_rate": None})})
+
+    return list(map(measured, copies))
+
+
+def _each(
+    seen: Mapping[str, str], ask: Callable[[list[str]], Sequence[T | Refusal]], name: str, engine: LocalEngine
+) -> dict[str, T]:
+    texts, answers = sorted(set(seen.values()), key=lambda text: (len(text), text)), dict[str, T | Refusal]()
+    for start in range(0, len(texts), _CHUNK):
+        engine.monitor.check()
+        answers |= dict(zip(chunk := texts[start : start + _CHUNK], ask(chunk), strict=True))
+        engine.release()
+        engine.monitor.progress(f"Measuring {name}", len(answers), len(texts))
+    for reason, count in Counter(str(each) for each in answers.values() if isinstance(each, Refusal)).items():
+        engine.monitor.warn(f"The {name} of {count:,} texts could not be measured: {reason}.")
+    return {text: answer for text, form in seen.items() if not isinstance(answer := answers[form], Refusal)}
+
+
+def summarise(dataset: str, attack: str, copies: Sequence[Record]) -> AttackSummary:
+    """For copies that `with_damage` gave."""
+    facts = list(map(attack_facts, copies))
+    failed = [each for each, copy in zip(facts, copies, strict=True) if has_failed(copy)]
+    paired = [each for each in facts if each["edit_rate"] is not None]
+    values = {name: [each[name] for each in paired if name in each] for name in MEASURES}
+    return AttackSummary(
+        dataset=dataset,
+        attack=attack,
+        steps=_steps(each.get("steps") for each in facts),
+        n_changed=sum(each["status"] == "changed" for each in paired),
+        n_unchanged=sum(each["status"] == "unchanged" for each in paired),
+        n_failed=len(failed),
+        n_unpaired=len(copies) - len(failed) - len(paired),
+        failure_reasons=Counter(str(each.get("reason")) for each in failed),
+        damage={n: (geometric_mean if n == "perplexity_ratio" else fmean)(v) for n, v in values.items() if v},
+    )
+
+
+def _steps(stated: Iterable[Any]) -> list[AttackStep]:
+    """The steps that all the copies state. Another tool's metadata of that name is no statement."""
+    first, *others = stated
+    try:
+        return TypeAdapter(list[AttackStep]).validate_python(first) if all(each == first for each in others) else []
+    except ValidationError:
+        return []

@@ -1,0 +1,70 @@
+"""How far harmless preprocessing moves each detector, beside the gap between its human and machine scores."""
+
+from collections.abc import Mapping, Sequence
+from statistics import fmean
+
+from mgt_core.contracts import HUMAN, MACHINE, Record
+from mgt_core.data.preprocessing import CHOICES
+from mgt_core.models.engine import LocalEngine
+from mgt_core.models.scoring import Scored
+from mgt_core.store.robustness import Sensitivity
+from mgt_core.workflows.candidates import Candidate, measure
+
+
+def _mean(values: Sequence[float]) -> float | None:
+    return fmean(values) if values else None
+
+
+def sensitivities(
+    dataset: str,
+    records: Sequence[Record],
+    scored: Sequence[tuple[Candidate, Mapping[str, Scored]]],
+    engine: LocalEngine,
+    min_words: int,
+) -> list[Sensitivity]:
+    """`scored` has each candidate's scores of the records as they are."""
+    versions = {name: [change(record.text) for record in records] for name, change in CHOICES.items()}
+    new = {text for texts in versions.values() for text in texts} - {record.text for record in records}
+    measured = measure([each for each, _ in scored], new, engine, min_words, "Scoring preprocessed texts")
+    return [
+        _compare(dataset, choice, candidate, records, texts, {**known, **more})
+        for (candidate, known), more in zip(scored, measured, strict=True)
+        for choice, texts in versions.items()
+    ]
+
+
+def _compare(
+    dataset: str,
+    choice: str,
+    candidate: Candidate,
+    records: Sequence[Record],
+    texts: Sequence[str],
+    scores: Mapping[str, Scored],
+) -> Sensitivity:
+    levels: dict[int | None, list[float]] = {HUMAN: [], MACHINE: []}
+    shifts: dict[int | None, list[float]] = {HUMAN: [], MACHINE: []}
+    changed = refused = flipped = 0
+    for record, text in zip(records, texts, strict=True):
+        before, after = (candidate.judge(scores[each].score) for each in (record.text, text))
+        if before.score is None:
+            continue
+        levels[record.label].append(before.score)
+        if after.score is None:
+            refused += 1
+            continue
+        shifts[record.label].append(after.score - before.score)
+        changed += text != record.text
+        flipped += before.flagged != after.flagged
+    return Sensitivity(
+        dataset=dataset,
+        detector=candidate.label,
+        choice=choice,
+        n_texts=len(every := shifts[HUMAN] + shifts[MACHINE]),
+        n_changed=changed,
+        n_newly_refused=refused,
+        n_flipped=None if candidate.threshold is None else flipped,
+        gap=fmean(levels[MACHINE]) - fmean(levels[HUMAN]) if all(levels.values()) else None,
+        mean_absolute_shift=_mean(list(map(abs, every))),
+        human_shift=_mean(shifts[HUMAN]),
+        machine_shift=_mean(shifts[MACHINE]),
+    )
