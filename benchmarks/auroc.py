@@ -34,11 +34,13 @@ def main() -> None:
     parser.add_argument("data")
     parser.add_argument("detectors", nargs="+")
     parser.add_argument("--pairs", type=int, default=50)
+    parser.add_argument("--keep-layout", action="store_true", help="Do not collapse whitespace.")
     arguments = parser.parse_args()
 
     records = mgt_core.load_data(arguments.data).records
     first = list(dict.fromkeys(record.group for record in records))[: arguments.pairs]
-    chosen = {r.id: replace(r, text=collapse_whitespace(r.text)) for r in records if r.group in first}
+    prepare = str if arguments.keep_layout else collapse_whitespace
+    chosen = {r.id: replace(r, text=prepare(r.text)) for r in records if r.group in first}
     with reporting() as monitor:
         found = mgt_core.score(list(chosen.values()), detectors=arguments.detectors, min_words=0, monitor=monitor)
     for detector in dict.fromkeys(item.detector for item in found):
