@@ -29,9 +29,9 @@ class Humanize(Rewriting):
     as an evaluation would."""
     shots: int = Field(3, ge=1, le=50)
     """The examples of each class."""
-    example_words: int = Field(80, ge=10, le=2000)
+    example_words: int = Field(40, ge=10, le=2000)
     """An example is cut at a sentence end before this length."""
-    temperature: float = Field(0.6, gt=0, le=10)
+    temperature: float = Field(0.8, gt=0, le=10)
     """MGTEval samples at 0.9, at which a small model invents much."""
 
     _pools: dict[int, list[Record]] = PrivateAttr(default_factory=dict)
@@ -52,19 +52,13 @@ class Humanize(Rewriting):
         return self._pools[seed]
 
     def rewrite(self, job: Job, places: Sequence[Place]) -> Steps[list[str]]:
-        human, machine = (self._draw(job, label) for label in (HUMAN, MACHINE))
+        human, machine = ("\n".join(f"- {text}" for text in self._draw(job, label)) for label in (HUMAN, MACHINE))
 
         def wording(text: str) -> str:
-            return "\n\n".join(
-                [
-                    "These passages were written by a machine:",
-                    *machine,
-                    "These passages were written by people:",
-                    *human,
-                    "Those were only examples. Now rewrite this passage in other words, in the style of those people. "
-                    "Keep its meaning, its language and its length, and add nothing. Reply with the new passage alone.",
-                    text,
-                ]
+            # With the instruction anywhere but last, a small model mostly rewrites one of the examples.
+            return (
+                f"Style to avoid:\n{machine}\n\nStyle to imitate:\n{human}\n\nText:\n{text}\n\nRewrite the Text above in "
+                "other words, in the style to imitate. Keep its meaning, its language and its length."
             )
 
         return self.write(job, [piece(job, place) for place in places], wording)

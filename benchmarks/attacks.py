@@ -45,7 +45,8 @@ def attacks(given: Sequence[str]) -> dict[str, Change]:
 def main() -> None:
     words = " ".join(record.text for record in load_example()).split()
     step = (len(words) - WORDS) // TEXTS
-    short = [" ".join(words[n * step : n * step + WORDS]) for n in range(TEXTS)]
+    # Pure ASCII takes a faster path, which a long text seldom can. A curly quote keeps every text off it.
+    short = ["“" + " ".join(words[n * step : n * step + WORDS]) for n in range(TEXTS)]
     # One paragraph, so that nothing gains from being cut at line breaks.
     long = [" ".join(short[start : start + LONGER]) for start in range(0, TEXTS, LONGER)]
     work = {label: (change, short, long) for label, change in attacks([*registry.available("attacks"), *_SETS]).items()}

@@ -13,7 +13,9 @@ from mgt_core.models.engine import LocalEngine
 from mgt_core.store.runs import ModelInfo
 from mgt_core.workflows.attacking import attack_texts
 
-_PASSAGE = re.compile(r"(?s).*(?:alone\.\n\n|that it says: |add nothing: |<sent> )(.*?)(?: </sent>)?")
+_PASSAGE = re.compile(
+    r"(?s).*(?:Text:\n|alone\.\n\n|that it says: |add nothing: |<sent> )(.*?)(?: </sent>|\n\nRewrite the Text.*)?"
+)
 
 
 def passage(prompt):

@@ -15,6 +15,7 @@ from mgt_core.data.text import collapse_whitespace
 VERSION = 1
 """Raise it when the result changes: a detector that was calibrated behind another version is refused."""
 
+_ASCII = frozenset(map(chr, range(128)))
 _LIGATURE = re.compile("[\ufb00-\ufb06]")
 # Only Latin is composed. NFC would also take Hindi letters apart, and reorder Arabic vowels.
 _DECOMPOSED = regex.compile(r"\p{Latin}[\u0300-\u036f]{1,30}")
@@ -44,18 +45,19 @@ class Defence:
         return text
 
     def _pass(self, text: str, found: Counter[str]) -> str:
-        if not text.isascii():
-            before, text = text, remove_invisible(text)
+        # Most steps have nothing to do, which the few different characters show faster than the text does.
+        if present := "" if text.isascii() else "".join(set(text) - _ASCII):
+            before, text = text, remove_invisible(text, present)
             found["invisible"] += len(before) - len(text)
-        if not text.isascii():
-            text, count = _LIGATURE.subn(lambda match: unicodedata.normalize("NFKC", match[0]), text)
-            found["ligature"] += count
-            before, text = text, fold_look_alikes(text)
+            if _LIGATURE.search(present):
+                text, count = _LIGATURE.subn(lambda match: unicodedata.normalize("NFKC", match[0]), text)
+                found["ligature"] += count
+            before, text = text, fold_look_alikes(text, present)
             found["look-alike"] += sum(map(operator.ne, before, text)) if before != text else 0
-            if _COMBINING.search(text):
+            if _COMBINING.search(present):
                 before, text = text, _DECOMPOSED.sub(lambda match: unicodedata.normalize("NFC", match[0]), text)
                 found["composed"] += max(len(before) - len(text), before != text)
-            if "accents" in self.also:
+            if "accents" in self.also and (_ACCENTED.search(present) or _COMBINING.search(present)):
                 found["accent"] += sum(match[0] != _unaccented(match) for match in _ACCENTED.finditer(text))
                 text = _ACCENTED.sub(_unaccented, text)
         if "whitespace" in self.also and text != (collapsed := collapse_whitespace(text)):

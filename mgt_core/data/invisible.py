@@ -1,5 +1,7 @@
 """Removing invisible characters, except where a script or an emoji needs them."""
 
+from collections.abc import Iterable
+
 import regex
 
 _ANY = regex.compile(r"\p{Default_Ignorable_Code_Point}")
@@ -29,15 +31,26 @@ _KEPT = "|".join([_FLAG, r"\p{Bidi_Control}", *(f"{each}(?:{place})" for each, p
 _NEEDLESS = regex.compile(rf"(?V1s)(?:{_KEPT})(*SKIP)(*FAIL)|{_ANY.pattern}")
 _STRAY_SPACE = regex.compile(rf"(?<!{_UNSPACED})\u200b|\u200b(?!{_UNSPACED})")
 _HAS_UNSPACED = regex.compile(_UNSPACED)
+_MAY_NEED = regex.compile(rf"(?V1){_PICTURE}|[^\p{{Latin}}\p{{Cyrillic}}\p{{Greek}}\p{{P}}\p{{Z}}]")
 
 
-def remove_invisible(text: str) -> str:
-    if not _ANY.search(text):
-        return text
-    # These go first, as one of them may stand between a joiner and the letter that needs it.
-    text = _STRAY_SPACE.sub("", text) if _HAS_UNSPACED.search(text) else text.replace("\u200b", "")
-    for never_needed in "\u00ad\u2060\ufeff":
-        text = text.replace(never_needed, "")
-    if _DIRECTION.search(text) and not _RIGHT_TO_LEFT.search(text):
-        text = _DIRECTION.sub("", text)
-    return _NEEDLESS.sub("", text) if _ANY.search(text) else text
+def remove_invisible(text: str, present: str) -> str:
+    """`present` holds each of the text's characters beyond ASCII."""
+    invisible = set(_ANY.findall(present))
+    # What is never needed goes first, as it may stand between a joiner and the letter that needs it.
+    if "\u200b" in invisible and _HAS_UNSPACED.search(present):
+        text = _STRAY_SPACE.sub("", text)
+    elif not _MAY_NEED.search(_ANY.sub("", present)):
+        return _without(text, invisible)
+    else:
+        text = text.replace("\u200b", "")
+    text = _without(text, invisible.intersection("\u00ad\u2060\ufeff"))
+    if not _RIGHT_TO_LEFT.search(present):
+        text = _without(text, _DIRECTION.findall(present))
+    return _NEEDLESS.sub("", text) if invisible else text
+
+
+def _without(text: str, characters: Iterable[str]) -> str:
+    for character in characters:
+        text = text.replace(character, "")
+    return text

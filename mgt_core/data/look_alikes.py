@@ -7,7 +7,8 @@ import math
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import regex
 
@@ -19,6 +20,7 @@ NEARBY_CHARACTERS = 300
 _SYMBOLS = frozenset(map(chr, range(0x3B1, 0x3FF))) - {"\u03bf", "\u03f2", "\u03f3"}
 _INNER_SYMBOL = regex.compile(r"(?V1)[\p{Ll}--\p{Greek}]\p{Greek}+[\p{Ll}--\p{Greek}]")
 _SHORT = 3
+_LAST_BASIC = "\uffff"
 _PHONETIC = re.compile("[\u014b\u0250-\u02af\u1d00-\u1d7f]")
 _OTHER_LETTER = regex.compile(r"(?V1)[\p{L}--\p{Latin}--\p{Common}]")
 
@@ -31,8 +33,10 @@ def _any_of(letters: Iterable[str]) -> str:
 
 @dataclass(frozen=True)
 class _Patterns:
+    foreign: frozenset[str]
     word: re.Pattern[str]
-    foreign: re.Pattern[str]
+    styled_word: re.Pattern[str]
+    """It also takes the mathematical alphabets, and is much slower."""
     rare: re.Pattern[str]
     distant: re.Pattern[str]
 
@@ -41,19 +45,19 @@ class _Patterns:
 def _patterns() -> _Patterns:
     known = tables()
     letters = regex.findall(rf"(?V1)[\p{{L}}&&[{ALPHABETS}]]", "".join(map(chr, range(0x10000))))
-    alphabetic = {*letters, *map(chr, known.styled)}
-    word = _any_of(alphabetic | {mark for mark in known.marks if "\u0300" <= mark <= "\u036f"})
+    alphabetic = frozenset((*letters, *map(chr, known.styled)))
+    inside = alphabetic | {mark for mark in known.marks if "\u0300" <= mark <= "\u036f"}
     rare, distant = _any_of(map(chr, known.rare)), _any_of(map(chr, known.distant))
     return _Patterns(
-        re.compile(f"({word}+)"),
-        re.compile(_any_of(alphabetic - known.scripts[0].letters)),
+        alphabetic - known.scripts[0].letters,
+        re.compile(f"({_any_of(letter for letter in inside if letter <= _LAST_BASIC)}+)"),
+        re.compile(f"({_any_of(inside)}+)"),
         re.compile(f"{rare}(?:(?<=[A-Za-z].)|(?=[A-Za-z]))"),
         re.compile(f"{distant}(?<=[A-Za-z].){distant}?(?=[a-z])"),
     )
 
 
-@dataclass(frozen=True, slots=True)
-class _Word:
+class _Word(NamedTuple):
     readings: tuple[Script, ...]
     """The scripts that it could be folded into."""
     own: Script | None
@@ -71,11 +75,12 @@ def _only_latin() -> frozenset[str]:
 
 
 def _read(word: str) -> _Word:
-    known, letters = tables(), frozenset(word)
+    known = tables()
     latin = known.scripts[0]
-    proof = None if letters.isdisjoint(_only_latin()) else latin
-    if word.isascii() or letters - known.marks <= latin.letters:
+    proof = None if _only_latin().isdisjoint(word) else latin
+    if _patterns().foreign.isdisjoint(word):
         return _Word((), latin, proof)
+    letters = frozenset(word)
     symbols = not letters.isdisjoint(_SYMBOLS) and not _INNER_SYMBOL.search(word)
     doubtful = symbols or (len(word) == 1 and ord(word) in known.styled)
     if proof:
@@ -94,28 +99,31 @@ def _read(word: str) -> _Word:
 class _Text:
     """A text's words, and the script that each should be folded into."""
 
-    def __init__(self, text: str) -> None:
+    def __init__(self, text: str, pattern: re.Pattern[str]) -> None:
         self._latin = tables().scripts[0]
-        self._parts = _patterns().word.split(text)
+        self._parts = pattern.split(text)
         self._words = {word: _read(word) for word in set(self._parts[1::2])}
         self._all_latin = all(read.proves in (None, self._latin) for read in self._words.values())
         if not self._all_latin:
             # Among Russian words, a stray Latin letter on a short word proves nothing.
             short = (w for w, read in self._words.items() if read.readings == (self._latin,) and len(w) <= _SHORT)
-            self._words |= {word: replace(self._words[word], proves=None) for word in short}
+            self._words |= {word: self._words[word]._replace(proves=None) for word in short}
 
     def folded(self) -> str:
         sure, unsure = {}, set()
         for word, read in self._words.items():
-            plainly_latin = self._all_latin and self._latin in read.readings and _is_mixed(word, read)
-            if script := read.proves or (self._latin if plainly_latin and not read.doubtful else None):
-                sure[word] = word.translate(script.folds) if read.readings else word
-            elif read.readings:
+            if not read.readings:
+                continue
+            if read.proves:
+                sure[word] = word.translate(read.proves.folds)
+            elif self._all_latin and self._latin in read.readings and _is_mixed(word, read) and not read.doubtful:
+                sure[word] = word.translate(self._latin.folds)
+            else:
                 unsure.add(word)
-        parts = [sure.get(part, part) for part in self._parts]
-        for index, part in enumerate(self._parts if unsure else ()):
-            if part in unsure and (script := self._script_of(index)):
-                parts[index] = part.translate(script.folds)
+        parts = list(map(sure.get, self._parts, self._parts))
+        for index in itertools.compress(itertools.count(), map(unsure.__contains__, self._parts)):
+            if script := self._script_of(index):
+                parts[index] = parts[index].translate(script.folds)
         return "".join(parts)
 
     def _script_of(self, index: int) -> Script | None:
@@ -161,16 +169,21 @@ class _Text:
 
 
 def _is_mixed(word: str, read: _Word) -> bool:
-    return read.own is None and not all(ord(letter) in tables().styled for letter in word)
+    return read.own is None and not tables().styled.keys() >= set(map(ord, word))
 
 
-def fold_look_alikes(text: str) -> str:
-    """One letter for one. A word that is all ASCII, or that no script can claim, stays as it is."""
+def fold_look_alikes(text: str, present: str) -> str:
+    """One letter for one. A word that is all ASCII, or that no script can claim, stays as it is.
+
+    `present` holds each of the text's characters beyond ASCII.
+    """
     known, patterns = tables(), _patterns()
-    if patterns.foreign.search(text):
-        text = _Text(text).folded()
-    text = patterns.distant.sub(lambda match: match[0].translate(known.distant), text)
+    if foreign := patterns.foreign.intersection(present):
+        text = _Text(text, patterns.word if max(foreign) <= _LAST_BASIC else patterns.styled_word).folded()
+    if not known.distant.keys().isdisjoint(map(ord, present)):
+        text = patterns.distant.sub(lambda match: match[0].translate(known.distant), text)
     # A phonetic transcription, or an alphabet such as Ewe's, shows itself by letters that resemble no ASCII one.
-    if patterns.rare.search(text) and all(ord(letter) in known.rare for letter in _PHONETIC.findall(text)):
+    phonetic = not known.rare.keys() >= set(map(ord, _PHONETIC.findall(present)))
+    if not phonetic and not known.rare.keys().isdisjoint(map(ord, present)):
         text = patterns.rare.sub(lambda match: match[0].translate(known.rare), text)
     return text

@@ -10,6 +10,7 @@ import sentencex
 MAX_TEXT_CHARACTERS = 1_000_000
 OPENING_BYTES = 200
 """About 35 English words."""
+_SEGMENTED_AT_ONCE = 2500
 
 # Scripts that put no spaces between words, with the rough number of characters in one of their words.
 _IDEOGRAPHS = r"\p{Han}\p{Hiragana}\p{Katakana}\u30fc"
@@ -47,13 +48,27 @@ def plain_words(text: str) -> list[str]:
     return [_PUNCTUATION.sub("", text[start:end]).casefold() for start, end in word_spans(text)]
 
 
-def sentence_spans(text: str) -> list[tuple[int, int]]:
-    # The segmenter crashes on some non-ASCII spaces, such as a no-break space between a capital and a full stop.
-    plain, spans, position = _ODD_SPACE.sub(" ", text), [], 0
-    for sentence in filter(None, map(str.strip, sentencex.segment("en", plain))):
-        start = plain.index(sentence, position)
+def _segment(text: str, position: int, stop: int) -> list[tuple[int, int]]:
+    spans = []
+    for sentence in filter(None, map(str.strip, sentencex.segment("en", text[position:stop]))):
+        start = text.index(sentence, position)
         spans.append((start, position := start + len(sentence)))
     return spans
+
+
+def sentence_spans(text: str) -> list[tuple[int, int]]:
+    """A long text is read in windows, as some quotation marks make the segmenter's time grow with the length squared."""
+    # The segmenter crashes on some non-ASCII spaces, such as a no-break space between a capital and a full stop.
+    plain, spans = _ODD_SPACE.sub(" ", text), list[tuple[int, int]]()
+    position, size = 0, _SEGMENTED_AT_ONCE
+    while position + size < len(plain):
+        # The last sentence may go on beyond the window.
+        if whole := _segment(plain, position, position + size)[:-1]:
+            spans += whole
+            position, size = whole[-1][1], _SEGMENTED_AT_ONCE
+        else:
+            size *= 2
+    return spans + _segment(plain, position, len(plain))
 
 
 def sentences(text: str) -> list[str]:

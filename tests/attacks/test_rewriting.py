@@ -140,12 +140,12 @@ def test_contextual_synonyms_keep_their_budget_their_ending_and_twenty_words_of_
 
 def test_humanize_shows_training_texts_of_both_classes_and_the_whole_target(data):
     records, engine = mgt_core.load_data(data).records, StandIn()
-    attacked(f"humanize:examples={data}", own := records[1].text, engine)
+    attacked(f"humanize:examples={data},example_words=60", own := records[1].text, engine)
     [prompt] = asked(engine)
-    shown = [record for record in records if record.text in prompt.text.removesuffix(own)]
+    shown = [record for record in records if record.text in prompt.text.replace(own, "", 1)]
     assert sorted((record.split, record.label) for record in shown) == [("train", 0)] * 3 + [("train", 1)] * 3
     assert records[1] not in shown
-    assert prompt.text.endswith(own)
+    assert passage(prompt) == own
 
 
 def test_no_run_tests_on_a_text_that_humanize_would_show(data, rewriter):

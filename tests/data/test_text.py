@@ -2,7 +2,7 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from mgt_core.data.text import count_words, sentence_cuts, word_spans
+from mgt_core.data.text import count_words, sentence_cuts, sentences, word_spans
 
 
 @pytest.mark.parametrize(
@@ -40,3 +40,8 @@ def test_offsets_rise_and_stay_inside_any_text(text):
     for offsets in ([end for _, end in sentence_cuts(text)], [offset for span in word_spans(text) for offset in span]):
         assert offsets == sorted(offsets)
         assert all(0 <= offset <= len(text) for offset in offsets)
+
+
+def test_a_long_text_has_the_sentences_of_its_parts():
+    parts = [f"Sentence {n} ends here." for n in range(2000)] + ["And it goes on " * 1000 + "to its end.", "Last."]
+    assert sentences(" ".join(parts)) == parts
