@@ -57,8 +57,9 @@ class Humanize(Rewriting):
         def wording(text: str) -> str:
             # With the instruction anywhere but last, a small model mostly rewrites one of the examples.
             return (
-                f"Style to avoid:\n{machine}\n\nStyle to imitate:\n{human}\n\nText:\n{text}\n\nRewrite the Text above in "
-                "other words, in the style to imitate. Keep its meaning, its language and its length."
+                f"Style to avoid:\n{machine}\n\nStyle to imitate:\n{human}\n\nText:\n{text}\n\n"
+                "Rewrite the Text above in other words, in the style to imitate. Keep its meaning, "
+                "its language and its length."
             )
 
         return self.write(job, [piece(job, place) for place in places], wording)

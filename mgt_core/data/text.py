@@ -57,7 +57,7 @@ def _segment(text: str, position: int, stop: int) -> list[tuple[int, int]]:
 
 
 def sentence_spans(text: str) -> list[tuple[int, int]]:
-    """A long text is read in windows, as some quotation marks make the segmenter's time grow with the length squared."""
+    """A long text is read in windows, as an open quotation makes the segmenter's time grow quadratically."""
     # The segmenter crashes on some non-ASCII spaces, such as a no-break space between a capital and a full stop.
     plain, spans = _ODD_SPACE.sub(" ", text), list[tuple[int, int]]()
     position, size = 0, _SEGMENTED_AT_ONCE
