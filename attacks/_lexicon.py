@@ -21,8 +21,8 @@ def whole_words(text: str) -> Iterator[re.Match[str]]:
     return _WORD.finditer(text)
 
 
-def require_english(text: str) -> None:
-    if language_of(text) != ENGLISH:
+def require_english(text: str, rate: float) -> None:
+    if rate and language_of(text) != ENGLISH:
         raise Refusal("the text is not in English")
 
 

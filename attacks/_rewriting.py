@@ -12,6 +12,7 @@ from mgt_core.contracts import GeneratorModel, Prompt, Refusal, Written
 from mgt_core.contracts.settings import DEFAULT_GENERATOR, is_server
 from mgt_core.data import screening
 from mgt_core.data.text import collapse_whitespace, count_words, ends_a_sentence, plain_words, sentence_spans, unusable
+from mgt_core.models.pieces import BLANK_LINE
 from mgt_core.models.writing import estimated_tokens
 
 from ._edits import pick, rounded, splice
@@ -23,12 +24,13 @@ Place = tuple[int, int]
 _FEWEST_WORDS = 4
 """Anything shorter is a heading or a label, and is left alone."""
 _MARKER = re.compile(r"\s*(?:(?:[-*•>]|#{1,6}|\d{1,3}[.)])\s+)*")
-_FENCE = re.compile(r"\s*(?:```|~~~)")
+_FENCE = re.compile(r"\s*(?:```+[^`]*$|~~~)")
 _WRAPPED_CHARACTERS = 50
 # A small model summarises a longer passage instead of rewriting it.
 _LOCAL_WORDS, _SERVED_WORDS = 80, 400
 _TOKENS_A_WORD = 5
 _ECHO_WORDS = 6
+_NEARLY_WHOLE = 0.8
 _LEAD_IN = "Here is the new text:\n"
 # The context must hold an instruction, the piece and a longer rewrite of it.
 _SHARE_OF_CONTEXT, _SHARE_WHEN_BARE = 0.4, 0.75
@@ -37,23 +39,26 @@ TRAINED_TO_REWRITE = ("marian", "pegasus")
 
 
 def paragraphs(text: str) -> list[Place]:
-    """Each paragraph or list item, without its marker. Wrapped lines are one paragraph, and fenced code is none."""
+    """Each paragraph or list item, without its marker. Wrapped lines are one paragraph, and code or a table is none."""
     found: list[Place] = []
-    position, wraps, in_code = 0, False, False
+    position, in_code, above, joined = 0, False, "", False
     for line in text.splitlines(keepends=True):
-        marker, content = _MARKER.match(line), line.strip()
-        fence = bool(_FENCE.match(line))
+        marker, content, fence = _MARKER.match(line), line.strip(), bool(_FENCE.match(line))
         in_code ^= fence
-        if marker and content and not in_code and not fence:
-            start, end = position + marker.end(), position + len(line.rstrip())
-            if wraps and not marker[0].strip():
+        start, end = position + (marker.end() if marker else 0), position + len(line.rstrip())
+        if prose := start < end and not (in_code or fence or content.startswith(("|", "```"))):
+            if joined := text[position:start].strip() == "" and _wraps(above, content, joined):
                 start = found.pop()[0]
-            found += [(start, end)] * (start < end)
-            wraps = start < end and len(content) >= _WRAPPED_CHARACTERS and not ends_a_sentence(content)
-        else:
-            wraps = False
-        position += len(line)
+            found.append((start, end))
+        above, position = content if prose else "", position + len(line)
     return found
+
+
+def _wraps(above: str, line: str, wrapped_before: bool) -> bool:
+    """Whether a line goes on from the one above it, which may also be a title."""
+    if len(above) < _WRAPPED_CHARACTERS or ends_a_sentence(above):
+        return False
+    return wrapped_before or not line[0].isupper() or above[-1] == "," or above.split()[-1] in FUNCTION_WORDS
 
 
 def _sentences(text: str) -> Iterator[list[Place]]:
@@ -192,7 +197,9 @@ class Rewriting(ModelAttack):
             raise Refusal("the reply repeated its prompt")
         if instruction and not self.translates and _strays(source, reply):
             raise Refusal("the reply was about something else")
-        if not self.shortest * before - 2 <= after <= self.longest * before + 8:
+        # A local model is stopped at its first blank line, after which it may have had more of the passage to give.
+        shortest = _NEARLY_WHOLE if BLANK_LINE.search(written.text, len(written.text.rstrip()) - 1) else self.shortest
+        if not shortest * before - 2 <= after <= self.longest * before + 8:
             raise Refusal(f"the reply was much {'shorter' if after < before else 'longer'} than its passage")
 
 

@@ -81,7 +81,7 @@ class AlternativeSpelling(TextAttack):
     """The share of the American spellings that change."""
 
     def apply(self, text: str, rng: random.Random) -> str:
-        require_english(text)
+        require_english(text, self.rate)
         table = british()
         found = [match for match in _LETTERS.finditer(text) if match[0].lower() in table]
         chosen = pick(found, rounded(self.rate, len(found)), rng)

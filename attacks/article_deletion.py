@@ -24,6 +24,6 @@ class ArticleDeletion(TextAttack):
     """The share that is deleted, of the lower-case articles that stand between spaces."""
 
     def apply(self, text: str, rng: random.Random) -> str:
-        require_english(text)
+        require_english(text, self.rate)
         articles = [(*match.span(), "") for match in _ARTICLE.finditer(text)]
         return splice(text, pick(articles, floored(self.rate, len(articles)), rng))

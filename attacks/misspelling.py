@@ -30,7 +30,7 @@ class Misspelling(ModelAttack):
     """A file of lines such as "their: thier". Left empty, a short list of our own."""
 
     def steps(self, job: Job) -> Steps[str]:
-        require_english(job.text)
+        require_english(job.text, self.rate)
         lexicon = from_file(self.misspellings) if self.misspellings else bundled("misspellings")
         found = [match for match in whole_words(job.text) if match[0].lower() in lexicon]
         budget = floored(self.rate, count_words(job.text))

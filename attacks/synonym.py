@@ -27,7 +27,7 @@ class Synonym(TextAttack):
     """The folder of a WordNet, or a file of lines such as "big: large, huge". Left empty, a short list of our own."""
 
     def apply(self, text: str, rng: random.Random) -> str:
-        require_english(text)
+        require_english(text, self.rate)
         lexicon, swaps = self._lexicon(), []
         for match in whole_words(text):
             if (

@@ -42,7 +42,7 @@ class ContextualSynonym(ModelAttack):
     """The least probability of a replacement."""
 
     def steps(self, job: Job) -> Steps[str]:
-        require_english(text := job.text)
+        require_english(text := job.text, self.rate)
         words = word_spans(text)
         if not (budget := floored(self.rate, len(words))):
             return text

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import regex
 
-from mgt_core.data.splits import Unions
+from mgt_core.data.unions import Unions
 
 LATIN, CYRILLIC, GREEK = "Latin", "Cyrillic", "Greek"
 ALPHABETS = r"\p{Latin}\p{Cyrillic}\p{Greek}\p{Armenian}\p{Cherokee}\p{Coptic}\p{Lisu}"
@@ -21,6 +21,10 @@ _ORDINARY = {
     GREEK: "".join(map(chr, [*range(0x391, 0x3AA), *range(0x3B1, 0x3CA)])),
 }
 _FIRST_PHONETIC = "\u0250"
+# Kabyle, Moore, Ewe and everyday phonetic spelling need these.
+_IN_USE = "\u0263\u0269\u026a\u026f\u028b\u028f"
+# Older versions of Unicode's data pair it with i, though it looks like l.
+_PALOCHKA = "\u04cf"
 _LAST_ALPHABET = 0x1FFFF
 
 
@@ -58,7 +62,7 @@ def _classes() -> list[list[str]]:
         for other in others:
             unions.join(one, other)
     for each in sorted(links):
-        if len(each) == 1 and each.isalpha():
+        if len(each) == 1 and (each.isalpha() or unicodedata.category(each) == "Nl"):
             classes[unions.root(each)].append(each)
     return list(classes.values())
 
@@ -70,7 +74,7 @@ def _folds(classes: list[list[str]], ordinary: str) -> dict[str, str]:
         if targets := [letter for letter in members if letter in ordinary]:
             for letter in members:
                 folds[letter] = min(targets, key=lambda target: target.isupper() == letter.islower())
-    return folds
+    return folds | ({_PALOCHKA: "l"} if "l" in ordinary else {})
 
 
 @functools.cache
@@ -81,7 +85,9 @@ def tables() -> Tables:
         return frozenset(regex.findall(f"(?V1){pattern}", everything))
 
     plain = {c: unicodedata.normalize("NFKC", c) for c in those(r"[\p{L}&&[\p{dt=Font}\p{dt=Wide}]]")}
-    styled = {c: letter for c, letter in plain.items() if letter.isascii()}
+    # The letterlike symbols, such as that of the real numbers, mean something. One of them is also the italic h.
+    symbols = those(r"[\u2100-\u214f--\u210e]")
+    styled = {c: letter for c, letter in plain.items() if letter.isascii() and c not in symbols}
     marks, alphabetic = those(r"\p{M}"), those(rf"[\p{{L}}&&[{ALPHABETS}]]") - styled.keys()
     scripts = []
     for name, ordinary in _ORDINARY.items():
@@ -92,8 +98,8 @@ def tables() -> Tables:
         else:
             folds |= styled
         scripts.append(Script(name, own, str.maketrans(folds), own | marks | folds.keys()))
-    to_ascii, latin = _folds(classes, _ORDINARY[LATIN]), scripts[0].letters
-    rare = {c: to for c, to in to_ascii.items() if c in latin and c >= _FIRST_PHONETIC}
-    unspaced = those(r"[\p{Han}\p{Common}]")
+    to_ascii, latin = _folds(classes, _ORDINARY[LATIN]), those(r"\p{Latin}") - styled.keys()
+    rare = {c: to for c, to in to_ascii.items() if c in latin and c >= _FIRST_PHONETIC and c not in _IN_USE}
+    unspaced = those(r"[\p{Han}\p{Common}\p{Latin}]")
     distant = {c: to for c, to in to_ascii.items() if c not in alphabetic and c not in styled and c not in unspaced}
     return Tables(tuple(scripts), marks, str.maketrans(styled), str.maketrans(rare), str.maketrans(distant))

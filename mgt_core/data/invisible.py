@@ -5,29 +5,31 @@ from collections.abc import Iterable
 import regex
 
 _ANY = regex.compile(r"\p{Default_Ignorable_Code_Point}")
-_RIGHT_TO_LEFT = regex.compile(r"(?V1)[\p{L}&&[\p{Bidi_Class=R}\p{Bidi_Class=AL}]]")
-_DIRECTION = regex.compile(r"\p{Bidi_Control}")
 
+_RIGHT_TO_LEFT = r"[\p{L}&&[\p{Bidi_Class=R}\p{Bidi_Class=AL}]]"
 _UNSPACED = r"[\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}]"
 _JOINING_SCRIPTS = (
     "Arabic Syriac Nko Mongolian Devanagari Bengali Gurmukhi Gujarati Oriya Tamil Telugu Kannada Malayalam Sinhala "
     "Tibetan Myanmar Khmer"
 )
 _JOINING = "[[\\p{L}\\p{M}--\\p{Latin}]&&[" + "".join(f"\\p{{scx={name}}}" for name in _JOINING_SCRIPTS.split()) + "]]"
+# At the end of a word a joiner matters only after a virama, or after the lone heh of a Hijri date.
+_ENDING = r"(?:\p{ccc=9}|\b\u0647)"
 _PICTURE = r"\p{Extended_Pictographic}"
 # What may be needed, with the surroundings in which it is.
 _NEEDED = {
     r"\u200b": rf"(?<={_UNSPACED}.)(?={_UNSPACED})",
-    r"[\u200c\u200d]": rf"(?<={_JOINING}.)|(?={_JOINING})",
+    r"[\u200c\u200d]": rf"(?<=[\p{{L}}\p{{M}}\p{{N}}].)(?=[\u200c\u200d]{{0,9}}{_JOINING})|(?<={_ENDING}.)",
     r"\u200d": rf"(?<={_PICTURE}[\ufe0f\p{{Emoji_Modifier}}]?.)(?={_PICTURE})",
     r"[\ufe0e\ufe0f]": rf"(?<={_PICTURE}.)|(?<=[0-9#*].)(?=\u20e3)",
     r"[\ufe00-\ufe0d\U000e0100-\U000e01ef]": r"(?<=[\p{Han}\p{Myanmar}\p{Sm}--\p{ASCII}].)",
     r"[\u180b-\u180f]": r"(?<=[\p{Mongolian}&&\p{L}].)",
+    r"\p{Bidi_Control}": rf"(?<={_RIGHT_TO_LEFT}.{{1,300}})|(?=.{{0,300}}{_RIGHT_TO_LEFT})",
     r"\u034f": r"(?<=[\p{Hebrew}\p{scx=Arabic}].)(?=\p{M})",
     r"[\u115f\u1160]": r"(?<=[\u1100-\u115e].)|(?=[\u1161-\u11a7])",
 }
 _FLAG = r"\U0001f3f4[\U000e0030-\U000e0039\U000e0061-\U000e007a]{3,6}\U000e007f"
-_KEPT = "|".join([_FLAG, r"\p{Bidi_Control}", *(f"{each}(?:{place})" for each, place in _NEEDED.items())])
+_KEPT = "|".join([_FLAG, *(f"{each}(?:{place})" for each, place in _NEEDED.items())])
 _NEEDLESS = regex.compile(rf"(?V1s)(?:{_KEPT})(*SKIP)(*FAIL)|{_ANY.pattern}")
 _STRAY_SPACE = regex.compile(rf"(?<!{_UNSPACED})\u200b|\u200b(?!{_UNSPACED})")
 _HAS_UNSPACED = regex.compile(_UNSPACED)
@@ -45,8 +47,6 @@ def remove_invisible(text: str, present: str) -> str:
     else:
         text = text.replace("\u200b", "")
     text = _without(text, invisible.intersection("\u00ad\u2060\ufeff"))
-    if not _RIGHT_TO_LEFT.search(present):
-        text = _without(text, _DIRECTION.findall(present))
     return _NEEDLESS.sub("", text) if invisible else text
 
 

@@ -4,7 +4,8 @@ import re
 
 import regex
 
-from mgt_core.data.defence import Defence
+from mgt_core.data.defence import Defence, visible
+from mgt_core.data.text import count_words
 
 ENGLISH = "en"
 NAMES = {
@@ -26,12 +27,14 @@ _OTHER_SCRIPT = regex.compile(r"[^\P{L}\p{Latin}]")
 
 def language_of(text: str) -> str:
     """An ISO 639 code, judged by the text's start. A few words in Latin letters are too few, and count as English."""
+    # An earlier attack may have disguised the text, with accents too.
     sample = Defence().apply(text[:_SAMPLE_CHARACTERS])
-    words = len(sample.split())
-    if len(_TELLING.findall(sample)) > max(_TELLING_SHARE * words, 2):
+    plain, words = visible(sample), count_words(sample)
+    if len(_TELLING.findall(plain)) > max(_TELLING_SHARE * words, 2):
         return ENGLISH
     if words < _FEWEST_WORDS and not _OTHER_SCRIPT.search(sample):
         return ENGLISH
     import py3langid  # takes half a second
 
-    return str(py3langid.classify(sample)[0])
+    found = str(py3langid.classify(sample)[0])
+    return ENGLISH if found != ENGLISH and plain != sample and py3langid.classify(plain)[0] == ENGLISH else found

@@ -21,8 +21,11 @@ _SYMBOLS = frozenset(map(chr, range(0x3B1, 0x3FF))) - {"\u03bf", "\u03f2", "\u03
 _INNER_SYMBOL = regex.compile(r"(?V1)[\p{Ll}--\p{Greek}]\p{Greek}+[\p{Ll}--\p{Greek}]")
 _SHORT = 3
 _LAST_BASIC = "\uffff"
-_PHONETIC = re.compile("[\u014b\u0250-\u02af\u1d00-\u1d7f]")
-_OTHER_LETTER = regex.compile(r"(?V1)[\p{L}--\p{Latin}--\p{Common}]")
+# A word that opens a phonetic transcription is none.
+_PLAIN_WORD = regex.compile(r"(?<![/\[\p{L}\p{Nl}])[\p{L}\p{Nl}]++")
+_FULL_WIDTH = re.compile("[\uff21-\uff5a]")
+_BESIDE_CHARACTERS = 30
+_EAST_ASIAN = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}]")
 
 
 def _any_of(letters: Iterable[str]) -> str:
@@ -37,7 +40,6 @@ class _Patterns:
     word: re.Pattern[str]
     styled_word: re.Pattern[str]
     """It also takes the mathematical alphabets, and is much slower."""
-    rare: re.Pattern[str]
     distant: re.Pattern[str]
 
 
@@ -47,12 +49,11 @@ def _patterns() -> _Patterns:
     letters = regex.findall(rf"(?V1)[\p{{L}}&&[{ALPHABETS}]]", "".join(map(chr, range(0x10000))))
     alphabetic = frozenset((*letters, *map(chr, known.styled)))
     inside = alphabetic | {mark for mark in known.marks if "\u0300" <= mark <= "\u036f"}
-    rare, distant = _any_of(map(chr, known.rare)), _any_of(map(chr, known.distant))
+    distant = _any_of(map(chr, known.distant))
     return _Patterns(
         alphabetic - known.scripts[0].letters,
         re.compile(f"({_any_of(letter for letter in inside if letter <= _LAST_BASIC)}+)"),
         re.compile(f"({_any_of(inside)}+)"),
-        re.compile(f"{rare}(?:(?<=[A-Za-z].)|(?=[A-Za-z]))"),
         re.compile(f"{distant}(?<=[A-Za-z].){distant}?(?=[a-z])"),
     )
 
@@ -100,7 +101,7 @@ class _Text:
     """A text's words, and the script that each should be folded into."""
 
     def __init__(self, text: str, pattern: re.Pattern[str]) -> None:
-        self._latin = tables().scripts[0]
+        self._text, self._latin = text, tables().scripts[0]
         self._parts = pattern.split(text)
         self._words = {word: _read(word) for word in set(self._parts[1::2])}
         self._all_latin = all(read.proves in (None, self._latin) for read in self._words.values())
@@ -138,7 +139,8 @@ class _Text:
             return None
         if read.own is None:
             # Chinese and Japanese do write whole words in full-width letters.
-            return latin if not self._has_other_letters or any(self._planted[letter] for letter in word) else None
+            start, end = max(self._starts[index] - _BESIDE_CHARACTERS, 0), self._starts[index + 1] + _BESIDE_CHARACTERS
+            return None if _FULL_WIDTH.match(word) and _EAST_ASIAN.search(self._text, start, end) else latin
         return latin if self._distance(index, latin) <= NEARBY_CHARACTERS < self._distance(index, read.own) else None
 
     @functools.cached_property
@@ -163,10 +165,6 @@ class _Text:
         """In how many different words each letter is surely a disguise."""
         return Counter(c for word, read in self._words.items() if read.proves is self._latin for c in set(word))
 
-    @functools.cached_property
-    def _has_other_letters(self) -> bool:
-        return bool(_OTHER_LETTER.search("".join(self._parts[::2])))
-
 
 def _is_mixed(word: str, read: _Word) -> bool:
     return read.own is None and not tables().styled.keys() >= set(map(ord, word))
@@ -182,8 +180,13 @@ def fold_look_alikes(text: str, present: str) -> str:
         text = _Text(text, patterns.word if max(foreign) <= _LAST_BASIC else patterns.styled_word).folded()
     if not known.distant.keys().isdisjoint(map(ord, present)):
         text = patterns.distant.sub(lambda match: match[0].translate(known.distant), text)
-    # A phonetic transcription, or an alphabet such as Ewe's, shows itself by letters that resemble no ASCII one.
-    phonetic = not known.rare.keys() >= set(map(ord, _PHONETIC.findall(present)))
-    if not phonetic and not known.rare.keys().isdisjoint(map(ord, present)):
-        text = patterns.rare.sub(lambda match: match[0].translate(known.rare), text)
-    return text
+    return text if known.rare.keys().isdisjoint(map(ord, present)) else _fold_rare(text)
+
+
+def _fold_rare(text: str) -> str:
+    """Only in words that become ASCII. One with no ASCII letter needs its letters to be disguises elsewhere too."""
+    folds = {word: word.translate(tables().rare) for word in set(_PLAIN_WORD.findall(text))}
+    folds = {word: plain for word, plain in folds.items() if plain != word and plain.isascii()}
+    planted = {letter for word in folds if min(word).isascii() for letter in word}
+    folds = {word: plain for word, plain in folds.items() if planted.issuperset(word)}
+    return _PLAIN_WORD.sub(lambda match: folds.get(match[0], match[0]), text)

@@ -5,14 +5,14 @@ from collections.abc import Callable
 
 from mgt_core.data.text import collapse_whitespace
 
-_CODE_BLOCK = re.compile(r"^[ \t]*(```|~~~)[^\n]*\n(?:[^\n]*\n)*?(?:[ \t]*\1[^\n]*\n?|[^\n]*\Z)", re.MULTILINE)
-_INLINE_CODE = re.compile(r"(?<!`)`([^`\n]{1,500})`(?!`)")
+_CODE_BLOCK = re.compile(r"^[ \t]*(```|~~~)`*[^`\n]*\n(?:[^\n]*\n)*?(?:[ \t]*\1[^\n]*\n?|[^\n]*\Z)", re.MULTILINE)
+_INLINE_CODE = re.compile(r"(?<!`)(`{1,3})([^`\n]{1,500})\1(?!`)")
 _MARKUP = (
-    (re.compile(r"^[ \t]*(?:(?:```|~~~)[^\n]*|(?:[-*_][ \t]*){3,}+)(?:\n|\Z)", re.MULTILINE), ""),
+    (re.compile(r"^[ \t]*(?:(?:```+|~~~)[^`\n]*|(?:[-*_][ \t]*){3,}+)(?:\n|\Z)", re.MULTILINE), ""),
     (re.compile(r"^[ \t]*(?:(?:#{1,6}|[-*+>]|\d{1,3}\.)[ \t]+)+", re.MULTILINE), ""),
     (re.compile(r"!?\[([^][\n]{1,500})\]\([^()\s]{1,2000}\)"), r"\1"),
     (re.compile(r"(?<![\w*])(\*{1,3}|_{1,3}|~~)(?=[^\s*_])(?P<inner>[^\n]{1,500}?)(?<=\S)\1(?![\w*])"), r"\g<inner>"),
-    (_INLINE_CODE, r"\1"),
+    (_INLINE_CODE, r"\2"),
 )
 
 

@@ -4,17 +4,17 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
-from typing import Generic, TypeVar
 
 from mgt_core.contracts import InputError, Record
 from mgt_core.contracts.hashing import digest
 from mgt_core.contracts.records import SPLITS
+from mgt_core.data.defence import visible
 from mgt_core.data.text import fingerprints
+from mgt_core.data.unions import Unions
 
 DEFAULT_SPLIT = "8:1:1"
 NO_SPLIT = "none"
 MOST_SHARING_AN_OPENING = 20
-K = TypeVar("K", bound=Hashable)
 
 
 def parse_ratios(split: str) -> tuple[float, ...]:
@@ -27,28 +27,18 @@ def parse_ratios(split: str) -> tuple[float, ...]:
     return tuple(ratio / sum(ratios) for ratio in ratios)
 
 
-class Unions(Generic[K]):
-    """Sets of keys that can be merged."""
-
-    def __init__(self) -> None:
-        self._parent: dict[K, K] = {}
-
-    def root(self, key: K) -> K:
-        parent = self._parent
-        while (above := parent.get(key, key)) != key:
-            parent[key] = key = parent.get(above, above)
-        return key
-
-    def join(self, one: K, other: K) -> None:
-        if (one := self.root(one)) != (other := self.root(other)):
-            self._parent[one] = other
-
-
 def marks(records: Sequence[Record]) -> list[tuple[str, ...]]:
-    """Each record's fingerprint, and that of its opening unless so many texts have it that it is boilerplate."""
-    pairs = [fingerprints(record.text or f"failed {record.id}") for record in records]
-    sharers = Counter(opening for _, opening in set(pairs))
-    return [pair if sharers[pair[1]] <= MOST_SHARING_AN_OPENING else pair[:1] for pair in pairs]
+    """Each record's fingerprint, and that of its opening unless so many texts have it that it is boilerplate.
+
+    A disguised text also has the marks of what a reader sees, as the defence would turn it into that.
+    """
+    forms = (dict.fromkeys((r.text, visible(r.text))) if r.text else [f"failed {r.id}"] for r in records)
+    pairs = [list(map(fingerprints, own)) for own in forms]
+    sharers = Counter(opening for _, opening in {pair for own in pairs for pair in own})
+    return [
+        tuple(mark for pair in own for mark in (pair if sharers[pair[1]] <= MOST_SHARING_AN_OPENING else pair[:1]))
+        for own in pairs
+    ]
 
 
 def families(records: Sequence[Record], clusters: Mapping[str, int] | None = None) -> dict[str, str]:

@@ -10,6 +10,7 @@ from plotly.subplots import make_subplots
 from mgt_core.contracts import Metric
 from mgt_core.report.cells import CLEAN, DEFENDED, short_name
 from mgt_core.report.style import Figure, grid, label, line_of, styled
+from mgt_core.stats.intervals import exact
 from mgt_core.store.evaluations import EvaluationSummary, Result
 from mgt_core.store.robustness import AttackSummary
 
@@ -22,11 +23,20 @@ def _measure(results: Sequence[Result]) -> str:
 
 
 def _detection(result: Result, measure: str) -> Metric:
-    """Attacked texts without a clean form have only their recall."""
+    """A refused attacked text is no catch, whether or not it has a clean form."""
     if measure != _CAUGHT:
         return result.metrics["auroc"]
-    paired = result.metrics.get("caught_attacked")
-    return paired if paired and paired.value is not None else result.metrics["recall"]
+    if (paired := result.metrics.get("caught_attacked")) and paired.value is not None:
+        return paired
+    if result.attack and result.confusion and (texts := result.n_machine + result.n_refused_machine):
+        return exact(result.confusion.true_machine / texts, texts)
+    return result.metrics["recall"]
+
+
+def _baseline(result: Result, measure: str) -> Metric | None:
+    """The clean rate of the very texts that were attacked. It is not that of all if the attack failed on some."""
+    own = result.metrics.get("caught_clean")
+    return own if measure == _CAUGHT and own and own.value is not None else None
 
 
 def heat_map(results: Sequence[Result]) -> Figure | None:
@@ -40,11 +50,15 @@ def heat_map(results: Sequence[Result]) -> Figure | None:
     titles = ["With the defence" if side else "Without the defence" for side in sides] if True in sides else None
     figure = make_subplots(1, len(sides), shared_yaxes=True, subplot_titles=titles, horizontal_spacing=0.02)
     style = ".0%" if measure == _CAUGHT else ".2f"
+    texts = {key: "" if value is None else format(value, style) for key, value in values.items()}
+    for r in results:
+        if (own := _baseline(r, measure)) and f"{own.value:.0%}" != texts.get((r.defended, None, r.detector)):
+            texts[r.defended, r.attack, r.detector] += f" (from {own.value:.0%})"
     for column, side in enumerate(sides, 1):
         rows = [[values.get((side, attack, detector)) for detector in detectors] for attack in attacks]
         panel = go.Heatmap(
             z=rows,
-            text=[["" if value is None else format(value, style) for value in row] for row in rows],
+            text=[[texts.get((side, attack, detector), "") for detector in detectors] for attack in attacks],
             texttemplate="%{text}",
             hovertemplate="%{text}<extra></extra>",
             colorscale="Blues",
@@ -86,19 +100,22 @@ def sweeps(attacks: Sequence[AttackSummary]) -> list[tuple[str, str, dict[str, f
 
 
 def strength_curves(summary: EvaluationSummary) -> Figure | None:
-    """A panel for each sweep. A rate of 0 changes nothing, so the clean result stands there."""
+    """A panel for each sweep. A rate of 0 changes nothing, so the clean rate of the attacked texts stands there."""
     swept, measure = sweeps(summary.attacks)[:_MOST_SWEEPS], _measure(summary.results)
     if not swept:
         return None
     detectors = list(dict.fromkeys(result.detector for result in summary.results))
     metrics = {(r.detector, r.defended, r.attack): _detection(r, measure) for r in summary.results}
+    baselines = {(r.detector, r.defended, r.attack): _baseline(r, measure) for r in summary.results}
     figure, places, height = grid([label(title, 60) for title, *_ in swept], 2, 300, 110)
     in_legend = set()
     for (_, axis, values), place in zip(swept, places, strict=True):
-        steps: list[tuple[str | None, float]] = [*sorted(values.items(), key=lambda item: item[1])]
-        steps = [(None, 0.0)] * (axis == "rate" and steps[0][1] > 0) + steps
+        steps = sorted(values.items(), key=lambda item: item[1])
         for detector, defended in dict.fromkeys(key[:2] for key in metrics):
-            known = ((x, metrics.get((detector, defended, attack))) for attack, x in steps)
+            known = [(x, metrics.get((detector, defended, attack))) for attack, x in steps]
+            if axis == "rate" and steps[0][1] > 0:
+                own = baselines.get((detector, defended, steps[0][0]))
+                known.insert(0, (0, own or metrics.get((detector, defended, None))))
             points = [(x, m.value, m.low, m.high) for x, m in known if m and m.value is not None]
             index = detectors.index(detector)
             curve = go.Scatter(

@@ -43,13 +43,11 @@ class DefenceSummary(BaseModel):
 
     @property
     def sentence(self) -> str:
+        if not any(self.texts.values()):
+            return "There is no clean text to show what the defence does to one."
         classes = ", ".join(f"{self.altered[name]:,} of {n:,} {name}" for name, n in self.texts.items() if n)
         kinds = ", ".join(f"{count:,} {kind}" for kind, count in self.changes.items())
-        return (
-            f"Of the clean texts, the defence altered {classes or 'none'}"
-            + f" (characters: {kinds})" * bool(kinds)
-            + "."
-        )
+        return f"Of the clean texts, the defence altered {classes}" + f" (characters: {kinds})" * bool(kinds) + "."
 
 
 class Sensitivity(BaseModel):

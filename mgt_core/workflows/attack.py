@@ -77,7 +77,7 @@ def _copies(dataset: Dataset, targets: list[Record], config: AttackConfig, monit
             "choose another attack, or start from the clean data."
         )
     check_measures(config, engine)
-    check_unseen(chains, [record for record in dataset if record.split == "test"], config.seed)
+    check_unseen(chains, [*targets, *(record for record in dataset if record.split == "test")], config.seed)
     ids, bases = {record.id for record in dataset}, {record.id: record for record in targets}
     copies = [
         c for each in chains for c in attack_records(targets, each, config.variants, config.min_words, ids, engine)

@@ -32,11 +32,13 @@ def open_attacks(specs: Iterable[str], engine: LocalEngine) -> list[AttackChain]
 
 
 def check_unseen(chains: Sequence[AttackChain], test: Sequence[Record], seed: int) -> None:
-    """No attack may learn from a text that is tested."""
+    """No attack may learn from a text that is tested, now or when its copies are."""
     for chain in chains:
         shown = [record for step in chain.steps for record in step.shown_texts(seed)]
         if shown and not marks_of(shown).isdisjoint(marks_of(test)):
-            raise InputError(f"{chain.label} would be shown test texts as examples: give it other examples.")
+            raise InputError(
+                f"{chain.label} would learn from texts that it attacks, or test texts: give it other examples."
+            )
 
 
 def attack_texts(

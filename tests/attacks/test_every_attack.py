@@ -123,3 +123,5 @@ def test_a_long_text_is_attacked_to_its_end_and_nothing_is_lost(name):
 @pytest.mark.parametrize("text", ["Il a dit que la ville a une important color et a 3 grands problèmes.", "Это текст."])
 def test_an_english_attack_says_that_it_does_not_apply(name, text):
     assert str(attacked(name, text)) == "the text is not in English"
+    assert attacked(f"{name}:rate=0", text) == text
+    assert isinstance(attacked(f"diacritic:rate=1+homoglyph:rate=1+{name}", SAMPLE_TEXT), str)

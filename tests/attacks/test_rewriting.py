@@ -54,6 +54,26 @@ def test_a_bad_reply_is_tried_five_times_and_is_then_a_failure(name, reply, reas
     assert len({prompt.seed for prompt in asked(engine)}) == 5
 
 
+def test_a_table_a_title_and_one_line_of_code_keep_their_lines():
+    title, row = (
+        "A long title about the river and all the stones that it carries",
+        f"| {SENTENCES[0]} | {SENTENCES[1]} |",
+    )
+    page = f"{{}}\n{{}}\n```pip install the river now```\n{row}\n{row}\n{{}}"
+    parts = (title, *SENTENCES[:2])
+    assert attacked("paraphrase-llm", page.format(*parts), StandIn(reply=shouted)) == page.format(
+        *map(str.upper, parts)
+    )
+
+
+def test_a_reply_that_was_stopped_at_a_blank_line_must_be_nearly_whole():
+    half = " ".join(SENTENCES[:3])
+    assert attacked("paraphrase-llm", TEXT, StandIn(reply=lambda prompt: Written(half))) == half
+    assert "much shorter" in failure(
+        attacked("paraphrase-llm", TEXT, StandIn(reply=lambda prompt: Written(f"{half}\n\n")))
+    )
+
+
 def test_a_preamble_is_stripped_a_copy_is_asked_for_again_and_a_stray_reply_fails():
     replies = iter([SENTENCES[0], "Sure! Here is the rewritten text:\n\nStones and letters go down the river."])
     engine = StandIn(reply=lambda prompt: Written(next(replies)))
@@ -149,7 +169,9 @@ def test_humanize_shows_training_texts_of_both_classes_and_the_whole_target(data
 
 
 def test_no_run_tests_on_a_text_that_humanize_would_show(data, rewriter):
-    with pytest.raises(InputError, match="would be shown test texts"):
+    with pytest.raises(InputError, match="texts that it attacks"):
+        mgt_core.attack(synthetic.pairs(9), attacks=f"humanize:model={rewriter},examples={data}")
+    with pytest.raises(InputError, match="or test texts"):
         mgt_core.evaluate(
             data, split="none", detectors="stylometric", attacks=f"humanize:model={rewriter},examples={data}"
         )

@@ -35,4 +35,6 @@ def test_markdown_loses_its_marks_and_code_goes_whole():
         preprocessing.strip_markdown(page) == "Title\n\na bold and slanted link\nrun ls -l\nx = 2 * 3 * 4\nmy_own_name"
     )
     assert preprocessing.strip_code(page).endswith("1. run \n---\nmy_own_name")
+    assert preprocessing.strip_code("Run\n```ls```\nand go on") == "Run\n\nand go on"
+    assert preprocessing.strip_markdown("Run\n```ls```\nand go on") == "Run\nls\nand go on"
     assert preprocessing.strip_markdown(plain := synthetic.text(0)) == preprocessing.strip_code(plain) == plain

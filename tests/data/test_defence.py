@@ -34,6 +34,9 @@ REAL = [
     "The TNFα level and the α helix, with ΔT, Δv, 5 μm, σ = 3, ρgh and hν for any 𝑥 in ℝ.",
     "Işık ılık değil. The word /ɡʊd/ has no /ɔ/.",
     "She wrote that the sign said «у нас с вами один дом» and nothing more.",
+    "Tamazi\u0263t d a\u0263rum. B\u028brk\u0129na k\u0269ban\u028b.",
+    "Say /b\u026at/ or /h\u0251t/, \u211dn and \u2113p, Henry \u2164",
+    "PDF\u200cها ۱۴۰۲ ه\u200d അവന്\u200d",
     "Это слово: решении.nВ конце.",
 ]
 
@@ -66,6 +69,10 @@ def test_real_writing_stays_intact(text):
         ("\u13aa \u0261ood g\u05e1od \u212aing", "A good good King"),
         ("\ufb01ne ｆｕｌｌ 𝐛𝐨𝐥𝐝 ｗord", "fine full bold word"),
         ("\ufeffso\u00adft\u2061 \u202eturn\u202c v\ufe0fs t\U000e0041ag a\u200db 1\ufe0f", "soft turn vs tag ab 1"),
+        ("wi\u04cf\u04cf \u2170n \u217dat", "will in cat"),
+        ("\u0251 \u0261ood c\u0251t \u0259", "a good cat \u0259"),
+        ("𝐛𝐨𝐥𝐝 ｆｕｌｌ" + " word" * 9 + " 中", "bold full" + " word" * 9 + " 中"),
+        ("one\u200e" + " word" * 70 + " \u05d0", "one" + " word" * 70 + " \u05d0"),
         ("e\u200b\u0301", "é"),
         ("пpивeт, кaк нaш гopoд", "привет, как наш город"),
         ("👩\u200b\u200d\u200b💻\u200d x", "👩‍💻 x"),
@@ -87,11 +94,33 @@ def test_it_restores_real_english(spec):
     assert [defend(attacked(spec, text)) for text in texts] == texts
 
 
+@pytest.mark.parametrize(
+    "text", ["هذا كتاب جديد عن المدينة، وفيه صور", "यह एक नई किताब है, और अच्छी है।", REAL[0], REAL[2]]
+)
+def test_it_undoes_zero_width_in_other_scripts(text):
+    assert {defend(attacked("zero-width:rate=1", text, seed=seed)) for seed in range(9)} == {text}
+
+
+@pytest.mark.parametrize("odd", sorted(set(TRICKY)), ids=ascii)
+def test_no_run_of_one_character_takes_a_pass_for_each(odd, monkeypatch):
+    passes, real = [], Defence._pass
+    monkeypatch.setattr(Defence, "_pass", lambda *given: passes.append(1) or real(*given))
+    for start in ("a", "\u0436", "👩", "\u0627"):
+        defend(f"{start}{odd * 50}a")
+    assert len(passes) <= 4 * 4
+
+
 def test_synonyms_stay_and_accents_and_whitespace_go_only_if_asked():
     for name in ("synonym", "diacritic", "vertical-tab"):
         assert defend(text := attacked(name, SAMPLE_TEXT)) == text != SAMPLE_TEXT
     assert Defence(("accents", "whitespace")).apply(attacked("diacritic+vertical-tab", SAMPLE_TEXT)) == SAMPLE_TEXT
     assert Defence(("accents",)).apply(REAL[0]) == REAL[0]
+
+
+def test_it_restores_every_word_of_real_news_under_the_full_table(shared):
+    lines = (shared / "data/humans/news.jsonl").read_text("utf-8").split("\n")[:300]
+    texts = [json.loads(line)["text"] for line in lines]
+    assert [defend(attacked("homoglyph:rate=1", text)) for text in texts] == texts
 
 
 def test_it_alters_no_russian_letter_outside_mixed_words(shared):

@@ -9,6 +9,7 @@ import pytest
 
 import mgt_core
 from mgt_core.contracts import InputError, Refusal, TextAttack, TextDetector, TokenRequest, register
+from mgt_core.report.robustness_figures import heat_map, strength_curves
 from mgt_core.report.tables import result_tables
 from mgt_core.store.evaluations import Evaluation
 from mgt_core.workflows.data import inspect_data
@@ -174,6 +175,32 @@ def test_the_defence_has_its_own_calibration_which_its_folder_keeps(stated, moni
 def test_a_text_that_the_defence_leaves_alone_is_scored_once(data, model, passes):
     mgt_core.evaluate(data, detectors=f"rank:model={model}", attacks="zero-width", defend=True, no_cache=True)
     assert len(passes) == len(set(passes)) == 40 + 40 + 20
+
+
+def test_a_disguised_training_text_is_never_a_test_text(monitor):
+    rows = synthetic.pairs(12)
+    folder = mgt_core.train(rows[:16], detector="stylometric", split="none").path
+    copies = mgt_core.attack(rows, attacks="homoglyph:rate=1+zero-width").attacked
+    alone = [{"id": each.id, "text": each.text, "label": 1} for each in copies]
+    assert mgt_core.evaluate(alone, detectors=folder, defend=True).results[0].n_machine == 4
+    mgt_core.evaluate(alone[:2], train=rows, detectors="stylometric", monitor=monitor)
+    assert any("4 training texts repeat test texts" in warning for warning in monitor.warnings)
+
+
+def test_a_figure_sets_a_subset_beside_its_own_clean_rate_and_counts_refusals(stated):
+    @register("partial")
+    class Partial(TextAttack):
+        rate: float = 1
+
+        def apply(self, text, rng):
+            if text.startswith("-"):
+                raise Refusal("not this one")
+            return text
+
+    unpaired = [copy(70, "1", "lost"), copy(71, "refuse", "lost")]
+    run = mgt_core.evaluate([*HUMANS, *CLEAN, *unpaired], attacks="partial:rate=[0.1,0.2]", **stated)
+    assert [row[0] for row in heat_map(run.results).data[0].text] == ["80%", "50%", *["100% (from 100%)"] * 2]
+    assert strength_curves(run.summary).data[0].y == (1, 1, 1)
 
 
 def test_data_is_defended_into_a_file(tmp_path):
