@@ -209,8 +209,10 @@ def piece(job: Job, place: Place) -> str:
 
 def _strays(source: str, reply: str) -> bool:
     """Whether not even one in ten of a passage's content words is left, judged by their first letters."""
-    stems = {word[:4] for word in plain_words(source) if len(word) > 3 and word not in FUNCTION_WORDS}
-    return len(stems) >= _FEWEST_WORDS and 10 * sum(stem in reply.casefold() for stem in stems) < len(stems)
+    before, after = (
+        {w[:4] for w in plain_words(text) if len(w) > 3 and w not in FUNCTION_WORDS} for text in (source, reply)
+    )
+    return len(before) >= _FEWEST_WORDS and 10 * len(before & after) < len(before)
 
 
 def _room(source: str) -> int:

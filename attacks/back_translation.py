@@ -14,6 +14,8 @@ from ._steps import Job, Steps
 
 OPUS = "Helsinki-NLP/opus-mt-{source}-{target}"
 _USUAL_PIVOT = "de"
+# Asked for any other, it writes nonsense of the right length.
+_FLAN_LANGUAGES = ("en", "de", "es", "fr", "ro")
 
 
 @register("back-translation")
@@ -96,6 +98,9 @@ class BackTranslation(Rewriting):
             raise Refusal("its language is not one that this attack knows")
         if language == self.pivot:
             raise Refusal(f"the text is in {NAMES[language]}, which is the pivot")
+        for each in (language, self._pivot(language)) if "flan-t5" in self.model.lower() else ():
+            if each not in _FLAN_LANGUAGES:
+                raise Refusal(f"Flan-T5 cannot translate {NAMES[each]}, so give another model, or preset=paper")
         return language
 
     def _pivot(self, language: str) -> str:

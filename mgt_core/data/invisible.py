@@ -33,7 +33,7 @@ _KEPT = "|".join([_FLAG, *(f"{each}(?:{place})" for each, place in _NEEDED.items
 _NEEDLESS = regex.compile(rf"(?V1s)(?:{_KEPT})(*SKIP)(*FAIL)|{_ANY.pattern}")
 _STRAY_SPACE = regex.compile(rf"(?<!{_UNSPACED})\u200b|\u200b(?!{_UNSPACED})")
 _HAS_UNSPACED = regex.compile(_UNSPACED)
-_MAY_NEED = regex.compile(rf"(?V1){_PICTURE}|[^\p{{Latin}}\p{{Cyrillic}}\p{{Greek}}\p{{P}}\p{{Z}}]")
+_MAY_NEED = regex.compile(rf"(?V1){_PICTURE}|[^\p{{Latin}}\p{{Cyrillic}}\p{{Greek}}\p{{P}}\p{{Z}}\p{{No}}\p{{Sc}}]")
 
 
 def remove_invisible(text: str, present: str) -> str:

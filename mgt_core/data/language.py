@@ -5,7 +5,6 @@ import re
 import regex
 
 from mgt_core.data.defence import Defence, visible
-from mgt_core.data.text import count_words
 
 ENGLISH = "en"
 NAMES = {
@@ -20,7 +19,7 @@ NAMES = {
 _SAMPLE_CHARACTERS = 2000
 # Common in English, and no common word of another language.
 _TELLING = re.compile(r" (?:the|and|that|with|this|which|from|have|their|they|were|been|you) ")
-_TELLING_SHARE = 0.08
+_CHARACTERS_FOR_EACH = 80
 _FEWEST_WORDS = 8
 _OTHER_SCRIPT = regex.compile(r"[^\P{L}\p{Latin}]")
 
@@ -29,8 +28,8 @@ def language_of(text: str) -> str:
     """An ISO 639 code, judged by the text's start. A few words in Latin letters are too few, and count as English."""
     # An earlier attack may have disguised the text, with accents too.
     sample = Defence().apply(text[:_SAMPLE_CHARACTERS])
-    plain, words = visible(sample), count_words(sample)
-    if len(_TELLING.findall(plain)) > max(_TELLING_SHARE * words, 2):
+    plain, words = visible(sample), len(sample.split())
+    if len(_TELLING.findall(plain)) > max(len(sample) / _CHARACTERS_FOR_EACH, 2):
         return ENGLISH
     if words < _FEWEST_WORDS and not _OTHER_SCRIPT.search(sample):
         return ENGLISH

@@ -99,7 +99,7 @@ def test_a_rate_of_zero_changes_nothing_and_a_higher_rate_changes_more(name):
 def test_any_text_gets_a_result_or_a_reason_and_keeps_its_paragraphs_and_ends(name, text, rate):
     result = attacked(f"{name}:rate={rate}", text)
     if isinstance(result, Refusal):
-        assert re.search("empty|English|language|Unicode|came back", str(result))
+        assert re.search("empty|English|language|Unicode|came back|cannot translate", str(result))
     elif name in LAYOUT:
         assert "".join(result.split()) == "".join(text.split())
         assert result.count("\n\n") >= text.count("\n\n")

@@ -134,6 +134,9 @@ def test_back_translation_goes_out_and_back_by_the_text_s_own_language(text, tri
 def test_back_translation_fails_if_the_text_stays_in_the_pivot_and_needs_a_pair_of_models():
     german = StandIn(reply=lambda prompt: Written("Der Fluss trägt viele Steine und Briefe bis zum Meer."))
     assert failure(attacked("back-translation", SENTENCES[0], german)) == "the text came back in German"
+    assert "Flan-T5 cannot translate Russian" in failure(
+        attacked("back-translation", "Река несёт много камней и писем.")
+    )
     with pytest.raises(InputError, match="translates one way only"):
         attacked("back-translation:model=one/way", TEXT, StandIn(kind="marian"))
 
