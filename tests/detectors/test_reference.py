@@ -65,5 +65,5 @@ def test_lastde_pp_matches_the_authors_code_within_sampling_error(rows):
     ours = np.array([[item.raw for item in score(rows, spec, seed=seed).values()] for seed in range(5)])
     means, spreads = (np.array([row["scores"][f"lastde_pp_{key}"] for row in rows]) for key in ("mean", "std"))
     assert (np.abs(ours.mean(0) - means) < 0.35 + 0.1 * np.abs(means)).all()
-    # Five seeds tell little of one text's spread, so the texts are pooled.
-    assert 2 / 3 < np.sqrt(ours.var(0, ddof=1).mean() / (spreads**2).mean()) < 3 / 2
+    # Five seeds tell little of one text's spread, so the texts are pooled: by logarithms, or the widest would decide.
+    assert 2 / 3 < np.exp(np.log(ours.std(0, ddof=1) / spreads).mean()) < 3 / 2
