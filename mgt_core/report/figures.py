@@ -9,7 +9,7 @@ import plotly.graph_objects as go
 
 from mgt_core.contracts import MACHINE, Loss
 from mgt_core.report.cells import CLEAN, DEFENDED, short_name
-from mgt_core.report.style import COLOURS, Figure, grid, label, line_of, styled
+from mgt_core.report.style import COLOURS, SHARE_CELLS, Figure, grid, label, line_of, styled
 from mgt_core.stats.ranking import roc
 from mgt_core.store.audits import Audit
 from mgt_core.store.evaluations import Prediction, Result
@@ -87,12 +87,7 @@ def confusion_matrices(results: Sequence[Result]) -> Figure | None:
             texttemplate="%{text}",
             textfont={"size": 14},
             hovertemplate="%{text} %{y} texts %{x} (%{z:.1%})<extra></extra>",
-            colorscale="Blues",
-            zmin=0,
-            zmax=1,
-            showscale=False,
-            xgap=2,
-            ygap=2,
+            **SHARE_CELLS,
         )
         figure.add_trace(matrix, **place)
     return styled(figure, _title("Confusion matrices", len(drawn), len(every)), height + gap - 60).update_layout(

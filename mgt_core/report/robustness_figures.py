@@ -9,7 +9,7 @@ from plotly.subplots import make_subplots
 
 from mgt_core.contracts import Metric
 from mgt_core.report.cells import CLEAN, DEFENDED, short_name
-from mgt_core.report.style import Figure, grid, label, line_of, styled
+from mgt_core.report.style import SHARE_CELLS, Figure, grid, label, line_of, styled
 from mgt_core.stats.intervals import exact
 from mgt_core.store.evaluations import EvaluationSummary, Result
 from mgt_core.store.robustness import AttackSummary
@@ -61,12 +61,7 @@ def heat_map(results: Sequence[Result]) -> Figure | None:
             text=[[texts.get((side, attack, detector), "") for detector in detectors] for attack in attacks],
             texttemplate="%{text}",
             hovertemplate="%{text}<extra></extra>",
-            colorscale="Blues",
-            zmin=0,
-            zmax=1,
-            showscale=False,
-            xgap=2,
-            ygap=2,
+            **SHARE_CELLS,
         )
         figure.add_trace(panel, row=1, col=column)
     # Ticks by number keep two labels apart that are cut to the same text.

@@ -13,6 +13,8 @@ Figure = Any  # plotly has no type information
 # Okabe and Ito's colours, which colour-blind readers can tell apart, with a darker yellow for white paper.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#999933")
 DASHES = ("solid", "dash", "dot", "dashdot")
+SHARE_CELLS = {"colorscale": "Blues", "zmin": 0, "zmax": 1, "showscale": False, "xgap": 2, "ygap": 2}
+"""For a heat map of shares."""
 
 
 def label(text: str, width: int = 40) -> str:
