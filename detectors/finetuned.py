@@ -1,51 +1,43 @@
-"""An encoder fine-tuned to tell the two classes apart."""
+"""An encoder fine-tuned to tell the two classes apart, with a short context or a long one."""
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
-from pydantic import Field
-
-from mgt_core.contracts import Detector, EncoderModel, Engine, Record, Score, TrainableDetector, register
-
-
-class FinetunedEncoder(Detector):
-    """Scores with the weights that `Finetuned` saved."""
-
-    name = "finetuned"
-
-    model: EncoderModel
-    max_tokens: int
-
-    def score(self, texts: Sequence[str], engine: Engine) -> list[Score]:
-        return engine.classify(self.model, texts, self.max_tokens)
+from mgt_core.contracts import Engine, InputError, Record, register
+from mgt_core.models.training.recipe import QUICK, Recipe
 
 
 @register("finetuned")
-class Finetuned(TrainableDetector):
+class Finetuned(Recipe):
     """Any Hugging Face encoder with a two-class head, trained on your data. The raw value is the machine logit
     minus the human logit, so machine text is higher.
     """
 
     paper = "Liu et al. 2019, arXiv:1907.11692 (the default encoder)"
-    cost = "training, then one encoder pass"
+    presets = {
+        "cpu": QUICK | {"epochs": 3, "max_tokens": 256},
+        "mgteval": {"learning_rate": 5e-5, "weight_decay": 0, "batch_size": 32},
+    }
 
-    model: EncoderModel = "FacebookAI/roberta-base"
-    """The encoder to start from."""
-    epochs: int = Field(3, ge=1, le=1000)
-    """Passes over the training texts. The one with the lowest validation loss is kept."""
-    learning_rate: float = Field(2e-5, gt=0, le=1)
-    """AdamW's peak learning rate, reached after 6% of the steps."""
-    batch_size: int = Field(8, ge=1)
-    """Texts in one training step."""
-    weight_decay: float = Field(0.01, ge=0)
-    """AdamW's weight decay."""
-    max_tokens: int = Field(512, ge=8)
-    """Texts are cut after this many tokens, or at the encoder's own limit. Results give the share read."""
 
-    def fit(self, train: Sequence[Record], validation: Sequence[Record], engine: Engine, folder: Path) -> None:
-        from mgt_core.models.training import Recipe, fine_tune  # imports torch
+@register("longformer")
+class Longformer(Recipe):
+    """A fine-tuned Longformer, whose sliding attention reads four times as far as other encoders. It sees more of
+    a text's length and ending, so audit the data before you trust it. The raw value is the machine logit minus the
+    human logit.
+    """
 
-        fine_tune(Recipe(**self.model_dump()), train, validation, engine, folder)
+    paper = "Beltagy et al. 2020, arXiv:2004.05150; as a detector, Li et al., ACL 2024"
+    defaults = {"model": "allenai/longformer-base-4096", "max_tokens": 2048, "batch_size": 2}
+    presets = {
+        "cpu": {"epochs": 1, "max_tokens": 512, "train_size": 48, "learning_rate": 5e-5, "freeze_embeddings": True},
+        "mage": {"learning_rate": 3e-5, "epochs": 5, "accumulation": 8},
+    }
 
-    def load(self, folder: Path) -> Detector:
-        return FinetunedEncoder(model=str(folder), max_tokens=self.max_tokens)
+    def fit(
+        self, train: Sequence[Record], validation: Sequence[Record], engine: Engine, folder: Path
+    ) -> dict[str, Any]:
+        if (kind := engine.architecture(self.model)) != "longformer":
+            raise InputError(f"{self.model} is a {kind} model, not a Longformer: train it as finetuned.")
+        return super().fit(train, validation, engine, folder)

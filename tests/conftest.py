@@ -4,6 +4,7 @@ import hypothesis
 import pytest
 
 from mgt_core.contracts import Monitor, registry
+from mgt_core.contracts.specs import format_spec, parse
 from mgt_core.models.engine import LocalEngine
 from tests import synthetic
 
@@ -67,6 +68,51 @@ def bart(tiny, tmp_path_factory):
 @pytest.fixture(scope="session")
 def rewriter(tiny, model, tmp_path_factory):
     return tiny.chat(tmp_path_factory.mktemp("rewriter"), model)
+
+
+@pytest.fixture(scope="session")
+def backbone(tiny, tmp_path_factory):
+    import transformers
+
+    return tiny.framed(tmp_path_factory.mktemp("backbone"), transformers.AutoModelForMaskedLM)
+
+
+@pytest.fixture(scope="session")
+def longformer(tiny, tmp_path_factory):
+    import transformers
+
+    sizes = {"attention_window": 16, "max_position_embeddings": 1026}
+    folder = tmp_path_factory.mktemp("longformer")
+    return tiny.framed(folder, transformers.AutoModelForMaskedLM, transformers.LongformerConfig, **sizes)
+
+
+@pytest.fixture(scope="session")
+def tagger(tiny, tmp_path_factory):
+    return tiny.tagger(tmp_path_factory.mktemp("tagger"))
+
+
+@pytest.fixture(scope="session")
+def head(tiny, tmp_path_factory):
+    """A classifier whose labels have no names."""
+    return tiny.classifier(tmp_path_factory.mktemp("head"), "LABEL_0", "LABEL_1")
+
+
+@pytest.fixture(scope="session")
+def small(backbone, longformer, tagger, filler):
+    """The spec of a trained method with tiny models, and any other settings."""
+    own = {
+        "longformer": {"model": longformer},
+        "coco": {"tagger": tagger},
+        "pecola": {"filler": filler},
+        "greater": {"masked_model": backbone, "surrogate": backbone},
+    }
+    usual = {"model": backbone, "epochs": 1, "batch_size": 8, "accumulation": 1, "learning_rate": 0.003}
+    return lambda name, **settings: format_spec(name, usual | {"max_tokens": 64} | own.get(name, {}) | settings)
+
+
+@pytest.fixture
+def recipe(small):
+    return lambda name, **settings: parse("detectors", small(name, **settings))[0][1]
 
 
 @pytest.fixture

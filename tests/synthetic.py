@@ -7,6 +7,8 @@ scrambles it, so a likelihood detector can tell them apart.
 import json
 import random
 
+from mgt_core.contracts import Record
+
 SLOTS = [
     ["The", "A", "One", "Each"],
     ["quiet", "green", "early", "heavy", "narrow", "bright"],
@@ -43,6 +45,15 @@ def split_pairs(train=20, validation=5, test=20):
         *pairs(validation, train, split="validation"),
         *pairs(test, train + validation, split="test"),
     ]
+
+
+def marked(rows):
+    """With an opening that gives the label away, which a tiny encoder learns in a few steps."""
+    return [row | {"text": ("Yes. " if row["label"] else "No! ") * 9 + row["text"]} for row in rows]
+
+
+def records(rows):
+    return [Record(**row) for row in rows]
 
 
 def write_jsonl(path, rows):

@@ -19,6 +19,7 @@ def requirements(lines):
 def test_the_wheel_lists_every_package():
     settings = PROJECT["tool"]["setuptools"]
     inside = {".".join(file.parent.relative_to(ROOT).parts) for file in (ROOT / "mgt_core").rglob("__init__.py")}
+    inside |= {f"mgt_core.detectors.{file.parent.name}" for file in ROOT.glob("detectors/*/__init__.py")}
     assert set(settings["packages"]) == inside | settings["package-dir"].keys()
 
 

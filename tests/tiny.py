@@ -118,3 +118,36 @@ def untrained(folder, config_class, auto=transformers.AutoModelForCausalLM, **se
     sizes = {config_class.attribute_map.get(key, key): size for key, size in sizes.items()}
     config = config_class(vocab_size=len(words), max_position_embeddings=130, **sizes | special | settings)
     return save(folder, auto.from_config(config), words)
+
+
+def framed(folder, auto, config_class=transformers.RobertaConfig, **settings):
+    """An encoder whose tokenizer has RoBERTa's control tokens, and its limit of 512."""
+    words = tokenizer()
+    words.add_special_tokens({"mask_token": "<mask>", "cls_token": "<s>"})
+    marks = [(END, 0), ("<s>", words.cls_token_id)]
+    words.backend_tokenizer.post_processor = tokenizers.processors.RobertaProcessing(*marks, add_prefix_space=False)
+    words.model_max_length = 512
+    torch.manual_seed(0)
+    sizes = {"hidden_size": 64, "intermediate_size": 64, "num_hidden_layers": 1, "num_attention_heads": 2}
+    sizes |= {"max_position_embeddings": 514, "initializer_range": 0.1}
+    config = config_class(vocab_size=len(words), bos_token_id=0, eos_token_id=0, pad_token_id=1, **sizes | settings)
+    return save(folder, auto.from_config(config), words)
+
+
+def tagger(folder):
+    """It takes each word of the third slot, such as river, for a name."""
+    framed(folder, transformers.AutoModelForTokenClassification, id2label={0: "O", 1: "B-PER"})
+    model = transformers.AutoModelForTokenClassification.from_pretrained(folder)
+    words, optimizer = transformers.AutoTokenizer.from_pretrained(folder), torch.optim.AdamW(model.parameters(), 2e-2)
+    for step in range(30):
+        ids = torch.tensor([words(synthetic.text(step, step % 2, 40))["input_ids"]])
+        labels = torch.tensor([[int(words.decode(id).strip() in synthetic.SLOTS[2]) for id in ids[0]]])
+        model(input_ids=ids, labels=labels).loss.backward()
+        optimizer.step()
+        optimizer.zero_grad()
+    return save(folder, model, words)
+
+
+def classifier(folder, *labels):
+    named = {"id2label": dict(enumerate(labels)), "label2id": {label: n for n, label in enumerate(labels)}}
+    return framed(folder, transformers.AutoModelForSequenceClassification, **named)

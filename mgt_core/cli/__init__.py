@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import typer
 
-from mgt_core.cli import app, attack, build, cache, data, detect, evaluate, listing, report, score, train
+from mgt_core.cli import app, attack, build, cache, data, detect, evaluate, listing, report, run, score, train
 from mgt_core.cli.output import complain
 from mgt_core.contracts import InputError
 
@@ -21,6 +21,7 @@ _COMMANDS = {
     "evaluate": evaluate,
     "detect": detect,
     "report": report,
+    "run": run,
     "cache": cache,
 }
 

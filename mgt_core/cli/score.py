@@ -12,4 +12,4 @@ def command(data: DataArgument, **options: Any) -> None:
     """Score every record. Without --out, the scores are printed as JSON Lines."""
     with reporting() as monitor:
         scores = mgt_core.score(data, monitor=monitor, **options)
-    say(options.get("out") or "\n".join(json.dumps(item.to_json()) for item in scores))
+    say(options.get("out") or options.get("raid") or "\n".join(json.dumps(item.to_json()) for item in scores))

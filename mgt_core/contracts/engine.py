@@ -110,8 +110,8 @@ class Engine(Protocol):
     def token_stats(self, request: TokenRequest, texts: Sequence[str]) -> list[TokenStats | Refusal]:
         """Statistics of each text."""
 
-    def classify(self, model: str, texts: Sequence[str], max_tokens: int) -> list[Score]:
-        """Logit 1 minus logit 0 of a two-class model, for the first `max_tokens` tokens of each text."""
+    def classify(self, model: str, texts: Sequence[str], max_tokens: int, machine: Sequence[int] = (1,)) -> list[Score]:
+        """The log-odds of a classifier's `machine` classes, for the first `max_tokens` tokens of each text."""
 
     def write(self, model: str, prompts: Sequence[Prompt]) -> list[Written | Refusal]:
         """Sample a reply to each prompt from a local model or a server."""

@@ -33,9 +33,21 @@ class Loss:
     series: Literal["training", "validation"]
     step: int
     value: float
+    accuracy: float | None = None
+    """On the validation texts, by the sign of the raw value."""
+    part: str = ""
+    """Which network it belongs to, if a detector has several."""
 
 
 Event = Message | Progress | Loss
+
+
+def duration(seconds: float) -> str:
+    """An estimate of time, in words."""
+    if seconds < 60:
+        return "under a minute"
+    minutes = round(seconds / 60)
+    return f"about {minutes} minute{'s' * (minutes > 1)}" if minutes < 120 else f"about {minutes / 60:,.1f} hours"
 
 
 def _to_logger(event: Event) -> None:

@@ -19,6 +19,8 @@ class Score:
     raw: Raw | None = None
     refused: str | None = None
     share_read: float = 1.0
+    note: str | None = None
+    """Where the number came from, if that varies from text to text."""
 
     def __post_init__(self) -> None:
         if self.refused is not None:

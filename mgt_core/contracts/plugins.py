@@ -16,6 +16,7 @@ from pydantic import Field
 
 from mgt_core.contracts.engine import Engine, TokenRequest, TokenStats
 from mgt_core.contracts.errors import InputError, Refusal
+from mgt_core.contracts.events import Monitor
 from mgt_core.contracts.honest import Raw, Score
 from mgt_core.contracts.records import Record
 from mgt_core.contracts.settings import CausalModel, Parameter, Settings
@@ -42,6 +43,10 @@ class Plugin(Settings):
     """Named sets of parameters, chosen with `preset=NAME`. A parameter that is given as well wins."""
     slow: ClassVar[bool] = False
     """Whether a text costs many forward passes. A public demo leaves it out."""
+    defaults: ClassVar[Mapping[str, Any]] = {}
+    """Other defaults for parameters that it inherits, which keep their limits and help."""
+    key_variable: ClassVar[str] = ""
+    """The environment variable that holds the key of its service. The app offers a password field for it."""
     code: ClassVar[str] = ""
     """A digest of the files that defined it and its bases, as they were then."""
 
@@ -51,6 +56,11 @@ class Plugin(Settings):
         # A class typed into a notebook has no file, and its scores are reused only while that class lives.
         own = file.read_bytes() if file.is_file() else uuid.uuid4().bytes
         cls.code = hashlib.sha256(cls.code.encode() + own).hexdigest()
+
+    @classmethod
+    def __pydantic_init_subclass__(cls, **options: Any) -> None:
+        for name, value in vars(cls).get("defaults", {}).items():
+            cls.model_fields[name].default = value
 
     @classmethod
     def create(cls, owner: str, /, **values: Any) -> Self:
@@ -73,6 +83,13 @@ class Plugin(Settings):
     def models(self) -> dict[str, str]:
         """The models that it names, by parameter."""
         return {p.name: model for p in self.parameters() if p.role and (model := getattr(self, p.name))}
+
+    def check(self, engine: Engine) -> None:
+        """Raise `InputError` for whatever would fail later. It is called before any work is done."""
+
+    def destinations(self) -> dict[str, bool]:
+        """The addresses, beside its models', that it sends texts to, and whether a stored folder could choose each."""
+        return {}
 
 
 class Attack(Plugin):
@@ -212,12 +229,49 @@ class OneModelDetector(TokenDetector):
         return TokenRequest(self.model)
 
 
+class RecordDetector(Detector):
+    """Looks up the scores that records were given elsewhere. It reads no text."""
+
+    @property
+    @abstractmethod
+    def by_id(self) -> bool:
+        """Whether it knows a record by its id alone."""
+
+    @abstractmethod
+    def look_up(self, records: Sequence[Record], monitor: Monitor) -> list[Score]:
+        """One score for each record of a data set."""
+
+    def score(self, texts: Sequence[str], engine: Engine) -> list[Score]:
+        raise InputError(f"{self.name} has scores only for the records of a data set: use mgt evaluate or mgt score.")
+
+
+class Router(Detector):
+    """Hands each record to one of several detectors."""
+
+    @abstractmethod
+    def route(self, record: Record) -> tuple[str, Detector]:
+        """A note that names the route, and the detector at its end."""
+
+    def score(self, texts: Sequence[str], engine: Engine) -> list[Score]:
+        routes = [self.route(Record("", text)) for text in texts]
+        return [replace(to.score([text], engine)[0], note=note) for text, (note, to) in zip(texts, routes, strict=True)]
+
+
 class TrainableDetector(Plugin):
     """A recipe for a detector with weights of its own. It holds only settings; what it learns is a folder."""
 
     @abstractmethod
-    def fit(self, train: Sequence[Record], validation: Sequence[Record], engine: Engine, folder: Path) -> None:
-        """Learn from `train`, select on `validation`, and write the result into `folder` without pickles."""
+    def fit(
+        self, train: Sequence[Record], validation: Sequence[Record], engine: Engine, folder: Path
+    ) -> Mapping[str, Any] | None:
+        """Learn from `train`, select on `validation`, and write the result into `folder` without pickles.
+
+        It may return facts for the model card, as JSON values by name.
+        """
+
+    def estimate(self, train: Sequence[Record], validation: Sequence[Record], engine: Engine) -> float | None:
+        """About how many seconds `fit` would take, if it can tell."""
+        return None
 
     @abstractmethod
     def load(self, folder: Path) -> Detector:

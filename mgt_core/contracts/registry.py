@@ -12,15 +12,16 @@ import threading
 from collections.abc import Callable, Iterable
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Literal, TypeVar
+from typing import Any, Literal, TypeVar
 
 from mgt_core.contracts.errors import InputError
+from mgt_core.contracts.functions import ScoringFunction, as_detector
 from mgt_core.contracts.hashing import digest
 from mgt_core.contracts.plugins import Attack, Plugin, Reader
 
 Kind = Literal["detectors", "attacks", "readers"]
 ENTRY_POINT_GROUP = "mgt_core.plugins"
-P = TypeVar("P", bound=type[Plugin])
+P = TypeVar("P", bound=type[Plugin] | ScoringFunction)
 
 _plugins: dict[Kind, dict[str, type[Plugin]]] = {"detectors": {}, "attacks": {}, "readers": {}}
 _broken: dict[str, str] = {}
@@ -28,11 +29,17 @@ _lock = threading.RLock()
 
 
 def register(name: str) -> Callable[[P], P]:
-    """A class decorator that offers a detector, an attack or a reader under `name` everywhere."""
+    """A decorator that offers a detector, an attack or a reader under `name` everywhere.
+
+    It takes a class, or a function from a list of texts to their scores, which are higher for machine text.
+    """
     if not re.fullmatch(r"[a-z][a-z0-9]*(-[a-z0-9]+)*", name):
         raise InputError(f"The plug-in name {name!r} is not valid: use lower case with hyphens.")
 
-    def decorate(plugin: P) -> P:
+    def decorate(given: P) -> P:
+        plugin: Any = as_detector(given) if inspect.isroutine(given) else given
+        if not (isinstance(plugin, type) and issubclass(plugin, Plugin)):
+            raise InputError(f"The plug-in {name!r} must be a function, or extend a class of mgt_core.contracts.")
         if inspect.isabstract(plugin):
             raise InputError(f"The plug-in {name!r} must define {', '.join(plugin.__abstractmethods__)}.")
         kinds: dict[type, Kind] = {Attack: "attacks", Reader: "readers", Plugin: "detectors"}
@@ -42,7 +49,7 @@ def register(name: str) -> Callable[[P], P]:
             raise InputError(f"The name {name!r} is taken by {table[name].__module__}: choose another.")
         plugin.name = name
         table[name] = plugin
-        return plugin
+        return given
 
     return decorate
 

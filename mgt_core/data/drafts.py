@@ -65,7 +65,7 @@ class Skipped:
         return f"{self.file}, {self.where}: {self.reason}"
 
 
-def _string(value: Any) -> str | None:
+def as_string(value: Any) -> str | None:
     if value is None or value != value:  # NaN
         return None
     return str(int(value) if isinstance(value, float) and value.is_integer() else value).strip() or None
@@ -160,7 +160,7 @@ class TableReader:
     ) -> Draft:
         content = text.value
         if not isinstance(content, str):
-            raise Refusal("it has no text" if _string(content) is None else "its text is not a string")
+            raise Refusal("it has no text" if as_string(content) is None else "its text is not a string")
         facts = meta.get("attack") if self.shape.is_ours and fields.get("attack") else None
         failed = not content and isinstance(facts, dict) and facts.get("status") == FAILED
         if not failed and (problem := unusable(content)):
@@ -168,7 +168,7 @@ class TableReader:
         if text.fields:
             fields = fields | text.fields
             meta = meta | {k: _plain(v) for k, v in text.fields.items() if k not in _FIELDS and v is not None}
-        get = {key: _string(value) for key, value in fields.items()}.get
+        get = {key: as_string(value) for key, value in fields.items()}.get
 
         id, given, group, base = f"{self._table.stem}-{text.pair or position}", get("id"), get("group"), get("base_id")
         split = self._split(get("split"))
@@ -180,7 +180,7 @@ class TableReader:
         attack, model, source = get("attack"), get("model"), get("source")
         attack = attack if attack and is_attack(attack) else None
         label = self._label(text, values, row.where)
-        group = group or _string(values.get("human_id"))
+        group = group or as_string(values.get("human_id"))
         return Draft(
             self._number, id, given, content, label, source, get("lang"), model, attack, base, group, split, meta
         )

@@ -45,9 +45,9 @@ class Bill:
 
     @contextmanager
     def waiting(self) -> Iterator[None]:
-        began = time.perf_counter()
+        began, before = time.perf_counter(), self._waited
         yield
-        self._waited += time.perf_counter() - began
+        self._waited = before + time.perf_counter() - began  # so that one wait inside another counts once
 
     def usages(self, texts: Sequence[str], elapsed: float) -> list[Usage]:
         """The detector's own arithmetic, and work on texts that it made up, are spread evenly."""

@@ -1,15 +1,18 @@
 """How much a run will download, said before any of it is."""
 
 from collections.abc import Iterable
+from pathlib import Path
 
 import httpx2
 import huggingface_hub
-from huggingface_hub.errors import HFValidationError
+from huggingface_hub.errors import HFValidationError, RemoteEntryNotFoundError, RevisionResolutionError
 
-from mgt_core.contracts import Message, Monitor
+from mgt_core.contracts import InputError, Message, Monitor
 from mgt_core.contracts.plugins import Plugin
 from mgt_core.contracts.settings import is_server
+from mgt_core.models.identity import hub_commit
 from mgt_core.store.files import is_folder
+from mgt_core.store.runs import SUMMARY
 
 # The presets' models, whose sizes are shown without asking the Hub.
 _GIGABYTES = {
@@ -17,6 +20,12 @@ _GIGABYTES = {
     "EleutherAI/gpt-neo-2.7B": 10.7,
     "EleutherAI/gpt-neox-20b": 41.3,
     "HuggingFaceTB/SmolLM2-360M-Instruct": 0.7,
+    "FacebookAI/roberta-base": 0.5,
+    "allenai/longformer-base-4096": 0.6,
+    "distilbert/distilroberta-base": 0.3,
+    "dslim/distilbert-NER": 0.3,
+    "google-t5/t5-small": 0.2,
+    "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2": 0.5,
     "facebook/bart-base": 0.6,
     "google-t5/t5-3b": 11.4,
     "google-bert/bert-base-cased": 0.4,
@@ -30,6 +39,7 @@ _GIGABYTES = {
     "tiiuae/falcon-7b-instruct": 14.4,
 }
 _WEIGHTS = (("model", ".safetensors"), ("pytorch_model", ".bin"))
+_DETECTOR_FILES = ["*.json", "*.safetensors", "*.txt", "*.model", "*.jinja"]
 _LARGE_GIGABYTES = 1
 _WAIT_SECONDS = 10
 
@@ -88,3 +98,24 @@ def _gigabytes(name: str) -> float:
 def _file_size(repo: str, file: str, revision: str | None) -> int:
     """Mirrors of the Hub may list files without their sizes."""
     return huggingface_hub.get_hf_file_metadata(huggingface_hub.hf_hub_url(repo, file, revision=revision)).size or 0
+
+
+def detector_folder(name: str, monitor: Monitor) -> Path:
+    """A trained detector's folder on the Hub, as `owner/name[@revision]`. Neither code nor pickles are fetched."""
+    repo, _, revision = name.partition("@")
+    try:
+        commit = hub_commit(repo, revision)
+        if not isinstance(huggingface_hub.try_to_load_from_cache(repo, SUMMARY, revision=commit), str):
+            monitor.log(f"Downloading the trained detector {repo}.")
+        # The summary comes first, so that a large model which is no detector is not fetched for nothing.
+        huggingface_hub.hf_hub_download(repo, SUMMARY, revision=commit)
+        return Path(huggingface_hub.snapshot_download(repo, revision=commit, allow_patterns=_DETECTOR_FILES))
+    except RemoteEntryNotFoundError:
+        raise InputError(
+            f"{repo} is no folder that mgt train wrote. For a plain classifier, give classifier:model={repo}."
+        ) from None
+    except (OSError, HFValidationError, RevisionResolutionError, httpx2.HTTPError) as error:
+        raise InputError(
+            f"The Hugging Face Hub did not provide the detector {name!r} ({type(error).__name__}). Check its spelling "
+            "and the network; for a private one, run: hf auth login"
+        ) from error

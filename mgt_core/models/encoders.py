@@ -21,7 +21,9 @@ _DECIMALS = 6
 _OVERFLOW = "the model's output is not a finite number"
 
 
-def _planned(rows: Sequence[list[int]], owners: Sequence[object], loaded: Loaded, runtime: Runtime) -> list[list[int]]:
+def planned_batches(
+    rows: Sequence[list[int]], owners: Sequence[object], loaded: Loaded, runtime: Runtime
+) -> list[list[int]]:
     groups = defaultdict(list)
     for index, owner in enumerate(owners):
         groups[None if loaded.mixes_texts else owner].append(index)
@@ -33,7 +35,7 @@ def _planned(rows: Sequence[list[int]], owners: Sequence[object], loaded: Loaded
     ]
 
 
-def _frame(loaded: Loaded) -> tuple[list[int], list[int]]:
+def frame(loaded: Loaded) -> tuple[list[int], list[int]]:
     """The control tokens that the model expects before and after a text."""
     [whole], [bare] = loaded.encode(["a"]), loaded.encode(["a"], add_special_tokens=False)
     start = whole.index(bare[0])
@@ -45,7 +47,7 @@ def unmask(name: str, texts: Sequence[Gaps], top: int, runtime: Runtime) -> Iter
     if mask_id is None:
         raise InputError(f"{name} has no mask token: choose a masked model, such as distilbert/distilroberta-base.")
     [loaded] = runtime.load([name], "masked")
-    (before, after), rows, places = _frame(loaded), [], []
+    (before, after), rows, places = frame(loaded), [], []
     room = (loaded.context - len(before) - len(after) - 1) // 2
     for text in texts:
         # The space before a word belongs to its token.
@@ -73,7 +75,7 @@ def unmask(name: str, texts: Sequence[Gaps], top: int, runtime: Runtime) -> Iter
             entries[index] = Entry(words if chances.isfinite().all() else _OVERFLOW, work)
         return entries
 
-    planned = _planned(rows, [text.origin for text in texts], loaded, runtime)
+    planned = planned_batches(rows, [text.origin for text in texts], loaded, runtime)
     return (entries for _, entries in within_memory(planned, run, [loaded], runtime.monitor))
 
 
@@ -82,7 +84,7 @@ def embed(name: str, texts: Sequence[str], runtime: Runtime) -> dict[int, Entry]
     if runtime.vocabulary(name).config.is_encoder_decoder:
         raise InputError(f"{name} is no sentence encoder: choose one such as sentence-transformers/all-MiniLM-L6-v2.")
     [loaded] = runtime.load([name], "encoder")
-    (before, after), rows, owners = _frame(loaded), [], []
+    (before, after), rows, owners = frame(loaded), [], []
     room = min(loaded.context, _WINDOW_TOKENS) - len(before) - len(after)
     for index, ids in enumerate(loaded.encode(texts, add_special_tokens=False)):
         count = -(-len(ids) // room)
@@ -96,7 +98,7 @@ def embed(name: str, texts: Sequence[str], runtime: Runtime) -> dict[int, Entry]
         return (states.float() * mask[..., None]).sum(1).cpu()
 
     watch, sums = Stopwatch([loaded.device]), dict[int, Any]()
-    for batch, totals in within_memory(_planned(rows, owners, loaded, runtime), run, [loaded], runtime.monitor):
+    for batch, totals in within_memory(planned_batches(rows, owners, loaded, runtime), run, [loaded], runtime.monitor):
         for row, total in zip(batch, totals, strict=True):
             sums[owners[row]] = sums.get(owners[row], 0) + total.double()
     work = Work(watch.lap() / len(texts))

@@ -1,9 +1,10 @@
 """The engine that detectors and attacks call. It answers from memory or the cache, and runs a model for the rest."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
-from typing import Any, TypeVar
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 import numpy as np
 
@@ -20,6 +21,10 @@ from mgt_core.models.writing import estimated_tokens
 from mgt_core.stats.intervals import Floats
 from mgt_core.store.cache import Cache, Kind
 
+if TYPE_CHECKING:
+    from mgt_core.models.classifier import Margins
+    from mgt_core.models.loading import Loaded, Task
+
 T = TypeVar("T")
 Keep = Callable[[dict[int, Entry]], None]
 
@@ -31,18 +36,24 @@ class LocalEngine(Runtime):
         super().__init__(monitor, **settings)
         self.cache = Cache(cache)
         self.bill = Bill()
+        self.checkpoints: list[Path] = []
+        """Those of this run's trainings, to be discarded once it is saved."""
         self._memo = Memo(self.cache)
         self.tables = TokenTables(self, self._memo)
-        self._servers: dict[str, Served] = {}
+        self._services: dict[Hashable, Any] = {}
 
     def release(self) -> None:
         """Drop the results that detectors have been sharing in memory."""
         self._memo.held.clear()
 
+    def service(self, name: Hashable, connect: Callable[[], T]) -> T:
+        """One client for the whole run, which can then count its failures."""
+        if name not in self._services:
+            self._services[name] = connect()
+        return cast(T, self._services[name])
+
     def server(self, name: str) -> Served:
-        if name not in self._servers:
-            self._servers[name] = Served(name, self.monitor)
-        return self._servers[name]
+        return self.service(name, lambda: Served(name, self.monitor))
 
     def token_stats(self, request: TokenRequest, texts: Sequence[str]) -> list[TokenStats | Refusal]:
         with self.bill.waiting():
@@ -52,18 +63,46 @@ class LocalEngine(Runtime):
             self.bill.charge(text, work)
         return [stats for stats, _ in found]
 
-    def classify(self, model: str, texts: Sequence[str], max_tokens: int) -> list[Score]:
+    def classify(self, model: str, texts: Sequence[str], max_tokens: int, machine: Sequence[int] = (1,)) -> list[Score]:
+        def prepare(loaded: "Loaded") -> "Margins":
+            from mgt_core.models.classifier import head_margins
+
+            return head_margins(loaded, machine)
+
+        return self.run_encoder(model, "classifier", texts, max_tokens, prepare)
+
+    def run_encoder(
+        self, model: str, task: "Task", texts: Sequence[str], max_tokens: int, prepare: "Callable[[Loaded], Margins]"
+    ) -> list[Score]:
+        """Like `classify`, for a network with layers of its own. `prepare` is not timed, as it may load them."""
+        if not texts:
+            return []
         with self.bill.waiting():
             from mgt_core.models import classifier, devices
 
-            [loaded] = self.load([model], "classifier")
+            [loaded] = self.load([model], task)
+            margins = prepare(loaded)
             with devices.WorkingMemory([loaded]) as memory:
                 began = time.perf_counter()
-                read = list(classifier.classify(loaded, texts, max_tokens, self.batch_size, self.monitor))
+                read = list(classifier.classify(loaded, texts, max_tokens, margins, self.batch_size, self.monitor))
                 per_token = (time.perf_counter() - began) / sum(tokens for _, tokens in read)
         for text, (_, tokens) in zip(texts, read, strict=True):
             self.bill.charge(text, [Work(per_token * tokens, memory.of([loaded]))])
         return [score for score, _ in read]
+
+    def entities(self, model: str, texts: Sequence[str]) -> list[list[tuple[int, int]]]:
+        """Where the named entities of each text lie."""
+
+        def compute(missing: list[str], keep: Keep) -> None:
+            from mgt_core.models import tagging
+
+            for entries in tagging.entities(model, missing, self):
+                keep(entries)
+
+        found = self.remembered(
+            self.identity(model), texts, [("entities", text) for text in texts], texts, "statistics", compute
+        )
+        return [[(start, end) for start, end in spans] for spans in found]
 
     def write(self, model: str, prompts: Sequence[Prompt]) -> list[Written | Refusal]:
         def compute(missing: list[Prompt], keep: Keep) -> None:
@@ -76,7 +115,9 @@ class LocalEngine(Runtime):
                     keep(entries)
 
         asked = [vars(replace(prompt, origin="")) for prompt in prompts]
-        found = self._answer(model, prompts, asked, [prompt.origin for prompt in prompts], "generations", compute)
+        found = self.remembered(
+            self.identity(model), prompts, asked, [prompt.origin for prompt in prompts], "generations", compute
+        )
         return [each if isinstance(each, Refusal) else Written(*each) for each in found]
 
     def fill(self, model: str, texts: Sequence[Gaps]) -> list[tuple[str, ...] | Refusal]:
@@ -87,7 +128,9 @@ class LocalEngine(Runtime):
                 keep(entries)
 
         asked = [("fill", text.parts, text.seed) for text in texts]
-        found = self._answer(model, texts, asked, [text.origin for text in texts], "generations", compute)
+        found = self.remembered(
+            self.identity(model), texts, asked, [text.origin for text in texts], "generations", compute
+        )
         return [each if isinstance(each, Refusal) else tuple(each) for each in found]
 
     def reconstruct(self, model: str, pairs: Sequence[tuple[str, str]]) -> list[tuple[float, int] | Refusal]:
@@ -98,7 +141,9 @@ class LocalEngine(Runtime):
                 keep(entries)
 
         asked = [("reconstruct", *pair) for pair in pairs]
-        found = self._answer(model, pairs, asked, [target for _, target in pairs], "statistics", compute)
+        found = self.remembered(
+            self.identity(model), pairs, asked, [target for _, target in pairs], "statistics", compute
+        )
         return [each if isinstance(each, Refusal) else (each[0], each[1]) for each in found]
 
     def unmask(self, model: str, texts: Sequence[Gaps], top: int) -> list[dict[str, float] | Refusal]:
@@ -109,7 +154,9 @@ class LocalEngine(Runtime):
                 keep(entries)
 
         asked = [("unmask", text.parts, top) for text in texts]
-        return self._answer(model, texts, asked, [text.origin for text in texts], "generations", compute)
+        return self.remembered(
+            self.identity(model), texts, asked, [text.origin for text in texts], "generations", compute
+        )
 
     def embed(self, model: str, texts: Sequence[str]) -> list[Floats | Refusal]:
         def compute(missing: list[str], keep: Keep) -> None:
@@ -117,7 +164,9 @@ class LocalEngine(Runtime):
 
             keep(encoders.embed(model, missing, self))
 
-        found = self._answer(model, texts, [("embed", text) for text in texts], texts, "statistics", compute)
+        found = self.remembered(
+            self.identity(model), texts, [("embed", text) for text in texts], texts, "statistics", compute
+        )
         return [each if isinstance(each, Refusal) else np.array(each) for each in found]
 
     def token_spans(self, model: str, text: str) -> list[tuple[int, int]]:
@@ -139,18 +188,18 @@ class LocalEngine(Runtime):
 
         return pieces.split(text, load)
 
-    def _answer(
+    def remembered(
         self,
-        model: str,
+        source: object,
         items: Sequence[T],
         asked: Sequence[object],
         charged: Sequence[str],
         kind: Kind,
         compute: Callable[[list[T], Keep], None],
     ) -> list[Any]:
-        """Each item's value or refusal. `asked` is all that it depends on, beside the model."""
+        """Each item's value or refusal. `asked` is all that it depends on, beside what answers it."""
         with self.bill.waiting():
-            keys = [digest(self.identity(model), each) for each in asked]
+            keys = [digest(source, each) for each in asked]
             self._memo.fetch(keys)
             missing = {key: item for key, item in zip(keys, items, strict=True) if key not in self._memo.held}
             order = list(missing)

@@ -10,11 +10,12 @@ from huggingface_hub.errors import HFValidationError, RevisionResolutionError
 from mgt_core.contracts import InputError
 from mgt_core.contracts.hashing import digest
 from mgt_core.contracts.settings import is_server
+from mgt_core.store.detectors import ABOUT_WEIGHTS
 from mgt_core.store.files import expand, is_folder
 from mgt_core.store.runs import ModelInfo
 
 _FOLDER_REVISION, _SERVER_REVISION = "sha256:", "server:"
-_MODEL_FILES = {".safetensors", ".bin", ".json", ".txt", ".model", ".jinja"}
+_MODEL_FILES = {".safetensors", ".bin", ".json", ".txt", ".model", ".jinja", ".py"}
 
 
 def resolve(name: str, dtype: str, quantization: str | None = None) -> ModelInfo:
@@ -33,10 +34,7 @@ def resolve(name: str, dtype: str, quantization: str | None = None) -> ModelInfo
         return ModelInfo(source=source, revision=revision, dtype=dtype, quantization=quantization)
     repo, _, revision = name.partition("@")
     try:
-        try:
-            found = huggingface_hub.resolve_revision(repo, revision=revision or None, local_files_only=True)
-        except RevisionResolutionError:
-            found = huggingface_hub.resolve_revision(repo, revision=revision or None)
+        commit = hub_commit(repo, revision)
     except HFValidationError:
         raise InputError(
             f"The model {name!r} is neither a folder nor a Hub id: give a folder that exists, or owner/name."
@@ -46,7 +44,16 @@ def resolve(name: str, dtype: str, quantization: str | None = None) -> ModelInfo
             f"The model {name!r} is not a folder, and the Hugging Face Hub did not provide it "
             f"({type(error).__name__}). Check its spelling and the network; for a gated model, run: hf auth login"
         ) from error
-    return ModelInfo(source=repo, revision=found.resolved, dtype=dtype, quantization=quantization)
+    return ModelInfo(source=repo, revision=commit, dtype=dtype, quantization=quantization)
+
+
+def hub_commit(repo: str, revision: str) -> str:
+    """The Hub is asked only about what has never been downloaded."""
+    try:
+        found = huggingface_hub.resolve_revision(repo, revision=revision or None, local_files_only=True)
+    except RevisionResolutionError:
+        found = huggingface_hub.resolve_revision(repo, revision=revision or None)
+    return found.resolved
 
 
 def hub_revision(model: ModelInfo) -> str | None:
@@ -68,7 +75,7 @@ def _folder_revision(folder: Path) -> str:
         raise InputError(f"{folder} is not a model folder, as it has no config.json. Give one from save_pretrained.")
     content = hashlib.sha256()
     for file in sorted(folder.iterdir()):
-        if file.suffix in _MODEL_FILES and file.is_file() and not file.name.startswith("."):
+        if file.suffix in _MODEL_FILES and file.is_file() and not file.name.startswith((".", *ABOUT_WEIGHTS)):
             state = file.stat()
             content.update(file.name.encode() + _file_digest(file.resolve(), state.st_size, state.st_ctime_ns))
     return _FOLDER_REVISION + content.hexdigest()[:40]

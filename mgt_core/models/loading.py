@@ -19,7 +19,7 @@ from mgt_core.models.identity import hub_revision
 from mgt_core.models.vocabulary import Vocabulary, load_vocabulary, quietly, unloadable
 from mgt_core.store.runs import ModelInfo
 
-Task = Literal["causal", "seq2seq", "masked", "encoder", "classifier", "new classifier"]
+Task = Literal["causal", "seq2seq", "masked", "tagger", "encoder", "classifier", "new encoder", "new classifier"]
 
 # Otherwise a Hub model with only .bin weights is reported to an outside conversion service.
 os.environ.setdefault("DISABLE_SAFETENSORS_CONVERSION", "1")
@@ -27,9 +27,12 @@ _KINDS: dict[str, tuple[str, Any]] = {
     "causal": ("a causal language model", transformers.AutoModelForCausalLM),
     "seq2seq": ("a sequence-to-sequence model", transformers.AutoModelForSeq2SeqLM),
     "masked": ("a masked language model", transformers.AutoModelForMaskedLM),
+    "tagger": ("a named-entity tagger", transformers.AutoModelForTokenClassification),
     "encoder": ("a text encoder", transformers.AutoModel),
     "classifier": ("a text classifier", transformers.AutoModelForSequenceClassification),
 }
+# What transformers calls the layers of a classification head. They are trained, and so cannot be quantised.
+_NEW_LAYERS = ["classifier", "pre_classifier", "classification_head", "head", "score", r"(.*\.)?pooler"]
 
 
 @dataclass
@@ -67,22 +70,22 @@ def generator_task(info: ModelInfo) -> Task:
 
 
 def load(info: ModelInfo, task: Task, device: str) -> Loaded:
-    """A "new classifier" is an encoder that gets a two-class head to be trained."""
+    """A "new" model is one to be trained. A new classifier is an encoder that gets a two-class head."""
     vocabulary = load_vocabulary(info)
     options: dict[str, Any] = {"dtype": getattr(torch, info.dtype), "output_loading_info": True}
     if task == "new classifier":
         labels = {0: "human", 1: "machine"}
         options |= {"id2label": labels, "label2id": {name: index for index, name in labels.items()}}
-        options |= {"ignore_mismatched_sizes": True}
+        options |= {"ignore_mismatched_sizes": True, "problem_type": "single_label_classification"}
     if info.quantization:
-        options["quantization_config"] = _quantization(info)
+        options["quantization_config"] = _quantization(info, _NEW_LAYERS if task.startswith("new") else None)
     if info.quantization or device != "cpu":
         options["device_map"] = {"": device}  # the weights never have to fit in the computer's own memory
     kind, auto = _KINDS[task.removeprefix("new ")]
     try:
         with quietly():
             model, report = auto.from_pretrained(
-                info.source, revision=hub_revision(info), trust_remote_code=False, **options
+                info.source, revision=hub_revision(info), trust_remote_code=info.remote_code, **options
             )
     except (OSError, ValueError, RuntimeError, SafetensorError) as error:
         if is_out_of_memory(error):
@@ -92,7 +95,7 @@ def load(info: ModelInfo, task: Task, device: str) -> Loaded:
     untrained = {*report["missing_keys"], *(mismatch[0] for mismatch in report["mismatched_keys"])}
     if task == "new classifier":
         untrained = {key for key in untrained if key.startswith(model.base_model_prefix) and "pooler" not in key}
-    if task == "encoder":
+    if task.endswith("encoder"):
         untrained = {key for key in untrained if "pooler" not in key}
     if untrained:
         raise InputError(f"{info.source} is not {kind}: it has no weights for {min(untrained)}. Choose another model.")
@@ -104,11 +107,11 @@ def load(info: ModelInfo, task: Task, device: str) -> Loaded:
         # fails on some shapes. A calibration must hold on every CPU.
         if hasattr(module, "support_avx512bf16_for_cpu"):
             module.support_avx512bf16_for_cpu = False
-    if task != "new classifier":
+    if not task.startswith("new"):
         kernels.speed_up_inference(model)
     if task == "causal":
         loaded.plain_head = _probe_causal(loaded)
-    elif task.endswith("classifier") and model.config.pad_token_id is None:
+    elif task.endswith(("classifier", "encoder")) and getattr(model.config, "pad_token_id", None) is None:
         # A decoder with a classification head finds the end of a text by its padding.
         loaded.tokenizer = tokenizer = copy.deepcopy(loaded.tokenizer)
         tokenizer.pad_token = tokenizer.pad_token or tokenizer.eos_token
@@ -116,7 +119,7 @@ def load(info: ModelInfo, task: Task, device: str) -> Loaded:
     return loaded
 
 
-def _quantization(info: ModelInfo) -> transformers.BitsAndBytesConfig:
+def _quantization(info: ModelInfo, spared: list[str] | None) -> transformers.BitsAndBytesConfig:
     if not importlib.util.find_spec("bitsandbytes"):
         raise InputError("Quantisation needs bitsandbytes: run pip install bitsandbytes, or leave the option out.")
     # In 8 bits it would report a cast for every layer of every pass.
@@ -125,7 +128,10 @@ def _quantization(info: ModelInfo) -> transformers.BitsAndBytesConfig:
         return transformers.BitsAndBytesConfig(load_in_8bit=True)
     # NF4 moves log-probabilities about half as far as the library's default, FP4.
     return transformers.BitsAndBytesConfig(
-        load_in_4bit=True, bnb_4bit_quant_type="nf4", bnb_4bit_compute_dtype=getattr(torch, info.dtype)
+        load_in_4bit=True,
+        bnb_4bit_quant_type="nf4",
+        bnb_4bit_compute_dtype=getattr(torch, info.dtype),
+        llm_int8_skip_modules=spared,
     )
 
 

@@ -13,7 +13,7 @@ from mgt_core.store.cache import gigabytes_from
 from mgt_core.store.runs import ModelInfo
 
 BUDGET_VARIABLE = "MGT_MODEL_MEMORY_GB"
-_Key = tuple[str, str, Task, str]  # revision, precision, task, device
+_Key = tuple[str, str, bool, Task, str]  # revision, precision, remote code, task, device
 
 
 def budget(device: str) -> float:
@@ -33,7 +33,7 @@ class ModelPool:
         self, placed: Sequence[tuple[ModelInfo, str]], task: Task, monitor: Monitor, pinned: Collection[str] = ()
     ) -> list[Loaded]:
         """Each model, on the device that is given with it. The `pinned` revisions go only if memory runs out."""
-        keys = [(model.revision, model.precision, task, device) for model, device in placed]
+        keys = [(model.revision, model.precision, model.remote_code, task, device) for model, device in placed]
         with self._lock:
             for key, (model, device) in zip(keys, placed, strict=True):
                 if key not in self._models:

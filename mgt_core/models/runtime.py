@@ -27,12 +27,14 @@ class Runtime:
         dtype: str = "float32",
         quantization: str | None = None,
         batch_size: int | None = None,
+        remote_code: bool = False,
     ) -> None:
         self.monitor = monitor
         self.seed = seed
         self.dtype = dtype
         self.quantization = quantization
         self.batch_size = batch_size
+        self.remote_code = remote_code
         self.pinned: set[str] = set()
         """The revisions of models that take turns, which must not push each other out of the pool."""
         self._device = device
@@ -59,7 +61,8 @@ class Runtime:
     def resolve(self, name: str) -> ModelInfo:
         """The weights that a name stands for throughout this run."""
         if name not in self._resolved:
-            self._resolved[name] = resolve(name, self.dtype, self.quantization)
+            found = resolve(name, self.dtype, self.quantization)
+            self._resolved[name] = found.model_copy(update={"remote_code": self.remote_code})
         return self._resolved[name]
 
     @property
@@ -70,7 +73,7 @@ class Runtime:
     def identity(self, name: str) -> tuple[str, str]:
         """All that a model's numbers depend on."""
         model = self.resolve(name)
-        return model.revision, model.precision
+        return model.revision, model.precision + " with remote code" * model.remote_code
 
     def vocabulary(self, name: str) -> "Vocabulary":
         from mgt_core.models.vocabulary import load_vocabulary

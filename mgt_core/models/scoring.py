@@ -107,7 +107,7 @@ def _score_chunk(team: Sequence[_Job], chunk: Sequence[str], engine: LocalEngine
         scored = dict(zip(texts, _run(job.detector, texts, engine), strict=True))
         job.done |= scored
         # A server that failed today may answer tomorrow.
-        served = any(map(is_server, job.detector.models().values()))
+        served = any(map(is_server, job.detector.models().values())) or job.detector.destinations()
         fresh |= {job.key(text): s.to_bytes() for text, s in scored.items() if not (served and s.score.refused)}
     engine.cache.put(fresh, "scores")
     engine.release()

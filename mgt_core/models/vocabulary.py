@@ -15,7 +15,10 @@ from mgt_core.store.runs import ModelInfo
 
 _UNLIMITED = 10**6
 # Models whose authors tell users to take another model's tokenizer.
-_BORROWED = {"kalpeshk2011/dipper-paraphraser-xxl": "google/t5-v1_1-xxl"}
+_BORROWED = {
+    "kalpeshk2011/dipper-paraphraser-xxl": "google/t5-v1_1-xxl",
+    "orzhan/ruroberta-ruatd-binary": "ai-forever/ruRoberta-large",
+}
 
 
 @dataclass
@@ -36,9 +39,9 @@ class Vocabulary:
         options = {"split_special_tokens": True, "verbose": False} | options
         return list(self.tokenizer(list(texts), **options)["input_ids"])
 
-    def spans(self, text: str) -> list[tuple[int, int]]:
+    def spans(self, text: str, **options: Any) -> list[tuple[int, int]]:
         """Where each token of `encode` lies in the text."""
-        found = self.tokenizer(text, split_special_tokens=True, verbose=False, return_offsets_mapping=True)
+        found = self.tokenizer(text, split_special_tokens=True, verbose=False, return_offsets_mapping=True, **options)
         if "offset_mapping" not in found:
             raise InputError(f"The tokenizer of {self.info.source} cannot say where tokens lie: choose another model.")
         return [(start, end) for start, end in found["offset_mapping"]]
@@ -63,13 +66,18 @@ def quietly() -> Iterator[None]:
 
 
 def unloadable(info: ModelInfo, kind: str, error: Exception) -> InputError:
+    if "trust_remote_code" in str(error):
+        return InputError(
+            f"{info.source} comes with Python code of its own, which would run with your rights. If you have read "
+            "and trust it, pass --trust-remote-code."
+        )
     cause = str(error).strip().split("\n")[0][:300]
     return InputError(f"{info.source} cannot be loaded as {kind}: {cause} Choose another model.")
 
 
 @functools.lru_cache(maxsize=16)
 def load_vocabulary(info: ModelInfo) -> Vocabulary:
-    source: dict[str, Any] = {"revision": hub_revision(info), "trust_remote_code": False}
+    source: dict[str, Any] = {"revision": hub_revision(info), "trust_remote_code": info.remote_code}
     try:
         with quietly():
             config = transformers.AutoConfig.from_pretrained(info.source, **source)
@@ -80,6 +88,7 @@ def load_vocabulary(info: ModelInfo) -> Vocabulary:
         raise unloadable(info, "a model with a tokenizer", error) from error
     if len(tokenizer) <= len(tokenizer.all_special_ids) + 1:
         raise InputError(f"{info.source} has no tokenizer files. Save its tokenizer into the same folder.")
+    tokenizer.truncation_side = "right"  # every share read and every offset counts from the start
     return Vocabulary(info, tokenizer, config)
 
 

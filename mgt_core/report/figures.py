@@ -6,10 +6,11 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 import plotly.graph_objects as go
+from plotly.subplots import make_subplots
 
 from mgt_core.contracts import MACHINE, Loss
 from mgt_core.report.cells import CLEAN, DEFENDED, short_name
-from mgt_core.report.style import COLOURS, SHARE_CELLS, Figure, grid, label, line_of, styled
+from mgt_core.report.style import COLOURS, DASHES, SHARE_CELLS, Figure, grid, label, line_of, styled
 from mgt_core.stats.ranking import roc
 from mgt_core.store.audits import Audit
 from mgt_core.store.evaluations import Prediction, Result
@@ -96,15 +97,19 @@ def confusion_matrices(results: Sequence[Result]) -> Figure | None:
 
 
 def loss_curve(losses: Sequence[Loss]) -> Figure:
-    figure = go.Figure()
-    for series, mode, colour in (
-        ("training", "lines", COLOURS[0]),
-        ("validation", "lines+markers", COLOURS[1]),
-    ):
-        points = [loss for loss in losses if loss.series == series]
-        steps, values = [point.step for point in points], [point.value for point in points]
-        figure.add_scatter(x=steps, y=values, name=series, mode=mode, line_color=colour)
-    return styled(figure, "Loss", 360, xaxis_title="Step", yaxis_title="Cross-entropy", showlegend=True)
+    """Losses on the left and validation accuracy on the right. Each network of a detector has a dash of its own."""
+    figure = make_subplots(1, 2, column_widths=[0.6, 0.4], subplot_titles=["Loss", "Validation accuracy"])
+    for part, dash in zip(sorted({loss.part for loss in losses}), itertools.cycle(DASHES), strict=False):
+        for series, mode, colour in (("training", "lines", COLOURS[0]), ("validation", "lines+markers", COLOURS[1])):
+            points = [loss for loss in losses if (loss.series, loss.part) == (series, part)]
+            name = label(f"{series} ({part})" if part else series)
+            line = {"x": [point.step for point in points], "mode": mode, "line": {"color": colour, "dash": dash}}
+            figure.add_scatter(y=[point.value for point in points], name=name, **line)
+            if series == "validation":
+                shares = [point.accuracy for point in points]
+                figure.add_scatter(y=shares, name=name, showlegend=False, row=1, col=2, **line)
+    figure.update_xaxes(title="Step", rangemode="tozero").update_yaxes(tickformat=".0%", range=[0, 1.05], col=2)
+    return styled(figure, "Training", 380, showlegend=True)
 
 
 def _histogram(counts: Mapping[str, Sequence[int]], edges: Sequence[float], title: str, axis: str) -> Figure:

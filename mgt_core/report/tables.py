@@ -1,9 +1,13 @@
 """The tables of an evaluation."""
 
+from collections.abc import Sequence
+
 from mgt_core.report.cells import Cell, Cells, Table, number, percent, policy_name, result_table
 from mgt_core.report.robustness_tables import robustness_tables
 from mgt_core.store.audits import Audit
 from mgt_core.store.evaluations import EvaluationSummary, Result
+
+_QUALITY = ["Accuracy", "Precision", "Recall", "FPR", "F1", "AUROC", "AUPR"]
 
 
 def _decimal(value: float) -> str:
@@ -38,7 +42,7 @@ def _cost(result: Result, cells: Cells) -> list[Cell]:
         else Cell(number(result.threshold), policy_name(str(result.threshold_policy)))
     )
     if (cost := result.cost) is None:
-        return [threshold, *[cells.absent("no text reached the detector")] * 3]
+        return [threshold, *[cells.absent("no text was scored here")] * 3]
     memory = Cell(f"{cost.peak_memory_mb:,.0f} MB", cost.device) if cost.peak_memory_mb else Cell("no model")
     return [threshold, Cell(f"{cost.latency_ms:,.1f} ms"), Cell(f"{cost.texts_per_second:,.1f}"), memory]
 
@@ -59,7 +63,7 @@ def result_tables(summary: EvaluationSummary) -> list[Table]:
             "Quality",
             "Accuracy to F1 are at the threshold fixed before the test, which clean and attacked texts share. "
             "AUROC and AUPR need no threshold.",
-            ["Accuracy", "Precision", "Recall", "FPR", "F1", "AUROC", "AUPR"],
+            _QUALITY,
             results,
             _quality,
         ),
@@ -73,6 +77,17 @@ def result_tables(summary: EvaluationSummary) -> list[Table]:
         ),
     ]
     return [table for table in tables if table.rows]
+
+
+def held_out_table(results: Sequence[Result]) -> Table:
+    """The results that a trained detector's folder holds."""
+    cells = Cells()
+    rows = [
+        [Cell(r.dataset), Cell(f"{r.n_human:,} / {r.n_machine:,}"), Cell(f"{r.n_refused:,}"), *_quality(r, cells)]
+        for r in results
+    ]
+    caption = "With 95% intervals. Validation texts may have chosen the weights and threshold; test texts never do."
+    return Table("Results", caption, ["Split", "Human / machine", "Refused", *_QUALITY], rows, cells.notes)
 
 
 def length_table(audit: Audit) -> Table:

@@ -29,6 +29,8 @@ class Answer(Protocol):
     def share_read(self) -> float | None: ...
     @property
     def trained_on(self) -> str | None: ...
+    @property
+    def note(self) -> str | None: ...
 
 
 _HEADLINES = {
@@ -61,6 +63,8 @@ def facts(answer: Answer) -> dict[str, str]:
     known["Words"] = f"{answer.words:,}"
     if answer.share_read is not None and answer.share_read < 1:
         known["Share of the text read"] = percent(answer.share_read)
+    if answer.note:
+        known["Scored by"] = answer.note
     if answer.trained_on and not answer.refused:
         known["Trained on"] = answer.trained_on
     return known

@@ -10,11 +10,23 @@ from numpy.typing import NDArray
 from pydantic import BaseModel
 
 from mgt_core.contracts import Calibration, InputError, Loss
-from mgt_core.store.runs import ModelInfo, Summary
+from mgt_core.store.evaluations import Result
+from mgt_core.store.runs import SUMMARY, ModelInfo, Summary
 
 WEIGHTS = "weights"
 SEEN = "seen.txt"
 CLASSIFIER = "classifier.safetensors"
+CARD = "README.md"
+ABOUT_WEIGHTS = (SUMMARY, SEEN, CLASSIFIER)
+"""These may lie beside a model's files, and are no part of its revision."""
+_PLAIN_MODEL = (
+    "config.json",
+    "model.safetensors",
+    "tokenizer.json",
+    "tokenizer_config.json",
+    "added_tokens.json",
+    "chat_template.jinja",
+)
 
 
 class Fit(BaseModel):
@@ -38,11 +50,28 @@ class Fit(BaseModel):
 
 
 class DetectorSummary(Summary):
-    contents: ClassVar[tuple[str, ...]] = (WEIGHTS, SEEN, CLASSIFIER)
+    contents: ClassVar[tuple[str, ...]] = (WEIGHTS, SEEN, CLASSIFIER, CARD, *_PLAIN_MODEL)
 
     kind: Literal["trained detector"] = "trained detector"
     fit: Fit | None = None
     losses: list[Loss] = []
+    training: dict[str, Any] = {}
+    """What a method with weights of its own reports about their training."""
+    results: list[Result] = []
+    """On clean texts that it was not trained on. Each one's `dataset` is validation or test."""
+
+
+def settle_weights(folder: Path) -> None:
+    """Move a plain model to the top of its detector's folder, where transformers looks for one."""
+    files = list((folder / WEIGHTS).glob("*"))
+    if {*_PLAIN_MODEL[:2]} <= {file.name for file in files} <= {*_PLAIN_MODEL}:
+        for file in files:
+            file.rename(folder / file.name)
+        (folder / WEIGHTS).rmdir()
+
+
+def weights_of(folder: Path) -> Path:
+    return folder if (folder / _PLAIN_MODEL[0]).is_file() and not (folder / WEIGHTS).is_dir() else folder / WEIGHTS
 
 
 def write_seen(folder: Path, fingerprints: frozenset[str]) -> None:

@@ -111,6 +111,7 @@ class Prediction:
     model: str | None = None
     base_id: str | None = None
     group: str | None = None
+    note: str | None = None
     meta: dict[str, Any] = field(default_factory=dict)
 
 

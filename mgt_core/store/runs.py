@@ -49,6 +49,8 @@ class ModelInfo(BaseModel, frozen=True):
     revision: str
     dtype: str
     quantization: str | None = None
+    remote_code: bool = False
+    """Whether the user allowed Python code that comes with it to run."""
 
     @property
     def precision(self) -> str:

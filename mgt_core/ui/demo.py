@@ -3,15 +3,24 @@
 import gradio as gr
 
 from mgt_core.contracts import HUMAN, MACHINE, Detector, InputError, Monitor, registry
+from mgt_core.contracts.plugins import Plugin, RecordDetector
 from mgt_core.data.example import load_example
 from mgt_core.report.changes import mark_changes
 from mgt_core.report.page import fragment
 from mgt_core.ui.forms import Fields, PluginPicker
 from mgt_core.ui.jobs import QUIET, JobPanel, Values
+from mgt_core.ui.sources import shelf
 from mgt_core.workflows.config import DEFAULT_ATTACK, DEFAULT_DETECTOR, DetectConfig
 from mgt_core.workflows.detect import detect
 
 PUBLIC_CHARACTERS = 50_000
+
+
+def _offered(plugin: type[Plugin], public: bool) -> bool:
+    """A method with weights of its own is offered once Train has saved it. No stranger spends the host's key."""
+    reads_texts = issubclass(plugin, Detector) and not issubclass(plugin, RecordDetector)
+    asks_much = plugin.slow or plugin.key_variable or any(parameter.required for parameter in plugin.parameters())
+    return reads_texts and not (public and asks_much)
 
 
 class DemoTab:
@@ -26,13 +35,17 @@ class DemoTab:
                 ("Example: from a State of the Union address", examples[HUMAN]),
             ):
                 gr.Button(label, size="sm").click(lambda text=text: text, outputs=self._text, **QUIET)
-        # A method with weights of its own is offered once Train has saved it.
-        detectors = {n: p for n, p in registry.available("detectors").items() if issubclass(p, Detector)}
-        detectors = {name: plugin for name, plugin in detectors.items() if not (public and plugin.slow)}
+        detectors = {name: each for name, each in registry.available("detectors").items() if _offered(each, public)}
         with gr.Row():
             with gr.Column():
                 self.detector = PluginPicker(
-                    detectors, "Detector", DEFAULT_DETECTOR, "demo-detector", public, hidden=["classifier"]
+                    detectors,
+                    "Detector",
+                    DEFAULT_DETECTOR,
+                    "demo-detector",
+                    public,
+                    hidden=["classifier"],
+                    more=shelf(),
                 )
             with gr.Column():
                 attacks = {n: p for n, p in registry.available("attacks").items() if not (public and p.slow)}

@@ -11,6 +11,7 @@ from mgt_core.ui.attack_picker import AttackPicker
 from mgt_core.ui.data_picker import DataPicker
 from mgt_core.ui.forms import FITTING_OPTIONS, Fields, PluginPicker
 from mgt_core.ui.jobs import JobPanel, Values, download
+from mgt_core.ui.sources import shelf
 from mgt_core.workflows.config import DEFAULT_DETECTORS, EvaluateConfig
 from mgt_core.workflows.evaluate import evaluate
 
@@ -27,7 +28,7 @@ class EvaluateTab:
         )
         self.data = DataPicker("Data", "evaluate-data")
         detectors = registry.available("detectors")
-        self.detectors = PluginPicker(detectors, "Detectors", DEFAULT_DETECTORS, "evaluate-detectors")
+        self.detectors = PluginPicker(detectors, "Detectors", DEFAULT_DETECTORS, "evaluate-detectors", more=shelf())
         self.attacks = AttackPicker("evaluate-attacks")
         self._robustness = Fields(EvaluateConfig, ("defend", "sensitivity", "damage"), "evaluate")
         with gr.Accordion("More about attacks and the defence", open=False):

@@ -11,9 +11,9 @@ from mgt_core.contracts.settings import Parameter, Settings
 from mgt_core.contracts.specs import format_spec, parse_value
 from mgt_core.models.downloads import preset_note
 from mgt_core.report.page import fragment
-from mgt_core.ui.jobs import QUIET, Values
+from mgt_core.ui.jobs import QUIET, Values, key_field
 
-HARDWARE_OPTIONS = ("seed", "device", "dtype", "quantization", "batch_size", "no_cache")
+HARDWARE_OPTIONS = ("seed", "device", "dtype", "quantization", "batch_size", "no_cache", "trust_remote_code")
 FITTING_OPTIONS = ("threshold", "split", "limit", "min_words", *HARDWARE_OPTIONS)
 REPEAT = " Repeat it for several."
 """Advice for the command line, which a form leaves out."""
@@ -108,7 +108,7 @@ class PluginPicker:
 
     Anything else that the dropdown holds, such as a trained detector's folder, is passed on as a spec.
     `nothing` is the name of a further choice that stands for no plug-in, and `hidden` parameters get no control.
-    With `groups`, those are choices too.
+    With `groups`, those are choices too, as are the specs in `more`.
     """
 
     def __init__(
@@ -122,10 +122,11 @@ class PluginPicker:
         hidden: Sequence[str] = (),
         opened: bool = False,
         groups: bool = False,
+        more: Sequence[str] = (),
     ) -> None:
         many = not isinstance(value, str)
         self._nothing = nothing
-        self.names = [nothing, *plugins] if nothing else list(plugins)
+        self.names = [*filter(None, [nothing]), *plugins, *more]
         self.names += sorted({f"@{group}" for plugin in plugins.values() for group in plugin.groups if groups})
         self.dropdown = gr.Dropdown(
             self.names,
@@ -135,7 +136,7 @@ class PluginPicker:
             label=label,
             elem_id=elem_id,
         )
-        self._fields, self._panels = {}, {}
+        self._fields, self._panels, keys = {}, {}, []
         chosen = as_list(value)
         with gr.Accordion(f"{label}: descriptions and parameters", open=opened or not many):
             for name, plugin in plugins.items():
@@ -152,7 +153,9 @@ class PluginPicker:
                     self._keep_current(plugin, about, self._fields[name])
                     if plugin.presets and not public:
                         _offer_presets(plugin, self._fields[name], f"{elem_id}-{name}-preset")
-        self.inputs = [self.dropdown, *(control for each in self._fields.values() for control in each.inputs)]
+                    if plugin.key_variable:
+                        keys.append(key_field(plugin.key_variable, f"{elem_id}-{name}-key"))
+        self.inputs = [self.dropdown, *keys, *(control for each in self._fields.values() for control in each.inputs)]
         self.dropdown.change(self._show_chosen, self.dropdown, list(self._panels.values()), **QUIET)
 
     def _about(self, plugin: type[Plugin], values: dict[str, Any]) -> str:

@@ -10,11 +10,12 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, Final
 
 import gradio as gr
 
 from mgt_core.contracts import Cancelled, Event, InputError, Message, Monitor, Progress
+from mgt_core.models.service import typed_keys
 from mgt_core.report.page import fragment
 
 Values = dict[Any, Any]
@@ -26,6 +27,7 @@ QUIET: dict[str, Any] = {"api_visibility": "private", "show_progress": "hidden"}
 
 _REFRESH_SECONDS = 0.25
 _LOG_LINES = 500
+_PASSWORD: Final = "password"
 # One model job at a time: two would share cores and tokenizers, and spoil each other's timings.
 _MODEL_LOCK = threading.Lock()
 
@@ -119,7 +121,11 @@ class JobPanel:
         """
 
         def start(values: Values, request: gr.Request) -> Iterator[Values]:
-            self._jobs[request.session_hash] = job = Job(lambda monitor: work(values, monitor))
+            def run(monitor: Monitor) -> Values:
+                with typed_keys({c.label: key for c, key in values.items() if getattr(c, "type", "") == _PASSWORD}):
+                    return work(values, monitor)
+
+            self._jobs[request.session_hash] = job = Job(run)
             job.thread.start()
             try:
                 yield self._buttons(running=True) | {results: gr.update(visible=False)}
@@ -149,6 +155,12 @@ class JobPanel:
 
     def _view(self, job: Job) -> Values:
         return {self.status: job.status(), self.log: "\n".join(job.lines.copy())}
+
+
+def key_field(variable: str, elem_id: str) -> gr.Textbox:
+    """Among a job's inputs, it stands in for that environment variable while the job runs."""
+    info = "It is neither logged nor saved. Left empty, the environment variable is read."
+    return gr.Textbox(type=_PASSWORD, label=variable, info=info, interactive=True, elem_id=elem_id)
 
 
 def download(button: gr.DownloadButton, path: Path) -> Values:

@@ -1,5 +1,6 @@
 """The data sets and trained detectors that the tabs offer: the example, and what is in the workspace."""
 
+import os
 from pathlib import Path
 
 from gradio.utils import get_upload_folder
@@ -21,6 +22,11 @@ def data_choices(current: str | None) -> Choices:
     saved = [*saved_runs(BuildSummary), *sorted(workspace().glob("*.jsonl"), reverse=True)]
     uploads = [Path(current)] if current and Path(current).is_relative_to(get_upload_folder()) else []
     return [EXAMPLE_CHOICE, *((path.name, str(path)) for path in (*uploads, *saved))]
+
+
+def shelf() -> list[str]:
+    """The trained detectors that the operator offers to everyone: folders or hf: ids, with commas between."""
+    return [spec for each in os.environ.get("MGT_DETECTORS", "").split(",") if (spec := each.strip())]
 
 
 def detector_choices(names: list[str]) -> Choices:

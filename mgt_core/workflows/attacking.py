@@ -4,6 +4,7 @@ import random
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from typing import Any
 
 from mgt_core.contracts import HUMAN, Attack, InputError, Record, Refusal
 from mgt_core.contracts.hashing import derive_seed
@@ -12,7 +13,8 @@ from mgt_core.contracts.settings import is_server
 from mgt_core.contracts.specs import AttackChain, parse_attacks
 from mgt_core.data.text import unusable
 from mgt_core.models.engine import LocalEngine
-from mgt_core.workflows.candidates import check_models, refusal
+from mgt_core.workflows.measuring import refusal
+from mgt_core.workflows.opening import check_models
 from mgt_core.workflows.partition import marks_of
 
 # Texts between two reports of progress: with a model on a CPU, and otherwise.
@@ -90,7 +92,9 @@ def attack_records(
     for record in records:
         for variant, results in enumerate(made, 1):
             text = results[record.text]
-            origin = {"steps": steps, "models": models, "seed": engine.seed, "variant": variant}
+            origin: dict[str, Any] = {"steps": steps, "models": models, "seed": engine.seed, "variant": variant}
+            # Whatever these columns say, such as an imported score, they say of the clean text.
+            origin["copied"] = [key for key in record.meta if key != "attack"]
             if isinstance(text, Refusal):
                 origin |= {"status": FAILED, "reason": str(text), "edit_rate": None}
             else:

@@ -104,6 +104,8 @@ class RunsModels(Common):
     """Neither read nor write the score cache."""
     min_words: int = Field(50, ge=0)
     """Refuse shorter texts. 0 turns that refusal off."""
+    trust_remote_code: bool = False
+    """Let this run's models run the Python code that some come with. Read that code first."""
 
 
 class Defends(Settings):
@@ -247,9 +249,19 @@ class AttackConfig(Reads, RunsModels, Attacks):
 
 class ScoreConfig(Reads, RunsModels):
     detectors: Specs = Field(min_length=1)
-    """A detector, as name, name:key=value or a trained detector's folder. Repeat it for several."""
+    """A detector, as name, name:key=value, or a trained detector's folder or hf:owner/name. Repeat it for several."""
     out: Place | None = None
     """The .jsonl file to write. By default none is written."""
+    raid: Place | None = None
+    """Write a submission to RAID's leaderboard into this folder, whose name becomes the detector's."""
+    contact: str | None = None
+    """The contact that the submission names, such as an e-mail address."""
+
+    @model_validator(mode="after")
+    def _submits(self) -> Self:
+        if bool(self.raid) != bool(self.contact):
+            raise ValueError("raid and contact go together")
+        return self
 
 
 class TrainConfig(Fits):
@@ -263,8 +275,8 @@ class TrainConfig(Fits):
 
 class EvaluateConfig(Fits, Attacks):
     detectors: Specs = ()
-    """A detector, as name, name:key=value or a trained detector's folder. Repeat it for several. By default:
-    seven that share one pass, and stylometric."""
+    """A detector, as name, name:key=value, or a trained detector's folder or hf:owner/name. Repeat it for several.
+    By default: seven that share one pass, and stylometric."""
     attacks: Specs = ()
     """An attack on the machine test texts. Repeat it for several; typo+homoglyph is a chain, and @raid a set."""
     defend: bool = False
@@ -277,7 +289,7 @@ class EvaluateConfig(Fits, Attacks):
 
 class DetectConfig(RunsModels):
     detectors: Specs = Field((DEFAULT_DETECTOR,), min_length=1)
-    """A detector, as name, name:key=value or a trained detector's folder. Only a trained one gives a
+    """A detector, as name, name:key=value, or a trained detector's folder or hf:owner/name. Only a trained one gives a
     probability and a verdict."""
     attacks: Specs = ()
     """Also score each text under this attack."""

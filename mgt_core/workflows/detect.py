@@ -5,14 +5,17 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from mgt_core.contracts import InputError, Monitor, Probability, Refusal, Score
+from mgt_core.contracts import InputError, Monitor, Probability, Record, Refusal, Score
 from mgt_core.contracts.honest import Raw
+from mgt_core.contracts.plugins import RecordDetector
 from mgt_core.data.formats.files import read_document
 from mgt_core.data.text import count_words
 from mgt_core.store.files import expand
 from mgt_core.workflows.attacking import attack_texts, open_attacks
-from mgt_core.workflows.candidates import Candidate, measure, open_candidates, warn_of_unfitted
+from mgt_core.workflows.candidates import Candidate, warn_of_unfitted
 from mgt_core.workflows.config import DetectConfig
+from mgt_core.workflows.measuring import measure
+from mgt_core.workflows.opening import open_candidates
 from mgt_core.workflows.setup import make_engine, start
 
 Text = str | os.PathLike[str]
@@ -41,6 +44,7 @@ class Detection:
     words: int
     share_read: float | None
     trained_on: str | None
+    note: str | None
     text: str = field(repr=False)
     """The text that was scored, which is the attacked one under an attack."""
 
@@ -59,6 +63,11 @@ def detect(texts: Text | Iterable[Text], *, monitor: Monitor | None = None, **op
     engine = make_engine(config, monitor)
     chains = open_attacks(config.attacks, engine)
     candidates = open_candidates(config.detectors, engine)
+    for candidate in candidates:
+        if isinstance(candidate.method, RecordDetector):
+            raise InputError(
+                f"{candidate.label} has scores only for a data set's records: use mgt evaluate or mgt score."
+            )
     copies = {chain.label: attack_texts([text for _, text in named], chain, engine) for chain in chains}
     versions: list[tuple[str, str | None, str]] = []
     for number, (name, text) in enumerate(named):
@@ -72,10 +81,11 @@ def detect(texts: Text | Iterable[Text], *, monitor: Monitor | None = None, **op
             versions.append((name, label, attacked))
 
     warn_of_unfitted(candidates, monitor)
-    measured = measure(candidates, (text for *_, text in versions), engine, config.min_words, "Scoring")
+    records = [Record(str(number), text) for number, (*_, text) in enumerate(versions)]
+    measured = measure(candidates, records, engine, config.min_words, "Scoring")
     return [
-        _detection(name, attack, text, candidate, scores[text].score)
-        for name, attack, text in versions
+        _detection(name, attack, text, candidate, scores[record.id].score)
+        for record, (name, attack, text) in zip(records, versions, strict=True)
         for candidate, scores in zip(candidates, measured, strict=True)
     ]
 
@@ -109,5 +119,6 @@ def _detection(name: str, attack: str | None, text: str, candidate: Candidate, s
         words=count_words(text),
         share_read=None if score.refused else score.share_read,
         trained_on=candidate.trained_on,
+        note=score.note,
         text=text,
     )

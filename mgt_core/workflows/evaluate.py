@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from mgt_core.contracts import HUMAN, MACHINE, InputError, Monitor, TrainableDetector
+from mgt_core.contracts.plugins import RecordDetector
 from mgt_core.contracts.records import free_id
 from mgt_core.data.audit import audit
 from mgt_core.data.dataset import Dataset
@@ -14,19 +15,24 @@ from mgt_core.data.example import EXAMPLE
 from mgt_core.data.sources import Data, inputs, name_of
 from mgt_core.data.splits import NO_SPLIT
 from mgt_core.models.engine import LocalEngine
+from mgt_core.report.card import write_card
 from mgt_core.report.page import write_report
+from mgt_core.store import checkpoints
 from mgt_core.store.audits import Audit
 from mgt_core.store.detectors import DetectorSummary
-from mgt_core.store.evaluations import DETECTORS, Evaluation, EvaluationSummary, Prediction, write_predictions
+from mgt_core.store.evaluations import DETECTORS, Evaluation, EvaluationSummary, Prediction, Result, write_predictions
 from mgt_core.store.files import new_workspace_path
 from mgt_core.store.runs import SUMMARY, RunFolder, read_header
 from mgt_core.workflows import fitting
 from mgt_core.workflows.attacking import check_unseen, open_attacks
-from mgt_core.workflows.candidates import Candidate, measure, open_candidates, used_models, warn_of_unfitted
+from mgt_core.workflows.candidates import Candidate, used_models, warn_of_unfitted
 from mgt_core.workflows.conditions import Bench, make_bench
 from mgt_core.workflows.config import DEFAULT_ATTACK, DEFAULT_DETECTORS, EvaluateConfig
 from mgt_core.workflows.damage import check_measures
 from mgt_core.workflows.defending import Defender
+from mgt_core.workflows.importing import check_imports, with_imports
+from mgt_core.workflows.measuring import measure
+from mgt_core.workflows.opening import open_candidates
 from mgt_core.workflows.partition import Parts, keep_apart, partition, unseen
 from mgt_core.workflows.results import judge
 from mgt_core.workflows.robustness import Rows, add_recovery
@@ -62,6 +68,7 @@ def evaluate(
     _check_out(config, sources if train is None else [*sources, train], candidates)
     datasets = _named_apart([read(source, config, monitor) for source in sources])
     training = None if train is None else read(train, config, monitor)
+    check_imports(candidates, [*datasets, *([training] if training else [])], config, monitor)
     plans = [(dataset, *_plan(dataset, training, candidates, config, monitor)) for dataset in datasets]
     check_unseen(chains, [record for _, parts, _ in plans for record in parts.test], config.seed)
 
@@ -76,7 +83,7 @@ def evaluate(
         run = _Run(config, engine, folder)
         for dataset, parts, found in plans:
             bench = make_bench(dataset, parts.test, chains, config, engine)
-            run.test(run.fit(candidates, parts, training or dataset, found), bench)
+            run.test(with_imports(run.fit(candidates, parts, training or dataset, found), dataset, monitor), bench)
         # Some attacks choose their models by a text's language, and so name them only now.
         summary.models = [
             model for model in engine.used if not Path(model.source).is_relative_to(folder.draft.resolve())
@@ -85,6 +92,7 @@ def evaluate(
         evaluation = Evaluation(folder.path, summary, run.predictions)
         write_predictions(folder.draft, run.predictions)
         write_report(evaluation, folder.draft)
+    checkpoints.discard(engine.checkpoints)
     monitor.log(f"Saved the summary, predictions and report in {folder.path}.")
     return evaluation
 
@@ -93,14 +101,17 @@ def _with_defence(candidates: list[Candidate], config: EvaluateConfig, monitor: 
     """Each candidate, and after it the same behind the defence, unless it was trained behind one."""
     if (defence := defence_of(config)) is None:
         return candidates
+    single = [each for each in candidates if each.defence or isinstance(each.method, RecordDetector)]
     for each in candidates:
-        if each.defence:
+        if isinstance(each.method, RecordDetector):
+            monitor.warn(f"{each.label} cannot score a text anew, so it has no defended results.")
+        elif each.defence:
             monitor.warn(f"{each.label} was trained behind the defence, so it has no undefended results.")
         elif each.folder:
             monitor.warn(
                 f"{each.label} keeps its stored threshold behind the defence, though it was fitted without it."
             )
-    return [c for each in candidates for c in ([each] if each.defence else [each, replace(each, defence=defence)])]
+    return [c for each in candidates for c in ([each] if each in single else [each, replace(each, defence=defence)])]
 
 
 def _check_out(config: EvaluateConfig, data: list[Data], candidates: Sequence[Candidate]) -> None:
@@ -188,6 +199,7 @@ class _Run:
         untrained = [candidate for candidate in candidates if candidate.folder is None]
         done = {each.title: replace(each, unfitted="there are no training texts") for each in untrained}
         if parts.train:
+            untrained = with_imports(untrained, source, monitor)
             names = [free_id(_folder_name(candidate.title), self._names) for candidate in untrained]
             folders = [self._folder.draft / DETECTORS / name for name in names]
             for folder, fitted in zip(
@@ -216,14 +228,15 @@ class _Run:
     def test(self, candidates: Sequence[Candidate], bench: Bench) -> None:
         config, monitor, draft, run = self._config, self._engine.monitor, self._folder.draft, self._folder.summary
         warn_of_unfitted(candidates, monitor)
-        texts = (record.text for record in bench.records.values())
-        measured = measure(candidates, texts, self._engine, config.min_words, "Scoring test texts")
+        measured = measure(candidates, bench.records.values(), self._engine, config.min_words, "Scoring test texts")
         undefended: dict[str, Rows] = {}
         for done, (candidate, scores) in enumerate(zip(candidates, measured, strict=True), 1):
             saved = candidate.folder if candidate.folder and read_header(candidate.folder) else None
             if saved and saved.is_relative_to(draft):
                 saved = saved.relative_to(draft)
             results, rows = judge(bench, candidate, scores, saved.as_posix() if saved else None, monitor)
+            if saved and not saved.is_absolute():
+                _add_test_result(draft / saved, results[0])
             if candidate.defence is None:
                 undefended[candidate.label] = rows
             elif candidate.label in undefended:
@@ -246,6 +259,15 @@ class _Run:
             run.sensitivities += sensitivities(
                 bench.name, clean, [*given.values()][::-1], self._engine, config.min_words
             )
+
+
+def _add_test_result(folder: Path, result: Result) -> None:
+    """Complete the folder of a detector that this run fitted."""
+    summary = DetectorSummary.read(folder)
+    if result.attack is None:
+        summary.results = [result.model_copy(update={"dataset": "test", "detector_folder": None})]
+    summary.write(folder)
+    write_card(summary, folder)
 
 
 def _folder_name(label: str) -> str:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -15,9 +16,10 @@ from mgt_core.models.scoring import Scored
 from mgt_core.stats.calibration import MIN_PER_CLASS, Unfittable, calibrate
 from mgt_core.stats.classifiers import Classifier, fit_classifier
 from mgt_core.stats.thresholds import best_threshold
-from mgt_core.store.detectors import WEIGHTS, DetectorSummary, Fit, write_classifier, write_seen
-from mgt_core.workflows.candidates import Candidate, measure, refusal, used_models
+from mgt_core.store.detectors import WEIGHTS, DetectorSummary, Fit, settle_weights, write_classifier, write_seen
+from mgt_core.workflows.candidates import Candidate, used_models
 from mgt_core.workflows.config import Fits
+from mgt_core.workflows.measuring import measure, refusal
 from mgt_core.workflows.partition import Parts, marks_of
 
 FEW_PER_CLASS = 20
@@ -35,6 +37,9 @@ class Fitted:
     examples: list[tuple[bool, Score]]
     losses: list[Loss]
     warnings: list[str]
+    held_out: list[Record]
+    """The validation texts, with any training texts that were held out to make up their number."""
+    facts: dict[str, Any]
 
 
 def fit(
@@ -50,30 +55,32 @@ def fit(
         monitor.log("Weights are trained in float32, and then quantised for scoring and calibration.")
     scorers = [each for each in candidates if not isinstance(each.method, TrainableDetector)]
     tuning = parts.validation if config.threshold in ("accuracy", "f1", "youden") else []
-    texts = [record.text for record in (*parts.train, *tuning)] if scorers else []
-    measured = iter(measure(scorers, texts, engine, config.min_words, "Scoring training texts"))
+    measured = iter(measure(scorers, [*parts.train, *tuning], engine, config.min_words, "Scoring training texts"))
     seen = marks_of(parts.fitting)
 
     results = []
     for candidate, folder in zip(candidates, folders, strict=True):
         candidate, earlier = replace(candidate, folder=folder, seen=seen), len(monitor.losses)
+        known = len(monitor.warnings)
+        held_out, facts = parts.validation, None
         if isinstance(candidate.method, TrainableDetector):
-            train, held_out = _training_texts(candidate, parts, config, monitor)
-            monitor.log(f"Training {candidate.title} on {len(train):,} texts, with {len(held_out):,} held out.")
-            candidate.method.fit(train, held_out, engine, folder / WEIGHTS)
-            texts = [record.text for record in held_out]
-            [scores] = measure([candidate], texts, engine, config.min_words, "Scoring validation texts")
+            train, held_out = training_texts(candidate, parts, config, monitor)
+            monitor.log(f"{candidate.title} has {len(train):,} texts to train on, and {len(held_out):,} held out.")
+            facts = candidate.method.fit(train, held_out, engine, folder / WEIGHTS)
+            settle_weights(folder)
+            [scores] = measure([candidate], held_out, engine, config.min_words, "Scoring validation texts")
             examples = validation = _examples(held_out, scores)
         else:
             scores = next(measured)
             examples, validation = _examples(parts.train, scores), _examples(tuning, scores)
             if refused := len(parts.train) - len(examples):
                 monitor.warn(f"{candidate.title} refused {refused:,} of {len(parts.train):,} training texts.")
-        warnings: list[str] = []
+        # What training warned of stays with the detector, wherever it is saved.
+        warnings = monitor.warnings[known:] if isinstance(candidate.method, TrainableDetector) else []
         try:
             fitted = candidate
             if isinstance(candidate.method, Detector) and candidate.method.classifier != LOGISTIC:
-                scored = [record for record in parts.train if not scores[record.text].score.refused]
+                scored = [record for record in parts.train if not scores[record.id].score.refused]
                 classifier, examples = _classified(candidate.method.classifier, examples, scored, config.seed)
                 validation = [(label, classifier.score(score)) for label, score in validation]
                 fitted = replace(candidate, classifier=classifier)
@@ -82,12 +89,12 @@ def fit(
             candidate = replace(candidate, unfitted=str(problem))
         for warning in warnings:
             monitor.warn(warning)
-        results.append(Fitted(candidate, examples, monitor.losses[earlier:], warnings))
+        results.append(Fitted(candidate, examples, monitor.losses[earlier:], warnings, held_out, dict(facts or {})))
     return results
 
 
 def _examples(records: Sequence[Record], scores: Mapping[str, Scored]) -> list[tuple[bool, Score]]:
-    labelled = ((record.label == MACHINE, scores[record.text].score) for record in records)
+    labelled = ((record.label == MACHINE, scores[record.id].score) for record in records)
     return [(label, score) for label, score in labelled if not score.refused]
 
 
@@ -105,7 +112,7 @@ def _smallest_class(records: Sequence[Record]) -> int:
     return min(sum(record.label == label for record in records) for label in (HUMAN, MACHINE))
 
 
-def _training_texts(
+def training_texts(
     candidate: Candidate, parts: Parts, config: Fits, monitor: Monitor
 ) -> tuple[list[Record], list[Record]]:
     name = candidate.title
@@ -176,10 +183,10 @@ def record_fit(fitted: Fitted, folder: Path, summary: DetectorSummary, engine: L
             "Give more texts of both classes in the training split, or lower min_words."
         )
     models = {key: engine.resolve(name) for key, name in candidate.detector.models().items()}
-    if isinstance(method, TrainableDetector):
-        models = {key: model.model_copy(update={"source": WEIGHTS}) for key, model in models.items()}
+    own = [key for key, model in models.items() if Path(model.source).is_relative_to(folder.resolve())]
+    models |= {key: models[key].model_copy(update={"source": WEIGHTS}) for key in own}
     summary.models = used_models([replace(candidate, folder=None)], engine)
-    summary.losses = fitted.losses
+    summary.losses, summary.training = fitted.losses, fitted.facts
     folder.mkdir(parents=True, exist_ok=True)
     summary.fit = Fit(
         name=method.name,

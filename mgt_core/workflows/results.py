@@ -24,7 +24,7 @@ def judge(
     results, predictions = [], dict[str | None, list[Prediction]]()
     for attack, records in bench.conditions.items():
         monitor.check()
-        rows = [_prediction(bench, attack, record, candidate, scores[record.text]) for record in records]
+        rows = [_prediction(bench, attack, record, candidate, scores[record.id]) for record in records]
         predictions[attack] = rows
         scored = Counter(row.label for row in rows if not row.refused)
         refused = Counter(row.label for row in rows if row.refused)
@@ -37,7 +37,7 @@ def judge(
             threshold=candidate.threshold,
             threshold_policy=candidate.policy,
             detector_folder=folder,
-            cost=_cost([scores[record.text] for record in records]),
+            cost=_cost([scores[record.id] for record in records]),
             n_human=scored[HUMAN],
             n_machine=scored[MACHINE],
             n_refused=refused.total(),
@@ -69,6 +69,7 @@ def _prediction(bench: Bench, attack: str | None, record: Record, candidate: Can
         refused=score.refused,
         raw=score.raw,
         share_read=None if score.refused else score.share_read,
+        note=score.note,
         words=bench.words[record.id],
         source=record.source,
         lang=record.lang,

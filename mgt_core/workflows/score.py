@@ -3,14 +3,18 @@
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from mgt_core.contracts import Monitor
+from mgt_core.contracts import InputError, Monitor
 from mgt_core.contracts.honest import Raw
 from mgt_core.data.sources import Data
 from mgt_core.data.splits import sample
 from mgt_core.store.files import write_atomically, write_json_lines
-from mgt_core.workflows.candidates import measure, open_candidates, warn_of_unfitted
+from mgt_core.workflows.candidates import warn_of_unfitted
 from mgt_core.workflows.config import ScoreConfig
-from mgt_core.workflows.setup import check_output, make_engine, read, start
+from mgt_core.workflows.importing import check_imports, with_imports
+from mgt_core.workflows.leaderboard import FILES, write_submission
+from mgt_core.workflows.measuring import measure
+from mgt_core.workflows.opening import open_candidates
+from mgt_core.workflows.setup import check_apart, check_output, make_engine, read, start
 
 SCORES_FORMAT = "mgt-scores/1"
 
@@ -25,6 +29,7 @@ class RecordScore:
     raw: Raw | None
     refused: str | None
     share_read: float | None
+    note: str | None
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self) | {"format": SCORES_FORMAT}
@@ -36,22 +41,31 @@ def score(data: Data, *, monitor: Monitor | None = None, **options: Any) -> list
     monitor = start(config, monitor)
     if config.out:
         check_output(config.out, data)
+    for path in [config.raid / name for name in FILES] if config.raid else ():
+        check_apart(path, data)
     engine = make_engine(config, monitor)
     candidates = open_candidates(config.detectors, engine)
     warn_of_unfitted(candidates, monitor)
-    records = sample(read(data, config, monitor).records, config.limit, config.seed)
-    measured = measure(candidates, (record.text for record in records), engine, config.min_words, "Scoring")
+    if config.raid and len(candidates) > 1:
+        raise InputError("A RAID submission holds one detector: give -d once.")
+    dataset = read(data, config, monitor)
+    check_imports(candidates, [dataset], config, monitor)
+    candidates, records = with_imports(candidates, dataset, monitor), sample(dataset.records, config.limit, config.seed)
+    measured = measure(candidates, records, engine, config.min_words, "Scoring")
 
     items = []
     for record in records:
         for candidate, scores in zip(candidates, measured, strict=True):
-            found = scores[record.text].score
+            found = scores[record.id].score
             value, share = candidate.judge(found).score, None if found.refused else found.share_read
-            items.append(RecordScore(record.id, candidate.label, value, found.raw, found.refused, share))
+            items.append(RecordScore(record.id, candidate.label, value, found.raw, found.refused, share, found.note))
     if refused := [item.refused for item in items if item.refused]:
         monitor.warn(f"{len(refused):,} of {len(items):,} scores are refusals. The first: {refused[0]}.")
     if config.out:
         with write_atomically(config.out) as file:
             write_json_lines(file, (item.to_json() for item in items))
         monitor.log(f"Saved {len(items):,} scores in {config.out}.")
+    if config.raid and config.contact:
+        name = config.raid.resolve().name
+        write_submission(config.raid, {item.id: item.score for item in items}, name, config.contact, monitor)
     return items

@@ -1,6 +1,7 @@
 """How far harmless preprocessing moves each detector, beside the gap between its human and machine scores."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from statistics import fmean
 
 from mgt_core.contracts import HUMAN, MACHINE, Record
@@ -8,7 +9,8 @@ from mgt_core.data.preprocessing import CHOICES
 from mgt_core.models.engine import LocalEngine
 from mgt_core.models.scoring import Scored
 from mgt_core.store.robustness import Sensitivity
-from mgt_core.workflows.candidates import Candidate, measure
+from mgt_core.workflows.candidates import Candidate
+from mgt_core.workflows.measuring import measure
 
 
 def _mean(values: Sequence[float]) -> float | None:
@@ -22,14 +24,18 @@ def sensitivities(
     engine: LocalEngine,
     min_words: int,
 ) -> list[Sensitivity]:
-    """`scored` has each candidate's scores of the records as they are."""
-    versions = {name: [change(record.text) for record in records] for name, change in CHOICES.items()}
-    new = {text for texts in versions.values() for text in texts} - {record.text for record in records}
+    """`scored` has each candidate's scores of the records as they are. Imported scores cannot be had anew."""
+    scored = [(candidate, known) for candidate, known in scored if not candidate.imported]
+    versions = {
+        name: [replace(record, id=f"{name} {n}", text=change(record.text)) for n, record in enumerate(records)]
+        for name, change in CHOICES.items()
+    }
+    new = [new for own in versions.values() for old, new in zip(records, own, strict=True) if new.text != old.text]
     measured = measure([each for each, _ in scored], new, engine, min_words, "Scoring preprocessed texts")
     return [
-        _compare(dataset, choice, candidate, records, texts, {**known, **more})
+        _compare(dataset, choice, candidate, zip(records, own, strict=True), known, more)
         for (candidate, known), more in zip(scored, measured, strict=True)
-        for choice, texts in versions.items()
+        for choice, own in versions.items()
     ]
 
 
@@ -37,15 +43,15 @@ def _compare(
     dataset: str,
     choice: str,
     candidate: Candidate,
-    records: Sequence[Record],
-    texts: Sequence[str],
-    scores: Mapping[str, Scored],
+    pairs: Iterable[tuple[Record, Record]],
+    known: Mapping[str, Scored],
+    more: Mapping[str, Scored],
 ) -> Sensitivity:
     levels: dict[int | None, list[float]] = {HUMAN: [], MACHINE: []}
     shifts: dict[int | None, list[float]] = {HUMAN: [], MACHINE: []}
     changed = refused = flipped = 0
-    for record, text in zip(records, texts, strict=True):
-        before, after = (candidate.judge(scores[each].score) for each in (record.text, text))
+    for record, version in pairs:
+        before, after = (candidate.judge(s.score) for s in (known[record.id], more.get(version.id, known[record.id])))
         if before.score is None:
             continue
         levels[record.label].append(before.score)
@@ -53,7 +59,7 @@ def _compare(
             refused += 1
             continue
         shifts[record.label].append(after.score - before.score)
-        changed += text != record.text
+        changed += version.text != record.text
         flipped += before.flagged != after.flagged
     return Sensitivity(
         dataset=dataset,

@@ -77,5 +77,6 @@ def make_engine(config: RunsModels, monitor: Monitor) -> LocalEngine:
         dtype=config.dtype,
         quantization=config.quantization,
         batch_size=config.batch_size,
+        remote_code=config.trust_remote_code,
         cache=not config.no_cache,
     )

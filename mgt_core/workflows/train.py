@@ -2,20 +2,34 @@
 
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
-from mgt_core.contracts import InputError, Monitor
+from mgt_core.contracts import InputError, Monitor, TrainableDetector
+from mgt_core.contracts.events import duration
+from mgt_core.contracts.plugins import RecordDetector
+from mgt_core.data.dataset import Dataset
 from mgt_core.data.sources import Data
-from mgt_core.data.splits import NO_SPLIT
+from mgt_core.data.splits import NO_SPLIT, sample
+from mgt_core.models.engine import LocalEngine
+from mgt_core.report.card import write_card
 from mgt_core.report.wording import describe_fit
+from mgt_core.store import checkpoints
 from mgt_core.store.detectors import DetectorSummary, Fit
 from mgt_core.store.files import new_workspace_path
 from mgt_core.store.runs import RunFolder
-from mgt_core.workflows.candidates import open_candidates
+from mgt_core.workflows.candidates import Candidate
+from mgt_core.workflows.conditions import Bench
 from mgt_core.workflows.config import TrainConfig
-from mgt_core.workflows.fitting import fit, record_fit
-from mgt_core.workflows.partition import keep_apart, partition
+from mgt_core.workflows.fitting import Fitted, fit, record_fit, training_texts
+from mgt_core.workflows.importing import check_imports, with_imports
+from mgt_core.workflows.measuring import measure
+from mgt_core.workflows.opening import destinations, open_candidates
+from mgt_core.workflows.partition import Parts, keep_apart, partition
+from mgt_core.workflows.results import judge
 from mgt_core.workflows.setup import check_apart, defence_of, make_engine, read, start
+
+_TEXTS_TIMED = 8
 
 
 @dataclass(frozen=True)
@@ -30,30 +44,72 @@ class TrainResult:
 
 
 def train(data: Data, *, monitor: Monitor | None = None, **options: Any) -> TrainResult:
-    """Fit a detector without touching the test split. The keywords are `TrainConfig`'s fields."""
+    """Fit a detector, and then judge it on the validation and test splits. The keywords are `TrainConfig`'s fields."""
     config = TrainConfig.create("train", **options)
     monitor = start(config, monitor)
     check_apart(config.out, data, owned=DetectorSummary.contents)
     engine = make_engine(config, monitor)
+    candidate, dataset, parts = _prepare(data, config, engine)
+
+    summary = DetectorSummary(seed=config.seed, config=config.model_dump(mode="json"), data=[dataset.info()])
+    with RunFolder(config.out or new_workspace_path(candidate.method.name), summary, monitor) as folder:
+        [fitted] = fit([candidate], [folder.draft], parts, config, engine)
+        fit_record = record_fit(fitted, folder.draft, summary, engine)
+        folder.stamp("success")  # before warnings about the test texts, which say nothing about later ones
+        for name, records in (("validation", fitted.held_out), ("test", parts.test)):
+            if clean := [record for record in records if record.attack is None]:
+                [scores] = measure([fitted.candidate], clean, engine, config.min_words, f"Scoring {name} texts")
+                bench = Bench(name, config.seed, {None: clean}, [], 0)
+                summary.results += judge(bench, fitted.candidate, scores, None, monitor)[0]
+        write_card(summary, folder.draft)
+    checkpoints.discard(engine.checkpoints)
+    monitor.log(f"{describe_fit(fit_record)} Saved in {folder.path}.")
+    return TrainResult(folder.path, fit_record, summary, *_calibration_scores(fitted))
+
+
+def estimate(data: Data, *, monitor: Monitor | None = None, **options: Any) -> str:
+    """Say how long `train` would take with these keywords, by timing a few texts. Nothing is saved."""
+    config = TrainConfig.create("train", **options | {"no_cache": True})
+    engine = make_engine(config, start(config, monitor))
+    candidate, _, parts = _prepare(data, config, engine)
+    if isinstance(method := candidate.method, TrainableDetector):
+        seconds = method.estimate(*training_texts(candidate, parts, config, engine.monitor), engine)
+        if seconds is None:
+            raise InputError(f"{method.name} cannot estimate its time: train it on a few texts with --limit.")
+        ending = "less if it stops early. Downloads and the final scoring come on top"
+    else:
+        if destinations(method):
+            raise InputError(f"{method.name} would send texts away to be timed: train it without an estimate.")
+        records = [*parts.fitting, *parts.test]
+        [scores] = measure([candidate], sample(records, _TEXTS_TIMED, config.seed), engine, config.min_words, "Timing")
+        seconds = len(records) * fmean(each.usage.seconds if each.usage else 0 for each in scores.values())
+        ending = "less for scores that are in the cache. Downloads come on top"
+    return f"Training {method.name} with these settings takes {duration(seconds)} here, and {ending}."
+
+
+def _prepare(data: Data, config: TrainConfig, engine: LocalEngine) -> tuple[Candidate, Dataset, Parts]:
+    monitor = engine.monitor
     candidate, *others = open_candidates([config.detector], engine)
     if others:
         raise InputError(f"{config.detector} stands for {len(others) + 1} detectors: train one at a time.")
     if candidate.folder:
         raise InputError(f"{config.detector} is already trained. To fit anew, give {candidate.method.name}.")
+    if config.defend and isinstance(candidate.method, RecordDetector):
+        raise InputError(f"{config.detector} cannot score a defended text: leave --defend out.")
     dataset = read(data, config, monitor)
     parts = partition(dataset, config, monitor, unsplit="train" if config.split == NO_SPLIT else None)
     parts = keep_apart(parts, monitor)
     if not parts.train:
         raise InputError(f"{dataset.name} has no training split. To train on every record, pass --split none.")
+    check_imports([candidate], [dataset], config, monitor)
+    [candidate] = with_imports([replace(candidate, defence=defence_of(config))], dataset, monitor)
+    return candidate, dataset, parts
 
-    summary = DetectorSummary(seed=config.seed, config=config.model_dump(mode="json"), data=[dataset.info()])
-    with RunFolder(config.out or new_workspace_path(candidate.method.name), summary, monitor) as folder:
-        [fitted] = fit([replace(candidate, defence=defence_of(config))], [folder.draft], parts, config, engine)
-        fit_record = record_fit(fitted, folder.draft, summary, engine)
-    monitor.log(f"{describe_fit(fit_record)} Saved in {folder.path}.")
+
+def _calibration_scores(fitted: Fitted) -> tuple[list[float], list[float]]:
     scores: tuple[list[float], list[float]] = [], []
     calibrated = replace(fitted.candidate, classifier=None)  # the examples are its margins already
     for is_machine, score in fitted.examples:
         if (value := calibrated.judge(score).score) is not None:
             scores[is_machine].append(value)
-    return TrainResult(folder.path, fit_record, summary, *scores)
+    return scores

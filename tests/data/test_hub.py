@@ -1,20 +1,16 @@
 """Hub data sets, against a stand-in for the Hub. Its libraries read their settings on import, hence a new process."""
 
-import hashlib
 import json
 import os
-import re
 import subprocess
 import sys
 from pathlib import Path
-from urllib.parse import parse_qs, unquote, urlsplit
 
 import pytest
 
 from tests.data import writers
-from tests.servers import serving
+from tests.servers import hub, serving
 
-COMMIT = "a" * 40
 CARD = """---
 configs:
 - {config_name: default, data_files: [{split: train, path: train.csv}, {split: test, path: test.csv}]}
@@ -50,30 +46,6 @@ EXPECTED = {
     "hf:hc3:missing": "could not be read",
     "hf:essays": "give hf:owner/name",
 }
-
-
-def hub(repos):
-    def answer(request):
-        address = urlsplit(request.path)
-        match = re.match(r"/(api/)?datasets/([^/]+/[^/]+)/?([^/]*)/?([^/]*)/?(.*)", unquote(address.path))
-        if not match or (files := repos.get(match[2])) is None:
-            return 404, {}, {"X-Error-Code": "RepoNotFound"}
-        listing = [{"type": "file", "path": name, "size": len(data), "oid": COMMIT} for name, data in files.items()]
-        if match[3] == "resolve" and match[5] in files:
-            data = files[match[5]]
-            headers = {"X-Repo-Commit": COMMIT, "ETag": hashlib.sha1(data).hexdigest()}
-            if span := re.match(r"bytes=(\d+)-(\d*)", request.headers.get("Range", "")):
-                return 206, data[int(span[1]) : int(span[2] or len(data)) + 1], headers
-            return 200, data, headers
-        if match[3] == "paths-info":
-            return 200, [item for item in listing if item["path"] in parse_qs(request.body.decode())["paths"]], {}
-        if match[3] == "tree" and not match[5]:
-            return 200, listing, {}
-        if match[3] in ("", "revision"):
-            return 200, {"id": match[2], "sha": COMMIT, "siblings": [{"rfilename": name} for name in files]}, {}
-        return 404, {}, {"X-Error-Code": "EntryNotFound", "X-Repo-Commit": COMMIT}
-
-    return answer
 
 
 @pytest.fixture(scope="module")

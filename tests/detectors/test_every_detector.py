@@ -1,5 +1,7 @@
 """One suite for every registered detector, so that a new file is tested on arrival."""
 
+import functools
+
 import pytest
 
 import mgt_core
@@ -13,23 +15,40 @@ SPACED = [HUGE, "🙂 " * 70, "Слово за словом. " * 24, "<|endoftex
 UNSPACED = ["字文句子。" * 60, "a", "...", "\x00 \x1b x"]
 # Fewer and shorter variants than the defaults, for speed.
 SMALL = {"perturbations": 3, "copies": 3, "generations": 3, "new_tokens": 20}
+# They read no text, ask a service, or are `classifier` with other defaults, and have tests of their own.
+ELSEWHERE = {"scores", "gptzero"} | {
+    name for name, plugin in registry.available("detectors").items() if getattr(plugin, "checks_labels", False)
+}
 CACHE_OFF = {"no_cache": True, "min_words": 0}
 
 
-@pytest.fixture(params=list(registry.available("detectors")))
+@pytest.fixture(params=[name for name in registry.available("detectors") if name not in ELSEWHERE])
 def plugin(request):
     return registry.find("detectors", request.param)
 
 
+@pytest.fixture(scope="module")
+def trained(tmp_path_factory):
+    """Each method is trained once."""
+    return functools.cache(
+        lambda spec: str(mgt_core.train(synthetic.split_pairs(), detector=spec, out=tmp_path_factory.mktemp("d")).path)
+    )
+
+
 @pytest.fixture
-def spec(plugin, request, data, monkeypatch):
+def spec(plugin, request, trained, monkeypatch):
     monkeypatch.setattr("mgt_core.models.prompting.reply_tokens", lambda tokens: 8)  # the tiny model never stops
     if not issubclass(plugin, Detector):
-        encoder = request.getfixturevalue("encoder")
-        return str(mgt_core.train(data, detector=f"{plugin.name}:model={encoder},epochs=1").path)
+        return trained(request.getfixturevalue("small")(plugin.name))
+    if plugin.name == "classifier":
+        return format_spec(plugin.name, {"model": request.getfixturevalue("head"), "machine": 1})
     stand_ins = {"observer": "model", "performer": "sibling"}
     models = {name: request.getfixturevalue(stand_ins.get(name, name)) for name in plugin().models()}
     return format_spec(plugin.name, models | {key: size for key, size in SMALL.items() if key in plugin.model_fields})
+
+
+def is_encoder(plugin):
+    return plugin.name == "classifier" or not issubclass(plugin, Detector)
 
 
 def raws(texts, spec, **options):
@@ -42,7 +61,7 @@ def test_a_score_depends_on_the_seed_and_the_text_alone(plugin, spec):
     assert len(set(together)) >= len(TEXTS) - 1
     assert raws(TEXTS[::-1], spec, batch_size=4) == together[::-1]
     alone = [raws([text], spec, batch_size=1)[0] for text in TEXTS]
-    assert alone == (together if issubclass(plugin, Detector) else pytest.approx(together, abs=1e-4))
+    assert alone == (pytest.approx(together, abs=1e-4) if is_encoder(plugin) else together)
     is_random = plugin.slow or plugin.name == "lastde-pp"
     assert (raws(TEXTS, spec, batch_size=4, seed=1) != together) == is_random
 
@@ -59,7 +78,7 @@ def test_odd_texts_get_a_number_or_a_reason(plugin, spec):
     answers = mgt_core.detect([*SPACED, *UNSPACED, "", "\ud800"], detectors=spec, min_words=0)
     assert all((answer.raw is None) != (answer.refused is None) for answer in answers)
     assert [answer.refused for answer in (answers[0], *answers[2 : len(SPACED)])] == [None] * 3
-    assert answers[0].share_read == 1 or not issubclass(plugin, Detector)
+    assert (answers[0].share_read < 1) == is_encoder(plugin)
     assert all(answer.refused for answer in answers[-2:])
 
 
@@ -69,8 +88,10 @@ def test_the_end_of_a_long_text_counts_unless_it_is_cut(plugin, spec, monkeypatc
     monkeypatch.setattr(hashing, "digest", lambda *parts: real(*(part for part in parts if len(str(part)) < 50)))
     texts = [f"{synthetic.text(0, sentences=60)} {synthetic.text(1, label)}" for label in (0, 1)]
     limit = next((name for name in ("max_words", "max_tokens") if name in plugin.model_fields), None)
-    if not issubclass(plugin, Detector):
-        pytest.skip("an encoder reads only the start of a text")
+    if is_encoder(plugin):
+        one, other = raws([f"{HUGE} {synthetic.text(1, label)}" for label in (0, 1)], spec)
+        assert one == pytest.approx(other, abs=1e-5)
+        return
     assert len(set(raws(texts, spec))) == 2
     if limit:
         one, other = mgt_core.detect(texts, detectors=f"{spec},{limit}=105", no_cache=True)

@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 
 import mgt_core
 from mgt_core.contracts import Gaps, InputError, Prompt, Refusal, Written, registry
-from mgt_core.models import pieces, pool, served, server
+from mgt_core.models import pieces, pool, served, service
 from tests import synthetic
 from tests.servers import serving
 
@@ -235,7 +235,7 @@ def stand(monkeypatch):
         reply = stand.reply(prompt)
         return (reply, {}, {}) if isinstance(reply, int) else (200, {"choices": [{"message": {"content": reply}}]}, {})
 
-    monkeypatch.setattr(server, "_FIRST_BACKOFF_SECONDS", 0.001)
+    monkeypatch.setattr(service, "_FIRST_BACKOFF_SECONDS", 0.001)
     monkeypatch.delenv("MGT_API_KEY", raising=False)
     with serving(answer) as address:
         yield (stand := SimpleNamespace(prompts=[], name=f"openai:any@{address}/v1", reply=lambda prompt: "A river."))

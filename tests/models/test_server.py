@@ -13,7 +13,7 @@ import pytest
 
 import mgt_core
 from mgt_core.contracts import Cancelled, InputError
-from mgt_core.models import server
+from mgt_core.models import service
 from tests import synthetic
 from tests.servers import free_port, serving, wait_for
 
@@ -51,7 +51,7 @@ def stand(monkeypatch, tmp_path, monitor):
         monkeypatch.setenv("OPENAI_BASE_URL", stand.address)
         monkeypatch.setenv("OPENAI_API_KEY", KEY)
         monkeypatch.delenv("MGT_API_KEY", raising=False)
-        monkeypatch.setattr(server, "_FIRST_BACKOFF_SECONDS", 0.01)
+        monkeypatch.setattr(service, "_FIRST_BACKOFF_SECONDS", 0.01)
         usual = {"generator": "openai:small:1b", "out": tmp_path / "out", "concurrency": 1, "monitor": monitor}
         stand.build = lambda count=1, **options: mgt_core.build(SOURCES[:count], **usual | options)
         yield stand

@@ -29,20 +29,31 @@ def test_a_saved_detector_predicts_as_it_did_in_its_evaluation(data, model):
     assert [row.probability for row in first.predictions] == [row.probability for row in again.predictions]
 
 
-def test_training_never_scores_the_test_split(data, model, passes):
-    mgt_core.train(data, detector=f"rank:model={model}", threshold="f1")
-    assert {text for _, text in passes} == {r["text"] for r in synthetic.split_pairs() if r["split"] != "test"}
+@pytest.mark.parametrize("method", ["stylometric", "finetuned"])
+def test_the_test_split_is_reported_and_changes_nothing_that_is_fitted(method, small):
+    rows = synthetic.marked(synthetic.split_pairs())
+    flipped = [row | {"label": 1 - row["label"]} if row["split"] == "test" else row for row in rows]
+    spec = small(method, epochs=4) if method == "finetuned" else method
+    one, other = (mgt_core.train(each, detector=spec, threshold="f1") for each in (rows, flipped))
+    assert one.fit == other.fit
+    assert [(r.dataset, r.n_human, r.n_machine) for r in one.summary.results] == [
+        ("validation", 5, 5),
+        ("test", 20, 20),
+    ]
+    assert [each.summary.results[1].metrics["auroc"].value for each in (one, other)] == [1, 0]
+    untested = mgt_core.train([row for row in rows if row["split"] != "test"], detector=spec)
+    assert [result.dataset for result in untested.summary.results] == ["validation"]
 
 
 def test_fine_tuning_learns_streams_its_loss_and_saves_a_movable_folder(encoder, monitor, events, tmp_path):
-    rows = [row | {"text": ("Yes. " if row["label"] else "No! ") * 9 + row["text"]} for row in synthetic.split_pairs()]
+    rows = synthetic.marked(synthetic.split_pairs())
     spec = f"finetuned:model={encoder},epochs=6,learning_rate=0.003,max_tokens=32"
     trained = mgt_core.train(rows, detector=spec, monitor=monitor)
     losses = [event for event in events if isinstance(event, Loss)]
     validation = [loss.value for loss in losses if loss.series == "validation"]
     assert (len(losses), len(validation), losses) == (6 * 5 + 6, 6, trained.summary.losses)
     assert min(validation) < validation[0]
-    assert {file.suffix for file in trained.path.rglob("*.*")} == {".json", ".safetensors", ".txt"}
+    assert {file.suffix for file in trained.path.rglob("*.*")} == {".json", ".safetensors", ".txt", ".md"}
 
     run = mgt_core.evaluate(rows, detectors=trained.path.rename(tmp_path / "moved"))
     assert run.results[0].metrics["accuracy"].value == 1

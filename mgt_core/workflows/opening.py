@@ -1,0 +1,131 @@
+"""From specs, folders and Hub ids to candidates whose models have all been found and checked."""
+
+import os
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import cast
+
+from mgt_core.contracts import Detector, InputError, registry, specs
+from mgt_core.contracts.plugins import Plugin
+from mgt_core.contracts.settings import is_server
+from mgt_core.data.defence import VERSION as DEFENCE_VERSION
+from mgt_core.data.defence import Defence
+from mgt_core.models import downloads
+from mgt_core.models.engine import LocalEngine
+from mgt_core.models.identity import pinned_name
+from mgt_core.models.server import name_and_address
+from mgt_core.stats.classifiers import Classifier
+from mgt_core.store.detectors import WEIGHTS, DetectorSummary, read_classifier, read_seen
+from mgt_core.store.files import expand, is_folder, workspace
+from mgt_core.store.runs import read_header
+from mgt_core.workflows.candidates import Candidate, Method
+
+TRUSTED_VARIABLE = "MGT_TRUSTED_SERVERS"
+HUB = "hf:"
+
+
+def open_candidates(given: Iterable[str], engine: LocalEngine) -> list[Candidate]:
+    """Expand specs and open trained folders. Every model is looked up and checked now, before any work is done."""
+    candidates = list({each.label: each for spec in given for each in _open(spec, engine)}.values())
+    methods = [candidate.scorer for candidate in candidates]
+    check_models(methods, engine)
+    for method in methods:
+        if isinstance(method, Detector):
+            for request in method.requests():
+                engine.tables.check(request)
+    return candidates
+
+
+def check_models(methods: Sequence[Plugin], engine: LocalEngine) -> None:
+    """Say what will be downloaded and where texts will be sent. A missing model or key is an error now."""
+    downloads.announce((name for method in methods for name in method.models().values()), engine.monitor)
+    for method in methods:
+        for name in method.models().values():
+            engine.resolve(name)
+            if is_server(name):
+                engine.server(name)
+        method.check(engine)
+        for address in destinations(method):
+            engine.monitor.warn(f"{method.name} sends the texts to {address}.")
+
+
+def destinations(method: Plugin) -> dict[str, bool]:
+    """Where it sends texts, and whether its own parameters name each address."""
+    servers = map(name_and_address, filter(is_server, method.models().values()))
+    return {address: named for _, address, named in servers} | method.destinations()
+
+
+def _open(spec: str, engine: LocalEngine) -> list[Candidate]:
+    if spec.startswith(HUB):
+        return [_open_folder(spec, downloads.detector_folder(spec.removeprefix(HUB), engine.monitor), engine)]
+    name = spec.partition(":")[0].strip()
+    if name not in registry.available("detectors"):
+        if is_folder(spec):
+            return [_open_folder(spec, expand(spec).absolute(), engine)]
+        if "/" in name or os.sep in name:
+            raise InputError(f"There is no folder {spec}: give a folder that mgt train wrote, hf:owner/name or a name.")
+    elif spec == name and read_header(Path(name)):
+        engine.monitor.warn(f"{name} means the untrained detector. For the folder of that name, give ./{name}.")
+    return [Candidate(label, cast(Method, method)) for label, method in specs.parse("detectors", spec)]
+
+
+def _open_folder(label: str, folder: Path, engine: LocalEngine) -> Candidate:
+    summary = DetectorSummary.read(folder)
+    fit = summary.fit
+    if fit is None or summary.status != "success":
+        raise InputError(f"The training in {folder} has the status {summary.status}: train it again.")
+    plugin = registry.find("detectors", fit.name)
+    if plugin.version != fit.version:
+        raise InputError(
+            f"{folder} was fitted for version {fit.version} of {fit.name}, whose scores differ from those of "
+            f"version {plugin.version}: train it again."
+        )
+    if fit.defended and fit.defence_version != DEFENCE_VERSION:
+        raise InputError(f"{folder} was fitted behind another version of the defence: train it again.")
+    # A method's own weights lie wherever the folder does.
+    pinned = {
+        key: pinned_name(model)
+        for key, model in fit.models.items()
+        if model.source != WEIGHTS and key in plugin.model_fields
+    }
+    method = cast(Method, plugin.create(str(folder), **(fit.parameters | pinned)))
+    classifier = None
+    if fit.classifier_sha256 and isinstance(method, Detector):
+        classifier = Classifier(method.classifier, read_classifier(folder, fit.classifier_sha256))
+    counts = fit.calibration and f" ({fit.calibration.n_human:,} human, {fit.calibration.n_machine:,} machine)"
+    candidate = Candidate(
+        label,
+        method,
+        folder,
+        fit.calibration,
+        fit.threshold,
+        fit.threshold_policy,
+        read_seen(folder),
+        trained_on=", ".join(data.name for data in summary.data) + (counts or "") + ", defended" * fit.defended,
+        classifier=classifier,
+        defence=Defence(fit.defend_also) if fit.defended else None,
+    )
+    _check_servers(folder, candidate.detector)
+    for warning in summary.warnings:
+        engine.monitor.warn(f"From the training of {label if label.startswith(HUB) else folder.name}: {warning}")
+    for key, name in candidate.detector.models().items():
+        fitted, found = fit.models.get(key), engine.resolve(name)
+        if fitted is None or found.revision != fitted.revision:
+            raise InputError(f"{name} has changed since {folder} was fitted: restore it, or train again.")
+        if found.precision != fitted.precision:
+            weights = f"--quantization {fitted.quantization}" if fitted.quantization else "no --quantization"
+            raise InputError(
+                f"{folder} was fitted at {fitted.precision}, and its calibration does not hold at {found.precision}: "
+                f"pass --dtype {fitted.dtype} and {weights}, or train again."
+            )
+    return candidate
+
+
+def _check_servers(folder: Path, method: Method) -> None:
+    """A folder may come from anyone, so it cannot choose where texts and keys go."""
+    trusted = [address.strip().rstrip("/") for address in os.environ.get(TRUSTED_VARIABLE, "").split(",")]
+    for address, named in destinations(method).items():
+        if named and address not in trusted and not folder.resolve().is_relative_to(workspace().resolve()):
+            raise InputError(
+                f"{folder} would send your texts to {address}. To allow it, set {TRUSTED_VARIABLE} to that."
+            )
