@@ -2,6 +2,7 @@
 
 import json
 import re
+from pathlib import Path
 
 import pytest
 from playwright.sync_api import expect
@@ -9,6 +10,7 @@ from playwright.sync_api import expect
 import mgt_core
 from tests import synthetic
 from tests.data import writers
+from tests.servers import serving
 
 pytestmark = pytest.mark.browser
 
@@ -80,7 +82,10 @@ def test_each_tab_picks_up_the_last_ones_output(serve, model, encoder, tmp_path)
     expect(app.field("train-data")).to_have_value(attacked)
     app.pick("train-detector", "finetuned")
     app.enter("train-detector-finetuned-model", encoder)
+    app.run("train-estimate")
+    expect(app["train-time"]).to_contain_text("finetuned with these settings takes under a minute")
     app.run("train")
+    expect(app["train-outcome"].locator("tbody tr td:first-child")).to_have_text(["validation", "test"])
     expect(app.field("train-log")).to_have_value(re.compile("Epoch 3 of 3"))
     expect_drawn(app["train-loss"], ".scatterlayer .js-line")
     expect_drawn(app["train-scores"], ".bars .point")
@@ -223,6 +228,42 @@ def test_a_public_app_has_only_the_demo_keeps_text_as_text_and_stores_nothing(se
     expect(app["demo-clean"]).to_contain_text("not a probability")
     expect(app["injected"]).to_have_count(0)
     assert not home.exists()
+
+
+def test_a_public_app_offers_the_operator_s_detectors_but_no_service(serve, data, monkeypatch):
+    monkeypatch.setenv("MGT_DETECTORS", folder := str(mgt_core.train(data, detector="stylometric").path))
+    app = serve("--public")
+    app.field("demo-detector").click()
+    expect(app["demo-detector"].get_by_role("option", name=re.compile("^(gptzero|scores|classifier)$"))).to_have_count(
+        0
+    )
+    app.pick("demo-detector", folder)
+    app.run("demo")
+    expect(app["demo-clean"]).to_contain_text("Probability of machine text")
+
+
+def test_a_typed_key_reaches_its_service_and_nothing_else(serve, home, monkeypatch):
+    keys = []
+
+    def answer(request):
+        keys.append(request.headers["x-api-key"])
+        return 200, {"documents": [{"completely_generated_prob": 0.4321}]}, {}
+
+    monkeypatch.delenv("GPTZERO_API_KEY", raising=False)
+    with serving(answer) as address:
+        app = serve("--plugin", Path(__file__).parents[2] / "examples/my_detector.py")
+        app.pick("demo-detector", "gptzero")
+        app.enter("demo-detector-gptzero-url", address)
+        app.run("demo", "Failed")
+        app.enter("demo-detector-gptzero-key", "a-made-up-key")
+        app.run("demo")
+    expect(app["demo-clean"]).to_contain_text("0.4321")
+    assert set(keys) == {"a-made-up-key"}
+    assert not [file for file in home.rglob("*") if file.is_file() and b"a-made-up-key" in file.read_bytes()]
+    app.screenshot("key")
+    app.pick("demo-detector", "compression")
+    app.run("demo")
+    expect(app["demo-clean"]).to_contain_text("compression")
 
 
 def test_the_report_opens_offline_and_keeps_names_as_text(page):
