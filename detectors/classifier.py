@@ -39,10 +39,7 @@ def machine_classes(model: str, given: Sequence[str], engine: Engine) -> tuple[i
     listed = ", ".join(f"{index} ({label})" for index, label in enumerate(labels))
     if not given:
         meanings = [_meaning(label) for label in labels]
-        if len(labels) == 2 and {*meanings} == {HUMAN, None}:
-            return (meanings.index(None),)
-        whole = len(labels) <= 2 or None not in meanings
-        if whole and MACHINE in meanings and (len(labels) == 1 or {*meanings} != {MACHINE}):
+        if {*meanings} == {HUMAN, MACHINE} or meanings == [MACHINE]:
             return tuple(index for index, meaning in enumerate(meanings) if meaning == MACHINE)
         raise InputError(
             f"The labels of {model} do not say which class is machine text: {listed}. Look it up in the model's "

@@ -1,6 +1,7 @@
 """A classifier for each language, and one for all the others."""
 
 import json
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -175,7 +176,7 @@ class LanguageExperts(Recipe):
             if stored["format"] != FORMAT:
                 raise InputError(f"{folder / EXPERTS} has the format {stored['format']}: upgrade MGT Lab.")
             for each in stored["experts"].values():
-                each["model"] = each["model"] or str(folder / each.pop("folder"))
+                each["model"] = each["model"] or str(folder / re.sub("[^a-z]", "", each.pop("folder")))
             return TrainedExperts(experts={FALLBACK: stored["experts"][FALLBACK]} | stored["experts"])
         except InputError:
             raise

@@ -32,13 +32,10 @@ class Scores(RecordDetector):
         """A calibrated copy must find it from any working folder."""
         return file and os.path.abspath(os.path.expanduser(file))  # noqa: PTH100, PTH111
 
-    @property
-    def by_id(self) -> bool:
-        return self.file is not None
-
     def look_up(self, records: Sequence[Record], monitor: Monitor) -> list[Score]:
         from mgt_core.data.imported import from_column, from_file
 
-        found = from_file(self.file, self.column, records, monitor) if self.file else from_column(self.column, records)
+        given = (self.column, records, monitor)
+        found = from_file(self.file, *given) if self.file else from_column(*given)
         sign = 1 if self.higher == "machine" else -1
         return [Score(refused=value) if isinstance(value, str) else Score(sign * value, value) for value in found]

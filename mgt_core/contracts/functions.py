@@ -19,6 +19,7 @@ ScoringFunction = Callable[..., Iterable[Any]]
 class FunctionDetector(Detector):
     function: ClassVar[ScoringFunction]
     cost = "your own function"
+    cached = False  # it may depend on globals and files, of which nothing is known
 
     def score(self, texts: Sequence[str], engine: Engine) -> list[Score]:
         arguments = {name: value for name, value in self if name not in Detector.model_fields}
@@ -66,8 +67,14 @@ def as_detector(function: ScoringFunction) -> type[Detector]:
         name, __base__=FunctionDetector, __module__=function.__module__, __doc__=described, **fields
     )
     detector.function = function
-    # One file may make several functions under one name, which must not share cached scores.
-    held = [repr(cell.cell_contents) for cell in getattr(function, "__closure__", None) or ()]
-    place = list(function.__code__.co_positions()) if hasattr(function, "__code__") else []
-    detector.code = digest(detector.code, place, held, repr(getattr(function, "__self__", None)))
+    # A trained folder then opens only while the function is as it was.
+    detector.version = int(digest(_source(function))[:8], 16)
     return detector
+
+
+def _source(function: ScoringFunction) -> str:
+    try:
+        return inspect.getsource(function)
+    except OSError:  # it was typed at a prompt
+        code = function.__code__
+        return repr([code.co_code, *(each for each in code.co_consts if not inspect.iscode(each))])

@@ -148,6 +148,8 @@ class Detector(Plugin):
     """Where machine text lies on the scale of a scalar raw value."""
     features: ClassVar[tuple[str, ...]] = ()
     """The names of the raw values, if they form a vector."""
+    cached: ClassVar[bool] = True
+    """Whether its scores depend on its code, parameters and models alone, and so can be kept."""
 
     classifier: Classifier = LOGISTIC
     """What is fitted to the detector's values when it is trained."""
@@ -232,10 +234,8 @@ class OneModelDetector(TokenDetector):
 class RecordDetector(Detector):
     """Looks up the scores that records were given elsewhere. It reads no text."""
 
-    @property
-    @abstractmethod
-    def by_id(self) -> bool:
-        """Whether it knows a record by its id alone."""
+    file: str | None = None
+    """The table that it finds them in, by id. Without one they are part of the records."""
 
     @abstractmethod
     def look_up(self, records: Sequence[Record], monitor: Monitor) -> list[Score]:

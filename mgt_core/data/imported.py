@@ -3,7 +3,7 @@
 import math
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from decimal import Decimal
 from pathlib import Path
 from typing import Any
@@ -18,12 +18,14 @@ from mgt_core.data.options import ReadOptions
 
 BLANK, MISSING = "its score is blank", "no score was given for its id"
 _NOT_FINITE, _WITHHELD, _NO_NUMBER = "its score is not finite", "its score is withheld (*%)", "its score is no number"
+_BOUND = "its score is only a bound, such as <1%"
 _COPIED = "its score was copied from the clean text: give attacked texts' scores in a file or a new column"
 _NUMBER = re.compile(r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:e[+-]?[0-9]{1,4})?", re.IGNORECASE)
 _THOUSANDS = re.compile(r"[+-]?[1-9][0-9]{0,2}(?:,[0-9]{3})+(?:\.[0-9]*)?")
 _DECIMAL_COMMA = re.compile(r"[+-]?[0-9]*,[0-9]+(?:e[+-]?[0-9]+)?", re.IGNORECASE)
 _ID = "id"
 _SHOWN = 5
+_LETTERS_COMPARED = 30
 
 
 def _cell(value: Any) -> str:
@@ -32,11 +34,13 @@ def _cell(value: Any) -> str:
 
 def parse_scores(values: Sequence[Any], source: str) -> list[float | str]:
     """A column is read as a whole, as that alone can tell whether a comma marks decimals."""
+    if all(type(value) is float and math.isfinite(value) for value in values):
+        return list(values)
     cells = [_cell(value) for value in values]
     bare = [cell.removesuffix("%").strip() for cell in cells]
     commas = [cell for cell in bare if _THOUSANDS.fullmatch(cell) or _DECIMAL_COMMA.fullmatch(cell)]
     decimal = any(not _THOUSANDS.fullmatch(cell) for cell in commas)
-    if commas and not decimal and not any("." in cell or cell.count(",") > 1 for cell in bare):
+    if commas and not decimal and not any("." in cell or cell.count(",") > 1 for cell in commas):
         raise InputError(f"In {source}, {commas[0]} could have decimals or thousands: write the scores with a point.")
     found: list[float | str] = []
     for cell, number in zip(cells, bare, strict=True):
@@ -47,35 +51,67 @@ def parse_scores(values: Sequence[Any], source: str) -> list[float | str]:
             found.append(value if math.isfinite(value) else _NOT_FINITE)
         elif number.lower().lstrip("+-") in ("nan", "inf", "infinity"):
             found.append(_NOT_FINITE)
+        elif number.startswith(("<", ">", "≤", "≥")):
+            found.append(_BOUND)
         else:
             found.append({"": BLANK, "*": _WITHHELD}.get(number, _NO_NUMBER))
     scored = [(cell, value) for cell, value in zip(cells, found, strict=True) if isinstance(value, float)]
     shares = [cell for cell, _ in scored if cell.endswith("%")]
-    large = [cell for cell, value in scored if not cell.endswith("%") and abs(value) > 1]
+    plain = [(cell, value) for cell, value in scored if not cell.endswith("%")]
+    # A bare 1 is 100% only beside other shares.
+    unit = any(0 < value < 1 for _, value in plain)
+    large = [cell for cell, value in plain if abs(value) > 1 or (value == 1 and not unit)]
     if shares and large:
         raise InputError(f"{source} has both {shares[0]} and {large[0]}: give every score a % sign, or none.")
     return found
 
 
-def _value(values: Mapping[str, Any], column: str) -> Any:
-    if column in values:
-        return values[column]
-    return next((value for key, value in values.items() if normal(key) == normal(column)), None)
+def _cautions(found: Sequence[float | str], source: str, monitor: Monitor) -> None:
+    """About entries that are read as they stand, but may mean something else."""
+    numbers = [value for value in found if isinstance(value, float)]
+    if bounds := found.count(_BOUND):
+        monitor.warn(f"{bounds:,} scores of {source} are bounds such as <1%. They are refused: write them as numbers.")
+    if -1 in numbers and len({*numbers}) > 3 and all(number >= 0 or number == -1 for number in numbers):
+        monitor.warn(f"{source} has -1 among scores that are never negative. If it marks a failure, make it blank.")
+    shares = [number for number in numbers if not number.is_integer()]
+    if shares and 0 < min(shares) <= max(shares) < 1 < max(numbers):
+        monitor.warn(f"{source} has {shares[0]:g} among whole numbers. If it is a percentage, put all on one scale.")
+
+
+def _key(keys: Iterable[str], column: str, source: str) -> str | None:
+    """The column's own name, or else the only one that differs from it in case or punctuation alone."""
+    keys = set(keys)
+    found = [column] if column in keys else sorted(key for key in keys if normal(key) == normal(column))
+    if found[1:] or f"{column}+" in keys:
+        raise InputError(f"{source} has two columns called {column}: rename one.")
+    return found[0] if found else None
 
 
 def _listed(items: Sequence[str]) -> str:
     return ", ".join(items[:_SHOWN]) + (f" and {len(items) - _SHOWN:,} more" if items[_SHOWN:] else "")
 
 
-def from_column(column: str, records: Sequence[Record]) -> list[float | str]:
-    found = parse_scores([_value(record.meta, column) for record in records], f"the column {column}")
+def from_column(column: str, records: Sequence[Record], monitor: Monitor) -> list[float | str]:
+    known = sorted(set().union(*(record.meta.keys() for record in records)))
+    key = _key(known, column, "The data") or column
+    found = parse_scores([record.meta.get(key) for record in records], f"the column {column}")
     if all(isinstance(value, str) for value in found):
-        known = ", ".join(sorted({key for record in records for key in record.meta})) or "none"
         raise InputError(
-            f"The data has no score in a column {column!r} (its further columns: {known}). "
+            f"The data has no score in a column {column!r} (its further columns: {', '.join(known) or 'none'}). "
             "Give scores:column=NAME, or scores:file=TABLE."
         )
-    copied = (normal(column) in map(normal, attack_facts(record).get("copied", ())) for record in records)
+    pairs = defaultdict(set)
+    for record, value in zip(records, found, strict=True):
+        if record.group and isinstance(value, float) and record.attack is None:
+            pairs[record.group].add((record.label, value))
+    mixed = [{value for _, value in own} for own in pairs.values() if len({label for label, _ in own}) > 1]
+    if mixed and max(map(len, mixed)) == 1 < len(set().union(*mixed)):
+        raise InputError(
+            f"The column {column} gives both texts of every pair one score, as if a row holds several texts. "
+            "Give each text a row of its own, or give scores:file=TABLE."
+        )
+    _cautions(found, f"the column {column}", monitor)
+    copied = (record.attack and key in attack_facts(record).get("copied", ()) for record in records)
     return [_COPIED if stale else value for value, stale in zip(found, copied, strict=True)]
 
 
@@ -89,22 +125,22 @@ class _ScoreNames(Vocabulary):
         return self.is_text(name)
 
 
-def _rows(file: Path, column: str, monitor: Monitor) -> Iterator[Row]:
+def _entries(file: Path, column: str, monitor: Monitor) -> Iterator[tuple[Row, str | None, Any, Any]]:
+    """Each row, with its id, its score and its text."""
     suffix = files.split_name(file)[1]
     if suffix not in files.SUFFIXES or suffix in documents.READERS:
         raise InputError(f"{file} is no table of scores: give a csv, tsv, xlsx, jsonl, json or parquet file.")
-    columns, wanted, used = dict[str, None](), {_ID, normal(column)}, False
+    columns, used = dict[str, None](), False
     with files.open_file(file, None, monitor.warn) as source:
         for table in files.tables(source, file.stem, suffix, _ScoreNames(ReadOptions(label_column=column))):
             rows = list(table.rows)
-            own = dict.fromkeys(key for row in rows for key in row.values)
-            names = [normal(key) for key in own]
-            columns |= own
-            if wanted <= set(names):
-                if twice := [name for name in wanted if names.count(name) > 1 or f"{column}+" in own]:
-                    raise InputError(f"{table.file} has two columns called {twice[0]}: rename one.")
+            columns |= (own := dict.fromkeys(key for row in rows for key in row.values))
+            id, score, text = (_key(own, name, table.file) for name in (_ID, column, "text"))
+            if id and score:
                 used = True
-                yield from rows
+                yield from (
+                    (r, as_string(r.values.get(id)), r.values.get(score), r.values.get(text or "")) for r in rows
+                )
     if not used:
         raise InputError(
             f"{file} needs the columns id and {column}, and has: {_listed(list(columns)) or 'none'}. "
@@ -112,22 +148,34 @@ def _rows(file: Path, column: str, monitor: Monitor) -> Iterator[Row]:
         )
 
 
+def _letters(text: str) -> str:
+    return "".join(filter(str.isalnum, text[: 10 * _LETTERS_COMPARED].casefold()))[:_LETTERS_COMPARED]
+
+
 def from_file(file: str, column: str, records: Sequence[Record], monitor: Monitor) -> list[float | str]:
-    name, rows, unread = Path(file).name, [], []
-    for row in _rows(Path(file), column, monitor):
-        if id := as_string(_value(row.values, _ID)):
-            rows.append((id, _value(row.values, column)))
+    name, rows, unread, openings = Path(file).name, [], [], dict[str, str]()
+    for row, id, value, text in _entries(Path(file), column, monitor):
+        if id:
+            rows.append((id, value))
+            openings |= {id: _letters(text)} if isinstance(text, str) else {}
         else:
             unread.append(f"{row.where}: {row.problem or 'it has no id'}")
     if unread:
         monitor.warn(f"{len(unread):,} rows of {name} were skipped. The first: {unread[0]}.")
-    given = defaultdict(set)
+    if others := [r.id for r in records if r.id in openings and not _letters(r.text).startswith(openings[r.id])]:
+        raise InputError(
+            f"{name} has other texts than the data for these ids: {_listed(others)}. Correct the ids, or if the "
+            "table's column text holds something else, remove it."
+        )
+    given: dict[str, float | str] = {}
+    clashes: dict[str, None] = {}
     for (id, _), value in zip(rows, parse_scores([value for _, value in rows], name), strict=True):
-        given[id].add(value)
-    if clashes := [id for id, own in given.items() if len(own) > 1 and any(isinstance(v, float) for v in own)]:
-        raise InputError(f"{name} gives different scores for one id: {_listed(clashes)}. Keep one row for each.")
-    found = [min(given.get(record.id, {MISSING})) for record in records]
-    if all(value == MISSING for value in found):
+        if (first := given.setdefault(id, value)) != value and float in (type(first), type(value)):
+            clashes[id] = None
+    if clashes:
+        raise InputError(f"{name} gives different scores for one id: {_listed(list(clashes))}. Keep one row for each.")
+    found = [given.get(record.id, MISSING) for record in records]
+    if found.count(MISSING) == len(found):
         raise InputError(
             f"No id of {name} ({_listed(list(given))}) is one of the data's ({_listed([r.id for r in records])}). "
             "To see the data's ids, run: mgt data DATA --out records.jsonl"
@@ -135,5 +183,8 @@ def from_file(file: str, column: str, records: Sequence[Record], monitor: Monito
     if all(isinstance(value, str) for value in found):
         raise InputError(f"The column {column} of {name} holds no number for these texts: name another with column=.")
     if unused := len(given.keys() - {record.id for record in records}):
-        monitor.log(f"{unused:,} of the {len(given):,} ids of {name} are not in the data.")
+        monitor.warn(
+            f"{unused:,} of the {len(given):,} ids of {name} are not in the data: check that the two belong together."
+        )
+    _cautions(found, name, monitor)
     return found

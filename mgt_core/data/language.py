@@ -19,7 +19,7 @@ _CODES = {name.lower(): code for code, name in NAMES.items()} | {
     "ara": "ar", "ces": "cs", "deu": "de", "eng": "en", "fra": "fr", "ita": "it", "jpn": "ja", "kor": "ko",
     "nld": "nl", "pol": "pl", "por": "pt", "rus": "ru", "spa": "es", "tur": "tr", "ukr": "uk", "zho": "zh",
 }  # fmt: skip
-_UNSTATED = ("", "unknown", "und", "none", "null", "n/a", "nan", "?")
+_UNSTATED = ("unknown", "und", "none", "null", "nan")
 
 _SAMPLE_CHARACTERS = 2000
 # Common in English, and no common word of another language.
@@ -32,7 +32,7 @@ _OTHER_SCRIPT = regex.compile(r"[^\P{L}\p{Latin}]")
 def code_of(name: str) -> str | None:
     """The code that a language column means by de, DE, de-AT, deu or German. None if it names no language."""
     code = re.split(r"[-_ (]", name.strip().lower())[0]
-    return None if code in _UNSTATED else _CODES.get(code, code)
+    return None if code in _UNSTATED or not re.fullmatch("[a-z]{2,20}", code) else _CODES.get(code, code)
 
 
 def language_of(text: str) -> str:

@@ -6,6 +6,7 @@ import logging
 import os
 from dataclasses import dataclass
 from functools import cached_property
+from pickle import UnpicklingError
 from typing import Any, Literal
 
 import torch
@@ -87,6 +88,10 @@ def load(info: ModelInfo, task: Task, device: str) -> Loaded:
             model, report = auto.from_pretrained(
                 info.source, revision=hub_revision(info), trust_remote_code=info.remote_code, **options
             )
+    except UnpicklingError:
+        raise InputError(
+            f"{info.source} cannot be loaded: its weights file holds more than tensors. Choose another model."
+        ) from None
     except (OSError, ValueError, RuntimeError, SafetensorError) as error:
         if is_out_of_memory(error):
             raise
@@ -100,6 +105,8 @@ def load(info: ModelInfo, task: Task, device: str) -> Loaded:
     if untrained:
         raise InputError(f"{info.source} is not {kind}: it has no weights for {min(untrained)}. Choose another model.")
 
+    if task == "new classifier" and vocabulary.config.id2label != model.config.id2label:
+        _reset_output(model)
     loaded = Loaded(info, vocabulary.tokenizer, model.config, model.eval(), device)
     kernels.fuse_activations(model)
     for module in model.modules():
@@ -117,6 +124,17 @@ def load(info: ModelInfo, task: Task, device: str) -> Loaded:
         tokenizer.pad_token = tokenizer.pad_token or tokenizer.eos_token
         model.config.pad_token_id = tokenizer.pad_token_id
     return loaded
+
+
+@torch.no_grad()
+def _reset_output(model: Any) -> None:
+    """A head that was trained for other labels, or for ours in the other order, must not pass for ours."""
+    body = set(model.base_model.modules())
+    for layer in model.modules():
+        if layer not in body and isinstance(layer, torch.nn.Linear) and layer.out_features == 2:
+            layer.weight.copy_(0.02 * torch.randn(layer.weight.shape))
+            if layer.bias is not None:
+                layer.bias.zero_()
 
 
 def _quantization(info: ModelInfo, spared: list[str] | None) -> transformers.BitsAndBytesConfig:

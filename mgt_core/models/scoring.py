@@ -64,7 +64,7 @@ def score_texts(
     """For each detector, the score of each text."""
     unique = sorted(set(texts), key=lambda text: (-len(text), text))  # like lengths then share a batch
     jobs = [_Job(detector, _identity(detector, engine), {}) for detector in detectors]
-    for job in jobs:
+    for job in (job for job in jobs if job.detector.cached):
         keys = {job.key(text): text for text in unique}
         job.done = {keys[key]: Scored.from_bytes(stored) for key, stored in engine.cache.get(keys).items()}
     if cached := sum(len(job.done) for job in jobs):
@@ -108,7 +108,8 @@ def _score_chunk(team: Sequence[_Job], chunk: Sequence[str], engine: LocalEngine
         job.done |= scored
         # A server that failed today may answer tomorrow.
         served = any(map(is_server, job.detector.models().values())) or job.detector.destinations()
-        fresh |= {job.key(text): s.to_bytes() for text, s in scored.items() if not (served and s.score.refused)}
+        if job.detector.cached:
+            fresh |= {job.key(text): s.to_bytes() for text, s in scored.items() if not (served and s.score.refused)}
     engine.cache.put(fresh, "scores")
     engine.release()
 

@@ -21,6 +21,8 @@ _CAUTION = (
 
 def _shown(value: Any) -> str:
     """A card is meant to be published, so a path on this computer gives way to its last part."""
+    if isinstance(value, list):
+        return ", ".join("=".join(map(_shown, str(each).split("=", 1))) for each in value)
     return Path(value).name if isinstance(value, str) and Path(value).is_absolute() else str(value)
 
 

@@ -25,6 +25,7 @@ class Rejection(BaseModel):
 
 class BuildSummary(Summary):
     contents: ClassVar[tuple[str, ...]] = (DATA,)
+    keeps_part: ClassVar[bool] = True
 
     kind: Literal["build"] = "build"
     pairs: int = 0

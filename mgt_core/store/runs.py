@@ -62,6 +62,8 @@ class Summary(BaseModel):
 
     contents: ClassVar[tuple[str, ...]] = ()
     """The files and folders that a run of this kind owns, beside its summary."""
+    keeps_part: ClassVar[bool] = False
+    """Whether one that fails or is stopped saves what it has, and not only its summary."""
 
     format: int = FORMAT
     kind: str
@@ -145,7 +147,10 @@ class RunFolder(Generic[S]):
         header = read_header(path)
         self._holds_finished_run = header.get("status") == "success"
         taken = [name for name in (SUMMARY, *summary.contents) if (path / name).exists()]
-        if taken and header.get("kind") != summary.kind:
+        if header.get("kind") == summary.kind:
+            left_nothing = header.get("status") in ("error", "cancelled") and not summary.keeps_part
+            taken = taken[1:] if left_nothing else []
+        if taken:
             raise InputError(
                 f"{path} already holds {taken[0]}, which is not from an earlier {summary.kind}: choose another folder."
             )
@@ -178,7 +183,8 @@ class RunFolder(Generic[S]):
                 # Only our own messages are known to hold no secret.
                 known = str(error) if isinstance(error, InputError) else type(error).__name__
                 self.summary.error = None if stopped else known
-                self._publish("cancelled" if stopped else "error")
+                self.stamp("cancelled" if stopped else "error")
+                self._publish(self.summary.status) if self.summary.keeps_part else self.summary.write(self.path)
         finally:
             shutil.rmtree(self.draft)
 

@@ -51,7 +51,7 @@ def _control(parameter: Parameter, value: Any, elem_id: str, public: bool) -> An
         # Gradio checks a dropdown's value on the server, which keeps a stranger to the listed models.
         return gr.Dropdown(list(offered), value=value, allow_custom_value=bool(parameter.role) and not public, **shared)
     if parameter.type is bool:
-        return gr.Checkbox(bool(value), **shared)
+        return gr.Checkbox(bool(value), elem_classes="mgt-box", **shared)
     # An empty number box reports 0, so a number that may be left out is typed as text.
     if parameter.type in _SIMPLE and not parameter.optional:
         return gr.Number(value, step=1 if parameter.type is int else 0.01, **shared)
@@ -149,10 +149,11 @@ class PluginPicker:
                 ]
                 with gr.Column(visible=name in chosen) as self._panels[name]:
                     about = gr.HTML(self._about(plugin, {}), elem_id=f"{elem_id}-{name}-about")
+                    presets = _presets(plugin, f"{elem_id}-{name}-preset") if plugin.presets and not public else None
                     self._fields[name] = Fields(plugin, names, f"{elem_id}-{name}", public=public)
                     self._keep_current(plugin, about, self._fields[name])
-                    if plugin.presets and not public:
-                        _offer_presets(plugin, self._fields[name], f"{elem_id}-{name}-preset")
+                    if presets:
+                        _fill_in(presets, plugin, self._fields[name])
                     if plugin.key_variable:
                         keys.append(key_field(plugin.key_variable, f"{elem_id}-{name}-key"))
         self.inputs = [self.dropdown, *keys, *(control for each in self._fields.values() for control in each.inputs)]
@@ -175,9 +176,12 @@ class PluginPicker:
         ]
 
 
-def _offer_presets(plugin: type[Plugin], fields: Fields, elem_id: str) -> None:
+def _presets(plugin: type[Plugin], elem_id: str) -> gr.Radio:
     choices = [("defaults", ""), *((f"{name}: {preset_note(plugin, name)}", name) for name in plugin.presets)]
-    presets = gr.Radio(choices, value="", label="Fill in a preset", elem_id=elem_id)
+    return gr.Radio(choices, value="", label="Fill in a preset", elem_id=elem_id)
+
+
+def _fill_in(presets: gr.Radio, plugin: type[Plugin], fields: Fields) -> None:
     presets.input(lambda name: fields.show(plugin.presets.get(name, {})), presets, fields.inputs, **QUIET)
 
 

@@ -46,6 +46,8 @@ class Candidate:
     """If there is one, its margin is the score that was calibrated."""
     defence: Defence | None = None
     """What every text goes through first."""
+    bound_to: frozenset[str] = frozenset()
+    """For a trained folder that names a table of scores, the digests of the data sets that its ids belong to."""
     imported: Mapping[str, Scored] = field(default_factory=dict, repr=False)
     """For a method that imports its scores, those of the data set in hand, by id."""
 

@@ -32,7 +32,7 @@ from mgt_core.workflows.damage import check_measures
 from mgt_core.workflows.defending import Defender
 from mgt_core.workflows.importing import check_imports, with_imports
 from mgt_core.workflows.measuring import measure
-from mgt_core.workflows.opening import open_candidates
+from mgt_core.workflows.opening import check_spared, open_candidates
 from mgt_core.workflows.partition import Parts, keep_apart, partition, unseen
 from mgt_core.workflows.results import judge
 from mgt_core.workflows.robustness import Rows, add_recovery
@@ -117,6 +117,7 @@ def _with_defence(candidates: list[Candidate], config: EvaluateConfig, monitor: 
 def _check_out(config: EvaluateConfig, data: list[Data], candidates: Sequence[Candidate]) -> None:
     """A new run replaces the old one's detectors, so none may be in use, or have been put there by the user."""
     check_apart(config.out, *data, owned=EvaluationSummary.contents)
+    check_spared(config.out, candidates, EvaluationSummary.contents)
     if config.out and (results := read_header(config.out).get("results")) is not None:
         own = {config.out / str(result.get("detector_folder")) for result in results}
         used = [candidate.folder.resolve() for candidate in candidates if candidate.folder]

@@ -20,7 +20,7 @@ from mgt_core.store.detectors import WEIGHTS, DetectorSummary, Fit, settle_weigh
 from mgt_core.workflows.candidates import Candidate, used_models
 from mgt_core.workflows.config import Fits
 from mgt_core.workflows.measuring import measure, refusal
-from mgt_core.workflows.partition import Parts, marks_of
+from mgt_core.workflows.partition import Parts, marks_of, unseen
 
 FEW_PER_CLASS = 20
 _HELD_OUT = "8:2:0"
@@ -60,11 +60,16 @@ def fit(
 
     results = []
     for candidate, folder in zip(candidates, folders, strict=True):
-        candidate, earlier = replace(candidate, folder=folder, seen=seen), len(monitor.losses)
+        # A model that has been fitted on a text is too sure of it to be calibrated on it.
+        fresh = replace(
+            parts, train=unseen(parts.train, candidate.seen), validation=unseen(parts.validation, candidate.seen)
+        )
+        given, earlier = candidate, len(monitor.losses)
+        candidate = replace(candidate, folder=folder, seen=seen | candidate.seen)
         known = len(monitor.warnings)
-        held_out, facts = parts.validation, None
+        held_out, facts = fresh.validation, None
         if isinstance(candidate.method, TrainableDetector):
-            train, held_out = training_texts(candidate, parts, config, monitor)
+            train, held_out = training_texts(given, parts, config, monitor)
             monitor.log(f"{candidate.title} has {len(train):,} texts to train on, and {len(held_out):,} held out.")
             facts = candidate.method.fit(train, held_out, engine, folder / WEIGHTS)
             settle_weights(folder)
@@ -72,15 +77,15 @@ def fit(
             examples = validation = _examples(held_out, scores)
         else:
             scores = next(measured)
-            examples, validation = _examples(parts.train, scores), _examples(tuning, scores)
-            if refused := len(parts.train) - len(examples):
-                monitor.warn(f"{candidate.title} refused {refused:,} of {len(parts.train):,} training texts.")
+            examples, validation = _examples(fresh.train, scores), _examples(fresh.validation if tuning else [], scores)
+            if refused := len(fresh.train) - len(examples):
+                monitor.warn(f"{candidate.title} refused {refused:,} of {len(fresh.train):,} training texts.")
         # What training warned of stays with the detector, wherever it is saved.
         warnings = monitor.warnings[known:] if isinstance(candidate.method, TrainableDetector) else []
         try:
             fitted = candidate
             if isinstance(candidate.method, Detector) and candidate.method.classifier != LOGISTIC:
-                scored = [record for record in parts.train if not scores[record.id].score.refused]
+                scored = [record for record in fresh.train if not scores[record.id].score.refused]
                 classifier, examples = _classified(candidate.method.classifier, examples, scored, config.seed)
                 validation = [(label, classifier.score(score)) for label, score in validation]
                 fitted = replace(candidate, classifier=classifier)
@@ -124,15 +129,19 @@ def training_texts(
     )
     if refused := len(parts.fitting) - len(train) - len(validation):
         monitor.warn(f"{name} refused {refused:,} of {len(parts.fitting):,} training and validation texts.")
-    if _smallest_class(validation) < MIN_PER_CLASS:
+    fresh = unseen(validation, candidate.seen | marks_of(train))
+    if repeated := len(validation) - len(fresh):
+        monitor.warn(f"{repeated:,} validation texts repeat texts that {name} is trained on, and were left out.")
+    if _smallest_class(validation := fresh) < MIN_PER_CLASS:
         monitor.log(f"There are too few validation texts, so {name} holds out a fifth of its training texts.")
-        dealt = assign_splits(train, _HELD_OUT, config.seed)
-        train = [record for record in dealt if record.split == "train"]
-        validation += [record for record in dealt if record.split == "validation"]
+        dealt = assign_splits(unseen(train, candidate.seen), _HELD_OUT, config.seed)
+        held = {record.id for record in dealt if record.split == "validation"}
+        validation += [record for record in train if record.id in held]
+        train = [record for record in train if record.id not in held]
     if min(_smallest_class(train), _smallest_class(validation)) < MIN_PER_CLASS:
         raise InputError(
-            f"{name} needs {MIN_PER_CLASS} texts of each class, of {config.min_words} words or more, both to "
-            f"train and to validate on. It has {len(train):,} and {len(validation):,} texts in all: give more."
+            f"{name} needs {MIN_PER_CLASS} texts of each class, of {config.min_words} words or more, to train on, "
+            f"and as many unseen ones to validate on. It has {len(train):,} and {len(validation):,} in all: give more."
         )
     return train, validation
 

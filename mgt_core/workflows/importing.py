@@ -31,7 +31,12 @@ def check_imports(
             continue
         if options.match_lengths or options.normalise_whitespace:
             monitor.warn(f"The scores of {candidate.label} are those of the texts as they were before cleaning.")
-        if candidate.method.by_id and datasets[1:]:
+        if candidate.bound_to and (others := [d.name for d in datasets if d.info().sha256 not in candidate.bound_to]):
+            raise InputError(
+                f"The table of {candidate.label} holds the scores of other texts than those of {others[0]}, whatever "
+                f"their ids. Give theirs, as in {candidate.label}:file=TABLE."
+            )
+        if candidate.method.file and datasets[1:]:
             texts = {(record.id, record.text) for dataset in datasets for record in dataset}
             if shared := sorted(id for id, count in Counter(id for id, _ in texts).items() if count > 1):
                 raise InputError(

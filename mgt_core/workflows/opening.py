@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import cast
 
 from mgt_core.contracts import Detector, InputError, registry, specs
-from mgt_core.contracts.plugins import Plugin
+from mgt_core.contracts.plugins import Plugin, RecordDetector
 from mgt_core.contracts.settings import is_server
 from mgt_core.data.defence import VERSION as DEFENCE_VERSION
 from mgt_core.data.defence import Defence
@@ -15,7 +15,7 @@ from mgt_core.models.engine import LocalEngine
 from mgt_core.models.identity import pinned_name
 from mgt_core.models.server import name_and_address
 from mgt_core.stats.classifiers import Classifier
-from mgt_core.store.detectors import WEIGHTS, DetectorSummary, read_classifier, read_seen
+from mgt_core.store.detectors import SEEN, WEIGHTS, DetectorSummary, read_classifier, read_seen
 from mgt_core.store.files import expand, is_folder, workspace
 from mgt_core.store.runs import read_header
 from mgt_core.workflows.candidates import Candidate, Method
@@ -62,14 +62,27 @@ def _open(spec: str, engine: LocalEngine) -> list[Candidate]:
     if name not in registry.available("detectors"):
         if is_folder(spec):
             return [_open_folder(spec, expand(spec).absolute(), engine)]
+        if is_folder((given := spec.rpartition(":file="))[0]):
+            return [_open_folder(spec, expand(given[0]).absolute(), engine, given[2])]
         if "/" in name or os.sep in name:
             raise InputError(f"There is no folder {spec}: give a folder that mgt train wrote, hf:owner/name or a name.")
     elif spec == name and read_header(Path(name)):
         engine.monitor.warn(f"{name} means the untrained detector. For the folder of that name, give ./{name}.")
-    return [Candidate(label, cast(Method, method)) for label, method in specs.parse("detectors", spec)]
+    parsed = specs.parse("detectors", spec)
+    return [Candidate(label, cast(Method, method), seen=_inherited(method)) for label, method in parsed]
 
 
-def _open_folder(label: str, folder: Path, engine: LocalEngine) -> Candidate:
+def _inherited(method: Plugin) -> frozenset[str]:
+    """A model that is part of a trained folder has seen that folder's texts."""
+    models = (expand(name).resolve() for name in method.models().values() if is_folder(name))
+    folders = (folder for model in models for folder in (model, *model.parents[:2]))
+    kind = DetectorSummary.expected_kind()
+    return frozenset().union(
+        *(read_seen(each) for each in folders if (each / SEEN).is_file() and read_header(each).get("kind") == kind)
+    )
+
+
+def _open_folder(label: str, folder: Path, engine: LocalEngine, table: str | None = None) -> Candidate:
     summary = DetectorSummary.read(folder)
     fit = summary.fit
     if fit is None or summary.status != "success":
@@ -77,8 +90,7 @@ def _open_folder(label: str, folder: Path, engine: LocalEngine) -> Candidate:
     plugin = registry.find("detectors", fit.name)
     if plugin.version != fit.version:
         raise InputError(
-            f"{folder} was fitted for version {fit.version} of {fit.name}, whose scores differ from those of "
-            f"version {plugin.version}: train it again."
+            f"{folder} was fitted for version {fit.version} of {fit.name}, which has changed since: train it again."
         )
     if fit.defended and fit.defence_version != DEFENCE_VERSION:
         raise InputError(f"{folder} was fitted behind another version of the defence: train it again.")
@@ -88,7 +100,8 @@ def _open_folder(label: str, folder: Path, engine: LocalEngine) -> Candidate:
         for key, model in fit.models.items()
         if model.source != WEIGHTS and key in plugin.model_fields
     }
-    method = cast(Method, plugin.create(str(folder), **(fit.parameters | pinned)))
+    method = cast(Method, plugin.create(str(folder), **(fit.parameters | pinned | ({"file": table} if table else {}))))
+    bound = isinstance(method, RecordDetector) and method.file and not table
     classifier = None
     if fit.classifier_sha256 and isinstance(method, Detector):
         classifier = Classifier(method.classifier, read_classifier(folder, fit.classifier_sha256))
@@ -103,9 +116,11 @@ def _open_folder(label: str, folder: Path, engine: LocalEngine) -> Candidate:
         read_seen(folder),
         trained_on=", ".join(data.name for data in summary.data) + (counts or "") + ", defended" * fit.defended,
         classifier=classifier,
+        bound_to=frozenset(data.sha256 for data in summary.data if bound),
         defence=Defence(fit.defend_also) if fit.defended else None,
     )
-    _check_servers(folder, candidate.detector)
+    if not folder.resolve().is_relative_to(workspace().resolve()):
+        check_trusted(folder, (address for address, named in destinations(candidate.detector).items() if named))
     for warning in summary.warnings:
         engine.monitor.warn(f"From the training of {label if label.startswith(HUB) else folder.name}: {warning}")
     for key, name in candidate.detector.models().items():
@@ -121,11 +136,22 @@ def _open_folder(label: str, folder: Path, engine: LocalEngine) -> Candidate:
     return candidate
 
 
-def _check_servers(folder: Path, method: Method) -> None:
-    """A folder may come from anyone, so it cannot choose where texts and keys go."""
+def check_trusted(chooser: Path, addresses: Iterable[str]) -> None:
+    """A folder or a file may come from anyone, so it cannot choose where texts and keys go."""
     trusted = [address.strip().rstrip("/") for address in os.environ.get(TRUSTED_VARIABLE, "").split(",")]
-    for address, named in destinations(method).items():
-        if named and address not in trusted and not folder.resolve().is_relative_to(workspace().resolve()):
+    for address in addresses:
+        if address not in trusted:
             raise InputError(
-                f"{folder} would send your texts to {address}. To allow it, set {TRUSTED_VARIABLE} to that."
+                f"{chooser} would send your texts to {address}. To allow it, set {TRUSTED_VARIABLE} to that."
             )
+
+
+def check_spared(out: Path | None, candidates: Iterable[Candidate], owned: Iterable[str] = ()) -> None:
+    """Refuse an output that would replace a detector's model or table. `owned` names what is replaced inside it."""
+    for candidate in candidates if out else ():
+        method, target = candidate.method, expand(out or "").resolve()
+        used = [name for name in method.models().values() if is_folder(name)]
+        used += [method.file] if isinstance(method, RecordDetector) and method.file else []
+        for source in (expand(name).resolve() for name in used):
+            if source == target or any(source.is_relative_to(target / name) for name in owned):
+                raise InputError(f"{candidate.label} needs {source}, which this run would replace: write elsewhere.")

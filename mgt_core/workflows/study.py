@@ -1,28 +1,38 @@
 """Several runs, described in one YAML file. docs/usage.md gives its form."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
 import yaml
 
-import mgt_core
 from mgt_core.contracts import InputError, Monitor, registry, specs
+from mgt_core.contracts.plugins import Plugin
+from mgt_core.contracts.settings import is_server
 from mgt_core.data.loading import load
 from mgt_core.data.sources import Data
-from mgt_core.store.files import is_folder
+from mgt_core.models.server import name_and_address
 from mgt_core.store.runs import read_header
+from mgt_core.workflows.attack import attack
+from mgt_core.workflows.build import build
+from mgt_core.workflows.candidates import used_models
 from mgt_core.workflows.config import AttackConfig, BuildConfig, EvaluateConfig, Reads, TrainConfig
+from mgt_core.workflows.evaluate import evaluate
+from mgt_core.workflows.opening import check_trusted, destinations, open_candidates
+from mgt_core.workflows.setup import make_engine
+from mgt_core.workflows.train import train
 
 FORMAT = 1
-_VERBS: dict[str, type[Reads]] = {
-    "build": BuildConfig,
-    "attack": AttackConfig,
-    "train": TrainConfig,
-    "evaluate": EvaluateConfig,
+_VERBS: dict[str, tuple[Callable[..., Any], type[Reads]]] = {
+    "build": (build, BuildConfig),
+    "attack": (attack, AttackConfig),
+    "train": (train, TrainConfig),
+    "evaluate": (evaluate, EvaluateConfig),
 }
+_THIS_COMPUTER = ("localhost", "127.0.0.1", "::1")
 _RUNS_CODE = {"plugins": "--plugin", "trust_remote_code": "--trust-remote-code"}
 
 
@@ -42,7 +52,7 @@ def run_study(file: Path, data: Data | None, monitor: Monitor, **shared: Any) ->
         monitor.log(f"Run {number} of {len(items)}: {item.verb} {item.options.get('detector', '')}".rstrip())
         if folder := _trained_already(item, monitor):
             monitor.log(f"{folder} already holds this training. To repeat it, remove that folder.")
-        yield folder or getattr(mgt_core, item.verb)(item.data, monitor=monitor, **item.options).path
+        yield folder or _VERBS[item.verb][0](item.data, monitor=monitor, **item.options).path
 
 
 def _read(file: Path) -> dict[str, Any]:
@@ -81,26 +91,40 @@ def _items(file: Path, data: Data | None, shared: Mapping[str, Any]) -> Iterator
                 raise InputError(f"{owner} has no data: add it to the file, or pass --data.")
             options |= shared
             checked = {key: value for key, value in options.items() if (verb, key) != ("evaluate", "train")}
-            config = _VERBS[verb].create(owner, **checked)
-            _check_specs(config)
+            config = _VERBS[verb][1].create(owner, **checked)
+            _check_specs(config, file)
             yield _Item(verb, source, options, config)
 
 
-def _check_specs(config: Reads) -> None:
+def _check_specs(config: Reads, file: Path) -> None:
     """A folder is left to its run, as an earlier one may write it."""
-    specs.parse_attacks(getattr(config, "attacks", ()))
-    if isinstance(config, TrainConfig) and not is_folder(config.detector):
-        specs.parse("detectors", config.detector)
-    for spec in getattr(config, "detectors", ()):
-        if spec.partition(":")[0] in registry.available("detectors"):
-            specs.parse("detectors", spec)
+    plugins: list[Plugin] = [
+        step for chain in specs.parse_attacks(getattr(config, "attacks", ())) for step in chain.steps
+    ]
+    given = [config.detector] if isinstance(config, TrainConfig) else getattr(config, "detectors", ())
+    for spec in given:
+        if spec.startswith("@") or spec.partition(":")[0].strip() in registry.available("detectors"):
+            plugins += [plugin for _, plugin in specs.parse("detectors", spec)]
+    servers = map(name_and_address, filter(is_server, getattr(config, "generator", ())))
+    named = [address for _, address, own in servers if own]
+    named += [address for plugin in plugins for address, own in destinations(plugin).items() if own]
+    check_trusted(file, (address for address in named if urlsplit(address).hostname not in _THIS_COMPUTER))
 
 
 def _trained_already(item: _Item, monitor: Monitor) -> Path | None:
+    """A mere calibration is cheap, and is always repeated."""
     if not isinstance(config := item.config, TrainConfig) or not config.out:
         return None
     header = read_header(config.out)
-    same = (header.get("status"), header.get("config")) == ("success", config.model_dump(mode="json"))
-    if not (same and header.get("training")):  # a mere calibration is cheap to repeat, and its inputs may have changed
+    if not header.get("training") or header.get("config") != config.model_dump(mode="json"):
         return None
-    return config.out if header.get("data") == [load(item.data, config, monitor).info().model_dump()] else None
+    engine = make_engine(config, Monitor(lambda event: None))
+    try:
+        open_candidates([str(config.out.absolute())], engine)
+    except InputError:  # it is damaged, or of another version
+        return None
+    now = {
+        "data": [load(item.data, config, monitor).info().model_dump()],
+        "models": [model.model_dump() for model in used_models(open_candidates([config.detector], engine), engine)],
+    }
+    return config.out if now.items() <= header.items() else None

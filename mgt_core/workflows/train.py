@@ -24,8 +24,8 @@ from mgt_core.workflows.config import TrainConfig
 from mgt_core.workflows.fitting import Fitted, fit, record_fit, training_texts
 from mgt_core.workflows.importing import check_imports, with_imports
 from mgt_core.workflows.measuring import measure
-from mgt_core.workflows.opening import destinations, open_candidates
-from mgt_core.workflows.partition import Parts, keep_apart, partition
+from mgt_core.workflows.opening import check_spared, destinations, open_candidates
+from mgt_core.workflows.partition import Parts, keep_apart, partition, unseen
 from mgt_core.workflows.results import judge
 from mgt_core.workflows.setup import check_apart, defence_of, make_engine, read, start
 
@@ -96,9 +96,10 @@ def _prepare(data: Data, config: TrainConfig, engine: LocalEngine) -> tuple[Cand
         raise InputError(f"{config.detector} is already trained. To fit anew, give {candidate.method.name}.")
     if config.defend and isinstance(candidate.method, RecordDetector):
         raise InputError(f"{config.detector} cannot score a defended text: leave --defend out.")
+    check_spared(config.out, [candidate], DetectorSummary.contents)
     dataset = read(data, config, monitor)
     parts = partition(dataset, config, monitor, unsplit="train" if config.split == NO_SPLIT else None)
-    parts = keep_apart(parts, monitor)
+    parts = keep_apart(replace(parts, test=unseen(parts.test, candidate.seen)), monitor)
     if not parts.train:
         raise InputError(f"{dataset.name} has no training split. To train on every record, pass --split none.")
     check_imports([candidate], [dataset], config, monitor)

@@ -44,13 +44,15 @@ def test_a_function_keeps_working_and_its_arguments_are_parameters():
         mgt_core.detect(TEXTS, detectors="mine:scale=big")
 
 
-def test_a_function_that_is_defined_again_is_not_answered_from_the_cache():
-    for value in (1, 2):
-        register("mine")(lambda texts, value=value: [value] * len(texts))
-        assert mgt_core.detect(TEXTS[0], detectors="mine")[0].score == value
-    for function in (lambda texts: [3] * len(texts), lambda texts: [4] * len(texts)):
-        register("mine")(function)
-        assert mgt_core.detect(TEXTS[0], detectors="mine")[0].score == function([""])[0]
+def test_a_function_is_never_answered_from_the_cache_and_its_folder_notices_an_edit(data):
+    weight = [1]
+    register("mine")(lambda texts: [weight[0] * len(text) for text in texts])
+    folder = mgt_core.train(data, detector="mine").path
+    for weight[0] in (1, -1):
+        assert mgt_core.detect(TEXTS[0], detectors="mine")[0].score == weight[0] * len(TEXTS[0])
+    register("mine")(lambda texts: [len(text) / 1000 for text in texts])
+    with pytest.raises(InputError, match="has changed since"):
+        mgt_core.detect(TEXTS[0], detectors=folder)
 
 
 def test_none_nan_and_a_refusal_concern_one_text():

@@ -41,7 +41,9 @@ def test_each_record_gets_its_own_score_whatever_its_text(suffix, tmp_path):
         (["85%", " 7.5 % ", "0", 0.25, "1e-3", "−1"], [0.85, 0.075, 0, 0.25, 0.001, -1]),
         (["0,85", "1,234", "12,5%"], None),
         (["0,85", "1,234"], [0.85, 1.234]),
-        (["1,234", "2.5"], [1234, 2.5]),
+        (["1,234", "2,000.5"], [1234, 2000.5]),
+        (["0.85", "1,000"], None),
+        (["85%", "1"], None),
         (["1,234", "2"], None),
         (["85%", "85"], None),
     ],
@@ -87,6 +89,7 @@ def test_every_finite_number_comes_back_exactly(numbers):
         ("id,value\nh0,1\n", "needs the columns id and score, and has: id, value"),
         ("id,score,score\nh0,1,2\n", "two columns"),
         ("id,score\nx,1\n", r"No id of scores.csv \(x\) is one of the data's \(h0, m0"),
+        ("id,score,text\nh0,1,Another essay\n", "other texts than the data for these ids: h0"),
         ("id,score\nh0,high\n", "holds no number"),
         ("", "needs the columns"),
     ],
@@ -158,3 +161,37 @@ def test_published_scores_give_the_published_auroc(name, auroc, shared, tmp_path
     ]
     run = mgt_core.evaluate(data, detectors=f"scores:file={table(tmp_path / 's.csv', scores)}", split="none")
     assert (run.results[0].metrics["auroc"].value, run.results[0].n_refused) == (pytest.approx(auroc, abs=5e-5), 0)
+
+
+@pytest.mark.parametrize(
+    ("cells", "warning"),
+    [([3, 0.97, 12, 88], "among whole"), ([0.1, -1, 0.3, 0.9], "has -1"), (["<1%", "5%"], "bounds")],
+)
+def test_an_entry_that_may_mean_something_else_gets_a_warning(cells, warning, monitor):
+    mgt_core.score(
+        [row | {"score": cell} for row, cell in zip(ROWS, cells, strict=False)], detectors="scores", monitor=monitor
+    )
+    assert warning in monitor.warnings[0]
+
+
+def test_a_cell_is_never_taken_from_another_column_or_text(tmp_path):
+    rows = [ROWS[0] | {"Score": 1, "score %": 5}, ROWS[1] | {"score %": 77}]
+    assert [item.raw for item in mgt_core.score(rows, detectors="scores:column=Score")] == [1, None]
+    with pytest.raises(InputError, match="two columns called score"):
+        mgt_core.score(rows, detectors="scores")
+    with pytest.raises(InputError, match="holds several texts"):
+        mgt_core.score([{"human_text": f"a {n}", "ai_text": f"b {n}", "score": n} for n in (1, 2)], detectors="scores")
+
+
+def test_a_calibrated_table_serves_only_its_own_texts_and_is_never_overwritten(tmp_path):
+    folder = mgt_core.train(ROWS, detector=f"scores:file={informative(tmp_path)}").path
+    assert mgt_core.evaluate(ROWS, detectors=folder).results[0].metrics["accuracy"].value == 1
+    others = [row | {"text": row["text"][::-1]} for row in ROWS]
+    with pytest.raises(InputError, match="scores of other texts"):
+        mgt_core.evaluate(others, detectors=folder)
+    theirs = table(tmp_path / "predictions.json", [(row["id"], 0) for row in ROWS])
+    assert mgt_core.evaluate(others, detectors=f"{folder}:file={theirs}").results[0].metrics["recall"].value == 0
+    lines = table(tmp_path / "theirs.jsonl", [("h0", 1)])
+    for file, options in ((lines, {"out": lines}), (theirs, {"raid": tmp_path, "contact": "a"})):
+        with pytest.raises(InputError, match="would replace"):
+            mgt_core.score(ROWS, detectors=f"scores:file={file}", **options)

@@ -69,7 +69,12 @@ def test_a_fitted_detector_is_saved_without_pickle_and_scores_alike_when_moved(m
     assert run.results[1].metrics["accuracy"].value > 0.9
     for result in run.results:
         moved = shutil.move(run.path / result.detector_folder, tmp_path / result.detector_folder)
-        assert {file.name for file in moved.iterdir()} == {"summary.json", "seen.txt", "classifier.safetensors"}
+        assert {file.name for file in moved.iterdir()} == {
+            "summary.json",
+            "README.md",
+            "seen.txt",
+            "classifier.safetensors",
+        }
         first = [(p.id, p.score, p.probability, p.prediction) for p in run.predictions if p.detector == result.detector]
         again = mgt_core.evaluate(data, detectors=moved).predictions
         assert [(p.id, p.score, p.probability, p.prediction) for p in again] == first

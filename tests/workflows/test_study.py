@@ -22,7 +22,11 @@ def test_the_example_trains_every_method_and_a_repeat_trains_none(small, data, m
     assert all(answer.verdict for answer in mgt_core.detect("A river. " * 30, detectors=folders))
     monkeypatch.setattr(loop, "train", lambda *given: 1 / 0)
     assert list(run_study(file, data, monitor)) == folders
-    data.write_text(data.read_text().replace("river", "stream"))
+    other = tmp_path / "other.jsonl"
+    other.write_text(data.read_text().replace("river", "stream"))
+    with pytest.raises(ZeroDivisionError):
+        list(run_study(file, other, monitor))
+    (folders[1] / "weights/model.safetensors").unlink()
     with pytest.raises(ZeroDivisionError):
         list(run_study(file, data, monitor))
 
@@ -47,6 +51,8 @@ def test_sections_run_in_their_natural_order_and_items_override_them(data, monit
         ("evaluate: {detectors: 'lrr:modle=a'}", "no parameter 'modle'"),
         ("evaluate: {plugins: a.py}", "cannot run code"),
         ("evaluate: {trust-remote-code: true}", "cannot run code"),
+        ("evaluate: {detectors: 'gptzero:url=https://a.invalid'}", "would send your texts"),
+        ("build: {generator: 'openai:a@https://a.invalid/v1'}", "would send your texts"),
         ("evaluate: [1]", "must hold options"),
         ("evaluate: {", "not valid YAML"),
         ("format: 2", "upgrade"),

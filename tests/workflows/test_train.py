@@ -2,6 +2,7 @@ import json
 import shutil
 
 import pytest
+from safetensors.torch import load_file
 from scipy.special import expit
 from sklearn.metrics import log_loss
 
@@ -124,3 +125,47 @@ def test_a_training_copy_of_a_test_text_is_left_out():
     rows = synthetic.split_pairs()
     rows.append(rows[-1] | {"id": "copy", "group": None, "split": "train"})
     assert mgt_core.train(rows, detector="stylometric").fit.calibration.n_machine == 20
+
+
+def test_no_run_replaces_a_model_that_it_uses(small, data):
+    folder = mgt_core.train(data, detector=small("finetuned")).path
+    run = mgt_core.evaluate(data, detectors=small("finetuned"))
+    for spec in (f"classifier:model={folder}", small("finetuned", model=str(folder))):
+        with pytest.raises(InputError, match="would replace"):
+            mgt_core.train(data, detector=spec, out=folder)
+    with pytest.raises(InputError, match="would replace"):
+        mgt_core.evaluate(data, detectors=f"classifier:model={run.path / run.results[0].detector_folder}", out=run.path)
+
+
+@pytest.mark.parametrize("name", ["classifier", "finetuned"])
+def test_a_model_from_a_trained_folder_is_neither_tested_nor_calibrated_on_its_texts(name, small):
+    folder = mgt_core.train(synthetic.pairs(20), detector=small("finetuned"), split="none").path
+    rows = [row | {"split": ("train", "validation", "test")[n // 2 % 3]} for n, row in enumerate(synthetic.pairs(50))]
+    spec = f"classifier:model={folder}" if name == "classifier" else small(name, model=str(folder))
+    trained = mgt_core.train(rows, detector=spec)
+    assert (trained.fit.calibration.n_human, trained.summary.results[1].n_human) == (10, 10)
+    for detector in (spec, trained.path):
+        assert mgt_core.evaluate(rows, detectors=detector).results[0].n_human == 10
+
+
+def test_validation_texts_that_repeat_training_texts_are_left_out(small):
+    copies = [row | {"id": f"copy {row['id']}", "group": None} for row in synthetic.pairs(4, split="validation")]
+    trained = mgt_core.train([*synthetic.split_pairs(), *copies], detector=small("detective"))
+    assert trained.fit.calibration.n_human == 5
+    assert "8 validation texts repeat" in trained.summary.warnings[0]
+
+
+@pytest.mark.parametrize(("labels", "kept"), [(("Fake", "Real"), False), (("human", "machine"), True)])
+def test_a_head_for_other_labels_is_not_kept(labels, kept, tiny, recipe, engine, tmp_path):
+    folder = tiny.classifier(tmp_path / "start", *labels)
+    weight = recipe("finetuned", model=folder).learner(engine).model.classifier.out_proj.weight
+    assert weight.equal(load_file(f"{folder}/model.safetensors")["classifier.out_proj.weight"]) == kept
+
+
+def test_files_that_join_a_failed_run_are_the_user_s(tmp_path):
+    humans, out = [row for row in synthetic.pairs(20) if row["label"] == 0], tmp_path / "mine"
+    with pytest.raises(InputError, match="0 machine"):
+        mgt_core.train(humans, detector="stylometric", out=out)
+    (out / "README.md").write_text("notes")
+    with pytest.raises(InputError, match=r"already holds README\.md"):
+        mgt_core.train(synthetic.pairs(20), detector="stylometric", out=out)

@@ -50,12 +50,15 @@ def test_generators_and_families_come_from_their_own_columns(recipe, engine):
         learner = recipe("detective").learner(engine).eval()
     records = synthetic.records(synthetic.pairs(4))
 
-    def loss(generators, **more):
-        named = [replace(r, model=generators[n // 2] if r.label else "human", **more) for n, r in enumerate(records)]
+    def loss(generators, families=(None,) * 4, **more):
+        named = [
+            replace(record, model=generators[n // 2], meta={"family": families[n // 2]}, **more)
+            for n, record in enumerate(records)
+        ]
         return learner.loss(learner.training_examples(named)).item()
 
     assert loss("aabb") == loss("aabb", source="news") == loss("xxyy") != loss("abab")
-    assert loss("aabc") != loss("aabc", meta={"family": "one"})
+    assert loss("aabc") == loss("aabc", "xxyz") != loss("aabc", "xxxy")
     assert not learner.model.embeddings.word_embeddings.weight.requires_grad
 
 
@@ -77,9 +80,9 @@ def test_texts_join_the_index_without_training_and_calibration_texts_never_do(sm
         for file in ("model.safetensors", "index.safetensors")
     )
     torch.testing.assert_close(*weights, rtol=0, atol=0)
-    assert [len(index["labels"]) for index in indexes] == [40, 60]
-    old, new = mgt_core.detect(more[-1]["text"], detectors=[first.path, second.path])
-    assert new.raw > old.raw
+    assert [len(index["labels"]) for index in indexes] == [40, 56]  # four of the new texts calibrate it
+    old, new = (sum(item.raw for item in mgt_core.score(more[-19::2], detectors=each.path)) for each in (first, second))
+    assert new > old
 
     unsplit = mgt_core.train(synthetic.pairs(20), detector=small("detective"), split="none")
     held_out = unsplit.fit.calibration.n_human + unsplit.fit.calibration.n_machine

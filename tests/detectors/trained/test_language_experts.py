@@ -4,6 +4,7 @@ import pytest
 
 import mgt_core
 from mgt_core.contracts import InputError, specs
+from mgt_core.data.language import code_of
 from mgt_core.models.engine import LocalEngine
 from mgt_core.models.training import loop
 from tests import synthetic
@@ -20,7 +21,7 @@ RUSSIAN = "Это короткий пробный текст, который н�
 
 def scores(folder):
     """Of one text, said to be in each of these languages."""
-    asked = [{"id": lang, "text": ROWS[0]["text"], "lang": lang} for lang in ("en", "de-AT", "fr", "sw")]
+    asked = [{"id": lang, "text": ROWS[0]["text"], "lang": lang} for lang in ("en", "de-AT", "fr", "../en")]
     return mgt_core.score([*asked, {"id": "none", "text": RUSSIAN}], detectors=folder)
 
 
@@ -44,7 +45,7 @@ def test_each_expert_trains_on_its_own_rows_and_each_text_meets_one(small, monke
     monkeypatch.setattr(LocalEngine, "classify", lambda *given: (read.extend(given[2]), classify(*given))[1])
     monkeypatch.setenv("MGT_HOME", str(trained.path / "empty cache"))
     found = scores(trained.path)
-    assert [item.note.removeprefix("expert: ") for item in found] == ["en", "de", "unknown", "unknown", "unknown"]
+    assert [item.note.removeprefix("expert: ") for item in found] == ["en", "de", "unknown", "en", "unknown"]
     assert (len(read), len({item.raw for item in found[:4]})) == (4, 3)
     run = mgt_core.evaluate(ROWS, detectors=trained.path)
     assert {(row.lang, row.note) for row in run.predictions} >= {("German", "expert: de"), ("fr", "expert: unknown")}
@@ -76,3 +77,8 @@ def test_experts_share_one_scale_and_an_only_language_is_trained_once(small):
 def test_a_list_of_models_must_name_each_language_once(listed):
     with pytest.raises(InputError, match="give each language once"):
         specs.parse("detectors", f"language-experts:ready={listed}")
+
+
+@pytest.mark.parametrize("name", ["../../x", "a/b", "C:\\x", ".", "", "unknown"])
+def test_a_language_s_name_never_becomes_a_path(name):
+    assert code_of(name) is None
