@@ -52,6 +52,19 @@ def marked(rows):
     return [row | {"text": ("Yes. " if row["label"] else "No! ") * 9 + row["text"]} for row in rows]
 
 
+def scored(count):
+    """Pairs with three columns of made-up scores. The second writer scores higher, and the hard generator lower."""
+    rng, rows = random.Random(0), []
+    for number in range(count):
+        for row in pairs(1, number, sentences=rng.choice([10, 20])):
+            row |= {"source": ("essays", "news")[number % 2], "writer": ("first", "second")[number % 3 == 0]}
+            row["model"] = ("easy", "hard")[number // 2 % 2] if row["label"] else None
+            signal = {"easy": 3.5, "hard": 1.5, None: 1.2 * (row["writer"] == "second")}[row["model"]]
+            row |= {"strong": rng.gauss(signal, 1), "twin": rng.gauss(signal, 1)}
+            rows.append(row | {"weak": "" if number % 25 == 0 else rng.gauss(0.3 + 0.3 * row["label"], 1)})
+    return rows
+
+
 def records(rows):
     return [Record(**row) for row in rows]
 

@@ -16,7 +16,7 @@ def command(
         bool, typer.Option("--run-models", help="Also give examples of the attacks that need a model.")
     ] = False,
 ) -> None:
-    """List the detectors, attacks or readers, with their parameters."""
+    """List the detectors, attacks, readers or analyses, with their parameters."""
     registry.load_files(plugin or ())
     items = [_describe(each) for each in registry.available(kind).values()]
     if kind == "attacks":

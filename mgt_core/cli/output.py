@@ -72,12 +72,20 @@ def say_audit(audit: "Audit") -> None:
 
 
 def say_evaluation(evaluation: "Evaluation") -> None:
-    from mgt_core.report.tables import result_tables
+    from mgt_core.report.findings import findings
+    from mgt_core.report.sections import across, sections
 
-    for name, summary in evaluation.summary.by_dataset().items():
-        say(f"\n== {name} ==\n")
-        for table in result_tables(summary):
+    parts = evaluation.by_dataset()
+    for name, part in parts.items():
+        found = findings(part)
+        say(f"\n== {name} ==\n\n{found.overall}\n")
+        for detector, text in found.detectors:
+            say(f"{detector}: {text}\n")
+        say(f"The limits of this sample: {found.limits}\n")
+        for table in (table for section in sections(part) for table in section.tables if not table.folded):
             say_table(table)
+    for table in across(evaluation).tables if len(parts) > 1 else ():
+        say_table(table)
 
 
 @contextmanager

@@ -1,19 +1,22 @@
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
+import mgt_core
+from mgt_core.cli.options import options_of
 from mgt_core.cli.output import reporting, say, say_evaluation
+from mgt_core.workflows.config import CompareConfig
 
 
-def command(runs: Annotated[list[Path], typer.Argument(metavar="RUN", help="Evaluation folders.")]) -> None:
-    """Print saved evaluations and redraw their reports. No model is needed."""
-    from mgt_core.report.page import write_report
-    from mgt_core.store.evaluations import Evaluation
+@options_of(CompareConfig)
+def command(
+    runs: Annotated[list[Path], typer.Argument(metavar="RUN", help="Evaluation folders.")], **options: Any
+) -> None:
+    """Print a saved evaluation and redraw its report, or merge several into a new one. No model is needed."""
+    from mgt_core.store.evaluations import REPORT
 
-    for evaluation in [Evaluation.read(run) for run in runs]:
-        with reporting() as monitor:
-            for warning in evaluation.summary.warnings:
-                monitor.warn(warning)
-        say_evaluation(evaluation)
-        say(write_report(evaluation, evaluation.path))
+    with reporting() as monitor:
+        evaluation = mgt_core.compare(runs, monitor=monitor, **options)
+    say_evaluation(evaluation)
+    say(evaluation.path / REPORT)

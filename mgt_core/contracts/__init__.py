@@ -6,6 +6,7 @@ from mgt_core.contracts.events import Event, Loss, Message, Monitor, Progress
 from mgt_core.contracts.honest import Calibration, Metric, Probability, Score
 from mgt_core.contracts.plugins import (
     DEFAULT_MODEL,
+    Analysis,
     Attack,
     Detector,
     OneModelDetector,
@@ -23,6 +24,7 @@ __all__ = [
     "DEFAULT_MODEL",
     "HUMAN",
     "MACHINE",
+    "Analysis",
     "Attack",
     "Calibration",
     "Cancelled",

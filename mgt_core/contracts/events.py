@@ -2,7 +2,8 @@
 
 import logging
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Literal
 
@@ -65,7 +66,7 @@ class Monitor:
     def __init__(self, listener: Callable[[Event], None] = _to_logger) -> None:
         self.warnings: list[str] = []
         self.losses: list[Loss] = []
-        self._listener = listener
+        self._listener, self._topic = listener, ""
         self._stop = threading.Event()
 
     def emit(self, event: Event) -> None:
@@ -86,9 +87,24 @@ class Monitor:
 
     def warn(self, text: str) -> None:
         """Report a warning once, and keep it for the run's record."""
+        text = self._topic + text
         if text not in self.warnings:
             self.warnings.append(text)
             self.emit(Message(text, "warning"))
 
+    @contextmanager
+    def about(self, topic: str) -> Iterator[None]:
+        """Begin this block's warnings with what they are about."""
+        outer, self._topic = self._topic, f"{topic}: "
+        try:
+            yield
+        finally:
+            self._topic = outer
+
     def progress(self, task: str, done: int, total: int) -> None:
         self.emit(Progress(task, done, total))
+
+
+def silent() -> Monitor:
+    """For a step whose messages would only repeat those of the run."""
+    return Monitor(lambda event: None)

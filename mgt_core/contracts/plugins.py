@@ -1,4 +1,4 @@
-"""Base classes of detectors, attacks and readers. docs/plugins.md shows how to write one."""
+"""Base classes of detectors, attacks, readers and analyses. docs/plugins.md shows how to write one."""
 
 import hashlib
 import inspect
@@ -10,7 +10,7 @@ from abc import abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, ClassVar, Literal, Self, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self, TypeVar
 
 from pydantic import Field
 
@@ -20,6 +20,9 @@ from mgt_core.contracts.events import Monitor
 from mgt_core.contracts.honest import Raw, Score
 from mgt_core.contracts.records import Record
 from mgt_core.contracts.settings import CausalModel, Parameter, Settings
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 DEFAULT_MODEL = "EleutherAI/gpt-neo-125m"
 Classifier = Literal[
@@ -139,6 +142,14 @@ class Reader(Plugin):
     @abstractmethod
     def read(self, path: Path) -> Iterable[Record | Mapping[str, Any]]:
         """A record or a row for each item. Rows are then understood like those of any table."""
+
+
+class Analysis(Plugin):
+    """Adds a section of your own to every report."""
+
+    @abstractmethod
+    def run(self, predictions: "pd.DataFrame") -> Any:
+        """From one data set's rows of predictions.csv to a string, a DataFrame, a Plotly figure or a list of them."""
 
 
 class Detector(Plugin):

@@ -17,19 +17,19 @@ from typing import Any, Literal, TypeVar
 from mgt_core.contracts.errors import InputError
 from mgt_core.contracts.functions import ScoringFunction, as_detector
 from mgt_core.contracts.hashing import digest
-from mgt_core.contracts.plugins import Attack, Plugin, Reader
+from mgt_core.contracts.plugins import Analysis, Attack, Plugin, Reader
 
-Kind = Literal["detectors", "attacks", "readers"]
+Kind = Literal["detectors", "attacks", "readers", "analyses"]
 ENTRY_POINT_GROUP = "mgt_core.plugins"
 P = TypeVar("P", bound=type[Plugin] | ScoringFunction)
 
-_plugins: dict[Kind, dict[str, type[Plugin]]] = {"detectors": {}, "attacks": {}, "readers": {}}
+_plugins: dict[Kind, dict[str, type[Plugin]]] = {"detectors": {}, "attacks": {}, "readers": {}, "analyses": {}}
 _broken: dict[str, str] = {}
 _lock = threading.RLock()
 
 
 def register(name: str) -> Callable[[P], P]:
-    """A decorator that offers a detector, an attack or a reader under `name` everywhere.
+    """A decorator that offers a detector, an attack, a reader or an analysis under `name` everywhere.
 
     It takes a class, or a function from a list of texts to their scores, which are higher for machine text.
     """
@@ -42,7 +42,7 @@ def register(name: str) -> Callable[[P], P]:
             raise InputError(f"The plug-in {name!r} must be a function, or extend a class of mgt_core.contracts.")
         if inspect.isabstract(plugin):
             raise InputError(f"The plug-in {name!r} must define {', '.join(plugin.__abstractmethods__)}.")
-        kinds: dict[type, Kind] = {Attack: "attacks", Reader: "readers", Plugin: "detectors"}
+        kinds: dict[type, Kind] = {Attack: "attacks", Reader: "readers", Analysis: "analyses", Plugin: "detectors"}
         table = _plugins[next(kind for base, kind in kinds.items() if issubclass(plugin, base))]
         # The same module may register again: a notebook cell or a plug-in file that is run twice.
         if name in table and table[name].__module__ != plugin.__module__:

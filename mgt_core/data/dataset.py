@@ -4,6 +4,7 @@ import hashlib
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, fields
+from functools import cached_property
 from pathlib import Path
 
 from mgt_core.contracts import HUMAN, MACHINE, Record
@@ -38,6 +39,10 @@ class Dataset:
 
     def info(self) -> DataInfo:
         """What a run records about the data, including a digest of all that can change a result."""
+        return self._info
+
+    @cached_property
+    def _info(self) -> DataInfo:
         content = hashlib.sha256()
         for r in self.records:
             content.update(digest(r.id, r.text, r.label, r.attack, r.base_id, r.group, r.split).encode())

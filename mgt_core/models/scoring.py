@@ -20,7 +20,7 @@ _ACCELERATOR_CHUNK = 512
 _SLOW_SHARE = 8
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Scored:
     """A score, and what it cost when it was first computed. A text that no detector saw has no usage."""
 

@@ -9,6 +9,7 @@ from mgt_core.store.evaluations import Result
 from mgt_core.store.files import workspace
 
 CLEAN, DEFENDED = "clean", "defended"
+_OPEN_ROWS = 60
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,10 @@ class Table:
     rows: list[list[Cell]]
     notes: list[str] = field(default_factory=list)
     """The reasons that cells refer to by number."""
+    left: int = 2
+    """How many columns hold names, and not numbers."""
+    folded: bool = False
+    """Whether it is detail, which a page folds away and the command line leaves out."""
 
 
 def percent(share: float) -> str:
@@ -33,6 +38,11 @@ def percent(share: float) -> str:
     if 0 < share < 0.0005:
         return "<0.1%"
     return ">99.9%" if 0.9995 <= share < 1 else f"{share:.1%}"
+
+
+def decimal(value: float) -> str:
+    """Like `percent`, it is never rounded up to perfection."""
+    return ">0.999" if 0.9995 <= value < 1 else f"{value:.3f}"
 
 
 def number(value: float) -> str:
@@ -44,8 +54,16 @@ def short_name(detector: str) -> str:
     return detector.removeprefix(f"{workspace()}{os.sep}")
 
 
+def title_of(item: object, side: str = "") -> str:
+    """The detector of a result or the like, or one `side` of a comparison, and whether it was defended."""
+    detector, defended = (
+        getattr(item, name) for name in ((side, f"{side}_defended") if side else ("detector", "defended"))
+    )
+    return short_name(detector) + f" ({DEFENDED})" * bool(defended)
+
+
 def policy_name(policy: str) -> str:
-    return {"probability": "probability 0.5", "fixed": "fixed"}.get(policy, f"best {policy}")
+    return {"probability": "probability 0.5", "fixed": "fixed", "certified": "certified"}.get(policy, f"best {policy}")
 
 
 class Cells:
@@ -59,10 +77,10 @@ class Cells:
             self.notes.append(reason)
         return Cell(f"n/a ({self.notes.index(reason) + 1})")
 
-    def metric(self, metric: Metric, style: Callable[[float], str] = percent) -> Cell:
+    def metric(self, metric: Metric, style: Callable[[float], str] = percent, to: str = "–") -> Cell:
         if metric.value is None or metric.low is None or metric.high is None:
             return self.absent(str(metric.reason))
-        return Cell(style(metric.value), f"{style(metric.low).removesuffix('%')}–{style(metric.high)}")
+        return Cell(style(metric.value), f"{style(metric.low).removesuffix('%')}{to}{style(metric.high)}")
 
 
 def result_table(
@@ -73,7 +91,10 @@ def result_table(
     row: Callable[[Result, Cells], list[Cell]],
 ) -> Table:
     cells = Cells()
+    attacked = any(result.attack for result in results)
     rows = [
-        [Cell(short_name(r.detector), DEFENDED * r.defended), Cell(r.attack or CLEAN), *row(r, cells)] for r in results
+        [Cell(short_name(r.detector), DEFENDED * r.defended), *[Cell(r.attack or CLEAN)] * attacked, *row(r, cells)]
+        for r in results
     ]
-    return Table(title, caption, ["Detector", "Attack", *headers], rows, cells.notes)
+    headers = ["Detector", *["Attack"] * attacked, *headers]
+    return Table(title, caption, headers, rows, cells.notes, left=1 + attacked, folded=len(rows) > _OPEN_ROWS)

@@ -1,28 +1,46 @@
 """HTML: the report as one file that opens offline, and the pieces of it that the app shows too."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import jinja2
 from plotly.offline import get_plotlyjs
 
-from mgt_core.report import figures, wording
-from mgt_core.report.cells import short_name
-from mgt_core.report.robustness_figures import heat_map, strength_curves
+from mgt_core.contracts import Monitor
+from mgt_core.contracts.records import free_id
+from mgt_core.report import wording
+from mgt_core.report.cells import Table, number, percent, short_name
+from mgt_core.report.exports import write_exports
+from mgt_core.report.own_analyses import own_sections
 from mgt_core.report.robustness_tables import damage_table
+from mgt_core.report.sections import Block, Prose, Section, across, sections
 from mgt_core.report.style import Figure
-from mgt_core.report.tables import length_table, result_tables
-from mgt_core.store.evaluations import REPORT, Evaluation, EvaluationSummary, Prediction
+from mgt_core.report.tables import length_table
+from mgt_core.store.evaluations import REPORT, Evaluation
 from mgt_core.store.files import write_atomically
+
+Chapters = Mapping[str, Sequence[Section]]
+"""The sections of each data set, by its name."""
+_ALL = "All data sets"
+
+
+@dataclass(frozen=True)
+class Piece:
+    """Safe HTML, or a figure with its name."""
+
+    html: str = ""
+    figure: Figure = None
+    name: str = ""
 
 
 @functools.cache
 def _templates() -> jinja2.Environment:
     loader = jinja2.PackageLoader("mgt_core", "report")
     templates = jinja2.Environment(loader=loader, autoescape=True, undefined=jinja2.StrictUndefined)
-    templates.globals |= {each.__name__: each for each in (result_tables, damage_table, length_table, short_name)}
+    templates.globals |= {each.__name__: each for each in (damage_table, length_table, short_name, number, percent)}
     templates.globals["wording"] = wording
     return templates
 
@@ -32,24 +50,40 @@ def fragment(name: str, *arguments: Any) -> str:
     return str(getattr(_templates().get_template("parts.html").module, name)(*arguments))
 
 
-def result_figures(summary: EvaluationSummary, predictions: Sequence[Prediction]) -> dict[str, Figure | None]:
-    """Those of one data set, by name. One that has nothing to show is None."""
-    return {
-        "heat-map": heat_map(summary.results),
-        "strength": strength_curves(summary),
-        "roc": figures.roc_curves(summary.results, predictions),
-        "confusion": figures.confusion_matrices(summary.results),
+def chapters_of(run: Evaluation, monitor: Monitor) -> Chapters:
+    parts = run.by_dataset()
+    chapters = {name: [*sections(part), *own_sections(part, monitor)] for name, part in parts.items()}
+    return chapters | ({free_id(_ALL, set(parts)): [across(run)]} if len(parts) > 1 else {})
+
+
+def _piece(block: Block) -> Piece | None:
+    if isinstance(block, Table):
+        return Piece(fragment("grid", block)) if block.rows else None
+    if isinstance(block, Prose):
+        return Piece(fragment(block.macro, *block.arguments))
+    return None if (figure := block.draw()) is None else Piece(figure=figure, name=block.name)
+
+
+def pieces(run: Evaluation, chapters: Chapters) -> Iterator[Piece]:
+    """The whole report, for the page and for the app."""
+    shown = {
+        name: [(each.title, found) for each in own if (found := [p for block in each.blocks if (p := _piece(block))])]
+        for name, own in chapters.items()
     }
+    for chapter, (name, own) in enumerate(shown.items()):
+        links = [(f"mgt-{chapter}-{place}", title) for place, (title, _) in enumerate(own)]
+        others = [(f"mgt-{place}", title) for place, title in enumerate(shown) if title != name]
+        yield Piece(fragment("chapter", f"mgt-{chapter}", name, [*links[1:], *others]))
+        for link, (_, found) in zip(links, own, strict=True):
+            yield from (Piece(fragment("heading", *link)), *found)
+    yield Piece(fragment("provenance", run.summary))
 
 
-def write_report(evaluation: Evaluation, folder: Path) -> Path:
-    sections = []
-    for name, own in evaluation.summary.by_dataset().items():
-        options = {"full_html": False, "include_plotlyjs": False, "config": {"displaylogo": False}}
-        audits = [(audit, figures.length_histogram(audit).to_html(**options)) for audit in own.audits]
-        drawn = result_figures(own, evaluation.predictions)
-        sections.append((name, own, {key: f.to_html(**options) if f else "" for key, f in drawn.items()}, audits))
-    page = _templates().get_template("report.html")
+def write_views(run: Evaluation, folder: Path, monitor: Monitor) -> None:
+    """The report and the exported tables."""
+    chapters = chapters_of(run, monitor)
+    options = {"full_html": False, "include_plotlyjs": False, "config": {"displaylogo": False}}
+    body = [piece.figure.to_html(**options) if piece.name else piece.html for piece in pieces(run, chapters)]
     with write_atomically(folder / REPORT) as file:
-        file.write(page.render(summary=evaluation.summary, sections=sections, plotly=get_plotlyjs()))
-    return folder / REPORT
+        file.write(_templates().get_template("report.html").render(body=body, plotly=get_plotlyjs()))
+    write_exports(run, chapters, folder)

@@ -9,9 +9,9 @@ from plotly.subplots import make_subplots
 
 from mgt_core.contracts import Metric
 from mgt_core.report.cells import CLEAN, DEFENDED, short_name
-from mgt_core.report.style import SHARE_CELLS, Figure, grid, label, line_of, styled
+from mgt_core.report.style import SHARE_CELLS, Figure, grid, label, line_of, marker_of, styled
 from mgt_core.stats.intervals import exact
-from mgt_core.store.evaluations import EvaluationSummary, Result
+from mgt_core.store.evaluations import Evaluation, Result
 from mgt_core.store.robustness import AttackSummary
 
 _CAUGHT = "Machine texts flagged at the fixed threshold"
@@ -94,12 +94,12 @@ def sweeps(attacks: Sequence[AttackSummary]) -> list[tuple[str, str, dict[str, f
     ]
 
 
-def strength_curves(summary: EvaluationSummary) -> Figure | None:
+def strength_curves(run: Evaluation) -> Figure | None:
     """A panel for each sweep. A rate of 0 changes nothing, so the clean rate of the attacked texts stands there."""
+    summary, detectors = run.summary, run.detectors
     swept, measure = sweeps(summary.attacks)[:_MOST_SWEEPS], _measure(summary.results)
     if not swept:
         return None
-    detectors = list(dict.fromkeys(result.detector for result in summary.results))
     metrics = {(r.detector, r.defended, r.attack): _detection(r, measure) for r in summary.results}
     baselines = {(r.detector, r.defended, r.attack): _baseline(r, measure) for r in summary.results}
     figure, places, height = grid([label(title, 60) for title, *_ in swept], 2, 300, 110)
@@ -121,8 +121,9 @@ def strength_curves(summary: EvaluationSummary) -> Figure | None:
                 name=label(short_name(detector) + f", {DEFENDED}" * defended),
                 legendgroup=f"{index} {defended}",
                 showlegend=(index, defended) not in in_legend,
-                line=line_of(index) | ({"dash": "dot"} if defended else {}),
-                marker={"symbol": "circle-open" if defended else "circle", "size": 8},
+                line=line_of(index),
+                opacity=0.5 if defended else 1,
+                marker=marker_of(index, defended),
                 hovertemplate="%{y:.1%} (%{customdata[0]:.1%} to %{customdata[1]:.1%}) at %{x}",
             )
             figure.add_trace(curve, **place)

@@ -2,16 +2,14 @@
 
 from collections.abc import Sequence
 
-from mgt_core.report.cells import Cell, Cells, Table, number, percent, policy_name, result_table
-from mgt_core.report.robustness_tables import robustness_tables
+from mgt_core.report.cells import Cell, Cells, Table, decimal, number, percent, policy_name, result_table, title_of
+from mgt_core.stats.probabilities import KEYS as PROBABILITY_KEYS
+from mgt_core.stats.ranking import RAID_KEYS
 from mgt_core.store.audits import Audit
-from mgt_core.store.evaluations import EvaluationSummary, Result
+from mgt_core.store.certificates import rate
+from mgt_core.store.evaluations import Evaluation, Result
 
 _QUALITY = ["Accuracy", "Precision", "Recall", "FPR", "F1", "AUROC", "AUPR"]
-
-
-def _decimal(value: float) -> str:
-    return f"{value:.3f}"
 
 
 def _headline(result: Result, cells: Cells) -> list[Cell]:
@@ -31,52 +29,93 @@ def _quality(result: Result, cells: Cells) -> list[Cell]:
     metrics = result.metrics
     return [
         *(cells.metric(metrics[key]) for key in ("accuracy", "precision", "recall", "fpr")),
-        *(cells.metric(metrics[key], _decimal) for key in ("f1", "auroc", "aupr")),
+        *(cells.metric(metrics[key], decimal) for key in ("f1", "auroc", "aupr")),
     ]
+
+
+def low_rate_table(results: Sequence[Result]) -> Table:
+    return result_table(
+        "Caught at a low false-positive rate",
+        "The share of machine texts that score above all but 1% or 0.1% of the human test texts. It describes the "
+        "ranking, and is no threshold to deploy. Refused texts leave every rate.",
+        ["TPR at 1% FPR", "TPR at 0.1% FPR", "Refused", "Human / machine", "FPR reached"],
+        results,
+        _headline,
+    )
+
+
+def raid_table(results: Sequence[Result]) -> Table:
+    return result_table(
+        "RAID's per-domain accuracy",
+        "The share of machine texts caught when each domain gets its own threshold, set on its human test texts, as "
+        "on RAID's leaderboard. It cannot be compared with rates at a threshold that was fixed beforehand.",
+        ["At 5% FPR", "At 1% FPR"],
+        results if any(result.metric(RAID_KEYS[0]).value is not None for result in results) else [],
+        lambda result, cells: [cells.metric(result.metric(key)) for key in RAID_KEYS],
+    )
+
+
+def quality_table(results: Sequence[Result]) -> Table:
+    return result_table(
+        "Quality",
+        "Accuracy to F1 are at the threshold fixed before the test, which clean and attacked texts share. Recall is "
+        "the TPR. AUROC and AUPR need no threshold.",
+        _QUALITY,
+        results,
+        _quality,
+    )
+
+
+def threshold_table(run: Evaluation) -> Table:
+    rows = []
+    for result in (result for result, _ in run.main if result.threshold is not None):
+        name, usual = Cell(title_of(result)), Cell(number(result.threshold or 0))
+        if (certificate := result.certificate) is None:
+            rows.append([name, Cell(policy_name(str(result.threshold_policy))), usual, Cell("none")])
+            continue
+        for band in certificate.bands:
+            basis = f"{band.n_human:,} human texts" + f"; set by {certificate.column} {band.worst_group}" * bool(
+                band.worst_group
+            )
+            promise = f"FPR at most {rate(certificate.fpr)}, with {rate(certificate.confidence)} confidence"
+            if band.threshold is None:
+                rows.append([name, Cell("not certified", band.name), usual, Cell("none", "too few human texts")])
+            else:
+                rows.append([name, Cell("certified", band.name), Cell(number(band.threshold)), Cell(promise, basis)])
+    caption = "A text is flagged above its threshold. Only a certified one bounds the false-positive rate: see --fpr."
+    return Table("Thresholds", caption, ["Detector", "Chosen as", "Threshold", "Guarantee"], rows)
+
+
+def probability_table(run: Evaluation) -> Table:
+    return result_table(
+        "Quality of the probabilities",
+        "ECE is the mean gap between stated probability and outcome, in ten bins; small samples overstate it. Brier "
+        "is the mean squared error. Both assume the test's share of machine texts, and lower is better.",
+        ["ECE", "Brier", "Human texts given 95% or more"],
+        [r for r, _ in run.main if any(r.metric(key).value is not None for key in PROBABILITY_KEYS)],
+        lambda r, cells: [
+            cells.metric(r.metrics[key], style)
+            for key, style in zip(PROBABILITY_KEYS, (decimal, decimal, percent), strict=True)
+        ],
+    )
 
 
 def _cost(result: Result, cells: Cells) -> list[Cell]:
-    threshold = (
-        Cell("none")
-        if result.threshold is None
-        else Cell(number(result.threshold), policy_name(str(result.threshold_policy)))
-    )
     if (cost := result.cost) is None:
-        return [threshold, *[cells.absent("no text was scored here")] * 3]
+        return [cells.absent("no text was scored here")] * 3
     memory = Cell(f"{cost.peak_memory_mb:,.0f} MB", cost.device) if cost.peak_memory_mb else Cell("no model")
-    return [threshold, Cell(f"{cost.latency_ms:,.1f} ms"), Cell(f"{cost.texts_per_second:,.1f}"), memory]
+    return [Cell(f"{cost.latency_ms:,.1f} ms"), Cell(f"{cost.texts_per_second:,.1f}"), memory]
 
 
-def result_tables(summary: EvaluationSummary) -> list[Table]:
-    """The tables of one data set, the most important first."""
-    results = summary.results
-    tables = [
-        result_table(
-            "Caught at a low false-positive rate",
-            "The share of machine texts that score above all but 1% or 0.1% of the human test texts, with its "
-            "95% interval. Refused texts leave every rate.",
-            ["TPR at 1% FPR", "TPR at 0.1% FPR", "Refused", "Human / machine", "FPR reached"],
-            results,
-            _headline,
-        ),
-        result_table(
-            "Quality",
-            "Accuracy to F1 are at the threshold fixed before the test, which clean and attacked texts share. "
-            "AUROC and AUPR need no threshold.",
-            _QUALITY,
-            results,
-            _quality,
-        ),
-        *robustness_tables(summary),
-        result_table(
-            "Threshold and cost",
-            "What each detector would cost alone: a shared pass is charged in full, and loading is left out.",
-            ["Threshold", "Latency", "Texts a second", "Peak memory"],
-            results,
-            _cost,
-        ),
-    ]
-    return [table for table in tables if table.rows]
+def cost_table(run: Evaluation) -> Table:
+    results = [result for result, _ in run.main]
+    return result_table(
+        "Time and memory",
+        "What each detector would cost alone: a shared pass is charged in full, and loading is left out.",
+        ["Latency", "Texts a second", "Peak memory"],
+        results if any(result.cost for result in results) else [],
+        _cost,
+    )
 
 
 def held_out_table(results: Sequence[Result]) -> Table:
@@ -87,11 +126,11 @@ def held_out_table(results: Sequence[Result]) -> Table:
         for r in results
     ]
     caption = "With 95% intervals. Validation texts may have chosen the weights and threshold; test texts never do."
-    return Table("Results", caption, ["Split", "Human / machine", "Refused", *_QUALITY], rows, cells.notes)
+    return Table("Results", caption, ["Split", "Human / machine", "Refused", *_QUALITY], rows, cells.notes, left=1)
 
 
 def length_table(audit: Audit) -> Table:
     figures = {name: (n.texts, n.least, n.low, n.median, n.high, n.most) for name, n in audit.lengths.items()}
     rows = [[Cell(name), *(Cell(f"{figure:,.0f}") for figure in each)] for name, each in figures.items()]
     headers = ["Class", "Texts", "Shortest", "Lower quartile", "Median", "Upper quartile", "Longest"]
-    return Table("Lengths in words", "Attacked texts are not audited.", headers, rows)
+    return Table("Lengths in words", "Attacked texts are not audited.", headers, rows, left=1)

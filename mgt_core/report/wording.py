@@ -5,6 +5,7 @@ from typing import Protocol
 from mgt_core.contracts import Probability
 from mgt_core.contracts.honest import Raw
 from mgt_core.report.cells import number, percent, policy_name
+from mgt_core.store.certificates import Certificate, rate
 from mgt_core.store.detectors import Fit
 
 
@@ -19,6 +20,8 @@ class Answer(Protocol):
     def probability(self) -> Probability | None: ...
     @property
     def threshold(self) -> float | None: ...
+    @property
+    def certificate(self) -> str | None: ...
     @property
     def verdict(self) -> str | None: ...
     @property
@@ -56,6 +59,7 @@ def facts(answer: Answer) -> dict[str, str]:
         known["Score (higher is more machine-like)"] = number(answer.score)
     if answer.threshold is not None and not answer.refused:
         known["Threshold"] = number(answer.threshold)
+        known |= {"Guarantee": answer.certificate} if answer.certificate else {}
     if isinstance(answer.raw, tuple):
         known["Features"] = ", ".join(map(number, answer.raw))
     elif answer.raw is not None and answer.raw != answer.score:
@@ -79,8 +83,28 @@ def caveat(answer: Answer) -> str:
     return f"One signal, not proof. It holds only for texts like those that the detector was trained on.{mix}"
 
 
+def describe_certificate(certificate: Certificate, words: int | None = None) -> str:
+    """For a text of so many words, or for all."""
+    bands = certificate.bands if words is None else [certificate.band_of(words)]
+    held = [band for band in bands if band.threshold is not None]
+    lacking = " or ".join(band.name for band in bands if band.threshold is None)
+    scope = [f"for each {certificate.column}"] * bool(certificate.column)
+    scope += [f"at {' and at '.join(band.name for band in held)}"] * (len(certificate.bands) > 1)
+    promise = (
+        f"Its threshold is certified on {sum(band.n_human for band in held):,} human texts: on texts like those, the "
+        f"false-positive rate is at most {' '.join([rate(certificate.fpr), *scope])}, "
+        f"with {rate(certificate.confidence)} confidence."
+    )
+    return " ".join([promise] * bool(held) + [f"It is not certified for {lacking}."] * bool(lacking))
+
+
 def describe_fit(fit: Fit) -> str:
     threshold = f"Texts that score above {number(fit.threshold)} are flagged ({policy_name(fit.threshold_policy)})."
+    if certificate := fit.certificate:
+        limits = ", ".join(
+            f"{number(fit.threshold if b.threshold is None else b.threshold)} at {b.name}" for b in certificate.bands
+        )
+        threshold = f"Texts that score above {limits} are flagged. {describe_certificate(certificate)}"
     name = f"{fit.name} with {fit.parameters['classifier']}" if fit.classifier_sha256 else fit.name
     name += ", behind the Unicode defence," * fit.defended
     if fit.calibration is None:

@@ -4,6 +4,7 @@ import numpy as np
 
 from mgt_core.contracts import Metric
 from mgt_core.stats.intervals import Flags, Integers, proportion, ratio
+from mgt_core.stats.ranking import BOTH_CLASSES
 
 KEYS = ("accuracy", "precision", "recall", "f1", "fpr")
 
@@ -12,7 +13,7 @@ def decision_metrics(labels: Flags, flagged: Flags, groups: Integers, seed: int)
     """The metrics in `KEYS`, with machine text as the positive class."""
     if labels.all() or not labels.any():
         # With one class, precision is 0 or 1 whatever the detector does.
-        precision = f1 = Metric(reason="it needs both human and machine texts with a score")
+        precision = f1 = Metric(reason=BOTH_CLASSES)
     else:
         precision = proportion(labels[flagged], groups[flagged], seed, "no text was flagged")
         f1 = ratio(2 * (labels & flagged).astype(np.int64), labels.astype(np.int64) + flagged, groups, seed)

@@ -1,5 +1,6 @@
 """95% intervals: exact where the texts are independent, and a bootstrap of whole groups where they are not."""
 
+import functools
 from collections.abc import Iterator
 
 import numpy as np
@@ -12,10 +13,14 @@ from mgt_core.contracts.hashing import derive_seed
 Flags = NDArray[np.bool_]
 Floats = NDArray[np.float64]
 Integers = NDArray[np.int64]
+Weights = NDArray[np.uint8]
+"""A row for each bootstrap draw, with how often each group, or each text's group, was drawn."""
 
-DRAWS = 2000
+DRAWS = 1000
 _TAIL = 0.025
-_CELLS_AT_ONCE = 1_000_000
+_CELLS_AT_ONCE = 250_000
+# Detectors that scored the same texts get the same draws, which are kept if they have up to this many groups.
+_GROUPS_KEPT, _FEW_GROUPS = 200_000, 2000
 
 
 def exact(share: float, trials: int) -> Metric:
@@ -26,14 +31,52 @@ def exact(share: float, trials: int) -> Metric:
     return Metric(float(share), float(low), float(high))
 
 
-def resample(groups: Integers, seed: int) -> Iterator[Integers]:
-    """Blocks of bootstrap draws. A row is one draw, and holds how often each text's group was drawn."""
+def numbered(groups: Integers) -> tuple[int, Integers]:
+    """How many groups there are, and each text's group, counted from 0."""
     names, members = np.unique(groups, return_inverse=True)
-    rng = np.random.default_rng(derive_seed("bootstrap", seed))
-    rows = max(1, _CELLS_AT_ONCE // len(groups))
+    return len(names), members
+
+
+def _draw(count: int, seed: int) -> Iterator[Weights]:
+    rng, rows = np.random.default_rng(derive_seed("bootstrap", seed)), max(1, _CELLS_AT_ONCE // count)
     for start in range(0, DRAWS, rows):
-        picks = rng.integers(len(names), size=(min(rows, DRAWS - start), len(names)))
-        yield np.stack([np.bincount(draw, minlength=len(names)) for draw in picks])[:, members]
+        size = min(rows, DRAWS - start)
+        picks = rng.integers(count, size=(size, count)) + count * np.arange(size)[:, None]
+        yield np.bincount(picks.ravel(), minlength=picks.size).reshape(size, count).astype(np.uint8)
+
+
+def _all_draws(count: int, seed: int) -> tuple[Weights, ...]:
+    return tuple(_draw(count, seed))
+
+
+_small_draws, _large_draws = functools.lru_cache(32)(_all_draws), functools.lru_cache(1)(_all_draws)
+
+
+def resample(count: int, seed: int) -> Iterator[Weights]:
+    """Blocks of bootstrap draws of this many groups."""
+    if count > _GROUPS_KEPT:
+        return _draw(count, seed)
+    return iter((_small_draws if count <= _FEW_GROUPS else _large_draws)(count, seed))
+
+
+def resampled_sums(values: Floats, groups: Integers, seed: int) -> Floats:
+    """For each draw, the sum of each column of `values`, which has a row for each text."""
+    count, members = numbered(groups)
+    sums = np.stack([np.bincount(members, column, count) for column in values.T], axis=1)
+    return np.concatenate([weights @ sums for weights in resample(count, seed)])
+
+
+def resampled_counts(one: Integers, other: Integers, groups: Integers, seed: int) -> tuple[Integers, Integers]:
+    """For each draw, the sums of two whole numbers that each text has.
+
+    Groups with the same two sums are interchangeable, so it is enough to draw how many of each kind there are.
+    """
+    count, members = numbered(groups)
+    first, second = (np.bincount(members, each, count).astype(np.int64) for each in (one, other))
+    codes = first * (np.ptp(second) + 1) + second
+    _, examples, sizes = np.unique(codes, return_index=True, return_counts=True)
+    drawn = np.random.default_rng(derive_seed("bootstrap", seed)).multinomial(count, sizes / count, DRAWS)
+    return drawn @ first[examples], drawn @ second[examples]
 
 
 def percentile(value: float, draws: Floats, trials: int) -> Metric:
@@ -42,7 +85,7 @@ def percentile(value: float, draws: Floats, trials: int) -> Metric:
     When those all agree, as under perfect separation, a point would claim a certainty that no sample gives.
     The exact interval of `trials` independent trials stands in for it.
     """
-    low, high = np.nanquantile(draws, [_TAIL, 1 - _TAIL])
+    low, high = np.quantile(draws[~np.isnan(draws)], [_TAIL, 1 - _TAIL])
     if high - low < 1e-12:
         return exact(value, trials)
     return Metric(float(value), float(min(low, value)), float(max(high, value)))
@@ -55,15 +98,17 @@ def divide(numerator: Floats | Integers, denominator: Floats | Integers) -> Floa
 
 def ratio(numerators: Integers, denominators: Integers, groups: Integers, seed: int) -> Metric:
     """A ratio of two sums over texts, with its bootstrap interval."""
-    draws = [divide(weights @ numerators, weights @ denominators) for weights in resample(groups, seed)]
-    trials = len(np.unique(groups[denominators > 0]))
-    return percentile(numerators.sum() / denominators.sum(), np.concatenate(draws), trials)
+    draws = divide(*resampled_counts(numerators, denominators, groups, seed))
+    return percentile(numerators.sum() / denominators.sum(), draws, numbered(groups[denominators > 0])[0])
 
 
 def proportion(hits: Flags, groups: Integers, seed: int, if_empty: str) -> Metric:
     """The share of hits, or n/a for the reason `if_empty` when there are no texts."""
     if not len(hits):
         return Metric(reason=if_empty)
-    if len(np.unique(groups)) == len(hits):
-        return exact(float(hits.mean()), len(hits))
-    return ratio(hits.astype(np.int64), np.ones(len(hits), np.int64), groups, seed)
+    alone = exact(float(hits.mean()), len(hits))
+    if numbered(groups)[0] == len(hits):
+        return alone
+    # A bootstrap is too narrow where hits are few, and one repeated text must not make a rate look surer.
+    drawn = ratio(hits.astype(np.int64), np.ones(len(hits), np.int64), groups, seed)
+    return Metric(alone.value, min(alone.low or 0, drawn.low or 0), max(alone.high or 0, drawn.high or 0))

@@ -3,7 +3,7 @@
 import numpy as np
 
 from mgt_core.contracts import Metric
-from mgt_core.stats.intervals import Flags, Integers, divide, percentile, resample
+from mgt_core.stats.intervals import Flags, Integers, divide, percentile, resampled_counts
 
 
 def recovery(clean: Flags, attacked: Flags, defended: Flags, groups: Integers, seed: int) -> Metric:
@@ -14,8 +14,8 @@ def recovery(clean: Flags, attacked: Flags, defended: Flags, groups: Integers, s
     lost, regained = clean.astype(np.int64) - attacked, defended.astype(np.int64) - attacked
     if lost.sum() <= 0:
         return Metric(reason="the attack cost nothing, so there is nothing to recover")
-    draws = [divide(weights @ regained, np.maximum(weights @ lost, 0)) for weights in resample(groups, seed)]
-    value, found = regained.sum() / lost.sum(), np.concatenate(draws)
+    won, cost = resampled_counts(regained, lost, groups, seed)
+    value, found = regained.sum() / lost.sum(), divide(won, np.maximum(cost, 0))
     if not 0 <= value <= 1 and np.nanmin(found) == np.nanmax(found):
         return Metric(reason="too few unrelated texts were lost to give an interval")
     return percentile(value, found, len(np.unique(groups[lost > 0])))

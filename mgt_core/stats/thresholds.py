@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
+from mgt_core.stats.curves import Curve
 from mgt_core.stats.intervals import Flags, Floats
-from mgt_core.stats.ranking import Curve
 
 
 def best_threshold(labels: Flags, scores: Floats, policy: str) -> float:
@@ -14,7 +14,7 @@ def best_threshold(labels: Flags, scores: Floats, policy: str) -> float:
     Among equally good thresholds it is the highest, which flags the fewest human texts.
     """
     curve = Curve.of(labels, scores)
-    caught, accused = curve.machine[0], curve.human[0]
+    caught, accused = curve.machine, curve.human
     merit = {
         "accuracy": caught - accused,
         "f1": caught / (caught + accused + caught[-1]),

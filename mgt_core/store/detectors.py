@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from pydantic import BaseModel
 
 from mgt_core.contracts import Calibration, InputError, Loss
+from mgt_core.store.certificates import Certificate
 from mgt_core.store.evaluations import Result
 from mgt_core.store.runs import SUMMARY, ModelInfo, Summary
 
@@ -38,9 +39,10 @@ class Fit(BaseModel):
     models: dict[str, ModelInfo]
     """The models that scored the training texts, by parameter."""
     calibration: Calibration | None
-    """None if it would contradict a threshold that the user fixed."""
+    """None without texts of both classes, or if it would contradict a threshold that was fixed or certified."""
     threshold: float
     threshold_policy: str
+    certificate: Certificate | None = None
     defended: bool = False
     """Whether every text goes through the defence first, as its training texts did."""
     defence_version: int | None = None

@@ -1,24 +1,39 @@
-"""The stored form of an evaluation: results per condition, and a prediction per text."""
+"""The stored form of an evaluation: results per condition, and what follows from them."""
 
-import csv
-import json
-import re
+from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
-from typing import Any, ClassVar, Literal, Self
+from typing import TYPE_CHECKING, ClassVar, Literal, Self
 
-from pydantic import BaseModel, TypeAdapter
+from pydantic import BaseModel
 
-from mgt_core.contracts import InputError
+from mgt_core.contracts import InputError, Metric
+from mgt_core.store.analyses import Comparison, Mistake, Slice, Transfer
 from mgt_core.store.audits import Audit, StoredMetric
-from mgt_core.store.files import write_atomically
+from mgt_core.store.certificates import Certificate
+from mgt_core.store.predictions import PREDICTIONS, Outcomes, Predictions, read_predictions, to_frame
 from mgt_core.store.robustness import AttackSummary, DefenceSummary, Sensitivity
 from mgt_core.store.runs import Summary
 
-PREDICTIONS = "predictions.csv"
+if TYPE_CHECKING:
+    import pandas as pd
+
 REPORT = "report.html"
 DETECTORS = "detectors"
+TABLES = "tables"
+_BY_DATASET = (
+    "results",
+    "audits",
+    "attacks",
+    "defences",
+    "sensitivities",
+    "slices",
+    "comparisons",
+    "transfers",
+    "mistakes",
+)
 
 
 class Cost(BaseModel):
@@ -49,6 +64,8 @@ class Result(BaseModel):
     seed: int
     threshold: float | None
     threshold_policy: str | None
+    certificate: Certificate | None = None
+    """If it has several bands, a text meets that of its length, and `threshold` serves the uncertified ones."""
     detector_folder: str | None
     """The detector as it was fitted, relative to the run's folder unless it was loaded from elsewhere."""
     cost: Cost | None
@@ -66,9 +83,12 @@ class Result(BaseModel):
     confusion: Confusion | None
     metrics: dict[str, StoredMetric]
 
+    def metric(self, key: str) -> Metric:
+        return self.metrics.get(key) or Metric(reason="that run did not measure it")
+
 
 class EvaluationSummary(Summary):
-    contents: ClassVar[tuple[str, ...]] = (PREDICTIONS, REPORT, DETECTORS)
+    contents: ClassVar[tuple[str, ...]] = (PREDICTIONS, REPORT, DETECTORS, TABLES)
 
     kind: Literal["evaluation"] = "evaluation"
     results: list[Result] = []
@@ -76,82 +96,12 @@ class EvaluationSummary(Summary):
     attacks: list[AttackSummary] = []
     defences: list[DefenceSummary] = []
     sensitivities: list[Sensitivity] = []
-
-    def by_dataset(self) -> dict[str, Self]:
-        """For each data set, a summary of it alone."""
-        lists = ("results", "audits", "attacks", "defences", "sensitivities")
-        return {
-            name: self.model_copy(
-                update={key: [each for each in getattr(self, key) if each.dataset == name] for key in lists}
-            )
-            for name in dict.fromkeys(result.dataset for result in self.results)
-        }
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Prediction:
-    """One text in one condition. `attack` names the condition, so its human texts carry it too."""
-
-    id: str
-    dataset: str
-    seed: int
-    detector: str
-    attack: str | None = None
-    defended: bool = False
-    label: int
-    score: float | None = None
-    probability: float | None = None
-    prediction: int | None = None
-    refused: str | None = None
-    raw: float | tuple[float, ...] | None = None
-    share_read: float | None = None
-    words: int
-    source: str | None = None
-    lang: str | None = None
-    model: str | None = None
-    base_id: str | None = None
-    group: str | None = None
-    note: str | None = None
-    meta: dict[str, Any] = field(default_factory=dict)
-
-
-_COLUMNS = [column.name for column in fields(Prediction) if column.name != "meta"]
-_META = "meta."
-# A spreadsheet runs a cell that starts like this. The apostrophe is included so that escaping can be undone.
-_FORMULA = re.compile(r"\s*[=+\-@]|[\t\r']")
-
-
-def _to_cell(value: Any) -> str:
-    if not isinstance(value, str):
-        return "" if value is None else json.dumps(value, ensure_ascii=False)
-    return f"'{value}" if _FORMULA.match(value) else value
-
-
-def write_predictions(folder: Path, predictions: Sequence[Prediction]) -> None:
-    keys = list(dict.fromkeys(key for prediction in predictions for key in prediction.meta))
-    with write_atomically(folder / PREDICTIONS) as file:
-        writer = csv.writer(file)
-        writer.writerow([*_COLUMNS, *(_META + key for key in keys)])
-        for prediction in predictions:
-            values = [*(getattr(prediction, name) for name in _COLUMNS), *map(prediction.meta.get, keys)]
-            writer.writerow(map(_to_cell, values))
-
-
-def read_predictions(folder: Path) -> list[Prediction]:
-    """Read predictions back. Metadata comes back as the text of its cells."""
-    adapter = TypeAdapter(Prediction)
-    csv.field_size_limit(2**31 - 1)
-    predictions = []
-    try:
-        with (folder / PREDICTIONS).open(encoding="utf-8", newline="") as file:
-            for row in csv.DictReader(file):
-                cells = {key: cell.removeprefix("'") for key, cell in row.items() if key and cell}
-                meta = {key.removeprefix(_META): cell for key, cell in cells.items() if key not in _COLUMNS}
-                raw = json.loads(cells.get("raw", "null"))
-                predictions.append(adapter.validate_python(cells | {"raw": raw, "meta": meta}))
-    except (OSError, ValueError, csv.Error) as error:
-        raise InputError(f"Cannot read {folder / PREDICTIONS}: restore it, or evaluate again.") from error
-    return predictions
+    columns: list[str] = []
+    """Those that the user asked to slice by."""
+    slices: list[Slice] = []
+    comparisons: list[Comparison] = []
+    transfers: list[Transfer] = []
+    mistakes: list[Mistake] = []
 
 
 @dataclass(frozen=True)
@@ -159,19 +109,74 @@ class Evaluation:
     """A saved evaluation. Tables, figures and the report are views of it."""
 
     path: Path
-    summary: EvaluationSummary
-    predictions: list[Prediction] = field(repr=False)
+    summary: EvaluationSummary = field(repr=False)
+    outcomes: Sequence[Outcomes] = field(repr=False)
+    """The predictions behind each result, by column."""
+    whole: "Evaluation | None" = field(default=None, repr=False)
+    """The evaluation of which this is one data set."""
 
     @property
     def results(self) -> list[Result]:
         return self.summary.results
+
+    @cached_property
+    def predictions(self) -> Predictions:
+        return Predictions(self.outcomes)
+
+    def frame(self) -> "pd.DataFrame":
+        """The predictions, with the columns of predictions.csv."""
+        return to_frame(self.outcomes)
+
+    @cached_property
+    def detectors(self) -> list[str]:
+        """Those of the whole run. A detector's place here gives it its colour."""
+        return list(dict.fromkeys(result.detector for result in (self.whole or self).results))
+
+    @cached_property
+    def main(self) -> list[tuple[Result, Outcomes]]:
+        """Of one data set: the results on its clean texts, or if it has none, under its first attack."""
+        attacks = [result.attack for result in self.results]
+        attack = None if None in attacks else attacks[0]
+        return [pair for pair in zip(self.results, self.outcomes, strict=True) if pair[0].attack == attack]
+
+    @cached_property
+    def tests(self) -> dict[tuple[object, ...], Comparison]:
+        """Of one data set, by attack and by the two results."""
+        return {(t.attack, t.first, t.first_defended, t.second, t.second_defended): t for t in self.summary.comparisons}
+
+    @cached_property
+    def _slices(self) -> dict[tuple[object, ...], list[Slice]]:
+        found = defaultdict(list)
+        for each in self.summary.slices:
+            found[_condition(each)].append(each)
+        return found
+
+    def slices_of(self, result: Result) -> list[Slice]:
+        return self._slices.get(_condition(result), [])
+
+    def by_dataset(self) -> dict[str, Self]:
+        """For each data set, an evaluation of it alone. A warning that names only other data sets is left out."""
+        names, parts = list(dict.fromkeys(result.dataset for result in self.results)), {}
+        for name in names:
+            own = {key: [each for each in getattr(self.summary, key) if each.dataset == name] for key in _BY_DATASET}
+            own["warnings"] = [w for w in self.summary.warnings if name in w or not any(other in w for other in names)]
+            outcomes = [each for each in self.outcomes if each.dataset == name]
+            parts[name] = replace(
+                self, summary=self.summary.model_copy(update=own), outcomes=outcomes, whole=self.whole or self
+            )
+        return parts
 
     @classmethod
     def read(cls, folder: Path) -> Self:
         summary = EvaluationSummary.read(folder)
         if summary.status != "success":
             raise InputError(f"The evaluation in {folder} has the status {summary.status}: run it again.")
-        predictions = read_predictions(folder)
-        if len(predictions) != sum(r.n_human + r.n_machine + r.n_refused for r in summary.results):
+        outcomes = read_predictions(folder)
+        sizes = [(_condition(r), r.n_human + r.n_machine + r.n_refused) for r in summary.results]
+        if [(_condition(own), len(own.score)) for own in outcomes] != sizes:
             raise InputError(f"{folder / PREDICTIONS} does not match its summary: restore it, or evaluate again.")
-        return cls(folder, summary, predictions)
+        return cls(folder, summary, outcomes)
+
+
+def _condition(item: Result | Slice | Outcomes) -> tuple[object, ...]:
+    return item.dataset, item.detector, item.attack, item.defended

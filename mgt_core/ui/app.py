@@ -48,7 +48,7 @@ def _add_workbench(app: gr.Blocks, demo: DemoTab) -> None:
     with gr.Tab("Evaluate"):
         evaluate = EvaluateTab()
     data = [tab.data.dropdown for tab in (build, attack, train, evaluate)]
-    pickers = [evaluate.detectors, demo.detector]
+    pickers = [evaluate.detectors, demo.detector, train.detector]
 
     def offer(now: Values, chosen: Values) -> Values:
         """List all that the workspace holds, and select these values."""

@@ -3,21 +3,15 @@
 import gradio as gr
 
 from mgt_core.contracts import InputError, Monitor, registry
-from mgt_core.report.figures import length_histogram
-from mgt_core.report.page import fragment, result_figures
-from mgt_core.store.evaluations import PREDICTIONS, REPORT
-from mgt_core.store.runs import SUMMARY
 from mgt_core.ui.attack_picker import AttackPicker
 from mgt_core.ui.data_picker import DataPicker
-from mgt_core.ui.forms import FITTING_OPTIONS, Fields, PluginPicker
-from mgt_core.ui.jobs import JobPanel, Values, download
-from mgt_core.ui.sources import shelf
-from mgt_core.workflows.config import DEFAULT_DETECTORS, EvaluateConfig
+from mgt_core.ui.forms import CERTIFYING_OPTIONS, FITTING_OPTIONS, Fields, PluginPicker
+from mgt_core.ui.jobs import QUIET, JobPanel, Values
+from mgt_core.ui.report import ReportView
+from mgt_core.ui.sources import run_choices, shelf
+from mgt_core.workflows.compare import compare
+from mgt_core.workflows.config import DEFAULT_DETECTORS, CompareConfig, EvaluateConfig
 from mgt_core.workflows.evaluate import evaluate
-
-
-def _plots(*names: str) -> dict[str, gr.Plot]:
-    return {name: gr.Plot(show_label=False, elem_id=f"evaluate-{name}") for name in names}
 
 
 class EvaluateTab:
@@ -34,42 +28,33 @@ class EvaluateTab:
         with gr.Accordion("More about attacks and the defence", open=False):
             names = ("variants", "attack_humans", "similarity_floor", "defend_also")
             self._details = Fields(EvaluateConfig, names, "evaluate")
+        with gr.Accordion("Groups, transfer and the report", open=False):
+            self._report = Fields(EvaluateConfig, ("by", "transfer", "base_rate", "no_texts"), "evaluate")
         with gr.Accordion("Threshold, split and hardware", open=False):
-            self._options = Fields(EvaluateConfig, FITTING_OPTIONS, "evaluate")
+            self._options = Fields(EvaluateConfig, (*CERTIFYING_OPTIONS, *FITTING_OPTIONS), "evaluate")
         panel = JobPanel("evaluate", "Evaluate")
-        with gr.Column(visible=False) as results:
-            self._warnings = gr.HTML(elem_id="evaluate-warnings")
-            self._figures = _plots("heat-map", "strength")
-            self._tables = gr.HTML(elem_id="evaluate-tables")
-            self._figures |= _plots("roc", "confusion")
-            self._audit = gr.HTML(elem_id="evaluate-audit")
-            self._lengths = gr.Plot(show_label=False)
-            with gr.Row():
-                self._downloads = {
-                    name: gr.DownloadButton(f"Download {name}") for name in (REPORT, PREDICTIONS, SUMMARY)
-                }
-        self.output = gr.State()
-        forms = (self.data, self.detectors, self.attacks, self._robustness, self._details, self._options)
+        with gr.Accordion("Past runs", open=False) as past:
+            info = "Open one, or compare several in a report of their own."
+            self._runs = gr.Dropdown(
+                [], label="Runs", info=info, multiselect=True, allow_custom_value=True, elem_id="compare-runs"
+            )
+            self._merging = Fields(CompareConfig, ("by", "no_texts"), "compare")
+            comparing = JobPanel("compare", "Open or compare", log_open=False, variant="secondary")
+        self._view, self.output = ReportView("evaluate"), gr.State()
+        forms = (self.data, self.detectors, self.attacks, self._robustness, self._details, self._report, self._options)
         inputs = [control for form in forms for control in form.inputs]
-        views = [self._warnings, self._tables, *self._figures.values(), self._audit, self._lengths]
-        outputs = [*views, *self._downloads.values(), self.output]
-        panel.connect(self._run, inputs, results, outputs)
+        panel.connect(self._run, inputs, self._view.column, [*self._view.outputs, self._runs, self.output])
+        comparing.connect(self._compare, [self._runs, *self._merging.inputs], self._view.column, self._view.outputs)
+        past.expand(lambda: gr.update(choices=run_choices()), outputs=self._runs, **QUIET)
 
     def _run(self, values: Values, monitor: Monitor) -> Values:
         if not (detectors := self.detectors.specs(values)):
             raise InputError("No detector is chosen: choose at least one.")
-        attacks = self.attacks.specs(values)
-        options = self._options.read(values) | self._robustness.read(values) | self._details.read(values)
-        run = evaluate(**self.data.read(values), detectors=detectors, attacks=attacks, monitor=monitor, **options)
-        shown: Values = {
-            self._warnings: fragment("outcome", "", run.summary.warnings),
-            self._tables: fragment("evaluation", run.summary),
-            self._audit: fragment("audit", run.summary.audits[0]),
-            self._lengths: length_histogram(run.summary.audits[0]),
-            self.output: [str(run.path / r.detector_folder) for r in run.results if r.detector_folder],
-        }
-        for name, figure in result_figures(run.summary, run.predictions).items():
-            shown[self._figures[name]] = gr.update(value=figure, visible=figure is not None)
-        for name, button in self._downloads.items():
-            shown |= download(button, run.path / name)
-        return shown
+        forms = (self.data, self._options, self._robustness, self._details, self._report)
+        options = {key: value for form in forms for key, value in form.read(values).items()}
+        run = evaluate(detectors=detectors, attacks=self.attacks.specs(values), monitor=monitor, **options)
+        folders = [str(run.path / result.detector_folder) for result in run.results if result.detector_folder]
+        return self._view.show(run) | {self.output: folders, self._runs: gr.update(choices=run_choices())}
+
+    def _compare(self, values: Values, monitor: Monitor) -> Values:
+        return self._view.show(compare(values[self._runs] or [], monitor=monitor, **self._merging.read(values)))

@@ -14,6 +14,7 @@ from mgt_core.report.page import fragment
 from mgt_core.ui.jobs import QUIET, Values, key_field
 
 HARDWARE_OPTIONS = ("seed", "device", "dtype", "quantization", "batch_size", "no_cache", "trust_remote_code")
+CERTIFYING_OPTIONS = ("fpr", "confidence", "bands", "worst_group")
 FITTING_OPTIONS = ("threshold", "split", "limit", "min_words", *HARDWARE_OPTIONS)
 REPEAT = " Repeat it for several."
 """Advice for the command line, which a form leaves out."""

@@ -6,11 +6,12 @@ from pathlib import Path
 from gradio.utils import get_upload_folder
 
 from mgt_core.data.example import EXAMPLE
+from mgt_core.report.cells import short_name
 from mgt_core.store.builds import BuildSummary
 from mgt_core.store.detectors import DetectorSummary
 from mgt_core.store.evaluations import DETECTORS, EvaluationSummary
 from mgt_core.store.files import workspace
-from mgt_core.store.runs import SUMMARY, saved_runs
+from mgt_core.store.runs import SUMMARY, read_header, saved_runs
 
 Choices = list[tuple[str, str]]
 EXAMPLE_CHOICE = ("example (State of the Union; a smoke test)", EXAMPLE)
@@ -38,3 +39,14 @@ def detector_choices(names: list[str]) -> Choices:
     ]
     trained = [(f"{path.name} (trained)", str(path)) for path in saved_runs(DetectorSummary)]
     return [*((name, name) for name in names), *trained, *fitted]
+
+
+def run_choices() -> Choices:
+    """The workspace's evaluations, newest first, each with what it tested."""
+    choices = []
+    for run in saved_runs(EvaluationSummary):
+        results = read_header(run)["results"]
+        data, detectors = (list(dict.fromkeys(result[key] for result in results)) for key in ("dataset", "detector"))
+        tested = short_name(detectors[0]) + f" and {len(detectors) - 1} more" * (len(detectors) > 1)
+        choices.append((f"{run.name}: {tested} on {', '.join(data)}", str(run)))
+    return choices

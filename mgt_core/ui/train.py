@@ -10,7 +10,7 @@ from mgt_core.report.page import fragment
 from mgt_core.report.tables import held_out_table
 from mgt_core.report.wording import describe_fit
 from mgt_core.ui.data_picker import DataPicker
-from mgt_core.ui.forms import FITTING_OPTIONS, Fields, PluginPicker
+from mgt_core.ui.forms import CERTIFYING_OPTIONS, FITTING_OPTIONS, Fields, PluginPicker
 from mgt_core.ui.jobs import JobPanel, Values
 from mgt_core.workflows.config import DEFAULT_DETECTOR, TrainConfig
 from mgt_core.workflows.train import estimate, train
@@ -24,7 +24,9 @@ class TrainTab:
             "finishes the example within about 5 minutes. A stopped training resumes when you start it again."
         )
         self.data = DataPicker("Data", "train-data")
-        self._detector = PluginPicker(registry.available("detectors"), "Detector", DEFAULT_DETECTOR, "train-detector")
+        self.detector = PluginPicker(registry.available("detectors"), "Detector", DEFAULT_DETECTOR, "train-detector")
+        with gr.Accordion("Certify a false-positive rate", open=False):
+            self._certifying = Fields(TrainConfig, CERTIFYING_OPTIONS, "train")
         with gr.Accordion("Threshold, split and hardware", open=False):
             self._options = Fields(TrainConfig, (*FITTING_OPTIONS, "defend"), "train")
         timing = JobPanel("train-estimate", "Estimate the time", log_open=False, variant="secondary")
@@ -36,7 +38,7 @@ class TrainTab:
             self._outcome = gr.HTML(elem_id="train-outcome")
             self._scores = gr.Plot(show_label=False, elem_id="train-scores")
         self.output = gr.State()
-        inputs = [*self.data.inputs, *self._detector.inputs, *self._options.inputs]
+        inputs = [*self.data.inputs, *self.detector.inputs, *self._certifying.inputs, *self._options.inputs]
         timing.connect(self._estimate, inputs, estimated, [self._time])
         panel.connect(self._run, inputs, results, [self._loss, self._outcome, self._scores, self.output], self._live)
 
@@ -45,9 +47,11 @@ class TrainTab:
         return {self._loss: gr.update(value=loss_curve(losses) if losses else None, visible=bool(losses))}
 
     def _given(self, values: Values) -> dict[str, Any]:
-        if not (specs := self._detector.specs(values)):
+        if not (specs := self.detector.specs(values)):
             raise InputError("No detector is chosen: choose one.")
-        return self.data.read(values) | {"detector": specs[0]} | self._options.read(values)
+        return (
+            self.data.read(values) | {"detector": specs[0]} | self._certifying.read(values) | self._options.read(values)
+        )
 
     def _estimate(self, values: Values, monitor: Monitor) -> Values:
         return {self._time: fragment("outcome", estimate(monitor=monitor, **self._given(values)), [])}

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
 from mgt_core.contracts import Calibration, Detector, InputError, Monitor, Probability, Score, TrainableDetector
 from mgt_core.contracts.plugins import LOGISTIC
@@ -12,19 +13,21 @@ from mgt_core.data.text import unusable
 from mgt_core.models.engine import LocalEngine
 from mgt_core.models.scoring import Scored
 from mgt_core.stats.classifiers import Classifier
+from mgt_core.store.certificates import Certificate
 from mgt_core.store.detectors import weights_of
 from mgt_core.store.runs import ModelInfo
 
 Method = Detector | TrainableDetector
 
 
-@dataclass(frozen=True)
-class Judgement:
+class Judgement(NamedTuple):
     """A score on the scale that the threshold applies to. Each part is None where nothing supports it."""
 
     score: float | None = None
     probability: Probability | None = None
     flagged: bool | None = None
+    threshold: float | None = None
+    note: str | None = None
 
 
 @dataclass(frozen=True)
@@ -37,6 +40,7 @@ class Candidate:
     calibration: Calibration | None = None
     threshold: float | None = None
     policy: str | None = None
+    certificate: Certificate | None = None
     seen: frozenset[str] = frozenset()
     """Fingerprints of the texts that it was fitted on."""
     unfitted: str = "no threshold was fitted"
@@ -74,17 +78,24 @@ class Candidate:
         """What will score, or for a method that has yet to be trained, its recipe."""
         return self.detector if self.folder else self.method
 
-    def judge(self, score: Score) -> Judgement:
+    def judge(self, score: Score, words: int | None = None) -> Judgement:
+        """A certified threshold may depend on the text's words, without which there is no verdict."""
         if score.refused:
-            return Judgement()
+            return Judgement(note=score.note)
+        threshold, note = self.threshold, score.note
+        if self.certificate and self.certificate.bands[1:]:
+            if words is None:
+                threshold = None
+            elif (band := self.certificate.band_of(words)).threshold is None:
+                note = "; ".join(filter(None, [note, f"the threshold is not certified for {band.name}"]))
+            else:
+                threshold = band.threshold
         if self.classifier:
             score = self.classifier.score(score)
         value = self.calibration.fitted_score(score) if self.calibration else score.value
-        return Judgement(
-            value,
-            Probability(self.calibration, score) if self.calibration else None,
-            None if value is None or self.threshold is None else value > self.threshold,
-        )
+        probability = Probability(self.calibration, score) if self.calibration else None
+        flagged = None if value is None or threshold is None else value > threshold
+        return Judgement(value, probability, flagged, threshold, note)
 
 
 def used_models(candidates: Iterable[Candidate], engine: LocalEngine) -> list[ModelInfo]:

@@ -15,6 +15,7 @@ from mgt_core.data.splits import families
 from mgt_core.data.text import count_words, fingerprint
 from mgt_core.models.engine import LocalEngine
 from mgt_core.stats.intervals import Integers
+from mgt_core.store.predictions import Subject, Subjects
 from mgt_core.store.robustness import HUMANS_TOO, AttackSummary
 from mgt_core.workflows.attacking import attack_records
 from mgt_core.workflows.config import EvaluateConfig
@@ -36,12 +37,16 @@ class Bench:
         return {record.id: record for records in self.conditions.values() for record in records}
 
     @cached_property
-    def words(self) -> dict[str, int]:
-        return {id: count_words(record.text) for id, record in self.records.items()}
+    def subjects(self) -> dict[str | None, Subjects]:
+        known = {id: _subject(record, self._family_numbers[id]) for id, record in self.records.items()}
+        return {attack: Subjects([known[r.id] for r in records]) for attack, records in self.conditions.items()}
 
     @cached_property
-    def fingerprints(self) -> dict[str, str]:
-        return {id: fingerprint(record.text) for id, record in self.records.items()}
+    def copy_numbers(self) -> dict[str | None, Integers]:
+        """In each condition, a number for each text, which its copies share."""
+        numbers: dict[str, int] = {}
+        own = {id: numbers.setdefault(fingerprint(record.text), len(numbers)) for id, record in self.records.items()}
+        return {attack: np.array([own[r.id] for r in records]) for attack, records in self.conditions.items()}
 
     @cached_property
     def _family_numbers(self) -> dict[str, int]:
@@ -52,6 +57,15 @@ class Bench:
     def groups(self, ids: Sequence[str]) -> Integers:
         """What the bootstrap must draw together: a human text and everything made from it."""
         return np.array([self._family_numbers[id] for id in ids], np.int64)
+
+
+def _subject(record: Record, family: int) -> Subject:
+    """A build's prompt quotes the human text, and predictions should be safe to share without the texts."""
+    meta = record.meta
+    if isinstance(generation := meta.get("generation"), dict):
+        meta = {**meta, "generation": {key: value for key, value in generation.items() if key != "prompt"}}
+    known = {name: getattr(record, name) for name in ("id", "label", "source", "lang", "model", "base_id", "group")}
+    return Subject(**known, words=count_words(record.text), family=family, meta=meta)
 
 
 def make_bench(

@@ -31,7 +31,8 @@ from mgt_core.contracts.settings import (
 from mgt_core.contracts.specs import MAX_SWEEP, parse_value
 from mgt_core.data.options import ReadOptions
 
-POLICIES = ("probability", "accuracy", "f1", "youden")
+POLICIES = ("probability", "accuracy", "f1", "youden", "certified")
+DEFAULT_FPR = 0.01
 DEFAULT_DETECTOR = "fast-detectgpt"
 DEFAULT_DETECTORS = (
     "likelihood",
@@ -140,7 +141,39 @@ class Fits(Reads, Defends, RunsModels):
     and fits nothing."""
     threshold: Annotated[str | float | None, BeforeValidator(_threshold)] = None
     """How the threshold is fixed before the test: probability (0.5; the default), accuracy, f1, youden,
-    or a number on the score's scale."""
+    certified, or a number on the score's scale."""
+    fpr: float | None = Field(None, ge=1e-6, le=0.5)
+    """Certify the threshold for this false-positive rate, such as 0.01. Human texts alone are enough."""
+    confidence: float = Field(0.95, ge=0.5, le=0.999999)
+    """How sure a certificate must be that the true rate is no higher."""
+    bands: Annotated[tuple[PositiveInt, ...], Sweep, Field(max_length=20)] = ()
+    """Certify each band of lengths apart. New ones start at these numbers of words, such as [100,200]."""
+    worst_group: str | None = None
+    """Certify for each group in this column, such as writer, and take the highest threshold."""
+    out: Place | None = None
+    """The folder to write. By default it is a new one in the workspace."""
+
+    @property
+    def certified_fpr(self) -> float | None:
+        return self.fpr or (DEFAULT_FPR if self.threshold == "certified" else None)
+
+    @model_validator(mode="after")
+    def _certifies(self) -> Self:
+        if self.fpr and self.threshold not in (None, "certified"):
+            raise ValueError("fpr certifies the threshold, so leave threshold out")
+        if (self.bands or self.worst_group) and not self.certified_fpr:
+            raise ValueError("bands and worst_group need fpr")
+        return self
+
+
+class Reports(Settings):
+    by: Specs = ()
+    """Also give the rates for each value of this column, such as writer. Repeat it for several."""
+    no_texts: bool = False
+    """Leave the texts of the worst mistakes, and columns with long values, out of all that is saved."""
+
+
+class CompareConfig(Reports, Common):
     out: Place | None = None
     """The folder to write. By default it is a new one in the workspace."""
 
@@ -266,14 +299,14 @@ class ScoreConfig(Reads, RunsModels):
 
 class TrainConfig(Fits):
     detector: Annotated[str, BeforeValidator(_text)]
-    """The detector to calibrate or fine-tune, as name or name:key=value."""
+    """The detector to calibrate or fine-tune, as name or name:key=value. With fpr it may be a trained one."""
     split: str | None = None
     """train:validation:test for data without a stored split (8:1:1 by default). none trains on every record."""
     defend: bool = False
     """Train behind the Unicode defence. The detector then applies it to every text that it is given."""
 
 
-class EvaluateConfig(Fits, Attacks):
+class EvaluateConfig(Reports, Fits, Attacks):
     detectors: Specs = ()
     """A detector, as name, name:key=value, or a trained detector's folder or hf:owner/name. Repeat it for several.
     By default: seven that share one pass, and stylometric."""
@@ -285,6 +318,10 @@ class EvaluateConfig(Fits, Attacks):
     """An attacked text that is less similar to its clean form is no evasion, in the second success rate."""
     sensitivity: bool = False
     """Measure how far collapsing whitespace, stripping Markdown or code, and lower-casing move each detector."""
+    transfer: str | None = None
+    """Also fit on each value of this column, such as domain or generator, and test on each."""
+    base_rate: float = Field(0.02, gt=0, lt=1)
+    """The share of machine texts that the report assumes where a detector would be used."""
 
 
 class DetectConfig(RunsModels):

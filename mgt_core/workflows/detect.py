@@ -10,6 +10,7 @@ from mgt_core.contracts.honest import Raw
 from mgt_core.contracts.plugins import RecordDetector
 from mgt_core.data.formats.files import read_document
 from mgt_core.data.text import count_words
+from mgt_core.report.wording import describe_certificate
 from mgt_core.store.files import expand
 from mgt_core.workflows.attacking import attack_texts, open_attacks
 from mgt_core.workflows.candidates import Candidate, warn_of_unfitted
@@ -39,6 +40,8 @@ class Detection:
     raw: Raw | None
     probability: Probability | None
     threshold: float | None
+    certificate: str | None
+    """What is certified about the threshold for a text of this length, in words."""
     verdict: Verdict | None
     refused: str | None
     words: int
@@ -105,7 +108,7 @@ def _named(texts: Text | Iterable[Text], monitor: Monitor) -> list[tuple[str, st
 
 
 def _detection(name: str, attack: str | None, text: str, candidate: Candidate, score: Score) -> Detection:
-    judgement = candidate.judge(score)
+    judgement = candidate.judge(score, count_words(text))
     return Detection(
         name=name,
         attack=attack,
@@ -113,12 +116,13 @@ def _detection(name: str, attack: str | None, text: str, candidate: Candidate, s
         score=judgement.score,
         raw=score.raw,
         probability=judgement.probability,
-        threshold=candidate.threshold,
+        threshold=candidate.threshold if score.refused else judgement.threshold,
+        certificate=describe_certificate(candidate.certificate, count_words(text)) if candidate.certificate else None,
         verdict=None if score.refused else _VERDICTS[judgement.flagged],
         refused=score.refused,
         words=count_words(text),
         share_read=None if score.refused else score.share_read,
         trained_on=candidate.trained_on,
-        note=score.note,
+        note=judgement.note,
         text=text,
     )

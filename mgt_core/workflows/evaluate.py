@@ -16,28 +16,32 @@ from mgt_core.data.sources import Data, inputs, name_of
 from mgt_core.data.splits import NO_SPLIT
 from mgt_core.models.engine import LocalEngine
 from mgt_core.report.card import write_card
-from mgt_core.report.page import write_report
 from mgt_core.store import checkpoints
 from mgt_core.store.audits import Audit
 from mgt_core.store.detectors import DetectorSummary
-from mgt_core.store.evaluations import DETECTORS, Evaluation, EvaluationSummary, Prediction, Result, write_predictions
+from mgt_core.store.evaluations import DETECTORS, Evaluation, EvaluationSummary, Result
 from mgt_core.store.files import new_workspace_path
+from mgt_core.store.predictions import Outcomes
 from mgt_core.store.runs import SUMMARY, RunFolder, read_header
 from mgt_core.workflows import fitting
 from mgt_core.workflows.attacking import check_unseen, open_attacks
 from mgt_core.workflows.candidates import Candidate, used_models, warn_of_unfitted
+from mgt_core.workflows.concluding import conclude
 from mgt_core.workflows.conditions import Bench, make_bench
 from mgt_core.workflows.config import DEFAULT_ATTACK, DEFAULT_DETECTORS, EvaluateConfig
 from mgt_core.workflows.damage import check_measures
 from mgt_core.workflows.defending import Defender
 from mgt_core.workflows.importing import check_imports, with_imports
 from mgt_core.workflows.measuring import measure
+from mgt_core.workflows.mistakes import mistakes_of
 from mgt_core.workflows.opening import check_spared, open_candidates
 from mgt_core.workflows.partition import Parts, keep_apart, partition, unseen
 from mgt_core.workflows.results import judge
 from mgt_core.workflows.robustness import Rows, add_recovery
 from mgt_core.workflows.sensitivity import sensitivities
 from mgt_core.workflows.setup import check_apart, defence_of, make_engine, read, start, warn_of
+from mgt_core.workflows.slices import find_columns
+from mgt_core.workflows.transfer import plan_transfer, transfer
 
 
 def evaluate(
@@ -70,6 +74,10 @@ def evaluate(
     training = None if train is None else read(train, config, monitor)
     check_imports(candidates, [*datasets, *([training] if training else [])], config, monitor)
     plans = [(dataset, *_plan(dataset, training, candidates, config, monitor)) for dataset in datasets]
+    columns = find_columns(config.by, [record for dataset in datasets for record in dataset])
+    transfers = [
+        config.transfer and plan_transfer(config.transfer, d.name, parts, candidates, monitor) for d, parts, _ in plans
+    ]
     check_unseen(chains, [record for _, parts, _ in plans for record in parts.test], config.seed)
 
     summary = EvaluationSummary(
@@ -77,21 +85,24 @@ def evaluate(
         config=config.model_dump(mode="json") | {"train": training.name if training else None},
         data=[dataset.info() for dataset in (*datasets, *([training] if training else []))],
         models=used_models(candidates, engine),
+        columns=columns,
         audits=[found for *_, found in plans],
     )
     with RunFolder(config.out or new_workspace_path("evaluation"), summary, monitor) as folder:
         run = _Run(config, engine, folder)
-        for dataset, parts, found in plans:
+        for (dataset, parts, found), crossing in zip(plans, transfers, strict=True):
             bench = make_bench(dataset, parts.test, chains, config, engine)
-            run.test(with_imports(run.fit(candidates, parts, training or dataset, found), dataset, monitor), bench)
+            to_test = with_imports(candidates, dataset, monitor)
+            to_fit = with_imports(candidates, training, monitor) if training else to_test
+            fitted = run.fit(to_fit, parts, training or dataset, found)
+            run.test([replace(f, imported=own.imported) for f, own in zip(fitted, to_test, strict=True)], bench)
+            if crossing:
+                summary.transfers += transfer(crossing, dataset.name, to_fit, to_test, folder.draft, config, engine)
         # Some attacks choose their models by a text's language, and so name them only now.
         summary.models = [
             model for model in engine.used if not Path(model.source).is_relative_to(folder.draft.resolve())
         ]
-        folder.stamp("success")
-        evaluation = Evaluation(folder.path, summary, run.predictions)
-        write_predictions(folder.draft, run.predictions)
-        write_report(evaluation, folder.draft)
+        evaluation = conclude(folder, run.outcomes, config.no_texts, monitor)
     checkpoints.discard(engine.checkpoints)
     monitor.log(f"Saved the summary, predictions and report in {folder.path}.")
     return evaluation
@@ -145,7 +156,8 @@ def _plan(
     untrained = [candidate for candidate in candidates if candidate.folder is None]
     both_classes = {HUMAN, MACHINE} <= {record.label for record in dataset}
     # Texts are held back for fitting only where something can be fitted on them.
-    needs_split = untrained and both_classes and training is None and config.split != NO_SPLIT
+    fittable = both_classes or (config.certified_fpr and dataset.counts()["human"])
+    needs_split = untrained and fittable and training is None and config.split != NO_SPLIT
     parts = partition(dataset, config, monitor, unsplit=None if needs_split else "test")
     if not parts.test:
         raise InputError(f"{dataset.name} has no test texts. To test on every record, pass --split none.")
@@ -164,7 +176,7 @@ def _plan(
     if training is not None and not parts.train:
         raise InputError(f"Every text of {training.name} goes with a test text: give other data for --train.")
     for candidate in untrained:
-        if isinstance(candidate.method, TrainableDetector) and not parts.train:
+        if (isinstance(candidate.method, TrainableDetector) or config.certified_fpr) and not parts.train:
             raise InputError(
                 f"{candidate.label} needs training texts, and this run has none: "
                 "give --train DATA, a split, or a folder that mgt train wrote."
@@ -192,7 +204,7 @@ class _Run:
     def __init__(self, config: EvaluateConfig, engine: LocalEngine, folder: RunFolder[EvaluationSummary]) -> None:
         self._config, self._engine, self._folder = config, engine, folder
         self._names: set[str] = set()
-        self.predictions: list[Prediction] = []
+        self.outcomes: list[Outcomes] = []
 
     def fit(self, candidates: Sequence[Candidate], parts: Parts, source: Dataset, found: Audit) -> list[Candidate]:
         """Fit the untrained candidates, and save each as a trained detector of its own."""
@@ -200,7 +212,6 @@ class _Run:
         untrained = [candidate for candidate in candidates if candidate.folder is None]
         done = {each.title: replace(each, unfitted="there are no training texts") for each in untrained}
         if parts.train:
-            untrained = with_imports(untrained, source, monitor)
             names = [free_id(_folder_name(candidate.title), self._names) for candidate in untrained]
             folders = [self._folder.draft / DETECTORS / name for name in names]
             for folder, fitted in zip(
@@ -221,8 +232,9 @@ class _Run:
     def _with_threshold(self, candidate: Candidate) -> Candidate:
         wanted = self._config.threshold
         if isinstance(wanted, float):
-            return replace(candidate, threshold=wanted, policy="fixed")
-        if wanted and candidate.policy not in (None, wanted):
+            return replace(candidate, threshold=wanted, policy="fixed", certificate=None)
+        asked = self._config.certified_fpr
+        if (wanted or asked) and candidate.trained_on and (asked or candidate.policy != wanted):
             self._engine.monitor.warn(f"{candidate.label} keeps its stored threshold ({candidate.policy}).")
         return candidate
 
@@ -244,7 +256,8 @@ class _Run:
                 for result in results:
                     add_recovery(result, bench, undefended[candidate.label], rows)
             run.results += results
-            self.predictions += [row for own in rows.values() for row in own]
+            self.outcomes += rows.values()
+            run.mistakes += mistakes_of(rows[None], bench.records) if None in rows else ()
             monitor.progress("Computing metrics", done, len(candidates))
 
         run.attacks += bench.attacks

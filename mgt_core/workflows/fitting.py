@@ -1,6 +1,6 @@
 """Fitting detectors on the training side of a partition: weights, then a calibration, then a threshold."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -16,8 +16,10 @@ from mgt_core.models.scoring import Scored
 from mgt_core.stats.calibration import MIN_PER_CLASS, Unfittable, calibrate
 from mgt_core.stats.classifiers import Classifier, fit_classifier
 from mgt_core.stats.thresholds import best_threshold
+from mgt_core.store.certificates import CERTIFIED
 from mgt_core.store.detectors import WEIGHTS, DetectorSummary, Fit, settle_weights, write_classifier, write_seen
 from mgt_core.workflows.candidates import Candidate, used_models
+from mgt_core.workflows.certifying import Certifier
 from mgt_core.workflows.config import Fits
 from mgt_core.workflows.measuring import measure, refusal
 from mgt_core.workflows.partition import Parts, marks_of, unseen
@@ -44,7 +46,7 @@ class Fitted:
 
 def fit(
     candidates: Sequence[Candidate], folders: Sequence[Path], parts: Parts, config: Fits, engine: LocalEngine
-) -> list[Fitted]:
+) -> Iterator[Fitted]:
     """Fit each candidate. One whose scores cannot be calibrated gets no threshold, and says why.
 
     A trainable method writes its weights into its folder, and is calibrated on texts that it was not trained
@@ -53,52 +55,76 @@ def fit(
     monitor = engine.monitor
     if config.quantization and any(isinstance(each.method, TrainableDetector) for each in candidates):
         monitor.log("Weights are trained in float32, and then quantised for scoring and calibration.")
+    certifier = Certifier(parts, config, monitor) if config.certified_fpr else None
     scorers = [each for each in candidates if not isinstance(each.method, TrainableDetector)]
-    tuning = parts.validation if config.threshold in ("accuracy", "f1", "youden") else []
-    measured = iter(measure(scorers, [*parts.train, *tuning], engine, config.min_words, "Scoring training texts"))
+    validates = certifier or config.threshold in ("accuracy", "f1", "youden")
+    needed = parts.fitting if validates else parts.train
+    measured = iter(measure(scorers, needed, engine, config.min_words, "Scoring training texts"))
     seen = marks_of(parts.fitting)
-
-    results = []
     for candidate, folder in zip(candidates, folders, strict=True):
-        # A model that has been fitted on a text is too sure of it to be calibrated on it.
-        fresh = replace(
-            parts, train=unseen(parts.train, candidate.seen), validation=unseen(parts.validation, candidate.seen)
-        )
-        given, earlier = candidate, len(monitor.losses)
-        candidate = replace(candidate, folder=folder, seen=seen | candidate.seen)
-        known = len(monitor.warnings)
-        held_out, facts = fresh.validation, None
-        if isinstance(candidate.method, TrainableDetector):
-            train, held_out = training_texts(given, parts, config, monitor)
-            monitor.log(f"{candidate.title} has {len(train):,} texts to train on, and {len(held_out):,} held out.")
-            facts = candidate.method.fit(train, held_out, engine, folder / WEIGHTS)
-            settle_weights(folder)
-            [scores] = measure([candidate], held_out, engine, config.min_words, "Scoring validation texts")
-            examples = validation = _examples(held_out, scores)
-        else:
-            scores = next(measured)
-            examples, validation = _examples(fresh.train, scores), _examples(fresh.validation if tuning else [], scores)
-            if refused := len(fresh.train) - len(examples):
-                monitor.warn(f"{candidate.title} refused {refused:,} of {len(fresh.train):,} training texts.")
-        # What training warned of stays with the detector, wherever it is saved.
-        warnings = monitor.warnings[known:] if isinstance(candidate.method, TrainableDetector) else []
-        try:
-            fitted = candidate
-            if isinstance(candidate.method, Detector) and candidate.method.classifier != LOGISTIC:
-                scored = [record for record in fresh.train if not scores[record.id].score.refused]
-                classifier, examples = _classified(candidate.method.classifier, examples, scored, config.seed)
-                validation = [(label, classifier.score(score)) for label, score in validation]
-                fitted = replace(candidate, classifier=classifier)
-            candidate = _calibrated(fitted, examples, validation, config.threshold, warnings.append)
-        except Unfittable as problem:
-            candidate = replace(candidate, unfitted=str(problem))
-        for warning in warnings:
-            monitor.warn(warning)
-        results.append(Fitted(candidate, examples, monitor.losses[earlier:], warnings, held_out, dict(facts or {})))
-    return results
+        scores = {} if isinstance(candidate.method, TrainableDetector) else next(measured)
+        warnings, losses = len(monitor.warnings), len(monitor.losses)
+        fitted = _fit_one(candidate, folder, scores, parts, certifier, config, engine)
+        # What fitting warned of stays with the detector, wherever it is saved.
+        kept = [*monitor.warnings[warnings:], *fitted.warnings]
+        candidate = replace(fitted.candidate, seen=seen | candidate.seen if candidate.seen else seen)
+        yield replace(fitted, candidate=candidate, losses=monitor.losses[losses:], warnings=list(dict.fromkeys(kept)))
 
 
-def _examples(records: Sequence[Record], scores: Mapping[str, Scored]) -> list[tuple[bool, Score]]:
+def _fit_one(
+    given: Candidate,
+    folder: Path,
+    scores: Mapping[str, Scored],
+    parts: Parts,
+    certifier: Certifier | None,
+    config: Fits,
+    engine: LocalEngine,
+) -> Fitted:
+    monitor, method, candidate = engine.monitor, given.method, replace(given, folder=folder)
+    classifies = isinstance(method, Detector) and method.classifier != LOGISTIC
+    has_machines = any(record.label == MACHINE for record in parts.train)
+    humans = certifier.humans if certifier else []
+    if (
+        certifier
+        and has_machines
+        and (classifies or not scores or any(isinstance(s.score.raw, tuple) for s in scores.values()))
+    ):
+        parts, humans = certifier.set_aside(given.title)
+    # A model that has been fitted on a text is too sure of it to be calibrated or certified on it.
+    train, held_out, humans = (unseen(part, given.seen) for part in (parts.train, parts.validation, humans))
+    facts = None
+    if isinstance(method, TrainableDetector):
+        train, held_out = training_texts(given, parts, config, monitor)
+        monitor.log(f"{given.title} has {len(train):,} texts to train on, and {len(held_out):,} held out.")
+        facts = method.fit(train, held_out, engine, folder / WEIGHTS)
+        settle_weights(folder)
+        [scores] = measure([candidate], [*held_out, *humans], engine, config.min_words, "Scoring validation texts")
+        train = held_out
+    examples, validation = examples_of(train, scores), examples_of([r for r in held_out if r.id in scores], scores)
+    if refused := len(train) - len(examples):
+        monitor.warn(f"{given.title} refused {refused:,} of {len(train):,} training texts.")
+
+    warnings: list[str] = []
+    try:
+        fitted = candidate
+        if isinstance(method, Detector) and classifies:
+            scored = [record for record in train if not scores[record.id].score.refused]
+            classifier, examples = _classified(method.classifier, examples, scored, config.seed)
+            validation = [(label, classifier.score(score)) for label, score in validation]
+            fitted = replace(candidate, classifier=classifier)
+        if has_machines or not certifier:
+            fitted = _calibrated(
+                fitted, examples, validation, CERTIFIED if certifier else config.threshold, warnings.append
+            )
+        candidate = certifier.certify(fitted, humans, scores) if certifier else fitted
+    except Unfittable as problem:
+        candidate = replace(candidate, unfitted=str(problem))
+    for warning in warnings:
+        monitor.warn(warning)
+    return Fitted(candidate, examples, [], warnings, held_out, dict(facts or {}))
+
+
+def examples_of(records: Sequence[Record], scores: Mapping[str, Scored]) -> list[tuple[bool, Score]]:
     labelled = ((record.label == MACHINE, scores[record.id].score) for record in records)
     return [(label, score) for label, score in labelled if not score.refused]
 
@@ -168,8 +194,13 @@ def _calibrated(
         if isinstance(policy, float):
             warn(f"{backwards}. The fixed threshold keeps that direction, so there is no probability.")
             return replace(candidate, threshold=policy, policy="fixed")
+        if policy == CERTIFIED:  # the texts that certify a score must not also choose its sign
+            warn(f"{backwards}. The certified threshold keeps that direction, so there is no probability.")
+            return candidate
         warn(f"{backwards}, so its fitted score has the opposite sign.")
 
+    if policy == CERTIFIED:
+        return replace(candidate, calibration=calibration)
     if isinstance(policy, float):
         threshold, policy = policy, "fixed"
     elif policy in (None, "probability"):
@@ -189,7 +220,7 @@ def record_fit(fitted: Fitted, folder: Path, summary: DetectorSummary, engine: L
     if candidate.threshold is None or candidate.policy is None:
         raise InputError(
             f"{candidate.label} cannot be calibrated: {candidate.unfitted}. "
-            "Give more texts of both classes in the training split, or lower min_words."
+            "Give more training texts, or lower min_words. With --fpr, most detectors need only human texts."
         )
     models = {key: engine.resolve(name) for key, name in candidate.detector.models().items()}
     own = [key for key, model in models.items() if Path(model.source).is_relative_to(folder.resolve())]
@@ -205,6 +236,7 @@ def record_fit(fitted: Fitted, folder: Path, summary: DetectorSummary, engine: L
         calibration=candidate.calibration,
         threshold=candidate.threshold,
         threshold_policy=candidate.policy,
+        certificate=candidate.certificate,
         defended=candidate.defence is not None,
         defence_version=DEFENCE_VERSION if candidate.defence else None,
         defend_also=candidate.defence.also if candidate.defence else (),

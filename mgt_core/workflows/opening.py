@@ -113,6 +113,7 @@ def _open_folder(label: str, folder: Path, engine: LocalEngine, table: str | Non
         fit.calibration,
         fit.threshold,
         fit.threshold_policy,
+        fit.certificate,
         read_seen(folder),
         trained_on=", ".join(data.name for data in summary.data) + (counts or "") + ", defended" * fit.defended,
         classifier=classifier,

@@ -7,84 +7,65 @@ from typing import Any
 
 import numpy as np
 
-from mgt_core.contracts import HUMAN, MACHINE, Metric, Monitor, Record
+from mgt_core.contracts import HUMAN, MACHINE, Metric, Monitor
+from mgt_core.data.columns import DOMAIN
 from mgt_core.models.scoring import Scored
-from mgt_core.stats import decisions, ranking
+from mgt_core.stats import decisions, probabilities, ranking
 from mgt_core.stats.intervals import proportion
-from mgt_core.store.evaluations import Confusion, Cost, Prediction, Result
+from mgt_core.store.evaluations import Confusion, Cost, Result
+from mgt_core.store.predictions import UNDECIDED, Answer, Outcomes, Subject
+from mgt_core.store.robustness import HUMANS_TOO
 from mgt_core.workflows.candidates import Candidate
+from mgt_core.workflows.cautions import warn_of_result
 from mgt_core.workflows.conditions import Bench
 from mgt_core.workflows.robustness import Rows, add_attack_success
+from mgt_core.workflows.slices import members_of
 
 
 def judge(
     bench: Bench, candidate: Candidate, scores: Mapping[str, Scored], folder: str | None, monitor: Monitor
 ) -> tuple[list[Result], Rows]:
-    """A result for each condition, all at the candidate's one threshold."""
-    results, predictions = [], dict[str | None, list[Prediction]]()
-    for attack, records in bench.conditions.items():
+    """A result for each condition, all at the threshold that the candidate brings."""
+    results, predictions = [], dict[str | None, Outcomes]()
+    for attack, subjects in bench.subjects.items():
         monitor.check()
-        rows = [_prediction(bench, attack, record, candidate, scores[record.id]) for record in records]
-        predictions[attack] = rows
-        scored = Counter(row.label for row in rows if not row.refused)
-        refused = Counter(row.label for row in rows if row.refused)
+        condition: dict[str, Any] = {
+            "dataset": bench.name,
+            "detector": candidate.label,
+            "attack": attack,
+            "seed": bench.seed,
+        }
+        condition["defended"] = candidate.defence is not None
+        answers = (_answer(candidate, scores[subject.id], subject) for subject in subjects.items)
+        predictions[attack] = own = Outcomes.of(subjects, answers, **condition)
+        humans, machines = np.bincount(subjects.labels[~own.was_refused], minlength=2).tolist()
+        refused = np.bincount(subjects.labels[own.was_refused], minlength=2).tolist()
         result = Result(
-            dataset=bench.name,
-            detector=candidate.label,
-            attack=attack,
-            defended=candidate.defence is not None,
-            seed=bench.seed,
+            **condition,
             threshold=candidate.threshold,
             threshold_policy=candidate.policy,
+            certificate=candidate.certificate,
             detector_folder=folder,
-            cost=_cost([scores[record.id] for record in records]),
-            n_human=scored[HUMAN],
-            n_machine=scored[MACHINE],
-            n_refused=refused.total(),
+            cost=_cost([scores[subject.id] for subject in subjects.items]),
+            n_human=humans,
+            n_machine=machines,
+            n_refused=sum(refused),
             n_refused_human=refused[HUMAN],
             n_refused_machine=refused[MACHINE],
-            refusal_reasons=Counter(row.refused for row in rows if row.refused),
-            confusion=_confusion(rows),
-            metrics=_metrics(bench, rows, candidate),
+            refusal_reasons=Counter(filter(None, own.refused)),
+            confusion=_confusion(own),
+            metrics=_metrics(bench, own, candidate),
         )
         add_attack_success(result, bench, predictions)
-        _warn(result, rows, monitor)
+        warn_of_result(result, own, monitor)
         results.append(result)
     return results, predictions
 
 
-def _prediction(bench: Bench, attack: str | None, record: Record, candidate: Candidate, scored: Scored) -> Prediction:
-    score, judgement = scored.score, candidate.judge(scored.score)
-    return Prediction(
-        id=record.id,
-        dataset=bench.name,
-        seed=bench.seed,
-        detector=candidate.label,
-        attack=attack,
-        defended=candidate.defence is not None,
-        label=int(record.label == MACHINE),
-        score=judgement.score,
-        probability=judgement.probability,
-        prediction=None if judgement.flagged is None else int(judgement.flagged),
-        refused=score.refused,
-        raw=score.raw,
-        share_read=None if score.refused else score.share_read,
-        note=score.note,
-        words=bench.words[record.id],
-        source=record.source,
-        lang=record.lang,
-        model=record.model,
-        base_id=record.base_id,
-        group=record.group,
-        meta=_shareable(record.meta),
-    )
-
-
-def _shareable(meta: Mapping[str, Any]) -> dict[str, Any]:
-    """A build's prompt quotes the human text, and predictions should be safe to share without the texts."""
-    if not isinstance(generation := meta.get("generation"), dict):
-        return dict(meta)
-    return {**meta, "generation": {key: value for key, value in generation.items() if key != "prompt"}}
+def _answer(candidate: Candidate, scored: Scored, subject: Subject) -> Answer:
+    score = scored.score
+    found, share = candidate.judge(score, subject.words), None if score.refused else score.share_read
+    return found.score, found.probability, found.flagged, score.refused, score.raw, share, found.threshold, found.note
 
 
 def _cost(scored: Sequence[Scored]) -> Cost | None:
@@ -101,47 +82,40 @@ def _cost(scored: Sequence[Scored]) -> Cost | None:
     )
 
 
-def _confusion(rows: Sequence[Prediction]) -> Confusion | None:
-    cells = Counter((row.label, row.prediction) for row in rows if row.prediction is not None)
-    if not cells:
+def _confusion(own: Outcomes) -> Confusion | None:
+    if not (decided := own.prediction != UNDECIDED).any():
         return None
-    return Confusion(
-        true_human=cells[HUMAN, HUMAN],
-        false_machine=cells[HUMAN, MACHINE],
-        false_human=cells[MACHINE, HUMAN],
-        true_machine=cells[MACHINE, MACHINE],
-    )
+    cells = np.bincount(2 * own.subjects.labels[decided] + own.prediction[decided], minlength=4).tolist()
+    return Confusion(**dict(zip(("true_human", "false_machine", "false_human", "true_machine"), cells, strict=True)))
 
 
-def _metrics(bench: Bench, rows: Sequence[Prediction], candidate: Candidate) -> dict[str, Metric]:
-    refused = np.array([bool(row.refused) for row in rows])
-    metrics = {"refusal_rate": proportion(refused, bench.groups([r.id for r in rows]), bench.seed, "no texts")}
-    rows = [row for row in rows if row.score is not None]
-    if not rows:
+def _metrics(bench: Bench, own: Outcomes, candidate: Candidate) -> dict[str, Metric]:
+    subjects, scored, seed = own.subjects, own.scored, bench.seed
+    metrics = {"refusal_rate": proportion(own.was_refused, subjects.families, seed, "no texts")}
+    if not scored.any():
         vector = f"its features give no score until they are fitted, and {candidate.unfitted}"
-        reason = "every text was refused" if refused.all() else vector
-        return metrics | dict.fromkeys((*ranking.KEYS, *decisions.KEYS), Metric(reason=reason))
-    labels, groups = np.array([row.label == MACHINE for row in rows]), bench.groups([row.id for row in rows])
-    humans = [bench.fingerprints[row.id] for row in rows if row.label == HUMAN]
-    scores, copies = np.array([row.score for row in rows]), len(humans) - len(set(humans))
-    metrics |= ranking.ranking_metrics(labels, scores, groups, bench.seed, copies)
+        absent = Metric(reason="every text was refused" if own.was_refused.all() else vector)
+        return metrics | dict.fromkeys(
+            (*ranking.KEYS, *ranking.RAID_KEYS, *decisions.KEYS, *probabilities.KEYS), absent
+        )
+    labels, scores, groups = subjects.labels[scored], own.score[scored], subjects.families[scored]
+    humans = bench.copy_numbers[own.attack][scored & ~subjects.labels]
+    metrics |= ranking.ranking_metrics(labels, scores, groups, seed, len(humans) - len(np.unique(humans)))
+
+    if (own.attack or "").endswith(HUMANS_TOO):
+        metrics |= dict.fromkeys(ranking.RAID_KEYS, Metric(reason="RAID's thresholds come from clean human texts"))
+    elif not any(subject.source for subject in subjects.items):
+        metrics |= dict.fromkeys(ranking.RAID_KEYS, Metric(reason="the data names no domains"))
+    else:
+        domains = {name: np.flatnonzero(inside[scored]) for name, inside in members_of(subjects, DOMAIN, None).items()}
+        metrics |= ranking.raid_metrics(labels, scores, groups, domains, seed)
+
     if candidate.threshold is None:
-        return metrics | dict.fromkeys(decisions.KEYS, Metric(reason=candidate.unfitted))
-    flagged = np.array([row.prediction == MACHINE for row in rows])
-    return metrics | decisions.decision_metrics(labels, flagged, groups, bench.seed)
-
-
-def _warn(result: Result, rows: Sequence[Prediction], monitor: Monitor) -> None:
-    subject = f"{result.detector}{' (defended)' * result.defended} on {result.dataset}" + (
-        f" under {result.attack}" if result.attack else ""
-    )
-    scores = [row.score for row in rows if row.score is not None]
-    high = result.metrics["auroc"].high
-    if result.n_refused == len(rows):
-        monitor.warn(f"{subject} refused every text ({'; '.join(result.refusal_reasons)}).")
-    elif len(scores) > 1 and len(set(scores)) == 1:
-        monitor.warn(f"{subject} gave every text the same score.")
-    elif result.attack is None and high is not None and high < 0.5:
-        monitor.warn(f"{subject} looks inverted: it scores human texts above machine texts.")
-    if cut := sum(row.share_read is not None and row.share_read < 1 for row in rows):
-        monitor.warn(f"{subject} read only the start of {cut:,} texts; predictions.csv gives the share read.")
+        metrics |= dict.fromkeys(decisions.KEYS, Metric(reason=candidate.unfitted))
+    else:
+        metrics |= decisions.decision_metrics(labels, own.prediction[scored] == MACHINE, groups, seed)
+    if candidate.calibration is None:
+        return metrics | dict.fromkeys(
+            probabilities.KEYS, Metric(reason="it was not calibrated, so it has no probability")
+        )
+    return metrics | probabilities.probability_metrics(labels, own.probability[scored], groups, seed)

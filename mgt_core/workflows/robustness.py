@@ -8,24 +8,25 @@ from mgt_core.contracts import MACHINE, Metric
 from mgt_core.contracts.records import attack_facts
 from mgt_core.stats.intervals import Flags, proportion
 from mgt_core.stats.recovery import recovery
-from mgt_core.store.evaluations import Prediction, Result
+from mgt_core.store.evaluations import Result
+from mgt_core.store.predictions import Outcomes, Prediction
 from mgt_core.workflows.conditions import Bench
 
 KEYS = ("asr", "asr_similar", "caught_clean", "caught_attacked")
-Rows = Mapping[str | None, Sequence[Prediction]]
+Rows = Mapping[str | None, Outcomes]
 """One detector's predictions, by condition."""
 
 _UNPAIRED = "no attacked text has a clean form with a verdict"
 
 
 def _verdicts(rows: Rows, attack: str | None) -> dict[str, int | None]:
-    return {row.id: row.prediction for row in rows.get(attack, ()) if row.label == MACHINE}
+    return {row.id: row.prediction for row in (rows[attack].rows() if attack in rows else ()) if row.label == MACHINE}
 
 
 def _paired(rows: Rows, attack: str) -> tuple[list[Prediction], Flags, Flags]:
     """The attacked machine texts whose clean form has a verdict, and which were caught before and after."""
     clean = _verdicts(rows, None)
-    copies = [row for row in rows[attack] if row.label == MACHINE and clean.get(row.base_id or "") is not None]
+    copies = [row for row in rows[attack].rows() if row.label == MACHINE and clean.get(row.base_id or "") is not None]
     before = np.array([clean[str(row.base_id)] == MACHINE for row in copies], bool)
     return copies, before, np.array([row.prediction == MACHINE for row in copies], bool)
 

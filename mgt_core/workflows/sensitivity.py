@@ -6,6 +6,7 @@ from statistics import fmean
 
 from mgt_core.contracts import HUMAN, MACHINE, Record
 from mgt_core.data.preprocessing import CHOICES
+from mgt_core.data.text import count_words
 from mgt_core.models.engine import LocalEngine
 from mgt_core.models.scoring import Scored
 from mgt_core.store.robustness import Sensitivity
@@ -51,7 +52,8 @@ def _compare(
     shifts: dict[int | None, list[float]] = {HUMAN: [], MACHINE: []}
     changed = refused = flipped = 0
     for record, version in pairs:
-        before, after = (candidate.judge(s.score) for s in (known[record.id], more.get(version.id, known[record.id])))
+        before = candidate.judge(known[record.id].score, count_words(record.text))
+        after = candidate.judge(more.get(version.id, known[record.id]).score, count_words(version.text))
         if before.score is None:
             continue
         levels[record.label].append(before.score)

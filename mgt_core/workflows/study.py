@@ -10,6 +10,7 @@ from urllib.parse import urlsplit
 import yaml
 
 from mgt_core.contracts import InputError, Monitor, registry, specs
+from mgt_core.contracts.events import silent
 from mgt_core.contracts.plugins import Plugin
 from mgt_core.contracts.settings import is_server
 from mgt_core.data.loading import load
@@ -118,7 +119,7 @@ def _trained_already(item: _Item, monitor: Monitor) -> Path | None:
     header = read_header(config.out)
     if not header.get("training") or header.get("config") != config.model_dump(mode="json"):
         return None
-    engine = make_engine(config, Monitor(lambda event: None))
+    engine = make_engine(config, silent())
     try:
         open_candidates([str(config.out.absolute())], engine)
     except InputError:  # it is damaged, or of another version

@@ -6,7 +6,7 @@ from statistics import fmean
 from typing import Any
 
 from mgt_core.contracts import InputError, Monitor, TrainableDetector
-from mgt_core.contracts.events import duration
+from mgt_core.contracts.events import duration, silent
 from mgt_core.contracts.plugins import RecordDetector
 from mgt_core.data.dataset import Dataset
 from mgt_core.data.sources import Data
@@ -26,6 +26,7 @@ from mgt_core.workflows.importing import check_imports, with_imports
 from mgt_core.workflows.measuring import measure
 from mgt_core.workflows.opening import check_spared, destinations, open_candidates
 from mgt_core.workflows.partition import Parts, keep_apart, partition, unseen
+from mgt_core.workflows.recertifying import recertify
 from mgt_core.workflows.results import judge
 from mgt_core.workflows.setup import check_apart, defence_of, make_engine, read, start
 
@@ -53,14 +54,20 @@ def train(data: Data, *, monitor: Monitor | None = None, **options: Any) -> Trai
 
     summary = DetectorSummary(seed=config.seed, config=config.model_dump(mode="json"), data=[dataset.info()])
     with RunFolder(config.out or new_workspace_path(candidate.method.name), summary, monitor) as folder:
-        [fitted] = fit([candidate], [folder.draft], parts, config, engine)
-        fit_record = record_fit(fitted, folder.draft, summary, engine)
+        if candidate.folder:
+            fitted = recertify(candidate, parts, summary, folder.draft, config, engine)
+        else:
+            [fitted] = fit([candidate], [folder.draft], parts, config, engine)
+        fit_record = summary.fit or record_fit(fitted, folder.draft, summary, engine)
         folder.stamp("success")  # before warnings about the test texts, which say nothing about later ones
-        for name, records in (("validation", fitted.held_out), ("test", parts.test)):
+        # The rate on the texts that certified a threshold is low by construction.
+        for name, records in (("validation", [] if fit_record.certificate else fitted.held_out), ("test", parts.test)):
             if clean := [record for record in records if record.attack is None]:
                 [scores] = measure([fitted.candidate], clean, engine, config.min_words, f"Scoring {name} texts")
                 bench = Bench(name, config.seed, {None: clean}, [], 0)
-                summary.results += judge(bench, fitted.candidate, scores, None, monitor)[0]
+                summary.results += judge(
+                    bench, fitted.candidate, scores, None, monitor if name == "test" else silent()
+                )[0]
         write_card(summary, folder.draft)
     checkpoints.discard(engine.checkpoints)
     monitor.log(f"{describe_fit(fit_record)} Saved in {folder.path}.")
@@ -72,7 +79,7 @@ def estimate(data: Data, *, monitor: Monitor | None = None, **options: Any) -> s
     config = TrainConfig.create("train", **options | {"no_cache": True})
     engine = make_engine(config, start(config, monitor))
     candidate, _, parts = _prepare(data, config, engine)
-    if isinstance(method := candidate.method, TrainableDetector):
+    if isinstance(method := candidate.scorer, TrainableDetector):
         seconds = method.estimate(*training_texts(candidate, parts, config, engine.monitor), engine)
         if seconds is None:
             raise InputError(f"{method.name} cannot estimate its time: train it on a few texts with --limit.")
@@ -92,18 +99,22 @@ def _prepare(data: Data, config: TrainConfig, engine: LocalEngine) -> tuple[Cand
     candidate, *others = open_candidates([config.detector], engine)
     if others:
         raise InputError(f"{config.detector} stands for {len(others) + 1} detectors: train one at a time.")
-    if candidate.folder:
-        raise InputError(f"{config.detector} is already trained. To fit anew, give {candidate.method.name}.")
+    if candidate.folder and (config.defend or not config.certified_fpr):
+        raise InputError(
+            f"{config.detector} is already trained, and takes only a new threshold, with --fpr. To fit anew, give "
+            f"{candidate.method.name}."
+        )
     if config.defend and isinstance(candidate.method, RecordDetector):
         raise InputError(f"{config.detector} cannot score a defended text: leave --defend out.")
     check_spared(config.out, [candidate], DetectorSummary.contents)
     dataset = read(data, config, monitor)
-    parts = partition(dataset, config, monitor, unsplit="train" if config.split == NO_SPLIT else None)
+    only_certifies = config.certified_fpr and (candidate.folder or not dataset.counts()["machine"])
+    parts = partition(dataset, config, monitor, unsplit="train" if config.split == NO_SPLIT or only_certifies else None)
     parts = keep_apart(replace(parts, test=unseen(parts.test, candidate.seen)), monitor)
     if not parts.train:
         raise InputError(f"{dataset.name} has no training split. To train on every record, pass --split none.")
     check_imports([candidate], [dataset], config, monitor)
-    [candidate] = with_imports([replace(candidate, defence=defence_of(config))], dataset, monitor)
+    [candidate] = with_imports([replace(candidate, defence=candidate.defence or defence_of(config))], dataset, monitor)
     return candidate, dataset, parts
 
 

@@ -70,7 +70,7 @@ def test_a_checkpoint_serves_only_the_same_training(change, small, monitor, even
 def test_a_run_that_fails_later_does_not_train_again(small, monkeypatch):
     specs = [small("finetuned"), small("mpu")]
     with monkeypatch.context() as patch:
-        patch.setattr("mgt_core.workflows.evaluate.write_report", lambda *given: os.stat("a full disk"))  # noqa: PTH116
+        patch.setattr("mgt_core.workflows.evaluate.conclude", lambda *given: os.stat("a full disk"))  # noqa: PTH116
         with pytest.raises(FileNotFoundError):
             mgt_core.evaluate(ROWS, detectors=specs)
     monkeypatch.setattr(Stepper, "gradients", lambda *given: pytest.fail("a step was repeated"))

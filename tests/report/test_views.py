@@ -4,22 +4,22 @@ from hypothesis import strategies as st
 from sklearn.metrics import auc
 
 import mgt_core
-from mgt_core.report import cells, figures, robustness_figures, tables, wording
+from mgt_core.report import cells, curve_figures, metric_figures, robustness_figures, tables, wording
 from mgt_core.report.changes import mark_changes
 from tests import synthetic
 
 
 def test_figures_and_tables_show_the_stored_results(data):
     run = mgt_core.evaluate(data, detectors="stylometric", attacks="typo:rate=1")
-    curves = figures.roc_curves(run.results, run.predictions).data
-    matrices = figures.confusion_matrices(run.results).data
+    curves = curve_figures.roc_curves(run).data
+    matrices = metric_figures.confusion_matrices(run.results).data
     for result, curve, matrix in zip(run.results, curves, matrices, strict=True):
         assert auc(curve.x, curve.y) == pytest.approx(result.metrics["auroc"].value)
         counts = {(y, x): int(matrix.text[i][j]) for i, y in enumerate(matrix.y) for j, x in enumerate(matrix.x)}
         assert counts["human", "flagged"] == result.confusion.false_machine
         assert counts["machine", "passed"] == result.confusion.false_human
 
-    headline, quality, *_ = tables.result_tables(run.summary)
+    headline, quality = tables.low_rate_table(run.results), tables.quality_table(run.results)
     assert headline.headers[2:5] == ["TPR at 1% FPR", "TPR at 0.1% FPR", "Refused"]
     assert headline.rows[0][2].text == "n/a (1)"
     assert "needs 100 scored human texts" in headline.notes[0]
@@ -68,9 +68,9 @@ def test_the_heat_map_and_the_strength_curves_show_the_stored_rates(data, model)
     names = list(dict.fromkeys(result.attack for result in run.results))
     for defended, panel in enumerate(robustness_figures.heat_map(run.results).data):
         assert [row[0] for row in panel.z] == [caught[bool(defended), name] for name in names]
-    plain, defended, chained, _ = robustness_figures.strength_curves(run.summary).data
+    plain, defended, chained, _ = robustness_figures.strength_curves(run).data
     order = [None, "zero-width:rate=0.02", "zero-width:rate=0.5"]
     assert (plain.x, chained.x) == ((0, 0.02, 0.5), (0.1, 0.2))
     assert plain.y == tuple(caught[False, name] for name in order) != defended.y
     assert defended.y == tuple(caught[True, name] for name in order)
-    assert [len(curve.x) > 1 for curve in figures.roc_curves(run.results, run.predictions).data] == [True] * 12
+    assert [len(curve.x) > 1 for curve in curve_figures.roc_curves(run).data] == [True] * 12

@@ -4,12 +4,15 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy.stats import binomtest, norm
+from scipy.stats import binomtest, bootstrap, norm
 from sklearn import metrics as reference
+from sklearn.calibration import calibration_curve
 
 from mgt_core.stats import intervals
+from mgt_core.stats.curves import precision_recall, risk_coverage, roc
 from mgt_core.stats.decisions import decision_metrics
-from mgt_core.stats.ranking import Curve, ranking_metrics, roc
+from mgt_core.stats.probabilities import bin_of, probability_metrics, reliability
+from mgt_core.stats.ranking import Ranking, raid_metrics, ranking_metrics
 
 # Few distinct scores, so that ties are common.
 scores = st.lists(st.integers(-4, 4).map(float) | st.floats(-9, 9), min_size=1, max_size=25)
@@ -40,12 +43,17 @@ def test_row_order_changes_no_metric_or_interval(human, machine, rng):
 
 
 @given(scores, scores, st.data())
-def test_a_weighted_curve_equals_one_of_repeated_texts(human, machine, data):
-    labels, values, _ = arrays(human * 8, machine)
-    weights = np.array(data.draw(st.lists(st.integers(1, 3), min_size=len(labels), max_size=len(labels))))
-    repeated = Curve.of(labels.repeat(weights), values.repeat(weights)).metrics()
-    for key, value in Curve.of(labels, values, weights[None]).metrics().items():
-        assert value == pytest.approx(repeated[key])
+def test_a_draw_gives_the_metrics_of_its_repeated_texts(human, machine, data):
+    labels, values, groups = arrays(human * 8, machine)
+    weights = np.array(data.draw(st.lists(st.integers(0, 3), min_size=len(labels), max_size=len(labels))), np.uint8)
+    weights[[0, -1]] = 100, 1
+    found = Ranking(labels, values, groups).metrics(weights[None])
+    labels, values = labels.repeat(weights), values.repeat(weights)
+    fpr, tpr, _ = reference.roc_curve(labels, values, drop_intermediate=False)
+    expected = [reference.roc_auc_score(labels, values), reference.average_precision_score(labels, values)]
+    assert [found[key][0] for key in ("auroc", "aupr", "tpr@0.01")] == pytest.approx(
+        [*expected, tpr[fpr <= 0.01].max()]
+    )
 
 
 @given(scores, scores)
@@ -115,3 +123,71 @@ def test_auroc_intervals_cover_the_true_value():
     samples = (arrays(rng.normal(size=50), rng.normal(1, 1, 50)) for _ in range(100))
     found = [ranking_metrics(*sample, 0)["auroc"] for sample in samples]
     assert 89 <= sum(metric.low <= truth <= metric.high for metric in found) <= 99
+
+
+@pytest.mark.parametrize(
+    ("hits", "trials", "low", "high"), [(0, 90, 0, 0.0402), (9, 206, 0.0202, 0.0813), (53, 91, 0.4743, 0.6850)]
+)
+def test_worked_intervals(hits, trials, low, high):
+    metric = intervals.proportion(np.arange(trials) < hits, np.arange(trials), 0, "")
+    assert (metric.low, metric.high) == pytest.approx((low, high), abs=5e-5)
+
+
+@given(st.lists(st.tuples(st.booleans(), st.integers(0, 30)), min_size=1, max_size=40))
+def test_related_texts_never_narrow_an_interval(texts):
+    hits, groups = map(np.array, zip(*texts, strict=True))
+    related, unrelated = (intervals.proportion(hits, own, 0, "") for own in (groups, np.arange(len(hits))))
+    assert related.low <= unrelated.low <= related.value == unrelated.value <= unrelated.high <= related.high
+
+
+def test_drawing_kinds_of_groups_gives_the_interval_of_drawing_groups():
+    rng = np.random.default_rng(0)
+    groups = rng.integers(300, size=900)
+    hits = rng.random(900) < groups / 400
+    sums = np.bincount(groups, hits)[np.unique(groups)], np.unique(groups, return_counts=True)[1]
+    expected = bootstrap(sums, lambda a, b, axis: a.sum(axis) / b.sum(axis), paired=True, method="percentile", rng=rng)
+    found = intervals.proportion(hits, groups, 0, "")
+    assert (found.low, found.high) == pytest.approx(tuple(expected.confidence_interval), abs=0.004)
+
+
+@given(scores, scores)
+def test_the_precision_recall_curve_is_scikit_learns(human, machine):
+    labels, values, _ = arrays(human, machine)
+    precision, recall, _ = reference.precision_recall_curve(labels, values)
+    assert np.array(precision_recall(labels, values)) == pytest.approx(np.array([recall[-2::-1], precision[-2::-1]]))
+
+
+chances = st.lists(st.integers(0, 10).map(lambda n: n / 10) | st.floats(0, 1), min_size=1, max_size=25)
+
+
+@given(chances, chances)
+def test_probability_metrics_equal_scikit_learns(human, machine):
+    labels, values, groups = arrays(human, machine)
+    found = probability_metrics(labels, values, groups, 0)
+    true, stated = calibration_curve(labels, values, n_bins=10)
+    ours = reliability(labels, values)
+    assert np.array(ours[:2]) == pytest.approx(np.array([stated, true]))
+    assert found["ece"].value == pytest.approx(np.abs(true - stated) @ ours[2] / len(labels))
+    assert found["brier"].value == pytest.approx(reference.brier_score_loss(labels, values))
+    assert found["humans@0.95"].value == pytest.approx(np.mean(np.array(human) >= 0.95))
+    assert all(
+        0 <= metric.low <= metric.value + 1e-12 and metric.value <= metric.high + 1e-12 for metric in found.values()
+    )
+
+
+def test_the_five_bands_hold_0_and_their_upper_edges():
+    assert bin_of(np.array([0, 0.2, 0.21, 0.6, 0.81, 1]), 5).tolist() == [0, 0, 1, 2, 4, 4]
+
+
+def test_risk_falls_as_only_clear_texts_are_decided():
+    coverage, risk = risk_coverage(np.array([True, False, True, False]), np.array([0.1, 3, 1, 1]))
+    assert (coverage.tolist(), risk.tolist()) == ([0.25, 0.75, 1], [0, 1 / 3, 0.5])
+
+
+def test_raid_s_accuracy_pools_texts_over_a_threshold_for_each_domain():
+    near, far = arrays(range(40), [37, 37.5, 50]), arrays(range(100, 200), [50, 194, 194.5, 198.5, 300])
+    labels, values = (np.concatenate(parts) for parts in zip(near[:2], far[:2], strict=True))
+    domains, groups = {"near": np.arange(43), "far": np.arange(43, 148)}, np.arange(148)
+    found = raid_metrics(labels, values, groups, domains, 0)
+    assert found["raid@0.05"].low < found["raid@0.05"].value == (2 + 3) / 8
+    assert found["raid@0.01"].reason == "each domain needs 100 scored human texts, and near has 40"

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from mgt_core.contracts import Cancelled, InputError
 from mgt_core.store.builds import DATA, BuildSummary
-from mgt_core.store.evaluations import Prediction, read_predictions, write_predictions
+from mgt_core.store.predictions import Outcomes, Predictions, Subject, Subjects, read_predictions, write_predictions
 from mgt_core.store.runs import RunFolder
 
 
@@ -54,9 +54,12 @@ def test_a_users_own_file_is_never_replaced(tmp_path, monitor, name):
 @settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(st.text(min_size=1) | st.text("=+-@'\t\r 1A", min_size=1), st.floats(allow_nan=False, allow_infinity=False))
 def test_predictions_read_back_exactly_and_hold_no_formula(tmp_path, name, score):
-    row = Prediction(id=name, dataset="d", seed=0, detector="x", label=1, words=1, score=score, meta={name: name})
-    write_predictions(tmp_path, [row])
-    assert read_predictions(tmp_path) == [row]
+    subjects = Subjects([Subject(id=name, label=1, words=1, model=name, meta={name: name})])
+    answer = (score, None, 1, None, (score, 1.0), 1.0, -0.5, name)
+    written = [Outcomes.of(subjects, [answer], dataset=name, seed=0, detector=name, attack=None, defended=False)]
+    write_predictions(tmp_path, written)
+    assert Predictions(read_predictions(tmp_path)) == Predictions(written)
+    assert (Predictions(written)[-1].score, len(Predictions(written * 3)[1:])) == (score, 2)
     with (tmp_path / "predictions.csv").open(encoding="utf-8", newline="") as file:
         [cells] = csv.DictReader(file)
     assert not cells["id"].lstrip().startswith(("=", "+", "-", "@"))

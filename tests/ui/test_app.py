@@ -100,10 +100,10 @@ def test_each_tab_picks_up_the_last_ones_output(serve, model, encoder, tmp_path)
         chosen.filter(has=app.page.get_by_text(name, exact=True)).get_by_role("button").click()
     expect(chosen).to_have_count(2)
     app.run("evaluate")
-    expect(app["evaluate-tables"]).to_contain_text("TPR at 1% FPR")
-    expect(app["evaluate-audit"]).to_contain_text("Layout alone")
-    expect(app["evaluate-roc"].locator(".scatterlayer .js-line")).to_have_count(4)
-    expect(app["evaluate-confusion"].locator(".heatmaplayer image")).to_have_count(4)
+    expect(app["evaluate-report"]).to_contain_text("TPR at 1% FPR")
+    expect(app["evaluate-report"]).to_contain_text("Layout alone")
+    expect(app.page.locator(".evaluate-roc").locator(".scatterlayer .js-line")).to_have_count(4)
+    expect(app.page.locator(".evaluate-confusion").locator(".heatmaplayer image")).to_have_count(4)
     with app.page.expect_download() as download:
         app.page.get_by_text("Download summary.json").click()
     results = json.loads(download.value.path().read_text())["results"]
@@ -184,9 +184,9 @@ def test_attacks_show_live_examples_and_their_results_stand_side_by_side(serve, 
         app.field(f"evaluate-{option}").check()
     app.run("evaluate")
     for title in ("Clean, attacked and defended", "the defence altered 0 of 20 human", "Sensitivity to preprocessing"):
-        expect(app["evaluate-tables"]).to_contain_text(title)
-    expect_drawn(app["evaluate-heat-map"], ".hm")
-    expect(app["evaluate-strength"].locator(".scatterlayer .js-line")).to_have_count(8)
+        expect(app["evaluate-report"]).to_contain_text(title)
+    expect_drawn(app.page.locator(".evaluate-heat-map"), ".hm")
+    expect(app.page.locator(".evaluate-strength").locator(".scatterlayer .js-line")).to_have_count(8)
     app.screenshot("robustness")
 
 
@@ -266,11 +266,38 @@ def test_a_typed_key_reaches_its_service_and_nothing_else(serve, home, monkeypat
     expect(app["demo-clean"]).to_contain_text("compression")
 
 
+def test_past_runs_are_compared_in_the_sections_of_their_report(serve):
+    rows = [row | {"writer": MARKUP + row["writer"]} for row in synthetic.scored(120)]
+    runs = [mgt_core.evaluate(rows, detectors=f"scores:column={name}", split="1:0:1") for name in ("strong", "weak")]
+    app = serve()
+    app.open("Evaluate")
+    app.page.get_by_text("Past runs").click()
+    expect(app["compare-run"]).to_be_visible()
+    for run in runs:
+        app.field("compare-runs").click()
+        app["compare-runs"].get_by_role("option", name=run.path.name).click()
+        app.field("compare-runs").blur()
+    app.enter("compare-by", "writer")
+    app.run("compare")
+    report = app["evaluate-report"]
+    expect(report).to_contain_text("its lead over every other detector is more than chance")
+    expect(report).to_contain_text(f"whose writer is {MARKUP}second")
+    expect(app["injected"]).to_have_count(0)
+    with app.page.expect_download() as download:
+        app.page.get_by_text("Download report.html").click()
+    page = download.value.path().read_text(encoding="utf-8")
+    expect(report.locator(".js-plotly-plot")).to_have_count(page.count('class="plotly-graph-div"'))
+    expect(report.locator("h2")).to_have_text(re.findall(r"<h2[^>]*>([\w ]+)</h2>", page.partition("<body")[2]))
+    app.screenshot("compare")
+
+
 def test_the_report_opens_offline_and_keeps_names_as_text(page):
     rows = synthetic.split_pairs()
     rows.append(rows[-1] | {"id": "copy", "attack": f"</script>{MARKUP}", "base_id": rows[-1]["id"]})
     page.goto((mgt_core.evaluate(rows, detectors="stylometric").path / "report.html").as_uri())
-    expect(page.locator(".scatterlayer .js-line")).to_have_count(2)
-    expect(page.locator(".ytick").nth(1)).to_contain_text("</script><img")
-    expect(page.locator("table").first).to_contain_text(MARKUP)
+    expect(page.locator(".plotly-graph-div", has_text="ROC curves").locator(".scatterlayer .js-line")).to_have_count(2)
+    expect(
+        page.locator(".plotly-graph-div", has_text="by detector and attack").locator(".ytick").nth(1)
+    ).to_contain_text("</script><img")
+    expect(page.locator("table", has_text="Attacked").first).to_contain_text(MARKUP)
     expect(page.locator("#injected")).to_have_count(0)

@@ -10,7 +10,7 @@ import pytest
 import mgt_core
 from mgt_core.contracts import InputError, Refusal, TextAttack, TextDetector, TokenRequest, register
 from mgt_core.report.robustness_figures import heat_map, strength_curves
-from mgt_core.report.tables import result_tables
+from mgt_core.report.robustness_tables import robustness_tables
 from mgt_core.store.evaluations import Evaluation
 from mgt_core.workflows.data import inspect_data
 from tests import synthetic
@@ -59,7 +59,7 @@ def test_the_worked_case_in_any_row_order(stated, order):
     assert (attacked.n_caught_clean, attacked.n_newly_caught) == (8, 1)
     assert (attacked.metrics["asr"].low, attacked.metrics["asr"].high) == pytest.approx((0.0852, 0.7551), abs=1e-4)
     assert values(defended, "asr", "caught_defended", "recovery") == [1 / 8, 0.8, 1]
-    [row] = next(table for table in result_tables(run.summary) if "Recovered" in table.headers).rows
+    [row] = next(table for table in robustness_tables(run.summary) if "Recovered" in table.headers).rows
     assert [cell.text for cell in row] == ["stated", "x", "80.0%", "60.0%", "80.0%", "100.0%"]
 
 

@@ -1,0 +1,39 @@
+"""A record's value in a column that the user names."""
+
+import json
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, Protocol
+
+from mgt_core.contracts import InputError
+from mgt_core.data.names import normal
+
+GENERATOR, DOMAIN, LANGUAGE = "generator", "domain", "language"
+UNSTATED = "(not stated)"
+_FIELDS = {GENERATOR: "model", DOMAIN: "source", LANGUAGE: "lang", "group": "group"}
+_NAMES = {name: name for name in _FIELDS} | {field: name for name, field in _FIELDS.items()}
+
+
+class Described(Protocol):
+    @property
+    def meta(self) -> Mapping[str, Any]: ...
+
+
+def find_column(given: str, items: Iterable[Described], dataset: str) -> str:
+    """The name under which results know a column, whatever its case and spacing."""
+    items = list(items)
+    further = {key: None for item in items for key in item.meta}
+    filled = [name for name, field in _FIELDS.items() if any(getattr(item, field) for item in items)]
+    for name in (given, _NAMES.get(normal(given)), *(key for key in further if normal(key) == normal(given))):
+        if name is not None and (name in filled or name in further):
+            return name
+    known = ", ".join([*filled, *further][:30]) or "none but the text and its label"
+    raise InputError(f"{dataset} has no column {given!r}. Its columns are: {known}.")
+
+
+def values_of(column: str, items: Sequence[Described]) -> list[str]:
+    """As text, so that values which were read back from a table are the same."""
+    found = [getattr(item, _FIELDS[column]) for item in items] if column in _FIELDS else []
+    if not any(found):
+        found = [item.meta.get(column) for item in items]
+    texts = (each if each is None or isinstance(each, str) else json.dumps(each, ensure_ascii=False) for each in found)
+    return [(text or "").strip() or UNSTATED for text in texts]

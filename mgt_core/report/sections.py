@@ -1,0 +1,112 @@
+"""What a report holds, in order. The page, the app, the exports and the command line all show these sections."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from mgt_core.report import curve_figures, figures, metric_figures, robustness_figures, spread_figures, tables
+from mgt_core.report.cells import Table, title_of
+from mgt_core.report.findings import findings
+from mgt_core.report.leaderboard import base_rates, leaderboard, paired_table, ranked
+from mgt_core.report.robustness_tables import robustness_tables
+from mgt_core.report.slice_tables import across_table, slice_tables, transfer_table
+from mgt_core.report.style import Figure
+from mgt_core.store.evaluations import Evaluation
+
+
+@dataclass(frozen=True)
+class Drawing:
+    """A figure that is drawn only where it is shown. It gives None if there is nothing to draw."""
+
+    name: str
+    draw: Callable[[], Figure | None]
+
+
+@dataclass(frozen=True)
+class Prose:
+    """A macro of parts.html, with its arguments."""
+
+    macro: str
+    arguments: tuple[Any, ...]
+
+
+Block = Table | Drawing | Prose
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    blocks: list[Block]
+
+    @property
+    def tables(self) -> list[Table]:
+        return [block for block in self.blocks if isinstance(block, Table) and block.rows]
+
+
+def sections(run: Evaluation) -> Iterator[Section]:
+    """Of one data set. A section in which nothing has anything to show is left out by whoever shows it."""
+    summary, results = run.summary, run.results
+    both = any(result.metrics["auroc"].value is not None for result in results)
+
+    def drawn(name: str, draw: Callable[[Any], Figure | None], subject: Any = run) -> Drawing:
+        return Drawing(name, partial(draw, subject))
+
+    yield Section("In short", [Prose("findings", (findings(run),)), Prose("cautions", (summary.warnings,))])
+    yield Section("Which detector", [leaderboard(run), base_rates(run), paired_table(run)])
+    yield Section("Where it fails", [*slice_tables(run), drawn("lengths", curve_figures.f1_by_length)])
+    matrices = drawn("transfer", metric_figures.transfer_matrices, summary.transfers)
+    yield Section("Fitted on one kind of text, tested on another", [matrices, transfer_table(run)])
+    yield Section(
+        "Attacks and preprocessing",
+        [
+            drawn("heat-map", robustness_figures.heat_map, results),
+            drawn("strength", robustness_figures.strength_curves),
+            *robustness_tables(summary),
+        ],
+    )
+    yield Section(
+        "At the threshold",
+        [
+            tables.threshold_table(run),
+            *[tables.quality_table(results)] * both,
+            drawn("bars", metric_figures.metric_bars),
+            drawn("confusion", metric_figures.confusion_matrices, results),
+            drawn("scores", spread_figures.score_distributions),
+        ],
+    )
+    yield Section(
+        "At any threshold",
+        [
+            *[tables.low_rate_table(results), tables.raid_table(results)] * both,
+            drawn("roc", curve_figures.roc_curves),
+            drawn("low-rates", curve_figures.low_rate_curves),
+        ],
+    )
+    yield Section(
+        "Probabilities",
+        [
+            tables.probability_table(run),
+            drawn("trust", curve_figures.trust_curves),
+            drawn("probabilities", spread_figures.probability_histograms),
+            drawn("bands", spread_figures.probability_bands),
+        ],
+    )
+    costs = [drawn("cost", metric_figures.quality_against_cost), drawn("time", metric_figures.running_times)]
+    yield Section("Cost", [tables.cost_table(run), *costs])
+    mistakes = [
+        (title_of(result), result.confusion is not None, own)
+        for result in ranked(run)
+        if (own := [m for m in summary.mistakes if (m.detector, m.defended) == (result.detector, result.defended)])
+    ]
+    yield Section("The worst mistakes", [Prose("mistakes", (mistakes,))] if mistakes else [])
+    for audit in summary.audits:
+        yield Section(
+            "Audit of the data", [Prose("audited", (audit,)), drawn("audit", figures.length_histogram, audit)]
+        )
+
+
+def across(run: Evaluation) -> Section:
+    return Section(
+        "Across data sets", [across_table(run), Drawing("times", partial(metric_figures.running_times, run))]
+    )

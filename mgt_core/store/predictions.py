@@ -1,0 +1,273 @@
+"""What each detector said about each text. It is held by column, as a run may have millions of rows."""
+
+import bisect
+import csv
+import itertools
+import json
+import math
+import sys
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, fields
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self, overload
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mgt_core.contracts import InputError
+from mgt_core.contracts.honest import Raw
+from mgt_core.store.cells import from_cell, to_line
+from mgt_core.store.files import write_atomically
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+PREDICTIONS = "predictions.csv"
+UNDECIDED = -1
+_META = "meta."
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Subject:
+    """A tested record without its text. Subjects with the same `family` are related, and are resampled together."""
+
+    id: str
+    label: int
+    words: int
+    source: str | None = None
+    lang: str | None = None
+    model: str | None = None
+    base_id: str | None = None
+    group: str | None = None
+    family: int = 0
+    meta: Mapping[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Prediction(Subject):
+    """One text in one condition. `attack` names the condition, so its human texts carry it too."""
+
+    dataset: str
+    seed: int
+    detector: str
+    attack: str | None = None
+    defended: bool = False
+    score: float | None = None
+    probability: float | None = None
+    prediction: int | None = None
+    refused: str | None = None
+    raw: Raw | None = None
+    share_read: float | None = None
+    threshold: float | None = None
+    note: str | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Subjects:
+    """The texts of one condition, which all its detectors share."""
+
+    items: Sequence[Subject]
+
+    @cached_property
+    def labels(self) -> NDArray[np.bool_]:
+        return np.array([each.label for each in self.items], bool)
+
+    @cached_property
+    def families(self) -> NDArray[np.int64]:
+        return np.array([each.family for each in self.items], np.int64)
+
+    @cached_property
+    def words(self) -> NDArray[np.int64]:
+        return np.array([each.words for each in self.items], np.int64)
+
+
+Answer = tuple[float | None, float | None, int | None, str | None, Raw | None, float | None, float | None, str | None]
+"""A row's `ANSWER_COLUMNS`."""
+ANSWER_COLUMNS = ("score", "probability", "prediction", "refused", "raw", "share_read", "threshold", "note")
+_CONDITION_COLUMNS = ("dataset", "seed", "detector", "attack", "defended")
+_SUBJECT_COLUMNS = tuple(each.name for each in fields(Subject) if each.name not in ("id", "label", "meta"))
+COLUMNS = ("id", *_CONDITION_COLUMNS, "label", *ANSWER_COLUMNS, *_SUBJECT_COLUMNS)
+
+
+def _known(numbers: NDArray[np.float64]) -> list[float | None]:
+    return [None if math.isnan(number) else number for number in numbers.tolist()]
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Outcomes:
+    """The predictions behind one result. A number that is absent is NaN, and an absent prediction `UNDECIDED`."""
+
+    dataset: str
+    seed: int
+    detector: str
+    attack: str | None
+    defended: bool
+    subjects: Subjects
+    score: NDArray[np.float64]
+    probability: NDArray[np.float64]
+    prediction: NDArray[np.int8]
+    refused: Sequence[str | None]
+    raw: Sequence[Raw | None]
+    share_read: NDArray[np.float64]
+    threshold: NDArray[np.float64]
+    note: Sequence[str | None]
+
+    @classmethod
+    def of(cls, subjects: Subjects, answers: Iterable[Answer], **condition: Any) -> Self:
+        columns: dict[str, Any] = dict(zip(ANSWER_COLUMNS, zip(*answers, strict=True), strict=True))
+        columns |= {key: np.array(columns[key], float) for key in ("score", "probability", "share_read", "threshold")}
+        columns["prediction"] = np.nan_to_num(np.array(columns["prediction"], float), nan=UNDECIDED).astype(np.int8)
+        return cls(subjects=subjects, **columns, **condition)
+
+    @cached_property
+    def scored(self) -> NDArray[np.bool_]:
+        return ~np.isnan(self.score)
+
+    @cached_property
+    def was_refused(self) -> NDArray[np.bool_]:
+        return np.array([reason is not None for reason in self.refused])
+
+    def answers(self, part: slice = slice(None)) -> Iterator[Answer]:
+        score, chance, share, limit = (
+            _known(each[part]) for each in (self.score, self.probability, self.share_read, self.threshold)
+        )
+        decided = [None if each == UNDECIDED else each for each in self.prediction[part].tolist()]
+        return zip(
+            score, chance, decided, self.refused[part], self.raw[part], share, limit, self.note[part], strict=True
+        )
+
+    def rows(self, part: slice = slice(None)) -> Iterator[Prediction]:
+        condition = {name: getattr(self, name) for name in _CONDITION_COLUMNS}
+        for subject, answer in zip(self.subjects.items[part], self.answers(part), strict=True):
+            known = {name: getattr(subject, name) for name in Subject.__slots__}
+            yield Prediction(**known, **condition, **dict(zip(ANSWER_COLUMNS, answer, strict=True)))  # type: ignore[arg-type]
+
+
+class Predictions(Sequence[Prediction]):
+    """The rows of several results, made as they are asked for."""
+
+    def __init__(self, outcomes: Sequence[Outcomes]) -> None:
+        self._outcomes = outcomes
+        self._starts = [0, *itertools.accumulate(len(each.score) for each in outcomes)]
+
+    def __len__(self) -> int:
+        return self._starts[-1]
+
+    def __iter__(self) -> Iterator[Prediction]:
+        return itertools.chain.from_iterable(each.rows() for each in self._outcomes)
+
+    @overload
+    def __getitem__(self, index: int) -> Prediction: ...
+    @overload
+    def __getitem__(self, index: slice) -> list[Prediction]: ...
+    def __getitem__(self, index: int | slice) -> Prediction | list[Prediction]:
+        if isinstance(places := range(len(self))[index], range):
+            return [self[place] for place in places]
+        block = bisect.bisect_right(self._starts, places) - 1
+        place = places - self._starts[block]
+        return next(self._outcomes[block].rows(slice(place, place + 1)))
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Sequence) and list(self) == list(other)
+
+
+def to_frame(outcomes: Sequence[Outcomes]) -> "pd.DataFrame":
+    import pandas as pd
+
+    def about(subject: Subject) -> dict[str, Any]:
+        own = {name: getattr(subject, name) for name in ("id", "label", *_SUBJECT_COLUMNS)}
+        return own | {_META + key: value for key, value in subject.meta.items()}
+
+    texts = {each: pd.DataFrame(map(about, each.items)) for each in {own.subjects for own in outcomes}}
+    frames = (
+        texts[own.subjects].assign(**{name: getattr(own, name) for name in (*_CONDITION_COLUMNS, *ANSWER_COLUMNS)})
+        for own in outcomes
+    )
+    frame = pd.concat(frames, ignore_index=True)
+    frame["prediction"] = frame["prediction"].astype("Int8").mask(frame["prediction"] == UNDECIDED)
+    return frame[[*COLUMNS, *(name for name in frame.columns if name not in COLUMNS)]]
+
+
+def write_predictions(folder: Path, outcomes: Sequence[Outcomes]) -> None:
+    conditions = list(dict.fromkeys(each.subjects for each in outcomes))
+    keys = list(dict.fromkeys(key for subjects in conditions for each in subjects.items for key in each.meta))
+    # What a row says about its text is the same for every detector.
+    texts = {
+        subjects: [
+            (
+                to_line([each.id]),
+                each.label,
+                to_line([*(getattr(each, n) for n in _SUBJECT_COLUMNS), *map(each.meta.get, keys)]),
+            )
+            for each in subjects.items
+        ]
+        for subjects in conditions
+    }
+    with write_atomically(folder / PREDICTIONS) as file:
+        file.write(to_line([*COLUMNS, *(_META + key for key in keys)]) + "\r\n")
+        for own in outcomes:
+            condition = to_line([getattr(own, name) for name in _CONDITION_COLUMNS])
+            file.writelines(
+                f"{id},{condition},{label},{to_line(answer)},{rest}\r\n"
+                for (id, label, rest), answer in zip(texts[own.subjects], own.answers(), strict=True)
+            )
+
+
+def read_predictions(folder: Path) -> list[Outcomes]:
+    """Metadata comes back as the text of its cells."""
+    csv.field_size_limit(2**31 - 1)
+    try:
+        with (folder / PREDICTIONS).open(encoding="utf-8", newline="") as file:
+            rows = csv.reader(file)
+            return list(_Reader(next(rows)).read(rows))
+    except (OSError, ValueError, LookupError, StopIteration, csv.Error) as error:
+        raise InputError(f"Cannot read {folder / PREDICTIONS}: restore it, or evaluate again.") from error
+
+
+class _Reader:
+    def __init__(self, header: Sequence[str]) -> None:
+        self._header = header
+        # A column that the file lacks is read from an empty cell that is added to each row.
+        self._at = {name: header.index(name) if name in header else -1 for name in COLUMNS}
+        self._subjects: dict[tuple[str, tuple[str, ...]], Subjects] = {}
+        self._families: dict[str, int] = {}
+
+    def read(self, rows: Iterable[list[str]]) -> Iterator[Outcomes]:
+        places = [self._at[name] for name in _CONDITION_COLUMNS]
+        for key, group in itertools.groupby(rows, lambda row: [row[place] for place in places]):
+            own = [[*row, ""] for row in group]
+            if any(len(row) != len(self._header) + 1 for row in own):
+                raise ValueError("a row has too few or too many cells")
+            dataset, seed, detector, attack, defended = map(from_cell, key)
+            ids = (key[0] + key[3], tuple(row[self._at["id"]] for row in own))
+            if ids not in self._subjects:
+                self._subjects[ids] = Subjects(list(map(self._subject, own)))
+            condition = {"dataset": dataset, "detector": detector, "attack": attack, "defended": defended == "true"}
+            yield Outcomes.of(self._subjects[ids], self._answers(own), seed=int(seed or ""), **condition)
+
+    def _answers(self, rows: Sequence[list[str]]) -> Iterator[Answer]:
+        def column(name: str, parse: Any) -> list[Any]:
+            place = self._at[name]
+            return [parse(row[place]) if row[place] else None for row in rows]
+
+        def raw(cell: str) -> Raw:
+            return tuple(json.loads(cell)) if cell.startswith("[") else float(cell)
+
+        def text(cell: str) -> str:
+            return sys.intern(from_cell(cell) or "")
+
+        parsers = (float, float, int, text, raw, float, float, text)
+        return zip(*map(column, ANSWER_COLUMNS, parsers), strict=True)
+
+    def _subject(self, row: list[str]) -> Subject:
+        cells = {name: value for name, cell in zip(self._header, row, strict=False) if (value := from_cell(cell))}
+        related = cells.get("group") or cells.get("base_id") or cells.get("id", "")
+        return Subject(
+            id=cells.get("id", ""),
+            label=int(cells["label"]),
+            words=int(cells["words"]),
+            family=int(cells.get("family") or self._families.setdefault(related, len(self._families))),
+            meta={sys.intern(key.removeprefix(_META)): cell for key, cell in cells.items() if key.startswith(_META)},
+            **{name: cells.get(name) for name in ("source", "lang", "model", "base_id", "group")},
+        )

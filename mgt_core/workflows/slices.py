@@ -1,0 +1,97 @@
+"""A result's rates within each generator, domain, language, length and column of the user's."""
+
+import weakref
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from mgt_core.contracts import MACHINE, Metric
+from mgt_core.data.columns import DOMAIN, GENERATOR, LANGUAGE, UNSTATED, Described, find_column, values_of
+from mgt_core.stats.comparisons import Placements
+from mgt_core.stats.decisions import decision_metrics
+from mgt_core.stats.intervals import Flags
+from mgt_core.stats.ranking import BOTH_CLASSES, ranking_metrics
+from mgt_core.store.analyses import LENGTH, Slice
+from mgt_core.store.certificates import bands_between
+from mgt_core.store.evaluations import Result
+from mgt_core.store.predictions import Outcomes, Subjects
+
+USUAL = (GENERATOR, DOMAIN, LANGUAGE, LENGTH)
+MOST_VALUES = 50
+OTHERS = "(all others)"
+_LENGTH_EDGES = (50, 100, 200, 500)
+# Beyond this many texts a slice's AUROC takes DeLong's interval, which then matches the bootstrap's and costs less.
+_MOST_RESAMPLED = 2000
+_known: weakref.WeakKeyDictionary[Subjects, dict[tuple[str, int | None], dict[str, Flags]]] = (
+    weakref.WeakKeyDictionary()
+)
+
+
+def members_of(subjects: Subjects, column: str, most: int | None = MOST_VALUES) -> dict[str, Flags]:
+    """Which texts have each value. Only machine texts have a generator, and the rarest values go together."""
+    known = _known.setdefault(subjects, {})
+    if (column, most) in known:
+        return known[column, most]
+    if column == LENGTH:
+        words = subjects.words
+        found = {
+            b.name: (words >= b.min_words) & (words <= (b.max_words or np.inf)) for b in bands_between(_LENGTH_EDGES)
+        }
+    else:
+        values = np.array(values_of(column, subjects.items), object)
+        counted = subjects.labels if column == GENERATOR else np.ones(len(values), bool)
+        ranked = sorted(Counter(values[counted]).items(), key=lambda item: (-item[1], item[0]))
+        found = {value: (values == value) & counted for value, _ in sorted(ranked[:most])}
+        found[OTHERS] = counted & ~np.any([~counted, *found.values()], axis=0)
+    known[column, most] = {value: inside for value, inside in found.items() if inside.any()}
+    return known[column, most]
+
+
+def find_columns(given: Sequence[str], items: Sequence[Described]) -> list[str]:
+    return [name if name == LENGTH else find_column(name, items, "The data") for name in given]
+
+
+def slices_of(result: Result, own: Outcomes, columns: Sequence[str]) -> Iterator[Slice]:
+    """`columns` are the user's. One of the usual columns is left out if it has a single value."""
+    condition = result.model_dump(include={"dataset", "detector", "attack", "defended"})
+    labels, flagged, judged = own.subjects.labels, own.prediction == MACHINE, result.confusion is not None
+    for column in dict.fromkeys([*columns, *USUAL]):
+        members = members_of(own.subjects, column)
+        for value, inside in (
+            members.items() if len(members) > 1 or (column in columns and UNSTATED not in members) else ()
+        ):
+            humans, machines = (inside & ~own.was_refused & side for side in (~labels, labels))
+            yield Slice(
+                **condition,
+                column=column,
+                value=value,
+                n_human=int(humans.sum()),
+                n_machine=int(machines.sum()),
+                n_refused=int((inside & own.was_refused).sum()),
+                n_human_flagged=int(flagged[humans].sum()) if judged else None,
+                n_machine_flagged=int(flagged[machines].sum()) if judged else None,
+                metrics=_rates(result, own, inside)
+                | _ranking(own, inside | ~labels if column == GENERATOR else inside),
+            )
+
+
+def _rates(result: Result, own: Outcomes, inside: Flags) -> dict[str, Metric]:
+    keys, used = ("fpr", "recall", "f1"), inside & own.scored
+    if result.confusion is None:
+        return {key: result.metrics[key] for key in keys}
+    subjects = own.subjects
+    found = decision_metrics(subjects.labels[used], own.prediction[used] == MACHINE, subjects.families[used], own.seed)
+    return {key: found[key] for key in keys}
+
+
+def _ranking(own: Outcomes, inside: Flags) -> dict[str, Metric]:
+    if own.attack:
+        return {}
+    used = inside & own.scored
+    labels, scores, groups = own.subjects.labels[used], own.score[used], own.subjects.families[used]
+    if labels.all() or not labels.any():
+        return {"auroc": Metric(reason=BOTH_CLASSES)}
+    if len(labels) > _MOST_RESAMPLED:
+        return {"auroc": Placements(labels, scores, groups).interval()}
+    return {"auroc": ranking_metrics(labels, scores, groups, own.seed)["auroc"]}
