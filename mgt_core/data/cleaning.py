@@ -24,7 +24,7 @@ def clean(dataset: Dataset, options: ReadOptions) -> Dataset:
             if not records:
                 raise InputError(f"No text of {dataset.name} is left. {note} Leave that option out.")
             dataset = replace(dataset, records=records, warnings=[*dataset.warnings, note])
-    return dataset
+    return replace(dataset, whitespace_normalised=True) if options.normalise_whitespace else dataset
 
 
 def _normalise_whitespace(records: Sequence[Record]) -> Change:

@@ -9,6 +9,7 @@ from mgt_core.data.names import normal
 
 GENERATOR, DOMAIN, LANGUAGE = "generator", "domain", "language"
 UNSTATED = "(not stated)"
+META = "meta."
 _FIELDS = {GENERATOR: "model", DOMAIN: "source", LANGUAGE: "lang", "group": "group"}
 _NAMES = {name: name for name in _FIELDS} | {field: name for name, field in _FIELDS.items()}
 
@@ -34,6 +35,6 @@ def values_of(column: str, items: Sequence[Described]) -> list[str]:
     """As text, so that values which were read back from a table are the same."""
     found = [getattr(item, _FIELDS[column]) for item in items] if column in _FIELDS else []
     if not any(found):
-        found = [item.meta.get(column) for item in items]
+        found = [item.meta.get(column, item.meta.get(column.removeprefix(META))) for item in items]
     texts = (each if each is None or isinstance(each, str) else json.dumps(each, ensure_ascii=False) for each in found)
     return [(text or "").strip() or UNSTATED for text in texts]

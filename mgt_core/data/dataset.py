@@ -24,6 +24,7 @@ class Dataset:
     shape: str = "standardised"
     skipped: list[Skipped] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    whitespace_normalised: bool = False
 
     def __iter__(self) -> Iterator[Record]:
         return iter(self.records)
@@ -46,7 +47,12 @@ class Dataset:
         content = hashlib.sha256()
         for r in self.records:
             content.update(digest(r.id, r.text, r.label, r.attack, r.base_id, r.group, r.split).encode())
-        return DataInfo(name=self.name, sha256=content.hexdigest(), records=len(self.records))
+        return DataInfo(
+            name=self.name,
+            sha256=content.hexdigest(),
+            records=len(self.records),
+            whitespace_normalised=self.whitespace_normalised,
+        )
 
 
 def class_counts(labels: Counter[int | None]) -> dict[str, int]:

@@ -49,6 +49,20 @@ def number(value: float) -> str:
     return f"{value:.4g}" if abs(value) < 1000 else f"{value:,.0f}"
 
 
+def in_full(threshold: float) -> str:
+    """A threshold that someone may copy. Rounded, it would flag other texts."""
+    return repr(float(threshold)).removesuffix(".0")
+
+
+def with_interval(metric: Metric) -> str:
+    low, high = percent(metric.low or 0).removesuffix("%"), percent(metric.high or 0)
+    return f"{percent(metric.value or 0)} ({low}–{high})"
+
+
+def counted(count: int, total: int, what: str, metric: Metric) -> str:
+    return f"{count:,} of {total:,} {what}, or {with_interval(metric)}"
+
+
 def short_name(detector: str) -> str:
     """A detector's label, without the workspace's own path in front of it."""
     return detector.removeprefix(f"{workspace()}{os.sep}")

@@ -2,7 +2,18 @@
 
 from collections.abc import Sequence
 
-from mgt_core.report.cells import Cell, Cells, Table, decimal, number, percent, policy_name, result_table, title_of
+from mgt_core.report.cells import (
+    Cell,
+    Cells,
+    Table,
+    decimal,
+    in_full,
+    number,
+    percent,
+    policy_name,
+    result_table,
+    title_of,
+)
 from mgt_core.stats.probabilities import KEYS as PROBABILITY_KEYS
 from mgt_core.stats.ranking import RAID_KEYS
 from mgt_core.store.audits import Audit
@@ -69,7 +80,7 @@ def quality_table(results: Sequence[Result]) -> Table:
 def threshold_table(run: Evaluation) -> Table:
     rows = []
     for result in (result for result, _ in run.main if result.threshold is not None):
-        name, usual = Cell(title_of(result)), Cell(number(result.threshold or 0))
+        name, usual = Cell(title_of(result)), Cell((in_full if result.certificate else number)(result.threshold or 0))
         if (certificate := result.certificate) is None:
             rows.append([name, Cell(policy_name(str(result.threshold_policy))), usual, Cell("none")])
             continue
@@ -81,7 +92,9 @@ def threshold_table(run: Evaluation) -> Table:
             if band.threshold is None:
                 rows.append([name, Cell("not certified", band.name), usual, Cell("none", "too few human texts")])
             else:
-                rows.append([name, Cell("certified", band.name), Cell(number(band.threshold)), Cell(promise, basis)])
+                rows.append(
+                    [name, Cell("certified", band.lengths), Cell(in_full(band.threshold)), Cell(promise, basis)]
+                )
     caption = "A text is flagged above its threshold. Only a certified one bounds the false-positive rate: see --fpr."
     return Table("Thresholds", caption, ["Detector", "Chosen as", "Threshold", "Guarantee"], rows)
 

@@ -4,7 +4,7 @@ from typing import Protocol
 
 from mgt_core.contracts import Probability
 from mgt_core.contracts.honest import Raw
-from mgt_core.report.cells import number, percent, policy_name
+from mgt_core.report.cells import in_full, number, percent, policy_name
 from mgt_core.store.certificates import Certificate, rate
 from mgt_core.store.detectors import Fit
 
@@ -36,6 +36,7 @@ class Answer(Protocol):
     def note(self) -> str | None: ...
 
 
+_GROUPS_NAMED = 6
 _HEADLINES = {
     "machine": "Scores like machine text",
     "human": "Scores like human text",
@@ -88,10 +89,14 @@ def describe_certificate(certificate: Certificate, words: int | None = None) -> 
     bands = certificate.bands if words is None else [certificate.band_of(words)]
     held = [band for band in bands if band.threshold is not None]
     lacking = " or ".join(band.name for band in bands if band.threshold is None)
-    scope = [f"for each {certificate.column}"] * bool(certificate.column)
-    scope += [f"at {' and at '.join(band.name for band in held)}"] * (len(certificate.bands) > 1)
+    groups = ", ".join(certificate.groups[:_GROUPS_NAMED]) + " and others" * (len(certificate.groups) > _GROUPS_NAMED)
+    scope = [f"for each {certificate.column} ({groups})"] * bool(certificate.column)
+    scope += [f"at {' and at '.join(band.name for band in held)}"] * (len(held) > 1)
+    basis = f"{sum(band.n_human for band in held):,} human texts"
+    basis += f" of {held[0].shortest:,} to {held[-1].longest:,} words" if held else ""
+    basis += ", one from each group of related texts" * certificate.related
     promise = (
-        f"Its threshold is certified on {sum(band.n_human for band in held):,} human texts: on texts like those, the "
+        f"Its threshold is certified on {basis}: on texts {'drawn ' * certificate.related}like those, the "
         f"false-positive rate is at most {' '.join([rate(certificate.fpr), *scope])}, "
         f"with {rate(certificate.confidence)} confidence."
     )
@@ -102,7 +107,9 @@ def describe_fit(fit: Fit) -> str:
     threshold = f"Texts that score above {number(fit.threshold)} are flagged ({policy_name(fit.threshold_policy)})."
     if certificate := fit.certificate:
         limits = ", ".join(
-            f"{number(fit.threshold if b.threshold is None else b.threshold)} at {b.name}" for b in certificate.bands
+            in_full(fit.threshold if band.threshold is None else band.threshold)
+            + f" at {band.name}" * bool(certificate.bands[1:])
+            for band in certificate.bands
         )
         threshold = f"Texts that score above {limits} are flagged. {describe_certificate(certificate)}"
     name = f"{fit.name} with {fit.parameters['classifier']}" if fit.classifier_sha256 else fit.name

@@ -68,6 +68,22 @@ def mcnemar(first_right: Flags, second_right: Flags, groups: Integers) -> float:
     return min(1.0, 2 * float(tail))
 
 
+def excess_p(own: tuple[int, int, int], rest: tuple[int, int, int]) -> float:
+    """Fisher's one-sided p-value that the first rate is higher. Each is its hits, its texts and its unrelated texts.
+
+    Related texts count as one, which errs towards finding nothing.
+    """
+    (hits, size), (other_hits, other_size) = ((round(h * groups / n), groups) for h, n, groups in (own, rest))
+    return float(stats.hypergeom.sf(hits - 1, size + other_size, hits + other_hits, size))
+
+
+def shortfall_p(own: Metric, others: Sequence[Metric]) -> float:
+    """The one-sided p-value that a metric is below the mean of others, from the facing halves of their intervals."""
+    gap = math.fsum(each.value or 0 for each in others) / len(others) - (own.value or 0)
+    theirs = math.hypot(*((each.value or 0) - (each.low or 0) for each in others)) / len(others)
+    return float(stats.norm.sf(_Z * gap / max(math.hypot((own.high or 0) - (own.value or 0), theirs), 1e-12)))
+
+
 def holm(values: Sequence[float | None]) -> list[float | None]:
     """P-values that keep the chance of any false finding in the family to their level."""
     ranked = sorted((value, index) for index, value in enumerate(values) if value is not None)

@@ -111,4 +111,4 @@ def proportion(hits: Flags, groups: Integers, seed: int, if_empty: str) -> Metri
         return alone
     # A bootstrap is too narrow where hits are few, and one repeated text must not make a rate look surer.
     drawn = ratio(hits.astype(np.int64), np.ones(len(hits), np.int64), groups, seed)
-    return Metric(alone.value, min(alone.low or 0, drawn.low or 0), max(alone.high or 0, drawn.high or 0))
+    return Metric(alone.value, min(alone.low or 0.0, drawn.low or 0.0), max(alone.high or 0.0, drawn.high or 0.0))

@@ -108,10 +108,10 @@ def raid_metrics(
     domains = {name: own for name, own in domains.items() if labels[own].any()}
     if not domains:
         return dict.fromkeys(RAID_KEYS, Metric(reason=BOTH_CLASSES))
-    fewest, name = min((int((~labels[own]).sum()), name) for name, own in domains.items())
+    fewest = min(int((~labels[own]).sum()) for own in domains.values())
     budgets = {key: one_in for key, one_in in RAID_BUDGETS.items() if fewest >= one_in}
     metrics = {
-        f"raid@{key}": Metric(reason=f"each domain needs {one_in} scored human texts, and {name} has {fewest}")
+        f"raid@{key}": Metric(reason=f"each domain needs {one_in} scored human texts, and one has {fewest}")
         for key, one_in in RAID_BUDGETS.items()
     }
     if budgets:

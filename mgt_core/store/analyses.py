@@ -18,6 +18,9 @@ class Slice(BaseModel):
     value: str
     n_human: int
     n_machine: int
+    n_human_families: int
+    """The unrelated ones among those human texts."""
+    n_machine_families: int
     n_refused: int
     n_human_flagged: int | None
     n_machine_flagged: int | None

@@ -18,6 +18,9 @@ class Band(BaseModel):
     min_words: int
     max_words: int | None
     n_human: int = 0
+    shortest: int = 0
+    longest: int = 0
+    """The lengths that those texts really had."""
     threshold: float | None = None
     worst_group: str | None = None
     """The group that needed the highest threshold, or else the one that had too few texts."""
@@ -25,6 +28,10 @@ class Band(BaseModel):
 
     def holds(self, words: int) -> bool:
         return self.min_words <= words and (self.max_words is None or words <= self.max_words)
+
+    @property
+    def lengths(self) -> str:
+        return f"{self.shortest:,} to {self.longest:,} words"
 
     @property
     def name(self) -> str:
@@ -53,6 +60,9 @@ class Certificate(BaseModel):
     """The fewest human texts that can certify a band, or a group within it."""
     column: str | None = None
     """If there is one, the rate holds for each of the groups that it names."""
+    groups: list[str] = []
+    related: bool = False
+    """Whether some texts were related, so that one stood for each family."""
     bands: list[Band]
 
     @property

@@ -40,6 +40,7 @@ class DataInfo(BaseModel):
     name: str
     sha256: str
     records: int
+    whitespace_normalised: bool = False
 
 
 class ModelInfo(BaseModel, frozen=True):

@@ -1,6 +1,6 @@
 """The detectors of a run, with whatever has been fitted for them."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -9,7 +9,7 @@ from typing import NamedTuple
 from mgt_core.contracts import Calibration, Detector, InputError, Monitor, Probability, Score, TrainableDetector
 from mgt_core.contracts.plugins import LOGISTIC
 from mgt_core.data.defence import Defence
-from mgt_core.data.text import unusable
+from mgt_core.data.text import collapse_whitespace, unusable
 from mgt_core.models.engine import LocalEngine
 from mgt_core.models.scoring import Scored
 from mgt_core.stats.classifiers import Classifier
@@ -50,6 +50,8 @@ class Candidate:
     """If there is one, its margin is the score that was calibrated."""
     defence: Defence | None = None
     """What every text goes through first."""
+    collapses: bool = False
+    """Whether it was fitted on texts with their whitespace normalised, and so must see every text that way."""
     bound_to: frozenset[str] = frozenset()
     """For a trained folder that names a table of scores, the digests of the data sets that its ids belong to."""
     imported: Mapping[str, Scored] = field(default_factory=dict, repr=False)
@@ -59,8 +61,14 @@ class Candidate:
     def title(self) -> str:
         return self.label + " (defended)" * bool(self.defence)
 
+    @property
+    def view(self) -> Hashable:
+        """Candidates with the same view see the same form of each text."""
+        return self.defence, self.collapses
+
     def sees(self, text: str) -> str:
-        return self.defence.apply(text) if self.defence and not unusable(text) else text
+        text = self.defence.apply(text) if self.defence and not unusable(text) else text
+        return collapse_whitespace(text) if self.collapses else text
 
     @cached_property
     def detector(self) -> Detector:

@@ -70,7 +70,7 @@ class Certifier:
         scored = [(r, value) for r in ordered if (value := candidate.judge(scores[r.id].score).score) is not None]
         if not scored and not all(scores[record.id].score.refused for record in humans):
             raise Unfittable("its features give no score until they are fitted on both classes")
-        words = [count_words(record.text) for record, _ in scored] if self._config.bands else [0] * len(scored)
+        words = [count_words(record.text) for record, _ in scored]
         bands = [
             self._band(band, [each for each, length in zip(scored, words, strict=True) if band.holds(length)])
             for band in bands_between(self._config.bands)
@@ -86,8 +86,15 @@ class Certifier:
             confidence=self._config.confidence,
             n_needed=self._needed,
             column=self._column or None,
+            groups=sorted({*values_of(self._column, self.humans)}) if self._column else [],
+            related=sum(band.n_human for band in bands) < len(scored),
             bands=bands,
         )
+        if (tied := sum(value == max(found) for _, value in scored)) > 1 and max(found) == max(v for _, v in scored):
+            self._monitor.warn(
+                f"{tied:,} human texts share the highest score of {candidate.title}, which is its threshold. If its "
+                "scale ends there, it will never flag a text."
+            )
         # An uncertified band is judged at the highest threshold that any of the texts call for.
         overall = self._band(bands_between(())[0], scored).threshold
         highest = max([*found, *([] if overall is None or len(found) == len(bands) else [overall])])
@@ -115,4 +122,6 @@ class Certifier:
         else:
             worst = max(groups, key=lambda name: thresholds[name] or 0.0)
         found = {"n_human": sum(map(len, groups.values())), "threshold": thresholds[worst], "worst_group": worst}
+        words = [count_words(record.text) for record, _ in scored]
+        found |= {"shortest": min(words, default=0), "longest": max(words, default=0)}
         return band.model_copy(update=found | {"n_worst_group": None if worst is None else len(groups[worst])})

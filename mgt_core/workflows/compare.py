@@ -1,8 +1,8 @@
 """Compare: saved evaluations, redrawn or merged into one. No model is needed."""
 
 import os
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +11,7 @@ from mgt_core.contracts.records import free_id
 from mgt_core.report.page import write_views
 from mgt_core.store.evaluations import Evaluation, EvaluationSummary
 from mgt_core.store.files import expand, new_workspace_path
-from mgt_core.store.predictions import Outcomes, Subjects
+from mgt_core.store.predictions import Outcomes, Subject, Subjects
 from mgt_core.store.runs import RunFolder
 from mgt_core.workflows.concluding import conclude
 from mgt_core.workflows.config import CompareConfig
@@ -19,6 +19,7 @@ from mgt_core.workflows.setup import start
 from mgt_core.workflows.slices import find_columns
 
 Run = str | os.PathLike[str]
+_DESCRIBING = ("source", "lang", "model")
 
 
 def compare(runs: Run | Sequence[Run], *, monitor: Monitor | None = None, **options: Any) -> Evaluation:
@@ -58,39 +59,65 @@ def _merged(runs: Sequence[Evaluation], monitor: Monitor) -> tuple[EvaluationSum
         key: value for key, value in first.config.items() if all(r.summary.config.get(key) == value for r in runs)
     }
     merged = EvaluationSummary(seed=first.seed, config=agreed | {"runs": [run.path.name for run in runs]})
-    sections: dict[tuple[str, tuple[str, ...]], str] = {}
-    shared: dict[tuple[str, str | None, tuple[str, ...]], Subjects] = {}
-    outcomes: list[Outcomes] = []
+    if len({run.summary.config.get("base_rate") for run in runs}) > 1:
+        monitor.warn("The runs assume different base rates, so the report takes the default one.")
+    chapters: list[_Chapter] = []
+    placed: list[tuple[_Chapter, Outcomes]] = []
     for run in runs:
         for name, own in run.by_dataset().items():
-            digests = [data.sha256 for data in own.summary.data if data.name == name]
-            if (key := (str(digests), _ids(own.outcomes[0]))) not in sections:
-                if name in sections.values():
+            data = [each for each in own.summary.data if each.name == name]
+            digests, conditions = [each.sha256 for each in data], {each.attack: each.subjects for each in own.outcomes}
+            chapter = next((each for each in chapters if each.digests == digests and each.takes(conditions)), None)
+            if chapter is None:
+                names = {each.name for each in chapters}
+                if name in names:
                     monitor.warn(
-                        f"{run.path.name} tested other texts of {name} than an earlier run, so it stands apart."
+                        f"{run.path.name} tested other texts of {name} than an earlier run, or gives them other "
+                        "values in a column, so it stands apart."
                     )
-                wanted = f"{name} ({run.path.name})" if name in sections.values() else name
-                sections[key] = free_id(wanted, set(sections.values()))
-                merged.data += [
-                    data.model_copy(update={"name": sections[key]}) for data in own.summary.data if data.name == name
-                ]
-            taken = {result.detector for result in merged.results if result.dataset == sections[key]}
+                title = free_id(f"{name} ({run.path.name})" if name in names else name, names)
+                chapters.append(chapter := _Chapter(title, digests, conditions))
+                merged.data += [each.model_copy(update={"name": title}) for each in data]
+            taken = {result.detector for result in merged.results if result.dataset == chapter.name}
             labels = {
                 r.detector: f"{r.detector} ({run.path.name})" if r.detector in taken else r.detector
                 for r in own.results
             }
             labels = {old: free_id(new, taken) for old, new in labels.items()}
-            _add(merged, own.summary, sections[key], labels, run.path)
-            for each in own.outcomes:
-                subjects = shared.setdefault((sections[key], each.attack, _ids(each)), each.subjects)
-                outcomes.append(replace(each, dataset=sections[key], detector=labels[each.detector], subjects=subjects))
+            _add(merged, own.summary, chapter.name, labels, run.path)
+            placed += [(chapter, replace(each, detector=labels[each.detector])) for each in own.outcomes]
         merged.models += [model for model in run.summary.models if model not in merged.models]
         merged.columns += run.summary.columns
-    return merged, outcomes
+    return merged, [replace(own, dataset=place.name, subjects=place.conditions[own.attack]) for place, own in placed]
 
 
-def _ids(own: Outcomes) -> tuple[str, ...]:
-    return tuple(subject.id for subject in own.subjects.items)
+@dataclass
+class _Chapter:
+    name: str
+    digests: list[str]
+    conditions: dict[str | None, Subjects]
+
+    def takes(self, conditions: Mapping[str | None, Subjects]) -> bool:
+        """Add these conditions and their columns, unless they are of other texts or contradict a value."""
+        shared = conditions.keys() & self.conditions.keys()
+        united = {key: _united(self.conditions[key].items, conditions[key].items) for key in shared}
+        if not shared or None in united.values():
+            return False
+        self.conditions = {**conditions, **self.conditions, **{key: own for key, own in united.items() if own}}
+        return True
+
+
+def _united(first: Sequence[Subject], second: Sequence[Subject]) -> Subjects | None:
+    """An attacked text's seed and damage are among its columns, so another draw of an attack contradicts them."""
+    if [each.id for each in first] != [each.id for each in second]:
+        return None
+    items = []
+    for one, other in zip(first, second, strict=True):
+        mine, theirs = ({name: v for name in _DESCRIBING if (v := getattr(each, name))} for each in (one, other))
+        if mine | theirs != theirs | mine or {**one.meta, **other.meta} != {**other.meta, **one.meta}:
+            return None
+        items.append(replace(one, **theirs, meta={**one.meta, **other.meta}))
+    return Subjects(items)
 
 
 def _add(merged: EvaluationSummary, own: EvaluationSummary, dataset: str, labels: dict[str, str], run: Path) -> None:

@@ -74,7 +74,8 @@ def evaluate(
     training = None if train is None else read(train, config, monitor)
     check_imports(candidates, [*datasets, *([training] if training else [])], config, monitor)
     plans = [(dataset, *_plan(dataset, training, candidates, config, monitor)) for dataset in datasets]
-    columns = find_columns(config.by, [record for dataset in datasets for record in dataset])
+    everyone = [record for dataset in datasets for record in dataset]
+    columns = list(dict.fromkeys(find_columns([*config.by, *filter(None, [config.worst_group])], everyone)))
     transfers = [
         config.transfer and plan_transfer(config.transfer, d.name, parts, candidates, monitor) for d, parts, _ in plans
     ]
@@ -121,8 +122,13 @@ def _with_defence(candidates: list[Candidate], config: EvaluateConfig, monitor: 
         elif each.folder:
             monitor.warn(
                 f"{each.label} keeps its stored threshold behind the defence, though it was fitted without it."
+                + " It is not certified there." * bool(each.certificate)
             )
-    return [c for each in candidates for c in ([each] if each in single else [each, replace(each, defence=defence)])]
+
+    def defended(each: Candidate) -> Candidate:
+        return replace(each, defence=defence, certificate=None, policy="fixed" if each.certificate else each.policy)
+
+    return [c for each in candidates for c in ([each] if each in single else [each, defended(each)])]
 
 
 def _check_out(config: EvaluateConfig, data: list[Data], candidates: Sequence[Candidate]) -> None:

@@ -82,7 +82,7 @@ def _fit_one(
 ) -> Fitted:
     monitor, method, candidate = engine.monitor, given.method, replace(given, folder=folder)
     classifies = isinstance(method, Detector) and method.classifier != LOGISTIC
-    has_machines = any(record.label == MACHINE for record in parts.train)
+    has_machines = sum(record.label == MACHINE for record in parts.train) >= MIN_PER_CLASS
     humans = certifier.humans if certifier else []
     if (
         certifier

@@ -57,22 +57,22 @@ def _measure_routed(
 def _measure_texts(
     candidates: Sequence[Candidate], texts: set[str], engine: LocalEngine, min_words: int, task: str
 ) -> list[dict[str, Scored]]:
-    one_each = {candidate.defence: candidate for candidate in candidates}
-    seen = {defence: {text: candidate.sees(text) for text in texts} for defence, candidate in one_each.items()}
+    one_each = {candidate.view: candidate for candidate in candidates}
+    seen = {view: {text: candidate.sees(text) for text in texts} for view, candidate in one_each.items()}
     # A detector that is tested with and without the defence scores a text that it leaves alone only once.
     given = [candidate.detector for candidate in candidates]
     firsts = [given.index(detector) for detector in given]
     teams = defaultdict(list)
     for first in dict.fromkeys(firsts):
-        teams[frozenset(c.defence for c, own in zip(candidates, firsts, strict=True) if own == first)].append(first)
+        teams[frozenset(c.view for c, own in zip(candidates, firsts, strict=True) if own == first)].append(first)
     found: dict[int, dict[str, Scored]] = {}
-    for defences, team in teams.items():
-        reasons = {form: refusal(form, min_words) for form in {f for each in defences for f in seen[each].values()}}
+    for views, team in teams.items():
+        reasons = {form: refusal(form, min_words) for form in {f for each in views for f in seen[each].values()}}
         refused = {text: Scored(Score(refused=reason)) for text, reason in reasons.items() if reason}
         accepted = [text for text in reasons if text not in refused]
         scored = score_texts([given[first] for first in team], accepted, engine, task)
         found |= {first: scores | refused for first, scores in zip(team, scored, strict=True)}
     return [
-        {text: found[first][form] for text, form in seen[candidate.defence].items()}
+        {text: found[first][form] for text, form in seen[candidate.view].items()}
         for candidate, first in zip(candidates, firsts, strict=True)
     ]

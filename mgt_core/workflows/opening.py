@@ -117,6 +117,7 @@ def _open_folder(label: str, folder: Path, engine: LocalEngine, table: str | Non
         read_seen(folder),
         trained_on=", ".join(data.name for data in summary.data) + (counts or "") + ", defended" * fit.defended,
         classifier=classifier,
+        collapses=any(data.whitespace_normalised for data in summary.data),
         bound_to=frozenset(data.sha256 for data in summary.data if bound),
         defence=Defence(fit.defend_also) if fit.defended else None,
     )

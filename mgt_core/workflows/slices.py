@@ -7,10 +7,11 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from mgt_core.contracts import MACHINE, Metric
-from mgt_core.data.columns import DOMAIN, GENERATOR, LANGUAGE, UNSTATED, Described, find_column, values_of
+from mgt_core.contracts.records import free_id
+from mgt_core.data.columns import DOMAIN, GENERATOR, LANGUAGE, META, UNSTATED, Described, find_column, values_of
 from mgt_core.stats.comparisons import Placements
 from mgt_core.stats.decisions import decision_metrics
-from mgt_core.stats.intervals import Flags
+from mgt_core.stats.intervals import Flags, numbered
 from mgt_core.stats.ranking import BOTH_CLASSES, ranking_metrics
 from mgt_core.store.analyses import LENGTH, Slice
 from mgt_core.store.certificates import bands_between
@@ -43,13 +44,19 @@ def members_of(subjects: Subjects, column: str, most: int | None = MOST_VALUES) 
         counted = subjects.labels if column == GENERATOR else np.ones(len(values), bool)
         ranked = sorted(Counter(values[counted]).items(), key=lambda item: (-item[1], item[0]))
         found = {value: (values == value) & counted for value, _ in sorted(ranked[:most])}
-        found[OTHERS] = counted & ~np.any([~counted, *found.values()], axis=0)
+        found[free_id(OTHERS, set(found))] = counted & ~np.any([~counted, *found.values()], axis=0)
     known[column, most] = {value: inside for value, inside in found.items() if inside.any()}
     return known[column, most]
 
 
 def find_columns(given: Sequence[str], items: Sequence[Described]) -> list[str]:
-    return [name if name == LENGTH else find_column(name, items, "The data") for name in given]
+    """Every result is of one attack already. A column that the user calls length is told from the count of words."""
+    own = LENGTH in given and any(LENGTH in item.meta for item in items)
+    return [
+        (META + name if own else name) if name == LENGTH else find_column(name, items, "The data")
+        for name in given
+        if name != "attack"
+    ]
 
 
 def slices_of(result: Result, own: Outcomes, columns: Sequence[str]) -> Iterator[Slice]:
@@ -68,6 +75,8 @@ def slices_of(result: Result, own: Outcomes, columns: Sequence[str]) -> Iterator
                 value=value,
                 n_human=int(humans.sum()),
                 n_machine=int(machines.sum()),
+                n_human_families=numbered(own.subjects.families[humans])[0],
+                n_machine_families=numbered(own.subjects.families[machines])[0],
                 n_refused=int((inside & own.was_refused).sum()),
                 n_human_flagged=int(flagged[humans].sum()) if judged else None,
                 n_machine_flagged=int(flagged[machines].sum()) if judged else None,

@@ -77,7 +77,11 @@ def transfer(
         engine.monitor.log(f"Transfer: fitting on the {plan.column} {value}.")
         with tempfile.TemporaryDirectory(dir=scratch) as folder, engine.monitor.about(f"Fitted on {value}"):
             folders = [Path(folder, str(number)) for number in range(len(to_fit))]
-            fitted = fitting.fit(to_fit, folders, parts, config, engine)
+            try:
+                fitted = list(fitting.fit(to_fit, folders, parts, config, engine))
+            except InputError as problem:  # such as too few humans to certify on; the other rows still stand
+                engine.monitor.warn(f"Nothing is fitted on the {plan.column} {value}. {problem}")
+                continue
             candidates = [replace(f.candidate, imported=c.imported) for f, c in zip(fitted, to_test, strict=True)]
             measured = measure(candidates, tested, engine, config.min_words, "Scoring test texts")
         for candidate, scores in zip(candidates, measured, strict=True):

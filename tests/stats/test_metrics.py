@@ -190,4 +190,4 @@ def test_raid_s_accuracy_pools_texts_over_a_threshold_for_each_domain():
     domains, groups = {"near": np.arange(43), "far": np.arange(43, 148)}, np.arange(148)
     found = raid_metrics(labels, values, groups, domains, 0)
     assert found["raid@0.05"].low < found["raid@0.05"].value == (2 + 3) / 8
-    assert found["raid@0.01"].reason == "each domain needs 100 scored human texts, and near has 40"
+    assert found["raid@0.01"].reason == "each domain needs 100 scored human texts, and one has 40"

@@ -1,10 +1,13 @@
 """Certified thresholds, on synthetic texts with a column of made-up scores."""
 
+import re
+
 import pytest
 
 import mgt_core
 from mgt_core.contracts import InputError, register
 from mgt_core.report.findings import findings
+from mgt_core.report.wording import describe_fit
 from mgt_core.workflows import certifying, fitting
 from tests import synthetic
 
@@ -117,6 +120,47 @@ def test_an_evaluation_certifies_before_it_tests_and_says_when_the_certificate_f
     assert (run.results[0].threshold, run.results[0].metrics["fpr"].value) == (299, 1)
     assert "the certificate does not hold for these texts" in findings(run).detectors[0][1]
     assert mgt_core.evaluate(humans(400), detectors=SPEC, fpr=0.01).results[0].certificate.n_human == 360
+
+
+def test_a_breach_is_judged_within_each_certified_band_and_group():
+    def said(tested, **options):
+        fitted = [*humans(60, writer="a"), *humans(60, 60, writer="b")]
+        run = mgt_core.evaluate(tested, train=fitted, detectors=SPEC, fpr=0.05, **options)
+        return findings(run).detectors[0][1] + " ".join(run.summary.warnings)
+
+    low = humans(400, 1000, shift=-2000, writer="a")
+    grouped = said([*low, *humans(10, 2000, writer="b"), *humans(1, 3000, writer="c")], worst_group="writer")
+    assert "of the human texts whose writer is b, so the certificate does not hold" in grouped
+    assert ("each writer (a, b)" in grouped, "not certified for the human texts whose writer is c" in grouped) == (1, 1)
+    assert "does not hold" not in said([*low, *humans(200, 2000, words=150)], bands=100)
+
+
+def test_the_certificate_states_its_exact_threshold_and_what_it_rests_on(monitor):
+    rows = [row | {"score": 1 - 1e-7 / (1 + n), "group": f"g{n // 2}"} for n, row in enumerate(humans(120))]
+    one_machine = [row | {"label": 1} for row in humans(1, 500)]
+    fit = mgt_core.train([*rows, *one_machine], detector=SPEC, fpr=0.05, split="none").fit
+    assert float(re.search(r"above (\S+) are", describe_fit(fit))[1]) == fit.threshold
+    assert "60 human texts of 60 to 60 words, one from each group" in describe_fit(fit)
+    mgt_core.train(
+        [row | {"score": min(row["score"], 90)} for row in humans(100)], detector=SPEC, fpr=0.05, monitor=monitor
+    )
+    assert "never flag" in monitor.warnings[0]
+
+
+@pytest.mark.parametrize("loaded_first", [False, True])
+def test_a_detector_fitted_on_normalised_whitespace_sees_every_text_so(loaded_first):
+    register("breaks")(lambda texts: [text.count("\n") + int(text.split()[0][1:]) / 1000 for text in texts])
+    rows = [row | {"text": row["text"].replace(" ", "\n")} for row in humans(120)]
+    fitted, options = rows[::2], {"normalise_whitespace": True}
+    fitted, options = (mgt_core.load_data(fitted, **options), {}) if loaded_first else (fitted, options)
+    trained = mgt_core.train(fitted, detector="breaks", fpr=0.05, **options)
+    assert mgt_core.evaluate(rows[1::2], detectors=trained.path).results[0].confusion.false_machine == 1
+
+
+def test_a_certificate_does_not_follow_its_detector_behind_the_defence(numbered):
+    trained = mgt_core.train(humans(60), detector=numbered, fpr=0.05)
+    plain, defended = mgt_core.evaluate(humans(5, 100), detectors=trained.path, defend=True).results
+    assert (plain.threshold_policy, defended.threshold_policy, defended.certificate) == ("certified", "fixed", None)
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,9 @@
 
 import json
 import random
+from dataclasses import replace
 
+import numpy as np
 import pandas as pd
 import pytest
 from scipy.stats import binomtest
@@ -12,6 +14,7 @@ import mgt_core
 from mgt_core.contracts import InputError
 from mgt_core.report.findings import findings
 from mgt_core.report.leaderboard import base_rates, leaderboard
+from mgt_core.report.weaknesses import weaknesses
 from tests import synthetic
 
 STRONG, TWIN, WEAK = SPECS = [f"scores:column={name}" for name in ("strong", "twin", "weak")]
@@ -140,6 +143,92 @@ def test_runs_on_other_texts_stand_apart_and_a_repeated_detector_keeps_both_resu
     assert "Each detector on each data set" in (mgt_core.compare(merged.path).path / "report.html").read_text("utf-8")
     with pytest.raises(InputError, match="would be replaced"):
         mgt_core.compare(runs, out=runs[0])
+
+
+def flagged_by_writer(counts, **more):
+    """For each writer, so many of so many texts score 1."""
+    rows = [
+        {"text": f"{name} t{n} " * 30, "label": 0, "score": int(n < flagged), "writer": name}
+        | {key: make(name, n) for key, make in more.items()}
+        for name, (flagged, total) in counts.items()
+        for n in range(total)
+    ]
+    return findings(mgt_core.evaluate(rows, detectors="scores", threshold=0.5, by="writer"))
+
+
+@pytest.mark.parametrize(
+    ("counts", "expected"),
+    [
+        ({"a": (12, 200), "b": (2, 200)}, ["whose writer is a", "more than chance"]),
+        ({"a": (12, 200), "b": (7, 200)}, ["whose writer is a", "may be chance"]),
+        ({"a": (30, 500), "b": (3, 20)}, ["3 of 20 human texts whose writer is b", "too small"]),
+        ({"a": (30, 300), "b": (3, 20), "c": (0, 300)}, ["30 of 300 human", "more than chance", "3 of 20 human"]),
+    ],
+)
+def test_the_group_with_the_highest_rate_is_named_however_small(counts, expected):
+    said = flagged_by_writer(counts).detectors[0][1]
+    assert [part for part in expected if part not in said] == []
+
+
+@pytest.mark.parametrize("slices", [2, 10, 50])
+def test_equal_groups_are_seldom_called_unequal_however_many_there_are(slices, rows):
+    run, rng, claims = mgt_core.evaluate(rows, detectors=STRONG, by="writer"), np.random.default_rng(0), 0
+    sized = run.summary.slices[0].model_copy(update={"n_human": 200, "n_human_families": 200})
+    for counts in rng.binomial(200, 0.1, (200, slices)).tolist():
+        own = [sized.model_copy(update={"value": str(n), "n_human_flagged": count}) for n, count in enumerate(counts)]
+        drawn = replace(run, summary=run.summary.model_copy(update={"slices": own}))
+        claims += "not spread evenly" in " ".join(weaknesses(run.results[0], drawn))
+    assert claims <= 14  # 5% of 200, and its sampling error
+
+
+def test_related_texts_count_as_one_in_what_is_said():
+    found = flagged_by_writer({"a": (50, 250), "b": (0, 250)}, group=lambda name, n: f"{name}{n // 25}")
+    assert "more than chance" not in found.detectors[0][1]
+    assert "among 20 unrelated human texts, the true rate could be as high as 16.8%" in found.limits
+
+
+def test_a_leader_that_refused_many_texts_says_so_at_once(rows):
+    picky = [row | {"twin": row["label"] if n < 60 else ""} for n, row in enumerate(rows)]
+    overall = findings(mgt_core.evaluate(picky, detectors=[STRONG, TWIN], split="none")).overall
+    assert "1.000 on the 10.0% of the texts that it accepted" in overall
+
+
+def test_users_columns_and_values_are_not_mistaken_for_our_own(rows):
+    own = [row | {"length": "ab"[n % 2], "school": f"s{n}" if n % 2 else "(all others)"} for n, row in enumerate(rows)]
+    summary = mgt_core.evaluate(own, detectors=STRONG, split="none", by=["length", "school", "attack"]).summary
+    assert [each.value for each in summary.slices if each.column == "meta.length"] == ["a", "b"]
+    assert sum(each.n_human + each.n_machine for each in summary.slices if each.column == "school") == 600
+
+
+def test_merging_unites_columns_and_keeps_runs_that_contradict_each_other_apart(rows):
+    bare = [{key: value for key, value in row.items() if key not in ("writer", "source")} for row in rows]
+    swapped = [row | {"writer": "first" if row["writer"] == "second" else "second"} for row in rows]
+    full = mgt_core.evaluate(rows, detectors=STRONG, by="writer")
+    for other, chapters in ((bare, 1), (swapped, 2)):
+        merged = mgt_core.compare([mgt_core.evaluate(other, detectors=WEAK).path, full.path]).summary
+        assert len({result.dataset for result in merged.results}) == chapters
+        kept = [each.model_copy(update={"dataset": "records"}) for each in merged.slices if each.detector == STRONG]
+        assert kept == full.summary.slices
+    drawn = [
+        mgt_core.evaluate(rows[:40], detectors="stylometric", attacks="typo", split="none", seed=n) for n in (0, 1)
+    ]
+    assert mgt_core.compare([run.path for run in drawn]).summary.comparisons == []
+
+
+@pytest.mark.parametrize("column", ["source", "group", "model", "lang", "prompt"])
+def test_no_column_brings_a_text_into_a_run_without_texts(column, rows):
+    own = [row | {column: synthetic.text(n // 2 % 12)} for n, row in enumerate(rows[:96])]
+    whole = mgt_core.evaluate(own, detectors=STRONG, split="1:0:1")
+    for run in (mgt_core.evaluate(own, detectors=STRONG, no_texts=True), mgt_core.compare(whole.path, no_texts=True)):
+        assert not any(synthetic.text(0)[:30] in file.read_text("utf-8") for file in run.path.rglob("*.*"))
+    assert str(whole.path) not in (run.path / "summary.json").read_text("utf-8")
+
+
+def test_a_row_of_the_transfer_that_cannot_be_fitted_costs_only_that_row(rows):
+    own = [row | {"source": "rare" if n < 120 else "common"} for n, row in enumerate(rows)]
+    summary = mgt_core.evaluate(own, detectors=STRONG, fpr=0.05, transfer="domain").summary
+    assert {each.fitted_on for each in summary.transfers} == {"common"}
+    assert any("domain rare" in warning and "needs 59" in warning for warning in summary.warnings)
 
 
 def test_the_published_gap_between_two_groups_of_writers(shared):
