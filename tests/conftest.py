@@ -110,6 +110,13 @@ def small(backbone, longformer, tagger, filler):
     return lambda name, **settings: format_spec(name, usual | {"max_tokens": 64} | own.get(name, {}) | settings)
 
 
+@pytest.fixture(scope="session")
+def stack(model, sibling):
+    """The spec of the ensemble with tiny models, and any other settings."""
+    members = [format_spec("token-profile", {"observer": model, "performer": sibling}), "stylometric"]
+    return lambda **settings: format_spec("ensemble", {"members": members} | settings)
+
+
 @pytest.fixture
 def recipe(small):
     return lambda name, **settings: parse("detectors", small(name, **settings))[0][1]

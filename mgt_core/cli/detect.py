@@ -27,5 +27,8 @@ def command(
     for detection in detections:
         subject = detection.name + (f" under {detection.attack}" if detection.attack else "")
         say(f"{subject}, by {detection.detector}. {wording.headline(detection)}.")
-        say("\n".join(f"  {name}: {value}" for name, value in wording.facts(detection).items()))
-        say(f"  {wording.caveat(detection)}\n")
+        known = wording.facts(detection) | wording.background(detection)
+        lines = [*wording.lead(detection), *detection.cautions]
+        lines += [f"{name}: {value}".replace("\n", "; ") for name, value in known.items()]
+        lines += [*wording.passage_lines(detection), wording.caveat(detection)]
+        say("".join(f"  {line}\n" for line in lines))

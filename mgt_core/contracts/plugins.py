@@ -268,6 +268,18 @@ class Router(Detector):
         return [replace(to.score([text], engine)[0], note=note) for text, (note, to) in zip(texts, routes, strict=True)]
 
 
+class PassageDetector(Detector):
+    """Scores a text by its passages, in a form that no layout or invisible character changes."""
+
+    @abstractmethod
+    def passages(self, text: str) -> list[str]:
+        """The parts that it reads."""
+
+    @abstractmethod
+    def passage_requests(self) -> tuple[TokenRequest, ...]:
+        """The statistics that it asks for of each."""
+
+
 class TrainableDetector(Plugin):
     """A recipe for a detector with weights of its own. It holds only settings; what it learns is a folder."""
 

@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
 
-from mgt_core.contracts import InputError, Record
+from mgt_core.contracts import MACHINE, InputError, Record
 from mgt_core.contracts.hashing import digest
 from mgt_core.contracts.records import SPLITS
 from mgt_core.data.defence import visible
@@ -122,3 +122,17 @@ def sample(records: Sequence[Record], limit: int | None, seed: int) -> list[Reco
     quotas = _apportion(limit, [len(pool) for pool in pools])
     kept = {record.id for pool, quota in zip(pools, quotas, strict=True) for record in pool[:quota]}
     return [record for record in records if record.id in kept or record.base_id in kept]
+
+
+def balanced(records: Sequence[Record], most: int) -> list[Record]:
+    """Up to `most` machine texts of each domain and generator, and as many human texts as their domain then has.
+
+    A domain without machine texts counts as having `most`. A larger sample holds every smaller one.
+    """
+    kinds: dict[tuple[str | None, int | None, str | None], list[Record]] = defaultdict(list)
+    for record in sorted(records, key=lambda record: digest("balanced", record.text)):
+        kinds[record.source, record.label, record.model if record.label == MACHINE else None].append(record)
+    machines = [record for (_, label, _), own in kinds.items() if label == MACHINE for record in own[:most]]
+    counts = Counter(record.source for record in machines)
+    humans = (own[: counts[source] or most] for (source, label, _), own in kinds.items() if label != MACHINE)
+    return [*machines, *(record for own in humans for record in own)]

@@ -38,13 +38,16 @@ class LocalEngine(Runtime):
         self.bill = Bill()
         self.checkpoints: list[Path] = []
         """Those of this run's trainings, to be discarded once it is saved."""
+        self.holds = False
+        """Whether results stay in memory for the whole run, as it will ask for them again."""
         self._memo = Memo(self.cache)
         self.tables = TokenTables(self, self._memo)
         self._services: dict[Hashable, Any] = {}
 
     def release(self) -> None:
         """Drop the results that detectors have been sharing in memory."""
-        self._memo.held.clear()
+        if not self.holds:
+            self._memo.held.clear()
 
     def service(self, name: Hashable, connect: Callable[[], T]) -> T:
         """One client for the whole run, which can then count its failures."""

@@ -1,6 +1,7 @@
 """HTML: the report as one file that opens offline, and the pieces of it that the app shows too."""
 
 import functools
+from bisect import bisect_left
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -41,7 +42,7 @@ def _templates() -> jinja2.Environment:
     loader = jinja2.PackageLoader("mgt_core", "report")
     templates = jinja2.Environment(loader=loader, autoescape=True, undefined=jinja2.StrictUndefined)
     templates.globals |= {each.__name__: each for each in (damage_table, length_table, short_name, number, percent)}
-    templates.globals["wording"] = wording
+    templates.globals |= {"wording": wording, "rank_bucket": functools.partial(bisect_left, (10, 100, 1000))}
     return templates
 
 

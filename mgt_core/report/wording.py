@@ -1,87 +1,100 @@
 """A detector's answer, and what a training run found, in the words that every front end uses."""
 
-from typing import Protocol
+import textwrap
 
-from mgt_core.contracts import Probability
-from mgt_core.contracts.honest import Raw
-from mgt_core.report.cells import in_full, number, percent, policy_name
+from mgt_core.report.cells import counted, in_full, number, percent, policy_name
 from mgt_core.store.certificates import Certificate, rate
+from mgt_core.store.detections import Detection, Passage, Standing
 from mgt_core.store.detectors import Fit
-
-
-class Answer(Protocol):
-    """The parts of a detection that are put into words."""
-
-    @property
-    def score(self) -> float | None: ...
-    @property
-    def raw(self) -> Raw | None: ...
-    @property
-    def probability(self) -> Probability | None: ...
-    @property
-    def threshold(self) -> float | None: ...
-    @property
-    def certificate(self) -> str | None: ...
-    @property
-    def verdict(self) -> str | None: ...
-    @property
-    def refused(self) -> str | None: ...
-    @property
-    def words(self) -> int: ...
-    @property
-    def share_read(self) -> float | None: ...
-    @property
-    def trained_on(self) -> str | None: ...
-    @property
-    def note(self) -> str | None: ...
-
+from mgt_core.store.scope import PassageCheck
 
 _GROUPS_NAMED = 6
 _HEADLINES = {
     "machine": "Scores like machine text",
     "human": "Scores like human text",
-    "inconclusive": "No verdict: the detector is not trained",
-    None: "Refused",
+    "inconclusive": "Inconclusive",
+    None: "No verdict",
 }
 
 
-def headline(answer: Answer) -> str:
+def headline(answer: Detection) -> str:
     return _HEADLINES[answer.verdict]
 
 
-def facts(answer: Answer) -> dict[str, str]:
-    """What is known about an answer. Only a calibrated probability is ever written as a percentage."""
+def lead(answer: Detection) -> list[str]:
+    """What to read before any number."""
+    refused = answer.refused and f"{answer.refused[0].upper()}{answer.refused[1:]}."
+    standing = _describe_standing(answer.standing) if answer.standing else None
+    return list(filter(None, [refused, answer.undecided, standing]))
+
+
+def _describe_standing(standing: Standing) -> str:
+    share = {0.0: "almost none", 1.0: "all"}.get(standing.share_below, f"{standing.share_below:.0%}")
+    return f"It scores higher than {share} of {standing.n_human:,} human texts of {standing.lengths}."
+
+
+def facts(answer: Detection) -> dict[str, str]:
+    """What a reader needs to weigh an answer. Only a calibrated probability is ever written as a percentage."""
     known = {}
-    if answer.refused:
-        known["Reason"] = answer.refused
     if answer.probability is not None:
         known["Probability of machine text"] = percent(answer.probability)
+    if answer.threshold is not None:
+        rates = (counted(e.n_flagged, e.n_human, f"in {e.source}", e.rate) for e in answer.false_positives)
+        known["Human texts wrongly flagged"] = "\n".join(rates) or "not measured, as its training had no test texts"
     if answer.score is not None:
-        known["Score (higher is more machine-like)"] = number(answer.score)
-    if answer.threshold is not None and not answer.refused:
-        known["Threshold"] = number(answer.threshold)
-        known |= {"Guarantee": answer.certificate} if answer.certificate else {}
+        close = answer.threshold is not None and number(answer.score) == number(answer.threshold)
+        shown = in_full if close else number
+        known["Score (higher is more machine-like)"] = shown(answer.score)
+        known |= {} if answer.threshold is None else {"Threshold": shown(answer.threshold)}
+    known["Words"] = f"{answer.words:,}"
+    if answer.share_read is not None and answer.share_read < 1:
+        known["Share of the text read"] = percent(answer.share_read)
+    return known
+
+
+def background(answer: Detection) -> dict[str, str]:
+    """Where the numbers come from."""
+    known = {"Guarantee": answer.certificate, "Scored by": answer.note, "Fitted on": answer.trained_on}
     if isinstance(answer.raw, tuple):
         known["Features"] = ", ".join(map(number, answer.raw))
     elif answer.raw is not None and answer.raw != answer.score:
         known["The method's own value"] = number(answer.raw)
-    known["Words"] = f"{answer.words:,}"
-    if answer.share_read is not None and answer.share_read < 1:
-        known["Share of the text read"] = percent(answer.share_read)
-    if answer.note:
-        known["Scored by"] = answer.note
-    if answer.trained_on and not answer.refused:
-        known["Trained on"] = answer.trained_on
-    return known
+    return {name: value for name, value in known.items() if value}
 
 
-def caveat(answer: Answer) -> str:
+def caveat(answer: Detection) -> str:
     if answer.refused:
-        return "A refusal says nothing about who wrote the text."
-    if answer.verdict == "inconclusive":
-        return "A raw score is not a probability. Train the detector on labelled texts like yours to get one."
+        return "This says nothing about who wrote the text."
     mix = "" if answer.probability is None else " The probability assumes their share of machine text."
-    return f"One signal, not proof. It holds only for texts like those that the detector was trained on.{mix}"
+    return (
+        "One signal, not proof: detectors err, most of all on second-language writers."
+        + f" It holds only for texts like those that the detector was fitted on.{mix}" * (answer.threshold is not None)
+    )
+
+
+def describe_passage(passage: Passage) -> str:
+    if passage.score is None:
+        return "no score"
+    standing = "" if passage.standing is None else f", above {passage.standing:.0%} of human texts"
+    return f"score {number(passage.score)}{standing}{', flagged' * bool(passage.flagged)}"
+
+
+def passage_lines(answer: Detection) -> list[str]:
+    lines = [
+        f"Passage {place} ({textwrap.shorten(passage.text[:200], 40, placeholder='…')}): {describe_passage(passage)}"
+        for place, passage in enumerate(answer.passages, 1)
+    ]
+    return [*lines, answer.passage_reliability] if answer.passage_reliability else []
+
+
+def describe_passage_check(check: PassageCheck | None) -> str:
+    if check is None:
+        return "How far this detector's passage scores can be trusted has not been measured."
+    human, mixed, machine = ("{:,} of {:,}".format(*check.flagged[kind]) for kind in ("human", "mixed", "machine"))
+    return (
+        f"In {check.n_documents:,} documents spliced from {check.source}, it flagged {machine} machine passages, "
+        f"{mixed} mixed ones and {human} human ones. Among many passages, one may be flagged by chance."
+    )
 
 
 def describe_certificate(certificate: Certificate, words: int | None = None) -> str:

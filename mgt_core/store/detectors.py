@@ -13,6 +13,8 @@ from mgt_core.contracts import Calibration, InputError, Loss
 from mgt_core.store.certificates import Certificate
 from mgt_core.store.evaluations import Result
 from mgt_core.store.runs import SUMMARY, ModelInfo, Summary
+from mgt_core.store.scope import PassageCheck, Scope
+from mgt_core.store.shipped import SHIPPED
 
 WEIGHTS = "weights"
 SEEN = "seen.txt"
@@ -43,6 +45,7 @@ class Fit(BaseModel):
     threshold: float
     threshold_policy: str
     certificate: Certificate | None = None
+    scope: Scope | None = None
     defended: bool = False
     """Whether every text goes through the defence first, as its training texts did."""
     defence_version: int | None = None
@@ -60,7 +63,8 @@ class DetectorSummary(Summary):
     training: dict[str, Any] = {}
     """What a method with weights of its own reports about their training."""
     results: list[Result] = []
-    """On clean texts that it was not trained on. Each one's `dataset` is validation or test."""
+    """On clean texts that it was not trained on. Each one's `dataset` is validation, test or a description."""
+    passage_check: PassageCheck | None = None
 
 
 def settle_weights(folder: Path) -> None:
@@ -82,6 +86,7 @@ def write_seen(folder: Path, fingerprints: frozenset[str]) -> None:
 
 
 def read_seen(folder: Path) -> frozenset[str]:
+    folder = SHIPPED if folder.parent == SHIPPED else folder
     try:
         return frozenset((folder / SEEN).read_text(encoding="ascii").split())
     except (OSError, ValueError) as error:

@@ -66,11 +66,11 @@ def _add_workbench(app: gr.Blocks, demo: DemoTab) -> None:
 
     def after_train(now: Values) -> Values:
         path, compared = now[train.output], evaluate.detectors.dropdown
-        return offer(now, {compared: [path, *now[compared]], demo.detector.dropdown: path})
+        return offer(now, {compared: [path, *now[compared]], demo.detector.dropdown: [path]})
 
     def after_evaluate(now: Values) -> Values:
         folders = now[evaluate.output]
-        return offer(now, {demo.detector.dropdown: folders[0]} if folders else {})
+        return offer(now, {demo.detector.dropdown: folders[:1]} if folders else {})
 
     outputs = [*data, *(picker.dropdown for picker in pickers), evaluate.attacks.dropdown]
     inputs: set[Any] = {*data, evaluate.detectors.dropdown}

@@ -3,6 +3,7 @@
 import gradio as gr
 
 from mgt_core.contracts import InputError, Monitor, registry
+from mgt_core.store.shipped import PREFIX
 from mgt_core.ui.attack_picker import AttackPicker
 from mgt_core.ui.data_picker import DataPicker
 from mgt_core.ui.forms import CERTIFYING_OPTIONS, FITTING_OPTIONS, Fields, PluginPicker
@@ -10,7 +11,7 @@ from mgt_core.ui.jobs import QUIET, JobPanel, Values
 from mgt_core.ui.report import ReportView
 from mgt_core.ui.sources import run_choices, shelf
 from mgt_core.workflows.compare import compare
-from mgt_core.workflows.config import DEFAULT_DETECTORS, CompareConfig, EvaluateConfig
+from mgt_core.workflows.config import DEFAULT_DETECTOR, DEFAULT_DETECTORS, CompareConfig, EvaluateConfig
 from mgt_core.workflows.evaluate import evaluate
 
 
@@ -22,7 +23,8 @@ class EvaluateTab:
         )
         self.data = DataPicker("Data", "evaluate-data")
         detectors = registry.available("detectors")
-        self.detectors = PluginPicker(detectors, "Detectors", DEFAULT_DETECTORS, "evaluate-detectors", more=shelf())
+        more = [PREFIX + DEFAULT_DETECTOR, *shelf()]
+        self.detectors = PluginPicker(detectors, "Detectors", DEFAULT_DETECTORS, "evaluate-detectors", more=more)
         self.attacks = AttackPicker("evaluate-attacks")
         self._robustness = Fields(EvaluateConfig, ("defend", "sensitivity", "damage"), "evaluate")
         with gr.Accordion("More about attacks and the defence", open=False):

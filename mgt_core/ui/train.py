@@ -12,7 +12,7 @@ from mgt_core.report.wording import describe_fit
 from mgt_core.ui.data_picker import DataPicker
 from mgt_core.ui.forms import CERTIFYING_OPTIONS, FITTING_OPTIONS, Fields, PluginPicker
 from mgt_core.ui.jobs import JobPanel, Values
-from mgt_core.workflows.config import DEFAULT_DETECTOR, TrainConfig
+from mgt_core.workflows.config import DEFAULT_CALIBRATED, TrainConfig
 from mgt_core.workflows.train import estimate, train
 
 
@@ -24,7 +24,7 @@ class TrainTab:
             "finishes the example within about 5 minutes. A stopped training resumes when you start it again."
         )
         self.data = DataPicker("Data", "train-data")
-        self.detector = PluginPicker(registry.available("detectors"), "Detector", DEFAULT_DETECTOR, "train-detector")
+        self.detector = PluginPicker(registry.available("detectors"), "Detector", DEFAULT_CALIBRATED, "train-detector")
         with gr.Accordion("Certify a false-positive rate", open=False):
             self._certifying = Fields(TrainConfig, CERTIFYING_OPTIONS, "train")
         with gr.Accordion("Threshold, split and hardware", open=False):

@@ -14,8 +14,10 @@ from mgt_core.models.engine import LocalEngine
 from mgt_core.models.scoring import Scored
 from mgt_core.stats.classifiers import Classifier
 from mgt_core.store.certificates import Certificate
+from mgt_core.store.detections import FalsePositives
 from mgt_core.store.detectors import weights_of
 from mgt_core.store.runs import ModelInfo
+from mgt_core.store.scope import PassageCheck, Scope
 
 Method = Detector | TrainableDetector
 
@@ -46,6 +48,9 @@ class Candidate:
     unfitted: str = "no threshold was fitted"
     """Why it has no threshold, if it has none."""
     trained_on: str | None = None
+    scope: Scope | None = None
+    false_positives: tuple[FalsePositives, ...] = ()
+    passage_check: PassageCheck | None = None
     classifier: Classifier | None = None
     """If there is one, its margin is the score that was calibrated."""
     defence: Defence | None = None

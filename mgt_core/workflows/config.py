@@ -33,7 +33,8 @@ from mgt_core.data.options import ReadOptions
 
 POLICIES = ("probability", "accuracy", "f1", "youden", "certified")
 DEFAULT_FPR = 0.01
-DEFAULT_DETECTOR = "fast-detectgpt"
+DEFAULT_DETECTOR = "ensemble"
+DEFAULT_CALIBRATED = "fast-detectgpt"
 DEFAULT_DETECTORS = (
     "likelihood",
     "rank",
@@ -326,7 +327,11 @@ class EvaluateConfig(Reports, Fits, Attacks):
 
 class DetectConfig(RunsModels):
     detectors: Specs = Field((DEFAULT_DETECTOR,), min_length=1)
-    """A detector, as name, name:key=value, or a trained detector's folder or hf:owner/name. Only a trained one gives a
-    probability and a verdict."""
+    """A detector, as name, name:key=value, or a trained detector's folder or hf:owner/name. The ensemble, stylometric
+    and the one-pass detectors come calibrated at their default settings; others give a verdict once trained."""
     attacks: Specs = ()
     """Also score each text under this attack."""
+    explain: bool = False
+    """Also score each passage of a text, and rank its tokens."""
+    any_text: bool = False
+    """Judge code, tables, repetition and unseen languages too, though no rate was measured on them."""

@@ -1,58 +1,31 @@
 """Detect: what detectors say about single texts, clean and attacked."""
 
+import functools
 import os
-from collections.abc import Iterable
-from dataclasses import dataclass, field
-from typing import Any, Literal
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from typing import Any
 
-from mgt_core.contracts import InputError, Monitor, Probability, Record, Refusal, Score
-from mgt_core.contracts.honest import Raw
+from mgt_core.contracts import InputError, Monitor, Record, Refusal, Score
 from mgt_core.contracts.plugins import RecordDetector
+from mgt_core.contracts.specs import AttackChain
 from mgt_core.data.formats.files import read_document
+from mgt_core.data.kinds import kind_of
 from mgt_core.data.text import count_words
-from mgt_core.report.wording import describe_certificate
+from mgt_core.models.engine import LocalEngine
+from mgt_core.report.wording import describe_passage_check
+from mgt_core.store.detections import Detection
 from mgt_core.store.files import expand
 from mgt_core.workflows.attacking import attack_texts, open_attacks
 from mgt_core.workflows.candidates import Candidate, warn_of_unfitted
 from mgt_core.workflows.config import DetectConfig
-from mgt_core.workflows.measuring import measure
+from mgt_core.workflows.explaining import explain
+from mgt_core.workflows.measuring import measure, refusal
 from mgt_core.workflows.opening import open_candidates
 from mgt_core.workflows.setup import make_engine, start
+from mgt_core.workflows.verdicts import answer, out_of_scope
 
 Text = str | os.PathLike[str]
-Verdict = Literal["machine", "human", "inconclusive"]
-_VERDICTS: dict[bool | None, Verdict] = {True: "machine", False: "human", None: "inconclusive"}
-
-
-@dataclass(frozen=True)
-class Detection:
-    """One detector's answer for one text.
-
-    The verdict is None for a refusal, and inconclusive for a detector that is not trained: a raw score means
-    nothing until it is compared with those of labelled texts.
-    """
-
-    name: str
-    """The file's path, or "text 1" and so on."""
-    attack: str | None
-    detector: str
-    score: float | None
-    raw: Raw | None
-    probability: Probability | None
-    threshold: float | None
-    certificate: str | None
-    """What is certified about the threshold for a text of this length, in words."""
-    verdict: Verdict | None
-    refused: str | None
-    words: int
-    share_read: float | None
-    trained_on: str | None
-    note: str | None
-    text: str = field(repr=False)
-    """The text that was scored, which is the attacked one under an attack."""
-
-    def to_json(self) -> dict[str, Any]:
-        return {key: value for key, value in vars(self).items() if key != "text"}
 
 
 def detect(texts: Text | Iterable[Text], *, monitor: Monitor | None = None, **options: Any) -> list[Detection]:
@@ -65,32 +38,27 @@ def detect(texts: Text | Iterable[Text], *, monitor: Monitor | None = None, **op
     named = _named(texts, monitor)
     engine = make_engine(config, monitor)
     chains = open_attacks(config.attacks, engine)
-    candidates = open_candidates(config.detectors, engine)
+    candidates = open_candidates(config.detectors, engine, shipped=lambda method: True)
     for candidate in candidates:
         if isinstance(candidate.method, RecordDetector):
             raise InputError(
                 f"{candidate.label} has scores only for a data set's records: use mgt evaluate or mgt score."
             )
-    copies = {chain.label: attack_texts([text for _, text in named], chain, engine) for chain in chains}
-    versions: list[tuple[str, str | None, str]] = []
-    for number, (name, text) in enumerate(named):
-        versions.append((name, None, text))
-        for label, results in copies.items():
-            if isinstance(attacked := results[number], Refusal):
-                monitor.warn(f"{label} failed on {name}: {attacked}.")
-                continue
-            if attacked == text:
-                monitor.warn(f"{label} left {name} unchanged.")
-            versions.append((name, label, attacked))
-
     warn_of_unfitted(candidates, monitor)
-    records = [Record(str(number), text) for number, (*_, text) in enumerate(versions)]
-    measured = measure(candidates, records, engine, config.min_words, "Scoring")
-    return [
-        _detection(name, attack, text, candidate, scores[record.id].score)
-        for record, (name, attack, text) in zip(records, versions, strict=True)
-        for candidate, scores in zip(candidates, measured, strict=True)
-    ]
+    versions = list(_versions(named, chains, engine))
+    scores = _scores(candidates, [text for *_, text in versions], config, engine)
+
+    detections = []
+    for name, attack, text in versions:
+        for candidate, own in zip(candidates, scores, strict=True):
+            blank = Detection(name=name, attack=attack, detector=candidate.label, words=count_words(text), text=text)
+            found = answer(blank, candidate, own[text])
+            if config.explain and not found.refused:
+                parts = explain(candidate, text, engine)
+                reliability = describe_passage_check(candidate.passage_check) if parts[1:] else None
+                found = replace(found, passages=parts, passage_reliability=reliability)
+            detections.append(found)
+    return detections
 
 
 def _named(texts: Text | Iterable[Text], monitor: Monitor) -> list[tuple[str, str]]:
@@ -107,22 +75,39 @@ def _named(texts: Text | Iterable[Text], monitor: Monitor) -> list[tuple[str, st
     return named
 
 
-def _detection(name: str, attack: str | None, text: str, candidate: Candidate, score: Score) -> Detection:
-    judgement = candidate.judge(score, count_words(text))
-    return Detection(
-        name=name,
-        attack=attack,
-        detector=candidate.label,
-        score=judgement.score,
-        raw=score.raw,
-        probability=judgement.probability,
-        threshold=candidate.threshold if score.refused else judgement.threshold,
-        certificate=describe_certificate(candidate.certificate, count_words(text)) if candidate.certificate else None,
-        verdict=None if score.refused else _VERDICTS[judgement.flagged],
-        refused=score.refused,
-        words=count_words(text),
-        share_read=None if score.refused else score.share_read,
-        trained_on=candidate.trained_on,
-        note=judgement.note,
-        text=text,
-    )
+def _versions(
+    named: Sequence[tuple[str, str]], chains: Sequence[AttackChain], engine: LocalEngine
+) -> Iterator[tuple[str, str | None, str]]:
+    """Each text's name, with each attack and the text that it gave."""
+    copies = {chain.label: attack_texts([text for _, text in named], chain, engine) for chain in chains}
+    for number, (name, text) in enumerate(named):
+        yield name, None, text
+        for label, results in copies.items():
+            if isinstance(attacked := results[number], Refusal):
+                engine.monitor.warn(f"{label} failed on {name}: {attacked}.")
+                continue
+            if attacked == text:
+                engine.monitor.warn(f"{label} left {name} unchanged.")
+            yield name, label, attacked
+
+
+def _scores(
+    candidates: Sequence[Candidate], texts: Sequence[str], config: DetectConfig, engine: LocalEngine
+) -> list[dict[str, Score]]:
+    """For each candidate, each text's score. No model reads a text that is out of its detector's scope."""
+    kind = functools.cache(kind_of)
+
+    def reason(candidate: Candidate, text: str) -> str | None:
+        screened = candidate.scope and not config.any_text and not refusal(candidate.sees(text), config.min_words)
+        return out_of_scope(candidate, kind(text)) if screened else None
+
+    scores = [{text: Score(refused=why) for text in texts if (why := reason(each, text))} for each in candidates]
+    engine.holds = config.explain
+    # Those that accept the same texts go through them together, and share their passes.
+    for refused in dict.fromkeys(map(frozenset, scores)):
+        team = [place for place, own in enumerate(scores) if own.keys() == refused]
+        records = [Record(text, text) for text in texts if text not in refused]
+        measured = measure([candidates[place] for place in team], records, engine, config.min_words, "Scoring")
+        for place, own in zip(team, measured, strict=True):
+            scores[place] = scores[place] | {text: scored.score for text, scored in own.items()}
+    return scores

@@ -23,6 +23,7 @@ from mgt_core.store.evaluations import DETECTORS, Evaluation, EvaluationSummary,
 from mgt_core.store.files import new_workspace_path
 from mgt_core.store.predictions import Outcomes
 from mgt_core.store.runs import SUMMARY, RunFolder, read_header
+from mgt_core.store.shipped import PREFIX, shipped_folders
 from mgt_core.workflows import fitting
 from mgt_core.workflows.attacking import check_unseen, open_attacks
 from mgt_core.workflows.candidates import Candidate, used_models, warn_of_unfitted
@@ -34,7 +35,7 @@ from mgt_core.workflows.defending import Defender
 from mgt_core.workflows.importing import check_imports, with_imports
 from mgt_core.workflows.measuring import measure
 from mgt_core.workflows.mistakes import mistakes_of
-from mgt_core.workflows.opening import check_spared, open_candidates
+from mgt_core.workflows.opening import as_shipped, check_spared, needs_training, open_candidates
 from mgt_core.workflows.partition import Parts, keep_apart, partition, unseen
 from mgt_core.workflows.results import judge
 from mgt_core.workflows.robustness import Rows, add_recovery
@@ -65,13 +66,16 @@ def evaluate(
         raise InputError("--train and --split both say what to fit on: give one of them.")
     engine = make_engine(config, monitor)
     chains = open_attacks(config.attacks, engine)
-    candidates = _with_defence(open_candidates(config.detectors, engine), config, monitor)
+    candidates = open_candidates(config.detectors, engine)
     check_measures(config, engine)
     if train is not None and all(candidate.folder for candidate in candidates):
         raise InputError("Every detector is trained already, so nothing would be fitted on --train: leave it out.")
     _check_out(config, sources if train is None else [*sources, train], candidates)
     datasets = _named_apart([read(source, config, monitor) for source in sources])
     training = None if train is None else read(train, config, monitor)
+    if training is None and (config.split == NO_SPLIT or not any(map(_has_both_classes, datasets))):
+        candidates = [as_shipped(each, engine) if needs_training(each.method) else each for each in candidates]
+    candidates = _with_defence(candidates, config, monitor)
     check_imports(candidates, [*datasets, *([training] if training else [])], config, monitor)
     plans = [(dataset, *_plan(dataset, training, candidates, config, monitor)) for dataset in datasets]
     everyone = [record for dataset in datasets for record in dataset]
@@ -151,6 +155,10 @@ def _named_apart(datasets: Sequence[Dataset]) -> list[Dataset]:
     ]
 
 
+def _has_both_classes(dataset: Dataset) -> bool:
+    return {HUMAN, MACHINE} <= {record.label for record in dataset}
+
+
 def _plan(
     dataset: Dataset,
     training: Dataset | None,
@@ -160,9 +168,8 @@ def _plan(
 ) -> tuple[Parts, Audit]:
     """What is fitted on and what is tested, and an audit of the texts that were given for both."""
     untrained = [candidate for candidate in candidates if candidate.folder is None]
-    both_classes = {HUMAN, MACHINE} <= {record.label for record in dataset}
     # Texts are held back for fitting only where something can be fitted on them.
-    fittable = both_classes or (config.certified_fpr and dataset.counts()["human"])
+    fittable = _has_both_classes(dataset) or (config.certified_fpr and dataset.counts()["human"])
     needs_split = untrained and fittable and training is None and config.split != NO_SPLIT
     parts = partition(dataset, config, monitor, unsplit=None if needs_split else "test")
     if not parts.test:
@@ -186,6 +193,8 @@ def _plan(
             raise InputError(
                 f"{candidate.label} needs training texts, and this run has none: "
                 "give --train DATA, a split, or a folder that mgt train wrote."
+                + f" {PREFIX}{candidate.method.name} comes fitted."
+                * (candidate.method.name in shipped_folders())
             )
     monitor.log(
         f"{dataset.name}: {len(parts.train):,} training, {len(parts.validation):,} validation and "

@@ -23,6 +23,7 @@ from mgt_core.workflows.certifying import Certifier
 from mgt_core.workflows.config import Fits
 from mgt_core.workflows.measuring import measure, refusal
 from mgt_core.workflows.partition import Parts, marks_of, unseen
+from mgt_core.workflows.scoping import scope_of
 
 FEW_PER_CLASS = 20
 _HELD_OUT = "8:2:0"
@@ -117,6 +118,7 @@ def _fit_one(
                 fitted, examples, validation, CERTIFIED if certifier else config.threshold, warnings.append
             )
         candidate = certifier.certify(fitted, humans, scores) if certifier else fitted
+        candidate = replace(candidate, scope=scope_of(candidate, humans if certifier else train, scores))
     except Unfittable as problem:
         candidate = replace(candidate, unfitted=str(problem))
     for warning in warnings:
@@ -237,6 +239,7 @@ def record_fit(fitted: Fitted, folder: Path, summary: DetectorSummary, engine: L
         threshold=candidate.threshold,
         threshold_policy=candidate.policy,
         certificate=candidate.certificate,
+        scope=candidate.scope,
         defended=candidate.defence is not None,
         defence_version=DEFENCE_VERSION if candidate.defence else None,
         defend_also=candidate.defence.also if candidate.defence else (),

@@ -1,11 +1,11 @@
 """From specs, folders and Hub ids to candidates whose models have all been found and checked."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import cast
 
-from mgt_core.contracts import Detector, InputError, registry, specs
+from mgt_core.contracts import Detector, InputError, TrainableDetector, registry, specs
 from mgt_core.contracts.plugins import Plugin, RecordDetector
 from mgt_core.contracts.settings import is_server
 from mgt_core.data.defence import VERSION as DEFENCE_VERSION
@@ -15,18 +15,26 @@ from mgt_core.models.engine import LocalEngine
 from mgt_core.models.identity import pinned_name
 from mgt_core.models.server import name_and_address
 from mgt_core.stats.classifiers import Classifier
+from mgt_core.store.detections import FalsePositives
 from mgt_core.store.detectors import SEEN, WEIGHTS, DetectorSummary, read_classifier, read_seen
 from mgt_core.store.files import expand, is_folder, workspace
 from mgt_core.store.runs import read_header
+from mgt_core.store.shipped import PREFIX, shipped_folders
 from mgt_core.workflows.candidates import Candidate, Method
 
 TRUSTED_VARIABLE = "MGT_TRUSTED_SERVERS"
 HUB = "hf:"
 
 
-def open_candidates(given: Iterable[str], engine: LocalEngine) -> list[Candidate]:
-    """Expand specs and open trained folders. Every model is looked up and checked now, before any work is done."""
-    candidates = list({each.label: each for spec in given for each in _open(spec, engine)}.values())
+def open_candidates(
+    given: Iterable[str], engine: LocalEngine, shipped: Callable[[Method], bool] = lambda method: False
+) -> list[Candidate]:
+    """Expand specs and open trained folders. Every model is looked up and checked now, before any work is done.
+
+    Where `shipped` is true of a method at its default settings, the fit that comes with the package is used.
+    """
+    opened = {each.label: each for spec in given for each in _open(spec, engine)}.values()
+    candidates = [as_shipped(each, engine) if shipped(each.method) else each for each in opened]
     methods = [candidate.scorer for candidate in candidates]
     check_models(methods, engine)
     for method in methods:
@@ -34,6 +42,19 @@ def open_candidates(given: Iterable[str], engine: LocalEngine) -> list[Candidate
             for request in method.requests():
                 engine.tables.check(request)
     return candidates
+
+
+def needs_training(method: Method) -> bool:
+    return isinstance(method, TrainableDetector)
+
+
+def as_shipped(candidate: Candidate, engine: LocalEngine) -> Candidate:
+    """A calibration holds only for the settings and the precision that it was made at."""
+    method, folder = candidate.method, shipped_folders().get(candidate.method.name)
+    if candidate.folder or folder is None or method.model_dump() != type(method)().model_dump():
+        return candidate
+    exact = not method.models() or (engine.dtype, engine.quantization) == ("float32", None)
+    return _open_folder(candidate.label, folder, engine) if exact or needs_training(method) else candidate
 
 
 def check_models(methods: Sequence[Plugin], engine: LocalEngine) -> None:
@@ -58,6 +79,10 @@ def destinations(method: Plugin) -> dict[str, bool]:
 def _open(spec: str, engine: LocalEngine) -> list[Candidate]:
     if spec.startswith(HUB):
         return [_open_folder(spec, downloads.detector_folder(spec.removeprefix(HUB), engine.monitor), engine)]
+    if spec.startswith(PREFIX):
+        if (folder := shipped_folders().get(spec.removeprefix(PREFIX))) is None:
+            raise InputError(f"There is no {spec}. These come fitted: {', '.join(shipped_folders())}.")
+        return [_open_folder(spec, folder, engine)]
     name = spec.partition(":")[0].strip()
     if name not in registry.available("detectors"):
         if is_folder(spec):
@@ -105,7 +130,9 @@ def _open_folder(label: str, folder: Path, engine: LocalEngine, table: str | Non
     classifier = None
     if fit.classifier_sha256 and isinstance(method, Detector):
         classifier = Classifier(method.classifier, read_classifier(folder, fit.classifier_sha256))
-    counts = fit.calibration and f" ({fit.calibration.n_human:,} human, {fit.calibration.n_machine:,} machine)"
+    counts = (
+        fit.calibration and f" (calibrated on {fit.calibration.n_human:,} human, {fit.calibration.n_machine:,} machine)"
+    )
     candidate = Candidate(
         label,
         method,
@@ -115,7 +142,10 @@ def _open_folder(label: str, folder: Path, engine: LocalEngine, table: str | Non
         fit.threshold_policy,
         fit.certificate,
         read_seen(folder),
-        trained_on=", ".join(data.name for data in summary.data) + (counts or "") + ", defended" * fit.defended,
+        trained_on="; ".join(data.name for data in summary.data) + (counts or "") + ", defended" * fit.defended,
+        scope=fit.scope,
+        false_positives=_false_positives(summary),
+        passage_check=summary.passage_check,
         classifier=classifier,
         collapses=any(data.whitespace_normalised for data in summary.data),
         bound_to=frozenset(data.sha256 for data in summary.data if bound),
@@ -136,6 +166,20 @@ def _open_folder(label: str, folder: Path, engine: LocalEngine, table: str | Non
                 f"pass --dtype {fitted.dtype} and {weights}, or train again."
             )
     return candidate
+
+
+def _false_positives(summary: DetectorSummary) -> tuple[FalsePositives, ...]:
+    """The validation texts may have chosen the threshold, so they do not count."""
+    return tuple(
+        FalsePositives(
+            "its test split" if each.dataset == "test" else each.dataset,
+            each.confusion.false_machine,
+            each.n_human,
+            each.metrics["fpr"],
+        )
+        for each in summary.results
+        if each.confusion and each.n_human and each.dataset != "validation"
+    )
 
 
 def check_trusted(chooser: Path, addresses: Iterable[str]) -> None:

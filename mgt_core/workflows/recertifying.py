@@ -14,6 +14,7 @@ from mgt_core.workflows.config import Fits
 from mgt_core.workflows.fitting import Fitted, examples_of
 from mgt_core.workflows.measuring import measure
 from mgt_core.workflows.partition import Parts, marks_of, unseen
+from mgt_core.workflows.scoping import scope_of
 
 
 def recertify(
@@ -40,6 +41,7 @@ def recertify(
         "threshold": candidate.threshold,
         "threshold_policy": candidate.policy,
         "certificate": candidate.certificate,
+        "scope": scope_of(candidate, certifier.humans, scores),
     }
     changes |= {"parameters": candidate.method.model_dump(mode="json")} if candidate.imported else {}
     summary.fit = old.fit and old.fit.model_copy(update=changes)

@@ -13,7 +13,7 @@ from mgt_core.workflows.config import ScoreConfig
 from mgt_core.workflows.importing import check_imports, with_imports
 from mgt_core.workflows.leaderboard import FILES, write_submission
 from mgt_core.workflows.measuring import measure
-from mgt_core.workflows.opening import check_spared, open_candidates
+from mgt_core.workflows.opening import check_spared, needs_training, open_candidates
 from mgt_core.workflows.setup import check_apart, check_output, make_engine, read, start
 
 SCORES_FORMAT = "mgt-scores/1"
@@ -44,7 +44,7 @@ def score(data: Data, *, monitor: Monitor | None = None, **options: Any) -> list
     for path in [config.raid / name for name in FILES] if config.raid else ():
         check_apart(path, data)
     engine = make_engine(config, monitor)
-    candidates = open_candidates(config.detectors, engine)
+    candidates = open_candidates(config.detectors, engine, shipped=needs_training)
     check_spared(config.out, candidates)
     check_spared(config.raid, candidates, FILES)
     warn_of_unfitted(candidates, monitor)

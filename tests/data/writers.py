@@ -54,15 +54,45 @@ def word(path, *paragraphs):
     return document
 
 
-def pdf(path, line):
-    """One page. A reader rebuilds the table of offsets, which is left out."""
-    content = f"BT /F1 12 Tf 20 700 Td ({line}) Tj ET"
-    font = "<< /Font << /F1 << /Type /Font /Subtype /Type1 /BaseFont /Helvetica >> >> >>"
-    objects = [
-        "<< /Type /Catalog /Pages 2 0 R >>",
-        "<< /Type /Pages /Kids [3 0 R] /Count 1 >>",
-        f"<< /Type /Page /Parent 2 0 R /MediaBox [0 0 612 792] /Contents 4 0 R /Resources {font} >>",
-        f"<< /Length {len(content)} >>\nstream\n{content}\nendstream",
-    ]
+def pdf(path, *pages, trailer=""):
+    """Each page is a string of lines. A reader rebuilds the table of offsets, which is left out."""
+    font = "<< /Font << /F1 << /Type /Font /Subtype /Type1 /BaseFont /Helvetica /Encoding /WinAnsiEncoding >> >> >>"
+    kids = " ".join(f"{3 + 2 * number} 0 R" for number in range(len(pages)))
+    objects = ["<< /Type /Catalog /Pages 2 0 R >>", f"<< /Type /Pages /Kids [{kids}] /Count {len(pages)} >>"]
+    for page in pages:
+        lines = " ".join(f"<{line.encode('cp1252').hex()}> Tj T*" for line in page.splitlines())
+        content = f"BT /F1 12 Tf 14 TL 20 760 Td {lines} ET"
+        objects += [
+            f"<< /Type /Page /Parent 2 0 R /MediaBox [0 0 612 792] /Contents {len(objects) + 2} 0 R "
+            f"/Resources {font} >>",
+            f"<< /Length {len(content)} >>\nstream\n{content}\nendstream",
+        ]
     body = "".join(f"{number} 0 obj\n{each}\nendobj\n" for number, each in enumerate(objects, 1))
-    path.write_text(f"%PDF-1.4\n{body}trailer\n<< /Root 1 0 R >>\n%%EOF\n")
+    path.write_text(f"%PDF-1.4\n{body}trailer\n<< /Root 1 0 R {trailer} >>\n%%EOF\n")
+
+
+def printed(path, paragraphs, width=60, height=9):
+    """A PDF with wrapped lines, long words broken at the line's end, a running head and page numbers."""
+    lines = []
+    for paragraph in paragraphs:
+        lines.append("")
+        for piece in paragraph.split():
+            room = width - len(lines[-1]) - 2
+            if len(piece) <= room + 1:
+                lines[-1] = f"{lines[-1]} {piece}".strip()
+            elif piece.isalpha() and 3 <= room <= len(piece) - 3:
+                lines[-1:] = [f"{lines[-1]} {piece[:room]}-", piece[room:]]
+            else:
+                lines.append(piece)
+    pages = [lines[start : start + height] for start in range(0, len(lines), height)]
+    pdf(path, *("\n".join(["Coursework, second term", *own, f"Page {n}"]) for n, own in enumerate(pages, 1)))
+    return lines
+
+
+def essay_files(folder, paragraphs):
+    """The same essay in each format."""
+    (folder / "essay.txt").write_text("\n\n".join(paragraphs), encoding="utf-8")
+    (folder / "essay.md").write_text("\n\n".join(f"**{each}**" for each in paragraphs), encoding="utf-8")
+    word(folder / "essay.docx", *paragraphs)
+    assert any(line.endswith("-") for line in printed(folder / "essay.pdf", paragraphs))
+    return [folder / f"essay.{suffix}" for suffix in ("txt", "md", "docx", "pdf")]

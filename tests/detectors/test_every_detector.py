@@ -19,7 +19,7 @@ SMALL = {"perturbations": 3, "copies": 3, "generations": 3, "new_tokens": 20}
 ELSEWHERE = {"scores", "gptzero"} | {
     name for name, plugin in registry.available("detectors").items() if getattr(plugin, "checks_labels", False)
 }
-CACHE_OFF = {"no_cache": True, "min_words": 0}
+CACHE_OFF = {"no_cache": True, "min_words": 0, "any_text": True}
 
 
 @pytest.fixture(params=[name for name in registry.available("detectors") if name not in ELSEWHERE])
@@ -38,6 +38,8 @@ def trained(tmp_path_factory):
 @pytest.fixture
 def spec(plugin, request, trained, monkeypatch):
     monkeypatch.setattr("mgt_core.models.prompting.reply_tokens", lambda tokens: 8)  # the tiny model never stops
+    if plugin.name == "ensemble":
+        return trained(request.getfixturevalue("stack")())
     if not issubclass(plugin, Detector):
         return trained(request.getfixturevalue("small")(plugin.name))
     if plugin.name == "classifier":
@@ -48,7 +50,7 @@ def spec(plugin, request, trained, monkeypatch):
 
 
 def is_encoder(plugin):
-    return plugin.name == "classifier" or not issubclass(plugin, Detector)
+    return plugin.name == "classifier" or "trained" in plugin.groups
 
 
 def raws(texts, spec, **options):
@@ -75,7 +77,7 @@ def test_a_padded_batch_as_on_a_gpu_differs_only_by_rounding(plugin, spec, reque
 
 
 def test_odd_texts_get_a_number_or_a_reason(plugin, spec):
-    answers = mgt_core.detect([*SPACED, *UNSPACED, "", "\ud800"], detectors=spec, min_words=0)
+    answers = mgt_core.detect([*SPACED, *UNSPACED, "", "\ud800"], detectors=spec, min_words=0, any_text=True)
     assert all((answer.raw is None) != (answer.refused is None) for answer in answers)
     assert [answer.refused for answer in (answers[0], *answers[2 : len(SPACED)])] == [None] * 3
     assert (answers[0].share_read < 1) == is_encoder(plugin)
@@ -100,7 +102,7 @@ def test_the_end_of_a_long_text_counts_unless_it_is_cut(plugin, spec, monkeypatc
 
 
 def test_length_is_not_counted_by_spaces_alone(plugin, spec):
-    short, *others = mgt_core.detect(["word " * 49, "word " * 50, "字文句子" * 25], detectors=spec)
+    short, *others = mgt_core.detect(["word " * 49, "word " * 50, "字文句子" * 25], detectors=spec, any_text=True)
     assert (short.refused, short.score, short.verdict) == ("too short: under 50 words", None, None)
     assert all(each.refused is None or (plugin.slow and "between spaces" in each.refused) for each in others)
 

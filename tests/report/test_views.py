@@ -32,7 +32,7 @@ def test_figures_and_tables_show_the_stored_results(data):
 def test_a_raw_score_is_never_worded_as_a_probability(model):
     [answer] = mgt_core.detect(synthetic.text(0), detectors=f"fast-detectgpt:model={model}")
     assert "%" not in str(wording.facts(answer))
-    assert "not a probability" in wording.caveat(answer)
+    assert "not a probability" in wording.lead(answer)[0]
 
 
 def test_a_share_is_not_rounded_to_nothing_or_everything():

@@ -88,6 +88,10 @@ class App:
         self[id].get_by_role("option", name=option, exact=True).click()
         self.field(id).blur()
 
+    def only(self, id, option):
+        self[id].get_by_title("Clear").click()
+        self.pick(id, option)
+
     def upload(self, id, file):
         with self.page.expect_file_chooser() as chooser:
             self[f"{id}-upload"].click()

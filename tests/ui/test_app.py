@@ -111,10 +111,9 @@ def test_each_tab_picks_up_the_last_ones_output(serve, model, encoder, tmp_path)
     app.screenshot("evaluate")
 
     app.open("Demo")
-    expect(app.field("demo-detector")).to_have_value(re.compile(trained))
+    expect(app["demo-detector"].locator(".token")).to_contain_text(trained)
     app.run("demo")
-    expect(app["demo-clean"]).to_contain_text("Probability of machine text")
-    expect(app["demo-attacked"]).to_contain_text("zero-width")
+    expect(app["demo-answers"]).to_contain_text("Probability of machine text")
     app.screenshot("demo")
 
 
@@ -218,16 +217,45 @@ def test_a_public_app_has_only_the_demo_keeps_text_as_text_and_stores_nothing(se
     app.field("demo-detector").click()
     expect(app["demo-detector"].get_by_role("option", name=re.compile("^(lastde|raidar|detectgpt)$"))).to_have_count(1)
     expect(app.page.get_by_text("Fill in a preset")).to_have_count(0)
-    app.pick("demo-detector", "stylometric")
+    app.only("demo-detector", "stylometric")
+    app.pick("demo-attack", "zero-width")
     app.field("demo-text").fill(MARKUP)
     app.run("demo")
-    expect(app["demo-clean"]).to_contain_text("too short")
+    expect(app["demo-answers"]).to_contain_text("Too short")
     expect(app["demo-changes"]).to_contain_text(MARKUP)
     app.field("demo-text").fill("字文句子。" * 160)
     app.run("demo")
-    expect(app["demo-clean"]).to_contain_text("not a probability")
+    expect(app["demo-answers"]).to_contain_text("The text is in Chinese")
     expect(app["injected"]).to_have_count(0)
     assert not home.exists()
+
+
+def test_the_demo_reads_files_compares_detectors_and_shows_why(serve, stack, tmp_path):
+    folder = str(mgt_core.train(synthetic.split_pairs(), detector=stack()).path)
+    paragraphs = [synthetic.text(90 + n, n // 3, sentences=15) for n in range(6)]
+    *_, word, printed = writers.essay_files(tmp_path, [*paragraphs[:5], f"{paragraphs[5]} {MARKUP}"])
+    app = serve()
+    app.only("demo-detector", f"{Path(folder).name} (trained)")
+    app.pick("demo-detector", "stylometric")
+    app.pick("demo-attack", "zero-width")
+    app["demo-files"].locator("input[type=file]").set_input_files([word, printed])
+    expect(app.field("demo-text")).to_have_value("")
+    app.run("demo")
+    answers, [expected] = app["demo-answers"], mgt_core.detect(word, detectors=folder)
+    expect(answers.locator("h2")).to_have_text(["essay.docx", "essay.pdf"])
+    expect(answers.locator(".answer")).to_have_count(8)
+    expect(answers.locator(".answer", has_text=f"{expected.score:.4g}")).to_have_count(4)
+    expect(answers).to_contain_text("invisible characters")
+    answers.locator(".why > summary").first.click()
+    expect(answers.locator(".why").first.locator(".passage")).to_have_count(3)
+    expect(answers.locator(".passage .rank0").first).to_be_visible()
+    expect(answers.locator("blockquote").first).to_contain_text(MARKUP)
+    expect(app["injected"]).to_have_count(0)
+    app.screenshot("demo-files")
+    app.page.get_by_text("Example: too short to judge").click()
+    expect(app.field("demo-text")).to_have_value(re.compile("^Thanks"))
+    app.run("demo")
+    expect(answers.locator(".answer h3")).to_have_text(["No verdict"] * 4)
 
 
 def test_a_public_app_offers_the_operator_s_detectors_but_no_service(serve, data, monkeypatch):
@@ -237,9 +265,9 @@ def test_a_public_app_offers_the_operator_s_detectors_but_no_service(serve, data
     expect(app["demo-detector"].get_by_role("option", name=re.compile("^(gptzero|scores|classifier)$"))).to_have_count(
         0
     )
-    app.pick("demo-detector", folder)
+    app.only("demo-detector", folder)
     app.run("demo")
-    expect(app["demo-clean"]).to_contain_text("Probability of machine text")
+    expect(app["demo-answers"]).to_contain_text("Probability of machine text")
 
 
 def test_a_typed_key_reaches_its_service_and_nothing_else(serve, home, monkeypatch):
@@ -252,18 +280,18 @@ def test_a_typed_key_reaches_its_service_and_nothing_else(serve, home, monkeypat
     monkeypatch.delenv("GPTZERO_API_KEY", raising=False)
     with serving(answer) as address:
         app = serve("--plugin", Path(__file__).parents[2] / "examples/my_detector.py")
-        app.pick("demo-detector", "gptzero")
+        app.only("demo-detector", "gptzero")
         app.enter("demo-detector-gptzero-url", address)
         app.run("demo", "Failed")
         app.enter("demo-detector-gptzero-key", "a-made-up-key")
         app.run("demo")
-    expect(app["demo-clean"]).to_contain_text("0.4321")
+    expect(app["demo-answers"]).to_contain_text("0.4321")
     assert set(keys) == {"a-made-up-key"}
     assert not [file for file in home.rglob("*") if file.is_file() and b"a-made-up-key" in file.read_bytes()]
     app.screenshot("key")
-    app.pick("demo-detector", "compression")
+    app.only("demo-detector", "compression")
     app.run("demo")
-    expect(app["demo-clean"]).to_contain_text("compression")
+    expect(app["demo-answers"]).to_contain_text("compression")
 
 
 def test_past_runs_are_compared_in_the_sections_of_their_report(serve):

@@ -227,7 +227,7 @@ def test_a_new_run_never_deletes_a_detector_that_is_in_use_or_not_its_own(data, 
 def test_a_saved_detector_repeats_its_warnings_and_names_its_training(stated, monitor):
     run = mgt_core.evaluate(rows("train", [1, 2], [-1, -2]) + rows("test", [5], [-5]), **stated)
     [answer] = mgt_core.detect("3 words", detectors=run.path / "detectors/stated", min_words=0, monitor=monitor)
-    assert answer.trained_on == "records (2 human, 2 machine)"
+    assert answer.trained_on == "records (calibrated on 2 human, 2 machine)"
     assert ["only 2 human" in monitor.warnings[0], "opposite sign" in monitor.warnings[1]] == [True, True]
 
 

@@ -200,7 +200,7 @@ def test_a_figure_sets_a_subset_beside_its_own_clean_rate_and_counts_refusals(st
     unpaired = [copy(70, "1", "lost"), copy(71, "refuse", "lost")]
     run = mgt_core.evaluate([*HUMANS, *CLEAN, *unpaired], attacks="partial:rate=[0.1,0.2]", **stated)
     assert [row[0] for row in heat_map(run.results).data[0].text] == ["80%", "50%", *["100% (from 100%)"] * 2]
-    assert strength_curves(run.summary).data[0].y == (1, 1, 1)
+    assert strength_curves(run).data[0].y == (1, 1, 1)
 
 
 def test_data_is_defended_into_a_file(tmp_path):

@@ -7,6 +7,7 @@ import mgt_core
 from mgt_core.contracts import InputError, registry
 from mgt_core.models.training import loop
 from mgt_core.workflows.study import run_study
+from tests import synthetic
 
 EXAMPLE = Path(__file__).parents[2] / "examples/train-all.yaml"
 
@@ -19,7 +20,7 @@ def test_the_example_trains_every_method_and_a_repeat_trains_none(small, data, m
     (file := tmp_path / "study.yaml").write_text(yaml.safe_dump(study))
     folders = list(run_study(file, data, monitor))
     assert sorted(folder.name for folder in folders) == registry.group("detectors", "trained")
-    assert all(answer.verdict for answer in mgt_core.detect("A river. " * 30, detectors=folders))
+    assert all(answer.verdict for answer in mgt_core.detect(synthetic.text(99), detectors=folders))
     monkeypatch.setattr(loop, "train", lambda *given: 1 / 0)
     assert list(run_study(file, data, monitor)) == folders
     other = tmp_path / "other.jsonl"

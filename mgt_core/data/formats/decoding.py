@@ -74,9 +74,11 @@ class Source:
             damage = isinstance(error, Exception) or type(error).__name__ == "PanicException"
             if isinstance(error, InputError | ImportError) or not damage:
                 raise
+            if "password" in str(error).lower():
+                raise UnreadableFile(f"{self.name} is encrypted: save a copy without its password.") from error
             raise UnreadableFile(
-                f"{self.name} cannot be read as {kind} ({str(error)[:150] or type(error).__name__}): "
-                "remove any password, or save it again."
+                f"{self.name} cannot be read as {kind}, and may be damaged "
+                f"({str(error)[:150] or type(error).__name__}): save it again."
             ) from error
 
     def check_archive(self) -> None:

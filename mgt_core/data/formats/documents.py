@@ -4,7 +4,9 @@ from collections.abc import Callable
 from contextlib import closing
 
 from mgt_core.data.formats.decoding import MAX_WHOLE_BYTES, Source, UnreadableFile, whole
+from mgt_core.data.formats.reflow import reflow
 
+_OLD_CONTAINER = bytes.fromhex("d0cf11e0")
 _WORD = "{http://schemas.openxmlformats.org/wordprocessingml/2006/main}"
 _WORD_MARKS = {f"{_WORD}tab": "\t", f"{_WORD}br": "\n", f"{_WORD}cr": "\n", f"{_WORD}noBreakHyphen": "-"}
 
@@ -13,6 +15,10 @@ def _word(source: Source) -> str:
     """The body as it reads with tracked changes accepted: tables included, but not headers, notes or text boxes."""
     import docx
 
+    if source.stream.read(len(_OLD_CONTAINER)) == _OLD_CONTAINER:
+        raise UnreadableFile(
+            f"{source.name} is encrypted, or in the old .doc format: save it as .docx, with no password."
+        )
     with source.parsed_as("a Word document"):
         source.check_archive()
         blocks = docx.Document(source.stream).element.body.xpath(".//w:p[not(ancestor::w:txbxContent)]")
@@ -36,8 +42,8 @@ def _pdf(source: Source) -> str:
         raise UnreadableFile(f"{source.name} holds no text, so it may be a scan: run text recognition on it first.")
     if blank := sum(not page.strip() for page in pages):
         source.warn(f"{blank:,} of the {len(pages):,} pages of {source.name} hold no text. They may be scans.")
-    # PDFium marks the hyphen of a word that was broken at a line end with one of these two.
-    return "\n".join(pages).replace("\r\n", "\n").replace("\x02", "").replace("\ufffe", "")
+    # PDFium joins the lines of a word that was broken, and marks its hyphen with one of these two.
+    return reflow([page.replace("\x02", "-\n").replace("\ufffe", "-\n") for page in pages])
 
 
 def plain(source: Source) -> str:

@@ -1,0 +1,1 @@
+"""The commands that fit and check the shipped detectors. docs/ensemble.md describes them."""

@@ -1,0 +1,129 @@
+"""The texts behind the shipped detectors, taken from a folder of public data sets. docs/ensemble.md lists its files."""
+
+import random
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import mgt_core
+from mgt_core.contracts import HUMAN, MACHINE, Record
+from mgt_core.contracts.hashing import digest
+from mgt_core.data.prose import plain_prose
+from mgt_core.data.splits import assign_splits, families
+from mgt_core.data.text import count_words, fingerprints, sentence_cuts
+
+SHORTEST, LONGEST_FITTED = 50, 200
+BANDS = (50, 100, 200)
+HUMANS = 420
+"""For each band. Three quarters certify, which takes 299."""
+SAMPLE, SMALL_SAMPLE = 50, 12
+"""The machine texts of each domain and generator that models score: for the ensemble, and for a single detector."""
+_LONGEST_CERTIFIED = (220, 450)
+_ESSAYS = "student essays"
+# The files of each domain. Llama's rewrites are left out, as they decay into random words.
+_PAIRED = {
+    "abstracts": ("paper/arxiv.qwen*", "paper/arxiv.openai*"),
+    "peer reviews": ("paper/peerread.qwen*", "paper/peerread.openai*"),
+    "forum answers": ("paper/reddit.qwen*", "paper/reddit.openai*"),
+    "news": ("generators/xsum.jsonl", "fastdetectgpt/xsum_*"),
+    "medical answers": ("generators/pubmed.jsonl", "fastdetectgpt/pubmed_*"),
+    "encyclopedia": ("fastdetectgpt/squad_*",),
+    _ESSAYS: ("generators/student_essays.jsonl",),
+}
+_HUMAN_ONLY = {
+    "US news": ("humans/news.jsonl",),
+    "film reviews": ("humans/movie_reviews.jsonl",),
+    "encyclopedia": ("humans/wikipedia.jsonl",),
+    "speeches": ("humans/uk_parliament.jsonl", "humans/us_presidential.jsonl"),
+    "abstracts": ("humans/arxiv.jsonl",),
+    "how-to guides": ("paper/wikihow.qwen*", "paper/wikihow.openai*"),
+}
+
+
+def _read(folder: Path, domain: str, patterns: Sequence[str]) -> Iterator[Record]:
+    for pattern in patterns:
+        if not (files := sorted(folder.glob(pattern))):
+            raise SystemExit(f"{folder} has no {pattern}: docs/ensemble.md lists the files that it needs.")
+        for file in files:
+            name = file.name.removesuffix(".raw_data.json")
+            for record in mgt_core.load_data(file):
+                model = name.partition("_")[2] if name != file.name else record.model
+                # The paragraphs of one speech are related.
+                group = record.id.rpartition("-p")[0] if "presidential" in name else record.group or record.id
+                yield Record(
+                    f"{name}/{record.id}",
+                    record.text,
+                    record.label,
+                    source=domain,
+                    model=model if record.label == MACHINE else None,
+                    group=f"{domain}/{group}",
+                )
+
+
+def is_reserved(record: Record) -> bool:
+    """Two in five student essays are kept from fitting, as certification needs that kind of text most."""
+    return record.source == _ESSAYS and int(digest("reserved", record.group), 16) % 5 < 2
+
+
+def cut(record: Record, least: int, most: int) -> Record | None:
+    """The text up to its last sentence end within these numbers of words, if it has one."""
+    ends = [end for words, end in sentence_cuts(record.text, least) if words <= most]
+    return replace(record, text=record.text[: ends[-1]]) if ends else None
+
+
+def originals(folder: Path) -> dict[str, Record]:
+    """Every text as it was published, by id."""
+    sources = (*_PAIRED.items(), *_HUMAN_ONLY.items())
+    return {record.id: record for domain, patterns in sources for record in _read(folder, domain, patterns)}
+
+
+def paired(folder: Path) -> list[Record]:
+    """Both classes of seven domains, as plain prose, without copies, and with lengths matched within each domain.
+
+    One family in 25 is in the validation split, and the rest in the training split.
+    """
+    records: list[Record] = []
+    for domain, patterns in _PAIRED.items():
+        plain = (replace(r, text=plain_prose(r.text)) for r in _read(folder, domain, patterns) if not is_reserved(r))
+        short = [record for each in plain if (record := cut(each, SHORTEST, LONGEST_FITTED))]
+        records += mgt_core.load_data(short, drop_duplicates=True, match_lengths=True)
+    records = [record for record in records if count_words(record.text) >= SHORTEST]
+    family = families(records)
+    return assign_splits([replace(record, group=family[record.id]) for record in records], "24:1:0", 0)
+
+
+def humans(folder: Path, count: int) -> list[Record]:
+    """For each band, so many unrelated human texts that `paired` lacks, in their own layout, from each domain in turn.
+
+    A quarter are in the test split. Each is cut once, at a sentence end, so that its length is spread over its band.
+    """
+    fitted = [r for domain, patterns in _PAIRED.items() for r in _read(folder, domain, patterns) if r.label == HUMAN]
+    taken = {mark for r in fitted if not is_reserved(r) for mark in fingerprints(plain_prose(r.text))}
+    pool = [r for domain, patterns in _HUMAN_ONLY.items() for r in _read(folder, domain, patterns)]
+    queues: dict[str | None, list[Record]] = defaultdict(list)
+    for record in sorted([*pool, *filter(is_reserved, fitted)], key=lambda record: digest("humans", record.id)):
+        if taken.isdisjoint(marks := {*fingerprints(plain_prose(record.text)), str(record.group)}):
+            taken |= marks
+            queues[record.source].append(record)
+
+    # Dealing in rounds shares a scarce domain among the bands, and lets larger numbers keep the earlier texts.
+    chosen = []
+    for number in range(count):
+        for least, limit in zip(BANDS, (*BANDS[1:], None), strict=True):
+            order = list(queues.values())
+            for queue in order[number % len(order) :] + order:
+                if found := _take(queue, least, limit):
+                    chosen.append(replace(found, split="train" if number % 4 else "test"))
+                    break
+    return chosen
+
+
+def _take(queue: list[Record], least: int, limit: int | None) -> Record | None:
+    for record in queue:
+        rng = random.Random(digest("length", record.id, least))
+        most = rng.randint(*(((least + limit) // 2, limit - 1) if limit else _LONGEST_CERTIFIED))
+        if count_words(record.text) >= least and (found := cut(record, least, most)):
+            queue.remove(record)
+            return found
+    return None

@@ -1,0 +1,148 @@
+"""A fitted ensemble: how it scores, and its two files."""
+
+import hashlib
+import json
+import math
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import safetensors.numpy
+
+from mgt_core.contracts import Detector, Engine, InputError, Score, TokenRequest, TrainableDetector, registry
+from mgt_core.contracts.plugins import PassageDetector, Plugin
+from mgt_core.models.training.recipe import local
+
+if TYPE_CHECKING:
+    from mgt_core.models.engine import LocalEngine
+    from mgt_core.stats.stacking import Stack
+
+MEMBERS, NUMBERS, FORMAT = "members.json", "stack.safetensors", "mgt-ensemble/1"
+_CPU_PASSAGES, _ACCELERATOR_PASSAGES = 4, 512
+
+
+def models_of(members: Sequence[Plugin]) -> dict[str, str]:
+    return {f"{key} of member {n}": model for n, each in enumerate(members, 1) for key, model in each.models().items()}
+
+
+def member_folder(folder: Path, place: int) -> Path:
+    return folder / f"member-{place + 1}"
+
+
+class FittedEnsemble(PassageDetector):
+    """Scores with what `Ensemble` saved. The engine caches what its members ask of it."""
+
+    name = "ensemble"
+    cached = False
+
+    members: tuple[Any, ...]
+    digest: str
+    _stack: Any = None
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, FittedEnsemble) and (self.members, self.digest) == (other.members, other.digest)
+
+    def __hash__(self) -> int:
+        return hash(self.digest)
+
+    def models(self) -> dict[str, str]:
+        return models_of(self.members)
+
+    def destinations(self) -> dict[str, bool]:
+        return {address: named for member in self.members for address, named in member.destinations().items()}
+
+    def check(self, engine: Engine) -> None:
+        for member in self.members:
+            member.check(engine)
+
+    def passages(self, text: str) -> list[str]:
+        from mgt_core.data.prose import passages, plain_prose
+
+        return passages(plain_prose(text))
+
+    def passage_requests(self) -> tuple[TokenRequest, ...]:
+        return tuple(request for member in self.members for request in member.requests())
+
+    def score(self, texts: Sequence[str], engine: Engine) -> list[Score]:
+        divided = [self.passages(text) for text in texts]
+        parts = list(dict.fromkeys(part for own in divided for part in own if part))
+        long = any(len(own) > _CPU_PASSAGES for own in divided)
+        found = dict(zip(parts, self._score_passages(parts, local(engine), long), strict=True))
+        found[""] = Score(refused="the text has nothing but markup and invisible characters")
+        return [_mean([found[part] for part in own], [len(part) for part in own]) for own in divided]
+
+    def _score_passages(self, parts: Sequence[str], engine: "LocalEngine", long: bool) -> Iterator[Score]:
+        from mgt_core.stats.stacking import count_phrases
+
+        size = _ACCELERATOR_PASSAGES if engine.accelerated else _CPU_PASSAGES
+        for start in range(0, len(parts), size):
+            chunk = parts[start : start + size]
+            engine.monitor.check()
+            with engine.bill.waiting():  # all that the members ask for comes from one pass of each model
+                engine.tables.prepare([(request, chunk) for request in self.passage_requests()])
+            answers = [member.score(chunk, engine) for member in self.members]
+            for place, part in enumerate(chunk):
+                own = [each[place] for each in answers]
+                if refusals := [(m.name, s.refused) for m, s in zip(self.members, own, strict=True) if s.refused]:
+                    yield Score(refused="{}: {}".format(*refusals[0]))
+                    continue
+                features = np.array([[value for score in own for value in score.features]], float)
+                phrases = count_phrases([part]) if len(self._stack.phrase_weights) else None
+                [margin] = self._stack.margins(features, phrases).tolist()
+                yield Score(margin, margin, share_read=min((score.share_read for score in own), default=1.0))
+            if long:
+                engine.monitor.progress("Reading passages", start + len(chunk), len(parts))
+
+
+def _mean(scores: Sequence[Score], sizes: Sequence[int]) -> Score:
+    if len(scores) == 1 or any(score.refused for score in scores):
+        return max(scores, key=lambda score: bool(score.refused))
+    value, share = (
+        math.fsum(getattr(score, key) * size for score, size in zip(scores, sizes, strict=True)) / sum(sizes)
+        for key in ("value", "share_read")
+    )
+    return Score(value, value, share_read=share)
+
+
+def save(folder: Path, methods: Sequence[Plugin], stack: "Stack", engine: "LocalEngine") -> None:
+    """Each member's models are pinned to their revisions."""
+    from mgt_core.models.identity import pinned_name
+
+    members = []
+    for method in methods:
+        pinned = {key: pinned_name(engine.resolve(name)) for key, name in method.models().items()}
+        parameters = {key: pinned.get(key, value) for key, value in method.model_dump(mode="json").items()}
+        members.append({"name": method.name, "version": method.version, "parameters": parameters})
+    numbers = safetensors.numpy.save(vars(stack))
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / NUMBERS).write_bytes(numbers)
+    stored = {"format": FORMAT, "members": members, "sha256": hashlib.sha256(numbers).hexdigest()}
+    (folder / MEMBERS).write_text(json.dumps(stored, indent=2) + "\n", encoding="utf-8")
+
+
+def load(folder: Path) -> Detector:
+    from mgt_core.stats.stacking import Stack
+
+    try:
+        stored, numbers = json.loads((folder / MEMBERS).read_bytes()), (folder / NUMBERS).read_bytes()
+        if stored["format"] != FORMAT:
+            raise InputError(f"{folder / MEMBERS} has the format {stored['format']}: upgrade MGT Lab.")
+        if hashlib.sha256(numbers).hexdigest() != stored["sha256"]:
+            raise InputError(f"{folder / NUMBERS} has changed: copy the whole detector folder, or train again.")
+        members = tuple(_member(each, member_folder(folder, place)) for place, each in enumerate(stored["members"]))
+        detector = FittedEnsemble(members=members, digest=stored["sha256"])
+        detector._stack = Stack(**safetensors.numpy.load(numbers))
+    except InputError:
+        raise
+    except (OSError, ValueError, LookupError, TypeError) as error:
+        raise InputError(f"Cannot read the ensemble in {folder}: copy the whole detector folder.") from error
+    return detector
+
+
+def _member(stored: dict[str, Any], folder: Path) -> Any:
+    plugin = registry.find("detectors", stored["name"])
+    if plugin.version != stored["version"]:
+        raise InputError(f"{folder.parent} was fitted for another version of {plugin.name}: train it again.")
+    method = plugin.create(str(folder.parent), **stored["parameters"])
+    return method.load(folder) if isinstance(method, TrainableDetector) else method

@@ -1,0 +1,132 @@
+"""The ensemble's arithmetic: a model of short phrases, and a kernel machine on its margin and detectors' values.
+
+Human text lies in the middle of most statistics. Cautious sampling leaves that middle on one side and a high
+temperature on the other, so no straight boundary would do.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields, replace
+from typing import Any, Self
+
+import numpy as np
+from scipy.spatial.distance import cdist
+
+from mgt_core.stats.calibration import MIN_PER_CLASS, check_classes, standardisation
+from mgt_core.stats.intervals import Flags, Floats, Integers, numbered
+
+_BUCKETS = 2**16
+_PHRASE_C = 0.3
+_KERNEL_WIDTH, _DECLARED_WEIGHT = 0.5, 0.3
+_FOLDS = 5
+_CLIP = 4
+
+
+def count_phrases(texts: Sequence[str]) -> Any:
+    """A sparse row for each text. Words, marks and pairs of them are hashed, so the weights hold no text."""
+    from sklearn.feature_extraction.text import HashingVectorizer  # takes seconds to import
+
+    return HashingVectorizer(
+        token_pattern=r"\w+|[^\w\s]", ngram_range=(1, 2), n_features=_BUCKETS, alternate_sign=False, binary=True
+    ).transform(texts)
+
+
+@dataclass(frozen=True)
+class Examples:
+    """A row for each training passage. `features` is NaN for those that only the model of phrases learns from."""
+
+    labels: Flags
+    domains: Integers
+    generators: Integers
+    families: Integers
+    features: Floats
+    phrases: Any | None
+    declared: tuple[int, ...] = ()
+    """The features that are scores, and so are higher for machine text by their own account."""
+
+    @property
+    def measured(self) -> Flags:
+        return np.asarray(~np.isnan(self.features).any(axis=1))
+
+    def take(self, rows: Flags) -> Self:
+        columns = {each.name: getattr(self, each.name) for each in fields(self) if each.name != "declared"}
+        return replace(self, **{name: own[rows] for name, own in columns.items() if own is not None})
+
+    def weights(self) -> Floats:
+        """Equal for each domain, for the two classes within it, and for the generators within that."""
+        sides = numbered(2 * self.domains + self.labels)[1]
+        kinds = numbered(sides * (self.generators.max() + 1) + self.generators * self.labels)[1]
+        kinds_of_side = np.bincount(sides[np.unique(kinds, return_index=True)[1]])
+        weights = 1 / (np.bincount(kinds)[kinds] * kinds_of_side[sides])
+        return np.asarray(weights / weights.mean())
+
+
+@dataclass(frozen=True)
+class Stack:
+    """Each of `weights` and `phrase_weights` ends with its bias. The latter is empty without a model of phrases."""
+
+    centre: Floats
+    scale: Floats
+    supports: Floats
+    weights: Floats
+    phrase_weights: Floats
+    human_centre: Floats
+    slopes: Floats
+    """Above the human centre, a declared score also counts by itself, as a kernel says nothing of unseen regions."""
+
+    def margins(self, features: Floats, phrases: Any | None) -> Floats:
+        if phrases is not None:
+            features = np.column_stack([features, _phrase_margins(phrases, self.phrase_weights)])
+        rows = _standardised(features, self.centre, self.scale)
+        nearness = np.exp(-_KERNEL_WIDTH / rows.shape[1] * cdist(rows, self.supports, "sqeuclidean"))
+        # A matrix product's rounding would depend on the other rows.
+        declared = (np.maximum(rows - self.human_centre, 0) * self.slopes).sum(axis=1)
+        return np.asarray((nearness * self.weights[:-1]).sum(axis=1) + self.weights[-1] + declared)
+
+
+def _phrase_margins(phrases: Any, weights: Floats) -> Floats:
+    return np.asarray(phrases @ weights[:-1] + weights[-1], float)
+
+
+def _standardised(features: Floats, centre: Floats, scale: Floats) -> Floats:
+    """Clipped, so that one odd value in an odd text cannot decide its score."""
+    return np.asarray(np.clip((features - centre) / scale, -_CLIP, _CLIP))
+
+
+def _fit_phrases(examples: Examples) -> Floats:
+    from sklearn.svm import LinearSVC
+
+    check_classes(examples.labels)
+    model = LinearSVC(C=_PHRASE_C, random_state=0).fit(examples.phrases, examples.labels, examples.weights())
+    return np.append(model.coef_[0], model.intercept_).astype(np.float32)
+
+
+def _held_out_margins(examples: Examples) -> Floats:
+    """From models that never saw the passage's domain, or with few domains, its family.
+
+    Phrases give a topic away, so within a known domain they would earn more trust than they deserve in a new one.
+    """
+    classes = (np.bincount(examples.domains, side) for side in (examples.labels, ~examples.labels))
+    by_domain = (np.minimum(*classes) >= MIN_PER_CLASS).sum() >= 3
+    folds = examples.domains % (2 * _FOLDS) if by_domain else examples.families % _FOLDS
+    margins = np.zeros(len(folds))
+    for held in (folds == fold for fold in np.unique(folds)):
+        margins[held] = _phrase_margins(examples.take(held).phrases, _fit_phrases(examples.take(~held)))
+    return margins
+
+
+def fit_stack(examples: Examples) -> Stack:
+    from sklearn.svm import SVC
+
+    features, phrase_weights = examples.features, np.zeros(0)
+    if examples.phrases is not None:
+        features, phrase_weights = np.column_stack([features, _held_out_margins(examples)]), _fit_phrases(examples)
+    features, used = features[examples.measured], examples.take(examples.measured)
+    check_classes(used.labels)
+    centre, scale = standardisation(features)
+    rows = _standardised(features, centre, scale)
+    model = SVC(gamma=_KERNEL_WIDTH / rows.shape[1]).fit(rows, used.labels, used.weights())
+    humans, slopes = rows[~used.labels], np.zeros(rows.shape[1])
+    if borne_out := [n for n in examples.declared if rows[used.labels, n].mean() > humans[:, n].mean()]:
+        slopes[borne_out] = _DECLARED_WEIGHT / len(borne_out) / np.maximum(humans.std(axis=0)[borne_out], 0.1)
+    weights = np.append(model.dual_coef_[0], model.intercept_)
+    return Stack(centre, scale, model.support_vectors_, weights, phrase_weights, humans.mean(axis=0), slopes)

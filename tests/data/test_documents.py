@@ -1,0 +1,121 @@
+"""Documents as people bring them, on synthetic text: PDF lines, plain prose, passages and kinds of text."""
+
+import inspect
+import json.encoder
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from mgt_core.contracts import InputError
+from mgt_core.data.formats.files import read_document
+from mgt_core.data.formats.reflow import reflow
+from mgt_core.data.kinds import CODE, REPETITION, kind_of
+from mgt_core.data.prose import passages, plain_prose
+from mgt_core.data.text import count_words
+from tests import synthetic
+from tests.data import writers
+
+PARAGRAPHS = [synthetic.text(n, sentences=5 + n) for n in range(6)]
+LOCKED = f"/ID [<00><00>] /Encrypt << /Filter /Standard /V 1 /R 2 /P -4 /O <{'1' * 64}> /U <{'2' * 64}> >>"
+PROSE = "The council met on Tuesday and agreed that the old bridge, which has been closed since March, will be mended."
+
+
+@pytest.mark.parametrize(("width", "height"), [(40, 7), (60, 9), (75, 15)])
+def test_a_printed_essay_reads_as_it_was_written(width, height, tmp_path):
+    lines = writers.printed(tmp_path / "essay.pdf", PARAGRAPHS, width, height)
+    text = read_document(tmp_path / "essay.pdf", pytest.fail)
+    assert any(line.endswith("-") for line in lines)
+    assert text.split() == " ".join(PARAGRAPHS).split()
+    assert 1 < len(text.split("\n")) < 2 * len(PARAGRAPHS)
+    assert all(any(each.startswith(part[:40]) for each in PARAGRAPHS) for part in text.split("\n\n"))
+
+
+@pytest.mark.parametrize(
+    ("page", "expected"),
+    [
+        ("an inter-\nnational fair", "an international fair"),
+        ("a well-\nknown fact", "a well-known fact"),
+        ("she al-\nso left", "she also left"),
+        ("an e-\nmail, and an e-mail", "an e-mail, and an e-mail"),
+        ("long-\nstanding, so longstanding", "longstanding, so longstanding"),
+        ("the Franco-\nPrussian war", "the Franco-Prussian war"),
+        ("from 1990-\n1995 onwards", "from 1990-1995 onwards"),
+        ("state-of-\nthe-art tools", "state-of-the-art tools"),
+        ("a pause -\nthen words", "a pause - then words"),
+        ("第一行的文字\n第二行的文字", "第一行的文字第二行的文字"),
+    ],
+)
+def test_only_a_hyphen_that_the_printer_added_is_removed(page, expected):
+    assert reflow([page]) == expected
+
+
+@given(st.lists(st.text("ab1 -.\n", max_size=60), max_size=4))
+def test_reflowing_invents_no_letter(pages):
+    kept = iter("".join(pages))
+    assert all(letter in kept for letter in reflow(pages) if not letter.isspace())
+
+
+@pytest.mark.parametrize(
+    ("write", "message"),
+    [
+        (lambda path: writers.pdf(path, ""), "may be a scan"),
+        (lambda path: path.write_bytes(b"%PDF-1.4 and no more"), "damaged"),
+        (
+            lambda path: writers.pdf(
+                path,
+                "Text.",
+                trailer=LOCKED,
+            ),
+            "is encrypted",
+        ),
+    ],
+)
+def test_a_pdf_that_cannot_be_read_says_why(write, message, tmp_path):
+    write(tmp_path / "essay.pdf")
+    with pytest.raises(InputError, match=message):
+        read_document(tmp_path / "essay.pdf", pytest.fail)
+
+
+def test_an_encrypted_word_document_says_so(tmp_path):
+    (tmp_path / "essay.docx").write_bytes(bytes.fromhex("d0cf11e0a1b11ae1") + bytes(600))
+    with pytest.raises(InputError, match="is encrypted"):
+        read_document(tmp_path / "essay.docx", pytest.fail)
+
+
+def test_an_editor_s_typography_and_a_disguise_leave_plain_prose_the_same():
+    typed = 'It\'s a "fine" cafe -- or so... I hear, (really).'
+    assert plain_prose("# It’s a **“ﬁne”**\r\n\r\n  caf\u200bé—оr so… I\u00a0hear , ( really).") == plain_prose(typed)
+
+
+@given(st.text() | st.text("a *_#-—–.,()1\n\u200b´`"))
+def test_plain_prose_is_one_line_that_a_second_pass_leaves_alone(text):
+    assert plain_prose(plain := plain_prose(text)) == plain == " ".join(plain.split())
+
+
+@given(st.integers(1, 1500), st.integers(1, 400), st.sampled_from(["word ", "字文"]))
+def test_passages_hold_every_word_in_even_parts(words, sentence, word):
+    text = "".join(word + ". " * (n % sentence == 0) for n in range(1, words + 1))
+    parts = passages(text)
+    assert "".join("".join(parts).split()) == "".join(text.split())
+    assert all(min(words, 75) <= count_words(part) <= 252 for part in parts)
+
+
+@pytest.mark.parametrize(
+    ("text", "kind"),
+    [
+        (" ".join(PARAGRAPHS), "en"),
+        (f"{PROSE}\n```\nx = f(1)\n```\nThey hold that |a| < |b| in 3 of the 12 cases.", "en"),
+        (" ".join([PROSE] * 30), REPETITION),
+        (inspect.getsource(json.encoder)[-6000:], CODE),
+        (f"{PROSE}\n```\n{PROSE}\n{PROSE}\n```", CODE),
+        ("\n".join(f"| town number {n} | {3 * n} people | very small |" for n in range(30)), CODE),
+        ("\n".join(f"{n},{n * n},0.{n},yes" for n in range(60)), CODE),
+        ("\n\n".join(f"Cell {n}" for n in range(60)), CODE),
+        ("Der Rat hat am Dienstag beschlossen, dass die alte Brücke im Frühjahr wieder geöffnet wird.", "de"),
+        ("市议会星期二开会，决定修理那座从三月起就关闭的旧桥。", "zh"),
+    ],
+    ids=range(10),
+)
+def test_kinds_of_text(text, kind):
+    assert kind_of(text) == kind
