@@ -45,6 +45,10 @@ def main(arguments: Sequence[str] | None = None) -> None:
     except InputError as error:
         complain(str(error))
         sys.exit(2)
-    except OSError as error:
-        complain(str(error))
+    except (OSError, MemoryError, RuntimeError) as error:
+        from mgt_core.workflows.failures import cause_and_fix
+
+        if (words := cause_and_fix(error)) is None:
+            raise
+        complain(words)
         sys.exit(1)

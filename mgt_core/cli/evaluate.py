@@ -4,7 +4,7 @@ import typer
 
 import mgt_core
 from mgt_core.cli.options import options_of
-from mgt_core.cli.output import reporting, say, say_evaluation
+from mgt_core.cli.output import check_whole, reporting, say, say_evaluation
 from mgt_core.workflows.config import EvaluateConfig
 
 
@@ -22,3 +22,4 @@ def command(
         evaluation = mgt_core.evaluate(data or "example", train=train, monitor=monitor, **options)
     say_evaluation(evaluation)
     say(evaluation.path)
+    check_whole(evaluation.summary.failures)

@@ -10,6 +10,7 @@ import typer
 
 from mgt_core.contracts.settings import Parameter, Settings
 from mgt_core.data.options import ReadOptions
+from mgt_core.workflows.config import flags_of
 
 Command = Callable[..., None]
 DataArgument = Annotated[
@@ -19,17 +20,11 @@ DataArgument = Annotated[
 PluginFiles = Annotated[list[Path] | None, typer.Option(metavar="FILE", help="A Python file of your own plug-ins.")]
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
-_FLAGS = {
-    "detector": ("-d", "--detector"),
-    "detectors": ("-d", "--detector"),
-    "attacks": ("-a", "--attack"),
-    "plugins": ("--plugin",),
-}
 _VALUE_NAMES = {"-d": "SPEC", "-a": "SPEC", "--plugin": "FILE"}
 
 
 def _option(parameter: Parameter) -> inspect.Parameter:
-    flags = _FLAGS.get(parameter.name, (f"--{parameter.name.replace('_', '-')}",))
+    flags = flags_of(parameter.name)
     defaults = (parameter.default or ()) if parameter.many else (parameter.default,)
     shown = ", ".join(str(each) for each in defaults if each is not None and each is not False)
     option = typer.Option(

@@ -3,17 +3,18 @@
 import json
 import re
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 import typer
 
-from mgt_core.contracts import Event, Message, Monitor, Progress
+from mgt_core.contracts import Event, InputError, Message, Monitor, Progress
 
 if TYPE_CHECKING:
     from mgt_core.report.cells import Table
     from mgt_core.store.audits import Audit
+    from mgt_core.store.detections import Detection
     from mgt_core.store.evaluations import Evaluation
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
@@ -86,6 +87,25 @@ def say_evaluation(evaluation: "Evaluation") -> None:
             say_table(table)
     for table in across(evaluation).tables if len(parts) > 1 else ():
         say_table(table)
+
+
+def say_detections(detections: Iterable["Detection"]) -> None:
+    from mgt_core.report import wording
+
+    for detection in detections:
+        subject = detection.name + (f" under {detection.attack}" if detection.attack else "")
+        say(f"{subject}, by {detection.detector}. {wording.headline(detection)}.")
+        known = wording.facts(detection) | wording.background(detection)
+        lines = [*wording.lead(detection), *detection.cautions]
+        lines += [f"{name}: {value}".replace("\n", "; ") for name, value in known.items()]
+        lines += [*wording.passage_lines(detection), wording.caveat(detection)]
+        say("".join(f"  {line}\n" for line in lines))
+
+
+def check_whole(failures: Mapping[str, str]) -> None:
+    """Called after the results are printed, so that a script does not take a part of them for the whole."""
+    if failures:
+        raise InputError(" ".join(f"{name} failed. {reason}" for name, reason in failures.items()))
 
 
 @contextmanager

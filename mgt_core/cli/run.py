@@ -4,7 +4,7 @@ from typing import Annotated
 import typer
 
 from mgt_core.cli.options import PluginFiles
-from mgt_core.cli.output import reporting, say
+from mgt_core.cli.output import check_whole, reporting, say, say_detections
 
 
 def command(
@@ -15,9 +15,17 @@ def command(
         bool, typer.Option("--trust-remote-code", help="Let the models run the Python code that some come with.")
     ] = False,
 ) -> None:
-    """Do the runs that a YAML file describes. Prints where each was saved."""
+    """Do the runs that a YAML file describes. Prints where each was saved, or its verdicts."""
+    from mgt_core.store.runs import read_header
     from mgt_core.workflows.study import run_study
 
+    failures: dict[str, str] = {}
     with reporting() as monitor:
-        for path in run_study(config, data, monitor, plugins=plugin or (), trust_remote_code=trust_remote_code):
-            say(path)
+        for result in run_study(config, data, monitor, plugins=plugin or (), trust_remote_code=trust_remote_code):
+            if isinstance(result, Path):
+                say(result)
+                failures |= read_header(result).get("failures", {})
+            else:
+                say_detections(result)
+                failures |= result.failures
+    check_whole(failures)

@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import math
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -54,9 +55,9 @@ def _typed(parameter: Parameter | None, value: Any) -> Any:
     return choices.get(value, value) if isinstance(value, str) else value
 
 
-def _format(value: Any) -> str:
+def format_value(value: Any) -> str:
     if isinstance(value, list | tuple):
-        return f"[{','.join(map(_format, value))}]"
+        return f"[{','.join(map(format_value, value))}]"
     if isinstance(value, str) and re.fullmatch(r"[\w./][\w./@-]*", value):
         return value
     return json.dumps(value, ensure_ascii=False)
@@ -64,7 +65,7 @@ def _format(value: Any) -> str:
 
 def format_spec(name: str, values: Mapping[str, Any]) -> str:
     """The spec that gives a plug-in these values."""
-    listed = ",".join(f"{key}={_format(value)}" for key, value in values.items())
+    listed = ",".join(f"{key}={format_value(value)}" for key, value in values.items())
     return f"{name}:{listed}" if listed else name
 
 
@@ -89,7 +90,7 @@ def _members(kind: registry.Kind, group: str, arguments: str) -> list[str]:
         own = [each for each in given if _takes(plugin, each)]
         keys = {each.partition("=")[0].strip().replace("-", "_") for each in own}
         usual = plugin.groups[group] if isinstance(plugin.groups, Mapping) else {}
-        listed = ",".join([*(f"{key}={_format(value)}" for key, value in usual.items() if key not in keys), *own])
+        listed = ",".join([*(f"{key}={format_value(value)}" for key, value in usual.items() if key not in keys), *own])
         specs.append(f"{name}:{listed}" if listed else name)
     return specs
 
@@ -124,6 +125,8 @@ def parse_attacks(specs: Iterable[str]) -> list[AttackChain]:
     chains: dict[str, AttackChain] = {}
     for spec in specs:
         links = [parse("attacks", link.strip()) for link in _split(spec, r"\+(?!\d)")]
+        if math.prod(map(len, links)) > MAX_SWEEP:
+            raise InputError(f"{spec}: a chain may have up to {MAX_SWEEP:,} combinations.")
         for steps in itertools.product(*links):
             label = "+".join(label for label, _ in steps)
             chains[label] = AttackChain(label, tuple(cast(Attack, step) for _, step in steps))

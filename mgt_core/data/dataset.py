@@ -1,11 +1,13 @@
 """A named list of records, and its stored form."""
 
 import hashlib
+import html
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from mgt_core.contracts import HUMAN, MACHINE, Record
 from mgt_core.contracts.hashing import digest
@@ -13,6 +15,11 @@ from mgt_core.data.drafts import Skipped
 from mgt_core.data.shapes import RECORDS_FORMAT
 from mgt_core.store.files import write_atomically, write_json_lines
 from mgt_core.store.runs import DataInfo
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_SHOWN_ROWS, _SHOWN_CHARACTERS = 5, 120
 
 
 @dataclass(frozen=True)
@@ -37,6 +44,22 @@ class Dataset:
 
     def describe(self) -> str:
         return describe(self.name, self.counts(), self.shape)
+
+    def frame(self) -> "pd.DataFrame":
+        """A row for each record, with a column for each key of their `meta`."""
+        import pandas as pd
+
+        names = [each.name for each in fields(Record) if each.name != "meta"]
+        rows = [{**record.meta, **{name: getattr(record, name) for name in names}} for record in self.records]
+        # A column of pandas' own type for text cannot hold a lone surrogate.
+        return pd.DataFrame(
+            rows, columns=list(dict.fromkeys([*names, *(key for row in rows for key in row)])), dtype=object
+        )
+
+    def _repr_html_(self) -> str:
+        first = replace(self, records=[replace(r, text=r.text[:_SHOWN_CHARACTERS]) for r in self.records[:_SHOWN_ROWS]])
+        table = first.frame().to_html(classes="tex2jax_ignore mathjax_ignore", index=False)
+        return f"<p>{html.escape(self.describe())}</p>{table}"
 
     def info(self) -> DataInfo:
         """What a run records about the data, including a digest of all that can change a result."""

@@ -17,6 +17,7 @@ from mgt_core.data.labels import token
 from mgt_core.data.names import class_named
 from mgt_core.data.options import ReadOptions
 from mgt_core.data.sources import Data, Finder, inputs, name_of
+from mgt_core.store.confinement import CONFINEMENT
 
 MAX_HELD_CHARACTERS = 4_000_000_000
 _WARNINGS_SHOWN = 20
@@ -65,7 +66,7 @@ class Reading:
         self._linked: set[str] = set()
         self._groups: set[str] = set()
         self._total = self._characters = 0
-        self._attacked = False
+        self._attacked, self._confinement = False, CONFINEMENT.get()
         for table in Finder(options, self._warn).tables(data):
             self._read(table)
         self._meanings = [reader.labels.meanings() if reader.labels else {} for reader in self._readers]
@@ -91,6 +92,8 @@ class Reading:
     def _keep(self, draft: Draft) -> None:
         self._drafts.append(draft)
         self._total += 1
+        if self._confinement:
+            self._confinement.check(self._total, draft.text)
         if draft.group and len(self._groups) <= _FEW_GROUPS:
             self._groups.add(draft.group)
         self._attacked |= draft.attack is not None

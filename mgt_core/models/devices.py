@@ -2,7 +2,6 @@
 
 import ctypes
 import functools
-import re
 import sys
 import threading
 import time
@@ -15,14 +14,13 @@ import torch
 
 from mgt_core.contracts import InputError
 from mgt_core.models.costs import WORKING
+from mgt_core.models.usage import ACCELERATORS
 
 if TYPE_CHECKING:
     from mgt_core.models.loading import Loaded
 
-SAVE_MEMORY = "Pass --dtype bfloat16 or --quantization 4bit, give each model a device, or choose a smaller model."
 _SAMPLE_SECONDS = 0.01
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
-_FULL = re.compile("out of memory|can't allocate memory|ALLOC_FAILED")
 
 
 def choose_device(name: str) -> str:
@@ -32,7 +30,13 @@ def choose_device(name: str) -> str:
     device = {"auto": present[0], "cuda": "cuda:0"}.get(name, name)
     if device not in present:
         raise InputError(f"The device {name!r} is not available here. Choose from: auto, {', '.join(present)}.")
+    if device != "cpu":
+        ACCELERATORS[device] = lambda: (_reserved(device), total_memory(device))
     return device
+
+
+def _reserved(device: str) -> int:
+    return torch.mps.driver_allocated_memory() if device == "mps" else torch.cuda.memory_reserved(device)
 
 
 def total_memory(device: str) -> int:
@@ -59,13 +63,6 @@ def _glibc() -> ctypes.CDLL | None:
     libc.mallopt(_M_MMAP_THRESHOLD, 32 * 2**20)  # the most that it allows
     libc.mallopt(_M_TRIM_THRESHOLD, 256 * 2**20)
     return libc
-
-
-def is_out_of_memory(error: BaseException) -> bool:
-    """CUDA has an error of its own for it. Its libraries, MPS and the CPU only say so."""
-    return isinstance(error, torch.OutOfMemoryError) or (
-        isinstance(error, RuntimeError) and bool(_FULL.search(str(error)))
-    )
 
 
 class Stopwatch:

@@ -1,18 +1,21 @@
-"""How much a run will download, said before any of it is."""
+"""Downloads from the Hub: their size, said before any of it is fetched, and their progress."""
 
+import threading
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 import httpx2
 import huggingface_hub
 from huggingface_hub.errors import HFValidationError, RemoteEntryNotFoundError, RevisionResolutionError
+from huggingface_hub.utils.tqdm import tqdm
 
 from mgt_core.contracts import InputError, Message, Monitor
 from mgt_core.contracts.plugins import Plugin
 from mgt_core.contracts.settings import is_server
-from mgt_core.models.identity import hub_commit
+from mgt_core.models.identity import hub_commit, hub_problem, hub_revision, pinned_name
 from mgt_core.store.files import is_folder
-from mgt_core.store.runs import SUMMARY
+from mgt_core.store.runs import SUMMARY, ModelInfo
 
 # The presets' models, whose sizes are shown without asking the Hub.
 _GIGABYTES = {
@@ -84,15 +87,53 @@ def _gigabytes(name: str) -> float:
     repo, _, revision = name.partition("@")
     if repo in _GIGABYTES:
         return _GIGABYTES[repo]
+    return sum(_weight_files(repo, revision).values()) / 1e9
+
+
+def _weight_files(repo: str, revision: str) -> dict[str, int]:
+    """With their sizes. If the Hub does not say, it is for the loading to report why."""
     try:
         info = huggingface_hub.model_info(repo, revision=revision or None, files_metadata=True, timeout=_WAIT_SECONDS)
         sizes = {file.rfilename: file.size for file in info.siblings or ()}
         for stem, suffix in _WEIGHTS:
             if files := [f for f in sizes if f == stem + suffix or (f.startswith(f"{stem}-") and f.endswith(suffix))]:
-                return sum(sizes[file] or _file_size(repo, file, info.sha) for file in files) / 1e9
+                whole = [stem + suffix] if stem + suffix in files else files
+                return {file: sizes[file] or _file_size(repo, file, info.sha) for file in whole}
     except (OSError, httpx2.HTTPError):
-        return 0
-    return 0
+        return {}
+    return {}
+
+
+def fetch_weights(model: ModelInfo, monitor: Monitor) -> None:
+    """Loading would fetch them too, but in silence, and while it holds up every other lane."""
+    if not hub_revision(model) or _at_hand(pinned_name(model)):
+        return
+    files, caller = _weight_files(model.source, model.revision), threading.current_thread()
+    task, total = f"Downloading {model.source} (MB)", sum(files.values()) // 10**6
+    before = reached = 0
+
+    class Report(tqdm):
+        def __init__(self, **options: Any) -> None:
+            super().__init__(**options | {"disable": True})
+            self._bytes = options.get("initial", 0)
+
+        def update(self, n: float | None = 1) -> None:
+            nonlocal reached
+            self._bytes += n or 0
+            reached = max(reached, int(before + self._bytes) // 10**6)  # Xet has two bars for a file
+            monitor.progress(task, min(reached, total), total)
+            if threading.current_thread() is caller:  # Xet reports from its own threads, and cannot be interrupted
+                monitor.check()
+
+    for file, size in files.items():
+        try:
+            huggingface_hub.hf_hub_download(model.source, file, revision=model.revision, tqdm_class=Report)
+        except (OSError, httpx2.HTTPError) as error:
+            if problem := hub_problem(error):
+                raise InputError(f"{model.source} cannot be downloaded. {problem}") from error
+            raise
+        before += size
+        monitor.check()
 
 
 def _file_size(repo: str, file: str, revision: str | None) -> int:

@@ -4,7 +4,9 @@ import functools
 import hashlib
 from pathlib import Path
 
+import httpx2
 import huggingface_hub
+from huggingface_hub import errors
 from huggingface_hub.errors import HFValidationError, RevisionResolutionError
 
 from mgt_core.contracts import InputError
@@ -16,6 +18,15 @@ from mgt_core.store.runs import ModelInfo
 
 _FOLDER_REVISION, _SERVER_REVISION = "sha256:", "server:"
 _MODEL_FILES = {".safetensors", ".bin", ".json", ".txt", ".model", ".jinja", ".py"}
+_HUB_PROBLEMS: tuple[tuple[type | tuple[type, ...], str], ...] = (
+    (errors.GatedRepoError, "It is gated: accept its terms on its page on the Hub, and run: hf auth login"),
+    (errors.RevisionNotFoundError, "It has no such revision: check what follows the @."),
+    (errors.RepositoryNotFoundError, "It has no model of that name: check the spelling, or run: hf auth login"),
+    (
+        (RevisionResolutionError, errors.OfflineModeIsEnabled, httpx2.TransportError),
+        "The Hub cannot be reached: check the network and HF_HUB_OFFLINE, or use a model that is already downloaded.",
+    ),
+)
 
 
 def resolve(name: str, dtype: str, quantization: str | None = None) -> ModelInfo:
@@ -40,11 +51,20 @@ def resolve(name: str, dtype: str, quantization: str | None = None) -> ModelInfo
             f"The model {name!r} is neither a folder nor a Hub id: give a folder that exists, or owner/name."
         ) from None
     except (OSError, RevisionResolutionError) as error:
+        problem = hub_problem(error) or f"It gave {type(error).__name__}: check the spelling and the network."
         raise InputError(
-            f"The model {name!r} is not a folder, and the Hugging Face Hub did not provide it "
-            f"({type(error).__name__}). Check its spelling and the network; for a gated model, run: hf auth login"
+            f"The model {name!r} is not a folder, and the Hugging Face Hub did not provide it. {problem}"
         ) from error
     return ModelInfo(source=repo, revision=commit, dtype=dtype, quantization=quantization)
+
+
+def hub_problem(error: BaseException | None) -> str | None:
+    """The cause and the fix, if the Hub is behind this error or one that led to it."""
+    while error:
+        if found := next((words for kind, words in _HUB_PROBLEMS if isinstance(error, kind)), None):
+            return found
+        error = error.__cause__
+    return None
 
 
 def hub_commit(repo: str, revision: str) -> str:

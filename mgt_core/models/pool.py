@@ -6,14 +6,17 @@ from collections import OrderedDict
 from collections.abc import Collection, Sequence
 
 from mgt_core.contracts import InputError, Monitor
-from mgt_core.models.devices import SAVE_MEMORY, is_out_of_memory, release_memory, total_memory
+from mgt_core.models.devices import release_memory, total_memory
+from mgt_core.models.downloads import fetch_weights
 from mgt_core.models.identity import loading_notice
+from mgt_core.models.lanes import LANE
 from mgt_core.models.loading import Loaded, Task, load
+from mgt_core.models.usage import SAVE_MEMORY, is_out_of_memory
 from mgt_core.store.cache import gigabytes_from
 from mgt_core.store.runs import ModelInfo
 
 BUDGET_VARIABLE = "MGT_MODEL_MEMORY_GB"
-_Key = tuple[str, str, bool, Task, str]  # revision, precision, remote code, task, device
+_Key = tuple[str, str, bool, Task, str, str]  # revision, precision, remote code, task, lane, device
 
 
 def budget(device: str) -> float:
@@ -27,22 +30,26 @@ class ModelPool:
 
     def __init__(self) -> None:
         self._models: OrderedDict[_Key, Loaded] = OrderedDict()
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()
 
     def get(
         self, placed: Sequence[tuple[ModelInfo, str]], task: Task, monitor: Monitor, pinned: Collection[str] = ()
     ) -> list[Loaded]:
         """Each model, on the device that is given with it. The `pinned` revisions go only if memory runs out."""
-        keys = [(model.revision, model.precision, model.remote_code, task, device) for model, device in placed]
-        with self._lock:
-            for key, (model, device) in zip(keys, placed, strict=True):
-                if key not in self._models:
-                    monitor.check()
-                    monitor.log(loading_notice(model, device))
-                    self._models[key] = self._load(model, task, device, keys)
-                    self._shrink(budget(device), device, [*keys, *(k for k in self._models if k[0] in pinned)])
+        keys = [(each.revision, each.precision, each.remote_code, task, LANE.get(), device) for each, device in placed]
+        found = []
+        for key, (model, device) in zip(keys, placed, strict=True):
+            if fresh := (loaded := self._models.get(key)) is None:
+                monitor.check()
+                fetch_weights(model, monitor)
+                monitor.log(loading_notice(model, device))
+            found.append(loaded or self._load(model, task, device, keys))
+            with self._lock:  # not held while loading, so that another lane is served meanwhile
+                self._models[key] = found[-1]
                 self._models.move_to_end(key)
-            return [self._models[key] for key in keys]
+                if fresh:
+                    self._shrink(budget(device), device, [*keys, *(k for k in self._models if k[0] in pinned)])
+        return found
 
     def drop_all_but(self, models: Sequence[Loaded]) -> bool:
         """Whether any other model lay on their devices."""
@@ -61,8 +68,9 @@ class ModelPool:
             except RuntimeError as error:
                 if not is_out_of_memory(error):
                     raise
-            if not self._shrink(0, device, keep):
-                raise InputError(f"{model.source} does not fit in the memory of {device}. {SAVE_MEMORY}")
+            with self._lock:
+                if not self._shrink(0, device, keep):
+                    raise InputError(f"{model.source} does not fit in the memory of {device}. {SAVE_MEMORY}")
 
     def _shrink(self, allowed: float, device: str, keep: Sequence[_Key]) -> bool:
         """Whether anything was dropped to bring the device's weights down to the allowed bytes."""

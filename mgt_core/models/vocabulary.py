@@ -10,7 +10,8 @@ import transformers
 from huggingface_hub.errors import StrictDataclassError
 
 from mgt_core.contracts import InputError
-from mgt_core.models.identity import hub_revision
+from mgt_core.models.identity import hub_problem, hub_revision
+from mgt_core.models.lanes import LANE, LOADING
 from mgt_core.store.runs import ModelInfo
 
 _UNLIMITED = 10**6
@@ -71,15 +72,21 @@ def unloadable(info: ModelInfo, kind: str, error: Exception) -> InputError:
             f"{info.source} comes with Python code of its own, which would run with your rights. If you have read "
             "and trust it, pass --trust-remote-code."
         )
+    if problem := hub_problem(error):
+        return InputError(f"{info.source} cannot be downloaded. {problem}")
     cause = str(error).strip().split("\n")[0][:300]
     return InputError(f"{info.source} cannot be loaded as {kind}: {cause} Choose another model.")
 
 
-@functools.lru_cache(maxsize=16)
 def load_vocabulary(info: ModelInfo) -> Vocabulary:
+    return _load_vocabulary(info, LANE.get())
+
+
+@functools.lru_cache(maxsize=16)
+def _load_vocabulary(info: ModelInfo, lane: str) -> Vocabulary:
     source: dict[str, Any] = {"revision": hub_revision(info), "trust_remote_code": info.remote_code}
     try:
-        with quietly():
+        with LOADING, quietly():
             config = transformers.AutoConfig.from_pretrained(info.source, **source)
             if lender := _BORROWED.get(info.source):
                 source["revision"] = None

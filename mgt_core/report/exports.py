@@ -17,12 +17,12 @@ FORMAT = "mgt-tables/1"
 _LISTS = ("results", "slices", "comparisons", "transfers")
 
 
-def _flat(item: Mapping[str, Any]) -> dict[str, Any]:
+def flat(item: Mapping[str, Any]) -> dict[str, Any]:
     """A metric becomes three columns: itself, and the ends of its interval."""
     row: dict[str, Any] = {}
     for key, value in item.items():
         if key in ("metrics", "confusion", "cost"):
-            row |= _flat(value or {})
+            row |= flat(value or {})
         elif isinstance(value, dict) and "value" in value and key != "refusal_reasons":
             row |= {key: value["value"], f"{key}_low": value.get("low"), f"{key}_high": value.get("high")}
         else:
@@ -32,7 +32,7 @@ def _flat(item: Mapping[str, Any]) -> dict[str, Any]:
 
 def write_exports(run: Evaluation, chapters: Mapping[str, Sequence[Section]], folder: Path) -> None:
     stored = run.summary.model_dump(mode="json", include=set(_LISTS))
-    lists = {name: list(map(_flat, stored[name])) for name in _LISTS}
+    lists = {name: list(map(flat, stored[name])) for name in _LISTS}
     files = {"tables.json": json.dumps({"format": FORMAT} | lists, ensure_ascii=False, indent=1)}
     for name, rows in lists.items():
         if columns := list(dict.fromkeys(key for row in rows for key in row)):

@@ -52,7 +52,9 @@ def sections(run: Evaluation) -> Iterator[Section]:
     def drawn(name: str, draw: Callable[[Any], Figure | None], subject: Any = run) -> Drawing:
         return Drawing(name, partial(draw, subject))
 
-    yield Section("In short", [Prose("findings", (findings(run),)), Prose("cautions", (summary.warnings,))])
+    failures = Prose("failures", (summary.failures,))
+    others = [text for text in summary.warnings if not text.endswith(tuple(summary.failures.values()))]
+    yield Section("In short", [failures, Prose("findings", (findings(run),)), Prose("cautions", (others,))])
     yield Section("Which detector", [leaderboard(run), base_rates(run), paired_table(run)])
     yield Section("Where it fails", [*slice_tables(run), drawn("lengths", curve_figures.f1_by_length)])
     matrices = drawn("transfer", metric_figures.transfer_matrices, summary.transfers)

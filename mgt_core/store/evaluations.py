@@ -102,6 +102,8 @@ class EvaluationSummary(Summary):
     comparisons: list[Comparison] = []
     transfers: list[Transfer] = []
     mistakes: list[Mistake] = []
+    failures: dict[str, str] = {}
+    """The detectors that dropped out, each with the reason."""
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ from typing import Any, TextIO
 import platformdirs
 
 from mgt_core.contracts import InputError
+from mgt_core.store.confinement import CONFINEMENT
 
 
 def expand(path: str | os.PathLike[str]) -> Path:
@@ -26,6 +27,8 @@ def is_folder(path: str | os.PathLike[str]) -> bool:
 
 def home() -> Path:
     """The folder of the cache and the workspace: `MGT_HOME`, or the user's data folder."""
+    if confinement := CONFINEMENT.get():
+        return confinement.home
     return expand(os.environ.get("MGT_HOME") or platformdirs.user_data_dir("mgt-lab")).absolute()
 
 

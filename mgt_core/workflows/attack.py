@@ -9,6 +9,8 @@ from mgt_core.data.dataset import Dataset, save_records
 from mgt_core.data.sources import Data
 from mgt_core.data.splits import has_stored_split, sample
 from mgt_core.data.text import unusable
+from mgt_core.report.notebook import page
+from mgt_core.report.page import fragment
 from mgt_core.store.files import new_workspace_path
 from mgt_core.store.robustness import AttackSummary
 from mgt_core.workflows.attacking import attack_records, check_unseen, open_attacks
@@ -25,6 +27,9 @@ class AttackResult:
     dataset: Dataset
     attacked: list[Record] = field(repr=False)
     summaries: list[AttackSummary] = field(repr=False)
+
+    def _repr_html_(self) -> str:
+        return page(fragment("damage", self.summaries))
 
 
 def attack(data: Data, *, monitor: Monitor | None = None, **options: Any) -> AttackResult:

@@ -16,6 +16,8 @@ from mgt_core.data.sources import Data
 from mgt_core.models import downloads, server
 from mgt_core.models.engine import LocalEngine
 from mgt_core.models.writing import Writer
+from mgt_core.report.notebook import page
+from mgt_core.report.page import fragment
 from mgt_core.store.builds import DATA, BuildSummary, Journal
 from mgt_core.store.files import new_workspace_path, workspace
 from mgt_core.store.runs import RunFolder, read_header
@@ -34,6 +36,9 @@ class BuildResult:
     path: Path
     dataset: Dataset
     summary: BuildSummary = field(repr=False)
+
+    def _repr_html_(self) -> str:
+        return page(self.dataset._repr_html_(), fragment("audit", self.summary.audit))
 
 
 def build(data: Data, *, monitor: Monitor | None = None, **options: Any) -> BuildResult:

@@ -8,6 +8,7 @@ from typing import Any
 
 from mgt_core.contracts import InputError, Monitor
 from mgt_core.contracts.records import free_id
+from mgt_core.report.notebook import ShownEvaluation
 from mgt_core.report.page import write_views
 from mgt_core.store.evaluations import Evaluation, EvaluationSummary
 from mgt_core.store.files import expand, new_workspace_path
@@ -22,7 +23,7 @@ Run = str | os.PathLike[str]
 _DESCRIBING = ("source", "lang", "model")
 
 
-def compare(runs: Run | Sequence[Run], *, monitor: Monitor | None = None, **options: Any) -> Evaluation:
+def compare(runs: Run | Sequence[Run], *, monitor: Monitor | None = None, **options: Any) -> ShownEvaluation:
     """Merge evaluations into a new one. The keywords are `CompareConfig`'s fields.
 
     One run without any of them has its own report and tables redrawn instead.
@@ -34,7 +35,7 @@ def compare(runs: Run | Sequence[Run], *, monitor: Monitor | None = None, **opti
     )
     if not folders:
         raise InputError("No run is chosen: give the folder of a saved evaluation.")
-    saved = [Evaluation.read(folder) for folder in folders]
+    saved = [ShownEvaluation.read(folder) for folder in folders]
     for warning in (warning for run in saved for warning in run.summary.warnings):
         monitor.warn(warning)
     if len(saved) == 1 and not (config.out or config.by or config.no_texts):
@@ -87,6 +88,7 @@ def _merged(runs: Sequence[Evaluation], monitor: Monitor) -> tuple[EvaluationSum
             _add(merged, own.summary, chapter.name, labels, run.path)
             placed += [(chapter, replace(each, detector=labels[each.detector])) for each in own.outcomes]
         merged.models += [model for model in run.summary.models if model not in merged.models]
+        merged.failures |= run.summary.failures
         merged.columns += run.summary.columns
     return merged, [replace(own, dataset=place.name, subjects=place.conditions[own.attack]) for place, own in placed]
 

@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 
 from mgt_core.contracts import Monitor
+from mgt_core.report.notebook import ShownEvaluation
 from mgt_core.report.page import write_views
-from mgt_core.store.evaluations import Evaluation, EvaluationSummary
+from mgt_core.store.evaluations import EvaluationSummary
 from mgt_core.store.predictions import Outcomes, write_predictions
 from mgt_core.store.runs import RunFolder
 from mgt_core.workflows.paired_tests import paired_tests
@@ -14,7 +15,7 @@ from mgt_core.workflows.slices import slices_of
 
 def conclude(
     folder: RunFolder[EvaluationSummary], outcomes: Sequence[Outcomes], no_texts: bool, monitor: Monitor
-) -> Evaluation:
+) -> ShownEvaluation:
     """`outcomes` has the predictions behind each of the summary's results, in their order."""
     summary = folder.summary
     if no_texts:
@@ -25,7 +26,7 @@ def conclude(
         monitor.progress("Slicing", done, len(outcomes))
     summary.comparisons = paired_tests(outcomes, monitor)
     folder.stamp("success")
-    evaluation = Evaluation(folder.path, summary, outcomes)
+    evaluation = ShownEvaluation(folder.path, summary, outcomes)
     write_predictions(folder.draft, outcomes)
     write_views(evaluation, folder.draft, monitor)
     return evaluation

@@ -46,6 +46,16 @@ DEFAULT_DETECTORS = (
     "stylometric",
 )
 DEFAULT_ATTACK = "zero-width"
+_FLAGS = {
+    "detector": ("-d", "--detector"),
+    "detectors": ("-d", "--detector"),
+    "attacks": ("-a", "--attack"),
+    "plugins": ("--plugin",),
+}
+
+
+def flags_of(option: str) -> tuple[str, ...]:
+    return _FLAGS.get(option, (f"--{option.replace('_', '-')}",))
 
 
 def _text(value: Any) -> Any:

@@ -13,6 +13,7 @@ from mgt_core.data.formats.files import read_document
 from mgt_core.data.kinds import kind_of
 from mgt_core.data.text import count_words
 from mgt_core.models.engine import LocalEngine
+from mgt_core.report.notebook import Detections
 from mgt_core.report.wording import describe_passage_check
 from mgt_core.store.detections import Detection
 from mgt_core.store.files import expand
@@ -20,6 +21,7 @@ from mgt_core.workflows.attacking import attack_texts, open_attacks
 from mgt_core.workflows.candidates import Candidate, warn_of_unfitted
 from mgt_core.workflows.config import DetectConfig
 from mgt_core.workflows.explaining import explain
+from mgt_core.workflows.failures import Failures
 from mgt_core.workflows.measuring import measure, refusal
 from mgt_core.workflows.opening import open_candidates
 from mgt_core.workflows.setup import make_engine, start
@@ -28,17 +30,19 @@ from mgt_core.workflows.verdicts import answer, out_of_scope
 Text = str | os.PathLike[str]
 
 
-def detect(texts: Text | Iterable[Text], *, monitor: Monitor | None = None, **options: Any) -> list[Detection]:
+def detect(texts: Text | Iterable[Text], *, monitor: Monitor | None = None, **options: Any) -> Detections:
     """Judge strings, and text, Word or PDF files given as `Path`. The keywords are `DetectConfig`'s fields.
 
-    The result is ordered by text, then by attack with the clean text first, then by detector.
+    The result is ordered by text, then by attack with the clean text first, then by detector. If one of several
+    detectors fails, the others still answer, and the result's `failures` names it.
     """
     config = DetectConfig.create("detect", **options)
     monitor = start(config, monitor)
     named = _named(texts, monitor)
     engine = make_engine(config, monitor)
     chains = open_attacks(config.attacks, engine)
-    candidates = open_candidates(config.detectors, engine, shipped=lambda method: True)
+    failures = Failures(monitor)
+    candidates = open_candidates(config.detectors, engine, lambda method: True, failures)
     for candidate in candidates:
         if isinstance(candidate.method, RecordDetector):
             raise InputError(
@@ -46,11 +50,12 @@ def detect(texts: Text | Iterable[Text], *, monitor: Monitor | None = None, **op
             )
     warn_of_unfitted(candidates, monitor)
     versions = list(_versions(named, chains, engine))
-    scores = _scores(candidates, [text for *_, text in versions], config, engine)
+    scored = failures.spare(candidates, lambda some: _scores(some, [text for *_, text in versions], config, engine))
 
-    detections = []
+    detections = Detections()
+    detections.failures = failures.reasons
     for name, attack, text in versions:
-        for candidate, own in zip(candidates, scores, strict=True):
+        for candidate, own in scored:
             blank = Detection(name=name, attack=attack, detector=candidate.label, words=count_words(text), text=text)
             found = answer(blank, candidate, own[text])
             if config.explain and not found.refused:

@@ -1,6 +1,7 @@
 """Evaluate: several detectors on clean and attacked test texts, each at one threshold fixed beforehand."""
 
 import re
+import shutil
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -16,10 +17,11 @@ from mgt_core.data.sources import Data, inputs, name_of
 from mgt_core.data.splits import NO_SPLIT
 from mgt_core.models.engine import LocalEngine
 from mgt_core.report.card import write_card
+from mgt_core.report.notebook import ShownEvaluation
 from mgt_core.store import checkpoints
 from mgt_core.store.audits import Audit
 from mgt_core.store.detectors import DetectorSummary
-from mgt_core.store.evaluations import DETECTORS, Evaluation, EvaluationSummary, Result
+from mgt_core.store.evaluations import DETECTORS, EvaluationSummary, Result
 from mgt_core.store.files import new_workspace_path
 from mgt_core.store.predictions import Outcomes
 from mgt_core.store.runs import SUMMARY, RunFolder, read_header
@@ -32,6 +34,7 @@ from mgt_core.workflows.conditions import Bench, make_bench
 from mgt_core.workflows.config import DEFAULT_ATTACK, DEFAULT_DETECTORS, EvaluateConfig
 from mgt_core.workflows.damage import check_measures
 from mgt_core.workflows.defending import Defender
+from mgt_core.workflows.failures import Failures
 from mgt_core.workflows.importing import check_imports, with_imports
 from mgt_core.workflows.measuring import measure
 from mgt_core.workflows.mistakes import mistakes_of
@@ -51,10 +54,11 @@ def evaluate(
     train: Data | None = None,
     monitor: Monitor | None = None,
     **options: Any,
-) -> Evaluation:
+) -> ShownEvaluation:
     """Evaluate on one data set, or on each of a list. The other keywords are `EvaluateConfig`'s fields.
 
     Detectors are fitted on `train` if it is given, and otherwise on each data set's own training split.
+    If one of several fails, the others go on, and the summary's `failures` names it.
     """
     config = EvaluateConfig.create("evaluate", **options)
     monitor = start(config, monitor)
@@ -66,7 +70,8 @@ def evaluate(
         raise InputError("--train and --split both say what to fit on: give one of them.")
     engine = make_engine(config, monitor)
     chains = open_attacks(config.attacks, engine)
-    candidates = open_candidates(config.detectors, engine)
+    failures = Failures(monitor)
+    candidates = open_candidates(config.detectors, engine, failures=failures)
     check_measures(config, engine)
     if train is not None and all(candidate.folder for candidate in candidates):
         raise InputError("Every detector is trained already, so nothing would be fitted on --train: leave it out.")
@@ -94,19 +99,22 @@ def evaluate(
         audits=[found for *_, found in plans],
     )
     with RunFolder(config.out or new_workspace_path("evaluation"), summary, monitor) as folder:
-        run = _Run(config, engine, folder)
+        run = _Run(config, engine, folder, failures)
         for (dataset, parts, found), crossing in zip(plans, transfers, strict=True):
             bench = make_bench(dataset, parts.test, chains, config, engine)
             to_test = with_imports(candidates, dataset, monitor)
             to_fit = with_imports(candidates, training, monitor) if training else to_test
             fitted = run.fit(to_fit, parts, training or dataset, found)
-            run.test([replace(f, imported=own.imported) for f, own in zip(fitted, to_test, strict=True)], bench)
+            imported = {each.title: each.imported for each in to_test}
+            run.test([replace(each, imported=imported[each.title]) for each in fitted], bench)
             if crossing:
+                to_fit, to_test = ([c for c in own if c.label not in failures.reasons] for own in (to_fit, to_test))
                 summary.transfers += transfer(crossing, dataset.name, to_fit, to_test, folder.draft, config, engine)
         # Some attacks choose their models by a text's language, and so name them only now.
         summary.models = [
             model for model in engine.used if not Path(model.source).is_relative_to(folder.draft.resolve())
         ]
+        summary.failures = failures.reasons
         evaluation = conclude(folder, run.outcomes, config.no_texts, monitor)
     checkpoints.discard(engine.checkpoints)
     monitor.log(f"Saved the summary, predictions and report in {folder.path}.")
@@ -216,22 +224,20 @@ def _audit(name: str, parts: Parts, training: Dataset | None, seed: int, monitor
 class _Run:
     """Fits and tests detectors, collecting what the run's folder will hold."""
 
-    def __init__(self, config: EvaluateConfig, engine: LocalEngine, folder: RunFolder[EvaluationSummary]) -> None:
-        self._config, self._engine, self._folder = config, engine, folder
+    def __init__(
+        self, config: EvaluateConfig, engine: LocalEngine, folder: RunFolder[EvaluationSummary], failures: Failures
+    ) -> None:
+        self._config, self._engine, self._folder, self._failures = config, engine, folder, failures
         self._names: set[str] = set()
         self.outcomes: list[Outcomes] = []
 
     def fit(self, candidates: Sequence[Candidate], parts: Parts, source: Dataset, found: Audit) -> list[Candidate]:
         """Fit the untrained candidates, and save each as a trained detector of its own."""
-        config, monitor, run = self._config, self._engine.monitor, self._folder.summary
+        monitor, run = self._engine.monitor, self._folder.summary
         untrained = [candidate for candidate in candidates if candidate.folder is None]
         done = {each.title: replace(each, unfitted="there are no training texts") for each in untrained}
         if parts.train:
-            names = [free_id(_folder_name(candidate.title), self._names) for candidate in untrained]
-            folders = [self._folder.draft / DETECTORS / name for name in names]
-            for folder, fitted in zip(
-                folders, fitting.fit(untrained, folders, parts, config, self._engine), strict=True
-            ):
+            for folder, fitted in self._fit_all(untrained, parts, others=len(untrained) < len(candidates)):
                 done[fitted.candidate.title] = candidate = fitted.candidate
                 if candidate.threshold is None:
                     monitor.warn(f"{candidate.title} was not calibrated on {source.name}: {candidate.unfitted}.")
@@ -242,7 +248,26 @@ class _Run:
                 summary = DetectorSummary(status="success", data=[source.info()], warnings=warnings, **shared)
                 fitting.record_fit(fitted, folder, summary, self._engine)
                 summary.write(folder)
-        return [self._with_threshold(done.get(candidate.title, candidate)) for candidate in candidates]
+        left = (candidate for candidate in candidates if candidate.label not in self._failures.reasons)
+        return [self._with_threshold(done.get(candidate.title, candidate)) for candidate in left]
+
+    def _fit_all(self, untrained: Sequence[Candidate], parts: Parts, others: bool) -> list[tuple[Path, fitting.Fitted]]:
+        """Each training is a team of its own, so that another's failure never has it repeated."""
+        root = self._folder.draft / DETECTORS
+        folders = {each.title: root / free_id(_folder_name(each.title), self._names) for each in untrained}
+        scorers = [each for each in untrained if not needs_training(each.method)]
+        teams = [team for team in (scorers, *([each] for each in untrained if needs_training(each.method))) if team]
+
+        def work(team: Sequence[Candidate]) -> list[fitting.Fitted]:
+            return list(fitting.fit(team, [folders[each.title] for each in team], parts, self._config, self._engine))
+
+        done: dict[str, fitting.Fitted] = {}
+        for place, team in enumerate(teams, 1):
+            spared = self._failures.spare(team, work, others=others or bool(done) or place < len(teams))
+            done |= {each.title: fitted for each, fitted in spared}
+        for title in folders.keys() - done.keys():
+            shutil.rmtree(folders[title], ignore_errors=True)
+        return [(folder, done[title]) for title, folder in folders.items() if title in done]
 
     def _with_threshold(self, candidate: Candidate) -> Candidate:
         wanted = self._config.threshold
@@ -256,9 +281,14 @@ class _Run:
     def test(self, candidates: Sequence[Candidate], bench: Bench) -> None:
         config, monitor, draft, run = self._config, self._engine.monitor, self._folder.draft, self._folder.summary
         warn_of_unfitted(candidates, monitor)
-        measured = measure(candidates, bench.records.values(), self._engine, config.min_words, "Scoring test texts")
+        records = bench.records.values()
+        measured = self._failures.spare(
+            candidates,
+            lambda some: measure(some, records, self._engine, config.min_words, "Scoring test texts"),
+            others=bool(run.results),
+        )
         undefended: dict[str, Rows] = {}
-        for done, (candidate, scores) in enumerate(zip(candidates, measured, strict=True), 1):
+        for done, (candidate, scores) in enumerate(measured, 1):
             saved = candidate.folder if candidate.folder and read_header(candidate.folder) else None
             if saved and saved.is_relative_to(draft):
                 saved = saved.relative_to(draft)
@@ -273,7 +303,7 @@ class _Run:
             run.results += results
             self.outcomes += rows.values()
             run.mistakes += mistakes_of(rows[None], bench.records) if None in rows else ()
-            monitor.progress("Computing metrics", done, len(candidates))
+            monitor.progress("Computing metrics", done, len(measured))
 
         run.attacks += bench.attacks
         clean = bench.conditions.get(None, [])
@@ -284,7 +314,7 @@ class _Run:
             run.defences.append(defender.summary(bench.name))
         if config.sensitivity:
             # The first of a label is the detector as it was given.
-            given = {each.label: (each, scores) for each, scores in reversed([*zip(candidates, measured, strict=True)])}
+            given = {each.label: (each, scores) for each, scores in reversed(measured)}
             run.sensitivities += sensitivities(
                 bench.name, clean, [*given.values()][::-1], self._engine, config.min_words
             )

@@ -21,27 +21,34 @@ from mgt_core.store.files import expand, is_folder, workspace
 from mgt_core.store.runs import read_header
 from mgt_core.store.shipped import PREFIX, shipped_folders
 from mgt_core.workflows.candidates import Candidate, Method
+from mgt_core.workflows.failures import Failures
 
 TRUSTED_VARIABLE = "MGT_TRUSTED_SERVERS"
 HUB = "hf:"
 
 
 def open_candidates(
-    given: Iterable[str], engine: LocalEngine, shipped: Callable[[Method], bool] = lambda method: False
+    given: Iterable[str],
+    engine: LocalEngine,
+    shipped: Callable[[Method], bool] = lambda method: False,
+    failures: Failures | None = None,
 ) -> list[Candidate]:
     """Expand specs and open trained folders. Every model is looked up and checked now, before any work is done.
 
     Where `shipped` is true of a method at its default settings, the fit that comes with the package is used.
+    With `failures`, a detector whose model cannot be had is left out. A spec that is wrong is always an error.
     """
-    opened = {each.label: each for spec in given for each in _open(spec, engine)}.values()
-    candidates = [as_shipped(each, engine) if shipped(each.method) else each for each in opened]
-    methods = [candidate.scorer for candidate in candidates]
-    check_models(methods, engine)
-    for method in methods:
-        if isinstance(method, Detector):
-            for request in method.requests():
-                engine.tables.check(request)
-    return candidates
+
+    def checked(opened: Sequence[Candidate]) -> list[Candidate]:
+        candidates = [as_shipped(each, engine) if shipped(each.method) else each for each in opened]
+        methods = [candidate.scorer for candidate in candidates]
+        check_models(methods, engine)
+        for request in (request for each in methods if isinstance(each, Detector) for request in each.requests()):
+            engine.tables.check(request)
+        return candidates
+
+    opened = list({each.label: each for spec in given for each in _open(spec, engine)}.values())
+    return [candidate for _, candidate in failures.spare(opened, checked)] if failures else checked(opened)
 
 
 def needs_training(method: Method) -> bool:
@@ -182,7 +189,7 @@ def _false_positives(summary: DetectorSummary) -> tuple[FalsePositives, ...]:
     )
 
 
-def check_trusted(chooser: Path, addresses: Iterable[str]) -> None:
+def check_trusted(chooser: Path | str, addresses: Iterable[str]) -> None:
     """A folder or a file may come from anyone, so it cannot choose where texts and keys go."""
     trusted = [address.strip().rstrip("/") for address in os.environ.get(TRUSTED_VARIABLE, "").split(",")]
     for address in addresses:

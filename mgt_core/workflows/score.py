@@ -7,6 +7,7 @@ from mgt_core.contracts import InputError, Monitor
 from mgt_core.contracts.honest import Raw
 from mgt_core.data.sources import Data
 from mgt_core.data.splits import sample
+from mgt_core.report.notebook import Items
 from mgt_core.store.files import write_atomically, write_json_lines
 from mgt_core.workflows.candidates import warn_of_unfitted
 from mgt_core.workflows.config import ScoreConfig
@@ -35,7 +36,7 @@ class RecordScore:
         return asdict(self) | {"format": SCORES_FORMAT}
 
 
-def score(data: Data, *, monitor: Monitor | None = None, **options: Any) -> list[RecordScore]:
+def score(data: Data, *, monitor: Monitor | None = None, **options: Any) -> Items[RecordScore]:
     """One item for each record and detector, in that order. The keywords are `ScoreConfig`'s fields."""
     config = ScoreConfig.create("score", **options)
     monitor = start(config, monitor)
@@ -55,7 +56,7 @@ def score(data: Data, *, monitor: Monitor | None = None, **options: Any) -> list
     candidates, records = with_imports(candidates, dataset, monitor), sample(dataset.records, config.limit, config.seed)
     measured = measure(candidates, records, engine, config.min_words, "Scoring")
 
-    items = []
+    items = Items[RecordScore]()
     for record in records:
         for candidate, scores in zip(candidates, measured, strict=True):
             found = scores[record.id].score

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from statistics import fmean
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from mgt_core.contracts import InputError, Monitor, TrainableDetector
 from mgt_core.contracts.events import duration, silent
@@ -13,6 +13,9 @@ from mgt_core.data.sources import Data
 from mgt_core.data.splits import NO_SPLIT, sample
 from mgt_core.models.engine import LocalEngine
 from mgt_core.report.card import write_card
+from mgt_core.report.notebook import frame_of, page
+from mgt_core.report.page import fragment
+from mgt_core.report.tables import held_out_table
 from mgt_core.report.wording import describe_fit
 from mgt_core.store import checkpoints
 from mgt_core.store.detectors import DetectorSummary, Fit
@@ -30,6 +33,9 @@ from mgt_core.workflows.recertifying import recertify
 from mgt_core.workflows.results import judge
 from mgt_core.workflows.setup import check_apart, defence_of, make_engine, read, start
 
+if TYPE_CHECKING:
+    import pandas as pd
+
 _TEXTS_TIMED = 8
 
 
@@ -42,6 +48,14 @@ class TrainResult:
     summary: DetectorSummary = field(repr=False)
     human_scores: list[float] = field(repr=False)
     machine_scores: list[float] = field(repr=False)
+
+    def results_frame(self) -> "pd.DataFrame":
+        """A row for the validation texts, and one for the test texts."""
+        return frame_of(result.model_dump(mode="json") for result in self.summary.results)
+
+    def _repr_html_(self) -> str:
+        tables = [fragment("table", held_out_table(self.summary.results))] if self.summary.results else []
+        return page(fragment("outcome", describe_fit(self.fit), self.summary.warnings), *tables)
 
 
 def train(data: Data, *, monitor: Monitor | None = None, **options: Any) -> TrainResult:

@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from transformers.pytorch_utils import Conv1D
 
+from mgt_core.models.downloads import fetch_weights
 from mgt_core.models.identity import loading_notice
 from mgt_core.models.loading import Loaded, Task, load
 from mgt_core.models.pool import POOL
@@ -31,6 +32,7 @@ class Backbone:
     def __init__(self, recipe: Recipe, task: Task, runtime: Runtime) -> None:
         self._info, self._task, self._adapted = _exact(runtime, recipe.model), task, recipe.adapter != "none"
         info = self._info.model_copy(update={"quantization": "4bit" if recipe.adapter == "qlora" else None})
+        fetch_weights(info, runtime.monitor)
         runtime.monitor.log(loading_notice(info, runtime.device))
         self.loaded = load(info, task, runtime.device)
         model = self.loaded.model

@@ -1,0 +1,138 @@
+"""One run of a verb, as a value: to be checked, run, or written as a command or as YAML."""
+
+import shlex
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+import yaml
+
+from mgt_core.contracts import InputError, Monitor, registry, specs
+from mgt_core.contracts.plugins import Plugin
+from mgt_core.store.files import new_workspace_path
+from mgt_core.workflows import config as configs
+from mgt_core.workflows.attack import attack, try_attacks
+from mgt_core.workflows.build import build
+from mgt_core.workflows.compare import compare
+from mgt_core.workflows.data import inspect_data
+from mgt_core.workflows.detect import detect
+from mgt_core.workflows.evaluate import evaluate
+from mgt_core.workflows.score import score
+from mgt_core.workflows.train import estimate, train
+
+FORMAT = 1
+RUNS_CODE = {"plugins": "--plugin", "trust_remote_code": "--trust-remote-code"}
+"""The options that a file cannot give, with their flags."""
+
+
+@dataclass(frozen=True)
+class Saved:
+    """The result of a verb whose function does not say where it wrote."""
+
+    path: Path
+    result: Any
+
+
+def _saving(function: Callable[..., Any], stem: str) -> Callable[..., Saved]:
+    def run(**keywords: Any) -> Saved:
+        path = Path(keywords.pop("out", None) or new_workspace_path(stem, ".jsonl"))
+        return Saved(path, function(out=path, **keywords))
+
+    return run
+
+
+def _detect(texts: list[str] | None = None, files: list[str] | None = None, **keywords: Any) -> Any:
+    return detect([*map(Path, files or ()), *(texts or ())], **keywords)
+
+
+@dataclass(frozen=True)
+class Verb:
+    function: Callable[..., Any]
+    config: type[configs.Common]
+    inputs: tuple[str, ...] = ("data",)
+    """Its keywords that are not in the config."""
+
+
+VERBS = {
+    "data": Verb(_saving(inspect_data, "data"), configs.DataConfig),
+    "build": Verb(build, configs.BuildConfig),
+    "attack": Verb(attack, configs.AttackConfig),
+    "try": Verb(try_attacks, configs.AttackConfig, ("text",)),
+    "train": Verb(train, configs.TrainConfig),
+    "estimate": Verb(estimate, configs.TrainConfig),
+    "score": Verb(_saving(score, "scores"), configs.ScoreConfig),
+    "evaluate": Verb(evaluate, configs.EvaluateConfig, ("data", "train")),
+    "detect": Verb(_detect, configs.DetectConfig, ("files", "texts")),
+    "report": Verb(compare, configs.CompareConfig, ("runs",)),
+}
+_LISTS, _SINGLE = ("files", "texts", "runs"), ("train", "text")
+_INPUT_FLAGS = {"train": "--train", "texts": "--text"}
+
+
+def listed(value: Any) -> list[Any]:
+    return list(value) if isinstance(value, list | tuple) else [] if value is None else [value]
+
+
+@dataclass(frozen=True)
+class Call:
+    verb: str
+    inputs: Mapping[str, Any]
+    """Each is a string or a list of them."""
+    config: configs.Common
+
+    @classmethod
+    def create(cls, verb: str, keywords: Mapping[str, Any], owner: str | None = None) -> Self:
+        """Check all that can be checked without reading a file or a model."""
+        owner, names = owner or verb, VERBS[verb].inputs
+        inputs = {name: keywords[name] for name in names if keywords.get(name) not in (None, [])}
+        for name, value in inputs.items():
+            if not all(isinstance(each, str) for each in ([value] if name in _SINGLE else listed(value))):
+                raise InputError(f"{owner}: {name} must be a string{' or a list of them' * (name not in _SINGLE)}.")
+        if not inputs or ("data" in names and not inputs.get("data")):
+            raise InputError(f"{owner} has no {' or '.join(name for name in names if name != 'train')}: give some.")
+        config = VERBS[verb].config.create(owner, **{k: v for k, v in keywords.items() if k not in names})
+        return cls(verb, {name: listed(value) if name in _LISTS else value for name, value in inputs.items()}, config)
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """Those that differ from their defaults, as JSON values."""
+        return self.config.model_dump(mode="json", exclude_defaults=True)
+
+    @property
+    def keywords(self) -> dict[str, Any]:
+        return {**self.inputs, **self.options}
+
+    @property
+    def detectors(self) -> list[str]:
+        return listed(getattr(self.config, "detector", None) or getattr(self.config, "detectors", None))
+
+    def methods(self) -> list[Plugin]:
+        """Every attack and untrained detector. A folder is left to the run, as an earlier run may write it."""
+        chains = specs.parse_attacks(getattr(self.config, "attacks", ()))
+        detectors = [
+            method for spec in filter(names_method, self.detectors) for _, method in specs.parse("detectors", spec)
+        ]
+        return [*(step for chain in chains for step in chain.steps), *detectors]
+
+    def run(self, monitor: Monitor) -> Any:
+        return VERBS[self.verb].function(monitor=monitor, **self.keywords)
+
+    def command(self) -> str:
+        words = ["mgt", self.verb]
+        for name, value in self.keywords.items():
+            flag = _INPUT_FLAGS.get(name) if name in self.inputs else configs.flags_of(name)[0]
+            for each in listed(value):
+                words += [*filter(None, [flag]), *([] if each is True else [str(each)])]
+        return shlex.join(words)
+
+    def to_yaml(self) -> str:
+        """A file for `mgt run`."""
+        section = {key: value for key, value in self.keywords.items() if key not in RUNS_CODE}
+        notes = "".join(f"# Run it with {flag}.\n" for key, flag in RUNS_CODE.items() if key in self.options)
+        return notes + yaml.safe_dump({"format": FORMAT, self.verb: section}, sort_keys=False, allow_unicode=True)
+
+
+def names_method(spec: str) -> bool:
+    """Whether a detector's spec names a method or a group, and not a folder."""
+    return spec.startswith("@") or spec.partition(":")[0].strip() in registry.available("detectors")
