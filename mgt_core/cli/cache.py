@@ -1,4 +1,3 @@
-from dataclasses import asdict
 from typing import Annotated
 
 import typer
@@ -12,19 +11,8 @@ def command(
     as_json: JsonFlag = False,
 ) -> None:
     """Show what the score cache and the checkpoints of unfinished trainings hold, or clear them."""
-    from mgt_core.store import checkpoints
-    from mgt_core.store.cache import LIMIT_VARIABLE, Cache
+    from mgt_core.workflows.caching import cache_contents, clear_cache, describe_cache
 
-    cache = Cache()
     if clear:
-        cache.clear()
-        checkpoints.discard(checkpoints.stored())
-    contents, unfinished = cache.contents(), sum(file.stat().st_size for file in checkpoints.stored())
-    if as_json:
-        say_json(asdict(contents) | {"checkpoint_bytes": unfinished})
-        return
-    say(contents.path)
-    say(f"{contents.bytes / 1e6:,.1f} MB, of the {contents.limit / 1e6:,.0f} MB that {LIMIT_VARIABLE} allows")
-    for kind, held in contents.kinds.items():
-        say(f"  {kind:12}{held['entries']:>12,} entries{held['bytes'] / 1e6:>10,.1f} MB")
-    say(f"{unfinished / 1e6:,.1f} MB of checkpoints, in {checkpoints.folder()}")
+        clear_cache()
+    say_json(cache_contents()) if as_json else say(describe_cache())

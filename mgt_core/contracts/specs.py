@@ -40,11 +40,18 @@ def _split(text: str, separator: str) -> list[str]:
     return [*parts, text[start:]]
 
 
+def has_alias(text: str) -> bool:
+    """With aliases, a line of YAML can stand for gigabytes."""
+    return "*" in text and any(isinstance(event, yaml.AliasEvent) for event in yaml.parse(text))
+
+
 def parse_value(spec: str, text: str) -> Any:
     try:
+        if has_alias(text):
+            raise yaml.YAMLError
         # Scalars stay strings and the field's type converts them, so a model called 007 keeps its name.
         return yaml.load(text, yaml.BaseLoader)
-    except yaml.YAMLError:
+    except (yaml.YAMLError, RecursionError):
         raise InputError(f"{spec}: cannot read the value {text!r}. Close its brackets, or quote it.") from None
 
 

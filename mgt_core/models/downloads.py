@@ -114,7 +114,7 @@ def fetch_weights(model: ModelInfo, monitor: Monitor) -> None:
 
     class Report(tqdm):
         def __init__(self, **options: Any) -> None:
-            super().__init__(**options | {"disable": True})
+            super().__init__(**options | {"disable": True})  # type: ignore[no-untyped-call]
             self._bytes = options.get("initial", 0)
 
         def update(self, n: float | None = 1) -> None:

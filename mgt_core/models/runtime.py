@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING
 from mgt_core.contracts import InputError, Monitor
 from mgt_core.contracts.settings import is_server
 from mgt_core.models.identity import resolve
+from mgt_core.store.confinement import CONFINEMENT
+from mgt_core.store.files import is_folder
 from mgt_core.store.runs import ModelInfo
 
 if TYPE_CHECKING:
@@ -61,6 +63,8 @@ class Runtime:
     def resolve(self, name: str) -> ModelInfo:
         """The weights that a name stands for throughout this run."""
         if name not in self._resolved:
+            if (confinement := CONFINEMENT.get()) and not is_folder(name):
+                confinement.check_model(name)
             found = resolve(name, self.dtype, self.quantization)
             self._resolved[name] = found.model_copy(update={"remote_code": self.remote_code})
         return self._resolved[name]

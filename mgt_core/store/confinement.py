@@ -13,6 +13,13 @@ class Confinement:
     """In place of `MGT_HOME`, so that neither the workspace nor the cache is shared."""
     rows: int
     characters: int
+    unpacked_bytes: int
+    models: tuple[str, ...]
+
+    def check_model(self, name: str) -> None:
+        """For a Hub id. Some methods choose a model only once they have seen the text."""
+        if name not in self.models and name.partition("@")[0] not in self.models:
+            raise InputError(f"This server does not run {name}. Its models are: {', '.join(self.models)}.")
 
     def check(self, rows: int, text: str = "") -> None:
         if rows > self.rows:

@@ -1,108 +1,122 @@
 """Puts the tabs together, passes each one's output on to the next, and serves the page."""
 
 import os
+from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import gradio as gr
 
-from mgt_core.contracts import InputError
-from mgt_core.data.formats.decoding import MAX_STREAMED_BYTES
+from mgt_core.contracts import InputError, registry
 from mgt_core.report.page import fragment
+from mgt_core.ui.api import Api
 from mgt_core.ui.attack import AttackTab
 from mgt_core.ui.build import BuildTab
 from mgt_core.ui.demo import DemoTab
 from mgt_core.ui.evaluate import EvaluateTab
-from mgt_core.ui.jobs import QUIET, Values
+from mgt_core.ui.host import Host
+from mgt_core.ui.jobs import Values
+from mgt_core.ui.limits import Limits
+from mgt_core.ui.panel import QUIET
+from mgt_core.ui.server import App, in_space
 from mgt_core.ui.sources import data_choices, detector_choices
 from mgt_core.ui.train import TrainTab
+from mgt_core.workflows.calls import listed
 
-_HOUR = 3600
-_QUEUE_LENGTH = 64
-_CSS = ".gradio-container { max-width: 76rem !important; width: 100% !important; margin: auto; }"
+_WAITING_EVENTS = 1024
 
 
-def create_app(*, public: bool = False) -> gr.Blocks:
-    """The app, with no model loaded yet.
+def create_app(*, public: bool = False, plugins: Sequence[str | Path] = ()) -> gr.Blocks:
+    """The app, with no model loaded yet. `plugins` are Python files that register your own methods.
 
-    A local app reads any file and runs any model that its user names. A `public` one is for strangers: it has
-    the Demo alone, with a fixed choice of models.
+    A local app reads any file and runs any model that its user names. A `public` one is for strangers, and the app of
+    a Hugging Face Space always is.
     """
-    app = gr.Blocks(title="MGT Lab", analytics_enabled=False, delete_cache=(_HOUR, 24 * _HOUR))
-    with app:
-        gr.HTML(fragment("style") + fragment("masthead"))
-        with gr.Tab("Demo"):
-            demo = DemoTab(public)
-        if not public:
-            _add_workbench(app, demo)
-    app.queue(api_open=False, max_size=_QUEUE_LENGTH)
+    files = [Path(each) for each in plugins]
+    registry.load_files(files)
+    host = Host(Limits.from_environment() if public or in_space() else None, files)
+    with App(host) as app:
+        gr.HTML(fragment("style") + fragment("masthead", host.limits and host.limits.describe()), padding=False)
+        tabs: list[Any] = []
+        with gr.Tabs() as bar:
+            for kind in (DemoTab, BuildTab, AttackTab, TrainTab, EvaluateTab):
+                with gr.Tab(kind.title, id=kind.verb):
+                    tabs.append(kind(host))
+        _hand_on(app, bar, *tabs)
+        for tab in () if host.public else tabs:
+            tab.panel.find_again(app, {bar: gr.update(selected=tab.verb)})
+        Api(host).register()
+    # Jobs wait in the host's lanes, where the page can say so and Stop works, rather than in Gradio's queue.
+    app.queue(api_open=False, max_size=_WAITING_EVENTS, default_concurrency_limit=None)
     return app
 
 
-def _add_workbench(app: gr.Blocks, demo: DemoTab) -> None:
-    with gr.Tab("Build"):
-        build = BuildTab()
-    with gr.Tab("Attack"):
-        attack = AttackTab()
-    with gr.Tab("Train"):
-        train = TrainTab()
-    with gr.Tab("Evaluate"):
-        evaluate = EvaluateTab()
+def _hand_on(
+    app: gr.Blocks,
+    bar: gr.Tabs,
+    demo: DemoTab,
+    build: BuildTab,
+    attack: AttackTab,
+    train: TrainTab,
+    evaluate: EvaluateTab,
+) -> None:
     data = [tab.data.dropdown for tab in (build, attack, train, evaluate)]
-    pickers = [evaluate.detectors, demo.detector, train.detector]
+    pickers = [evaluate.detectors, demo.detectors, train.detector]
+    compared = evaluate.detectors.dropdown
 
     def offer(now: Values, chosen: Values) -> Values:
         """List all that the workspace holds, and select these values."""
         choices: dict[Any, Any] = {dropdown: data_choices(now[dropdown]) for dropdown in data}
-        choices |= {picker.dropdown: detector_choices(picker.names) for picker in pickers}
-        updates = {dropdown: gr.update(choices=listed) for dropdown, listed in choices.items()}
+        choices |= dict.fromkeys(evaluate.more_data.inputs, data_choices(now[evaluate.data.dropdown]))
+        choices |= {picker.dropdown: detector_choices(picker.choices) for picker in pickers}
+        updates = {dropdown: gr.update(choices=offered) for dropdown, offered in choices.items()}
         return updates | {key: updates.get(key, gr.update()) | {"value": value} for key, value in chosen.items()}
 
-    def after_build(now: Values) -> Values:
-        return offer(now, dict.fromkeys(data[1:], now[build.output]))
+    def after_data(now: Values, name: str) -> Values:
+        return offer(now, dict.fromkeys(data[1:], name))
 
-    def after_attack(now: Values) -> Values:
+    def after_attack(now: Values, name: str) -> Values:
         # The file holds the attacked texts, so Evaluate need not make any.
-        return offer(now, dict.fromkeys(data[2:], now[attack.output]) | {evaluate.attacks.dropdown: []})
+        return offer(now, dict.fromkeys(data[2:], name) | {evaluate.attacks.dropdown: []})
 
-    def after_train(now: Values) -> Values:
-        path, compared = now[train.output], evaluate.detectors.dropdown
-        return offer(now, {compared: [path, *now[compared]], demo.detector.dropdown: [path]})
+    def after_train(now: Values, name: str) -> Values:
+        chosen = {compared: list(dict.fromkeys([name, *listed(now[compared])])), demo.detectors.dropdown: [name]}
+        return offer(now, chosen) | {demo.choices: gr.update(open=True)}
 
-    def after_evaluate(now: Values) -> Values:
-        folders = now[evaluate.output]
-        return offer(now, {demo.detector.dropdown: folders[:1]} if folders else {})
-
-    outputs = [*data, *(picker.dropdown for picker in pickers), evaluate.attacks.dropdown]
-    inputs: set[Any] = {*data, evaluate.detectors.dropdown}
-    app.load(lambda now: offer(now, {}), inputs, outputs, **QUIET)
-    for output, hand_on in (
-        (build.output, after_build),
+    outputs = [
+        *data,
+        *evaluate.more_data.inputs,
+        *(p.dropdown for p in pickers),
+        evaluate.attacks.dropdown,
+        demo.choices,
+    ]
+    inputs: set[Any] = {*data, compared}
+    gr.on([app.load, bar.change], lambda now: offer(now, {}), inputs, outputs, **QUIET)
+    for made, then in (
+        (build.output, after_data),
+        (build.converter.output, after_data),
         (attack.output, after_attack),
         (train.output, after_train),
-        (evaluate.output, after_evaluate),
     ):
-        output.change(hand_on, {*inputs, output}, outputs, **QUIET)
+        made.change(lambda now, made=made, then=then: then(now, now[made]), {*inputs, made}, outputs, **QUIET)
 
 
-def launch(*, port: int | None = None, share: bool = False, public: bool = False) -> None:
-    """Serve until interrupted. An app that others can reach, by a share link or as a Space, is always public."""
-    space = os.environ.get("SYSTEM") == "spaces" and "SPACE_ID" in os.environ
-    public = public or share or space
+def launch(
+    *,
+    port: int | None = None,
+    share: bool = False,
+    public: bool = False,
+    user: str | None = None,
+    password: str | None = None,
+    plugins: Sequence[Path] = (),
+) -> None:
+    """Serve until interrupted. An app with a share link is always public."""
+    user, password = user or os.environ.get("MGT_APP_USER"), password or os.environ.get("MGT_APP_PASSWORD")
+    if bool(user) != bool(password):
+        raise InputError("A login needs both a user name and a password: pass --user, and set MGT_APP_PASSWORD.")
     try:
-        create_app(public=public).launch(
-            # Only a public app may follow GRADIO_SERVER_NAME to another address.
-            server_name=None if public else "127.0.0.1",
-            server_port=port,
-            share=share,
-            theme=gr.themes.Default(primary_hue="blue").set(block_info_text_color="*neutral_500"),
-            css=_CSS,
-            footer_links=[],
-            max_file_size=1 if public else MAX_STREAMED_BYTES,
-            run_history=False,
-            enable_monitoring=False,
-            mcp_server=False,
-            ssr_mode=False,
-        )
+        app = create_app(public=public or share, plugins=plugins)
+        app.launch(server_port=port, share=share, auth=(user, password) if user and password else None)
     except OSError as error:
         if "empty port" not in str(error):
             raise

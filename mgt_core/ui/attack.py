@@ -1,6 +1,7 @@
 """The Attack tab."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import gradio as gr
 
@@ -10,61 +11,85 @@ from mgt_core.report.changes import mark_changes
 from mgt_core.report.page import fragment
 from mgt_core.ui.attack_picker import AttackPicker
 from mgt_core.ui.data_picker import DataPicker
-from mgt_core.ui.forms import HARDWARE_OPTIONS, Fields
-from mgt_core.ui.jobs import JobPanel, Values, download
-from mgt_core.workflows.attack import attack, try_attacks
-from mgt_core.workflows.config import AttackConfig
+from mgt_core.ui.host import Host
+from mgt_core.ui.jobs import Values
+from mgt_core.ui.panel import JobPanel, download
+from mgt_core.ui.sources import name_of
+from mgt_core.ui.tab import Tab
+from mgt_core.workflows.attack import AttackResult
+from mgt_core.workflows.calls import Call
+from mgt_core.workflows.config import DEFAULT_ATTACK
 from mgt_core.workflows.examples import SAMPLE_TEXT
 
 _PREVIEW_PER_ATTACK = 2
 _PREVIEWED_ATTACKS = 30
 
 
-class AttackTab:
-    def __init__(self) -> None:
-        gr.Markdown(
+class AttackTab(Tab):
+    title, verb = "Attack", "attack"
+    presets = {
+        "Invisible characters": {"attacks": [DEFAULT_ATTACK]},
+        "Four quick edits": {"attacks": ["typo", "homoglyph", "synonym", DEFAULT_ATTACK]},
+        "Typos at three strengths": {"attacks": ["typo:rate=[0.02,0.1,0.3]"]},
+        "A paraphrase, with its damage": {"attacks": ["paraphrase-llm"], "damage": ["similarity"], "limit": 10},
+        "RAID's set": {"attacks": ["@raid"], "limit": 10},
+    }
+
+    def __init__(self, host: Host) -> None:
+        super().__init__(
+            host,
             "**Attacks are for testing detectors,** not for passing machine text off as a person's. This adds "
-            "disguised copies of the machine texts, and keeps every original."
+            "disguised copies of the machine texts, and keeps every original.",
         )
-        self.data = DataPicker("Data", "attack-data")
-        self._attacks = AttackPicker("attack-attacks", opened=True)
-        with gr.Accordion("Variants, damage and hardware", open=False):
-            names = ("variants", "damage", "attack_humans", "all_splits", "limit", *HARDWARE_OPTIONS)
-            self._options = Fields(AttackConfig, names, "attack")
-        settings = [*self._attacks.inputs, *self._options.inputs]
+        self.data = self.add(DataPicker(host, "Data", "attack-data"))
+        self.offer_presets()
+        info = "Each makes its own copies. A name with @ is a published set."
+        self.add(AttackPicker(host, [DEFAULT_ATTACK], "attack-attacks", info, opened=True))
         with gr.Accordion("Try them on one text", open=False):
             self._text = gr.Textbox(SAMPLE_TEXT, label="Text", lines=3, max_lines=10, elem_id="try-text")
-            trial = JobPanel("try", "Try", log_open=False, variant="secondary")
+            trial = JobPanel(host, "try", "Try")
             with gr.Column(visible=False) as tried:
-                self._example = gr.HTML(elem_id="try-example")
-        trial.connect(self._try, [self._text, *settings], tried, [self._example])
-        panel = JobPanel("attack", "Attack")
+                self._example = gr.HTML(padding=False, elem_id="try-example")
+        self.more_settings(
+            {
+                "Which texts": ("variants", "limit", "attack_humans", "all_splits", "min_words"),
+                "Damage": ("damage", "embedder", "perplexity_model"),
+            }
+        )
+        self.actions(
+            "Attack",
+            "Press Attack. The changed texts appear here, and are offered in Train and Evaluate.",
+            "What a model has rewritten is cached. Press Attack to go on from there.",
+        )
         with gr.Column(visible=False) as results:
-            self._outcome = gr.HTML(elem_id="attack-outcome")
-            self._preview = gr.HTML(elem_id="attack-preview")
+            self._outcome = gr.HTML(padding=False, elem_id="attack-outcome")
             self._download = gr.DownloadButton("Download the data set", elem_id="attack-download")
-        self.output = gr.State()
-        outputs = [self._outcome, self._preview, self._download, self.output]
-        panel.connect(self._run, [*self.data.inputs, *settings], results, outputs)
+            self._preview = gr.HTML(padding=False, elem_id="attack-preview")
+        trial.connect(self._plan_trial, self._show_trial, [self._text, *self.inputs], tried, [self._example])
+        self.connect(results, [self._outcome, self._preview, self._download])
 
-    def _settings(self, values: Values) -> Values:
-        if not (attacks := self._attacks.specs(values)):
-            raise InputError("No attack is chosen: choose at least one.")
-        return {"attacks": attacks} | self._options.read(values)
+    def keywords(self, values: Values) -> dict[str, Any]:
+        if not (keywords := super().keywords(values))["attacks"]:
+            raise InputError("No attack is chosen: choose one from the list.")
+        return keywords
 
-    def _try(self, values: Values, monitor: Monitor) -> Values:
-        copies = try_attacks(text := str(values[self._text] or ""), monitor=monitor, **self._settings(values))
-        previews = _previews(copies, {copy.base_id: text for copy in copies})
-        return {self._example: fragment("outcome", "", monitor.warnings) + previews}
+    def _plan_trial(self, values: Values) -> Call:
+        options = {
+            name: value for name, value in self.keywords(values).items() if name not in (*self.data.names, "out")
+        }
+        return self.host.plan("try", options | {"text": str(values[self._text] or "")})
 
-    def _run(self, values: Values, monitor: Monitor) -> Values:
-        result = attack(**self.data.read(values), monitor=monitor, **self._settings(values))
+    def _show_trial(self, copies: Sequence[Record], call: Call, monitor: Monitor) -> Values:
+        previews = _previews(copies, {copy.base_id: call.inputs["text"] for copy in copies})
+        return {self._example: self.outcome("", monitor) + previews}
+
+    def show(self, result: AttackResult, call: Call, monitor: Monitor) -> Values:
         made = sum(not has_failed(copy) for copy in result.attacked)
         sentence = f"Saved {made:,} attacked texts in {result.path.name}. It is now chosen in Train and Evaluate."
         return download(self._download, result.path) | {
-            self._outcome: fragment("outcome", sentence, monitor.warnings) + fragment("damage", result.summaries),
+            self._outcome: self.outcome(sentence, monitor) + fragment("damage", result.summaries),
             self._preview: _previews(result.attacked, {record.id: record.text for record in result.dataset}),
-            self.output: str(result.path),
+            self.output: name_of(result.path),
         }
 
 

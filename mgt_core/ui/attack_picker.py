@@ -1,37 +1,48 @@
 """Choosing attacks: their parameters with a live example, published sets, a sweep and a chain."""
 
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import gradio as gr
 
-from mgt_core.contracts import InputError, TextAttack, registry
+from mgt_core.contracts import InputError, TextAttack
 from mgt_core.contracts.plugins import Plugin
 from mgt_core.contracts.specs import format_spec, parse_value
 from mgt_core.report.changes import mark_changes
 from mgt_core.report.page import fragment
-from mgt_core.ui.forms import Fields, PluginPicker, as_list
-from mgt_core.ui.jobs import QUIET, Values
-from mgt_core.workflows.config import DEFAULT_ATTACK
-from mgt_core.workflows.examples import example_of
+from mgt_core.ui.forms import Fields
+from mgt_core.ui.host import Host
+from mgt_core.ui.jobs import Values
+from mgt_core.ui.panel import QUIET
+from mgt_core.ui.plugin_picker import PluginPicker, groups_of
+from mgt_core.workflows.calls import listed
+from mgt_core.workflows.examples import SAMPLE_TEXT, example_of
 
 
 class AttackPicker(PluginPicker):
-    def __init__(self, elem_id: str, opened: bool = False) -> None:
-        attacks = registry.available("attacks")
-        super().__init__(attacks, "Attacks", [DEFAULT_ATTACK], elem_id, opened=opened, groups=True)
+    def __init__(
+        self, host: Host, value: Sequence[str], elem_id: str, info: str, opened: bool = False, quick: bool = False
+    ) -> None:
+        self._host, self._elem_id, attacks = host, elem_id, host.methods("attacks", quick)
+        groups = groups_of(attacks, "attacks")
+        super().__init__(host, "attacks", attacks, value, elem_id, info=info, more=groups, opened=opened)
+
+    def _shared_controls(self) -> list[Any]:
         with gr.Row():
             self._rates = gr.Textbox(
                 label="Sweep the rate",
                 info="Such as 0.05, 0.2, 0.6. Each attack is run at each of these, instead of its own rate.",
                 max_lines=1,
-                elem_id=f"{elem_id}-sweep",
+                min_width=220,
+                elem_id=f"{self._elem_id}-sweep",
             )
             self._chain = gr.Checkbox(
                 label="Chain them",
                 info="Apply the attacks one after the other, in the order chosen, instead of apart.",
-                elem_id=f"{elem_id}-chain",
+                elem_classes="mgt-box",
+                elem_id=f"{self._elem_id}-chain",
             )
-        self.inputs += [self._rates, self._chain]
+        return [self._rates, self._chain]
 
     def _about(self, plugin: type[Plugin], values: dict[str, Any]) -> str:
         example = example_of(plugin, values)
@@ -40,7 +51,10 @@ class AttackPicker(PluginPicker):
     def _keep_current(self, plugin: type[Plugin], about: gr.HTML, fields: Fields) -> None:
         def redraw(values: Values) -> str:
             try:
-                return self._about(plugin, fields.read(values))
+                given = fields.read(values)
+                if self._host.public:
+                    self._host.plan("try", {"text": SAMPLE_TEXT, "attacks": format_spec(plugin.name, given)})
+                return self._about(plugin, given)
             except InputError as error:
                 return fragment("plugin", plugin) + fragment("outcome", "", [str(error)])
 
@@ -48,12 +62,13 @@ class AttackPicker(PluginPicker):
             changes = [control.change for control in fields.inputs]
             gr.on(changes, redraw, set(fields.inputs), about, trigger_mode="always_last", **QUIET)
 
-    def specs(self, values: Values) -> list[str]:
+    def read(self, values: Values) -> dict[str, Any]:
         rates = str(values[self._rates] or "").strip().strip("[]")
-        sweep = {"rate": parse_value(str(self._rates.label), f"[{rates}]")} if rates else {}
-        specs = []
-        for name in as_list(values[self.dropdown]):
-            if sweep and ":" in name:
+        for name in listed(values[self.dropdown]):
+            if rates and ":" in str(name):
                 raise InputError(f"{name} has parameters of its own: write the sweep into it, as rate=[{rates}].")
-            specs.append(format_spec(name, (self._fields[name].read(values) if name in self._fields else {}) | sweep))
-        return ["+".join(specs)] if specs and values[self._chain] else specs
+        chosen = self._specs(values, {"rate": parse_value(str(self._rates.label), f"[{rates}]")} if rates else {})
+        return {"attacks": ["+".join(chosen)] if chosen and values[self._chain] else chosen}
+
+    def show(self, keywords: Mapping[str, Any]) -> Values:
+        return super().show(keywords) | {self._rates: "", self._chain: False}

@@ -1,62 +1,100 @@
 """The Evaluate tab."""
 
+from collections.abc import Mapping, Sequence
+from typing import Any
+
 import gradio as gr
 
-from mgt_core.contracts import InputError, Monitor, registry
+from mgt_core.contracts import Monitor
+from mgt_core.store.evaluations import Evaluation
 from mgt_core.store.shipped import PREFIX
 from mgt_core.ui.attack_picker import AttackPicker
 from mgt_core.ui.data_picker import DataPicker
-from mgt_core.ui.forms import CERTIFYING_OPTIONS, FITTING_OPTIONS, Fields, PluginPicker
-from mgt_core.ui.jobs import QUIET, JobPanel, Values
+from mgt_core.ui.host import Host
+from mgt_core.ui.jobs import Values
+from mgt_core.ui.plugin_picker import PluginPicker, groups_of
 from mgt_core.ui.report import ReportView
-from mgt_core.ui.sources import run_choices, shelf
-from mgt_core.workflows.compare import compare
-from mgt_core.workflows.config import DEFAULT_DETECTOR, DEFAULT_DETECTORS, CompareConfig, EvaluateConfig
-from mgt_core.workflows.evaluate import evaluate
+from mgt_core.ui.sources import EXAMPLE_CHOICE, run_choices, shelf
+from mgt_core.ui.tab import Tab
+from mgt_core.ui.tools import PastRuns, Scorer, cache_box
+from mgt_core.ui.train import FITTING_SECTIONS
+from mgt_core.workflows.calls import Call, listed
+from mgt_core.workflows.config import DEFAULT_ATTACK, DEFAULT_DETECTOR, DEFAULT_DETECTORS
+
+_SECTIONS = {
+    "Attacks and the defence": ("defend", "sensitivity", "attack_humans", "variants", "defend_also"),
+    "Damage": ("damage", "similarity_floor", "embedder", "perplexity_model"),
+    "Groups, transfer and the report": ("by", "transfer", "base_rate", "no_texts"),
+    **FITTING_SECTIONS,
+}
 
 
-class EvaluateTab:
+class MoreData:
+    names: Sequence[str] = ("further", "train")
+
     def __init__(self) -> None:
-        gr.Markdown(
-            "Compare detectors on the test split, clean and attacked. Each threshold is fixed first, on the "
-            "training split. Attacked texts that the data already holds are tested too."
-        )
-        self.data = DataPicker("Data", "evaluate-data")
-        detectors = registry.available("detectors")
-        more = [PREFIX + DEFAULT_DETECTOR, *shelf()]
-        self.detectors = PluginPicker(detectors, "Detectors", DEFAULT_DETECTORS, "evaluate-detectors", more=more)
-        self.attacks = AttackPicker("evaluate-attacks")
-        self._robustness = Fields(EvaluateConfig, ("defend", "sensitivity", "damage"), "evaluate")
-        with gr.Accordion("More about attacks and the defence", open=False):
-            names = ("variants", "attack_humans", "similarity_floor", "defend_also")
-            self._details = Fields(EvaluateConfig, names, "evaluate")
-        with gr.Accordion("Groups, transfer and the report", open=False):
-            self._report = Fields(EvaluateConfig, ("by", "transfer", "base_rate", "no_texts"), "evaluate")
-        with gr.Accordion("Threshold, split and hardware", open=False):
-            self._options = Fields(EvaluateConfig, (*CERTIFYING_OPTIONS, *FITTING_OPTIONS), "evaluate")
-        panel = JobPanel("evaluate", "Evaluate")
-        with gr.Accordion("Past runs", open=False) as past:
-            info = "Open one, or compare several in a report of their own."
-            self._runs = gr.Dropdown(
-                [], label="Runs", info=info, multiselect=True, allow_custom_value=True, elem_id="compare-runs"
+        shared: dict[str, Any] = {"value": [], "multiselect": True, "allow_custom_value": True, "min_width": 280}
+        with gr.Accordion("Further data sets", open=False), gr.Row():
+            self._further = gr.Dropdown(
+                [EXAMPLE_CHOICE],
+                label="Also test on",
+                info="Each is reported apart.",
+                elem_id="evaluate-further",
+                **shared,
             )
-            self._merging = Fields(CompareConfig, ("by", "no_texts"), "compare")
-            comparing = JobPanel("compare", "Open or compare", log_open=False, variant="secondary")
-        self._view, self.output = ReportView("evaluate"), gr.State()
-        forms = (self.data, self.detectors, self.attacks, self._robustness, self._details, self._report, self._options)
-        inputs = [control for form in forms for control in form.inputs]
-        panel.connect(self._run, inputs, self._view.column, [*self._view.outputs, self._runs, self.output])
-        comparing.connect(self._compare, [self._runs, *self._merging.inputs], self._view.column, self._view.outputs)
-        past.expand(lambda: gr.update(choices=run_choices()), outputs=self._runs, **QUIET)
+            info = "By default, each data set's own training split."
+            self._train = gr.Dropdown(
+                [EXAMPLE_CHOICE], label="Fit on", info=info, max_choices=1, elem_id="evaluate-train", **shared
+            )
+        self.inputs: list[Any] = [self._further, self._train]
 
-    def _run(self, values: Values, monitor: Monitor) -> Values:
-        if not (detectors := self.detectors.specs(values)):
-            raise InputError("No detector is chosen: choose at least one.")
-        forms = (self.data, self._options, self._robustness, self._details, self._report)
-        options = {key: value for form in forms for key, value in form.read(values).items()}
-        run = evaluate(detectors=detectors, attacks=self.attacks.specs(values), monitor=monitor, **options)
-        folders = [str(run.path / result.detector_folder) for result in run.results if result.detector_folder]
-        return self._view.show(run) | {self.output: folders, self._runs: gr.update(choices=run_choices())}
+    def read(self, values: Values) -> dict[str, Any]:
+        return {"further": listed(values[self._further]), "train": next(iter(listed(values[self._train])), None)}
 
-    def _compare(self, values: Values, monitor: Monitor) -> Values:
-        return self._view.show(compare(values[self._runs] or [], monitor=monitor, **self._merging.read(values)))
+    def show(self, keywords: Mapping[str, Any]) -> Values:
+        return {self._further: listed(keywords["data"])[1:], self._train: listed(keywords.get("train"))}
+
+
+class EvaluateTab(Tab):
+    title, verb = "Evaluate", "evaluate"
+    presets = {
+        "Eight quick detectors": {"attacks": [DEFAULT_ATTACK]},
+        "Every one-pass detector": {"detectors": ["@fast"]},
+        "Attacked and defended": {"attacks": ["typo", "homoglyph", "synonym", DEFAULT_ATTACK], "defend": True},
+        "The Demo's detector, as shipped": {"detectors": [PREFIX + DEFAULT_DETECTOR], "split": "none"},
+    }
+
+    def __init__(self, host: Host) -> None:
+        super().__init__(
+            host,
+            "Compare detectors on the test split, clean and attacked. Each threshold is fixed first, on the training split.",
+        )
+        self.data, self.more_data = self.add(DataPicker(host, "Data", "evaluate-data")), self.add(MoreData())
+        self.offer_presets()
+        plugins, usual = host.methods("detectors"), DEFAULT_DETECTORS
+        more = [PREFIX + DEFAULT_DETECTOR, *shelf(), *groups_of(plugins, "detectors")]
+        info = "Pick methods or trained detectors. You can also type a spec, such as log-rank:max_tokens=256."
+        self.detectors = self.add(
+            PluginPicker(host, "detectors", plugins, usual, "evaluate-detectors", info=info, default=usual, more=more)
+        )
+        info = "Attacked texts that the data already holds are tested too."
+        self.attacks = self.add(AttackPicker(host, [DEFAULT_ATTACK], "evaluate-attacks", info))
+        self.more_settings(_SECTIONS)
+        self.actions(
+            "Evaluate",
+            "Press Evaluate. The report appears here, with its tables and figures to download.",
+            "The scores so far are cached. Press Evaluate to go on from there.",
+        )
+        self._view = ReportView("evaluate")
+        self._past = PastRuns(host, self._view)
+        Scorer(host, self.inputs, self.keywords)
+        if not host.public:
+            cache_box()
+        self.connect(self._view.column, [*self._view.outputs, self._past.runs])
+
+    def keywords(self, values: Values) -> dict[str, Any]:
+        keywords = super().keywords(values)
+        return keywords | {"data": [keywords["data"], *further]} if (further := keywords.pop("further")) else keywords
+
+    def show(self, run: Evaluation, call: Call, monitor: Monitor) -> Values:
+        return self._view.show(run) | {self._past.runs: gr.update(choices=run_choices())}

@@ -10,7 +10,8 @@ from mgt_core.report.page import chapters_of, pieces
 from mgt_core.store.evaluations import REPORT, TABLES, Evaluation
 from mgt_core.store.predictions import PREDICTIONS
 from mgt_core.store.runs import SUMMARY
-from mgt_core.ui.jobs import Values, download
+from mgt_core.ui.jobs import Values
+from mgt_core.ui.panel import download
 
 _FILES = (REPORT, PREDICTIONS, SUMMARY, *(f"{TABLES}/{name}" for name in ("results.csv", "tables.md", "tables.tex")))
 
@@ -19,15 +20,20 @@ class ReportView:
     def __init__(self, elem_id: str) -> None:
         self._folder = gr.State()
         with gr.Column(visible=False, elem_id=f"{elem_id}-report") as self.column:
-            with gr.Row():
-                self._downloads = {name: gr.DownloadButton(f"Download {Path(name).name}", size="sm") for name in _FILES}
+            with gr.Row(elem_classes="mgt-presets"):
+                gr.Markdown("Download", elem_classes="mgt-caption")
+                self._downloads = {
+                    name: gr.DownloadButton(Path(name).name, size="sm", scale=0, min_width=0) for name in _FILES
+                }
 
-            def draw(folder: str) -> None:
+            def draw(folder: str | None) -> None:
+                if not folder:
+                    return
                 run = Evaluation.read(Path(folder))
                 for name, group in groupby(pieces(run, chapters_of(run, silent())), lambda piece: piece.name):
                     own = list(group)
                     if not name:
-                        gr.HTML(f'<div class="mgt">{"".join(piece.html for piece in own)}</div>')
+                        gr.HTML(f'<div class="mgt">{"".join(piece.html for piece in own)}</div>', padding=False)
                     for piece in own if name else ():
                         gr.Plot(piece.figure, show_label=False, elem_classes=f"{elem_id}-{name}")
 

@@ -3,6 +3,7 @@
 import shlex
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -56,6 +57,7 @@ class Verb:
 
 VERBS = {
     "data": Verb(_saving(inspect_data, "data"), configs.DataConfig),
+    "audit": Verb(partial(inspect_data, audit=True), configs.DataConfig),
     "build": Verb(build, configs.BuildConfig),
     "attack": Verb(attack, configs.AttackConfig),
     "try": Verb(try_attacks, configs.AttackConfig, ("text",)),

@@ -15,6 +15,7 @@ from mgt_core.data.text import count_words
 from mgt_core.models.engine import LocalEngine
 from mgt_core.report.notebook import Detections
 from mgt_core.report.wording import describe_passage_check
+from mgt_core.store.confinement import CONFINEMENT
 from mgt_core.store.detections import Detection
 from mgt_core.store.files import expand
 from mgt_core.workflows.attacking import attack_texts, open_attacks
@@ -75,6 +76,8 @@ def _named(texts: Text | Iterable[Text], monitor: Monitor) -> list[tuple[str, st
             named.append((os.fspath(item), read_document(expand(item), monitor.warn)))
         else:
             raise InputError(f"Item {number} is of type {type(item).__name__}: give a string or a Path.")
+        if confinement := CONFINEMENT.get():
+            confinement.check(number, named[-1][1])
     if not named:
         raise InputError("There is no text to judge: name a text file, or pass --text.")
     return named

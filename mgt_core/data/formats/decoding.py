@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from typing import IO, Any, cast
 
 from mgt_core.contracts import InputError
+from mgt_core.store.confinement import CONFINEMENT
 
 MIB = 1024**2
 MAX_STREAMED_BYTES = 64 * 1024 * MIB
@@ -58,6 +59,11 @@ class Source:
             )
 
     def check_unpacked(self, unpacked: int, limit: int) -> None:
+        if (confinement := CONFINEMENT.get()) and unpacked > confinement.unpacked_bytes:
+            raise UnreadableFile(
+                f"{self.name} unpacks to over the {confinement.unpacked_bytes / 1e6:g} MB that this server reads: "
+                "give a smaller file."
+            )
         if unpacked > ALWAYS_UNPACKED_BYTES and unpacked > MAX_PACKING * self.size:
             raise UnreadableFile(
                 f"{self.name} unpacks to more than {MAX_PACKING} times its size, which is over the limit. "

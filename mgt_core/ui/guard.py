@@ -1,0 +1,122 @@
+"""Decides what a stranger may run. Every call passes here, whether a form or the API made it.
+
+An option or parameter that takes a free string could name a file or an address, so each is refused unless listed.
+"""
+
+import math
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from mgt_core.contracts import InputError, specs
+from mgt_core.contracts.plugins import Plugin
+from mgt_core.contracts.settings import Parameter, Settings
+from mgt_core.data.example import EXAMPLE
+from mgt_core.store.shipped import PREFIX
+from mgt_core.ui import sources
+from mgt_core.ui.limits import Limits
+from mgt_core.workflows.calls import Call, listed, names_method
+
+_HOST_OPTIONS = {
+    *("device", "dtype", "quantization", "batch_size", "trust_remote_code", "no_cache"),
+    *("concurrency", "timeout", "retries"),
+}
+_HARMLESS_STRINGS = {
+    *("text_column", "label_column", "human_label", "human_column", "machine_column", "encoding"),
+    *("split", "threshold", "worst_group", "by", "transfer", "template", "detector", "detectors", "attacks"),
+    *("column", "machine", "language", "pivot", "members"),
+}
+_COSTS_NOTHING = {"seed", "generation_seed", "limit", "min_words", "bands", "top_k", "train_size"}
+_GROWTH, _LARGEST_UNSET = 4, 1024
+_SPEC_CHARACTERS = 400
+
+
+def may_set(settings: type[Settings], parameter: Parameter) -> bool:
+    bounded = parameter.role or parameter.choices or parameter.type in (bool, int, float)
+    hosts = parameter.name in _HOST_OPTIONS and not issubclass(settings, Plugin)
+    return not hosts and bool(bounded or parameter.name in _HARMLESS_STRINGS)
+
+
+def check_keywords(keywords: dict[str, Any], limits: Limits) -> None:
+    """Before they are parsed, which could take long for a large value."""
+    for name, value in keywords.items():
+        most = limits.characters if name in ("text", "texts", "template") else _SPEC_CHARACTERS
+        if len(listed(value)) > max(limits.methods, sources.MOST_FILES):
+            raise InputError(f"This server takes up to {limits.methods} values for {name}: give fewer.")
+        for each in listed(value):
+            if isinstance(each, list | dict) or len(str(each)) > most:
+                raise InputError(f"This server takes plain values of up to {most:,} characters for {name}.")
+
+
+def admit(call: Call, limits: Limits) -> Call:
+    """The call as it may run, with the visitor's names turned into paths."""
+    _check_settings(call.config, call.verb, limits)
+    ways = math.prod(len(getattr(call.config, name)) or 1 for name in getattr(call.config, "swept", ()))
+    methods = list(islice(_with_members(call.methods()), limits.methods + 1))
+    if max(ways, len(methods), len(call.detectors)) > limits.methods:
+        raise InputError(f"This server runs up to {limits.methods} methods or settings at once: choose fewer.")
+    for method in methods:
+        check_method(method, limits, quick=call.verb == "detect")
+    if call.verb == "build":
+        _check_models(getattr(call.config, "generator", ()), limits)
+
+    inputs = dict(call.inputs)
+    for name in inputs.keys() & {"data", "train", "runs"}:
+        found = [each if each == EXAMPLE and name in ("data", "train") else _own(each) for each in listed(inputs[name])]
+        inputs[name] = found if isinstance(inputs[name], list) else found[0]
+    if "files" in inputs:
+        inputs["files"] = [each if sources.is_upload(each) else _own(each) for each in inputs["files"]]
+    changes: dict[str, Any] = {"no_cache": True} if call.verb in ("detect", "try") else {}
+    if detectors := tuple(map(_detector, call.detectors)):
+        changes |= {"detector": detectors[0]} if call.verb in ("train", "estimate") else {"detectors": detectors}
+    return replace(call, inputs=inputs, config=call.config.model_copy(update=changes))
+
+
+def check_method(method: Plugin, limits: Limits, quick: bool = False) -> None:
+    if method.key_variable or method.destinations():
+        raise InputError(f"{method.name} uses an outside service, which this server does not: choose another.")
+    if quick and method.slow:
+        raise InputError(f"{method.name} is too slow for this server's Demo: use it in Attack or Evaluate.")
+    _check_settings(method, method.name, limits)
+    _check_models(method.models().values(), limits)
+
+
+def _with_members(methods: Iterable[Plugin]) -> Iterator[Plugin]:
+    for method in methods:
+        yield method
+        for spec in getattr(method, "members", ()):
+            yield from _with_members(member for _, member in specs.parse("detectors", spec))
+
+
+def _check_settings(settings: Settings, owner: str, limits: Limits) -> None:
+    for parameter in settings.parameters():
+        if (value := getattr(settings, parameter.name)) == parameter.default:
+            continue
+        if not may_set(type(settings), parameter):
+            raise InputError(f"This server does not let visitors set {parameter.name} for {owner}: leave it out.")
+        if parameter.role:
+            _check_models(listed(value), limits)
+        if parameter.type is int and parameter.name not in _COSTS_NOTHING:
+            most = _GROWTH * max(listed(parameter.default), default=0) or _LARGEST_UNSET
+            if any(each > most for each in listed(value)):
+                raise InputError(f"On this server {parameter.name} for {owner} may be up to {most:,}: lower it.")
+
+
+def _check_models(names: Iterable[str], limits: Limits) -> None:
+    for name in names:
+        if name not in limits.models:
+            raise InputError(f"This server does not run {name}. Its models are: {', '.join(limits.models)}.")
+
+
+def _detector(spec: str) -> str:
+    return spec if names_method(spec) or spec.startswith(PREFIX) or spec in sources.shelf() else _own(spec, saved=True)
+
+
+def _own(name: str, saved: bool = False) -> str:
+    """One answer for every other name, so that it tells nothing of what exists."""
+    if (path := sources.own_path(name, saved)) is None:
+        shown = Path(name).name if Path(name).is_absolute() else name
+        raise InputError(f"{shown} is not in your workspace, or has expired: pick from the list, or upload it again.")
+    return str(path)

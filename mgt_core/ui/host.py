@@ -1,0 +1,111 @@
+"""What the tabs and the API share: whether the app is public, and how a call gets checked and run."""
+
+import os
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+from mgt_core.contracts import Cancelled, InputError, Monitor, registry
+from mgt_core.contracts.plugins import Plugin
+from mgt_core.contracts.settings import Parameter, Settings
+from mgt_core.models.lanes import LANE, import_libraries
+from mgt_core.store.files import home
+from mgt_core.ui import guard, sources
+from mgt_core.ui.lanes import LONG, QUICK, READING, Lane, lane_of
+from mgt_core.ui.limits import SMALL_MODELS, Limits
+from mgt_core.ui.visitors import Visitors
+from mgt_core.workflows.calls import Call, names_method
+
+
+class Host:
+    """Without `limits` the app is local, and does whatever its user asks."""
+
+    def __init__(self, limits: Limits | None = None, plugins: Sequence[Path] = ()) -> None:
+        self.limits, self.visitors = limits, limits and Visitors(limits)
+        self.plugins = [] if limits else [str(file) for file in plugins]
+        self._lanes = {name: Lane(limits and limits.queue) for name in (QUICK, LONG, READING)}
+
+    @property
+    def public(self) -> bool:
+        return self.limits is not None
+
+    def may_set(self, settings: type[Settings], parameter: Parameter) -> bool:
+        return guard.may_set(settings, parameter) if self.public else parameter.name != "plugins"
+
+    def methods(self, kind: registry.Kind, quick: bool = False) -> dict[str, type[Plugin]]:
+        """Those worth offering."""
+        return {name: plugin for name, plugin in registry.available(kind).items() if self._offers(plugin, quick)}
+
+    def _offers(self, plugin: type[Plugin], quick: bool) -> bool:
+        if self.limits is None:
+            return True
+        if plugin.key_variable or (quick and plugin.slow) or any(each.required for each in plugin.parameters()):
+            return False
+        # An operator's own models may serve a method whose default model is not among them.
+        return self.limits.models != SMALL_MODELS or set(plugin().models().values()) <= set(SMALL_MODELS)
+
+    def allows(self, plugin: type[Plugin], preset: str) -> bool:
+        try:
+            if self.limits:
+                guard.check_method(plugin.create(plugin.name, **plugin.presets[preset]), self.limits)
+        except InputError:
+            return False
+        return True
+
+    def plan(self, verb: str, keywords: Mapping[str, Any]) -> Call:
+        """The call as the user would write it. It has passed every check that needs neither a file nor a model."""
+        if "plugins" in keywords:
+            raise InputError("The app loads no plug-in for a caller: start it with --plugin.")
+        if self.limits:
+            guard.check_keywords(dict(keywords), self.limits)
+        call = Call.create(verb, {**keywords, "plugins": self.plugins})
+        self.admit(call).methods()
+        return call
+
+    def admit(self, call: Call) -> Call:
+        return guard.admit(call, self.limits) if self.limits else call
+
+    def receive(self, upload: str) -> str:
+        if self.visitors:
+            self.visitors.check_room()
+        return sources.receive(upload)
+
+    def run(self, call: Call, monitor: Monitor, waiting: Callable[[int], None] = lambda ahead: None) -> Any:
+        """Wait for its turn, and run it on this thread."""
+        call, lane, late = self.admit(call), lane_of(call.verb), threading.Event()
+        with ExitStack() as stack:
+            if self.visitors:
+                stack.enter_context(self.visitors.busy())
+            stack.enter_context(self._lanes[lane].turn(monitor, waiting))
+            if self.visitors and lane != QUICK:
+                self.visitors.check_room()
+            if _needs_torch(call):
+                import_libraries()
+            if self.limits:
+                timer = threading.Timer(60 * self.limits.job_minutes, lambda: (late.set(), monitor.cancel()))
+                timer.daemon = True
+                timer.start()
+                stack.callback(timer.cancel)
+            stack.callback(LANE.reset, LANE.set(lane))
+            try:
+                return call.run(monitor)
+            except Cancelled:
+                if self.limits and late.is_set():
+                    raise InputError(
+                        f"This server stops a job after {self.limits.job_minutes:g} minutes. What was finished is kept: "
+                        "run it again to go on, or set a limit on the texts."
+                    ) from None
+                raise
+
+    def shown(self, text: str) -> str:
+        """Without the place of a visitor's folder."""
+        return text.replace(f"{home()}{os.sep}", "") if self.public else text
+
+
+def _needs_torch(call: Call) -> bool:
+    """Importing it takes seconds, but two jobs must not do so at once."""
+    plain = all(map(names_method, call.detectors)) and not any(method.models() for method in call.methods())
+    unnamed = call.verb == "build" or (call.verb == "evaluate" and not call.detectors)
+    return lane_of(call.verb) != READING and (unnamed or not plain or bool(getattr(call.config, "damage", ())))

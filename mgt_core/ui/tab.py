@@ -1,0 +1,119 @@
+"""What the five tabs have in common: forms that stand for one call, which can be checked, shown, loaded and run."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, ClassVar, TypeVar
+
+import gradio as gr
+
+from mgt_core.contracts import InputError, Monitor
+from mgt_core.report.page import fragment
+from mgt_core.ui.forms import Fields, Form
+from mgt_core.ui.host import Host
+from mgt_core.ui.jobs import Values
+from mgt_core.ui.panel import QUIET, JobPanel
+from mgt_core.ui.recipe import Recipe
+from mgt_core.workflows.calls import VERBS, Call
+
+F = TypeVar("F", bound=Form)
+_KEPT_BY_PRESETS = ("data", "train", "texts", "files")
+
+
+class Tab:
+    """A subclass lays out its forms with `add`, `fields` and `more_settings`, then its results, and calls `connect`."""
+
+    title: ClassVar[str]
+    verb: ClassVar[str]
+    presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
+
+    def __init__(self, host: Host, introduction: str) -> None:
+        self.host, self.name = host, self.title.lower()
+        self._forms: list[Form] = []
+        self._presets: dict[gr.Button, Mapping[str, Any]] = {}
+        self._kept: set[str] = set()
+        self.output = gr.State()
+        """Changes when a run has made something for the other tabs."""
+        gr.Markdown(introduction, elem_classes="mgt-introduction")
+
+    def add(self, form: F) -> F:
+        self._forms.append(form)
+        return form
+
+    def fields(self, *names: str, start: Mapping[str, Any] = {}) -> Fields:
+        return self.add(Fields(self.host, VERBS[self.verb].config, names, self.name, start))
+
+    def offer_presets(self) -> None:
+        """They leave alone the forms above them, which hold the data."""
+        self._kept = {name for form in self._forms for name in form.names} | set(_KEPT_BY_PRESETS)
+        with gr.Row(elem_classes="mgt-presets"):
+            gr.Markdown("Presets", elem_classes="mgt-caption")
+            for label, keywords in self.presets.items():
+                if self._allowed(keywords):
+                    self._presets[gr.Button(label, size="sm", scale=0, min_width=0)] = keywords
+
+    def _allowed(self, keywords: Mapping[str, Any]) -> bool:
+        try:
+            self.host.plan(self.verb, {"data": "example", **keywords})
+        except InputError:
+            return False
+        return True
+
+    def more_settings(self, sections: Mapping[str, Sequence[str]] = {}, start: Mapping[str, Any] = {}) -> None:
+        """Every option that has no control yet."""
+        with gr.Accordion("More settings", open=False, elem_id=f"{self.name}-settings"):
+            for title, names in sections.items():
+                self._section(title, names, start)
+            placed = {name for form in self._forms for name in form.names}
+            rest = [name for name in VERBS[self.verb].config.model_fields if name not in placed]
+            self._section("Seed and more" if self.host.public else "Seed, hardware and more", rest, start)
+
+    def _section(self, title: str, names: Sequence[str], start: Mapping[str, Any]) -> None:
+        heading = gr.Markdown(f"**{title}**")
+        heading.visible = bool(self.fields(*names, start=start).inputs)
+
+    @property
+    def inputs(self) -> list[Any]:
+        return [control for form in self._forms for control in form.inputs]
+
+    def keywords(self, values: Values) -> dict[str, Any]:
+        return {name: value for form in self._forms for name, value in form.read(values).items()}
+
+    def plan(self, values: Values) -> Call:
+        return self.host.plan(self.verb, self.keywords(values))
+
+    def fill(self, keywords: Mapping[str, Any]) -> Values:
+        return {control: value for form in self._forms for control, value in form.show(keywords).items()}
+
+    def show(self, result: Any, call: Call, monitor: Monitor) -> Values:
+        raise NotImplementedError
+
+    def outcome(self, sentence: str, monitor: Monitor) -> str:
+        return fragment("outcome", sentence, list(map(self.host.shown, monitor.warnings)))
+
+    def actions(self, label: str, hint: str, kept: str) -> None:
+        self._recipe = Recipe(self.host, self.verb, self.name)
+        self.panel = JobPanel(self.host, self.name, label, hint, kept, main=True)
+
+    def connect(
+        self, results: gr.Column, outputs: Sequence[Any], live: Callable[[Monitor], Values] | None = None
+    ) -> None:
+        self.panel.connect(self.plan, self.show, self.inputs, results, [*outputs, self.output], live)
+        # A text is sent once its box is left, and not with every key.
+        edits = [c.blur if getattr(c, "lines", 1) > 1 else c.change for c in self.inputs if not isinstance(c, gr.State)]
+        loads = [self._recipe.connect(self.fill, self.inputs)]
+        for button, keywords in self._presets.items():
+            loads.append(button.click(lambda own=keywords: self._preset(own), outputs=self.inputs, **QUIET))
+        triggers = [*edits, self._recipe.box.expand, *(load.then for load in loads)]
+        shown = [self.panel.problem, *self._recipe.outputs]
+        gr.on(triggers, self._check, set(self.inputs), shown, trigger_mode="always_last", **QUIET)
+
+    def _preset(self, keywords: Mapping[str, Any]) -> Values:
+        forms = [form for form in self._forms if self._kept.isdisjoint(form.names)]
+        return {control: value for form in forms for control, value in form.show(keywords).items()}
+
+    def _check(self, values: Values) -> Values:
+        try:
+            call = self.plan(values)
+        except InputError as error:
+            problem = fragment("outcome", "", [self.host.shown(str(error))])
+            return self._recipe.describe(None) | {self.panel.problem: gr.update(value=problem, visible=True)}
+        return self._recipe.describe(call) | {self.panel.problem: gr.update(value="", visible=False)}

@@ -1,0 +1,26 @@
+"""What the score cache and the checkpoints of unfinished trainings hold, and clearing them."""
+
+from dataclasses import asdict
+from typing import Any
+
+from mgt_core.store import checkpoints
+from mgt_core.store.cache import LIMIT_VARIABLE, Cache
+
+
+def clear_cache() -> None:
+    Cache().clear()
+    checkpoints.discard(checkpoints.stored())
+
+
+def cache_contents() -> dict[str, Any]:
+    return asdict(Cache().contents()) | {"checkpoint_bytes": sum(file.stat().st_size for file in checkpoints.stored())}
+
+
+def describe_cache() -> str:
+    held = cache_contents()
+    kinds = (
+        f"  {k:12}{own['entries']:>12,} entries{own['bytes'] / 1e6:>10,.1f} MB" for k, own in held["kinds"].items()
+    )
+    used = f"{held['bytes'] / 1e6:,.1f} MB, of the {held['limit'] / 1e6:,.0f} MB that {LIMIT_VARIABLE} allows"
+    unfinished = f"{held['checkpoint_bytes'] / 1e6:,.1f} MB of checkpoints, in {checkpoints.folder()}"
+    return "\n".join([str(held["path"]), used, *kinds, unfinished])
