@@ -67,7 +67,7 @@ class EvaluateTab(Tab):
     def __init__(self, host: Host) -> None:
         super().__init__(
             host,
-            "Compare detectors on the test split, clean and attacked. Each threshold is fixed first, on the training split.",
+            "Compare detectors on the test split, clean and attacked. Thresholds are fixed on the training split.",
         )
         self.data, self.more_data = self.add(DataPicker(host, "Data", "evaluate-data")), self.add(MoreData())
         self.offer_presets()

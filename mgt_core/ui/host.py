@@ -94,8 +94,8 @@ class Host:
             except Cancelled:
                 if self.limits and late.is_set():
                     raise InputError(
-                        f"This server stops a job after {self.limits.job_minutes:g} minutes. What was finished is kept: "
-                        "run it again to go on, or set a limit on the texts."
+                        f"This server stops a job after {self.limits.job_minutes:g} minutes. What was finished is "
+                        "kept: run it again to go on, or set a limit on the texts."
                     ) from None
                 raise
 

@@ -79,7 +79,7 @@ class Job:
             self.result = work(self)
         except Cancelled:
             self._write("Stopped.")
-        except Exception as error:  # on a thread, nobody else could tell the user
+        except Exception as error:  # noqa: BLE001 - on a thread, nobody else could tell the user
             self.error = explain(error, self._host)
             self._write(f"Error: {self.error}")
         self._ended = time.monotonic()

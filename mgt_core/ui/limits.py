@@ -50,8 +50,8 @@ class Limits(Settings):
 
     def describe(self) -> str:
         return (
-            f"This is a shared server. It takes files of up to {self.upload_mb:g} MB and {self.rows:,} rows, texts of up"
-            f" to {self.characters:,} characters, and jobs of up to {self.job_minutes:g} minutes. What you make is "
+            f"This is a shared server. It takes files of up to {self.upload_mb:g} MB and {self.rows:,} rows, texts of "
+            f"up to {self.characters:,} characters, and jobs of up to {self.job_minutes:g} minutes. What you make is "
             f"private to this page, and is deleted after {self.expiry_minutes:g} idle minutes: download it before "
             "you leave or reload."
         )

@@ -48,8 +48,8 @@ class Recipe:
     def describe(self, call: Call | None) -> Values:
         return {self._command: call.command() if call else "", self._yaml: call.to_yaml() if call else ""}
 
-    def connect(self, fill: Callable[[Mapping[str, Any]], Values], controls: list[Any]) -> Any:
-        """The event that has filled the controls."""
+    def connect(self, fill: Callable[[Mapping[str, Any]], Values], controls: list[Any]) -> list[Any]:
+        """The events that fill the controls."""
 
         def load(text: str) -> Values:
             try:
@@ -64,7 +64,7 @@ class Recipe:
                 return file.read(_MOST_CHARACTERS + 1)
 
         uploaded = self._upload.upload(read, self._upload, self._yaml, **QUIET)
-        return gr.on([self._load.click, uploaded.then], load, self._yaml, [self._note, *controls], **QUIET)
+        return [on(load, self._yaml, [self._note, *controls], **QUIET) for on in (self._load.click, uploaded.success)]
 
     def _read(self, text: str) -> tuple[Call, int]:
         most = self._host.limits.characters if self._host.limits else _MOST_CHARACTERS

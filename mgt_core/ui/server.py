@@ -94,7 +94,7 @@ class App(gr.Blocks):
         except gr.Error as error:
             error.print_exception = not visitors  # Gradio's own quote what was sent
             raise
-        except Exception as error:
+        except Exception as error:  # noqa: BLE001 - Gradio would log its message, and show none
             # A page shows the message as HTML.
             raise gr.Error(html.escape(explain(error, self.host), quote=False), print_exception=False) from None
         finally:

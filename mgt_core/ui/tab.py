@@ -99,12 +99,13 @@ class Tab:
         self.panel.connect(self.plan, self.show, self.inputs, results, [*outputs, self.output], live)
         # A text is sent once its box is left, and not with every key.
         edits = [c.blur if getattr(c, "lines", 1) > 1 else c.change for c in self.inputs if not isinstance(c, gr.State)]
-        loads = [self._recipe.connect(self.fill, self.inputs)]
+        loads = self._recipe.connect(self.fill, self.inputs)
         for button, keywords in self._presets.items():
             loads.append(button.click(lambda own=keywords: self._preset(own), outputs=self.inputs, **QUIET))
-        triggers = [*edits, self._recipe.box.expand, *(load.then for load in loads)]
-        shown = [self.panel.problem, *self._recipe.outputs]
-        gr.on(triggers, self._check, set(self.inputs), shown, trigger_mode="always_last", **QUIET)
+        checking = (self._check, set(self.inputs), [self.panel.problem, *self._recipe.outputs])
+        gr.on([*edits, self._recipe.box.expand], *checking, trigger_mode="always_last", **QUIET)
+        for load in loads:  # a control that is folded away reports no change
+            load.then(*checking, **QUIET)
 
     def _preset(self, keywords: Mapping[str, Any]) -> Values:
         forms = [form for form in self._forms if self._kept.isdisjoint(form.names)]

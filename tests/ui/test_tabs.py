@@ -2,36 +2,21 @@
 
 import json
 import re
+import zipfile
 from pathlib import Path
 
 import pytest
 from playwright.sync_api import expect
 
 import mgt_core
+from mgt_core.contracts.events import silent
+from mgt_core.workflows.study import run_study
 from tests import synthetic
 from tests.data import writers
 from tests.servers import serving
+from tests.ui.apps import MARKED_NAME, MARKUP, ROOT, expect_drawn
 
 pytestmark = pytest.mark.browser
-
-MARKUP = '<img src="missing.png" onerror="alert(1)"><b id="injected">bold</b> {{7*7}} ${7*7}'
-WAITING = """
-import time
-from mgt_core.contracts import Detector, register
-
-@register("waiting")
-class Waiting(Detector):
-    def score(self, texts, engine):
-        for beat in range(2000):
-            engine.monitor.check()
-            engine.monitor.log(f"beat {beat}")
-            time.sleep(0.1)
-"""
-
-
-def expect_drawn(plot, mark):
-    expect(plot.locator(mark).first).to_be_attached()
-    expect(plot.locator(".main-svg").first).to_be_visible()
 
 
 def test_a_preset_fills_the_form_and_a_slow_detector_runs_with_a_classifier(serve, model, filler, data):
@@ -69,6 +54,7 @@ def test_each_tab_picks_up_the_last_ones_output(serve, model, encoder, tmp_path)
     expect_drawn(app["build-lengths"], ".bars .point")
     built = re.search(r"build-[\w-]+", app["build-outcome"].inner_text())[0]
     expect(app.field("build-data")).to_have_value("source.jsonl")
+    assert len(app.download(app["build-download"]).read_text().splitlines()) == 40
     app.screenshot("build")
 
     app.open("Attack")
@@ -76,12 +62,14 @@ def test_each_tab_picks_up_the_last_ones_output(serve, model, encoder, tmp_path)
     app.run("attack")
     expect(app["attack-preview"].locator("mark").first).to_be_visible()
     attacked = re.search(r"attack-[\w-]+\.jsonl", app["attack-outcome"].inner_text())[0]
+    assert "\u200b" in app.download(app["attack-download"]).read_text(encoding="utf-8")
     app.screenshot("attack")
 
     app.open("Train")
     expect(app.field("train-data")).to_have_value(attacked)
     app.pick("train-detector", "finetuned")
     app.enter("train-detector-finetuned-model", encoder)
+    app.unfold("How long will it take?")
     app.run("train-estimate")
     expect(app["train-time"]).to_contain_text("finetuned with these settings takes under a minute")
     app.run("train")
@@ -90,6 +78,7 @@ def test_each_tab_picks_up_the_last_ones_output(serve, model, encoder, tmp_path)
     expect_drawn(app["train-loss"], ".scatterlayer .js-line")
     expect_drawn(app["train-scores"], ".bars .point")
     trained = re.search(r"finetuned-[\w-]+", app["train-outcome"].inner_text())[0]
+    assert f"{trained}/summary.json" in zipfile.ZipFile(app.download(app["train-download"])).namelist()
     app.screenshot("train")
 
     app.open("Evaluate")
@@ -104,9 +93,7 @@ def test_each_tab_picks_up_the_last_ones_output(serve, model, encoder, tmp_path)
     expect(app["evaluate-report"]).to_contain_text("Layout alone")
     expect(app.page.locator(".evaluate-roc").locator(".scatterlayer .js-line")).to_have_count(4)
     expect(app.page.locator(".evaluate-confusion").locator(".heatmaplayer image")).to_have_count(4)
-    with app.page.expect_download() as download:
-        app.page.get_by_text("Download summary.json").click()
-    results = json.loads(download.value.path().read_text())["results"]
+    results = json.loads(app.download(app.page.get_by_text("summary.json", exact=True)).read_text())["results"]
     assert [(r["dataset"], r["attack"]) for r in results[:2]] == [(attacked[:-6], None), (attacked[:-6], "zero-width")]
     app.screenshot("evaluate")
 
@@ -119,15 +106,20 @@ def test_each_tab_picks_up_the_last_ones_output(serve, model, encoder, tmp_path)
 
 def test_an_unknown_table_is_previewed_picked_audited_and_remedied(serve, tmp_path):
     rows = [
-        {"Words": r["text"] + "\n" * r["label"], "By": ("pupil", "tool")[r["label"]], "Note": MARKUP}
+        {"Words": r["text"] + "\n" * r["label"], "By": ("pupil", "tool")[r["label"]], MARKUP: MARKUP}
         for r in synthetic.pairs(30)
     ]
     app = serve()
     app.open("Train")
-    app.upload("train-data", writers.table(tmp_path / "essays.xlsx", rows))
     preview = app["train-data-preview"]
+    (bad := tmp_path / "cut.xlsx").write_bytes(b"PK\x03\x04 and no more")
+    app.upload("train-data", bad)
+    expect(preview).to_contain_text("may be damaged")
+    app.run("train", "Failed")
+    app.upload("train-data", writers.table(tmp_path / f"{MARKED_NAME}.xlsx", rows), re.compile("img src"))
     expect(preview).to_contain_text("no text column")
     expect(preview.locator("td").nth(2)).to_have_text(MARKUP)
+    expect(preview.locator("th").nth(2)).to_have_text(MARKUP)
     app.pick("train-data-text_column", "Words")
     app.pick("train-data-label_column", "By")
     expect(preview).to_contain_text("it is not clear whether")
@@ -142,6 +134,7 @@ def test_an_unknown_table_is_previewed_picked_audited_and_remedied(serve, tmp_pa
     app.pick("train-detector", "stylometric")
     app.run("train")
     expect(app["train-outcome"]).to_contain_text("Whitespace was normalised in 30 of 60")
+    expect(app["injected"]).to_have_count(0)
     app.pick("train-data", "example (State of the Union; a smoke test)")
     expect(app["train-data-more"].locator(".token")).to_have_count(0)
     expect(app.field("train-data-normalise_whitespace")).not_to_be_checked()
@@ -151,8 +144,7 @@ def test_attacks_show_live_examples_and_their_results_stand_side_by_side(serve, 
     app = serve()
     app.open("Attack")
     expect(app.page.get_by_text("Attacks are for testing detectors")).to_be_visible()
-    # Gradio mounts an accordion's controls when it opens, and can lose what is typed in that instant.
-    app.page.get_by_text("Try them on one text").click()
+    app.unfold("Try them on one text")
     app.pick("attack-attacks", "homoglyph")
     marks = app["attack-attacks-homoglyph-about"].locator("mark")
     expect(marks).to_have_count(5)
@@ -179,6 +171,7 @@ def test_attacks_show_live_examples_and_their_results_stand_side_by_side(serve, 
     app["evaluate-detectors"].get_by_title("Clear").click()
     app.enter("evaluate-detectors", f"log-rank:model={model}")
     app.pick("evaluate-detectors", "stylometric")
+    app.unfold("More settings")
     for option in ("defend", "sensitivity"):
         app.field(f"evaluate-{option}").check()
     app.run("evaluate")
@@ -189,52 +182,12 @@ def test_attacks_show_live_examples_and_their_results_stand_side_by_side(serve, 
     app.screenshot("robustness")
 
 
-def test_the_log_streams_stop_works_and_errors_replace_results(serve, tmp_path):
-    (plugin := tmp_path / "waiting.py").write_text(WAITING)
-    app = serve("--plugin", plugin)
-    app.open("Train")
-    app.pick("train-detector", "waiting")
-    app["train-run"].click()
-    for beat in ("beat 1", "beat 12"):
-        expect(app.field("train-log")).to_have_value(re.compile(beat))
-        expect(app["train-run"]).to_be_disabled()
-    app["train-stop"].click()
-    expect(app["train-status"]).to_contain_text("Stopped after")
-
-    app.pick("train-detector", "stylometric")
-    app.run("train")
-    expect(app["train-outcome"]).to_be_visible()
-    app.enter("train-data", MARKUP)
-    app.run("train", ending="Failed")
-    expect(app["train-status"]).to_contain_text("There is no file or folder <img")
-    expect(app["train-outcome"]).to_be_hidden()
-    expect(app["injected"]).to_have_count(0)
-
-
-def test_a_public_app_has_only_the_demo_keeps_text_as_text_and_stores_nothing(serve, home):
-    app = serve("--public")
-    expect(app.page.get_by_role("tab")).to_have_count(1)
-    app.field("demo-detector").click()
-    expect(app["demo-detector"].get_by_role("option", name=re.compile("^(lastde|raidar|detectgpt)$"))).to_have_count(1)
-    expect(app.page.get_by_text("Fill in a preset")).to_have_count(0)
-    app.only("demo-detector", "stylometric")
-    app.pick("demo-attack", "zero-width")
-    app.field("demo-text").fill(MARKUP)
-    app.run("demo")
-    expect(app["demo-answers"]).to_contain_text("Too short")
-    expect(app["demo-changes"]).to_contain_text(MARKUP)
-    app.field("demo-text").fill("字文句子。" * 160)
-    app.run("demo")
-    expect(app["demo-answers"]).to_contain_text("The text is in Chinese")
-    expect(app["injected"]).to_have_count(0)
-    assert not home.exists()
-
-
 def test_the_demo_reads_files_compares_detectors_and_shows_why(serve, stack, tmp_path):
     folder = str(mgt_core.train(synthetic.split_pairs(), detector=stack()).path)
     paragraphs = [synthetic.text(90 + n, n // 3, sentences=15) for n in range(6)]
     *_, word, printed = writers.essay_files(tmp_path, [*paragraphs[:5], f"{paragraphs[5]} {MARKUP}"])
     app = serve()
+    app.unfold("Other detectors")
     app.only("demo-detector", f"{Path(folder).name} (trained)")
     app.pick("demo-detector", "stylometric")
     app.pick("demo-attack", "zero-width")
@@ -252,22 +205,10 @@ def test_the_demo_reads_files_compares_detectors_and_shows_why(serve, stack, tmp
     expect(answers.locator("blockquote").first).to_contain_text(MARKUP)
     expect(app["injected"]).to_have_count(0)
     app.screenshot("demo-files")
-    app.page.get_by_text("Example: too short to judge").click()
+    app.press("Too short to judge")
     expect(app.field("demo-text")).to_have_value(re.compile("^Thanks"))
     app.run("demo")
     expect(answers.locator(".answer h3")).to_have_text(["No verdict"] * 4)
-
-
-def test_a_public_app_offers_the_operator_s_detectors_but_no_service(serve, data, monkeypatch):
-    monkeypatch.setenv("MGT_DETECTORS", folder := str(mgt_core.train(data, detector="stylometric").path))
-    app = serve("--public")
-    app.field("demo-detector").click()
-    expect(app["demo-detector"].get_by_role("option", name=re.compile("^(gptzero|scores|classifier)$"))).to_have_count(
-        0
-    )
-    app.only("demo-detector", folder)
-    app.run("demo")
-    expect(app["demo-answers"]).to_contain_text("Probability of machine text")
 
 
 def test_a_typed_key_reaches_its_service_and_nothing_else(serve, home, monkeypatch):
@@ -279,7 +220,9 @@ def test_a_typed_key_reaches_its_service_and_nothing_else(serve, home, monkeypat
 
     monkeypatch.delenv("GPTZERO_API_KEY", raising=False)
     with serving(answer) as address:
-        app = serve("--plugin", Path(__file__).parents[2] / "examples/my_detector.py")
+        app = serve("--plugin", ROOT / "examples/my_detector.py")
+        app.unfold("Other detectors")
+        app.unfold("Detectors: descriptions")
         app.only("demo-detector", "gptzero")
         app.enter("demo-detector-gptzero-url", address)
         app.run("demo", "Failed")
@@ -299,8 +242,7 @@ def test_past_runs_are_compared_in_the_sections_of_their_report(serve):
     runs = [mgt_core.evaluate(rows, detectors=f"scores:column={name}", split="1:0:1") for name in ("strong", "weak")]
     app = serve()
     app.open("Evaluate")
-    app.page.get_by_text("Past runs").click()
-    expect(app["compare-run"]).to_be_visible()
+    app.unfold("Past runs")
     for run in runs:
         app.field("compare-runs").click()
         app["compare-runs"].get_by_role("option", name=run.path.name).click()
@@ -311,12 +253,53 @@ def test_past_runs_are_compared_in_the_sections_of_their_report(serve):
     expect(report).to_contain_text("its lead over every other detector is more than chance")
     expect(report).to_contain_text(f"whose writer is {MARKUP}second")
     expect(app["injected"]).to_have_count(0)
-    with app.page.expect_download() as download:
-        app.page.get_by_text("Download report.html").click()
-    page = download.value.path().read_text(encoding="utf-8")
+    page = app.download(app.page.get_by_text("report.html", exact=True)).read_text(encoding="utf-8")
     expect(report.locator(".js-plotly-plot")).to_have_count(page.count('class="plotly-graph-div"'))
     expect(report.locator("h2")).to_have_text(re.findall(r"<h2[^>]*>([\w ]+)</h2>", page.partition("<body")[2]))
     app.screenshot("compare")
+
+
+def test_a_tab_checks_its_form_and_its_yaml_gives_the_same_results_in_mgt_run(serve, data, tmp_path):
+    app = serve()
+    app.open("Evaluate")
+    app.unfold("Command and YAML")
+    app.press("Attacked and defended")
+    expect(app.field("evaluate-command")).to_have_value(re.compile("^mgt evaluate example .*--defend.*-a typo"))
+    app.enter("evaluate-attacks", "typo:rate=7")
+    expect(app["evaluate-problem"]).to_contain_text("rate='7' is not valid")
+
+    file = tmp_path / "study.yaml"
+    file.write_text("evaluate: {data: example, trust_remote_code: true}")
+    app.choose_file("evaluate-yaml-upload", file)
+    expect(app["evaluate-loaded"]).to_contain_text("a file cannot run code")
+    options = {"detectors": ["stylometric"], "attacks": ["typo:rate=0.3"], "seed": 3, "normalise_whitespace": True}
+    app.field("evaluate-yaml").fill(json.dumps({"evaluate": {"data": str(data), **options}}))
+    app["evaluate-load"].click()
+    expect(app["evaluate-problem"]).to_be_hidden()
+    expect(app.field("evaluate-command")).to_have_value(re.compile("--seed 3"))
+    app.run("evaluate")
+    shown = json.loads(app.download(app.page.get_by_text("summary.json", exact=True)).read_text())
+    app.screenshot("yaml")
+
+    file.write_text(app.field("evaluate-yaml").input_value())
+    [folder] = run_study(file, None, silent())
+    again = json.loads((folder / "summary.json").read_text())
+    assert options.items() <= shown["config"].items()
+    assert again["config"] == shown["config"]
+    assert [each["metrics"] for each in again["results"]] == [each["metrics"] for each in shown["results"]]
+
+    app.unfold("Scores alone")
+    app.run("score")
+    assert len(app.download(app["score-download"]).read_text().splitlines()) == 90
+    app.unfold("The cache")
+    expect(app.field("cache-contents")).to_have_value(re.compile("entries"))
+    app["cache-clear"].click()
+    expect(app.field("cache-contents")).not_to_have_value(re.compile("entries"))
+    app.open("Build")
+    app.unfold("Convert, sample or clean")
+    app.enter("convert-limit", 10)
+    app.run("convert")
+    assert len(app.download(app["convert-download"]).read_text().splitlines()) == 10
 
 
 def test_the_report_opens_offline_and_keeps_names_as_text(page):
