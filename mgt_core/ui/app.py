@@ -44,7 +44,7 @@ def create_app(*, public: bool = False, plugins: Sequence[str | Path] = ()) -> g
                     tabs.append(kind(host))
         _hand_on(app, bar, *tabs)
         for tab in () if host.public else tabs:
-            tab.panel.find_again(app, {bar: gr.update(selected=tab.verb)})
+            tab.find_again(app, bar)
         Api(host).register()
     # Jobs wait in the host's lanes, where the page can say so and Stop works, rather than in Gradio's queue.
     app.queue(api_open=False, max_size=_WAITING_EVENTS, default_concurrency_limit=None)

@@ -10,7 +10,7 @@ from mgt_core.contracts.plugins import Plugin
 from mgt_core.contracts.specs import format_spec, parse_value
 from mgt_core.report.changes import mark_changes
 from mgt_core.report.page import fragment
-from mgt_core.ui.forms import Fields
+from mgt_core.ui.forms import Fields, from_controls
 from mgt_core.ui.host import Host
 from mgt_core.ui.jobs import Values
 from mgt_core.ui.panel import QUIET
@@ -23,7 +23,7 @@ class AttackPicker(PluginPicker):
     def __init__(
         self, host: Host, value: Sequence[str], elem_id: str, info: str, opened: bool = False, quick: bool = False
     ) -> None:
-        self._host, self._elem_id, attacks = host, elem_id, host.methods("attacks", quick)
+        attacks = host.methods("attacks", quick)
         groups = groups_of(attacks, "attacks")
         super().__init__(host, "attacks", attacks, value, elem_id, info=info, more=groups, opened=opened)
 
@@ -44,23 +44,23 @@ class AttackPicker(PluginPicker):
             )
         return [self._rates, self._chain]
 
-    def _about(self, plugin: type[Plugin], values: dict[str, Any]) -> str:
-        example = example_of(plugin, values)
+    def _about(self, plugin: type[Plugin], held: dict[str, Any]) -> str:
+        try:
+            given = from_controls(self._parameters[plugin.name], held)
+            if self._host.public and issubclass(plugin, TextAttack):
+                self._host.plan("try", {"text": SAMPLE_TEXT, "attacks": format_spec(plugin.name, given)})
+            example = example_of(plugin, given)
+        except InputError as error:
+            return fragment("plugin", plugin) + fragment("outcome", "", [str(error)])
         return fragment("plugin", plugin, example and mark_changes(*example.values())[1])
 
     def _keep_current(self, plugin: type[Plugin], about: gr.HTML, fields: Fields) -> None:
-        def redraw(values: Values) -> str:
-            try:
-                given = fields.read(values)
-                if self._host.public:
-                    self._host.plan("try", {"text": SAMPLE_TEXT, "attacks": format_spec(plugin.name, given)})
-                return self._about(plugin, given)
-            except InputError as error:
-                return fragment("plugin", plugin) + fragment("outcome", "", [str(error)])
+        def redraw(*values: Any) -> str:
+            return self._about(plugin, dict(zip(fields.controls, values, strict=True)))
 
-        if issubclass(plugin, TextAttack) and fields.inputs:
+        if issubclass(plugin, TextAttack):
             changes = [control.change for control in fields.inputs]
-            gr.on(changes, redraw, set(fields.inputs), about, trigger_mode="always_last", **QUIET)
+            gr.on(changes, redraw, fields.inputs, about, trigger_mode="always_last", **QUIET)
 
     def read(self, values: Values) -> dict[str, Any]:
         rates = str(values[self._rates] or "").strip().strip("[]")

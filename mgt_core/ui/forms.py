@@ -32,6 +32,10 @@ class Form(Protocol):
         """The value of each input that makes `read` give these keywords."""
 
 
+def _label(parameter: Parameter) -> str:
+    return _LABELS.get(parameter.name) or parameter.name.replace("_", " ").capitalize()
+
+
 def _shown(parameter: Parameter, value: Any) -> Any:
     """A value as its control holds it."""
     if parameter.many:
@@ -52,10 +56,10 @@ def _choices(parameter: Parameter, host: Host) -> list[Any]:
     return list(dict.fromkeys([*[_UNSET] * (parameter.optional and not parameter.many), *offered]))
 
 
-def _control(parameter: Parameter, value: Any, elem_id: str, host: Host) -> Any:
+def _control(parameter: Parameter, held: Any, elem_id: str, host: Host) -> Any:
     shared: dict[str, Any] = {
-        "value": _shown(parameter, value),
-        "label": _LABELS.get(parameter.name) or parameter.name.replace("_", " ").capitalize(),
+        "value": held,
+        "label": _label(parameter),
         "info": " ".join(parameter.help.split()).removesuffix(REPEAT),
         "elem_id": elem_id,
         "interactive": True,
@@ -72,40 +76,52 @@ def _control(parameter: Parameter, value: Any, elem_id: str, host: Host) -> Any:
     return gr.Textbox(max_lines=8 if parameter.name == "template" else 1, **shared)
 
 
+def to_controls(parameters: Iterable[Parameter], keywords: Mapping[str, Any]) -> dict[str, Any]:
+    """By name, what the controls hold for these keywords."""
+    return {each.name: _shown(each, keywords.get(each.name, each.default)) for each in parameters}
+
+
+def from_controls(parameters: Iterable[Parameter], held: Mapping[str, Any]) -> dict[str, Any]:
+    """The keywords that differ from their defaults. Validating them is the work of their own class."""
+    given = {}
+    for parameter in (each for each in parameters if each.name in held):
+        value = held[parameter.name]
+        # A template's own line ends are part of the prompt.
+        value = value.strip() if isinstance(value, str) and parameter.name != "template" else value
+        if value in (None, "", _UNSET):
+            if parameter.many or (parameter.default is None and parameter.optional):
+                continue
+            if not parameter.optional:
+                raise InputError(f"{_label(parameter)} is empty: give it a value.")
+            value = None
+        if value == _shown(parameter, parameter.default):
+            continue
+        if parameter.many and isinstance(value, str):
+            value = parse_value(_label(parameter), value if value.startswith("[") else f"[{value}]")
+        given[parameter.name] = value
+    return given
+
+
+def settable(host: Host, settings: type[Settings]) -> dict[str, Parameter]:
+    return {each.name: each for each in settings.parameters() if host.may_set(settings, each)}
+
+
 class Fields:
     """Controls for those of the named fields that the host lets a user set. `start` replaces their defaults."""
 
     def __init__(
         self, host: Host, settings: type[Settings], names: Iterable[str], prefix: str, start: Mapping[str, Any] = {}
     ) -> None:
-        known = {parameter.name: parameter for parameter in settings.parameters()}
         self.names: Sequence[str] = list(names)
-        self._controls = []
+        known = settable(host, settings)
+        self._parameters = [known[name] for name in self.names if name in known]
+        held = to_controls(self._parameters, {}) | dict(start)
         with gr.Row():
-            for parameter in (known[name] for name in self.names if host.may_set(settings, known[name])):
-                value = start.get(parameter.name, parameter.default)
-                self._controls.append((parameter, _control(parameter, value, f"{prefix}-{parameter.name}", host)))
-        self.inputs = [control for _, control in self._controls]
+            self.controls = {p.name: _control(p, held[p.name], f"{prefix}-{p.name}", host) for p in self._parameters}
+        self.inputs = list(self.controls.values())
 
     def read(self, values: Values) -> dict[str, Any]:
-        """The values that differ from their defaults. Validating them is the work of their own class."""
-        given = {}
-        for parameter, control in self._controls:
-            value = values[control]
-            # A template's own line ends are part of the prompt.
-            value = value.strip() if isinstance(value, str) and parameter.name != "template" else value
-            if value in (None, "", _UNSET):
-                if parameter.many or (parameter.default is None and parameter.optional):
-                    continue
-                if not parameter.optional:
-                    raise InputError(f"{control.label} is empty: give it a value.")
-                value = None
-            if value == _shown(parameter, parameter.default):
-                continue
-            if parameter.many and isinstance(value, str):
-                value = parse_value(control.label, value if value.startswith("[") else f"[{value}]")
-            given[parameter.name] = value
-        return given
+        return from_controls(self._parameters, {name: values[control] for name, control in self.controls.items()})
 
     def show(self, keywords: Mapping[str, Any]) -> Values:
-        return {control: _shown(p, keywords.get(p.name, p.default)) for p, control in self._controls}
+        return {self.controls[name]: held for name, held in to_controls(self._parameters, keywords).items()}

@@ -29,6 +29,7 @@ _HARMLESS_STRINGS = {
     *("column", "machine", "language", "pivot", "members"),
 }
 _COSTS_NOTHING = {"seed", "generation_seed", "limit", "min_words", "bands", "top_k", "train_size"}
+_DAMAGE_MODELS = {"similarity": "embedder", "perplexity": "perplexity_model"}
 _GROWTH, _LARGEST_UNSET = 4, 1024
 _SPEC_CHARACTERS = 400
 
@@ -59,8 +60,8 @@ def admit(call: Call, limits: Limits) -> Call:
         raise InputError(f"This server runs up to {limits.methods} methods or settings at once: choose fewer.")
     for method in methods:
         check_method(method, limits, quick=call.verb == "detect")
-    if call.verb == "build":
-        _check_models(getattr(call.config, "generator", ()), limits)
+    measuring = [_DAMAGE_MODELS[kind] for kind in getattr(call.config, "damage", ())]
+    _check_models([*getattr(call.config, "generator", ()), *(getattr(call.config, name) for name in measuring)], limits)
 
     inputs = dict(call.inputs)
     for name in inputs.keys() & {"data", "train", "runs"}:

@@ -17,6 +17,7 @@ from mgt_core.contracts.events import duration
 from mgt_core.models.usage import memory_in_use
 from mgt_core.report.page import fragment
 from mgt_core.ui.host import Host
+from mgt_core.workflows.calls import Call
 from mgt_core.workflows.failures import cause_and_fix, details
 
 Values = dict[Any, Any]
@@ -39,10 +40,11 @@ def explain(error: Exception, host: Host) -> str:
 
 
 class Job:
-    """One click on a Run button. `form` holds what the page showed then."""
+    """One click on a Run button."""
 
-    def __init__(self, work: Callable[["Job"], Values], host: Host, form: Values) -> None:
-        self.monitor, self.form = Monitor(self._note), form
+    def __init__(self, work: Callable[["Job"], Values], host: Host) -> None:
+        self.monitor = Monitor(self._note)
+        self.call: Call | None = None
         self.result: Values | None = None
         self.error: str | None = None
         self.lines: deque[str] = deque(maxlen=_LOG_LINES)

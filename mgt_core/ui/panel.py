@@ -53,7 +53,7 @@ class JobPanel:
 
         `results` is hidden until then, so that an old result never stands beside an error.
         """
-        self._inputs, self._results, self._live = list(inputs), results, live or (lambda monitor: {})
+        self._results, self._live = results, live or (lambda monitor: {})
         self._outputs = [self.run, self.stop, self.problem, self.status, self._log_box, self.log, results, *outputs]
 
         def start(values: Values, request: gr.Request) -> Iterator[Values]:
@@ -61,10 +61,10 @@ class JobPanel:
 
             def work(job: Job) -> Values:
                 with typed_keys({control.label: key for control, key in keys.items()}):
-                    call = plan(values)
+                    job.call = call = plan(values)
                     return show(self._host.run(call, job.monitor, job.waits), call, job.monitor)
 
-            job = Job(work, self._host, {c: value for c, value in values.items() if c not in keys})
+            job = Job(work, self._host)
             job.thread.start()
             self._unseen = [] if self._host.public else [*self._unseen[-7:], job]
             yield from self._follow(job, request.session_hash)
@@ -75,21 +75,19 @@ class JobPanel:
                 job.monitor.cancel()
 
         self.stop.click(stop, **QUIET)
-        return self._confirmed(self.run.click(start, set(self._inputs), self._outputs, **QUIET))
+        return self._confirmed(self.run.click(start, set(inputs), self._outputs, **QUIET))
 
-    def find_again(self, app: gr.Blocks, selected: Values) -> Any:
-        """A page that loads takes up the last job whose end no page has shown, and makes the updates in `selected`."""
+    def unseen(self) -> Job | None:
+        """On a local app, the last job whose end no page has shown."""
+        return self._unseen[-1] if self._unseen else None
 
-        def adopt(request: gr.Request) -> Iterator[Values]:
-            if not self._unseen:
-                yield gr.skip()
-                return
-            job = self._unseen[-1]
-            yield {c: value for c, value in job.form.items() if not isinstance(c, gr.File)} | selected
-            yield from self._follow(job, request.session_hash)
+    def take_up(self, after: Any) -> None:
+        """Follow that job once this event has happened."""
 
-        outputs = list(dict.fromkeys([*self._outputs, *self._inputs, *selected]))
-        return self._confirmed(app.load(adopt, outputs=outputs, **QUIET))
+        def follow(request: gr.Request) -> Iterator[Values]:
+            yield from self._follow(job, request.session_hash) if (job := self.unseen()) else [gr.skip()]
+
+        self._confirmed(after.then(follow, outputs=self._outputs, **QUIET))
 
     def _confirmed(self, following: Any) -> Any:
         """Only a page that is still open sends this event."""
@@ -128,7 +126,7 @@ class JobPanel:
 def key_field(variable: str, elem_id: str) -> gr.Textbox:
     """Among a job's inputs, it stands in for that environment variable while the job runs."""
     info = "It is neither logged nor saved. Left empty, the environment variable is read."
-    return gr.Textbox(type=_PASSWORD, label=variable, info=info, interactive=True, elem_id=elem_id)
+    return gr.Textbox(type=_PASSWORD, label=variable, info=info, interactive=True, visible=False, elem_id=elem_id)
 
 
 def download(button: gr.DownloadButton, path: Path) -> Values:

@@ -1,19 +1,30 @@
-"""Choosing detectors or attacks, with the description and parameters of those that are chosen."""
+"""Choosing detectors or attacks, with the description and parameters of those that are chosen.
 
+Only their controls exist, as the time that a page takes for an event grows with the square of their number. The
+browser itself copies each value into one hidden box, so a click on Run can never overtake an edit.
+"""
+
+import json
+import uuid
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import gradio as gr
+from gradio.context import Context
 
 from mgt_core.contracts import InputError, registry, specs
 from mgt_core.contracts.plugins import Plugin
 from mgt_core.models.downloads import preset_note
 from mgt_core.report.page import fragment
-from mgt_core.ui.forms import Fields
+from mgt_core.ui.forms import Fields, from_controls, settable, to_controls
 from mgt_core.ui.host import Host
 from mgt_core.ui.jobs import Values
 from mgt_core.ui.panel import QUIET, key_field
 from mgt_core.workflows.calls import listed
+
+_COPY = """(box, ...values) => JSON.stringify({
+    ...JSON.parse(box), [%s]: Object.fromEntries(%s.map((name, place) => [name, values[place]]))
+})"""
 
 
 class PluginPicker:
@@ -49,39 +60,58 @@ class PluginPicker:
             info=info,
             elem_id=elem_id,
         )
-        self._fields, self._panels, keys = {}, {}, []
-        with gr.Accordion(f"{keyword.capitalize()}: descriptions and parameters", open=opened):
-            for name, plugin in plugins.items():
-                with gr.Column(visible=name in value) as self._panels[name]:
-                    about = gr.HTML(self._about(plugin, {}), padding=False, elem_id=f"{elem_id}-{name}-about")
-                    presets = _presets(plugin, host, f"{elem_id}-{name}-preset")
-                    own = [parameter.name for parameter in plugin.parameters() if parameter.name not in hidden]
-                    self._fields[name] = Fields(host, plugin, own, f"{elem_id}-{name}")
-                    self._keep_current(plugin, about, self._fields[name])
-                    if presets:
-                        _fill_in(presets, plugin, self._fields[name])
-                    if plugin.key_variable:
-                        keys.append(key_field(plugin.key_variable, f"{elem_id}-{name}-key"))
+        self._host, self._plugins, self._elem_id = host, plugins, elem_id
+        self._parameters = {
+            name: [each for each in settable(host, plugin).values() if each.name not in hidden]
+            for name, plugin in plugins.items()
+        }
+        self._box = gr.Textbox("{}", container=False, visible="hidden")
+        self._filled = gr.State("")
+        """Changes when the box is filled from elsewhere, so that the controls are drawn again."""
+        with gr.Accordion(f"{keyword.capitalize()}: descriptions and parameters", open=opened) as folded:
+            triggers = [self.dropdown.change, self._filled.change, folded.expand]
+            triggers += [Context.root_block.load] if opened and Context.root_block else []
+            gr.render([self.dropdown, self._box], triggers, show_progress="hidden")(self._draw)
             shared = self._shared_controls()
-        own_controls = (control for each in self._fields.values() for control in each.inputs)
-        self.inputs = [self.dropdown, *keys, *own_controls, *shared]
-        self.dropdown.change(self._show_chosen, self.dropdown, list(self._panels.values()), **QUIET)
+        self._keys = {
+            name: key_field(plugin.key_variable, f"{elem_id}-{name}-key")
+            for name, plugin in plugins.items()
+            if plugin.key_variable
+        }
+        self.inputs = [self.dropdown, self._box, self._filled, *self._keys.values(), *shared]
+        if self._keys:
+            self.dropdown.change(self._show_keys, self.dropdown, list(self._keys.values()), **QUIET)
+
+    def _draw(self, chosen: str | list[str] | None, box: str) -> None:
+        for name in dict.fromkeys(each for each in listed(chosen) if each in self._plugins):
+            plugin, prefix, held = self._plugins[name], f"{self._elem_id}-{name}", json.loads(box).get(name, {})
+            about = gr.HTML(self._about(plugin, held), padding=False, elem_id=f"{prefix}-about")
+            presets = _presets(plugin, self._host, f"{prefix}-preset")
+            fields = Fields(self._host, plugin, [each.name for each in self._parameters[name]], prefix, held)
+            if presets:
+                _fill_in(presets, plugin, fields)
+            if changes := [control.change for control in fields.inputs]:
+                copy = _COPY % (json.dumps(name), json.dumps(list(fields.controls)))
+                gr.on(changes, None, [self._box, *fields.inputs], self._box, js=copy, trigger_mode="multiple", **QUIET)
+                self._keep_current(plugin, about, fields)
 
     def _shared_controls(self) -> list[Any]:
         return []
 
-    def _about(self, plugin: type[Plugin], values: dict[str, Any]) -> str:
+    def _about(self, plugin: type[Plugin], held: dict[str, Any]) -> str:
         return fragment("plugin", plugin)
 
     def _keep_current(self, plugin: type[Plugin], about: gr.HTML, fields: Fields) -> None:
         """For a description that depends on the parameters."""
 
-    def _show_chosen(self, value: str | list[str] | None) -> Values:
-        return {panel: gr.update(visible=name in listed(value)) for name, panel in self._panels.items()}
+    def _show_keys(self, chosen: str | list[str] | None) -> Values:
+        names = {str(spec).partition(":")[0] for spec in listed(chosen)}
+        return {field: gr.update(visible=name in names) for name, field in self._keys.items()}
 
     def _specs(self, values: Values, also: Mapping[str, Any] = {}) -> list[str]:
+        held = json.loads(values[self._box])
         return [
-            specs.format_spec(name, {**(self._fields[name].read(values) if name in self._fields else {}), **also})
+            specs.format_spec(name, {**from_controls(self._parameters.get(name, ()), held.get(name, {})), **also})
             for name in map(str, listed(values[self.dropdown] or None))
         ]
 
@@ -92,22 +122,17 @@ class PluginPicker:
 
     def show(self, keywords: Mapping[str, Any]) -> Values:
         """A spec goes into its method's controls if they give it back to the letter, and else stands as typed."""
-        shown: Values = {c: value for fields in self._fields.values() for c, value in fields.show({}).items()}
-        given, chosen = listed(keywords.get(self.names[0], self._default)), []
+        given, chosen, box = listed(keywords.get(self.names[0], self._default)), [], {}
         for spec in given:
-            name, own = spec.partition(":")[0], None
-            if name in self._fields and name not in given and name not in chosen:
-                own = self._in_controls(name, spec)
-            chosen.append(spec if own is None else name)
-            shown |= own or {}
+            name = spec.partition(":")[0]
+            if name in self._plugins and name not in (*given, *chosen) and "+" not in spec:
+                own = self._parameters[name]
+                held = to_controls(own, specs.parse(self._kind, spec)[0][1].model_dump(mode="json"))
+                if specs.format_spec(name, from_controls(own, held)) == spec:
+                    box[name], spec = held, name
+            chosen.append(spec)
+        shown = {self._box: json.dumps(box), self._filled: uuid.uuid4().hex}
         return shown | {self.dropdown: chosen if self._many else chosen[0]}
-
-    def _in_controls(self, name: str, spec: str) -> Values | None:
-        if "+" in spec:
-            return None
-        fields, (_, method) = self._fields[name], specs.parse(self._kind, spec)[0]
-        values = fields.show(method.model_dump(mode="json"))
-        return values if specs.format_spec(name, fields.read(values)) == spec else None
 
 
 def groups_of(plugins: Mapping[str, type[Plugin]], kind: registry.Kind) -> list[str]:
@@ -119,7 +144,7 @@ def groups_of(plugins: Mapping[str, type[Plugin]], kind: registry.Kind) -> list[
 def _presets(plugin: type[Plugin], host: Host, elem_id: str) -> gr.Radio | None:
     offered = [name for name in plugin.presets if host.allows(plugin, name)]
     choices = [("defaults", ""), *((f"{name}: {preset_note(plugin, name)}", name) for name in offered)]
-    return gr.Radio(choices, value="", label="Fill in a preset", elem_id=elem_id) if offered else None
+    return gr.Radio(choices, value="", label="Fill in a preset", interactive=True, elem_id=elem_id) if offered else None
 
 
 def _fill_in(presets: gr.Radio, plugin: type[Plugin], fields: Fields) -> None:

@@ -107,6 +107,17 @@ class Tab:
         for load in loads:  # a control that is folded away reports no change
             load.then(*checking, **QUIET)
 
+    def find_again(self, app: gr.Blocks, bar: gr.Tabs) -> None:
+        """A page that loads goes to this tab if it has a job, and shows the form as it was."""
+        found = gr.State(False)
+
+        def restore() -> Values:
+            call = (job := self.panel.unseen()) and job.call
+            return {bar: gr.update(selected=self.verb)} | (self.fill(call.keywords) if call else {})
+
+        app.load(lambda: bool(self.panel.unseen()), outputs=found, **QUIET)
+        self.panel.take_up(found.change(restore, outputs=[bar, *self.inputs], **QUIET))
+
     def _preset(self, keywords: Mapping[str, Any]) -> Values:
         forms = [form for form in self._forms if self._kept.isdisjoint(form.names)]
         return {control: value for form in forms for control, value in form.show(keywords).items()}

@@ -83,7 +83,7 @@ def test_two_visitors_at_once_see_only_their_own(serve, new_page, gate, home, da
     expect(first["demo-answers"]).to_contain_text(f"{expected.score:.4g}")
     expect(first["demo-changes"]).to_contain_text(MARKUP)
     expect(first["injected"]).to_have_count(0)
-    expect(second["demo-answers"]).to_contain_text("The text is in Chinese")
+    expect(second["demo-answers"]).to_contain_text("the same words repeated")
     assert set(home.rglob("*")) == before
 
     first.open("Train")

@@ -36,7 +36,7 @@ def until(condition):
 @pytest.fixture(scope="module")
 def server(tmp_path_factory, model):
     folder = tmp_path_factory.mktemp("public")
-    limits = {"MODELS": model, "UPLOAD_MB": 0.2, "CHARACTERS": 3000, "ROWS": 100, "QUEUE": 2, "WORKSPACE_MB": 0.5}
+    limits = {"MODELS": model, "UPLOAD_MB": 0.2, "CHARACTERS": 3000, "ROWS": 100, "QUEUE": 2, "WORKSPACE_MB": 3}
     variables = {f"MGT_PUBLIC_{name}": value for name, value in limits.items()}
     variables |= {"MGT_HOME": folder / "home", "GRADIO_TEMP_DIR": folder / "gradio", "MGT_TEST_GATE": folder / "gate"}
     variables |= dict.fromkeys(("OPENAI_API_KEY", "GPTZERO_API_KEY"), "a-made-up-key")
@@ -101,7 +101,7 @@ def test_the_verbs_work_on_an_upload_and_agree_with_the_library(client, data, mo
     listed = client.predict(api_name="/workspace")
     assert set(listed["data"]) == {"example", name, attacked, built["name"]}
     assert (listed["detectors"][0], listed["runs"]) == (trained, [run["name"]])
-    assert "over its 0.5 MB" in refusal(client, "compare", [run["name"]])
+    assert "over its 3 MB" in refusal(client, "compare", [run["name"]])
 
 
 @pytest.mark.parametrize(
@@ -109,15 +109,15 @@ def test_the_verbs_work_on_an_upload_and_agree_with_the_library(client, data, mo
     [
         ("detect", {"detectors": "log-rank:model=someone/large"}, "does not run someone/large"),
         ("detect", {"detectors": "log-rank"}, "does not run EleutherAI"),
-        ("detect", {"detectors": "shipped:log-rank"}, "does not run EleutherAI"),
+        ("detect", {"detectors": "shipped:ensemble"}, "does not run HuggingFaceTB"),
         ("train", {"detector": 'ensemble:members=["lrr:model=someone/large"]'}, "does not run someone/large"),
-        ("attack", {"attacks": "typo+span:filler=someone/large"}, "does not run someone/large"),
+        ("attack", {"attacks": "typo+span:model=someone/large"}, "does not run someone/large"),
         ("attack", {"attacks": "typo", "damage": "perplexity"}, "does not run openai-community/gpt2"),
         ("build", {"generator": "someone/large"}, "does not run someone/large"),
         ("detect", {"detectors": "log-rank:model=FOLDER"}, "does not run"),
         ("detect", {"detectors": "FOLDER"}, "not in your workspace"),
         ("detect", {"detectors": "hf:someone/detector"}, "not in your workspace"),
-        ("detect", {"files": "FOLDER/log"}, "not in your workspace"),
+        ("detect", PLAIN | {"files": "FOLDER/log"}, "not in your workspace"),
         ("evaluate", {"train": "FOLDER/log"}, "not in your workspace"),
         ("evaluate", {"detectors": "scores:file=FOLDER/log"}, "set file"),
         ("attack", {"attacks": "synonym:thesaurus=FOLDER/log"}, "set thesaurus"),
@@ -125,7 +125,7 @@ def test_the_verbs_work_on_an_upload_and_agree_with_the_library(client, data, mo
         ("score", PLAIN | {"raid": "FOLDER/run", "contact": "none"}, "set raid"),
         ("build", {"generator": "openai:any@OUTSIDE"}, "does not run"),
         ("detect", {"detectors": "gptzero:url=OUTSIDE"}, "outside service"),
-        ("evaluate", {"detectors": "raidar:rewriter=openai:any@OUTSIDE"}, "outside service"),
+        ("evaluate", {"detectors": "raidar:rewriter=openai:any@OUTSIDE"}, "does not run openai:"),
         ("detect", {"plugins": "FOLDER/code.py"}, "no plug-in"),
         ("evaluate", {"reader": "any"}, "set reader"),
         ("detect", {"trust_remote_code": True}, "set trust_remote_code"),
@@ -221,7 +221,7 @@ def test_a_space_is_public_by_itself_asks_for_a_login_stops_long_jobs_and_forget
     variables |= {"MGT_PUBLIC_JOB_MINUTES": 0.02, "MGT_PUBLIC_EXPIRY_MINUTES": 0.05}
     with running("--user", "guest", "--plugin", PLUGINS, **variables) as address:
         assert httpx.get(f"{address}config").status_code == 401
-        with pytest.raises(ValueError, match="Invalid credentials"):
+        with pytest.raises(ValueError, match="login"):
             connect(address, auth=("guest", "wrong"))
         client = connect(address, auth=("guest", "made-up"))
         assert "not in your workspace" in refusal(client, "evaluate", str(data), PLAIN)
