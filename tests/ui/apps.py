@@ -97,7 +97,7 @@ class App:
     def wait(self, tab, ending="Finished"):
         status = self[f"{tab}-status"]
         expect(status).to_contain_text(" after ", timeout=120_000)
-        assert f"{ending} after" in status.inner_text()
+        assert f"{ending} after" in status.inner_text(), status.inner_text()
         expect(self[f"{tab}-run"]).to_be_enabled()
 
     def screenshot(self, name):

@@ -159,7 +159,9 @@ def test_the_defence_has_its_own_calibration_which_its_folder_keeps(stated, moni
     )
 
     folders = [run.path / result.detector_folder for result in run.results]
-    assert [answer.score for answer in mgt_core.detect(f"5 {HIDDEN}", detectors=folders, min_words=0)] == [-5, 5]
+    assert [
+        answer.score for answer in mgt_core.detect(f"5 {HIDDEN}", detectors=folders, min_words=0, any_text=True)
+    ] == [-5, 5]
     again = mgt_core.evaluate(test, detectors=folders, **options)
     assert [(r.defended, round(r.threshold)) for r in again.results] == [(False, 6), (True, 6), (True, 11)]
     assert any("keeps its stored threshold behind the defence" in warning for warning in again.summary.warnings)

@@ -16,10 +16,10 @@ def test_only_longformer_learns_a_cue_that_lies_beyond_512_tokens(small):
     assert long.summary.results[1].metrics["accuracy"].value == 1
     short = mgt_core.train(synthetic.split_pairs(), detector=small("finetuned", max_tokens=2048))
     pair = [row["text"] for row in rows[-2:]]
-    one, other = mgt_core.detect(pair, detectors=short.path)
+    one, other = mgt_core.detect(pair, detectors=short.path, any_text=True)
     assert (one.raw, one.share_read < 1) == (pytest.approx(other.raw, abs=1e-6), True)
     # The model's own limit of 1,024 holds, and not its tokenizer's 512.
-    whole, cut = mgt_core.detect([pair[0], OPENING * 4], detectors=long.path)
+    whole, cut = mgt_core.detect([pair[0], OPENING * 4], detectors=long.path, any_text=True)
     assert whole.share_read == 1 > 0.5 > cut.share_read > 0.4
 
 
