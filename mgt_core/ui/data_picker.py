@@ -28,7 +28,7 @@ class DataPicker:
         self._host = host
         self.names: Sequence[str] = ["data", *ReadOptions.model_fields]
         typed = "" if host.public else " You can also type the path of a file or folder, or hf:owner/name."
-        with gr.Row(equal_height=True):
+        with gr.Row(elem_classes="mgt-data"):
             self.dropdown = gr.Dropdown(
                 [EXAMPLE_CHOICE],
                 value=EXAMPLE,
@@ -39,7 +39,9 @@ class DataPicker:
                 min_width=280,
                 elem_id=elem_id,
             )
-            upload = gr.UploadButton("Upload a file", file_types=upload_types(host.public), elem_id=f"{elem_id}-upload")
+            upload = gr.UploadButton(
+                "Upload a file", file_types=upload_types(host.public), size="md", elem_id=f"{elem_id}-upload"
+            )
         with gr.Accordion("Preview, columns and audit", open=False, elem_id=f"{elem_id}-more") as self._more:
             self._preview = gr.HTML(padding=False, elem_id=f"{elem_id}-preview")
             with gr.Row():

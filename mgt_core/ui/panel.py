@@ -30,11 +30,11 @@ class JobPanel:
             variant: Any = "primary" if main else "secondary"
             self.run = gr.Button(label, variant=variant, scale=3, min_width=140, elem_id=f"{name}-run")
             self.stop = gr.Button("Stop", interactive=False, min_width=80, elem_id=f"{name}-stop")
-        self.problem = gr.HTML(visible=False, padding=False, elem_id=f"{name}-problem")
+        self.problem = gr.HTML(padding=False, elem_id=f"{name}-problem")
         self.status = gr.HTML(fragment("hint", hint), padding=False, elem_id=f"{name}-status")
         with gr.Accordion("Log", open=main and name != "demo", visible=False) as self._log_box:
             self.log = gr.Textbox(
-                label="Log", container=False, lines=3, max_lines=8, interactive=False, elem_id=f"{name}-log"
+                label="Log", container=False, lines=6, max_lines=6, interactive=False, elem_id=f"{name}-log"
             )
         self._host, self._kept = host, kept
         self._jobs: dict[str | None, Job] = {}  # by browser session; a gr.State cannot hold a thread
@@ -102,25 +102,27 @@ class JobPanel:
     def _follow(self, job: Job, session: str | None) -> Iterator[Values]:
         self._jobs[session] = job
         try:
-            hidden = {each: gr.update(visible=False) for each in (self._results, self.problem)}
-            yield self._buttons(running=True) | hidden | {self.status: job.status(), self.log: ""}
+            yield self._state(job, running=True) | {self._results: gr.update(visible=False), self.problem: ""}
             while job.thread.is_alive():
-                yield self._log(job) | {self.status: job.status()} | self._live(job.monitor)
+                yield self._state(job, running=True)
                 job.thread.join(_REFRESH_SECONDS)
-            shown = {} if job.result is None else job.result | {self._results: gr.update(visible=True)}
-            ending = self._buttons(running=False) | {self.status: job.outcome(self._kept)}
-            yield self._log(job) | self._live(job.monitor) | ending | shown
+            shown = {self._results: gr.update(visible=job.result is not None), self.problem: ""}
+            yield self._state(job, running=False) | shown | (job.result or {})
         finally:
             if self._host.public:  # reached early when the page is closed, and then nobody could fetch the result
                 job.monitor.cancel()
                 self._jobs.pop(session, None)
 
-    def _buttons(self, running: bool) -> Values:
-        return {self.run: gr.update(interactive=not running), self.stop: gr.update(interactive=running)}
-
-    def _log(self, job: Job) -> Values:
+    def _state(self, job: Job, running: bool) -> Values:
+        """All of it each time, as a busy page can pass over an update."""
         lines = job.lines.copy()
-        return {self.log: "\n".join(lines), self._log_box: gr.update(visible=bool(lines))}
+        return self._live(job.monitor) | {
+            self.run: gr.update(interactive=not running),
+            self.stop: gr.update(interactive=running),
+            self.status: job.status() if running else job.outcome(self._kept),
+            self.log: "\n".join(lines),
+            self._log_box: gr.update(visible=bool(lines)),
+        }
 
 
 def key_field(variable: str, elem_id: str) -> gr.Textbox:

@@ -68,7 +68,11 @@ class PluginPicker:
         self._box = gr.Textbox("{}", container=False, visible="hidden")
         self._filled = gr.State("")
         """Changes when the box is filled from elsewhere, so that the controls are drawn again."""
-        with gr.Accordion(f"{keyword.capitalize()}: descriptions and parameters", open=opened) as folded:
+        if not self._many:
+            about = gr.HTML(self._describe(value[0]), padding=False, elem_id=f"{elem_id}-about")
+            self.dropdown.change(self._describe, self.dropdown, about, **QUIET)
+        title = f"About these {keyword}, and their parameters" if self._many else "Its parameters and presets"
+        with gr.Accordion(title, open=opened) as folded:
             triggers = [self.dropdown.change, self._filled.change, folded.expand]
             triggers += [Context.root_block.load] if opened and Context.root_block else []
             gr.render([self.dropdown, self._box], triggers, show_progress="hidden")(self._draw)
@@ -82,10 +86,14 @@ class PluginPicker:
         if self._keys:
             self.dropdown.change(self._show_keys, self.dropdown, list(self._keys.values()), **QUIET)
 
+    def _describe(self, spec: str | None) -> str:
+        plugin = self._plugins.get(str(spec).partition(":")[0])
+        return fragment("plugin", plugin) if plugin else ""
+
     def _draw(self, chosen: str | list[str] | None, box: str) -> None:
         for name in dict.fromkeys(each for each in listed(chosen) if each in self._plugins):
             plugin, prefix, held = self._plugins[name], f"{self._elem_id}-{name}", json.loads(box).get(name, {})
-            about = gr.HTML(self._about(plugin, held), padding=False, elem_id=f"{prefix}-about")
+            about = gr.HTML(self._about(plugin, held), visible=self._many, padding=False, elem_id=f"{prefix}-about")
             presets = _presets(plugin, self._host, f"{prefix}-preset")
             fields = Fields(self._host, plugin, [each.name for each in self._parameters[name]], prefix, held)
             if presets:

@@ -1,5 +1,6 @@
 """A tab's run as a command and as YAML, and the loading of such YAML into the tab."""
 
+import uuid
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
@@ -23,7 +24,7 @@ _NAME = "The YAML"
 class Recipe:
     def __init__(self, host: Host, verb: str, name: str) -> None:
         self._host, self._verb = host, verb
-        with gr.Accordion("Command and YAML", open=False, elem_id=f"{name}-recipe") as self.box:
+        with gr.Accordion("Command and YAML", open=False, elem_id=f"{name}-recipe") as box:
             shared: dict[str, Any] = {"buttons": ["copy"], "elem_classes": "mgt-code", "autoscroll": False}
             self._command = gr.Textbox(
                 label="Command", max_lines=5, interactive=False, elem_id=f"{name}-command", **shared
@@ -43,28 +44,31 @@ class Recipe:
                     "Load a YAML file", file_types=[".yaml", ".yml"], size="sm", elem_id=f"{name}-yaml-upload"
                 )
             self._note = gr.HTML(padding=False, elem_id=f"{name}-loaded")
+        self._loaded = gr.State("")
         self.outputs = [self._command, self._yaml]
+        self.asks = [box.expand, self._loaded.change]
+        """When the form should be described anew. YAML that fails to load stays in its box, to be mended."""
 
     def describe(self, call: Call | None) -> Values:
         return {self._command: call.command() if call else "", self._yaml: call.to_yaml() if call else ""}
 
-    def connect(self, fill: Callable[[Mapping[str, Any]], Values], controls: list[Any]) -> list[Any]:
-        """The events that fill the controls."""
-
+    def connect(self, fill: Callable[[Mapping[str, Any]], Values], controls: list[Any]) -> None:
         def load(text: str) -> Values:
             try:
                 call, others = self._read(text or "")
             except InputError as error:
                 return {self._note: fragment("outcome", "", [self._host.shown(str(error))])}
             left = f" It describes {others} more run{'s' * (others > 1)}, which mgt run would also do." * bool(others)
-            return fill(call.keywords) | {self._note: fragment("outcome", f"Loaded into the form above.{left}", [])}
+            note = fragment("outcome", f"Loaded into the form above.{left}", [])
+            return fill(call.keywords) | {self._note: note, self._loaded: uuid.uuid4().hex}
 
         def read(path: str) -> str:
             with Path(path).open(encoding="utf-8-sig", errors="replace") as file:
                 return file.read(_MOST_CHARACTERS + 1)
 
         uploaded = self._upload.upload(read, self._upload, self._yaml, **QUIET)
-        return [on(load, self._yaml, [self._note, *controls], **QUIET) for on in (self._load.click, uploaded.success)]
+        for on in (self._load.click, uploaded.success):
+            on(load, self._yaml, [self._note, self._loaded, *controls], **QUIET)
 
     def _read(self, text: str) -> tuple[Call, int]:
         most = self._host.limits.characters if self._host.limits else _MOST_CHARACTERS

@@ -49,6 +49,21 @@ def _refuse_address(file: dict[str, Any]) -> dict[str, Any]:
     return file
 
 
+def _theme() -> Any:
+    """Gradio serves this font itself. Its default, a semibold, has no Latin letters."""
+    font = [gr.themes.LocalFont("Source Sans Pro", weights=(400, 700)), "ui-sans-serif", "system-ui", "sans-serif"]
+    return gr.themes.Default(primary_hue="blue", font=font).set(
+        block_info_text_color="*neutral_500",
+        block_info_text_color_dark="*neutral_400",
+        block_title_text_color="*body_text_color",
+        block_title_text_color_dark="*body_text_color",
+        block_title_text_weight="600",
+        button_primary_background_fill="*primary_600",
+        button_primary_background_fill_hover="*primary_700",
+        layout_gap="*spacing_xl",
+    )
+
+
 class App(gr.Blocks):
     def __init__(self, host: Host) -> None:
         self.host = host
@@ -62,9 +77,7 @@ class App(gr.Blocks):
             "server_name": None if limits else "127.0.0.1",
             "share": False,
             "height": 900,
-            "theme": gr.themes.Default(primary_hue="blue").set(
-                block_info_text_color="*neutral_500", block_info_text_color_dark="*neutral_400"
-            ),
+            "theme": _theme(),
             "css": (files(__package__) / "app.css").read_text(encoding="utf-8"),
             "footer_links": ["api", "settings"],
             "max_file_size": limits.upload_bytes if limits else MAX_STREAMED_BYTES,

@@ -99,13 +99,12 @@ class Tab:
         self.panel.connect(self.plan, self.show, self.inputs, results, [*outputs, self.output], live)
         # A text is sent once its box is left, and not with every key.
         edits = [c.blur if getattr(c, "lines", 1) > 1 else c.change for c in self.inputs if not isinstance(c, gr.State)]
-        loads = self._recipe.connect(self.fill, self.inputs)
-        for button, keywords in self._presets.items():
-            loads.append(button.click(lambda own=keywords: self._preset(own), outputs=self.inputs, **QUIET))
+        self._recipe.connect(self.fill, self.inputs)
         checking = (self._check, set(self.inputs), [self.panel.problem, *self._recipe.outputs])
-        gr.on([*edits, self._recipe.box.expand], *checking, trigger_mode="always_last", **QUIET)
-        for load in loads:  # a control that is folded away reports no change
-            load.then(*checking, **QUIET)
+        # A control that is folded away reports no change, so whatever fills one must ask for the check itself.
+        gr.on([*edits, *self._recipe.asks], *checking, trigger_mode="always_last", **QUIET)
+        for button, keywords in self._presets.items():
+            button.click(lambda own=keywords: self._preset(own), outputs=self.inputs, **QUIET).then(*checking, **QUIET)
 
     def find_again(self, app: gr.Blocks, bar: gr.Tabs) -> None:
         """A page that loads goes to this tab if it has a job, and shows the form as it was."""
@@ -127,5 +126,5 @@ class Tab:
             call = self.plan(values)
         except InputError as error:
             problem = fragment("outcome", "", [self.host.shown(str(error))])
-            return self._recipe.describe(None) | {self.panel.problem: gr.update(value=problem, visible=True)}
-        return self._recipe.describe(call) | {self.panel.problem: gr.update(value="", visible=False)}
+            return self._recipe.describe(None) | {self.panel.problem: problem}
+        return self._recipe.describe(call) | {self.panel.problem: ""}

@@ -48,16 +48,7 @@ class TrainTab(Tab):
         detectors, shipped = host.methods("detectors"), [PREFIX + DEFAULT_DETECTOR]
         info = "Without a GPU, fill in the preset cpu for a method that has one."
         self.detector = self.add(
-            PluginPicker(
-                host,
-                "detector",
-                detectors,
-                [DEFAULT_CALIBRATED],
-                "train-detector",
-                info=info,
-                more=shipped,
-                opened=True,
-            )
+            PluginPicker(host, "detector", detectors, [DEFAULT_CALIBRATED], "train-detector", info=info, more=shipped)
         )
         self.more_settings(FITTING_SECTIONS | {"The Unicode defence": ("defend", "defend_also")})
         with gr.Accordion("How long will it take?", open=False):

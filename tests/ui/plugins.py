@@ -19,7 +19,7 @@ class Waiting(Detector):
             engine.monitor.log(f"beat {beat}")
             engine.monitor.progress("Waiting", beat, 2000)
             time.sleep(0.1)
-        return [Score(float(len(text))) for text in texts]
+        return [Score(float(len(text)), float(len(text))) for text in texts]
 
 
 @register("broken")
