@@ -12,7 +12,8 @@ import subprocess
 import sys
 import time
 import urllib.request
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -41,29 +42,37 @@ def run_measured(*arguments: str | Path) -> tuple[float, float, bytes]:
     return time.perf_counter() - began, usage.ru_maxrss * unit / 1e6, printed
 
 
-def app_seconds() -> float:
-    """From starting the process until it has served its page, which it must do without torch."""
+@contextmanager
+def served_app(*flags: str) -> Iterator[tuple[subprocess.Popen[bytes], str]]:
+    """A new app's process and its address, once it has served its page."""
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
-    browser = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    browser, address = urllib.request.build_opener(urllib.request.ProxyHandler({})), f"http://127.0.0.1:{port}/"
     began = time.perf_counter()
-    app = subprocess.Popen([*MGT, "app", "--port", str(port)], stdout=subprocess.DEVNULL)
-    try:
-        while app.poll() is None and time.perf_counter() - began < _GIVE_UP_SECONDS:
-            try:
-                browser.open(f"http://127.0.0.1:{port}/").read()
-            except OSError:
-                time.sleep(0.05)
-                continue
-            seconds = time.perf_counter() - began
-            if sys.platform == "linux" and "libtorch" in Path(f"/proc/{app.pid}/maps").read_text():
-                sys.exit("The app imported torch before anything was run.")
-            return seconds
-        sys.exit("The app served no page.")
-    finally:
-        app.terminate()
-        app.wait()
+    with subprocess.Popen([*MGT, "app", "--port", str(port), *flags], stdout=subprocess.DEVNULL) as app:
+        try:
+            while app.poll() is None and time.perf_counter() - began < _GIVE_UP_SECONDS:
+                try:
+                    browser.open(address).read()
+                except OSError:
+                    time.sleep(0.05)
+                    continue
+                yield app, address
+                return
+            sys.exit("The app served no page.")
+        finally:
+            app.terminate()
+
+
+def app_seconds() -> float:
+    """From starting the process until it has served its page, which it must do without torch."""
+    began = time.perf_counter()
+    with served_app() as (app, _):
+        seconds = time.perf_counter() - began
+        if sys.platform == "linux" and "libtorch" in Path(f"/proc/{app.pid}/maps").read_text():
+            sys.exit("The app imported torch before anything was run.")
+        return seconds
 
 
 def main() -> None:

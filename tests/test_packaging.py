@@ -2,7 +2,9 @@ import re
 import tomllib
 from pathlib import Path
 
+import yaml
 from packaging.requirements import Requirement
+from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
 import mgt_core
@@ -42,3 +44,10 @@ def test_every_page_that_the_code_or_the_docs_point_to_exists():
     for file in (ROOT / "mgt_core").rglob("*.py"):
         for target in re.findall(r"docs/[\w-]+\.md", file.read_text(encoding="utf-8")):
             assert (ROOT / target).exists(), (file, target)
+
+
+def test_a_space_gets_the_tested_gradio_and_a_python_that_can_run_it():
+    space = yaml.safe_load((ROOT / "README.md").read_text(encoding="utf-8").split("---\n")[1])
+    assert f"{space['sdk']}=={space['sdk_version']}" in (ROOT / "constraints.txt").read_text().splitlines()
+    assert space["python_version"] in SpecifierSet(PROJECT["project"]["requires-python"])
+    assert (ROOT / space["app_file"]).is_file()

@@ -4,6 +4,7 @@ from typing import Any
 
 import gradio as gr
 from gradio import processing_utils
+from gradio.events import api
 from gradio.utils import get_upload_folder
 
 from mgt_core.contracts import InputError, Monitor
@@ -21,7 +22,7 @@ class Api:
     def register(self) -> None:
         verbs = (self.detect, self.build, self.attack, self.train, self.score, self.evaluate, self.compare)
         for function in (*verbs, self.upload, self.download, self.workspace, self.methods):
-            gr.api(function, api_name=function.__name__)
+            api(function, api_name=function.__name__)
 
     def _run(self, verb: str, inputs: Json, options: Json | None) -> tuple[Any, Monitor]:
         if not isinstance(options, dict | None):

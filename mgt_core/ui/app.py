@@ -35,7 +35,8 @@ def create_app(*, public: bool = False, plugins: Sequence[str | Path] = ()) -> g
     files = [Path(each) for each in plugins]
     registry.load_files(files)
     host = Host(Limits.from_environment() if public or in_space() else None, files)
-    with App(host) as app:
+    app = App(host)
+    with app:
         gr.HTML(fragment("style") + fragment("masthead", host.limits and host.limits.describe()), padding=False)
         tabs: list[Any] = []
         with gr.Tabs() as bar:

@@ -23,9 +23,9 @@ class Host:
     """Without `limits` the app is local, and does whatever its user asks."""
 
     def __init__(self, limits: Limits | None = None, plugins: Sequence[Path] = ()) -> None:
-        self.limits, self.visitors = limits, limits and Visitors(limits)
+        self.limits, self.visitors = limits, Visitors(limits) if limits else None
         self.plugins = [] if limits else [str(file) for file in plugins]
-        self._lanes = {name: Lane(limits and limits.queue) for name in (QUICK, LONG, READING)}
+        self._lanes = {name: Lane(limits.queue if limits else None) for name in (QUICK, LONG, READING)}
 
     @property
     def public(self) -> bool:
@@ -75,6 +75,11 @@ class Host:
     def run(self, call: Call, monitor: Monitor, waiting: Callable[[int], None] = lambda ahead: None) -> Any:
         """Wait for its turn, and run it on this thread."""
         call, lane, late = self.admit(call), lane_of(call.verb), threading.Event()
+
+        def time_out() -> None:
+            late.set()
+            monitor.cancel()
+
         with ExitStack() as stack:
             if self.visitors:
                 stack.enter_context(self.visitors.busy())
@@ -84,7 +89,7 @@ class Host:
             if _needs_torch(call):
                 import_libraries()
             if self.limits:
-                timer = threading.Timer(60 * self.limits.job_minutes, lambda: (late.set(), monitor.cancel()))
+                timer = threading.Timer(60 * self.limits.job_minutes, time_out)
                 timer.daemon = True
                 timer.start()
                 stack.callback(timer.cancel)

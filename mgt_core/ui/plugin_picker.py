@@ -130,7 +130,7 @@ class PluginPicker:
 
     def show(self, keywords: Mapping[str, Any]) -> Values:
         """A spec goes into its method's controls if they give it back to the letter, and else stands as typed."""
-        given, chosen, box = listed(keywords.get(self.names[0], self._default)), [], {}
+        given, chosen, box = listed(keywords.get(self.names[0], self._default)), list[str](), {}
         for spec in given:
             name = spec.partition(":")[0]
             if name in self._plugins and name not in (*given, *chosen) and "+" not in spec:

@@ -51,7 +51,7 @@ def _refuse_address(file: dict[str, Any]) -> dict[str, Any]:
 
 def _theme() -> Any:
     """Gradio serves this font itself. Its default, a semibold, has no Latin letters."""
-    font = [gr.themes.LocalFont("Source Sans Pro", weights=(400, 700)), "ui-sans-serif", "system-ui", "sans-serif"]
+    font: Any = [gr.themes.LocalFont("Source Sans Pro", weights=(400, 700)), "ui-sans-serif", "system-ui", "sans-serif"]
     return gr.themes.Default(primary_hue="blue", font=font).set(
         block_info_text_color="*neutral_500",
         block_info_text_color_dark="*neutral_400",
@@ -99,7 +99,7 @@ class App(gr.Blocks):
     async def process_api(self, block_fn: Any, inputs: list[Any], *rest: Any, **options: Any) -> dict[str, Any]:
         """Every event passes here, and so does each step of one that streams."""
         visitors = self.host.visitors
-        token = CONFINEMENT.set(visitors and visitors.confinement(options.get("session_hash")))
+        token = CONFINEMENT.set(visitors.confinement(options.get("session_hash")) if visitors else None)
         try:
             if visitors:
                 client_utils.traverse(inputs, _refuse_address, client_utils.is_file_obj)
