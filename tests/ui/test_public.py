@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import os
 import time
 import zipfile
 from pathlib import Path
@@ -36,7 +37,7 @@ def until(condition):
 @pytest.fixture(scope="module")
 def server(tmp_path_factory, model):
     folder = tmp_path_factory.mktemp("public")
-    limits = {"MODELS": model, "UPLOAD_MB": 0.2, "CHARACTERS": 3000, "ROWS": 100, "QUEUE": 2, "WORKSPACE_MB": 3}
+    limits = {"MODELS": model, "UPLOAD_MB": 0.2, "CHARACTERS": 3000, "ROWS": 100, "QUEUE": 2, "WORKSPACE_MB": 50}
     variables = {f"MGT_PUBLIC_{name}": value for name, value in limits.items()}
     variables |= {"MGT_HOME": folder / "home", "GRADIO_TEMP_DIR": folder / "gradio", "MGT_TEST_GATE": folder / "gate"}
     variables |= dict.fromkeys(("OPENAI_API_KEY", "GPTZERO_API_KEY"), "a-made-up-key")
@@ -101,7 +102,7 @@ def test_the_verbs_work_on_an_upload_and_agree_with_the_library(client, data, mo
     listed = client.predict(api_name="/workspace")
     assert set(listed["data"]) == {"example", name, attacked, built["name"]}
     assert (listed["detectors"][0], listed["runs"]) == (trained, [run["name"]])
-    assert "over its 3 MB" in refusal(client, "compare", [run["name"]])
+    assert client.predict([run["name"]], api_name="/compare")["summary"]["results"] == run["summary"]["results"]
 
 
 @pytest.mark.parametrize(
@@ -198,6 +199,16 @@ def test_sizes_are_capped(client, server, tmp_path):
         (tmp_path / name).write_bytes(gzip.compress(b"a " * 2_000_000))
     assert "unpacks to over" in refusal(client, "score", upload(client, tmp_path / "packed.txt"), PLAIN)
     assert "does not read" in refusal(client, "upload", handle_file(tmp_path / "packed.txt.gz"))
+
+
+def test_a_full_workspace_takes_no_more_and_the_demo_still_answers(client, server, data):
+    name = upload(client, data)
+    [file] = (server.folder / "home").glob(f"visitors/*/{name}")
+    os.truncate(file, 51_000_000)
+    assert "over its 50 MB" in refusal(client, "score", "example", PLAIN)
+    assert "over its 50 MB" in refusal(client, "upload", handle_file(data))
+    assert client.predict(TEXT, PLAIN, api_name="/detect")["detections"]
+    file.unlink()
 
 
 def test_a_full_queue_refuses_and_the_demo_still_answers(client, server, data):
