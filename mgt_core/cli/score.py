@@ -3,7 +3,7 @@ from typing import Any
 
 import mgt_core
 from mgt_core.cli.options import DataArgument, options_of
-from mgt_core.cli.output import reporting, say
+from mgt_core.cli.output import check_whole, reporting, say
 from mgt_core.workflows.config import ScoreConfig
 
 
@@ -13,3 +13,4 @@ def command(data: DataArgument, **options: Any) -> None:
     with reporting() as monitor:
         scores = mgt_core.score(data, monitor=monitor, **options)
     say(options.get("out") or options.get("raid") or "\n".join(json.dumps(item.to_json()) for item in scores))
+    check_whole(scores.failures)

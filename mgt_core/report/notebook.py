@@ -41,17 +41,17 @@ T = TypeVar("T", bound=_Item)
 class Items(list[T]):
     """A list that shows as a table."""
 
+    failures: Mapping[str, str] = {}
+    """The detectors that gave no answers, each with the reason."""
+
     def frame(self) -> "pd.DataFrame":
         return frame_of(item.to_json() for item in self)
 
     def _repr_html_(self) -> str:
-        return page(self.frame().to_html(max_rows=20))
+        return page(fragment("failures", self.failures), self.frame().to_html(max_rows=20))
 
 
 class Detections(Items[Detection]):
-    failures: Mapping[str, str] = {}
-    """The detectors that gave no answers, each with the reason."""
-
     def _repr_html_(self) -> str:
         return page(fragment("failures", self.failures), fragment("answers", self, {}))
 

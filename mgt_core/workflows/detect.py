@@ -2,7 +2,7 @@
 
 import functools
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -51,20 +51,32 @@ def detect(texts: Text | Iterable[Text], *, monitor: Monitor | None = None, **op
             )
     warn_of_unfitted(candidates, monitor)
     versions = list(_versions(named, chains, engine))
-    scored = failures.spare(candidates, lambda some: _scores(some, [text for *_, text in versions], config, engine))
 
-    detections = Detections()
+    def judge(some: Sequence[Candidate]) -> list[list[Detection]]:
+        scores = _scores(some, [text for *_, text in versions], config, engine)
+        return [list(_answers(each, own, versions, config, engine)) for each, own in zip(some, scores, strict=True)]
+
+    judged = [answers for _, answers in failures.spare(candidates, judge)]
+    detections = Detections(found for side_by_side in zip(*judged, strict=True) for found in side_by_side)
     detections.failures = failures.reasons
-    for name, attack, text in versions:
-        for candidate, own in scored:
-            blank = Detection(name=name, attack=attack, detector=candidate.label, words=count_words(text), text=text)
-            found = answer(blank, candidate, own[text])
-            if config.explain and not found.refused:
-                parts = explain(candidate, text, engine)
-                reliability = describe_passage_check(candidate.passage_check) if parts[1:] else None
-                found = replace(found, passages=parts, passage_reliability=reliability)
-            detections.append(found)
     return detections
+
+
+def _answers(
+    candidate: Candidate,
+    scores: Mapping[str, Score],
+    versions: Sequence[tuple[str, str | None, str]],
+    config: DetectConfig,
+    engine: LocalEngine,
+) -> Iterator[Detection]:
+    for name, attack, text in versions:
+        blank = Detection(name=name, attack=attack, detector=candidate.label, words=count_words(text), text=text)
+        found = answer(blank, candidate, scores[text])
+        if config.explain and not found.refused:
+            parts = explain(candidate, text, engine)
+            reliability = describe_passage_check(candidate.passage_check) if parts[1:] else None
+            found = replace(found, passages=parts, passage_reliability=reliability)
+        yield found
 
 
 def _named(texts: Text | Iterable[Text], monitor: Monitor) -> list[tuple[str, str]]:
@@ -77,7 +89,7 @@ def _named(texts: Text | Iterable[Text], monitor: Monitor) -> list[tuple[str, st
         else:
             raise InputError(f"Item {number} is of type {type(item).__name__}: give a string or a Path.")
         if confinement := CONFINEMENT.get():
-            confinement.check(number, named[-1][1])
+            confinement.check(number, len(named[-1][1]))
     if not named:
         raise InputError("There is no text to judge: name a text file, or pass --text.")
     return named

@@ -11,6 +11,7 @@ from mgt_core.report.notebook import Items
 from mgt_core.store.files import write_atomically, write_json_lines
 from mgt_core.workflows.candidates import warn_of_unfitted
 from mgt_core.workflows.config import ScoreConfig
+from mgt_core.workflows.failures import Failures
 from mgt_core.workflows.importing import check_imports, with_imports
 from mgt_core.workflows.leaderboard import FILES, write_submission
 from mgt_core.workflows.measuring import measure
@@ -45,20 +46,22 @@ def score(data: Data, *, monitor: Monitor | None = None, **options: Any) -> Item
     for path in [config.raid / name for name in FILES] if config.raid else ():
         check_apart(path, data)
     engine = make_engine(config, monitor)
-    candidates = open_candidates(config.detectors, engine, shipped=needs_training)
+    failures = Failures(monitor)
+    candidates = open_candidates(config.detectors, engine, needs_training, failures)
     check_spared(config.out, candidates)
     check_spared(config.raid, candidates, FILES)
     warn_of_unfitted(candidates, monitor)
-    if config.raid and len(candidates) > 1:
+    if config.raid and len(candidates) + len(failures.reasons) > 1:
         raise InputError("A RAID submission holds one detector: give -d once.")
     dataset = read(data, config, monitor)
     check_imports(candidates, [dataset], config, monitor)
     candidates, records = with_imports(candidates, dataset, monitor), sample(dataset.records, config.limit, config.seed)
-    measured = measure(candidates, records, engine, config.min_words, "Scoring")
+    measured = failures.spare(candidates, lambda some: measure(some, records, engine, config.min_words, "Scoring"))
 
     items = Items[RecordScore]()
+    items.failures = failures.reasons
     for record in records:
-        for candidate, scores in zip(candidates, measured, strict=True):
+        for candidate, scores in measured:
             found = scores[record.id].score
             value, share = candidate.judge(found).score, None if found.refused else found.share_read
             items.append(RecordScore(record.id, candidate.label, value, found.raw, found.refused, share, found.note))

@@ -45,6 +45,14 @@ def test_the_other_detectors_answer_as_they_would_alone(data, error, words):
         mgt_core.detect(synthetic.text(0), detectors="failing")
 
 
+def test_a_failure_in_explaining_or_in_scoring_a_data_set_costs_only_its_detector(data):
+    text = synthetic.text(0, sentences=60)
+    found = mgt_core.detect(text, detectors=[failing(ValueError(), after=1), "stylometric"], explain=True)
+    assert ([each.detector for each in found], list(found.failures)) == (["stylometric"], ["failing"])
+    scores = mgt_core.score(data, detectors=["failing", "stylometric"])
+    assert (scores, list(scores.failures)) == (mgt_core.score(data, detectors="stylometric"), ["failing"])
+
+
 @pytest.mark.parametrize("after", [0, 45, 95])
 def test_a_detector_that_fails_at_any_stage_leaves_no_half_result(data, after):
     spec = failing(ValueError("a private text"), after)
