@@ -93,7 +93,7 @@ class Reading:
         self._drafts.append(draft)
         self._total += 1
         if self._confinement:
-            self._confinement.check(self._total, draft.text)
+            self._confinement.check(self._total, len(draft.text))
         if draft.group and len(self._groups) <= _FEW_GROUPS:
             self._groups.add(draft.group)
         self._attacked |= draft.attack is not None

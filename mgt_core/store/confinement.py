@@ -21,10 +21,10 @@ class Confinement:
         if name not in self.models and name.partition("@")[0] not in self.models:
             raise InputError(f"This server does not run {name}. Its models are: {', '.join(self.models)}.")
 
-    def check(self, rows: int, text: str = "") -> None:
+    def check(self, rows: int, characters: int) -> None:
         if rows > self.rows:
             raise InputError(f"This server reads up to {self.rows:,} rows: give a smaller data set.")
-        if len(text) > self.characters:
+        if characters > self.characters:
             raise InputError(f"This server reads texts of up to {self.characters:,} characters: give shorter ones.")
 
 

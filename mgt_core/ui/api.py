@@ -1,10 +1,11 @@
 """The named endpoints. Their docstrings are shown on the app's API page, and docs/api.md has examples."""
 
+import json
 from typing import Any
 
 import gradio as gr
-from gradio import processing_utils
 from gradio.events import api
+from gradio.processing_utils import save_file_to_cache
 from gradio.utils import get_upload_folder
 
 from mgt_core.contracts import InputError, Monitor
@@ -30,19 +31,18 @@ class Api:
         monitor = silent()
         return self._host.run(self._host.plan(verb, (options or {}) | inputs), monitor), monitor
 
-    def _warnings(self, monitor: Monitor) -> Json:
-        return {"warnings": list(map(self._host.shown, monitor.warnings))}
+    def _reply(self, content: Json, monitor: Monitor) -> Json:
+        return dict(json.loads(self._host.shown(json.dumps(content | {"warnings": monitor.warnings}))))
 
     def _save(self, verb: str, inputs: Json, options: Json | None) -> Json:
         result, monitor = self._run(verb, inputs, options)
         summary = {"summary": result.summary.model_dump(mode="json")} if hasattr(result, "summary") else {}
-        return {"name": sources.name_of(result.path)} | self._warnings(monitor) | summary
+        return self._reply({"name": sources.name_of(result.path)} | summary, monitor)
 
     def detect(self, text: str, options: Json | None = None) -> Json:
         """Judge a text. Gives the detections, the detectors that failed, and warnings."""
         found, monitor = self._run("detect", {"texts": [text]}, options)
-        failures = {name: self._host.shown(reason) for name, reason in found.failures.items()}
-        return {"detections": [each.to_json() for each in found], "failures": failures} | self._warnings(monitor)
+        return self._reply({"detections": [each.to_json() for each in found], "failures": found.failures}, monitor)
 
     def build(self, data: str = "example", options: Json | None = None) -> Json:
         """Pair human texts with machine texts. Gives the new data set's name, warnings and its summary."""
@@ -77,7 +77,7 @@ class Api:
         """Fetch a file from the workspace, or a folder as a zip archive."""
         if (path := sources.own_path(str(name), saved=True)) is None:
             raise InputError("There is no such result in your workspace: give a name that /workspace lists.")
-        copy = processing_utils.save_file_to_cache(sources.packed(path), get_upload_folder())
+        copy = str(sources.packed(path)) if path.is_dir() else save_file_to_cache(path, get_upload_folder())
         return gr.FileData(path=copy, orig_name=path.name + ".zip" * path.is_dir())
 
     def workspace(self) -> Json:

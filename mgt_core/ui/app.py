@@ -20,6 +20,7 @@ from mgt_core.ui.limits import Limits
 from mgt_core.ui.panel import QUIET
 from mgt_core.ui.server import App, in_space
 from mgt_core.ui.sources import data_choices, detector_choices
+from mgt_core.ui.tab import Tab
 from mgt_core.ui.train import TrainTab
 from mgt_core.workflows.calls import listed
 
@@ -44,12 +45,19 @@ def create_app(*, public: bool = False, plugins: Sequence[str | Path] = ()) -> g
                 with gr.Tab(kind.title, id=kind.verb):
                     tabs.append(kind(host))
         _hand_on(app, bar, *tabs)
-        for tab in () if host.public else tabs:
-            tab.find_again(app, bar)
+        if not host.public:
+            _find_jobs_again(app, bar, tabs)
         Api(host).register()
     # Jobs wait in the host's lanes, where the page can say so and Stop works, rather than in Gradio's queue.
     app.queue(api_open=False, max_size=_WAITING_EVENTS, default_concurrency_limit=None)
     return app
+
+
+def _find_jobs_again(app: gr.Blocks, bar: gr.Tabs, tabs: Sequence[Tab]) -> None:
+    found = {panel: (gr.State(False), tab) for tab in tabs for panel in tab.panels}
+    app.load(lambda: [bool(panel.unseen()) for panel in found], None, [state for state, _ in found.values()], **QUIET)
+    for panel, (state, tab) in found.items():
+        tab.find_again(panel, state, bar)
 
 
 def _hand_on(
@@ -65,24 +73,23 @@ def _hand_on(
     pickers = [evaluate.detectors, demo.detectors, train.detector]
     compared = evaluate.detectors.dropdown
 
-    def offer(now: Values, chosen: Values) -> Values:
+    def offer(chosen: Values) -> Values:
         """List all that the workspace holds, and select these values."""
-        choices: dict[Any, Any] = {dropdown: data_choices(now[dropdown]) for dropdown in data}
-        choices |= dict.fromkeys(evaluate.more_data.inputs, data_choices(now[evaluate.data.dropdown]))
+        choices: dict[Any, Any] = dict.fromkeys([*data, *evaluate.more_data.inputs], data_choices())
         choices |= {picker.dropdown: detector_choices(picker.choices) for picker in pickers}
         updates = {dropdown: gr.update(choices=offered) for dropdown, offered in choices.items()}
         return updates | {key: updates.get(key, gr.update()) | {"value": value} for key, value in chosen.items()}
 
     def after_data(now: Values, name: str) -> Values:
-        return offer(now, dict.fromkeys(data[1:], name))
+        return offer(dict.fromkeys(data[1:], name))
 
     def after_attack(now: Values, name: str) -> Values:
         # The file holds the attacked texts, so Evaluate need not make any.
-        return offer(now, dict.fromkeys(data[2:], name) | {evaluate.attacks.dropdown: []})
+        return offer(dict.fromkeys(data[2:], name) | {evaluate.attacks.dropdown: []})
 
     def after_train(now: Values, name: str) -> Values:
         chosen = {compared: list(dict.fromkeys([name, *listed(now[compared])])), demo.detectors.dropdown: [name]}
-        return offer(now, chosen) | {demo.choices: gr.update(open=True)}
+        return offer(chosen) | {demo.choices: gr.update(open=True)}
 
     outputs = [
         *data,
@@ -91,15 +98,14 @@ def _hand_on(
         evaluate.attacks.dropdown,
         demo.choices,
     ]
-    inputs: set[Any] = {*data, compared}
-    gr.on([app.load, bar.change], lambda now: offer(now, {}), inputs, outputs, **QUIET)
+    gr.on([app.load, bar.change], lambda: offer({}), None, outputs, **QUIET)
     for made, then in (
         (build.output, after_data),
         (build.converter.output, after_data),
         (attack.output, after_attack),
         (train.output, after_train),
     ):
-        made.change(lambda now, made=made, then=then: then(now, now[made]), {*inputs, made}, outputs, **QUIET)
+        made.change(lambda now, made=made, then=then: then(now, now[made]), {compared, made}, outputs, **QUIET)
 
 
 def launch(

@@ -17,7 +17,7 @@ from mgt_core.ui.jobs import Values
 from mgt_core.ui.panel import QUIET, JobPanel
 from mgt_core.ui.sources import EXAMPLE_CHOICE, data_choices, upload_types
 from mgt_core.workflows.calls import Call, listed
-from mgt_core.workflows.data import DataResult, preview_data
+from mgt_core.workflows.data import DataResult
 
 _COLUMNS = ("text_column", "label_column", "human_label", "human_column", "machine_column")
 _SKIPPED_SHOWN = 20
@@ -33,14 +33,18 @@ class DataPicker:
                 [EXAMPLE_CHOICE],
                 value=EXAMPLE,
                 label=label,
-                info=f"Pick one, or upload a table or a document.{typed}",
+                info=f"Pick one, or upload tables or documents.{typed}",
                 allow_custom_value=True,
                 scale=5,
                 min_width=280,
                 elem_id=elem_id,
             )
             upload = gr.UploadButton(
-                "Upload a file", file_types=upload_types(host.public), size="md", elem_id=f"{elem_id}-upload"
+                "Upload",
+                file_types=upload_types(host.public),
+                file_count="multiple",
+                size="md",
+                elem_id=f"{elem_id}-upload",
             )
         with gr.Accordion("Preview, columns and audit", open=False, elem_id=f"{elem_id}-more") as self._more:
             self._preview = gr.HTML(padding=False, elem_id=f"{elem_id}-preview")
@@ -77,12 +81,12 @@ class DataPicker:
         columns = {control: listed(keywords.get(name)) for name, control in self._columns.items()}
         return {self.dropdown: data, self._chosen_for: data} | columns | self._fields.show(keywords)
 
-    def _use(self, upload: str) -> Values:
+    def _use(self, uploads: list[str]) -> Values:
         try:
-            name = self._host.receive(upload)
+            name = self._host.receive(*uploads)
         except InputError as error:
             return self._problem(error) | {self._more: gr.update(open=True)}
-        return {self.dropdown: gr.update(choices=data_choices(name), value=name)}
+        return {self.dropdown: gr.update(choices=data_choices(), value=name)}
 
     def _other_data(self, values: Values) -> Values:
         """Choices that were made for one table must not be applied to the next."""
@@ -98,8 +102,7 @@ class DataPicker:
 
     def _look(self, values: Values) -> Values:
         try:
-            keywords = self._host.admit(self._host.plan("audit", self.read(values))).keywords
-            found = preview_data(**{name: value for name, value in keywords.items() if name in self.names})
+            found = self._host.preview(self.read(values))
         except InputError as error:
             return self._problem(error) | {self._more: gr.update(open=True)}
         verdict = fragment("outcome", found.reading, [self._host.shown(found.problem)] if found.problem else [])

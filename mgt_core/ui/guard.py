@@ -14,10 +14,11 @@ from mgt_core.contracts import InputError, specs
 from mgt_core.contracts.plugins import Plugin
 from mgt_core.contracts.settings import Parameter, Settings
 from mgt_core.data.example import EXAMPLE
+from mgt_core.store.runs import read_header
 from mgt_core.store.shipped import PREFIX
 from mgt_core.ui import sources
 from mgt_core.ui.limits import Limits
-from mgt_core.workflows.calls import Call, listed, names_method
+from mgt_core.workflows.calls import RUNS_CODE, Call, listed, names_method
 
 _HOST_OPTIONS = {
     *("device", "dtype", "quantization", "batch_size", "trust_remote_code", "no_cache"),
@@ -35,9 +36,10 @@ _SPEC_CHARACTERS = 400
 
 
 def may_set(settings: type[Settings], parameter: Parameter) -> bool:
-    bounded = parameter.role or parameter.choices or parameter.type in (bool, int, float)
-    hosts = parameter.name in _HOST_OPTIONS and not issubclass(settings, Plugin)
-    return not hosts and bool(bounded or parameter.name in _HARMLESS_STRINGS)
+    if parameter.name in RUNS_CODE or (parameter.name in _HOST_OPTIONS and not issubclass(settings, Plugin)):
+        return False
+    known = parameter.name in _HARMLESS_STRINGS and settings.__module__.startswith("mgt_core.")
+    return bool(known or parameter.role or parameter.choices or parameter.type in (bool, int, float))
 
 
 def check_keywords(keywords: dict[str, Any], limits: Limits) -> None:
@@ -82,6 +84,14 @@ def check_method(method: Plugin, limits: Limits, quick: bool = False) -> None:
         raise InputError(f"{method.name} is too slow for this server's Demo: use it in Attack or Evaluate.")
     _check_settings(method, method.name, limits)
     _check_models(method.models().values(), limits)
+
+
+def is_slow(call: Call) -> bool:
+    """Whether an admitted call has a method that takes minutes, also inside a trained folder."""
+    fits = (read_header(Path(spec)).get("fit") for spec in call.detectors if not names_method(spec))
+    trained = [name for fit in fits if fit for name in (fit["name"], *fit["parameters"].get("members", ()))]
+    inside = (method for spec in trained for _, method in specs.parse("detectors", spec))
+    return any(method.slow for method in (*_with_members(call.methods()), *inside))
 
 
 def _with_members(methods: Iterable[Plugin]) -> Iterator[Plugin]:

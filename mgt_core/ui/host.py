@@ -3,11 +3,12 @@
 import os
 import threading
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 from pathlib import Path
 from typing import Any
 
 from mgt_core.contracts import Cancelled, InputError, Monitor, registry
+from mgt_core.contracts.events import silent
 from mgt_core.contracts.plugins import Plugin
 from mgt_core.contracts.settings import Parameter, Settings
 from mgt_core.models.lanes import LANE, import_libraries
@@ -16,7 +17,8 @@ from mgt_core.ui import guard, sources
 from mgt_core.ui.lanes import LONG, QUICK, READING, Lane, lane_of
 from mgt_core.ui.limits import SMALL_MODELS, Limits
 from mgt_core.ui.visitors import Visitors
-from mgt_core.workflows.calls import Call, names_method
+from mgt_core.workflows.calls import Call, listed, names_method
+from mgt_core.workflows.data import Preview, preview_data
 
 
 class Host:
@@ -67,14 +69,22 @@ class Host:
     def admit(self, call: Call) -> Call:
         return guard.admit(call, self.limits) if self.limits else call
 
-    def receive(self, upload: str) -> str:
+    def preview(self, keywords: Mapping[str, Any]) -> Preview:
+        """A spreadsheet is read whole, so visitors take turns."""
+        admitted = self.admit(self.plan("audit", keywords)).keywords
+        with self._lanes[READING].turn(silent(), lambda ahead: None) if self.public else nullcontext():
+            return preview_data(**{name: value for name, value in admitted.items() if name in keywords})
+
+    def receive(self, *uploads: str) -> str:
         if self.visitors:
             self.visitors.check_room()
-        return sources.receive(upload)
+        return sources.receive(uploads)
 
     def run(self, call: Call, monitor: Monitor, waiting: Callable[[int], None] = lambda ahead: None) -> Any:
         """Wait for its turn, and run it on this thread."""
         call, lane, late = self.admit(call), lane_of(call.verb), threading.Event()
+        if self.public and lane == QUICK and guard.is_slow(call):
+            lane = LONG  # or it would hold up everyone's Demo
 
         def time_out() -> None:
             late.set()
@@ -82,7 +92,7 @@ class Host:
 
         with ExitStack() as stack:
             if self.visitors:
-                stack.enter_context(self.visitors.busy())
+                stack.enter_context(self.visitors.busy(listed(call.inputs.get("data"))))
             stack.enter_context(self._lanes[lane].turn(monitor, waiting))
             if self.visitors and lane != QUICK:
                 self.visitors.check_room()

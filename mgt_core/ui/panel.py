@@ -1,6 +1,7 @@
 """The buttons, status line and log of a job, and the streaming of them to the page."""
 
 from collections.abc import Callable, Iterable, Iterator
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any, Final
 
@@ -17,8 +18,11 @@ from mgt_core.workflows.calls import Call
 QUIET: dict[str, Any] = {"api_visibility": "private", "show_progress": "hidden"}
 """For every listener: it is no part of the API, and draws no spinner over its outputs."""
 Show = Callable[[Any, Call, Monitor], Values]
+PANELS: ContextVar[list["JobPanel"]] = ContextVar("panels")
+"""Those of the tab that is being laid out."""
 
 _REFRESH_SECONDS = 0.25
+_SCROLL = "() => document.querySelector('#%s textarea:not(:hover, :focus)')?.scrollTo(0, 1e9)"
 _PASSWORD: Final = "password"
 
 
@@ -26,7 +30,8 @@ class JobPanel:
     """`hint` stands where the status will, and `kept` says what a stopped job leaves."""
 
     def __init__(self, host: Host, name: str, label: str, hint: str = "", kept: str = "", main: bool = False) -> None:
-        with gr.Row(elem_classes="mgt-actions"):
+        PANELS.get().append(self)
+        with gr.Row(elem_classes="mgt-actions") as row:
             variant: Any = "primary" if main else "secondary"
             self.run = gr.Button(label, variant=variant, scale=3, min_width=140, elem_id=f"{name}-run")
             self.stop = gr.Button("Stop", interactive=False, min_width=80, elem_id=f"{name}-stop")
@@ -36,6 +41,7 @@ class JobPanel:
             self.log = gr.Textbox(
                 label="Log", container=False, lines=6, max_lines=6, interactive=False, elem_id=f"{name}-log"
             )
+        self.folds = [row.parent] if isinstance(row.parent, gr.Accordion) else []
         self._host, self._kept = host, kept
         self._jobs: dict[str | None, Job] = {}  # by browser session; a gr.State cannot hold a thread
         self._unseen: list[Job] = []
@@ -75,6 +81,7 @@ class JobPanel:
                 job.monitor.cancel()
 
         self.stop.click(stop, **QUIET)
+        self.log.change(None, js=_SCROLL % self.log.elem_id, **QUIET)
         return self._confirmed(self.run.click(start, set(inputs), self._outputs, **QUIET))
 
     def unseen(self) -> Job | None:

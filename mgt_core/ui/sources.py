@@ -6,12 +6,14 @@ On a local app a name is a path. A visitor's names start from the visitor's own 
 import os
 import shutil
 import uuid
+from collections.abc import Sequence
 from pathlib import Path
 from zipfile import ZipFile
 
 from gradio.utils import get_upload_folder
 
 from mgt_core.contracts import InputError
+from mgt_core.contracts.hashing import digest
 from mgt_core.data.example import EXAMPLE
 from mgt_core.data.formats.files import SUFFIXES
 from mgt_core.report.cells import short_name
@@ -26,13 +28,14 @@ from mgt_core.ui.limits import split_at_commas
 Choices = list[tuple[str, str]]
 EXAMPLE_CHOICE = ("example (State of the Union; a smoke test)", EXAMPLE)
 MOST_FILES = 20
-_RECENT_EVALUATIONS = 3
+_RECENT_EVALUATIONS, _RECENT_UPLOADS = 3, 20
 _UPLOADS = "uploads"
+_UNBOUNDED = (".parquet", ".xls", ".xlsb", ".ods")
+"""A small file of these kinds, or of gzip, can unpack to fill the memory."""
 
 
 def upload_types(public: bool) -> list[str]:
-    """A small Parquet or gzip file can unpack to fill the memory."""
-    return [suffix for suffix in SUFFIXES if suffix != ".parquet"] if public else [*SUFFIXES, ".gz"]
+    return [suffix for suffix in SUFFIXES if suffix not in _UNBOUNDED] if public else [*SUFFIXES, ".gz"]
 
 
 def name_of(path: Path) -> str:
@@ -53,18 +56,23 @@ def is_upload(name: str) -> bool:
     return os.path.isfile(name) and Path(name).resolve().is_relative_to(Path(get_upload_folder()).resolve())  # noqa: PTH113
 
 
-def receive(upload: str) -> str:
-    """The name of a file that was just uploaded. A visitor's is copied to the visitor's folder."""
-    source = Path(upload)
-    if not is_upload(upload):
+def receive(uploads: Sequence[str]) -> str:
+    """Keep files that were just uploaded, as Gradio will not. The name of the file, or of a folder of several."""
+    if not uploads or not all(map(is_upload, uploads)):
         raise InputError("That is no uploaded file: upload it again.")
-    if not CONFINEMENT.get():
-        return upload
-    if source.suffix.lower() not in (types := upload_types(public=True)):
-        raise InputError(f"This server does not read {source.name}. It takes {', '.join(types)}.")
-    folder = home() / _UPLOADS / uuid.uuid4().hex[:8]
-    folder.mkdir(parents=True)
-    return name_of(Path(shutil.copy(source, folder)))
+    files, types = list(map(Path, uploads)), upload_types(public=True)
+    for file in files if CONFINEMENT.get() else ():
+        if file.suffix.lower() not in types:
+            raise InputError(f"This server does not read {file.name}. It takes {', '.join(types)}.")
+    if len({file.name for file in files}) < len(files):
+        raise InputError("Two of these files have the same name: rename one.")
+    # Gradio's path holds a digest of the content, so the same upload is kept once.
+    folder = home() / _UPLOADS / digest(*sorted(uploads))[:12]
+    target = folder / f"{files[0].stem} and {len(files) - 1} more" if files[1:] else folder
+    target.mkdir(parents=True, exist_ok=True)
+    copies = [Path(shutil.copy(file, target)) for file in files]
+    folder.touch()
+    return name_of(target if files[1:] else copies[0])
 
 
 def packed(path: Path) -> Path:
@@ -79,12 +87,8 @@ def packed(path: Path) -> Path:
     return archive
 
 
-def data_choices(current: str | None = None) -> Choices:
-    """A local upload is listed while it is chosen, so that it shows its name and not the path where it is kept."""
-    if CONFINEMENT.get():
-        uploads = sorted((home() / _UPLOADS).glob("*/*"))
-    else:
-        uploads = [Path(current)] if current and Path(current).is_relative_to(get_upload_folder()) else []
+def data_choices() -> Choices:
+    uploads = sorted((home() / _UPLOADS).glob("*/*"), key=lambda path: -path.parent.stat().st_mtime)[:_RECENT_UPLOADS]
     files = [file for file in sorted(workspace().glob("*.jsonl"), reverse=True) if not file.name.startswith("scores-")]
     finished = saved_runs(BuildSummary)
     stopped = [f.parent for f in sorted(workspace().glob(f"build-*/{DATA}")) if f.parent not in finished]

@@ -10,7 +10,7 @@ from mgt_core.report.page import fragment
 from mgt_core.ui.forms import Fields, Form
 from mgt_core.ui.host import Host
 from mgt_core.ui.jobs import Values
-from mgt_core.ui.panel import QUIET, JobPanel
+from mgt_core.ui.panel import PANELS, QUIET, JobPanel
 from mgt_core.ui.recipe import Recipe
 from mgt_core.workflows.calls import VERBS, Call
 
@@ -30,6 +30,8 @@ class Tab:
         self._forms: list[Form] = []
         self._presets: dict[gr.Button, Mapping[str, Any]] = {}
         self._kept: set[str] = set()
+        self.panels: list[JobPanel] = []
+        PANELS.set(self.panels)
         self.output = gr.State()
         """Changes when a run has made something for the other tabs."""
         gr.Markdown(introduction, elem_classes="mgt-introduction")
@@ -106,16 +108,16 @@ class Tab:
         for button, keywords in self._presets.items():
             button.click(lambda own=keywords: self._preset(own), outputs=self.inputs, **QUIET).then(*checking, **QUIET)
 
-    def find_again(self, app: gr.Blocks, bar: gr.Tabs) -> None:
-        """A page that loads goes to this tab if it has a job, and shows the form as it was."""
-        found = gr.State(False)
+    def find_again(self, panel: JobPanel, found: gr.State, bar: gr.Tabs) -> None:
+        """When a page has `found` a job, go to its place. The tab's own job also gets its form back."""
+        form = self.inputs if panel is self.panel else []
 
         def restore() -> Values:
-            call = (job := self.panel.unseen()) and job.call
-            return {bar: gr.update(selected=self.verb)} | (self.fill(call.keywords) if call else {})
+            call = job.call if form and (job := panel.unseen()) else None
+            opened = {fold: gr.update(open=True) for fold in panel.folds}
+            return {bar: gr.update(selected=self.verb)} | opened | (self.fill(call.keywords) if call else {})
 
-        app.load(lambda: bool(self.panel.unseen()), outputs=found, **QUIET)
-        self.panel.take_up(found.change(restore, outputs=[bar, *self.inputs], **QUIET))
+        panel.take_up(found.change(restore, outputs=[bar, *panel.folds, *form], **QUIET))
 
     def _preset(self, keywords: Mapping[str, Any]) -> Values:
         forms = [form for form in self._forms if self._kept.isdisjoint(form.names)]

@@ -7,13 +7,14 @@ import shutil
 import threading
 import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 
 from mgt_core.contracts import InputError
-from mgt_core.store.confinement import Confinement
-from mgt_core.store.files import home
+from mgt_core.store.confinement import CONFINEMENT, Confinement
+from mgt_core.store.files import home, workspace
 from mgt_core.ui.limits import Limits
 
 _UNPACKED_PER_UPLOAD = 5
@@ -49,13 +50,21 @@ class Visitors:
             raise InputError("This server's disk is nearly full: try again later.")
 
     @contextmanager
-    def busy(self) -> Iterator[None]:
-        """The present visitor's folder does not expire during this block, nor soon after it."""
+    def busy(self, data: Sequence[str]) -> Iterator[None]:
+        """The present visitor's folder does not expire during this block, nor soon after it.
+
+        Data that Build or Attack made from an upload has more rows than the upload may.
+        """
+        confinement = CONFINEMENT.get()
+        if confinement and data and all(Path(each).is_relative_to(workspace()) for each in data):
+            confinement = replace(confinement, rows=confinement.rows * (self._limits.methods + 1))
+        token = CONFINEMENT.set(confinement)
         with self._lock:
             self._busy += {home(): 1}
         try:
             yield
         finally:
+            CONFINEMENT.reset(token)
             with self._lock, suppress(FileNotFoundError):
                 self._busy -= {home(): 1}
                 os.utime(home())

@@ -56,6 +56,17 @@ def test_a_job_streams_survives_a_reload_lets_the_demo_answer_and_stops(serve, g
     app.wait("train")
     expect(app["train-outcome"]).to_contain_text("waiting is calibrated")
 
+    gate.unlink()
+    app.open("Evaluate")
+    app.only("evaluate-detectors", "waiting")
+    app.unfold("Scores alone")
+    app["score-run"].click()
+    expect(app["score-status"]).to_contain_text("of 2,000")
+    app.page.reload()
+    app["score-stop"].click()
+    app.wait("score", "Stopped")
+
+    app.open("Train")
     app.enter("train-data", MARKUP)
     app.run("train", ending="Failed")
     expect(app["train-status"]).to_contain_text("There is no file or folder <img")

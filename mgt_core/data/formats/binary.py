@@ -5,16 +5,19 @@ import json
 import re
 import zipfile
 from collections.abc import Iterator
-from typing import Any
+from typing import IO, Any
 
 from mgt_core.data.formats.decoding import MAX_STREAMED_BYTES, MAX_WHOLE_BYTES, Source, UnreadableFile
 from mgt_core.data.formats.delimited import HEADER_SEARCH_ROWS, Header, find_header, warn_of_rows_above
 from mgt_core.data.formats.rows import Row, Table
 from mgt_core.data.names import SPLIT_NAMES, Vocabulary, class_named, normal
+from mgt_core.store.confinement import CONFINEMENT
 
 MAX_CELLS = 100_000_000
+_CELL_BYTES = 40
 _PARQUET_BATCH = 1024
 _LAST_CELL = re.compile(rb'<(?:\w+:)?dimension ref="\w+:([A-Z]+)(\d+)"')
+_ANY_CELL = re.compile(rb"""\sr\s*=\s*["']([A-Za-z]*)(\d+)""")
 
 
 def _cell(value: Any) -> str:
@@ -24,18 +27,27 @@ def _cell(value: Any) -> str:
     return str(int(value)) if isinstance(value, float) and value.is_integer() else str(value).replace("\r\n", "\n")
 
 
+def _corner(part: IO[bytes], trusted: bool) -> tuple[bytes, int]:
+    """The last column and row of a sheet. A stranger's may understate them, so its cells are looked through."""
+    found = _LAST_CELL.findall(part.read(4096)) if trusted else _ANY_CELL.findall(part.read())
+    columns = (column.upper() for column, _ in found)
+    return max(columns, key=lambda c: (len(c), c), default=b""), max((int(row) for _, row in found), default=0)
+
+
 def _check_cells(source: Source) -> None:
     """A sheet is held as a full grid, so one stray cell in a far corner could take all memory."""
+    confinement, cells = CONFINEMENT.get(), 0
+    most = confinement.unpacked_bytes // _CELL_BYTES if confinement else MAX_CELLS
     if zipfile.is_zipfile(source.stream):
         with zipfile.ZipFile(source.stream) as archive:
             for name in archive.namelist():
                 with archive.open(name) as part:
-                    corner = _LAST_CELL.search(part.read(4096))
-                columns = sum(26**i * (letter - 64) for i, letter in enumerate(corner[1][::-1])) if corner else 0
-                if corner and columns * int(corner[2]) > MAX_CELLS:
+                    column, row = _corner(part, trusted=not confinement)
+                cells += row * sum(26**i * (letter - 64) for i, letter in enumerate(column[::-1]))
+                if cells > most:
                     raise UnreadableFile(
-                        f"{source.name} has a sheet over the limit of {MAX_CELLS:,} cells: delete what lies "
-                        f"near {(corner[1] + corner[2]).decode()}, or save it as CSV."
+                        f"{source.name} has a sheet over the limit of {most:,} cells: delete what lies "
+                        f"near {column.decode()}{row}, or save it as CSV."
                     )
     source.stream.seek(0)
 

@@ -1,14 +1,18 @@
 """Documents: one file, one text."""
 
+import threading
 from collections.abc import Callable
 from contextlib import closing
 
 from mgt_core.data.formats.decoding import MAX_WHOLE_BYTES, Source, UnreadableFile, whole
 from mgt_core.data.formats.reflow import reflow
+from mgt_core.store.confinement import CONFINEMENT
 
 _OLD_CONTAINER = bytes.fromhex("d0cf11e0")
 _WORD = "{http://schemas.openxmlformats.org/wordprocessingml/2006/main}"
 _WORD_MARKS = {f"{_WORD}tab": "\t", f"{_WORD}br": "\n", f"{_WORD}cr": "\n", f"{_WORD}noBreakHyphen": "-"}
+_PDFIUM = threading.Lock()
+"""Two threads inside it can crash the process, or get each other's text."""
 
 
 def _word(source: Source) -> str:
@@ -36,8 +40,12 @@ def _pdf(source: Source) -> str:
     import pypdfium2
 
     source.check_size(MAX_WHOLE_BYTES)
-    with source.parsed_as("a PDF"), closing(pypdfium2.PdfDocument(source.stream.read())) as document:
-        pages = [page.get_textpage().get_text_bounded() for page in document]
+    pages, confinement = list[str](), CONFINEMENT.get()
+    with _PDFIUM, source.parsed_as("a PDF"), closing(pypdfium2.PdfDocument(source.stream.read())) as document:
+        for page in document:
+            pages.append(page.get_textpage().get_text_bounded())
+            if confinement:  # reflowing drops far less than half
+                confinement.check(0, sum(map(len, pages)) // 2)
     if not any(map(str.strip, pages)):
         raise UnreadableFile(f"{source.name} holds no text, so it may be a scan: run text recognition on it first.")
     if blank := sum(not page.strip() for page in pages):
