@@ -19,7 +19,7 @@ def start_waiting(app):
     expect(app.field("train-log")).to_have_value(re.compile("beat 1"))
 
 
-def test_a_job_streams_survives_a_reload_lets_the_demo_answer_and_stops(serve, gate):
+def test_a_job_streams_survives_a_reload_lets_the_demo_answer_and_stops(serve, gate, data):
     app = serve("--plugin", PLUGINS)
     start_waiting(app)
     expect(app["train-status"]).to_contain_text(re.compile(r"of 2,000, about \d+ minutes left.*cpu: [\d.]+ of"))
@@ -59,6 +59,7 @@ def test_a_job_streams_survives_a_reload_lets_the_demo_answer_and_stops(serve, g
     gate.unlink()
     app.open("Evaluate")
     app.only("evaluate-detectors", "waiting")
+    app.upload("evaluate-data", data)  # the example's scores are in the cache by now
     app.unfold("Scores alone")
     app["score-run"].click()
     expect(app["score-status"]).to_contain_text("of 2,000")

@@ -296,9 +296,9 @@ def test_a_tab_checks_its_form_and_its_yaml_gives_the_same_results_in_mgt_run(se
     app.run("score")
     assert len(app.download(app["score-download"]).read_text().splitlines()) == 90
     app.unfold("The cache")
-    expect(app.field("cache-contents")).to_have_value(re.compile("entries"))
+    expect(app.field("cache-contents")).to_have_value(re.compile(r"scores +[1-9]"))
     app["cache-clear"].click()
-    expect(app.field("cache-contents")).not_to_have_value(re.compile("entries"))
+    expect(app.field("cache-contents")).to_have_value(re.compile(r"scores +0 entries"))
     app.open("Build")
     app.unfold("Convert, sample or clean")
     app.enter("convert-limit", 10)
