@@ -60,6 +60,8 @@ def _theme() -> Any:
         block_title_text_weight="600",
         button_primary_background_fill="*primary_600",
         button_primary_background_fill_hover="*primary_700",
+        checkbox_border_color="*neutral_400",
+        checkbox_border_color_dark="*neutral_500",
         layout_gap="*spacing_xl",
     )
 
