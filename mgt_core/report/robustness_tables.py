@@ -33,7 +33,8 @@ def _side_by_side(attacked: Sequence[Result], summary: EvaluationSummary) -> Tab
         shown = [cells.metric(result.metrics[key]) for key in ("caught_clean", "caught_attacked")]
         if other := defended.get((result.detector, result.attack)):
             return shown + [cells.metric(other.metrics[key]) for key in ("caught_defended", "recovery")]
-        return shown + [cells.absent("it was trained behind the defence") for _ in range(2 * bool(defended))]
+        why = "it was trained behind the defence" if result.defended else "it cannot score a text anew"
+        return shown + [cells.absent(why) for _ in range(2 * bool(defended))]
 
     caption = "The share of the same machine texts that are flagged at the fixed threshold. A refusal is no catch."
     if defended:

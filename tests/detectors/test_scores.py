@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 import mgt_core
 from mgt_core.contracts import InputError
 from mgt_core.data.imported import parse_scores
+from mgt_core.report.robustness_tables import robustness_tables
 from tests import synthetic
 from tests.data import writers
 
@@ -116,6 +117,12 @@ def test_a_clean_score_never_stands_for_an_attacked_or_defended_text(tmp_path):
     for run in (fresh, stored):
         assert [(r.attack, r.defended, r.n_machine) for r in run.results] == [(None, False, 20), ("typo", False, 0)] * 2
     assert not fresh.summary.sensitivities
+    own = mgt_core.train(rows, detector="stylometric", defend=True).path
+    mixed = mgt_core.evaluate(rows, detectors=[specs[0], own, "stylometric"], attacks="typo", defend=True)
+    assert robustness_tables(mixed.summary)[0].notes[:2] == [
+        "it cannot score a text anew",
+        "it was trained behind the defence",
+    ]
     with pytest.raises(InputError, match="leave --defend out"):
         mgt_core.train(rows, detector=specs[0], defend=True)
     with pytest.raises(InputError, match="use mgt evaluate"):
