@@ -1,12 +1,13 @@
 """Tables for a paper. Users' names stay text."""
 
+import textwrap
 import unicodedata
 from collections.abc import Iterable
 
 from mgt_core.report.cells import Cell, Table
 
 PREAMBLE = "% These tables need \\usepackage[T1]{fontenc} and \\usepackage{booktabs,graphicx}."
-_ROWS = 40
+_ROWS, _HEADER_WIDTH = 40, 12
 _SPECIAL = {character: f"\\{character}" for character in "#$%&_{}"} | {
     "\\": r"\textbackslash{}",
     "^": r"\textasciicircum{}",
@@ -45,6 +46,12 @@ def _line(cells: Iterable[Cell]) -> str:
     return " & ".join(shown) + r" \\"
 
 
+def _header(text: str, alignment: str) -> str:
+    """In short lines, so that a wide table need not shrink as much."""
+    lines = textwrap.wrap(text, _HEADER_WIDTH, break_long_words=False, break_on_hyphens=False)
+    return rf"\shortstack[{alignment}]{{" + r"\\".join(map(escaped, lines)) + "}"
+
+
 def latex_table(table: Table) -> str:
     """A long table becomes several, each of which fits a page."""
     notes = [f"({number}) n/a: {note}." for number, note in enumerate(table.notes, 1)]
@@ -55,11 +62,11 @@ def latex_table(table: Table) -> str:
         parts += [
             r"\begin{table}[htbp]",
             r"\centering",
-            rf"\caption{{{escaped(caption)}}}",
+            rf"\caption{{{escaped(caption)}}}\smallskip",
             r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
             rf"\begin{{tabular}}{{{columns}}}",
             r"\toprule",
-            _line(map(Cell, table.headers)),
+            " & ".join(map(_header, table.headers, columns)) + r" \\",
             r"\midrule",
             *map(_line, table.rows[start : start + _ROWS]),
             r"\bottomrule",
