@@ -2,6 +2,7 @@
 
 import argparse
 import shutil
+import sys
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -41,7 +42,8 @@ def _splices(data: Path, humans: Sequence[Record]) -> list[list[Record]]:
     return list(spliced([cut for record in unused if (cut := corpus.cut(record, *_SPLICED_WORDS))], _SPLICED))
 
 
-def refit(name: str, fitted_on: Sequence[Record], humans: Sequence[Record], data: Path, scratch: Path) -> None:
+def refit(name: str, fitted_on: Sequence[Record], humans: Sequence[Record], data: Path, scratch: Path) -> list[str]:
+    """Ships the detector, and gives its false-positive rates."""
     spec = f"{name}:sample={corpus.SAMPLE}" if name == ENSEMBLE else name
     first = mgt_core.train(Dataset(_FITTED, list(fitted_on)), detector=spec, out=scratch / "fitted")
     certified = mgt_core.train(
@@ -58,8 +60,13 @@ def refit(name: str, fitted_on: Sequence[Record], humans: Sequence[Record], data
     summary.warnings = []
     _ship(summary, certified.path, SHIPPED / name)
 
-    rates = [f"{r.confusion and r.confusion.false_machine}: {with_interval(r.metrics['fpr'])}" for r in results]
-    print(f"| `{name}` | {' | '.join(rates)} |", *first.summary.warnings, summary.passage_check or "", flush=True)
+    print(*first.summary.warnings, summary.passage_check or "", file=sys.stderr)
+    return [f"{r.confusion and r.confusion.false_machine}: {with_interval(r.metrics['fpr'])}" for r in results]
+
+
+def _caught(name: str, machines: Sequence[Record]) -> str:
+    answers = (mgt_core.detect(record.text, detectors=SHIPPED / name, any_text=True)[0] for record in machines)
+    return f"{sum(answer.verdict == 'machine' for answer in answers)} of {len(machines)}"
 
 
 def _ship(summary: DetectorSummary, source: Path, target: Path) -> None:
@@ -77,9 +84,12 @@ def main() -> None:
     arguments = parser.parse_args()
     paired, humans = corpus.paired(arguments.data), corpus.humans(arguments.data, corpus.HUMANS)
     few = [replace(record, split="train") for record in balanced(paired, corpus.SMALL_SAMPLE)]
+    taken = {record.group for record in few}
+    unseen = [r for r in paired if r.split == "validation" and r.label == MACHINE and r.group not in taken]
     for name in arguments.names:
         with TemporaryDirectory() as scratch:
-            refit(name, paired if name == ENSEMBLE else few, humans, arguments.data, Path(scratch))
+            rates = refit(name, paired if name == ENSEMBLE else few, humans, arguments.data, Path(scratch))
+        print(f"| `{name}` | {' | '.join(rates)} | {_caught(name, unseen)} |", flush=True)
     # A later evaluation must also know these texts in their published form.
     used, originals = [*paired, *(r for r in humans if r.split == "train")], corpus.originals(arguments.data)
     write_seen(SHIPPED, marks_of([originals[record.id] for record in used]))

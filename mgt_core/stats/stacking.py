@@ -71,7 +71,9 @@ class Stack:
     phrase_weights: Floats
     human_centre: Floats
     slopes: Floats
-    """Above the human centre, a declared score also counts by itself, as a kernel says nothing of unseen regions."""
+    """Above the human centre, declared scores and the phrases' margin also count by themselves, as a kernel levels off
+    among machine texts and says nothing of unseen regions.
+    """
 
     def margins(self, features: Floats, phrases: Any | None) -> Floats:
         if phrases is not None:
@@ -126,7 +128,8 @@ def fit_stack(examples: Examples) -> Stack:
     rows = _standardised(features, centre, scale)
     model = SVC(gamma=_KERNEL_WIDTH / rows.shape[1]).fit(rows, used.labels, used.weights())
     humans, slopes = rows[~used.labels], np.zeros(rows.shape[1])
-    if borne_out := [n for n in examples.declared if rows[used.labels, n].mean() > humans[:, n].mean()]:
-        slopes[borne_out] = _DECLARED_WEIGHT / len(borne_out) / np.maximum(humans.std(axis=0)[borne_out], 0.1)
+    for scores in (examples.declared, [] if examples.phrases is None else [-1]):
+        if borne_out := [n for n in scores if rows[used.labels, n].mean() > humans[:, n].mean()]:
+            slopes[borne_out] = _DECLARED_WEIGHT / len(borne_out) / np.maximum(humans.std(axis=0)[borne_out], 0.1)
     weights = np.append(model.dual_coef_[0], model.intercept_)
     return Stack(centre, scale, model.support_vectors_, weights, phrase_weights, humans.mean(axis=0), slopes)

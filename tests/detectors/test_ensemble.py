@@ -76,6 +76,11 @@ def test_the_stack_is_scikit_learn_s_machine_and_flags_both_sides_of_the_humans(
     lift = stacking.fit_stack(replace(examples, declared=(0,))).margins(features, None) - expected
     humans = features[~labels, 0]
     assert lift == pytest.approx(0.3 * np.maximum(features[:, 0] - humans.mean(), 0) / humans.std(), abs=1e-9)
+    phrases = stacking.count_phrases(
+        [f"{n % 7} {('plain', 'ornate')[label]}" for n, label in enumerate(labels.tolist())]
+    )
+    worded = stacking.fit_stack(replace(examples, phrases=phrases))
+    assert worded.slopes[-1] > 0 == worded.slopes[:-1].max()
 
 
 def test_the_token_profile_holds_fast_detectgpt_and_what_the_performer_adds(model, sibling, engine):
