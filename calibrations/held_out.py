@@ -4,7 +4,7 @@ It prints the table in docs/ensemble.md. The other two detectors read the same t
 """
 
 import argparse
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -12,10 +12,11 @@ from typing import Any
 import numpy as np
 
 from calibrations import corpus
-from mgt_core.contracts import Detector, Metric, Monitor, specs
+from mgt_core.contracts import Calibration, Detector, Metric, Monitor, Record, specs
 from mgt_core.data.prose import passages
 from mgt_core.models.engine import LocalEngine
 from mgt_core.models.scoring import score_texts
+from mgt_core.stats.calibration import calibrate
 from mgt_core.stats.intervals import Flags, Floats
 from mgt_core.stats.ranking import ranking_metrics
 from mgt_core.stats.stacking import Examples, fit_stack
@@ -29,6 +30,12 @@ _FOLDS = 3
 
 def _detectors(*given: str) -> list[Detector]:
     return [each for spec in given for _, each in specs.parse("detectors", spec) if isinstance(each, Detector)]
+
+
+def _examples(records: Sequence[Record], engine: LocalEngine) -> Examples:
+    recipe: Any = specs.parse("detectors", f"ensemble:sample={corpus.SAMPLE}")[0][1]
+    examples: Examples = recipe.examples(records, _detectors(*recipe.members), engine)
+    return examples
 
 
 def _margins(examples: Examples, fitted_on: Flags, tested: Flags) -> Floats:
@@ -52,6 +59,13 @@ def by_generator(examples: Examples) -> Iterator[Floats]:
         yield np.fmax.reduce([_margins(examples, ~own & ~fold, tested & fold) for fold in folds])
 
 
+def calibration_for_new_domains(records: Sequence[Record]) -> Calibration:
+    """Visitors bring kinds of text that the stack never saw, whose humans score higher than those of its own kinds."""
+    examples = _examples([record for record in records if record.split == "train"], LocalEngine(Monitor()))
+    margins = np.fmax.reduce(list(by_domain(examples)))
+    return calibrate(examples.labels[examples.measured], margins[examples.measured, None])
+
+
 def _row(name: str, margins: Floats, examples: Examples, rivals: list[Floats]) -> list[float]:
     used = ~np.isnan(margins)
     labels = examples.labels[used]
@@ -70,9 +84,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     records = [record for record in corpus.paired(parser.parse_args().data) if record.split == "train"]
-    recipe: Any = specs.parse("detectors", f"ensemble:sample={corpus.SAMPLE}")[0][1]
     engine = LocalEngine(Monitor())
-    examples = recipe.examples(records, _detectors(*recipe.members), engine)
+    examples = _examples(records, engine)
     texts = np.array([part for record in records for part in passages(record.text)], object)
     scored = score_texts(_detectors(*_RIVALS), list(texts[examples.measured]), engine)
     rivals = [np.array([own[text].score.value if text in own else np.nan for text in texts], float) for own in scored]

@@ -10,6 +10,7 @@ from tempfile import TemporaryDirectory
 
 import mgt_core
 from calibrations import corpus
+from calibrations.held_out import calibration_for_new_domains
 from calibrations.splices import check_passages, spliced
 from mgt_core.contracts import MACHINE, Record, registry
 from mgt_core.data.dataset import Dataset
@@ -46,6 +47,9 @@ def refit(name: str, fitted_on: Sequence[Record], humans: Sequence[Record], data
     """Ships the detector, and gives its false-positive rates."""
     spec = f"{name}:sample={corpus.SAMPLE}" if name == ENSEMBLE else name
     first = mgt_core.train(Dataset(_FITTED, list(fitted_on)), detector=spec, out=scratch / "fitted")
+    if name == ENSEMBLE and first.summary.fit:
+        first.summary.fit = first.summary.fit.model_copy(update={"calibration": calibration_for_new_domains(fitted_on)})
+        first.summary.write(first.path)
     certified = mgt_core.train(
         Dataset(_CERTIFIED, list(humans)), detector=first.path, fpr=0.01, bands=corpus.BANDS[1:], out=scratch / name
     )

@@ -10,6 +10,7 @@ from mgt_core.contracts import HUMAN, MACHINE, Detector, InputError, Monitor
 from mgt_core.contracts.plugins import Plugin, RecordDetector
 from mgt_core.data.example import load_example
 from mgt_core.data.formats.documents import READERS
+from mgt_core.data.text import count_words
 from mgt_core.report.changes import mark_changes
 from mgt_core.report.notebook import Detections
 from mgt_core.report.page import fragment
@@ -38,7 +39,8 @@ class Texts:
     names: Sequence[str] = ("texts", "files")
 
     def __init__(self) -> None:
-        examples = {record.label: record.text for record in load_example() if record.split == "test"}
+        longest_last = sorted(load_example(), key=lambda record: count_words(record.text))
+        examples = {record.label: record.text for record in longest_last if record.split == "test"}
         with gr.Row(equal_height=True):
             self._text = gr.Textbox(
                 examples[MACHINE],
