@@ -67,7 +67,7 @@ def heat_map(results: Sequence[Result]) -> Figure | None:
     # Ticks by number keep two labels apart that are cut to the same text.
     plain = {"showgrid": False, "zeroline": False, "automargin": True}
     names, columns = [label(each or CLEAN, 44) for each in attacks], [label(short_name(d), 22) for d in detectors]
-    figure.update_xaxes(tickvals=list(range(len(detectors))), ticktext=columns, **plain)
+    figure.update_xaxes(tickvals=list(range(len(detectors))), ticktext=columns, ticklabeloverflow="allow", **plain)
     figure.update_yaxes(tickvals=list(range(len(attacks))), ticktext=names, autorange="reversed", **plain)
     lines = max(name.count("<br>") for name in names)
     return styled(figure, f"{measure}, by detector and attack", 220 + len(attacks) * (30 + 12 * lines))
