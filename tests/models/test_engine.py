@@ -141,7 +141,7 @@ def test_different_vocabularies_are_refused_before_any_weights_load(tiny, tmp_pa
     no_models()
     for spec in ("fast-detectgpt:model={},reference={}", "dna-detectllm:observer={},performer={}"):
         with pytest.raises(InputError, match="different tokenizers"):
-            mgt_core.score(ROWS, detectors=[f"rank:model={model}", spec.format(model, other)])
+            mgt_core.score(ROWS, detectors=spec.format(model, other))
 
 
 def test_tokens_added_to_one_model_of_a_pair_refuse_only_the_texts_that_hold_them(engine, tiny, tmp_path, model):

@@ -3,6 +3,7 @@
 import gzip
 import json
 import os
+import shutil
 import time
 import zipfile
 from pathlib import Path
@@ -95,7 +96,7 @@ def test_the_verbs_work_on_an_upload_and_agree_with_the_library(client, data, mo
         each.endswith("summary.json")
         for each in zipfile.ZipFile(client.predict(trained, api_name="/download")).namelist()
     )
-    built = client.predict(name, {"generator": model, "limit": 2}, api_name="/build")
+    built = client.predict(name, {"generator": model, "limit": 2, "min_words": 5}, api_name="/build")
     assert built["summary"]["pairs"] == 2
     run = client.predict(attacked, {"detectors": trained}, api_name="/evaluate")
     assert [each["attack"] for each in run["summary"]["results"]] == [None, "typo"]
@@ -202,7 +203,7 @@ def test_sizes_are_capped(client, server, tmp_path):
 
 
 def test_a_full_workspace_takes_no_more_and_the_demo_still_answers(client, server, data):
-    name = upload(client, data)
+    name = upload(client, shutil.copy(data, data.with_stem("heavy")))
     [file] = (server.folder / "home").glob(f"visitors/*/{name}")
     os.truncate(file, 51_000_000)
     assert "over its 50 MB" in refusal(client, "score", "example", PLAIN)
