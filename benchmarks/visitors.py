@@ -21,7 +21,7 @@ from benchmarks.everyday import served_app
 from mgt_core.data.example import load_example
 from mgt_core.workflows.config import DEFAULT_DETECTOR
 
-VISITORS, ROUNDS, WARM_ROUNDS = 20, 25, 5
+VISITORS, ROUNDS, STRETCH = 20, 25, 5
 GROWTH = 0.05
 
 
@@ -45,13 +45,15 @@ def measure(detector: str) -> bool:
             wrong += sum(not math.isclose(*pair, abs_tol=1e-6) for pair in zip(scores, expected, strict=True))
             waits += seconds
             megabytes.append(psutil.Process(process.pid).memory_info().rss / 1e6)
-    warm = megabytes[WARM_ROUNDS - 1]
+    # Memory swings with the requests in flight, so stretches of rounds are compared, and not single readings.
+    levels = [statistics.median(megabytes[start : start + STRETCH]) for start in range(0, ROUNDS, STRETCH)]
     print(f"{detector}: {len(waits)} requests by {VISITORS} visitors at once, {wrong} wrong answers")
     print(
         f"Waiting, once loaded: median {statistics.median(waits[VISITORS:]):.1f} s, most {max(waits[VISITORS:]):.1f} s"
     )
-    print(f"MB after each {WARM_ROUNDS * VISITORS}:", *(f"{m:.0f}" for m in megabytes[WARM_ROUNDS - 1 :: WARM_ROUNDS]))
-    return not wrong and max(megabytes) < warm * (1 + GROWTH)
+    print(f"Median MB in each {STRETCH * VISITORS} requests:", *(f"{level:.0f}" for level in levels))
+    print(f"Single readings: {min(megabytes):.0f} to {max(megabytes):.0f} MB")
+    return not wrong and max(levels) < levels[0] * (1 + GROWTH)
 
 
 if __name__ == "__main__":
