@@ -1,5 +1,8 @@
 """The three ways in which work ends early."""
 
+from collections.abc import Iterable
+from difflib import get_close_matches
+
 
 class InputError(ValueError):
     """Something that the user gave cannot be used. The message names the cause and the fix."""
@@ -11,3 +14,8 @@ class Cancelled(Exception):
 
 class Refusal(Exception):
     """One text cannot be handled. The message is the reason; it is counted and the run goes on."""
+
+
+def did_you_mean(name: str, known: Iterable[str]) -> str:
+    """A question that names the nearest of the known names, or nothing if none is near."""
+    return "".join(f"Did you mean {close!r}?" for close in get_close_matches(name, list(known), n=1))

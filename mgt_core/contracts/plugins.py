@@ -29,6 +29,8 @@ Classifier = Literal[
     "logistic-regression", "nearest-neighbours", "svc", "decision-tree", "random-forest", "mlp", "adaboost"
 ]
 LOGISTIC: Classifier = "logistic-regression"
+WRITING_PASSES = 7
+"""About what writing a text costs, against reading it."""
 T = TypeVar("T")
 
 
@@ -86,6 +88,10 @@ class Plugin(Settings):
     def models(self) -> dict[str, str]:
         """The models that it names, by parameter."""
         return {p.name: model for p in self.parameters() if p.role and (model := getattr(self, p.name))}
+
+    def passes(self) -> dict[str, float]:
+        """For each of `models`, about how many forward passes a text costs. It serves only estimates of time."""
+        return dict.fromkeys(self.models(), 1)
 
     def check(self, engine: Engine) -> None:
         """Raise `InputError` for whatever would fail later. It is called before any work is done."""

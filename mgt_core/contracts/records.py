@@ -1,8 +1,10 @@
 """One text and what is known about it."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Final
+
+from mgt_core.contracts.lazy import Lazy
 
 HUMAN: Final = 0
 MACHINE: Final = 1
@@ -29,6 +31,10 @@ class Record:
     group: str | None = None
     split: str | None = None
     meta: Mapping[str, Any] = field(default_factory=dict)
+
+
+def texts_of(records: Sequence[Record]) -> Sequence[str]:
+    return Lazy(lambda record: record.text, records)
 
 
 def attack_facts(record: Record) -> Mapping[str, Any]:

@@ -10,11 +10,10 @@ import re
 import sys
 import threading
 from collections.abc import Callable, Iterable
-from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
-from mgt_core.contracts.errors import InputError
+from mgt_core.contracts.errors import InputError, did_you_mean
 from mgt_core.contracts.functions import ScoringFunction, as_detector
 from mgt_core.contracts.hashing import digest
 from mgt_core.contracts.plugins import Analysis, Attack, Plugin, Reader
@@ -84,8 +83,7 @@ def find(kind: Kind, name: str) -> type[Plugin]:
     plugins = available(kind)
     if name in plugins:
         return plugins[name]
-    close = get_close_matches(name, plugins, n=1)
-    hint = f"Did you mean {close[0]!r}? " if close else ""
+    hint = f"{did_you_mean(name, plugins)} ".lstrip()
     failures = "".join(f" The plug-in {entry!r} failed to load: {why}" for entry, why in _broken.items())
     known = ", ".join(plugins) or "none until you pass --plugin"
     raise InputError(f"There is no {kind[:-1]} {name!r}. {hint}Choose from: {known}.{failures}")

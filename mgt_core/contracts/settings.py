@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, Self, Union, get_args, get_origin
 from pydantic import BaseModel, ConfigDict, ValidationError
 from pydantic.fields import FieldInfo
 
-from mgt_core.contracts.errors import InputError
+from mgt_core.contracts.errors import InputError, did_you_mean
 
 
 @dataclass(frozen=True)
@@ -120,9 +120,10 @@ class Settings(BaseModel):
                 why = problem["msg"].removeprefix("Value error, ")
                 if problem["type"] == "extra_forbidden":
                     known = ", ".join(cls.model_fields) or "none"
-                    problems.append(f"there is no parameter {name!r} (it takes: {known})")
+                    hint = did_you_mean(str(name), cls.model_fields) or f"It takes: {known}."
+                    problems.append(f"there is no parameter {name!r}. {hint.removesuffix('.')}")
                 elif problem["type"] == "missing":
                     problems.append(f"{name} is required")
                 else:
                     problems.append(f"{name}={problem['input']!r} is not valid: {why}" if name else why)
-            raise InputError(f"{owner}: {'; '.join(problems)}.") from None
+            raise InputError(f"{owner}: {'; '.join(problems)}.".replace("?.", "?")) from None

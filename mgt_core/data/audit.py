@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from mgt_core.contracts import HUMAN, MACHINE, Metric, Monitor, Record
+from mgt_core.contracts.records import texts_of
 from mgt_core.data import duplicates, splits
 from mgt_core.data.text import count_words, ends_a_sentence, fingerprint
 from mgt_core.stats.shortcuts import cross_validated_auroc, strongest
@@ -43,7 +44,7 @@ def audit(name: str, records: Sequence[Record], seed: int, monitor: Monitor) -> 
     """Attacked texts are left out: they are near copies by design."""
     clean = [record for record in records if record.attack is None]
     prints = [fingerprint(record.text) for record in clean]
-    cluster = duplicates.clusters([record.text for record in clean], monitor)
+    cluster = duplicates.clusters(texts_of(clean), monitor)
     family = splits.families(clean, {record.id: number for record, number in zip(clean, cluster, strict=True)})
     words = {record.id: count_words(record.text) for record in clean}
     labelled = splits.sample([record for record in clean if record.label is not None], SHORTCUT_TEXTS, seed)

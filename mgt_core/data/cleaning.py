@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from mgt_core.contracts import HUMAN, MACHINE, InputError, Record
+from mgt_core.contracts.records import texts_of
 from mgt_core.data import duplicates, splits
 from mgt_core.data.dataset import Dataset
 from mgt_core.data.options import ReadOptions
@@ -39,7 +40,7 @@ def _drop_duplicates(records: Sequence[Record]) -> Change:
     labels = defaultdict(set)
     for record in clean:
         labels[prints[record.id]].add(record.label)
-    cluster = dict(zip(prints, duplicates.clusters([record.text for record in clean]), strict=True))
+    cluster = dict(zip(prints, duplicates.clusters(texts_of(clean)), strict=True))
     family = splits.families(records, cluster)
     tested = {family[record.id] for record in records if record.split == "test"}
 
@@ -75,7 +76,7 @@ def _match_lengths(records: Sequence[Record]) -> Change:
         if 2 * sum(found) < len(found):
             raise InputError(f"Most {name} texts have no sentence end to cut at, so lengths cannot be matched.")
     ranked = defaultdict(list)
-    for record in sorted((r for r in records if cuts.get(r.id)), key=lambda r: (cuts[r.id][-1][0], r.text)):
+    for record in splits.ordered((r for r in records if cuts.get(r.id)), lambda r: cuts[r.id][-1][0]):
         ranked[record.split, record.label].append(record.id)
     ends = {}
     for (split, label), own in ranked.items():

@@ -87,8 +87,8 @@ def describe(name: str, counts: dict[str, int], shape: str) -> str:
     return f"{name}: {listed} (shape: {shape})"
 
 
-def save_records(path: Path, records: Iterable[Record]) -> None:
+def save_records(path: Path, records: Iterable[Record], *, overwrite: bool = True) -> None:
     names = [each.name for each in fields(Record)]
     items = ({name: getattr(record, name) for name in names} for record in records)
-    with write_atomically(path) as file:
+    with write_atomically(path, overwrite=overwrite) as file:
         write_json_lines(file, (item | {"meta": dict(item["meta"]), "format": RECORDS_FORMAT} for item in items))

@@ -90,6 +90,7 @@ class TableReader:
     """Recognises a table's shape from its first rows, and then gives a draft or a reason for each text."""
 
     def __init__(self, table: Table, number: int, options: ReadOptions) -> None:
+        self._ignores_split = options.ignore_split
         self._table, self._number = table, number
         rows = iter(table.rows)
         head = list(itertools.islice(rows, SAMPLE_ROWS))
@@ -171,7 +172,7 @@ class TableReader:
         get = {key: as_string(value) for key, value in fields.items()}.get
 
         id, given, group, base = f"{self._table.stem}-{text.pair or position}", get("id"), get("group"), get("base_id")
-        split = self._split(get("split"))
+        split = None if self._ignores_split else self._split(get("split"))
         if text.side:
             given = given and (f"{given}-{text.pair}" if text.pair else given)
             group = group or (given and group_of(given, split)) or id

@@ -69,10 +69,10 @@ def _guarded(rows: Any, spec: str) -> Iterator[Any]:
         yield from rows
 
 
-def _stored_splits(names: list[str], repo: str) -> Mapping[str, str | None]:
+def _stored_splits(names: list[str], repo: str, options: ReadOptions) -> Mapping[str, str | None]:
     """The Hub calls an unsplit data set train, so that name alone is no stored split."""
     found = {name: SPLIT_NAMES.get(normal(name).split("_")[0]) for name in names}
-    if len(names) > 1 and None in found.values():
+    if len(names) > 1 and None in found.values() and not options.ignore_split:
         raise InputError(f"{repo} has the splits {', '.join(names)}: choose one, as hf:{repo}::{names[0]}.")
     return dict.fromkeys(names) if set(found.values()) == {"train"} else found
 
@@ -99,7 +99,7 @@ def _preset_tables(
         raise InputError(f"{preset.repo} has only the split train: leave the split out.")
     if not preset.config and config not in ("", "default", "raid", "raid_test"):
         raise InputError(f"{preset.repo} has no config {config}. For a split, give hf:{preset.repo}::{config}.")
-    for name, stored in _stored_splits(["test"] if config == "raid_test" else names, preset.repo).items():
+    for name, stored in _stored_splits(["test"] if config == "raid_test" else names, preset.repo, options).items():
         file = preset.file.format(config=config or preset.config, split=name)
         yield from _file_tables(f"datasets/{preset.repo}/{file}", file.partition(".")[0], stored, options, warn)
 
@@ -115,7 +115,7 @@ def _library_tables(
     addresses = {str(key): value for key, value in builder.config.data_files.items()}
     if split and split not in addresses:
         raise InputError(f"{name} has no split {split}. Choose from: {', '.join(addresses)}.")
-    for part, stored in _stored_splits([split] if split else list(addresses), name).items():
+    for part, stored in _stored_splits([split] if split else list(addresses), name, options).items():
         suffixes = {files.split_name(PurePosixPath(address))[1] for address in addresses[part]}
         if suffixes <= {".csv", ".tsv", ".jsonl"} and not getattr(builder.config, "column_names", None):
             # Our own readers keep the text NA and the id 007, and give the line of a bad row.

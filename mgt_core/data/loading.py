@@ -1,4 +1,4 @@
-"""From whatever the user names as data to a data set in memory."""
+"""From whatever the user names as data to a data set."""
 
 import itertools
 from dataclasses import replace
@@ -12,6 +12,8 @@ from mgt_core.data.formats.rows import Table
 from mgt_core.data.options import ReadOptions
 from mgt_core.data.reading import Reading
 from mgt_core.data.sources import Data, Finder, name_of
+from mgt_core.data.spilling import Spool
+from mgt_core.store.files import home
 
 
 def load_data(data: Data, *, monitor: Monitor | None = None, **options: Any) -> Dataset:
@@ -24,9 +26,9 @@ def load_data(data: Data, *, monitor: Monitor | None = None, **options: Any) -> 
 
 
 def load(data: Data, options: ReadOptions, monitor: Monitor) -> Dataset:
-    if not isinstance(data, Dataset) or options.assume:
-        reading = Reading(data, options, monitor)
-        data = Dataset(reading.name, list(reading), reading.shape, reading.skipped, reading.warnings)
+    if not isinstance(data, Dataset) or options.assume or options.ignore_split:
+        reading = Reading(data, options, monitor, spool := Spool(home()))
+        data = Dataset(reading.name, spool.keep(reading), reading.shape, reading.skipped, reading.warnings)
     return cleaning.clean(data, options)
 
 

@@ -28,6 +28,8 @@ class ReadOptions(Settings):
     """In such a table: a column of machine texts. Repeat it for several."""
     assume: Literal["human", "machine"] | None = None
     """The class of the texts that have no label."""
+    ignore_split: bool = False
+    """Disregard any split that the data stores, in a column or in the names of its files."""
     encoding: str | None = None
     """The encoding of text files that are not in Unicode or Windows-1252, such as cp1251 or gbk."""
     reader: str | None = None

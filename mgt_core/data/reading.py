@@ -1,12 +1,7 @@
 """One pass over all inputs, after which labels and ids can be settled and the records given out."""
 
-import json
-import tempfile
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
-from pathlib import Path
-from typing import IO
 
 from mgt_core.contracts import HUMAN, MACHINE, InputError, Monitor, Record
 from mgt_core.contracts.records import free_id
@@ -17,39 +12,13 @@ from mgt_core.data.labels import token
 from mgt_core.data.names import class_named
 from mgt_core.data.options import ReadOptions
 from mgt_core.data.sources import Data, Finder, inputs, name_of
+from mgt_core.data.spilling import Spool
 from mgt_core.store.confinement import CONFINEMENT
 
-MAX_HELD_CHARACTERS = 4_000_000_000
 _WARNINGS_SHOWN = 20
 _FEW_GROUPS = 9
 _CHECK_EVERY = 10_000
 _CLASSES = {"human": HUMAN, "machine": MACHINE}
-
-
-class Spool:
-    """Drafts kept in a temporary file, for data that need not fit in memory."""
-
-    def __init__(self, file: IO[str]) -> None:
-        self._file = file
-
-    def append(self, draft: Draft) -> None:
-        self._file.write(json.dumps(draft) + "\n")
-
-    def __iter__(self) -> Iterator[Draft]:
-        self._file.seek(0)
-        return map(Draft._make, map(json.loads, self._file))
-
-
-@contextmanager
-def spool(folder: Path) -> Iterator[Spool]:
-    """The folder should be on a disk: the system's temporary folder is often memory."""
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        file = tempfile.TemporaryFile("w+", encoding="ascii", dir=folder)  # noqa: SIM115 - closed below
-    except OSError as error:
-        raise InputError(f"Cannot write to {folder}: {error.strerror}. Choose another place.") from error
-    with file:
-        yield Spool(file)
 
 
 class Reading:
@@ -65,7 +34,7 @@ class Reading:
         self._uses = Counter[str]()
         self._linked: set[str] = set()
         self._groups: set[str] = set()
-        self._total = self._characters = 0
+        self._total = 0
         self._attacked, self._confinement = False, CONFINEMENT.get()
         for table in Finder(options, self._warn).tables(data):
             self._read(table)
@@ -101,15 +70,9 @@ class Reading:
             self._uses[draft.given] += 1
         if "human_id" in draft.meta and draft.group:
             self._linked.add(draft.group)
-        self._characters += len(draft.text)
         if self._total % _CHECK_EVERY == 0:
             self._monitor.check()
             self._monitor.progress("Reading", self._total, 0)
-            if self._characters > MAX_HELD_CHARACTERS and isinstance(self._drafts, list):
-                raise InputError(
-                    f"{self.name} is over the limit of {MAX_HELD_CHARACTERS:,} characters held in memory. "
-                    "Take a sample first: mgt data DATA --limit N --out sample.jsonl"
-                )
 
     @staticmethod
     def _shape_name(reader: TableReader) -> str:

@@ -19,7 +19,7 @@ from mgt_core.data.names import SPLIT_NAMES, Vocabulary, class_named, class_of, 
 from mgt_core.data.options import ReadOptions
 from mgt_core.store import builds
 from mgt_core.store.files import expand, is_folder
-from mgt_core.store.runs import read_header
+from mgt_core.store.runs import check_format, read_header
 
 Data = str | os.PathLike[str] | Iterable[Any] | Table
 """A name, a table, records, or a list of several such inputs."""
@@ -68,7 +68,7 @@ class Finder:
     def tables(self, data: Data) -> Iterator[Table]:
         several = inputs(data)
         paths = {n: PurePath(PurePath(i).name) for n, i in enumerate(several) if isinstance(i, str | os.PathLike)}
-        stems, splits = set[str](), _splits_named(paths)
+        stems, splits = set[str](), splits_named(paths)
         for number, item in enumerate(several):
             for table in self._tables(item, several=len(several) > 1):
                 table.stem, table.split = free_id(table.stem, stems), table.split or splits.get(number)
@@ -109,7 +109,8 @@ class Finder:
             yield from self._file(path, place, place)
 
     def _folder(self, folder: Path, several: bool) -> Iterator[Table]:
-        kind = read_header(folder).get("kind")
+        check_format(folder, header := read_header(folder))
+        kind = header.get("kind")
         if kind == builds.BuildSummary.expected_kind():
             if (status := builds.BuildSummary.read(folder).status) != "success":
                 self._warn(f"The build in {folder} has the status {status}, so it is incomplete.")
@@ -119,7 +120,7 @@ class Finder:
             raise InputError(f"{folder} holds a saved {kind}, not a data set: give the data instead.")
         found = self._list(folder)
         inside = {file: file.relative_to(folder) for file in found}
-        root, splits = folder.resolve().name, _splits_named(inside)
+        root, splits = folder.resolve().name, splits_named(inside)
         for file, path in inside.items():
             # A lone folder called AI that is divided further is a project, not a class.
             place = root / path if several or class_of(root) == HUMAN or not path.parent.name else path
@@ -162,7 +163,7 @@ class Finder:
                 yield table
 
 
-def _splits_named(paths: Mapping[K, PurePath]) -> dict[K, str | None]:
+def splits_named(paths: Mapping[K, PurePath]) -> dict[K, str | None]:
     """Names count only where they tell at least two splits apart."""
     splits = {key: _split_named(path) for key, path in paths.items() if path.name}
     return splits if len(set(splits.values()) - {None}) > 1 else {}

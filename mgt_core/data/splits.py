@@ -1,9 +1,11 @@
 """Seeded splits and samples. Related records stay together, and row order changes nothing."""
 
+import itertools
 import math
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 from mgt_core.contracts import MACHINE, InputError, Record
 from mgt_core.contracts.hashing import digest
@@ -103,7 +105,13 @@ def assign_splits(records: Sequence[Record], split: str, seed: int) -> list[Reco
 def shuffled(records: Sequence[Record], seed: int) -> list[Record]:
     """A seeded order in which the members of a family stand together."""
     family = families(records)
-    return sorted(records, key=lambda r: (digest("sample", seed, family[r.id]), r.text, r.id))
+    return ordered(sorted(records, key=lambda r: r.id), lambda r: digest("sample", seed, family[r.id]))
+
+
+def ordered(records: Iterable[Record], key: Callable[[Record], Any]) -> list[Record]:
+    """By this key and then by text. Only the texts that share a key are held at once."""
+    ties = itertools.groupby(sorted(records, key=key), key)
+    return [record for _, tied in ties for record in sorted(tied, key=lambda record: record.text)]
 
 
 def sample(records: Sequence[Record], limit: int | None, seed: int) -> list[Record]:

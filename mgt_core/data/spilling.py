@@ -1,0 +1,120 @@
+"""Keeping the texts of large data in temporary files, so that memory follows the number of records alone."""
+
+import json
+import os
+import sys
+import tempfile
+import threading
+import weakref
+from collections.abc import Iterable, Iterator
+from dataclasses import fields
+from pathlib import Path
+from typing import IO, Any
+
+from mgt_core.contracts import InputError, Record
+from mgt_core.data.drafts import Draft
+from mgt_core.store.files import is_disk_full
+
+HELD_CHARACTERS = 16_000_000
+_SIZE_BITS = 32
+_FIELDS = tuple(each.name for each in fields(Record))
+
+
+def _temporary(folder: Path, owner: object) -> IO[bytes]:
+    """It has no name, so not even a killed process leaves it behind. The system's own folder is often memory."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        file = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115 - closed with its owner
+    except OSError as error:
+        if is_disk_full(error):
+            raise
+        raise InputError(f"Cannot write to {folder}: {error.strerror}. Choose another place.") from error
+    weakref.finalize(owner, file.close)
+    return file
+
+
+class Spool:
+    """Drafts, which move to a file in this folder once they are many."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder, self._characters = folder, 0
+        self._held: list[Draft] = []
+        self._file: IO[bytes] | None = None
+
+    def append(self, draft: Draft) -> None:
+        self._held.append(draft)
+        self._characters += len(draft.text)
+        if self._characters > HELD_CHARACTERS:
+            self._file = self._file or _temporary(self._folder, self)
+            self._file.writelines(json.dumps(each).encode() + b"\n" for each in self._held)
+            self._held.clear()
+
+    def __iter__(self) -> Iterator[Draft]:
+        if self._file is None:
+            return iter(self._held)
+        self._file.seek(0)
+        return map(Draft._make, map(json.loads, self._file))
+
+    def keep(self, records: Iterable[Record]) -> list[Record]:
+        """The records that were made of these drafts, with their texts on disk if the drafts are."""
+        return _on_disk(records, self._folder) if self._file else list(records)
+
+
+class _TextFile:
+    """Texts by their place, which is one number."""
+
+    def __init__(self, folder: Path) -> None:
+        self._file, self._lock = _temporary(folder, self), threading.Lock()
+        self._last = "", 0
+
+    def put(self, text: str) -> int:
+        with self._lock:
+            # A record's copy is given the very text that was just read from it.
+            if text is not self._last[0]:
+                start = self._file.seek(0, os.SEEK_END)
+                self._last = text, start << _SIZE_BITS | self._file.write(text.encode("utf-8", "surrogatepass"))
+            return self._last[1]
+
+    def get(self, place: int) -> str:
+        with self._lock:
+            if place != self._last[1]:
+                self._file.seek(place >> _SIZE_BITS)
+                self._last = self._file.read(place % (1 << _SIZE_BITS)).decode("utf-8", "surrogatepass"), place
+            return self._last[0]
+
+
+def _values(record: Record) -> tuple[Any, ...]:
+    return tuple(getattr(record, name) for name in _FIELDS)
+
+
+def _shared(value: Any) -> Any:
+    return sys.intern(value) if isinstance(value, str) else value
+
+
+def _on_disk(records: Iterable[Record], folder: Path) -> list[Record]:
+    """Equal records that read their texts from a file. So does every copy that `dataclasses.replace` makes of them."""
+    file = _TextFile(folder)
+
+    class RecordOnDisk(Record):
+        __slots__ = ("_place",)
+        _place: int
+
+        @property
+        def text(self) -> str:
+            return file.get(self._place)
+
+        @text.setter
+        def text(self, text: str) -> None:
+            object.__setattr__(self, "_place", file.put(text))
+
+        def __eq__(self, other: object) -> bool:
+            return isinstance(other, Record) and _values(self) == _values(other)
+
+        def __reduce__(self) -> tuple[Any, ...]:
+            return Record, _values(self)
+
+    def moved(record: Record) -> Record:
+        id, text, *described, meta = _values(record)
+        return RecordOnDisk(id, text, *map(_shared, described), {_shared(k): _shared(v) for k, v in meta.items()})  # type: ignore[call-arg]
+
+    return list(map(moved, records))
