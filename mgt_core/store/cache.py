@@ -1,23 +1,30 @@
 """The cache of scores and of what they were computed from: one SQLite file, kept within a size limit."""
 
+import errno
 import math
 import os
+import shutil
 import sqlite3
 import time
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import closing, contextmanager
+import zlib
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import closing, suppress
 from dataclasses import dataclass
-from typing import Literal, get_args
+from typing import Literal, TypeVar, get_args
 
 from mgt_core.contracts import InputError
-from mgt_core.store.files import home
+from mgt_core.store.files import home, is_disk_full
 
-FORMAT = 2
+FORMAT = 3
 LIMIT_VARIABLE = "MGT_CACHE_GB"
 Kind = Literal["scores", "statistics", "samples", "generations"]
 
+T = TypeVar("T")
+
 _DEFAULT_GIGABYTES = 5
 _WAIT_SECONDS = 60
+_CHECK_BYTES = 4
+_DAMAGED = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 # Reading an entry again within this time writes nothing.
 _FRESH_SECONDS = 600
 # Trimming to below the limit spares the next few writes from trimming again.
@@ -57,24 +64,33 @@ class Contents:
 class Cache:
     """Bytes by key, shared between processes. A disabled cache neither reads nor writes.
 
-    Over its limit it drops the entries that were used longest ago.
+    Over its limit it drops the entries that were used longest ago. A damaged entry counts as absent, and a damaged
+    file is begun anew.
     """
 
-    def __init__(self, enabled: bool = True) -> None:
-        self.enabled = enabled
+    def __init__(self, enabled: bool = True, tell: Callable[[str], None] = lambda text: None) -> None:
+        self.enabled, self._tell = enabled, tell
         self.path = home() / "cache" / f"scores-v{FORMAT}.sqlite3"
         given = gigabytes_from(LIMIT_VARIABLE)
         self.limit = int(_DEFAULT_GIGABYTES * 1e9 if given is None else given)
 
     def get(self, keys: Iterable[str]) -> dict[str, bytes]:
-        if not self.enabled or not (keys := list(keys)):
+        if not self.enabled or not (wanted := list(keys)):
             return {}
-        query, now = "SELECT key, value, id, used FROM entries JOIN uses USING (id) WHERE key = ?", time.time()
-        with self._connect() as database:
-            rows = [row for key in keys for row in database.execute(query, (key,))]
-            if stale := [(now, id) for _, _, id, used in rows if used < now - _FRESH_SECONDS]:
+        query = "SELECT CAST(value AS BLOB), id, used < ? FROM entries JOIN uses USING (id) WHERE key = ?"
+        now = time.time()
+
+        def read(database: sqlite3.Connection) -> dict[str, bytes]:
+            rows = {key: row for key in wanted for row in database.execute(query, (now - _FRESH_SECONDS, key))}
+            if stale := [(now, id) for _, id, is_stale in rows.values() if is_stale]:
                 database.executemany("UPDATE uses SET used = ? WHERE id = ?", stale)
-        return {key: value for key, value, _, _ in rows}
+            return {key: stored or b"" for key, (stored, _, _) in rows.items()}
+
+        found = self._transact(read)
+        whole = {key: value for key, stored in found.items() if _sealed(key, value := stored[_CHECK_BYTES:]) == stored}
+        if damaged := len(found) - len(whole):
+            self._tell(f"{damaged:,} entries of the cache are damaged, and are computed again.")
+        return whole
 
     def put(self, entries: Mapping[str, bytes], kind: Kind, *, spare: bool = False) -> None:
         """Spare entries are those that nobody has asked for yet. Until someone does, they are the first to go."""
@@ -83,19 +99,22 @@ class Cache:
         insert = "INSERT INTO entries VALUES (NULL, ?, ?) ON CONFLICT (key) DO UPDATE SET value = excluded.value"
         note = "INSERT OR REPLACE INTO uses SELECT id, ?, length(value), ? FROM entries WHERE key = ?"
         used = 0 if spare else time.time()
-        with self._connect() as database:
-            database.executemany(insert, entries.items())
+
+        def write(database: sqlite3.Connection) -> None:
+            database.executemany(insert, ((key, _sealed(key, value)) for key, value in entries.items()))
             database.executemany(note, ((kind, used, key) for key in entries))
             if _size(database) > self.limit:
                 self._trim(database)
 
+        self._transact(write)
+
     def contents(self) -> Contents:
         kinds = {kind: {"entries": 0, "bytes": 0} for kind in get_args(Kind)}
         if self.path.exists():
-            with self._connect() as database:
-                counted = database.execute("SELECT kind, count(*), sum(bytes) FROM uses GROUP BY kind")
-                kinds |= {kind: {"entries": entries, "bytes": size} for kind, entries, size in counted}
-        size = sum(file.stat().st_size for file in self.path.parent.glob("scores-v*"))
+            query = "SELECT kind, count(*), sum(bytes) FROM uses GROUP BY kind"
+            counted = self._transact(lambda database: database.execute(query).fetchall())
+            kinds |= {kind: {"entries": entries, "bytes": size} for kind, entries, size in counted}
+        size = sum(file.stat().st_size for file in self.path.parent.glob("scores-v*.sqlite3"))
         return Contents(str(self.path), size, self.limit, kinds)
 
     def clear(self) -> None:
@@ -115,19 +134,37 @@ class Cache:
             database.executemany("DELETE FROM entries WHERE id = ?", doomed)
             database.executemany("DELETE FROM uses WHERE id = ?", doomed)
 
-    @contextmanager
-    def _connect(self) -> Iterator[sqlite3.Connection]:
+    def _transact(self, work: Callable[[sqlite3.Connection], T], *, again: bool = True) -> T:
         try:
             self.path.parent.mkdir(parents=True, exist_ok=True)
             with closing(sqlite3.connect(self.path, timeout=_WAIT_SECONDS)) as database, database:
                 if not database.execute("SELECT 1 FROM sqlite_master WHERE name = 'by_use'").fetchall():
                     database.executescript(_SCHEMA)
-                yield database
+                return work(database)
         except (sqlite3.DatabaseError, OSError) as error:
+            code = getattr(error, "sqlite_errorcode", 0)
+            if code == sqlite3.SQLITE_FULL or is_disk_full(error) or self._has_no_room():
+                raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(self.path)) from error
+            if again and code & 0xFF in _DAMAGED:
+                self._tell("The cache is damaged, and is begun anew.")
+                self.clear()
+            # Another process may have cleared it meanwhile.
+            if again and code & 0xFF != sqlite3.SQLITE_BUSY:
+                return self._transact(work, again=False)
             raise InputError(
                 f"The cache {self.path} cannot be used ({error}). "
                 "Run mgt cache --clear, set MGT_HOME to another folder, or pass --no-cache."
             ) from error
+
+    def _has_no_room(self) -> bool:
+        """SQLite has other names for a full disk on which it cannot even begin its journal."""
+        with suppress(OSError):
+            return shutil.disk_usage(self.path.parent).free == 0
+        return False
+
+
+def _sealed(key: str, value: bytes) -> bytes:
+    return zlib.crc32(value, zlib.crc32(key.encode())).to_bytes(_CHECK_BYTES) + value
 
 
 def _size(database: sqlite3.Connection) -> int:

@@ -1,14 +1,10 @@
-"""Where unfinished trainings are kept, until the run that they belong to has been saved."""
+"""Where unfinished trainings, studies and shards are kept, until the run that they belong to has been saved."""
 
-import os
-import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-import psutil
-
-from mgt_core.store.files import home
+from mgt_core.store.files import drafted, flush, home
 
 FORMAT = 1
 
@@ -24,16 +20,12 @@ def place(key: str) -> Path:
 @contextmanager
 def replacing(file: Path) -> Iterator[Path]:
     """A path to write, which takes the file's place if the block ends without an error."""
-    for left in folder().glob(".draft-*"):  # by a process that was killed as it wrote
-        if not psutil.pid_exists(int(left.name.split("-")[1])):
-            shutil.rmtree(left, ignore_errors=True)
-    drafts = folder() / f".draft-{os.getpid()}-{file.stem}"
-    drafts.mkdir(parents=True, exist_ok=True)
-    try:
+    # The draft is a folder, as some writers put temporary files of their own beside the one that they write.
+    with drafted(file) as drafts:
+        drafts.mkdir(parents=True)
         yield drafts / file.name
+        flush(drafts)
         (drafts / file.name).replace(file)
-    finally:
-        shutil.rmtree(drafts)
 
 
 def discard(files: Iterable[Path]) -> None:

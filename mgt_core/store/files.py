@@ -1,7 +1,12 @@
 """Where things are kept, and writes that leave either the old file or the whole new one."""
 
+import errno
+import filecmp
+import glob
 import json
 import os
+import platform
+import shutil
 import uuid
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -10,9 +15,13 @@ from pathlib import Path
 from typing import Any, TextIO
 
 import platformdirs
+import psutil
 
 from mgt_core.contracts import InputError
+from mgt_core.contracts.hashing import digest
 from mgt_core.store.confinement import CONFINEMENT
+
+_HOST = digest(platform.node())[:6]
 
 
 def expand(path: str | os.PathLike[str]) -> Path:
@@ -42,22 +51,77 @@ def new_workspace_path(stem: str, suffix: str = "") -> Path:
 
 
 @contextmanager
-def write_atomically(path: Path) -> Iterator[TextIO]:
-    """Open a UTF-8 file that takes the place of `path` only if the block ends without an error."""
+def drafted(path: Path) -> Iterator[Path]:
+    """A hidden name beside `path`, which is gone when the block ends. The drafts of killed processes go first."""
+    start = f".{path.name[:50]}.{_HOST}-"
+    for left in path.parent.glob(f"{glob.escape(start)}*-*.draft"):
+        if (process := left.name.removeprefix(start).split("-")[0]).isdecimal() and not psutil.pid_exists(int(process)):
+            _remove(left)
+    draft = path.with_name(f"{start}{os.getpid()}-{uuid.uuid4().hex[:8]}.draft")
+    try:
+        yield draft
+    finally:
+        _remove(draft)
+
+
+def _remove(path: Path) -> None:
+    if path.is_dir():
+        shutil.rmtree(path, ignore_errors=True)
+    elif path.exists():
+        path.unlink(missing_ok=True)
+
+
+def flush(path: Path) -> None:
+    """Put a file, or a folder's files, on the disk. Some disks say only now that they are full."""
+    for file in filter(Path.is_file, [path, *path.rglob("*")]):
+        with file.open("r+b") as stream:
+            os.fsync(stream.fileno())
+
+
+@contextmanager
+def write_atomically(path: Path, *, overwrite: bool = True) -> Iterator[TextIO]:
+    """Open a UTF-8 file that takes the place of `path` only if the block ends without an error.
+
+    Without `overwrite`, a file with other content stays, and an error says where the new one was put.
+    """
     if path.is_dir():
         raise InputError(f"{path} is a folder: give the name of a file to write.")
-    draft = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}")
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        file = draft.open("w", encoding="utf-8", errors="backslashreplace", newline="")
-    except OSError as error:
-        raise InputError(f"Cannot write {path}: {error.strerror}. Choose another place.") from error
-    try:
+    with drafted(path) as draft:
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            file = draft.open("w", encoding="utf-8", errors="backslashreplace", newline="")
+        except OSError as error:
+            if is_disk_full(error):
+                raise
+            raise InputError(f"Cannot write {path}: {error.strerror}. Choose another place.") from error
         with file:
             yield file
+        flush(draft)
+        if not overwrite and holds_content(path) and not filecmp.cmp(path, draft, shallow=False):
+            workspace().mkdir(parents=True, exist_ok=True)
+            kept = shutil.move(draft, new_workspace_path(path.stem[:50], path.suffix))
+            raise InputError(
+                f"{path} holds other results, and was left as it is. The new ones are in {kept}. "
+                "To replace a file, pass --overwrite."
+            )
         draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
+
+
+def stamp(name: str | os.PathLike[str]) -> list[tuple[str, int, int]]:
+    """What changes when a file, or any file in a folder, does. It is empty for a name that is neither."""
+    path = expand(name)
+    files = sorted(path.rglob("*")) if is_folder(name) else [path]
+    states = ((file, file.stat()) for file in files if os.path.isfile(file))  # noqa: PTH113 - the name may be too long
+    return [(file.name, state.st_size, state.st_mtime_ns) for file, state in states]
+
+
+def holds_content(path: Path) -> bool:
+    return path.is_file() and path.stat().st_size > 0
+
+
+def is_disk_full(error: BaseException) -> bool:
+    """Libraries in Rust give only the system's words for it."""
+    return getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT) or "(os error 28)" in str(error)
 
 
 def write_json_lines(file: TextIO, items: Iterable[Mapping[str, Any]]) -> None:

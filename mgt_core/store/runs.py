@@ -3,22 +3,18 @@
 import importlib.metadata
 import json
 import platform
-import shutil
-import time
-import uuid
-from datetime import UTC, datetime
 from pathlib import Path
-from types import TracebackType
-from typing import Any, ClassVar, Generic, Literal, Self, TypeVar
+from typing import Any, ClassVar, Literal, Self
 
 from pydantic import BaseModel, ValidationError
 
 import mgt_core
-from mgt_core.contracts import Cancelled, InputError, Monitor
+from mgt_core.contracts import InputError
 from mgt_core.store.files import workspace, write_atomically
 
 FORMAT = 1
 SUMMARY = "summary.json"
+CONFIG = "config.yaml"
 _PACKAGES = (
     "torch",
     "transformers",
@@ -74,6 +70,8 @@ class Summary(BaseModel):
     wall_seconds: float = 0.0
     seed: int = 0
     config: dict[str, Any] = {}
+    request: str = ""
+    """A digest of the options and data that decide the results. A run with the same one may replace this run."""
     versions: dict[str, str] = {}
     data: list[DataInfo] = []
     models: list[ModelInfo] = []
@@ -86,14 +84,10 @@ class Summary(BaseModel):
     @classmethod
     def read(cls, folder: Path) -> Self:
         """Open a stored run of this kind."""
-        header = read_header(folder)
+        check_format(folder, header := read_header(folder))
         if header.get("kind") != cls.expected_kind():
             raise InputError(
                 f"{folder} holds no {cls.expected_kind()} saved by MGT Lab: give the folder that holds its {SUMMARY}."
-            )
-        if header.get("format") != FORMAT:
-            raise InputError(
-                f"{folder} has format {header.get('format')}, and this release reads format {FORMAT}: upgrade MGT Lab."
             )
         try:
             return cls.model_validate(header)
@@ -107,9 +101,6 @@ class Summary(BaseModel):
             file.write("\n")
 
 
-S = TypeVar("S", bound=Summary)
-
-
 def read_header(folder: Path) -> dict[str, Any]:
     """A folder's summary as plain JSON; empty if it has none that can be read."""
     try:
@@ -117,6 +108,14 @@ def read_header(folder: Path) -> dict[str, Any]:
     except (OSError, ValueError):
         return {}
     return header if isinstance(header, dict) else {}
+
+
+def check_format(folder: Path, header: dict[str, Any]) -> None:
+    """A newer release may have kinds of run that this one has never heard of."""
+    if "kind" in header and "status" in header and header.get("format") != FORMAT:
+        raise InputError(
+            f"{folder} has format {header.get('format')}, and this release reads format {FORMAT}: upgrade MGT Lab."
+        )
 
 
 def saved_runs(kind: type[Summary]) -> list[Path]:
@@ -130,73 +129,3 @@ def saved_runs(kind: type[Summary]) -> list[Path]:
 def package_versions() -> dict[str, str]:
     versions = {"mgt-core": mgt_core.__version__, "python": platform.python_version()}
     return versions | {name: importlib.metadata.version(name) for name in _PACKAGES}
-
-
-class RunFolder(Generic[S]):
-    """Writes a run. Files go to `draft`, and move into place, with the summary last, when the block ends.
-
-    A run that fails or is stopped records that status, unless the folder holds a finished run: that one is
-    replaced only by a run that finishes. Files that a run of this kind does not own are left alone.
-    """
-
-    def __init__(self, path: Path, summary: S, monitor: Monitor) -> None:
-        self.path = path
-        self.summary = summary
-        self.draft = path / f".draft-{uuid.uuid4().hex[:8]}"
-        self._monitor = monitor
-        self._began = time.perf_counter()
-        header = read_header(path)
-        self._holds_finished_run = header.get("status") == "success"
-        taken = [name for name in (SUMMARY, *summary.contents) if (path / name).exists()]
-        if header.get("kind") == summary.kind:
-            left_nothing = header.get("status") in ("error", "cancelled") and not summary.keeps_part
-            taken = taken[1:] if left_nothing else []
-        if taken:
-            raise InputError(
-                f"{path} already holds {taken[0]}, which is not from an earlier {summary.kind}: choose another folder."
-            )
-
-    def __enter__(self) -> Self:
-        try:
-            self.draft.mkdir(parents=True)
-        except OSError as error:
-            raise InputError(f"Cannot write to {self.path}: {error.strerror}. Choose another folder.") from error
-        self.summary.started = datetime.now(UTC).isoformat(timespec="seconds")
-        self.summary.versions = package_versions()
-        if not self._holds_finished_run:
-            self.summary.write(self.path)
-        return self
-
-    def stamp(self, status: Status) -> None:
-        """Bring the summary's status, wall time and warnings up to date."""
-        self.summary.status = status
-        self.summary.wall_seconds = round(time.perf_counter() - self._began, 2)
-        self.summary.warnings = list(self._monitor.warnings)
-
-    def __exit__(
-        self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
-    ) -> None:
-        try:
-            if error is None:
-                self._publish(self.summary.status if self.summary.status != "started" else "success")
-            elif not self._holds_finished_run:
-                stopped = isinstance(error, Cancelled | KeyboardInterrupt)
-                # Only our own messages are known to hold no secret.
-                known = str(error) if isinstance(error, InputError) else type(error).__name__
-                self.summary.error = None if stopped else known
-                self.stamp("cancelled" if stopped else "error")
-                self._publish(self.summary.status) if self.summary.keeps_part else self.summary.write(self.path)
-        finally:
-            shutil.rmtree(self.draft)
-
-    def _publish(self, status: Status) -> None:
-        if self.summary.status != status:
-            self.stamp(status)
-        # While files move, a reader or a crash must find a run that says it is not whole.
-        self.summary.model_copy(update={"status": "started"}).write(self.path)
-        for name in self.summary.contents:
-            if (self.path / name).exists():
-                (self.path / name).rename(self.draft / f".old-{name}")
-            if (self.draft / name).exists():
-                (self.draft / name).rename(self.path / name)
-        self.summary.write(self.path)

@@ -1,5 +1,9 @@
 import json
 import os
+import sqlite3
+import subprocess
+import sys
+from contextlib import closing
 
 import numpy as np
 import pytest
@@ -73,11 +77,47 @@ def test_a_text_s_ranks_cannot_be_read_from_the_file(model, monitor):
     assert cache.Cache().contents().kinds["statistics"]["bytes"] > pairs.nbytes
 
 
-def test_a_damaged_cache_says_how_to_recover(capsys):
-    path = cache.Cache().path
-    path.parent.mkdir(parents=True)
-    path.write_text("not a database" * 100)
-    with pytest.raises(InputError, match="mgt cache --clear"):
-        mgt_core.score(ROWS, detectors="stylometric")
-    command(capsys, "--clear")
-    assert mgt_core.score(ROWS, detectors="stylometric")[0].score
+@pytest.mark.parametrize(
+    "damage",
+    [
+        "UPDATE entries SET value = substr(value, 1, 30)",
+        "UPDATE entries SET value = CAST(replace(CAST(value AS TEXT), '1', '2') AS BLOB)",
+        "UPDATE entries SET value = (SELECT value FROM entries ORDER BY id LIMIT 1)",
+        "UPDATE entries SET value = NULL",
+        "UPDATE entries SET value = 'text'",
+        lambda content: b"not a database" * 100,
+        lambda content: content[: len(content) // 2],
+        lambda content: content[:4096] + b"\xff" * (len(content) - 4096),
+    ],
+)
+def test_whatever_is_damaged_is_computed_again(damage, model, monitor, events, no_models):
+    specs = [f"log-rank:model={model}", "stylometric"]
+    expected, path = mgt_core.score(ROWS, detectors=specs), cache.Cache().path
+    if callable(damage):
+        path.write_bytes(damage(path.read_bytes()))
+    else:
+        with closing(sqlite3.connect(path)) as database, database:
+            database.execute(damage)
+    assert mgt_core.score(ROWS, detectors=specs, monitor=monitor) == expected
+    assert any("damaged" in getattr(event, "text", "") for event in events)
+    no_models()
+    assert mgt_core.score(ROWS, detectors=specs) == expected
+
+
+SHARING = """
+import sys
+from mgt_core.store.cache import Cache
+
+for number in range(60):
+    own = {f"{name} {number}": f"{name} {number}".encode() * 500 for name in (sys.argv[1], "all")}
+    Cache(tell=sys.exit).put(own, "scores")
+    assert Cache(tell=sys.exit).get(own).items() <= own.items()
+"""
+
+
+@pytest.mark.parametrize("gigabytes", ["1", "0.0001"])
+def test_processes_share_one_cache_from_its_first_moment(gigabytes, monkeypatch):
+    monkeypatch.setenv("MGT_CACHE_GB", gigabytes)
+    processes = [subprocess.Popen([sys.executable, "-c", SHARING, name]) for name in "abcd"]
+    assert [process.wait() for process in processes] == [0] * 4
+    assert (cache.Cache().contents().kinds["scores"]["entries"] == 300) == (gigabytes == "1")

@@ -1,4 +1,7 @@
 import csv
+import itertools
+import os
+import shutil
 
 import pytest
 from hypothesis import HealthCheck, given, settings
@@ -6,8 +9,12 @@ from hypothesis import strategies as st
 
 from mgt_core.contracts import Cancelled, InputError
 from mgt_core.store.builds import DATA, BuildSummary
+from mgt_core.store.evaluations import EvaluationSummary
+from mgt_core.store.files import write_atomically
 from mgt_core.store.predictions import Outcomes, Predictions, Subject, Subjects, read_predictions, write_predictions
-from mgt_core.store.runs import RunFolder
+from mgt_core.store.run_folder import RunFolder
+from mgt_core.store.runs import read_header
+from tests.interrupting import FAILED, FINISHED, WAYS, interrupted
 
 
 def run(path, monitor, content, failure=None):
@@ -41,6 +48,42 @@ def test_a_finished_run_is_replaced_only_by_one_that_finishes(tmp_path, monitor)
     assert contents(tmp_path) == before
     run(tmp_path, monitor, "third")
     assert (contents(tmp_path)[DATA], contents(tmp_path)["notes.txt"]) == (b"third", b"mine")
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="it forks")
+@pytest.mark.filterwarnings("ignore:.*multi-threaded")
+@pytest.mark.parametrize("way", WAYS)
+def test_at_no_step_does_a_half_written_result_look_whole(tmp_path, monitor, way):
+    out, names = tmp_path / "out", ("predictions.csv", "report.html")
+
+    def write(content):
+        with RunFolder(out, EvaluationSummary(columns=[content]), monitor, config=content) as folder:
+            for name in names:
+                (folder.draft / name).write_text(content)
+        with write_atomically(out / "single") as file:
+            file.write(content)
+
+    for step in itertools.count():
+        shutil.rmtree(out, ignore_errors=True)
+        write("old")
+        code = interrupted(lambda: write("new"), way, step)
+        assert code != FAILED
+        if (header := read_header(out))["status"] == "success":
+            assert {(out / name).read_text() for name in (*names, "config.yaml")} == set(header["columns"])
+        assert (out / "single").read_text() in ("old", "new")
+        write("new")
+        assert contents(out).keys() == {*names, "config.yaml", "summary.json", "single"}
+        if code == FINISHED:
+            break
+    assert step > 10
+
+
+def test_two_runs_cannot_write_one_folder_at_once(tmp_path, monitor):
+    with RunFolder(tmp_path, BuildSummary(), monitor) as first:
+        (first.draft / DATA).write_text("first")
+        with pytest.raises(InputError, match="Another run is writing"):
+            run(tmp_path, monitor, "second")
+    assert (tmp_path / DATA).read_text() == "first"
 
 
 @pytest.mark.parametrize("name", [DATA, "summary.json"])

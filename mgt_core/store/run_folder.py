@@ -1,0 +1,134 @@
+"""Writing a run, so that its folder says success only while all of it is there."""
+
+import shutil
+import time
+import uuid
+from contextlib import ExitStack, suppress
+from datetime import UTC, datetime
+from pathlib import Path
+from types import TracebackType
+from typing import Generic, Self, TypeVar
+
+import filelock
+
+from mgt_core.contracts import Cancelled, InputError, Monitor
+from mgt_core.store.files import flush, is_disk_full, write_atomically
+from mgt_core.store.runs import CONFIG, SUMMARY, Status, Summary, check_format, package_versions, read_header
+
+S = TypeVar("S", bound=Summary)
+_LOCK, _DRAFT = ".lock", ".draft-"
+
+
+class RunFolder(Generic[S]):
+    """Files go to `draft`, and move into place, with the summary last, when the block ends.
+
+    A run that fails or is stopped records that status, unless the folder holds a finished run. That one is replaced
+    only by a run that finishes, and that was asked the same or told to overwrite. Other files are left alone.
+    """
+
+    def __init__(self, path: Path, summary: S, monitor: Monitor, *, config: str = "", overwrite: bool = False) -> None:
+        self.path = path
+        self.summary = summary
+        self.draft = path / f"{_DRAFT}{uuid.uuid4().hex[:8]}"
+        self._monitor, self._config, self._overwrite = monitor, config, overwrite
+        self._began = time.perf_counter()
+        self._held = ExitStack()
+        self._holds_finished_run = self._check()
+
+    def _check(self) -> bool:
+        """Refuse a folder that may not be written, and say whether it holds a finished run."""
+        path, summary = self.path, self.summary
+        check_format(path, header := read_header(path))
+        taken = [name for name in (SUMMARY, CONFIG, *summary.contents) if (path / name).exists()]
+        if header.get("kind") == summary.kind:
+            left_nothing = header.get("status") in ("error", "cancelled") and not summary.keeps_part
+            taken = taken[1:] if left_nothing else []
+        if taken:
+            raise InputError(
+                f"{path} already holds {taken[0]}, which is not from an earlier {summary.kind}: choose another folder."
+            )
+        finished = header.get("status") == "success"
+        if finished and header.get("request", "") != summary.request and not self._overwrite:
+            raise InputError(
+                f"{path} holds a finished {summary.kind} with other options or data. "
+                "Choose another --out, or pass --overwrite to replace it."
+            )
+        return finished
+
+    def __enter__(self) -> Self:
+        with ExitStack() as held:
+            try:
+                self.path.mkdir(parents=True, exist_ok=True)
+                held.enter_context(filelock.FileLock(self.path / _LOCK, blocking=False))
+                held.callback(_unlink, self.path / _LOCK)
+                self._holds_finished_run = self._check()
+                for left in self.path.glob(f"{_DRAFT}{'[0-9a-f]' * 8}"):  # by a run that was killed
+                    shutil.rmtree(left)
+                self.draft.mkdir()
+            except filelock.Timeout:
+                raise InputError(f"Another run is writing to {self.path}: wait, or choose another folder.") from None
+            except OSError as error:
+                if is_disk_full(error):
+                    raise
+                raise InputError(f"Cannot write to {self.path}: {error.strerror}. Choose another folder.") from error
+            held.callback(shutil.rmtree, self.draft)
+            self.summary.started = datetime.now(UTC).isoformat(timespec="seconds")
+            self.summary.versions = package_versions()
+            if not self._holds_finished_run:
+                self._clear()
+            self._held = held.pop_all()
+        return self
+
+    def _clear(self) -> None:
+        """Mark the run as started. What a killed run had moved into place would later pass for the user's own."""
+        unfinished = read_header(self.path).get("status") == "started" and not self.summary.keeps_part
+        self.summary.write(self.path)
+        if unfinished:
+            self._move_out()
+
+    def stamp(self, status: Status) -> None:
+        """Bring the summary's status, wall time and warnings up to date."""
+        self.summary.status = status
+        self.summary.wall_seconds = round(time.perf_counter() - self._began, 2)
+        self.summary.warnings = list(self._monitor.warnings)
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
+    ) -> None:
+        with self._held:
+            if error is None:
+                self._publish(self.summary.status if self.summary.status != "started" else "success")
+            elif not self._holds_finished_run:
+                stopped = isinstance(error, Cancelled | KeyboardInterrupt)
+                # Only our own messages are known to hold no secret.
+                known = str(error) if isinstance(error, InputError) else type(error).__name__
+                self.summary.error = None if stopped else known
+                self.stamp("cancelled" if stopped else "error")
+                with suppress(OSError):  # on a full disk the status stays started, and the first error is reported
+                    self._publish(self.summary.status) if self.summary.keeps_part else self.summary.write(self.path)
+
+    def _publish(self, status: Status) -> None:
+        """All is written before anything moves, as moving needs no space."""
+        if self.summary.status != status:
+            self.stamp(status)
+        if self._config:
+            with write_atomically(self.draft / CONFIG) as file:
+                file.write(self._config)
+        self.summary.write(self.draft)
+        flush(self.draft)
+        # While files move, a reader or a crash must find a run that says it is not whole.
+        self.summary.model_copy(update={"status": "started"}).write(self.path)
+        self._move_out()
+        for name in (CONFIG, *self.summary.contents, SUMMARY):
+            if (self.draft / name).exists():
+                (self.draft / name).replace(self.path / name)
+
+    def _move_out(self) -> None:
+        for name in (CONFIG, *self.summary.contents):
+            if (self.path / name).exists():
+                (self.path / name).rename(self.draft / f".old-{name}")
+
+
+def _unlink(lock: Path) -> None:
+    with suppress(OSError):  # Windows keeps a file that is open
+        lock.unlink()
