@@ -9,6 +9,7 @@ from typing import ClassVar
 from pydantic import Field
 
 from mgt_core.contracts import GeneratorModel, Prompt, Refusal, Written
+from mgt_core.contracts.plugins import WRITING_PASSES
 from mgt_core.contracts.settings import DEFAULT_GENERATOR, is_server
 from mgt_core.data import screening
 from mgt_core.data.text import collapse_whitespace, count_words, ends_a_sentence, plain_words, sentence_spans, unusable
@@ -113,6 +114,9 @@ class Rewriting(ModelAttack):
 
     def units(self, text: str) -> list[Place]:
         return passages(text, self._most_words)
+
+    def passes(self) -> dict[str, float]:
+        return dict.fromkeys(self.models(), (1 + WRITING_PASSES) * self.rate)
 
     @property
     def _most_words(self) -> int:

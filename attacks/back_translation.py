@@ -59,6 +59,9 @@ class BackTranslation(Rewriting):
             return super().models()
         return dict(zip(("out", "back"), self._pair(self.language), strict=True)) if self.language else {}
 
+    def passes(self) -> dict[str, float]:
+        return {key: 2 * self.rounds * count for key, count in super().passes().items()}
+
     def units(self, text: str) -> list[Place]:
         return sentence_groups(text, 1)
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pydantic import Field
 
 from mgt_core.contracts import Gaps, Refusal, Seq2SeqModel, register
+from mgt_core.contracts.plugins import WRITING_PASSES
 from mgt_core.data.text import collapse_whitespace, word_spans
 
 from ._edits import STUMBLING_BLOCKS, floored, splice
@@ -46,6 +47,9 @@ class Span(ModelAttack):
     """The words in one span."""
     buffer: int = Field(1, ge=1, le=20)
     """The fewest words between two spans."""
+
+    def passes(self) -> dict[str, float]:
+        return {"model": 1 + self.rate * WRITING_PASSES}
 
     def steps(self, job: Job) -> Steps[str]:
         if not (density := self.rate / (self.span + 2 * self.buffer)):

@@ -17,6 +17,7 @@ from mgt_core.contracts import (
     TokenStats,
     register,
 )
+from mgt_core.contracts.plugins import WRITING_PASSES
 
 from ._presets import GPT2_XL
 from ._variants import Task, VariantDetector, for_each, make_variants
@@ -44,6 +45,9 @@ class Perturbing(VariantDetector):
     """The share of the words that lie in a gap or next to one."""
     span: int = Field(2, ge=1, le=20)
     """The words in one gap."""
+
+    def passes(self) -> dict[str, float]:
+        return {"model": 1 + self.perturbations, "filler": self.perturbations * self.mask_rate * WRITING_PASSES}
 
     def requests(self) -> tuple[TokenRequest, ...]:
         return () if self.max_words else (TokenRequest(self.model),)

@@ -23,6 +23,7 @@ from mgt_core.contracts import (
     Written,
     register,
 )
+from mgt_core.contracts.plugins import WRITING_PASSES
 from mgt_core.contracts.settings import is_server
 from mgt_core.data.screening import declines
 
@@ -105,6 +106,9 @@ class DnaGpt(VariantDetector):
         if self.mode == "white-box" and is_server(self.model):
             raise ValueError("a server gives no probabilities, so add mode=black-box")
         return self
+
+    def passes(self) -> dict[str, float]:
+        return {"model": 1 + self.generations * (1 - self.kept) * WRITING_PASSES}
 
     def gather(self, texts: Sequence[str], engine: Engine) -> list[list[Endings] | Refusal]:
         pieces = {text: engine.split(self.model, text, tokens=_PIECE_TOKENS) for text in texts}

@@ -7,6 +7,7 @@ from pydantic import Field
 from rapidfuzz import fuzz, utils
 
 from mgt_core.contracts import Engine, GeneratorModel, Prompt, Refusal, Written, register
+from mgt_core.contracts.plugins import WRITING_PASSES
 from mgt_core.data.screening import declines
 from mgt_core.data.text import count_words
 from mgt_core.models.pieces import BLANK_LINE
@@ -54,6 +55,9 @@ class Raidar(VariantDetector):
     """An instruction-tuned model, or a server, openai:MODEL[@URL], which is sent the text."""
     temperature: float = Field(0.7, gt=0, le=10)
     """The temperature that rewrites are written at."""
+
+    def passes(self) -> dict[str, float]:
+        return {"rewriter": len(INSTRUCTIONS) * WRITING_PASSES}
 
     def gather(self, texts: Sequence[str], engine: Engine) -> list[list[str] | Refusal]:
         def cut(text: str) -> list[str]:

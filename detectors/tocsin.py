@@ -76,6 +76,9 @@ class Tocsin(VariantDetector):
     def models(self) -> dict[str, str]:
         return {"bart": self.bart} if self.base == "none" else super().models()
 
+    def passes(self) -> dict[str, float]:
+        return super().passes() | {"bart": self.copies}
+
     def requests(self) -> tuple[TokenRequest, ...]:
         return () if self.base == "none" or self.max_words else (TokenRequest(self.model, self.reference),)
 

@@ -35,6 +35,17 @@ def choose_device(name: str) -> str:
     return device
 
 
+def operations_a_second(device: str) -> float:
+    """In a product of float32 matrices, which is most of a model's work."""
+    side, times = 1024 if device == "cpu" else 4096, []
+    matrix = torch.ones(side, side, device=device)
+    for _ in range(5):
+        began = time.perf_counter()
+        (matrix @ matrix)[0, 0].item()
+        times.append(time.perf_counter() - began)
+    return 2 * side**3 / min(times)
+
+
 def _reserved(device: str) -> int:
     return torch.mps.driver_allocated_memory() if device == "mps" else torch.cuda.memory_reserved(device)
 

@@ -1,7 +1,9 @@
 """Downloads from the Hub: their size, said before any of it is fetched, and their progress."""
 
+import re
 import threading
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +16,7 @@ from mgt_core.contracts import InputError, Message, Monitor
 from mgt_core.contracts.plugins import Plugin
 from mgt_core.contracts.settings import is_server
 from mgt_core.models.identity import hub_commit, hub_problem, hub_revision, pinned_name
-from mgt_core.store.files import is_folder
+from mgt_core.store.files import expand, is_folder
 from mgt_core.store.runs import SUMMARY, ModelInfo
 
 # The presets' models, whose sizes are shown without asking the Hub.
@@ -58,15 +60,23 @@ def preset_note(plugin: type[Plugin], preset: str) -> str:
     return f"downloads about {sum(_GIGABYTES[name] for name in local):.1f} GB"
 
 
+def to_download(names: Iterable[str]) -> dict[str, float]:
+    """The gigabytes of each model that is not here yet, or 0 if that is not known."""
+    return {name: _gigabytes(name) for name in dict.fromkeys(names) if not _at_hand(name)}
+
+
+def describe(sizes: Mapping[str, float]) -> str:
+    listed = ", ".join(f"{name} ({f'{size:.1f} GB' if size else 'size unknown'})" for name, size in sizes.items())
+    total = sum(sizes.values())
+    amount = f"{'about' if all(sizes.values()) else 'at least'} {total:.1f} GB" if total else "models"
+    return f"{amount} from the Hugging Face Hub: {listed}"
+
+
 def announce(names: Iterable[str], monitor: Monitor) -> None:
-    sizes = {name: _gigabytes(name) for name in dict.fromkeys(names) if not _at_hand(name)}
-    if sizes:
-        listed = ", ".join(f"{name} ({f'{size:.1f} GB' if size else 'size unknown'})" for name, size in sizes.items())
-        total = sum(sizes.values())
-        amount = f"{'about' if all(sizes.values()) else 'at least'} {total:.1f} GB" if total else "models"
-        notice = f"This run downloads {amount} from the Hugging Face Hub: {listed}."
+    if sizes := to_download(names):
         # It is about this computer, so it is not kept among the run's warnings.
-        monitor.emit(Message(notice, "warning" if total >= _LARGE_GIGABYTES else "info"))
+        large = sum(sizes.values()) >= _LARGE_GIGABYTES
+        monitor.emit(Message(f"This run downloads {describe(sizes)}.", "warning" if large else "info"))
 
 
 def _at_hand(name: str) -> bool:
@@ -88,6 +98,28 @@ def _gigabytes(name: str) -> float:
     if repo in _GIGABYTES:
         return _GIGABYTES[repo]
     return sum(_weight_files(repo, revision).values()) / 1e9
+
+
+def weight_bytes(name: str) -> float:
+    """What a model's weights take in float32, or 0 if that is not known. Nothing is downloaded."""
+    if is_server(name):
+        return 0
+    if not _at_hand(name):
+        return _gigabytes(name) * 1e9
+    repo, _, revision = name.partition("@")
+    config: object = expand(name) / "config.json"
+    if not is_folder(name):
+        with suppress(HFValidationError):
+            config = huggingface_hub.try_to_load_from_cache(repo, "config.json", revision=revision or None)
+    if not isinstance(config, str | Path) or not Path(config).is_file():
+        return 0
+    halved = re.search(rb'dtype": *"b?float16"', Path(config).read_bytes())
+    return _size_of_weights(Path(config).parent) * (2 if halved else 1)
+
+
+def _size_of_weights(folder: Path) -> int:
+    sizes = (sum(file.stat().st_size for file in folder.glob(f"{stem}*{suffix}")) for stem, suffix in _WEIGHTS)
+    return next(filter(None, sizes), 0)
 
 
 def _weight_files(repo: str, revision: str) -> dict[str, int]:

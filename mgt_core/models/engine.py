@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 import numpy as np
 
-from mgt_core.contracts import Gaps, Monitor, Prompt, Refusal, Score, TokenRequest, TokenStats, Written
+from mgt_core.contracts import Gaps, Message, Monitor, Prompt, Refusal, Score, TokenRequest, TokenStats, Written
 from mgt_core.contracts.hashing import digest
 from mgt_core.contracts.settings import is_server
 from mgt_core.models import pieces
@@ -23,6 +23,7 @@ from mgt_core.store.cache import Cache, Kind
 
 if TYPE_CHECKING:
     from mgt_core.models.classifier import Margins
+    from mgt_core.models.cluster import Cluster
     from mgt_core.models.loading import Loaded, Task
 
 T = TypeVar("T")
@@ -34,10 +35,13 @@ class LocalEngine(Runtime):
 
     def __init__(self, monitor: Monitor, *, cache: bool = True, **settings: Any) -> None:
         super().__init__(monitor, **settings)
-        self.cache = Cache(cache)
+        # It is about this computer, so it is not kept among the run's warnings.
+        self.cache = Cache(cache, lambda text: monitor.emit(Message(text, "warning")))
+        self.cluster: Cluster | None = None
+        """If there is one, scoring and attacks go there."""
         self.bill = Bill()
         self.checkpoints: list[Path] = []
-        """Those of this run's trainings, to be discarded once it is saved."""
+        """Those of this run's trainings and shards, to be discarded once it is saved."""
         self.holds = False
         """Whether results stay in memory for the whole run, as it will ask for them again."""
         self._memo = Memo(self.cache)

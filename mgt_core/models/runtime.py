@@ -1,13 +1,15 @@
 """The models of one run: which weights each name stands for, and where and at what precision they run."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from mgt_core.contracts import InputError, Monitor
+from mgt_core.contracts.plugins import Plugin
 from mgt_core.contracts.settings import is_server
 from mgt_core.models.identity import resolve
+from mgt_core.models.memo import VERSION
 from mgt_core.store.confinement import CONFINEMENT
 from mgt_core.store.files import is_folder
 from mgt_core.store.runs import ModelInfo
@@ -15,6 +17,10 @@ from mgt_core.store.runs import ModelInfo
 if TYPE_CHECKING:
     from mgt_core.models.loading import Loaded, Task
     from mgt_core.models.vocabulary import Vocabulary
+
+
+def sends_texts(method: Plugin) -> bool:
+    return any(map(is_server, method.models().values())) or bool(method.destinations())
 
 
 class Runtime:
@@ -40,7 +46,7 @@ class Runtime:
         self.pinned: set[str] = set()
         """The revisions of models that take turns, which must not push each other out of the pool."""
         self._device = device
-        self._resolved: dict[str, ModelInfo] = {}
+        self.resolved: dict[str, ModelInfo] = {}
         self._places: dict[str, str] = {}
         if device not in ("auto", "cpu"):
             self._device = ",".join(self.devices)  # a device that is missing is an error even if all is cached
@@ -62,22 +68,37 @@ class Runtime:
 
     def resolve(self, name: str) -> ModelInfo:
         """The weights that a name stands for throughout this run."""
-        if name not in self._resolved:
+        if name not in self.resolved:
             if (confinement := CONFINEMENT.get()) and not is_folder(name):
                 confinement.check_model(name)
             found = resolve(name, self.dtype, self.quantization)
-            self._resolved[name] = found.model_copy(update={"remote_code": self.remote_code})
-        return self._resolved[name]
+            self.resolved[name] = found.model_copy(update={"remote_code": self.remote_code})
+        return self.resolved[name]
 
     @property
     def used(self) -> list[ModelInfo]:
         """Every model that has been looked up."""
-        return list({model.revision: model for model in self._resolved.values()}.values())
+        return list({model.revision: model for model in self.resolved.values()}.values())
 
     def identity(self, name: str) -> tuple[str, str]:
         """All that a model's numbers depend on."""
         model = self.resolve(name)
         return model.revision, model.precision + " with remote code" * model.remote_code
+
+    def method_identity(self, method: Plugin, ignoring: set[str] | None = None) -> object:
+        """All that a method's results depend on, apart from the text and any file that it names."""
+        models = {field: self.identity(name) for field, name in method.models().items()}
+        settings = method.model_dump(mode="json", exclude=ignoring) | models
+        name = getattr(method, "name", type(method).__qualname__)
+        return VERSION, name, method.version, method.code, settings, self.dtype, self.quantization, self.seed
+
+    def pin(self, methods: Iterable[Plugin]) -> None:
+        self.pinned = {self.resolve(name).revision for method in methods for name in method.models().values()}
+
+    def settings(self) -> dict[str, Any]:
+        """The keywords that make another like it."""
+        names = ("seed", "dtype", "quantization", "batch_size", "remote_code")
+        return {name: getattr(self, name) for name in names} | {"device": self._device}
 
     def vocabulary(self, name: str) -> "Vocabulary":
         from mgt_core.models.vocabulary import load_vocabulary

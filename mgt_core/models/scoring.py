@@ -2,22 +2,25 @@
 
 import json
 import time
-from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass
+import uuid
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import asdict, dataclass, field
 from typing import Self
 
 from mgt_core.contracts import Detector, InputError, Score
-from mgt_core.contracts.hashing import digest
-from mgt_core.contracts.settings import is_server
+from mgt_core.contracts.hashing import digest, text_digest
+from mgt_core.contracts.lazy import Lazy
+from mgt_core.models.cluster import Stage
 from mgt_core.models.costs import Bill, Usage
 from mgt_core.models.engine import LocalEngine
-from mgt_core.models.memo import VERSION
+from mgt_core.models.runtime import sends_texts
 from mgt_core.models.token_tables import linked
 
 # Texts whose statistics are held at once. Each chunk is cached when it is done, so a stop loses at most one.
 _CPU_CHUNK = 24
 _ACCELERATOR_CHUNK = 512
 _SLOW_SHARE = 8
+_LOOKED_UP = 5000
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,78 +43,133 @@ class Scored:
 
 @dataclass
 class _Job:
-    """One detector's progress through the texts."""
+    """One detector's progress through the texts, which it knows by their digests."""
 
     detector: Detector
     identity: str
-    done: dict[str, Scored]
+    done: dict[str, Scored] = field(default_factory=dict)
 
-    def key(self, text: str) -> str:
-        return digest(self.identity, text)
+    def key(self, mark: str) -> str:
+        return digest(self.identity, mark)
 
 
 def _identity(detector: Detector, engine: LocalEngine) -> str:
     """A digest of all that a score depends on, apart from the text."""
-    models = {field: engine.identity(name) for field, name in detector.models().items()}
-    settings = detector.model_dump(mode="json", exclude={"classifier"}) | models
-    method = (getattr(detector, "name", type(detector).__qualname__), detector.version, detector.code)
-    return digest("score", VERSION, method, settings, engine.dtype, engine.quantization, engine.seed)
+    method = engine.method_identity(detector, ignoring={"classifier"})
+    return digest("score", method) if detector.cached else uuid.uuid4().hex
 
 
 def score_texts(
     detectors: Sequence[Detector], texts: Sequence[str], engine: LocalEngine, task: str = "Scoring"
 ) -> list[dict[str, Scored]]:
     """For each detector, the score of each text."""
-    unique = sorted(set(texts), key=lambda text: (-len(text), text))  # like lengths then share a batch
-    jobs = [_Job(detector, _identity(detector, engine), {}) for detector in detectors]
+    return [dict(zip(texts, scores, strict=True)) for scores in score_each(detectors, texts, engine, task)]
+
+
+def score_each(
+    detectors: Sequence[Detector],
+    texts: Sequence[str],
+    engine: LocalEngine,
+    task: str,
+    refusal: Callable[[str], str | None] = lambda text: None,
+) -> list[list[Scored]]:
+    """For each detector, a score for each text in order. Only a chunk of the texts is held at a time."""
+    marks, places, refused = list[str](), dict[str, tuple[int, int]](), dict[str, Scored]()
+    for place, text in enumerate(texts):
+        engine.monitor.check()
+        marks.append(mark := text_digest(text))
+        if mark not in places and mark not in refused:
+            if reason := refusal(text):
+                refused[mark] = Scored(Score(refused=reason))
+            else:
+                places[mark] = -len(text), place
+    unique = sorted(places, key=lambda mark: (places[mark][0], mark))  # like lengths then share a batch
+    jobs = [_Job(detector, _identity(detector, engine)) for detector in detectors]
     for job in (job for job in jobs if job.detector.cached):
-        keys = {job.key(text): text for text in unique}
-        job.done = {keys[key]: Scored.from_bytes(stored) for key, stored in engine.cache.get(keys).items()}
+        for start in range(0, len(unique), _LOOKED_UP):
+            engine.monitor.check()
+            keys = {job.key(mark): mark for mark in unique[start : start + _LOOKED_UP]}
+            job.done |= {keys[key]: Scored.from_bytes(stored) for key, stored in engine.cache.get(keys).items()}
     if cached := sum(len(job.done) for job in jobs):
         engine.monitor.log(f"{task}: {cached:,} of {len(jobs) * len(unique):,} scores come from the cache.")
 
-    def revisions(job: _Job) -> list[str]:
+    def text_of(mark: str) -> str:
+        return texts[places[mark][1]]
+
+    def models(job: _Job) -> list[str]:
         return [engine.resolve(name).revision for name in job.detector.models().values()]
 
     # Detectors that share a model go through the texts together. The others wait their turn, so that no
     # model has to be loaded twice when they do not all fit in memory.
-    for team in linked(jobs, revisions):
-        pending = [text for text in unique if any(text not in job.done for job in team)]
-        engine.pinned = {revision for job in team for revision in revisions(job)}
-        done = 0
+    for team in linked(jobs, models):
         name = f"{task} with {team[0].detector.name}" + (f" and {len(team) - 1} more" if team[1:] else "")
-        for chunk in _chunks(pending, any(job.detector.slow for job in team), engine):
-            engine.monitor.check()
-            engine.monitor.progress(name, done, len(pending))
-            _score_chunk(team, chunk, engine)
-            done += len(chunk)
-        if pending:
-            engine.monitor.progress(name, done, len(pending))
-    return [job.done for job in jobs]
+        on_cluster = engine.cluster and not any(sends_texts(job.detector) for job in team)
+        (_score_on_cluster if on_cluster else _score_here)(team, unique, text_of, engine, name)
+    return [[refused.get(mark) or job.done[mark] for mark in marks] for job in jobs]
 
 
-def _chunks(texts: Sequence[str], slow: bool, engine: LocalEngine) -> Iterator[Sequence[str]]:
+def _score_here(
+    team: Sequence[_Job], marks: Sequence[str], text_of: Callable[[str], str], engine: LocalEngine, task: str
+) -> None:
+    pending, done = [mark for mark in marks if any(mark not in job.done for job in team)], 0
+    engine.pin(job.detector for job in team)
+    for chunk in _chunks(pending, any(job.detector.slow for job in team), engine):
+        engine.monitor.check()
+        engine.monitor.progress(task, done, len(pending))
+        texts = {mark: text_of(mark) for mark in chunk}
+        todo = [(job, own) for job in team if (own := [mark for mark in chunk if mark not in job.done])]
+        found = _score_chunk([(job.detector, [texts[mark] for mark in own]) for job, own in todo], engine)
+        _keep([(job, own, scores) for (job, own), scores in zip(todo, found, strict=True)], engine)
+        done += len(chunk)
+    if pending:
+        engine.monitor.progress(task, done, len(pending))
+
+
+def _score_on_cluster(
+    team: Sequence[_Job], marks: Sequence[str], text_of: Callable[[str], str], engine: LocalEngine, task: str
+) -> None:
+    assert engine.cluster
+    detectors = [job.detector for job in team]
+    stage = Stage(task, _score_shard, detectors, [job.identity for job in team], detectors)
+    shards = engine.cluster.map(stage, Lazy(text_of, marks), marks, lambda n, mark: mark in team[n].done)
+    for number, own, values in shards:
+        _keep([(team[number], own, list(map(Scored.from_bytes, values)))], engine)
+
+
+def _score_shard(detectors: Sequence[Detector], texts: Sequence[str], engine: LocalEngine) -> list[list[bytes]]:
+    """A worker's part."""
+    engine.pin(detectors)
+    values: list[list[bytes]] = [[] for _ in detectors]
+    for chunk in _chunks(texts, any(detector.slow for detector in detectors), engine):
+        for own, scores in zip(values, _score_chunk([(each, chunk) for each in detectors], engine), strict=True):
+            own += map(Scored.to_bytes, scores)
+    return values
+
+
+def _chunks(items: Sequence[str], slow: bool, engine: LocalEngine) -> Iterator[Sequence[str]]:
     start = 0
-    while start < len(texts):
+    while start < len(items):
         size = max(_ACCELERATOR_CHUNK, engine.batch_size or 0) if engine.accelerated else _CPU_CHUNK
         size //= _SLOW_SHARE if slow else 1
-        yield texts[start : start + size]
+        yield items[start : start + size]
         start += size
 
 
-def _score_chunk(team: Sequence[_Job], chunk: Sequence[str], engine: LocalEngine) -> None:
-    todo = [(job, texts) for job in team if (texts := [text for text in chunk if text not in job.done])]
-    engine.tables.prepare([(request, texts) for job, texts in todo for request in job.detector.requests()], spare=True)
-    fresh: dict[str, bytes] = {}
-    for job, texts in todo:
-        scored = dict(zip(texts, _run(job.detector, texts, engine), strict=True))
-        job.done |= scored
-        # A server that failed today may answer tomorrow.
-        served = any(map(is_server, job.detector.models().values())) or job.detector.destinations()
-        if job.detector.cached:
-            fresh |= {job.key(text): s.to_bytes() for text, s in scored.items() if not (served and s.score.refused)}
-    engine.cache.put(fresh, "scores")
+def _score_chunk(todo: Sequence[tuple[Detector, Sequence[str]]], engine: LocalEngine) -> list[list[Scored]]:
+    engine.tables.prepare([(request, texts) for each, texts in todo for request in each.requests()], spare=True)
+    found = [_run(detector, texts, engine) for detector, texts in todo]
     engine.release()
+    return found
+
+
+def _keep(found: Iterable[tuple[_Job, Sequence[str], Sequence[Scored]]], engine: LocalEngine) -> None:
+    fresh: dict[str, bytes] = {}
+    for job, marks, scores in found:
+        job.done |= (scored := dict(zip(marks, scores, strict=True)))
+        served = sends_texts(job.detector)  # a server that failed today may answer tomorrow
+        if job.detector.cached and engine.cache.enabled:
+            fresh |= {job.key(mark): s.to_bytes() for mark, s in scored.items() if not (served and s.score.refused)}
+    engine.cache.put(fresh, "scores")
 
 
 def _run(detector: Detector, texts: Sequence[str], engine: LocalEngine) -> list[Scored]:

@@ -85,6 +85,9 @@ class Recipe(TrainableDetector):
 
         return Learner(self, engine)
 
+    def passes(self) -> dict[str, float]:
+        return super().passes() | {"model": 1 + 3 * self.epochs}  # a step costs about three passes
+
     def plain(self, **changes: Any) -> "Recipe":
         """The plain recipe with these settings, for a method that trains further classifiers."""
         return Recipe(**self.model_dump(include=set(Recipe.model_fields)) | changes)
