@@ -3,6 +3,7 @@ from pathlib import Path
 import hypothesis
 import pytest
 
+from mgt_core.cli import main
 from mgt_core.contracts import Monitor, registry
 from mgt_core.contracts.specs import format_spec, parse
 from mgt_core.models.engine import LocalEngine
@@ -120,6 +121,19 @@ def stack(model, sibling):
 @pytest.fixture
 def recipe(small):
     return lambda name, **settings: parse("detectors", small(name, **settings))[0][1]
+
+
+@pytest.fixture
+def mgt(capsys):
+    def run(*arguments, code=0):
+        capsys.readouterr()
+        with pytest.raises(SystemExit) as ending:
+            main(list(map(str, arguments)))
+        printed = capsys.readouterr()
+        assert ending.value.code == code, printed.err
+        return printed
+
+    return run
 
 
 @pytest.fixture

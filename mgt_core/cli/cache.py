@@ -10,7 +10,7 @@ def command(
     clear: Annotated[bool, typer.Option("--clear", help="Empty both. Saved runs and downloaded models stay.")] = False,
     as_json: JsonFlag = False,
 ) -> None:
-    """Show what the score cache and the checkpoints of unfinished trainings hold, or clear them."""
+    """Show what the score cache and the checkpoints of unfinished runs hold, or clear them."""
     from mgt_core.workflows.caching import cache_contents, clear_cache, describe_cache
 
     if clear:

@@ -18,6 +18,10 @@ DataArgument = Annotated[
     typer.Argument(metavar="DATA", help="Files, folders, hf:owner/name[:config[:split]] or example, read as one set."),
 ]
 PluginFiles = Annotated[list[Path] | None, typer.Option(metavar="FILE", help="A Python file of your own plug-ins.")]
+RemoteCodeFlag = Annotated[
+    bool, typer.Option("--trust-remote-code", help="Let the models run the Python code that some come with.")
+]
+OverwriteFlag = Annotated[bool, typer.Option("--overwrite", help="Replace other results that are already there.")]
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 _VALUE_NAMES = {"-d": "SPEC", "-a": "SPEC", "--plugin": "FILE"}

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from mgt_core.store.audits import Audit
     from mgt_core.store.detections import Detection
     from mgt_core.store.evaluations import Evaluation
+    from mgt_core.workflows.study import Outcome
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 _LOG_EVERY_SECONDS = 10
@@ -85,7 +86,7 @@ def say_evaluation(evaluation: "Evaluation") -> None:
         say(f"The limits of this sample: {found.limits}\n")
         for table in (table for section in sections(part) for table in section.tables if not table.folded):
             say_table(table)
-    for table in across(evaluation).tables if len(parts) > 1 else ():
+    for table in across(evaluation).tables:
         say_table(table)
 
 
@@ -100,6 +101,17 @@ def say_detections(detections: Iterable["Detection"]) -> None:
         lines += [f"{name}: {value}".replace("\n", "; ") for name, value in known.items()]
         lines += [*wording.passage_lines(detection), wording.caveat(detection)]
         say("".join(f"  {line}\n" for line in lines))
+
+
+def say_outcomes(outcomes: Iterable["Outcome"]) -> dict[str, str]:
+    """Say each of a study's as it comes, and return the detectors that failed."""
+    from mgt_core.workflows.study import failures_of
+
+    failures: dict[str, str] = {}
+    for outcome in outcomes:
+        say_detections(outcome) if isinstance(outcome, list) else say(getattr(outcome, "path", outcome))
+        failures |= failures_of(outcome)
+    return failures
 
 
 def check_whole(failures: Mapping[str, str]) -> None:

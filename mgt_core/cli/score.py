@@ -12,5 +12,7 @@ def command(data: DataArgument, **options: Any) -> None:
     """Score every record. Without --out, the scores are printed as JSON Lines."""
     with reporting() as monitor:
         scores = mgt_core.score(data, monitor=monitor, **options)
-    say(options.get("out") or options.get("raid") or "\n".join(json.dumps(item.to_json()) for item in scores))
+    saved = options.get("out") or options.get("raid")
+    for line in [saved] if saved else (json.dumps(item.to_json()) for item in scores):
+        say(line)
     check_whole(scores.failures)

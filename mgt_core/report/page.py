@@ -54,7 +54,8 @@ def fragment(name: str, *arguments: Any) -> str:
 def chapters_of(run: Evaluation, monitor: Monitor) -> Chapters:
     parts = run.by_dataset()
     chapters = {name: [*sections(part), *own_sections(part, monitor)] for name, part in parts.items()}
-    return chapters | ({free_id(_ALL, set(parts)): [across(run)]} if len(parts) > 1 else {})
+    overall = across(run)
+    return chapters | ({free_id(_ALL, set(parts)): [overall]} if overall.tables else {})
 
 
 def _piece(block: Block) -> Piece | None:

@@ -10,6 +10,7 @@ from mgt_core.report.cells import Table, title_of
 from mgt_core.report.findings import findings
 from mgt_core.report.leaderboard import base_rates, leaderboard, paired_table, ranked
 from mgt_core.report.robustness_tables import robustness_tables
+from mgt_core.report.seeds import seeds_table
 from mgt_core.report.slice_tables import across_table, slice_tables, transfer_table
 from mgt_core.report.style import Figure
 from mgt_core.store.evaluations import Evaluation
@@ -109,6 +110,6 @@ def sections(run: Evaluation) -> Iterator[Section]:
 
 
 def across(run: Evaluation) -> Section:
-    return Section(
-        "Across data sets", [across_table(run), Drawing("times", partial(metric_figures.running_times, run))]
-    )
+    """It is empty for one data set and one seed."""
+    sets: list[Block] = [across_table(run), Drawing("times", partial(metric_figures.running_times, run))]
+    return Section("Across data sets", [seeds_table(run), *sets * (len({r.dataset for r in run.results}) > 1)])

@@ -18,11 +18,12 @@ from mgt_core.store.runs import read_header
 from mgt_core.store.shipped import PREFIX
 from mgt_core.ui import sources
 from mgt_core.ui.limits import Limits
-from mgt_core.workflows.calls import RUNS_CODE, Call, listed, names_method
+from mgt_core.workflows.calls import Call, listed, names_method
+from mgt_core.workflows.saving import RUNS_CODE
 
 _HOST_OPTIONS = {
     *("device", "dtype", "quantization", "batch_size", "trust_remote_code", "no_cache"),
-    *("concurrency", "timeout", "retries"),
+    *("concurrency", "timeout", "retries", "engine", "workers", "overwrite"),
 }
 _HARMLESS_STRINGS = {
     *("text_column", "label_column", "human_label", "human_column", "machine_column", "encoding"),

@@ -15,7 +15,7 @@ from mgt_core.ui.host import Host
 from mgt_core.ui.jobs import Values
 from mgt_core.ui.panel import QUIET
 from mgt_core.workflows.calls import Call, listed
-from mgt_core.workflows.study import calls_in, check_destinations
+from mgt_core.workflows.study_file import calls_in, check_destinations
 
 _MOST_CHARACTERS = 2_000_000
 _NAME = "The YAML"

@@ -9,8 +9,10 @@ from mgt_core.data.dataset import Dataset, save_records
 from mgt_core.data.sources import Data
 from mgt_core.data.splits import has_stored_split, sample
 from mgt_core.data.text import unusable
+from mgt_core.models.engine import LocalEngine
 from mgt_core.report.notebook import page
 from mgt_core.report.page import fragment
+from mgt_core.store import checkpoints
 from mgt_core.store.files import new_workspace_path
 from mgt_core.store.robustness import AttackSummary
 from mgt_core.workflows.attacking import attack_records, check_unseen, open_attacks
@@ -37,14 +39,16 @@ def attack(data: Data, *, monitor: Monitor | None = None, **options: Any) -> Att
     config = AttackConfig.create("attack", **options)
     monitor = start(config, monitor)
     path = config.out or new_workspace_path("attack", ".jsonl")
-    check_output(path, data)
+    check_output(path, data, config, monitor)
     dataset = read(data, config, monitor)
     dataset = replace(dataset, records=sample(dataset.records, config.limit, config.seed))
-    made = _copies(dataset, _targets(dataset, config, monitor), config, monitor)
+    engine = make_engine(config, monitor)
+    made = _copies(dataset, _targets(dataset, config, monitor), config, engine)
 
     attacked = [copy for copies in made.values() for copy in copies]
     records = [*dataset, *attacked]
-    save_records(path, records)
+    save_records(path, records, overwrite=config.overwrite)
+    checkpoints.discard(engine.checkpoints)
     monitor.log(f"Saved {len(dataset):,} original and {len(attacked):,} attacked texts in {path}.")
     summaries = [summarise(dataset.name, name, [c for c in own if c.label == MACHINE]) for name, own in made.items()]
     return AttackResult(path, Dataset(path.stem, records), attacked, summaries)
@@ -56,7 +60,7 @@ def try_attacks(text: str, *, monitor: Monitor | None = None, **options: Any) ->
     if problem := unusable(text):
         raise InputError(f"Nothing can be attacked, as {problem}: give another.")
     dataset = Dataset("text", [Record("text", text)])
-    made = _copies(dataset, dataset.records, config, start(config, monitor))
+    made = _copies(dataset, dataset.records, config, make_engine(config, start(config, monitor)))
     return [copy for copies in made.values() for copy in copies]
 
 
@@ -73,8 +77,9 @@ def _targets(dataset: Dataset, config: AttackConfig, monitor: Monitor) -> list[R
     return targets
 
 
-def _copies(dataset: Dataset, targets: list[Record], config: AttackConfig, monitor: Monitor) -> dict[str, list[Record]]:
-    engine = make_engine(config, monitor)
+def _copies(
+    dataset: Dataset, targets: list[Record], config: AttackConfig, engine: LocalEngine
+) -> dict[str, list[Record]]:
     chains = open_attacks(config.attacks, engine)
     if repeated := {record.attack for record in dataset} & {chain.label for chain in chains}:
         raise InputError(

@@ -1,24 +1,31 @@
 """Running attacks on texts and records, for every verb that does."""
 
+import json
 import random
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 from mgt_core.contracts import HUMAN, Attack, InputError, Record, Refusal
-from mgt_core.contracts.hashing import derive_seed
-from mgt_core.contracts.records import FAILED, free_id
+from mgt_core.contracts.hashing import derive_seed, digest, text_digest
+from mgt_core.contracts.records import FAILED, free_id, texts_of
 from mgt_core.contracts.settings import is_server
 from mgt_core.contracts.specs import AttackChain, parse_attacks
 from mgt_core.data.text import unusable
+from mgt_core.models.cluster import Stage
 from mgt_core.models.engine import LocalEngine
+from mgt_core.models.runtime import sends_texts
+from mgt_core.store.files import stamp
 from mgt_core.workflows.measuring import refusal
 from mgt_core.workflows.opening import check_models
 from mgt_core.workflows.partition import marks_of
 
 # Texts between two reports of progress: with a model on a CPU, and otherwise.
 _SLOW_CHUNK, _CHUNK = 2, 128
+_HELD = 4096
 
 
 def open_attacks(specs: Iterable[str], engine: LocalEngine) -> list[AttackChain]:
@@ -44,25 +51,54 @@ def check_unseen(chains: Sequence[AttackChain], test: Sequence[Record], seed: in
 
 
 def attack_texts(
-    texts: Sequence[str], chain: AttackChain, engine: LocalEngine, variant: int = 1
+    texts: Sequence[str], chain: AttackChain, engine: LocalEngine, variant: int = 1, before: int = 0, after: int = 0
 ) -> list[str | Refusal]:
-    """Each result depends on its text, the chain, the seed and the variant alone."""
+    """Each result depends on its text, the chain, the seed and the variant alone.
+
+    `before` and `after` count the other texts of the same task, for its progress.
+    """
     results: list[str | Refusal] = [Refusal(problem) if (problem := unusable(text)) else text for text in texts]
     for position, step in enumerate(chain.steps):
         unique = list(dict.fromkeys(text for text in results if isinstance(text, str)))
         task = f"Attacking with {chain.label}" + f" ({step.name})" * (len(chain.steps) > 1)
         done: dict[str, str | Refusal] = {}
-        engine.pinned = {engine.resolve(name).revision for name in step.models().values()}
+        total = before + len(unique) + after
+        engine.pin([step])
         while len(done) < len(unique):
             engine.monitor.check()
-            engine.monitor.progress(task, len(done), len(unique))
+            engine.monitor.progress(task, before + len(done), total)
             chunk = unique[len(done) : len(done) + _chunk_size(step, engine)]
             seeds = (derive_seed("attack", engine.seed, step.name, position, variant, text) for text in chunk)
             done |= dict(zip(chunk, _run(step, chunk, list(map(random.Random, seeds)), engine), strict=True))
             engine.release()
-        engine.monitor.progress(task, len(done), len(unique))
+        engine.monitor.progress(task, before + len(done), total)
         results = [done[text] if isinstance(text, str) else text for text in results]
     return results
+
+
+def _attack_many(
+    texts: Sequence[str], chain: AttackChain, engine: LocalEngine, variant: int
+) -> Iterator[str | Refusal]:
+    """Like `attack_texts`, for more than memory holds."""
+    if engine.cluster and not any(map(sends_texts, chain.steps)):
+        files = [stamp(value) for step in chain.steps for _, value in step if isinstance(value, str | Path)]
+        identity = digest("attack", list(map(engine.method_identity, chain.steps)), files, variant)
+        work = partial(_attack_shard, variant=variant)
+        stage = Stage(f"Attacking with {chain.label}", work, [chain], [identity], chain.steps)
+        for _, _, values in engine.cluster.map(stage, texts, list(map(text_digest, texts))):
+            yield from (Refusal(text) if refused else text for refused, text in map(json.loads, values))
+        return
+    for start in range(0, len(texts), _HELD):
+        block = texts[start : start + _HELD]
+        yield from attack_texts(block, chain, engine, variant, start, len(texts) - start - len(block))
+
+
+def _attack_shard(
+    chains: Sequence[AttackChain], texts: Sequence[str], engine: LocalEngine, variant: int
+) -> list[list[bytes]]:
+    """A worker's part."""
+    found = (attack_texts(texts, chain, engine, variant) for chain in chains)
+    return [[json.dumps([isinstance(each, Refusal), str(each)]).encode() for each in own] for own in found]
 
 
 def _chunk_size(step: Attack, engine: LocalEngine) -> int:
@@ -83,15 +119,15 @@ def attack_records(
 ) -> list[Record]:
     """A copy for each record and variant, under a new id that is added to `ids`. One that failed has no text."""
     monitor, copies = engine.monitor, []
-    short = {record.text: Refusal(why) for record in records if (why := refusal(record.text, min_words))}
-    texts = [record.text for record in records if record.text not in short]
+    short = [refusal(record.text, min_words) for record in records]
+    texts = texts_of([record for record, why in zip(records, short, strict=True) if not why])
     steps = [{"name": s.name, "version": s.version, "parameters": s.model_dump(mode="json")} for s in chain.steps]
-    made = [short | dict(zip(texts, attack_texts(texts, chain, engine, n + 1), strict=True)) for n in range(variants)]
+    made = [_attack_many(texts, chain, engine, n + 1) for n in range(variants)]
     named = {name for step in chain.steps for name in step.models().values()}
     models = {name: engine.resolve(name).revision for name in sorted(named)}
-    for record in records:
+    for record, why in zip(records, short, strict=True):
         for variant, results in enumerate(made, 1):
-            text = results[record.text]
+            text = Refusal(why) if why else next(results)
             origin: dict[str, Any] = {"steps": steps, "models": models, "seed": engine.seed, "variant": variant}
             # Whatever these columns say, such as an imported score, they say of the clean text.
             origin["copied"] = [key for key in record.meta if key != "attack"]

@@ -1,6 +1,7 @@
 """Build: human texts in; a labelled, length-matched, split and audited data set out."""
 
 import json
+import math
 from collections import Counter
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -20,13 +21,11 @@ from mgt_core.report.notebook import page
 from mgt_core.report.page import fragment
 from mgt_core.store.builds import DATA, BuildSummary, Journal
 from mgt_core.store.files import new_workspace_path, workspace
-from mgt_core.store.runs import RunFolder, read_header
+from mgt_core.store.runs import read_header
 from mgt_core.workflows.builder import Builder, variants
 from mgt_core.workflows.config import BuildConfig
+from mgt_core.workflows.saving import asked, run_folder
 from mgt_core.workflows.setup import check_apart, make_engine, read, start, warn_of
-
-# These change how the work is done, but not what is asked for.
-_HOW = {"out", "device", "batch_size", "concurrency", "timeout", "retries", "no_cache"}
 
 
 @dataclass(frozen=True)
@@ -65,7 +64,10 @@ def build(data: Data, *, monitor: Monitor | None = None, **options: Any) -> Buil
         data=[dataset.info()],
         models=[engine.resolve(name) for name in config.generator if not is_server(name)],
     )
-    folder = RunFolder(config.out or _unfinished(summary) or new_workspace_path("build"), summary, monitor)
+    path = config.out or _unfinished(summary) or new_workspace_path("build")
+    if _only_adds(read_header(path), summary):
+        config = config.model_copy(update={"overwrite": True})
+    folder = run_folder(path, summary, "build", config, monitor, data=data)
     journal = Journal(folder.path)
     if journal.replies:
         monitor.log(f"{folder.path} holds {len(journal.replies):,} earlier replies, which are not asked for again.")
@@ -95,12 +97,24 @@ def _writer(name: str, config: BuildConfig, engine: LocalEngine) -> Writer:
 def _unfinished(summary: BuildSummary) -> Path | None:
     """The latest build in the workspace that was asked for the same thing and did not finish."""
 
-    def asked(header: dict[str, Any]) -> object:
-        return header.get("data"), {k: v for k, v in header.get("config", {}).items() if k not in _HOW}
+    def request(header: dict[str, Any]) -> object:
+        return header.get("data"), asked(header.get("config", {}))
 
-    wanted = asked(summary.model_dump(mode="json"))
+    wanted = request(summary.model_dump(mode="json"))
     headers = {folder: read_header(folder) for folder in workspace().glob("build-*")}
-    return max((f for f, h in headers.items() if h.get("status") != "success" and asked(h) == wanted), default=None)
+    return max((f for f, h in headers.items() if h.get("status") != "success" and request(h) == wanted), default=None)
+
+
+def _only_adds(earlier: dict[str, Any], summary: BuildSummary) -> bool:
+    """Whether the build asks for all that an earlier one did: with a higher limit, or more values in a sweep."""
+
+    def covers(key: str, old: Any, new: Any) -> bool:
+        if key == "limit":
+            return (new or math.inf) >= (old or math.inf)
+        return bool(old == new or (key in BuildConfig.swept and old and set(old) <= set(new)))
+
+    same_data = [data.get("sha256") for data in earlier.get("data", ())] == [data.sha256 for data in summary.data]
+    return same_data and all(covers(k, old, summary.config.get(k)) for k, old in asked(earlier["config"]).items())
 
 
 def _humans(dataset: Dataset, monitor: Monitor) -> list[Record]:

@@ -1,19 +1,24 @@
-"""What the score cache and the checkpoints of unfinished trainings hold, and clearing them."""
+"""What the score cache and the checkpoints of unfinished runs hold, and clearing them."""
 
 from dataclasses import asdict
+from pathlib import Path
 from typing import Any
 
-from mgt_core.store import checkpoints
+from mgt_core.store import checkpoints, shards
 from mgt_core.store.cache import LIMIT_VARIABLE, Cache
+
+
+def _unfinished() -> set[Path]:
+    return {*checkpoints.stored(), *shards.stored()}
 
 
 def clear_cache() -> None:
     Cache().clear()
-    checkpoints.discard(checkpoints.stored())
+    checkpoints.discard(_unfinished())
 
 
 def cache_contents() -> dict[str, Any]:
-    return asdict(Cache().contents()) | {"checkpoint_bytes": sum(file.stat().st_size for file in checkpoints.stored())}
+    return asdict(Cache().contents()) | {"checkpoint_bytes": sum(file.stat().st_size for file in _unfinished())}
 
 
 def describe_cache() -> str:

@@ -7,8 +7,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
-import yaml
-
 from mgt_core.contracts import InputError, Monitor, registry, specs
 from mgt_core.contracts.plugins import Plugin
 from mgt_core.store.files import new_workspace_path
@@ -19,12 +17,9 @@ from mgt_core.workflows.compare import compare
 from mgt_core.workflows.data import inspect_data
 from mgt_core.workflows.detect import detect
 from mgt_core.workflows.evaluate import evaluate
+from mgt_core.workflows.saving import to_yaml
 from mgt_core.workflows.score import score
 from mgt_core.workflows.train import estimate, train
-
-FORMAT = 1
-RUNS_CODE = {"plugins": "--plugin", "trust_remote_code": "--trust-remote-code"}
-"""The options that a file cannot give, with their flags."""
 
 
 @dataclass(frozen=True)
@@ -68,7 +63,7 @@ VERBS = {
     "detect": Verb(_detect, configs.DetectConfig, ("files", "texts")),
     "report": Verb(compare, configs.CompareConfig, ("runs",)),
 }
-_LISTS, _SINGLE = ("files", "texts", "runs"), ("train", "text")
+_LISTS, _SINGLE = ("files", "texts", "runs"), ("text",)
 _INPUT_FLAGS = {"train": "--train", "texts": "--text"}
 
 
@@ -106,6 +101,10 @@ class Call:
         return {**self.inputs, **self.options}
 
     @property
+    def out(self) -> Path | None:
+        return self.config.out if isinstance(self.config, configs.Saves) else None
+
+    @property
     def detectors(self) -> list[str]:
         return listed(getattr(self.config, "detector", None) or getattr(self.config, "detectors", None))
 
@@ -130,9 +129,7 @@ class Call:
 
     def to_yaml(self) -> str:
         """A file for `mgt run`."""
-        section = {key: value for key, value in self.keywords.items() if key not in RUNS_CODE}
-        notes = "".join(f"# Run it with {flag}.\n" for key, flag in RUNS_CODE.items() if key in self.options)
-        return notes + yaml.safe_dump({"format": FORMAT, self.verb: section}, sort_keys=False, allow_unicode=True)
+        return to_yaml(self.verb, self.keywords)
 
 
 def names_method(spec: str) -> bool:

@@ -13,9 +13,9 @@ from mgt_core.report.page import write_views
 from mgt_core.store.evaluations import Evaluation, EvaluationSummary
 from mgt_core.store.files import expand, new_workspace_path
 from mgt_core.store.predictions import Outcomes, Subject, Subjects
-from mgt_core.store.runs import RunFolder
 from mgt_core.workflows.concluding import conclude
 from mgt_core.workflows.config import CompareConfig
+from mgt_core.workflows.saving import run_folder
 from mgt_core.workflows.setup import start
 from mgt_core.workflows.slices import find_columns
 
@@ -47,7 +47,8 @@ def compare(runs: Run | Sequence[Run], *, monitor: Monitor | None = None, **opti
     summary, outcomes = _merged(saved, monitor)
     everyone = [subject for subjects in {own.subjects for own in outcomes} for subject in subjects.items]
     summary.columns = list(dict.fromkeys([*summary.columns, *find_columns(config.by, everyone)]))
-    with RunFolder(config.out or new_workspace_path("comparison"), summary, monitor) as folder:
+    path = config.out or new_workspace_path("comparison")
+    with run_folder(path, summary, "report", config, monitor, runs=folders) as folder:
         evaluation = conclude(folder, outcomes, config.no_texts, monitor)
     monitor.log(f"Saved the summary, predictions and report in {folder.path}.")
     return evaluation

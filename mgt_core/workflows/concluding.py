@@ -7,7 +7,7 @@ from mgt_core.report.notebook import ShownEvaluation
 from mgt_core.report.page import write_views
 from mgt_core.store.evaluations import EvaluationSummary
 from mgt_core.store.predictions import Outcomes, write_predictions
-from mgt_core.store.runs import RunFolder
+from mgt_core.store.run_folder import RunFolder
 from mgt_core.workflows.paired_tests import paired_tests
 from mgt_core.workflows.redacting import without_texts
 from mgt_core.workflows.slices import slices_of

@@ -97,8 +97,28 @@ class Common(Settings):
     """A Python file that registers your own detectors, attacks or readers. Repeat it for several."""
 
 
-class Reads(ReadOptions, Common):
+class Saves(Common):
+    out: Place | None = None
+    """The folder to write. By default it is a new one in the workspace."""
+    overwrite: bool = False
+    """Replace other results that are already there."""
+
+
+class Reads(ReadOptions, Saves):
     """The options of every verb that takes a data set."""
+
+
+class Scales(Settings):
+    engine: Literal["local", "ray"] = "local"
+    """Where scoring and attacks run: in this process, or on Ray. RAY_ADDRESS names a cluster to join."""
+    workers: int | None = Field(None, ge=1)
+    """Ray's workers. By default there is one for each GPU, or else for each core that memory allows."""
+
+    @model_validator(mode="after")
+    def _on_ray(self) -> Self:
+        if self.workers and self.engine != "ray":
+            raise ValueError("workers needs the engine ray")
+        return self
 
 
 class RunsModels(Common):
@@ -146,7 +166,7 @@ class Attacks(Settings):
     """The language model that measures perplexity."""
 
 
-class Fits(Reads, Defends, RunsModels):
+class Fits(Reads, Defends, RunsModels, Scales):
     split: str | None = None
     """train:validation:test for data without a stored split (8:1:1 by default). none tests on every record
     and fits nothing."""
@@ -161,8 +181,6 @@ class Fits(Reads, Defends, RunsModels):
     """Certify each band of lengths apart. New ones start at these numbers of words, such as [100,200]."""
     worst_group: str | None = None
     """Certify for each group in this column, such as writer, and take the highest threshold."""
-    out: Place | None = None
-    """The folder to write. By default it is a new one in the workspace."""
 
     @property
     def certified_fpr(self) -> float | None:
@@ -184,9 +202,8 @@ class Reports(Settings):
     """Leave the texts of the worst mistakes, and columns with long values, out of all that is saved."""
 
 
-class CompareConfig(Reports, Common):
-    out: Place | None = None
-    """The folder to write. By default it is a new one in the workspace."""
+class CompareConfig(Reports, Saves):
+    pass
 
 
 class DataConfig(Reads, Defends):
@@ -280,7 +297,7 @@ class BuildConfig(Reads, RunsModels):
         return tuple(dict.fromkeys(values))
 
 
-class AttackConfig(Reads, RunsModels, Attacks):
+class AttackConfig(Reads, RunsModels, Attacks, Scales):
     attacks: Specs = Field(min_length=1)
     """An attack, as name or name:key=value. Repeat it for several; typo+homoglyph is a chain, and @raid a set."""
     min_words: int = Field(0, ge=0)
@@ -291,7 +308,7 @@ class AttackConfig(Reads, RunsModels, Attacks):
     """The .jsonl file to write. By default it is a new one in the workspace."""
 
 
-class ScoreConfig(Reads, RunsModels):
+class ScoreConfig(Reads, RunsModels, Scales):
     detectors: Specs = Field(min_length=1)
     """A detector, as name, name:key=value, or a trained detector's folder or hf:owner/name. Repeat it for several."""
     out: Place | None = None

@@ -20,7 +20,7 @@ from mgt_core.workflows.config import Attacks
 
 T = TypeVar("T")
 MEASURES = ("edit_rate", "word_edit_rate", "length_ratio", "reading_ease_change", "perplexity_ratio", "similarity")
-_CHUNK = 64
+_CHUNK, _HELD = 64, 8192
 
 
 def check_measures(config: Attacks, engine: LocalEngine) -> None:
@@ -34,14 +34,28 @@ def with_damage(
     copies: Sequence[Record], bases: Mapping[str, Record], config: Attacks, engine: LocalEngine
 ) -> list[Record]:
     """The copies, with their damage in `meta["attack"]`. A stored figure is dropped: either text may have changed."""
-    pairs = {c.id: (bases[str(c.base_id)].text, c.text) for c in copies if c.base_id in bases and not has_failed(c)}
-    found = {}
-    for done, (id, pair) in enumerate(pairs.items()):
+    pairs = [(bases[str(c.base_id)], c) for c in copies if c.base_id in bases and not has_failed(c)]
+    found: dict[str, dict[str, Any]] = {}
+    for done, (base, copy) in enumerate(pairs, 1):
         engine.monitor.check()
-        found[id] = damage(*pair)
-        engine.monitor.progress("Measuring the damage", done + 1, len(pairs))
-    # These two stand in for a reader, who sees neither invisible characters nor look-alikes.
-    seen = {text: visible(text) for pair in pairs.values() for text in pair} if config.damage else {}
+        before, after = base.text, copy.text
+        found[copy.id] = {"status": "unchanged" if before == after else "changed"} | damage(before, after)
+        engine.monitor.progress("Measuring the damage", done, len(pairs))
+    for start in range(0, len(pairs) if config.damage else 0, _HELD):
+        _add_modelled({c.id: (base.text, c.text) for base, c in pairs[start : start + _HELD]}, found, config, engine)
+
+    def measured(copy: Record) -> Record:
+        facts = {key: value for key, value in attack_facts(copy).items() if key not in MEASURES}
+        return replace(copy, meta={**copy.meta, "attack": facts | found.get(copy.id, {"edit_rate": None})})
+
+    return list(map(measured, copies))
+
+
+def _add_modelled(
+    pairs: Mapping[str, tuple[str, str]], found: Mapping[str, dict[str, Any]], config: Attacks, engine: LocalEngine
+) -> None:
+    """These two stand in for a reader, who sees neither invisible characters nor look-alikes."""
+    seen = {text: visible(text) for pair in pairs.values() for text in pair}
     if "perplexity" in config.damage:
         request = TokenRequest(config.perplexity_model)
 
@@ -59,14 +73,6 @@ def with_damage(
         for id, (before, after) in pairs.items():
             if before in vector and after in vector:
                 found[id]["similarity"] = 1.0 if seen[before] == seen[after] else float(vector[before] @ vector[after])
-
-    def measured(copy: Record) -> Record:
-        facts = {key: value for key, value in attack_facts(copy).items() if key not in MEASURES}
-        if copy.id in pairs:
-            facts["status"] = "unchanged" if len(set(pairs[copy.id])) == 1 else "changed"
-        return replace(copy, meta={**copy.meta, "attack": facts | found.get(copy.id, {"edit_rate": None})})
-
-    return list(map(measured, copies))
 
 
 def _each(

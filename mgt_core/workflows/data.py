@@ -12,8 +12,9 @@ from mgt_core.data.dataset import Dataset, class_counts, describe, save_records
 from mgt_core.data.drafts import SAMPLE_ROWS, Skipped
 from mgt_core.data.loading import first_table
 from mgt_core.data.options import ReadOptions
-from mgt_core.data.reading import Reading, spool
+from mgt_core.data.reading import Reading
 from mgt_core.data.sources import Data
+from mgt_core.data.spilling import Spool
 from mgt_core.data.splits import sample
 from mgt_core.data.text import fingerprint, unusable
 from mgt_core.store.audits import Audit
@@ -49,11 +50,11 @@ class DataResult:
 
 
 def inspect_data(data: Data, *, monitor: Monitor | None = None, **options: Any) -> DataResult:
-    """The keywords are `DataConfig`'s fields. Only a remedy or an audit needs the records in memory."""
+    """The keywords are `DataConfig`'s fields. Only a remedy or an audit holds the records."""
     config = DataConfig.create("data", **options)
     monitor = start(config, monitor)
     if config.out:
-        check_output(config.out, data)
+        check_output(config.out, data, config, monitor)
     labels, report = Counter[int | None](), None
 
     defender = Defender(defence, monitor) if (defence := defence_of(config)) else None
@@ -71,21 +72,21 @@ def inspect_data(data: Data, *, monitor: Monitor | None = None, **options: Any) 
             labels[record.label] += 1
             yield record
 
-    with spool(config.out.parent if config.out else home()) as drafts:
-        reading = Reading(data, config, monitor, drafts)
-        records: Iterable[Record] = _sample(reading, config.limit, config.seed) if config.limit else reading
-        records, warnings = defended(defender, records) if defender else records, reading.warnings
-        if config.audit or config.cleans:
-            dataset = cleaning.clean(Dataset(reading.name, list(records), warnings=warnings), config)
-            records, warnings = dataset.records, dataset.warnings
-            report = audit(dataset.name, dataset.records, config.seed, monitor) if config.audit else None
-        for warning in warnings:
-            monitor.warn(warning)
-        if config.out:
-            save_records(config.out, counted(records))
-            monitor.log(f"Saved {labels.total():,} records in {config.out}.")
-        else:
-            labels.update(record.label for record in records)
+    spool = Spool(config.out.parent if config.out else home())
+    reading = Reading(data, config, monitor, spool)
+    records: Iterable[Record] = _sample(reading, config.limit, config.seed) if config.limit else reading
+    records, warnings = defended(defender, records) if defender else records, reading.warnings
+    if config.audit or config.cleans:
+        dataset = cleaning.clean(Dataset(reading.name, spool.keep(records), warnings=warnings), config)
+        records, warnings = dataset.records, dataset.warnings
+        report = audit(dataset.name, dataset.records, config.seed, monitor) if config.audit else None
+    for warning in warnings:
+        monitor.warn(warning)
+    if config.out:
+        save_records(config.out, counted(records), overwrite=config.overwrite)
+        monitor.log(f"Saved {labels.total():,} records in {config.out}.")
+    else:
+        labels.update(record.label for record in records)
     altered = defender.summary(reading.name) if defender else None
     return DataResult(reading.name, reading.shape, class_counts(labels), reading.skipped, warnings, report, altered)
 

@@ -24,7 +24,8 @@ from mgt_core.store.detectors import DetectorSummary
 from mgt_core.store.evaluations import DETECTORS, EvaluationSummary, Result
 from mgt_core.store.files import new_workspace_path
 from mgt_core.store.predictions import Outcomes
-from mgt_core.store.runs import SUMMARY, RunFolder, read_header
+from mgt_core.store.run_folder import RunFolder
+from mgt_core.store.runs import SUMMARY, read_header
 from mgt_core.store.shipped import PREFIX, shipped_folders
 from mgt_core.workflows import fitting
 from mgt_core.workflows.attacking import check_unseen, open_attacks
@@ -42,6 +43,7 @@ from mgt_core.workflows.opening import as_shipped, check_spared, needs_training,
 from mgt_core.workflows.partition import Parts, keep_apart, partition, unseen
 from mgt_core.workflows.results import judge
 from mgt_core.workflows.robustness import Rows, add_recovery
+from mgt_core.workflows.saving import run_folder
 from mgt_core.workflows.sensitivity import sensitivities
 from mgt_core.workflows.setup import check_apart, defence_of, make_engine, read, start, warn_of
 from mgt_core.workflows.slices import find_columns
@@ -98,7 +100,8 @@ def evaluate(
         columns=columns,
         audits=[found for *_, found in plans],
     )
-    with RunFolder(config.out or new_workspace_path("evaluation"), summary, monitor) as folder:
+    path = config.out or new_workspace_path("evaluation")
+    with run_folder(path, summary, "evaluate", config, monitor, data=data, train=train) as folder:
         run = _Run(config, engine, folder, failures)
         for (dataset, parts, found), crossing in zip(plans, transfers, strict=True):
             bench = make_bench(dataset, parts.test, chains, config, engine)
@@ -147,7 +150,9 @@ def _check_out(config: EvaluateConfig, data: list[Data], candidates: Sequence[Ca
     """A new run replaces the old one's detectors, so none may be in use, or have been put there by the user."""
     check_apart(config.out, *data, owned=EvaluationSummary.contents)
     check_spared(config.out, candidates, EvaluationSummary.contents)
-    if config.out and (results := read_header(config.out).get("results")) is not None:
+    header = read_header(config.out) if config.out else {}
+    if config.out and "results" in header:
+        results = header["results"] if header.get("status") == "success" else []
         own = {config.out / str(result.get("detector_folder")) for result in results}
         used = [candidate.folder.resolve() for candidate in candidates if candidate.folder]
         for folder in (summary.parent for summary in (config.out / DETECTORS).rglob(SUMMARY)):

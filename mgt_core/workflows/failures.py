@@ -1,6 +1,5 @@
 """What went wrong, in words, and going on without a detector that fails."""
 
-import errno
 import traceback
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -8,22 +7,21 @@ from typing import TypeVar
 
 from mgt_core.contracts import Cancelled, InputError, Monitor
 from mgt_core.models.usage import SAVE_MEMORY, is_out_of_memory
+from mgt_core.store.files import is_disk_full
 from mgt_core.workflows.candidates import Candidate
 
 T = TypeVar("T")
-
-
-def _is_disk_full(error: BaseException) -> bool:
-    """Libraries in Rust give only the system's words for it."""
-    return getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT) or "(os error 28)" in str(error)
 
 
 def cause_and_fix(error: BaseException) -> str | None:
     """None for a fault that nobody foresaw. Its own message might hold a text or a key, and so is never saved."""
     if isinstance(error, InputError):
         return str(error)
-    if _is_disk_full(error):
-        return "The disk is full. Free some space, as with mgt cache --clear, or set MGT_HOME to another disk."
+    if is_disk_full(error):
+        return (
+            "The disk is full. Free some space, or move --out or MGT_HOME to another disk, and run the same command "
+            "to go on. mgt cache --clear frees space too, but drops the work done so far."
+        )
     if isinstance(error, MemoryError) or is_out_of_memory(error):
         return f"Memory ran out. Use fewer texts with --limit, or a smaller batch. {SAVE_MEMORY}"
     return str(error) if isinstance(error, OSError) else None
@@ -79,7 +77,7 @@ class Failures:
         try:
             return list(zip(candidates, work(candidates), strict=True))
         except Exception as error:
-            if isinstance(error, Cancelled) or _is_disk_full(error):
+            if isinstance(error, Cancelled) or is_disk_full(error):
                 raise
             traceback.clear_frames(error.__traceback__)  # they may hold the tensors that filled the memory
             return error

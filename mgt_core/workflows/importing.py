@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from mgt_core.contracts import InputError, Monitor
+from mgt_core.contracts.hashing import text_digest
 from mgt_core.contracts.plugins import RecordDetector
 from mgt_core.data.dataset import Dataset
 from mgt_core.data.options import ReadOptions
@@ -37,7 +38,7 @@ def check_imports(
                 f"their ids. Give theirs, as in {candidate.label}:file=TABLE."
             )
         if candidate.method.file and datasets[1:]:
-            texts = {(record.id, record.text) for dataset in datasets for record in dataset}
+            texts = {(record.id, text_digest(record.text)) for dataset in datasets for record in dataset}
             if shared := sorted(id for id, count in Counter(id for id, _ in texts).items() if count > 1):
                 raise InputError(
                     f"The id {shared[0]} names different texts in the data sets, so {candidate.label} cannot tell "

@@ -12,7 +12,7 @@ FILES = ("predictions.json", "metadata.json")
 
 
 def write_submission(
-    folder: Path, scores: Mapping[str, float | None], name: str, contact: str, monitor: Monitor
+    folder: Path, scores: Mapping[str, float | None], name: str, contact: str, overwrite: bool, monitor: Monitor
 ) -> None:
     """RAID's threshold search expects a unit scale, so each score becomes its rank, which keeps order and ties."""
     from scipy.stats import rankdata
@@ -29,6 +29,6 @@ def write_submission(
     predictions = [{"id": id, "score": rank} for id, rank in zip(known, ranks.tolist(), strict=True)]
     metadata = {"date_released": date.today().isoformat(), "detector_name": name, "contact_info": contact}
     for file, content, indent in zip(FILES, (predictions, metadata), (None, 2), strict=True):
-        with write_atomically(folder / file) as stream:
+        with write_atomically(folder / file, overwrite=overwrite or content is metadata) as stream:
             json.dump(content, stream, indent=indent)
     monitor.log(f"Saved a RAID submission of {len(known):,} scores in {folder}.")

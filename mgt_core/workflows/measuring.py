@@ -1,14 +1,16 @@
 """What each detector says about each record. All scoring goes through here."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import replace
+from functools import partial
 
 from mgt_core.contracts import Detector, Record, Score
+from mgt_core.contracts.lazy import Lazy
 from mgt_core.contracts.plugins import RecordDetector, Router
 from mgt_core.data.text import count_words, unusable
 from mgt_core.models.engine import LocalEngine
-from mgt_core.models.scoring import Scored, score_texts
+from mgt_core.models.scoring import Scored, score_each
 from mgt_core.workflows.candidates import Candidate
 
 _NOT_IMPORTED = Scored(Score(refused="the imported scores do not cover a text that was made in this run"))
@@ -25,7 +27,7 @@ def measure(
     """For each candidate, the score or refusal of each record, by id."""
     records = list(records)
     plain = [each for each in candidates if not isinstance(each.detector, RecordDetector | Router)]
-    by_text = iter(_measure_texts(plain, {record.text for record in records}, engine, min_words, task))
+    by_text = iter(_measure_texts(plain, records, engine, min_words, task))
     measured = []
     for candidate in candidates:
         if isinstance(detector := candidate.detector, RecordDetector):
@@ -33,8 +35,7 @@ def measure(
         elif isinstance(detector, Router):
             measured.append(_measure_routed(candidate, detector, records, engine, min_words, task))
         else:
-            scores = next(by_text)
-            measured.append({record.id: scores[record.text] for record in records})
+            measured.append({record.id: scored for record, scored in zip(records, next(by_text), strict=True)})
     return measured
 
 
@@ -55,24 +56,25 @@ def _measure_routed(
 
 
 def _measure_texts(
-    candidates: Sequence[Candidate], texts: set[str], engine: LocalEngine, min_words: int, task: str
-) -> list[dict[str, Scored]]:
-    one_each = {candidate.view: candidate for candidate in candidates}
-    seen = {view: {text: candidate.sees(text) for text in texts} for view, candidate in one_each.items()}
+    candidates: Sequence[Candidate], records: Sequence[Record], engine: LocalEngine, min_words: int, task: str
+) -> list[list[Scored]]:
     # A detector that is tested with and without the defence scores a text that it leaves alone only once.
-    given = [candidate.detector for candidate in candidates]
-    firsts = [given.index(detector) for detector in given]
-    teams = defaultdict(list)
+    given, count = [candidate.detector for candidate in candidates], len(records)
+    firsts, teams = [given.index(detector) for detector in given], defaultdict(list)
     for first in dict.fromkeys(firsts):
         teams[frozenset(c.view for c, own in zip(candidates, firsts, strict=True) if own == first)].append(first)
-    found: dict[int, dict[str, Scored]] = {}
+    found: dict[tuple[int, Hashable], list[Scored]] = {}
     for views, team in teams.items():
-        reasons = {form: refusal(form, min_words) for form in {f for each in views for f in seen[each].values()}}
-        refused = {text: Scored(Score(refused=reason)) for text, reason in reasons.items() if reason}
-        accepted = [text for text in reasons if text not in refused]
-        scored = score_texts([given[first] for first in team], accepted, engine, task)
-        found |= {first: scores | refused for first, scores in zip(team, scored, strict=True)}
-    return [
-        {text: found[first][form] for text, form in seen[candidate.view].items()}
-        for candidate, first in zip(candidates, firsts, strict=True)
-    ]
+        viewers = list({each.view: each for each in candidates if each.view in views}.values())
+        forms = Lazy(partial(_form, viewers, records), range(len(viewers) * count))
+        scored = score_each(
+            [given[first] for first in team], forms, engine, task, partial(refusal, min_words=min_words)
+        )
+        for first, scores in zip(team, scored, strict=True):
+            found |= {(first, each.view): scores[n * count : (n + 1) * count] for n, each in enumerate(viewers)}
+    return [found[first, candidate.view] for candidate, first in zip(candidates, firsts, strict=True)]
+
+
+def _form(viewers: Sequence[Candidate], records: Sequence[Record], place: int) -> str:
+    viewer, record = divmod(place, len(records))
+    return viewers[viewer].sees(records[record].text)

@@ -1,5 +1,6 @@
 """Noting which kinds and lengths of text a detector was fitted on, and how its human texts scored."""
 
+import heapq
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
@@ -25,7 +26,7 @@ def scope_of(candidate: Candidate, records: Sequence[Record], scores: Mapping[st
     judged = [(r, value) for r in records if (value := candidate.judge(scores[r.id].score).score) is not None]
     if not judged or isinstance(candidate.method, RecordDetector):
         return None
-    texts = sorted((record.text for record, _ in judged), key=digest)[:_SAMPLED]
+    texts = heapq.nsmallest(_SAMPLED, (record.text for record, _ in judged), key=digest)
     kinds = [kind for kind, count in Counter(map(kind_of, texts)).items() if count >= _LEAST_SHARE * len(texts)]
     words, humans = [count_words(record.text) for record, _ in judged], []
     for band in bands_between(_EDGES):

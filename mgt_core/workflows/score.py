@@ -1,6 +1,6 @@
 """Score: every detector's number for every record, labelled or not, with nothing fitted."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any
 
 from mgt_core.contracts import InputError, Monitor
@@ -8,6 +8,7 @@ from mgt_core.contracts.honest import Raw
 from mgt_core.data.sources import Data
 from mgt_core.data.splits import sample
 from mgt_core.report.notebook import Items
+from mgt_core.store import checkpoints
 from mgt_core.store.files import write_atomically, write_json_lines
 from mgt_core.workflows.candidates import warn_of_unfitted
 from mgt_core.workflows.config import ScoreConfig
@@ -21,7 +22,7 @@ from mgt_core.workflows.setup import check_apart, check_output, make_engine, rea
 SCORES_FORMAT = "mgt-scores/1"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class RecordScore:
     """`score` is higher for machine-like text; it is None for a refusal, or a vector with nothing fitted."""
 
@@ -34,7 +35,7 @@ class RecordScore:
     note: str | None
 
     def to_json(self) -> dict[str, Any]:
-        return asdict(self) | {"format": SCORES_FORMAT}
+        return {name: getattr(self, name) for name in self.__slots__} | {"format": SCORES_FORMAT}
 
 
 def score(data: Data, *, monitor: Monitor | None = None, **options: Any) -> Items[RecordScore]:
@@ -42,7 +43,7 @@ def score(data: Data, *, monitor: Monitor | None = None, **options: Any) -> Item
     config = ScoreConfig.create("score", **options)
     monitor = start(config, monitor)
     if config.out:
-        check_output(config.out, data)
+        check_output(config.out, data, config, monitor)
     for path in [config.raid / name for name in FILES] if config.raid else ():
         check_apart(path, data)
     engine = make_engine(config, monitor)
@@ -68,10 +69,13 @@ def score(data: Data, *, monitor: Monitor | None = None, **options: Any) -> Item
     if refused := [item.refused for item in items if item.refused]:
         monitor.warn(f"{len(refused):,} of {len(items):,} scores are refusals. The first: {refused[0]}.")
     if config.out:
-        with write_atomically(config.out) as file:
+        with write_atomically(config.out, overwrite=config.overwrite) as file:
             write_json_lines(file, (item.to_json() for item in items))
         monitor.log(f"Saved {len(items):,} scores in {config.out}.")
     if config.raid and config.contact:
         name = config.raid.resolve().name
-        write_submission(config.raid, {item.id: item.score for item in items}, name, config.contact, monitor)
+        write_submission(
+            config.raid, {item.id: item.score for item in items}, name, config.contact, config.overwrite, monitor
+        )
+    checkpoints.discard(engine.checkpoints)
     return items

@@ -4,17 +4,18 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
-from mgt_core.contracts import InputError, Monitor, registry
+from mgt_core.contracts import InputError, Message, Monitor, registry
 from mgt_core.data.dataset import Dataset
 from mgt_core.data.defence import Defence
 from mgt_core.data.loading import load
 from mgt_core.data.sources import Data, inputs
+from mgt_core.models.cluster import Cluster
 from mgt_core.models.engine import LocalEngine
 from mgt_core.store.audits import Audit
 from mgt_core.store.builds import DATA
-from mgt_core.store.files import expand
+from mgt_core.store.files import expand, holds_content
 from mgt_core.store.runs import SUMMARY, read_header
-from mgt_core.workflows.config import Common, Defends, Reads, RunsModels
+from mgt_core.workflows.config import Common, Defends, Reads, RunsModels, Scales
 
 
 def start(config: Common, monitor: Monitor | None) -> Monitor:
@@ -41,11 +42,13 @@ def warn_of(audit: Audit, monitor: Monitor) -> None:
             monitor.warn(f"{audit.dataset}: {finding.sentence} {finding.remedy}")
 
 
-def check_output(path: Path, data: Data) -> None:
+def check_output(path: Path, data: Data, config: Reads, monitor: Monitor) -> None:
     """Refuse, before any work is done, a file that could not be read back or would replace the input."""
     if path.suffix.lower() != ".jsonl" or path.is_dir():
         raise InputError(f"Cannot write JSON Lines to {path}: give a file name that ends in .jsonl.")
     check_apart(path, data)
+    if holds_content(path) and not config.overwrite:
+        monitor.emit(Message(f"{path} exists. If the results differ, only --overwrite replaces it.", "warning"))
 
 
 def check_apart(out: Path | None, *data: Data, owned: Iterable[str] = ()) -> None:
@@ -70,7 +73,7 @@ def defence_of(config: Defends) -> Defence | None:
 
 
 def make_engine(config: RunsModels, monitor: Monitor) -> LocalEngine:
-    return LocalEngine(
+    engine = LocalEngine(
         monitor,
         seed=config.seed,
         device=config.device,
@@ -80,3 +83,6 @@ def make_engine(config: RunsModels, monitor: Monitor) -> LocalEngine:
         remote_code=config.trust_remote_code,
         cache=not config.no_cache,
     )
+    if isinstance(config, Scales) and config.engine == "ray":
+        engine.cluster = Cluster(engine, config.workers, config.plugins)
+    return engine

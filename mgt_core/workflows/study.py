@@ -1,92 +1,129 @@
-"""Several runs, described in one YAML file. docs/usage.md gives its form."""
+"""A study: several runs, which are checked together and then done in order."""
 
-from collections.abc import Iterator, Mapping
-from difflib import get_close_matches
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlsplit
-
-import yaml
 
 from mgt_core.contracts import InputError, Monitor, registry
 from mgt_core.contracts.events import silent
-from mgt_core.contracts.settings import is_server
+from mgt_core.contracts.hashing import digest
+from mgt_core.data.example import EXAMPLE
 from mgt_core.data.loading import load
-from mgt_core.models.server import name_and_address
 from mgt_core.report.notebook import Detections
-from mgt_core.store.runs import read_header
-from mgt_core.workflows.calls import FORMAT, RUNS_CODE, VERBS, Call
+from mgt_core.store.files import expand, is_folder, stamp
+from mgt_core.store.runs import CONFIG, SUMMARY, read_header
+from mgt_core.store.shipped import PREFIX
+from mgt_core.store.studies import Progress
+from mgt_core.workflows.calls import Call, Saved, listed, names_method
 from mgt_core.workflows.candidates import used_models
 from mgt_core.workflows.config import TrainConfig
-from mgt_core.workflows.opening import check_trusted, destinations, open_candidates
+from mgt_core.workflows.opening import HUB, open_candidates
+from mgt_core.workflows.saving import asked
 from mgt_core.workflows.setup import make_engine
+from mgt_core.workflows.study_file import EVALUATIONS, calls_in, check_destinations, read_file
 
-_SECTIONS = ("build", "attack", "train", "score", "evaluate", "detect")
-_THIS_COMPUTER = ("localhost", "127.0.0.1", "::1")
+Outcome = Path | Detections | Saved
 
 
-def run_study(file: Path, data: str | Path | None, monitor: Monitor, **shared: Any) -> Iterator[Path | Detections]:
-    """Check the whole file, and then yield where each run was saved, or its detections.
+def config_file(given: Path) -> Path:
+    """A run's folder, or its summary, stands for its saved config."""
+    return given / CONFIG if is_folder(given) else given.with_name(CONFIG) if given.name == SUMMARY else given
 
-    `data` replaces the file's top-level data.
-    """
+
+def open_study(file: Path, data: str | Path | None, **shared: Any) -> list[Call]:
+    """The runs of a file, checked as far as can be without reading data or models."""
     registry.load_files(shared.get("plugins", ()))
-    try:
-        calls = list(calls_in(file.read_bytes(), str(file), str(data) if data else None, shared))
-    except OSError as error:
-        raise InputError(f"Cannot read {file}: {error.strerror}. Check the path.") from error
-    for call in calls:
-        check_destinations(call, str(file))
+    calls = list(calls_in(read_file(file), str(file), str(data) if data else None, shared))
+    check_study(calls, str(file))
+    return calls
+
+
+def check_study(calls: Sequence[Call], file: str) -> None:
+    written: list[Path] = []
+
+    def exists(name: str) -> bool:
+        path = expand(name).absolute()
+        return os.path.exists(path) or any(path.is_relative_to(out) for out in written)  # noqa: PTH110 - any length
+
+    for place, call in enumerate(calls):
+        check_destinations(call, file)
+        for name in (name for key in ("data", "train", "runs", "files") for name in listed(call.inputs.get(key))):
+            if name == EVALUATIONS and all(each.verb != "evaluate" for each in calls[:place]):
+                raise InputError(f"{file} has a report and no evaluation: add a section evaluate, or name the runs.")
+            if name not in (EXAMPLE, EVALUATIONS) and not name.startswith(HUB) and not exists(name):
+                raise InputError(f"{file}, {call.verb}: there is no {name}, and no earlier run writes it. Check it.")
+        for spec in call.detectors:
+            folder = spec.partition(":file=")[0]
+            if not (names_method(spec) or spec.startswith((HUB, PREFIX)) or exists(folder)):
+                if Path(name := spec.partition(":")[0]).name == name:
+                    registry.find("detectors", name)
+                raise InputError(f"{file}, {call.verb}: there is no folder {spec}, and no earlier run writes it.")
+        if call.out and call.out.absolute() in written:
+            raise InputError(f"In {file}, two runs write {call.out}: give each its own out, or put {{seed}} into it.")
+        written += [call.out.absolute()] if call.out else []
+
+
+def run_study(file: Path, data: str | Path | None, monitor: Monitor, **shared: Any) -> Iterator[Outcome]:
+    """Check the whole file, and then do its runs. `data` replaces the file's top-level data."""
+    file = config_file(file)
+    earlier = read_header(file.parent) if file.name == CONFIG and not data else {}
+    for outcome in run_calls(open_study(file, data, **shared), monitor):
+        if earlier and isinstance(outcome, Path):
+            _warn_of_changes(earlier, read_header(outcome), monitor)
+        yield outcome
+
+
+def run_calls(calls: Sequence[Call], monitor: Monitor) -> Iterator[Outcome]:
+    """Yield where each run was saved, or its detections. The runs that an interrupted study finished are skipped."""
+    progress, evaluations = Progress(digest(str(Path.cwd()), list(map(_request, calls)))), list[str]()
     for number, call in enumerate(calls, 1):
+        if call.inputs.get("runs") == [EVALUATIONS]:
+            call = replace(call, inputs={"runs": list(evaluations)})
         monitor.log(f"Run {number} of {len(calls)}: {call.verb} {call.options.get('detector', '')}".rstrip())
-        if folder := _trained_already(call, monitor):
-            monitor.log(f"{folder} already holds this training. To repeat it, remove that folder.")
-        result = folder or call.run(monitor)
-        yield result if isinstance(result, Path | Detections) else result.path
+        key = digest(number, _request(call), list(map(stamp, _files(call))))
+        if result := progress.finished(key):
+            monitor.log(f"{result} was finished before the study was interrupted.")
+        elif result := _trained_already(call, monitor):
+            monitor.log(f"{result} already holds this training. To repeat it, remove that folder.")
+        if not isinstance(outcome := result or call.run(monitor), Detections):
+            path = outcome if isinstance(outcome, Path) else outcome.path
+            evaluations += [str(path)] * (call.verb == "evaluate")
+            if not failures_of(outcome := outcome if isinstance(outcome, Saved) else path):
+                progress.note(key, path)
+        yield outcome
+    progress.end()
 
 
-def _read(content: str | bytes, file: str) -> dict[str, Any]:
-    try:
-        study = yaml.safe_load(content)
-    except (yaml.YAMLError, RecursionError, ValueError) as error:
-        raise InputError(f"{file} is not valid YAML: {' '.join(str(error).split())[:300]}") from None
-    if not isinstance(study, dict) or not study.keys() & _SECTIONS:
-        raise InputError(f"{file} describes no run: give it a section {', '.join(_SECTIONS)}.")
-    if study.get("format", FORMAT) != FORMAT:
-        raise InputError(f"{file} has format {study['format']}, and this release reads format {FORMAT}: upgrade.")
-    for key in study.keys() - {"format", "data", *_SECTIONS}:
-        close = get_close_matches(str(key), ["format", "data", *_SECTIONS], n=1)
-        hint = f"Did you mean {close[0]!r}?" if close else "Options belong inside a section."
-        raise InputError(f"{file} has the unknown key {key!r}. {hint}")
-    return study
+def failures_of(outcome: Outcome) -> dict[str, str]:
+    """The detectors that dropped out of a run."""
+    if isinstance(outcome, Path):
+        return dict(read_header(outcome).get("failures", {}))
+    return dict((outcome.result if isinstance(outcome, Saved) else outcome).failures)
 
 
-def calls_in(
-    content: str | bytes, file: str, data: str | None = None, shared: Mapping[str, Any] = {}
-) -> Iterator[Call]:
-    study = _read(content, file)
-    for verb in (verb for verb in _SECTIONS if verb in study):
-        section = study[verb] or {}
-        each = section.get("each", [{}]) if isinstance(section, dict) else None
-        if not isinstance(each, list) or not all(isinstance(own, dict) for own in each):
-            raise InputError(f"In {file}, {verb} must hold options by name, and each a list of further options.")
-        for number, own in enumerate(each, 1):
-            owner = f"{file}, {verb}" + f" {number}" * (len(each) > 1)
-            options = {str(key).replace("-", "_"): value for key, value in (section | own).items() if key != "each"}
-            for key in options.keys() & RUNS_CODE.keys():
-                raise InputError(f"{owner}: a file cannot run code by itself. Remove {key}, and pass {RUNS_CODE[key]}.")
-            if "data" in VERBS[verb].inputs:
-                options["data"] = options.get("data") or data or study.get("data")
-                if not options["data"]:
-                    raise InputError(f"{owner} has no data: add it to the file, or pass --data.")
-            yield Call.create(verb, {**options, **shared}, owner)
+def _request(call: Call) -> object:
+    return call.verb, asked(call.keywords), str(call.out)
 
 
-def check_destinations(call: Call, file: str) -> None:
-    servers = map(name_and_address, filter(is_server, getattr(call.config, "generator", ())))
-    named = [address for _, address, own in servers if own]
-    named += [address for method in call.methods() for address, own in destinations(method).items() if own]
-    check_trusted(file, (address for address in named if urlsplit(address).hostname not in _THIS_COMPUTER))
+def _files(call: Call) -> list[str]:
+    """Every name in it that could be a file or a folder which it reads."""
+    named = [*call.inputs.values(), call.detectors, *map(call.options.get, ("plugins", "generator"))]
+    named += [list(method.models().values()) for method in call.methods()]
+    named += [value for method in call.methods() for value in method.model_dump(mode="json").values()]
+    return [name for value in named for name in listed(value) if isinstance(name, str)]
+
+
+def _warn_of_changes(earlier: dict[str, Any], now: dict[str, Any], monitor: Monitor) -> None:
+    def states(header: dict[str, Any]) -> dict[str, str]:
+        data = {f"the data {each['name']}": each["sha256"] for each in header.get("data", ())}
+        models = {f"the model {each['source']}": each["revision"] for each in header.get("models", ())}
+        return {**data, **models, **{f"the version of {name}": v for name, v in header.get("versions", {}).items()}}
+
+    before, after = states(earlier), states(now)
+    if changed := [name for name in before if after.get(name, before[name]) != before[name]]:
+        monitor.warn(f"The results may differ from the saved ones, as this has changed since: {', '.join(changed)}.")
 
 
 def _trained_already(call: Call, monitor: Monitor) -> Path | None:
@@ -94,7 +131,7 @@ def _trained_already(call: Call, monitor: Monitor) -> Path | None:
     if not isinstance(config := call.config, TrainConfig) or not config.out:
         return None
     header = read_header(config.out)
-    if not header.get("training") or header.get("config") != config.model_dump(mode="json"):
+    if not header.get("training") or asked(header.get("config", {})) != asked(config.model_dump(mode="json")):
         return None
     engine = make_engine(config, silent())
     try:

@@ -20,7 +20,6 @@ from mgt_core.report.wording import describe_fit
 from mgt_core.store import checkpoints
 from mgt_core.store.detectors import DetectorSummary, Fit
 from mgt_core.store.files import new_workspace_path
-from mgt_core.store.runs import RunFolder
 from mgt_core.workflows.candidates import Candidate
 from mgt_core.workflows.conditions import Bench
 from mgt_core.workflows.config import TrainConfig
@@ -31,6 +30,7 @@ from mgt_core.workflows.opening import check_spared, destinations, open_candidat
 from mgt_core.workflows.partition import Parts, keep_apart, partition, unseen
 from mgt_core.workflows.recertifying import recertify
 from mgt_core.workflows.results import judge
+from mgt_core.workflows.saving import run_folder
 from mgt_core.workflows.setup import check_apart, defence_of, make_engine, read, start
 
 if TYPE_CHECKING:
@@ -67,7 +67,8 @@ def train(data: Data, *, monitor: Monitor | None = None, **options: Any) -> Trai
     candidate, dataset, parts = _prepare(data, config, engine)
 
     summary = DetectorSummary(seed=config.seed, config=config.model_dump(mode="json"), data=[dataset.info()])
-    with RunFolder(config.out or new_workspace_path(candidate.method.name), summary, monitor) as folder:
+    path = config.out or new_workspace_path(candidate.method.name)
+    with run_folder(path, summary, "train", config, monitor, data=data) as folder:
         if candidate.folder:
             fitted = recertify(candidate, parts, summary, folder.draft, config, engine)
         else:

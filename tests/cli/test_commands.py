@@ -5,21 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from mgt_core.cli import main
 from tests import synthetic
-
-
-@pytest.fixture
-def mgt(capsys):
-    def run(*arguments, code=0):
-        capsys.readouterr()
-        with pytest.raises(SystemExit) as ending:
-            main(list(map(str, arguments)))
-        printed = capsys.readouterr()
-        assert ending.value.code == code, printed.err
-        return printed
-
-    return run
 
 
 def heavy_imports(*arguments):

@@ -1,3 +1,4 @@
+import re
 from pathlib import Path
 
 import pytest
@@ -5,7 +6,11 @@ import yaml
 
 import mgt_core
 from mgt_core.contracts import InputError, registry
+from mgt_core.models import downloads
 from mgt_core.models.training import loop
+from mgt_core.report.seeds import seeds_table
+from mgt_core.store.evaluations import Evaluation
+from mgt_core.workflows import planning
 from mgt_core.workflows.study import run_study
 from tests import synthetic
 
@@ -26,7 +31,7 @@ def test_the_example_trains_every_method_and_a_repeat_trains_none(small, data, m
     other = tmp_path / "other.jsonl"
     other.write_text(data.read_text().replace("river", "stream"))
     with pytest.raises(ZeroDivisionError):
-        list(run_study(file, other, monitor))
+        list(run_study(file, other, monitor, overwrite=True))
     (folders[1] / "weights/model.safetensors").unlink()
     with pytest.raises(ZeroDivisionError):
         list(run_study(file, data, monitor))
@@ -48,7 +53,16 @@ def test_sections_run_in_their_natural_order_and_items_override_them(data, monit
     ("rest", "message"),
     [
         ("evalute: {}", "Did you mean 'evaluate'"),
-        ("evaluate: {sede: 1}", "no parameter 'sede'"),
+        ("evaluate: {sede: 1}", "no parameter 'sede'. Did you mean 'seed'"),
+        ("defaults: {devise: cpu}", "Did you mean 'device'"),
+        ("defaults: {plugins: a.py}", "cannot run code"),
+        ("evaluate: {each: [{}, {limt: 1}]}", "evaluate 2: .* Did you mean 'limit'"),
+        ("evaluate: {detectors: log-rnk}", "Did you mean 'log-rank'"),
+        ("evaluate: {detectors: [{model: a}]}", "has no name"),
+        ("evaluate: {detectors: trained/absent}", "no earlier run writes it"),
+        ("evaluate: {data: absent.jsonl}", "no earlier run writes it"),
+        ("evaluate: {seed: [0, 1], out: same}", "two runs write same"),
+        ("report:", "no evaluation"),
         ("evaluate: {detectors: 'lrr:modle=a'}", "no parameter 'modle'"),
         ("evaluate: {plugins: a.py}", "cannot run code"),
         ("evaluate: {trust-remote-code: true}", "cannot run code"),
@@ -64,3 +78,74 @@ def test_the_whole_file_is_checked_before_anything_runs(rest, message, monitor, 
     with pytest.raises(InputError, match=message):
         list(run_study(file, None, monitor))
     assert not home.exists()
+
+
+def test_seeds_data_sets_and_two_settings_of_a_detector_end_in_one_report(mgt, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name, first in (("one", 0), ("two", 100)):
+        synthetic.write_jsonl(tmp_path / f"{name}.jsonl", synthetic.pairs(30, first))
+    detectors = ["stylometric", {"name": "stylometric", "classifier": "decision-tree"}]
+    study = {
+        "data": ["one.jsonl", "two.jsonl"],
+        "defaults": {"seed": [3, 4], "split": "1:0:1", "min_words": 5},
+        "evaluate": {"detectors": detectors, "out": "runs/{seed}"},
+        "report": {"out": "all"},
+    }
+    Path("study.yaml").write_text(yaml.safe_dump(study))
+    assert mgt("run", "study.yaml").out.split() == ["runs/3", "runs/4", "all"]
+    merged = Evaluation.read(Path("all"))
+    aurocs = [r.metrics["auroc"].value for r in merged.results if r.detector == "stylometric" and "one" in r.dataset]
+    rows = [[cell.text for cell in row[:5]] for row in seeds_table(merged).rows]
+    assert (len(merged.results), len(rows), len(set(aurocs))) == (8, 4, 2)
+    assert rows[0] == ["stylometric", "one", "clean", "2", f"{sum(aurocs) / 2:.3f}"]
+    assert "Over seeds" in Path("all/report.html").read_text(encoding="utf-8")
+
+
+def test_a_saved_config_reproduces_its_run_from_any_folder_and_says_what_has_changed(mgt, model, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    synthetic.write_jsonl(Path("source.jsonl"), synthetic.pairs(12, sentences=12))
+    mgt("build", "source.jsonl", "--generator", model, "--split", "2:0:1", "--temperature", 0.6, "--out", "built")
+    mgt("train", "built", "-d", "stylometric", "--seed", 5, "--out", "trained")
+    mgt("evaluate", "built", "-d", "stylometric", "-a", "typo:rate=0.3", "--seed", 5, "--out", "run")
+    monkeypatch.chdir(tmp_path.parent)
+    for name, file in (("built", "data.jsonl"), ("trained", "seen.txt"), ("run", "predictions.csv")):
+        printed = mgt("run", tmp_path / name / "config.yaml")
+        assert (Path(printed.out.strip()) / file).read_bytes() == (tmp_path / name / file).read_bytes()
+        assert "may differ" not in printed.err
+    (built := tmp_path / "built/data.jsonl").write_text(built.read_text().replace("river", "stream"))
+    assert "has changed since: the data built" in mgt("run", tmp_path / "trained").err
+
+
+def test_a_finished_step_is_done_again_if_its_input_has_changed(data, monitor, tmp_path):
+    (file := tmp_path / "study.yaml").write_text("train: {detector: stylometric, each: [{seed: 1}, {seed: 2}]}")
+
+    def first():
+        return next(run_study(file, data, monitor))
+
+    assert (path := first()) == first()
+    data.write_text(data.read_text().replace("river", "stream"))
+    assert first() != path
+
+
+def test_a_dry_run_lists_the_work_and_writes_and_loads_nothing(mgt, model, data, home, no_models, monkeypatch):
+    monkeypatch.chdir(data.parent)
+    monkeypatch.setattr(downloads, "_at_hand", lambda name: name == model)
+    monkeypatch.setattr(planning, "_speed", lambda device: 1e11)
+    no_models()
+    large, study = "tiiuae/falcon-7b", data.with_name("study.yaml")
+
+    def plan(*detectors):
+        sections = {"build": {"generator": model, "limit": 30, "out": "built"}, "data": str(data)}
+        study.write_text(yaml.safe_dump(sections | {"evaluate": {"data": "built", "detectors": list(detectors)}}))
+        return mgt("run", study, "--dry-run").out
+
+    def minutes(*detectors):
+        return int(re.search(r"Estimated time: about (\d+) minutes", plan(*detectors))[1])
+
+    printed = plan(f"rank:model={large}", "gptzero:url=http://127.0.0.1:1")
+    assert all(words in printed for words in ("1. mgt build", "2. mgt evaluate built", "about 60 texts", "14.4 GB"))
+    assert "without the server of gptzero" in printed
+    # 60 texts of 81 tokens, at two operations for each of 3.6 billion float32 weights, take 350 s.
+    assert minutes(f"rank:model={large}") == minutes(f"rank:model={large}", f"lrr:model={large}") == 6
+    assert minutes(f"npr:model={large}") > 60
+    assert (home.exists(), Path("built").exists()) == (False, False)
