@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import typer
 
-from mgt_core.cli import app, attack, build, cache, data, detect, evaluate, listing, report, run, score, train
+from mgt_core.cli import app, attack, build, cache, compat, data, detect, evaluate, listing, report, run, score, train
 from mgt_core.cli.output import complain
 from mgt_core.contracts import InputError
 
@@ -40,6 +40,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     )
     for name, module in _COMMANDS.items():
         mgt.command(name)(module.command)
+    mgt.add_typer(compat.group, name="compat")
     try:
         mgt(arguments, prog_name="mgt")
     except InputError as error:

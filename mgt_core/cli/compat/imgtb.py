@@ -1,0 +1,133 @@
+"""IMGTB's flags and config file, as a study."""
+
+import argparse
+import os
+from collections import defaultdict
+from datetime import datetime
+from functools import partial
+from pathlib import Path
+from typing import Any, NoReturn
+
+from mgt_core.cli.compat import imgtb_data, imgtb_methods
+from mgt_core.cli.compat.imgtb_results import write_results
+from mgt_core.cli.compat.keys import Keys
+from mgt_core.cli.compat.translation import Translation
+from mgt_core.contracts import InputError
+from mgt_core.contracts.errors import did_you_mean
+from mgt_core.contracts.records import free_id
+from mgt_core.workflows.study_file import read_file, read_yaml
+
+_SEED = 42
+_LISTINGS = ("list_datasets", "list_methods", "list_analysis_methods")
+_ANALYSES = [
+    f"analyze_{name}"
+    for name in (
+        *("test_metrics", "roc_curve", "text_lengths", "pred_prob_hist", "pred_prob_error_hist", "false_positives"),
+        *("false_negatives", "running_time", "running_time_over_multiple_datasets"),
+    )
+]
+_VALUES = (
+    *("clf_algo_for_threshold", "base_model_name", "mask_filling_model_name", "batch_size", "cache_dir", "DEVICE"),
+    *("pct_words_masked", "span_length", "n_perturbations", "n_perturbation_rounds", "chunk_size"),
+    *("n_similarity_samples", "top_k", "top_p", "buffer_size", "mask_top_p", "gptzero_key"),
+)
+_SWITCHES = ("int8", "half", "do_top_k", "do_top_p", "random_fills", "random_fills_tokens")
+_DATASET = ("filepath", "filetype", "processor", "text_field", "label_field", "human_label", "dataset_other")
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise InputError(f"IMGTB's flags: {message}.")
+
+
+def _flags(words: list[str]) -> dict[str, Any]:
+    parser = _Parser(add_help=False, argument_default=argparse.SUPPRESS)
+    for name in ("from_config", "name", *_VALUES):
+        parser.add_argument(f"--{name}")
+    for name in (*_LISTINGS, *_SWITCHES):
+        parser.add_argument(f"--{name}", action="store_true")
+    parser.add_argument("--interactive", "-i", action="store_true")
+    parser.add_argument("--dataset", nargs="+", action="append")
+    parser.add_argument("--methods", nargs="+")
+    parser.add_argument("--analysis_methods", nargs="*")
+    found, others = parser.parse_known_args(words)
+    for flag in (word.partition("=")[0] for word in others[:1]):
+        known = [f"--{name}" for name in ("from_config", "dataset", "methods", *_VALUES, *_SWITCHES, *_LISTINGS)]
+        named = flag if flag.startswith("-") else "for one of the values"
+        raise InputError(f"IMGTB has no flag {named}. {did_you_mean(flag, known) or 'Remove it.'}")
+    return vars(found)
+
+
+def _as_config(flags: dict[str, Any]) -> dict[str, Any]:
+    """The file that these flags stand for. Their default for the threshold is not that of a file."""
+    if any(len(words) > len(_DATASET) for words in flags.get("dataset", ())):
+        raise InputError(f"--dataset takes up to {len(_DATASET)} values: repeat the flag for each data set.")
+    shared = {key: flags[key] for key in (*_VALUES, *_SWITCHES) if key in flags}
+    return {
+        "global": {key: flags[key] for key in ("name", "interactive", *_LISTINGS) if key in flags},
+        "data": {"list": [dict(zip(_DATASET, words, strict=False)) for words in flags.get("dataset", ())]},
+        "methods": {"global": shared, "list": [{"name": name} for name in flags.get("methods", ["all"])]},
+        "analysis": [{"name": name} for name in flags.get("analysis_methods", ())],
+    }
+
+
+def _items(top: Keys, section: str) -> tuple[Keys, list[Keys]]:
+    own = top.part(top.get(section), section)
+    shared = top.part(own.get("global"), f"{section}.global")
+    return shared, [top.part(item, f"{section} item {n}", shared) for n, item in enumerate(own.items("list"), 1)]
+
+
+def translate(words: list[str]) -> Translation | str:
+    flags = _flags(words)
+    file = flags.pop("from_config", None)
+    top = Keys(read_yaml(read_file(Path(file)), file) if file else _as_config(flags), file or "the flags")
+    result, general = Translation(top), top.part(top.get("global"), "global")
+    if file and flags:
+        result.warnings.append(f"Beside --from_config, these have no effect: --{', --'.join(flags)}.")
+    listings = ([*imgtb_data.PROCESSORS], [*imgtb_methods.NAMES], _ANALYSES)
+    if asked := [names for key, names in zip(_LISTINGS, listings, strict=True) if general.switch(key)]:
+        return "\n".join(name for names in asked for name in names)
+    if general.switch("interactive"):
+        result.warnings.append("interactive has no effect here: the figures are in report.html.")
+    _check_analyses(top, result)
+
+    name = general.text(
+        "name", default=f"{datetime.now():%Y-%m-%d-%H:%M:%S}".replace(":", ":" if os.name != "nt" else "-")
+    )
+    folder = Path("results", "logs", name.replace("/", "-"))
+    sets = [imgtb_data.translate(item, result) for item in _items(top, "data")[1]]
+    shared, items = _items(top, "methods")
+    fitter = "AUCThresholdCalibrator" if file else "LogisticRegression"
+    methods = imgtb_methods.translate(items, fitter, result)
+    if not sets or not (methods or result.missing):
+        result.missing.append(
+            f"No {'method' if sets else 'data set'} is named: give --{'methods' if sets else 'dataset'}."
+        )
+
+    # A run has one way of fixing its thresholds, so methods with another get a run of their own.
+    teams, runs, taken = defaultdict(list), [], set[str]()
+    for method in methods:
+        teams[method.threshold].append(method)
+    for dataset, options in zip(imgtb_data.names(sets), (options for _, options in sets), strict=True):
+        for threshold, team in teams.items():
+            out = folder / "runs" / free_id(dataset.replace("/", "-"), taken)
+            own = {"detectors": list(dict.fromkeys(each.spec for each in team)), "threshold": threshold}
+            runs.append((dataset, team, options | own | {"out": out.as_posix()}))
+    hardware = result.hardware(shared.text("DEVICE"), "half" * shared.switch("half"))
+    hardware |= {"quantization": "8bit"} if shared.switch("int8") else {}
+    result.study = {
+        "defaults": {"seed": _SEED, "min_words": 0, **hardware, **shared.renamed({"batch_size": "batch_size"})},
+        "evaluate": {"each": [options for _, _, options in runs]},
+        **({"report": {"out": (folder / "report").as_posix()}} if runs[1:] else {}),
+    }
+    result.finish = partial(write_results, folder, [(dataset, team) for dataset, team, _ in runs])
+    return result
+
+
+def _check_analyses(top: Keys, result: Translation) -> None:
+    """The report holds all of IMGTB's own, whichever are asked for."""
+    for number, item in enumerate(top.items("analysis"), 1):
+        name = top.part(item, f"analysis item {number}").required("name")
+        if name != "all" and f"analyze_{name.removeprefix('analyze_')}" not in _ANALYSES:
+            hint = did_you_mean(name, _ANALYSES) or "Write it as a plug-in, and pass --plugin."
+            result.warnings.append(f"There is no analysis {name}, so the report lacks it. {hint}")
