@@ -15,18 +15,17 @@ from benchmarks.everyday import run_measured
 
 CONVERTED = 1_000_000
 AUDITED = (10_000, 30_000, 100_000)
-_WORDS = 150
 _BLOCK = 10_000
 
 
-def write(path: Path, records: int) -> None:
-    """Records of about 1 kB in made-up words. One in fifty nearly repeats another, and one in ten is not ASCII."""
+def write(path: Path, records: int, length: int = 150) -> None:
+    """Records in made-up words, 150 to a kB. One in fifty nearly repeats another, and one in ten is not ASCII."""
     rng = np.random.default_rng(0)
     letters = np.array(list("abcdefghijklmnopqrstuvwxyz"))
     vocabulary = np.array(["".join(rng.choice(letters, size)) for size in rng.integers(2, 10, 20_000)], object)
     with path.open("w", encoding="utf-8") as file:
         for start in range(0, records, _BLOCK):
-            block = vocabulary[(rng.random((_BLOCK, _WORDS)) ** 3 * len(vocabulary)).astype(int)]
+            block = vocabulary[(rng.random((_BLOCK, length)) ** 3 * len(vocabulary)).astype(int)]
             block[1::50, 1:] = block[::50, 1:]
             for number, words in enumerate(block, start):
                 text = " ".join(words) + ("." if number % 10 else " café.")
