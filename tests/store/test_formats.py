@@ -1,14 +1,27 @@
 """Files that were written in each stored format, from synthetic texts. Never remake them: they must keep opening."""
 
+import json
+import shutil
 from pathlib import Path
 
 import pytest
 
 import mgt_core
+from mgt_core.store.builds import BuildSummary, Journal
 from mgt_core.store.evaluations import Evaluation
 
 
-@pytest.mark.parametrize("folder", sorted(Path(__file__).parent.glob("format-*")), ids=lambda folder: folder.name)
+@pytest.fixture(params=sorted(Path(__file__).parent.glob("format-*")), ids=lambda folder: folder.name)
+def folder(request, tmp_path, monkeypatch):
+    copy = shutil.copytree(request.param, tmp_path / "samples")
+    monkeypatch.chdir(copy)
+    return copy
+
+
+def lines(file):
+    return [json.loads(line) for line in file.read_text(encoding="utf-8").splitlines()]
+
+
 def test_stored_records_runs_and_detectors_open_whole(folder, tmp_path):
     stored = Evaluation.read(folder / "evaluation")
     redrawn = mgt_core.compare(stored.path, out=tmp_path / "redrawn")
@@ -18,3 +31,32 @@ def test_stored_records_runs_and_detectors_open_whole(folder, tmp_path):
     assert again.summary.data == stored.summary.data
     clean = {row.id: row.probability for row in stored.predictions if row.attack is None}
     assert {row.id: row.probability for row in again.predictions} == pytest.approx(clean)
+
+
+def test_every_kind_of_trained_folder_gives_its_stored_scores(folder):
+    stored = {(row["detector"], row["id"]): row["score"] for row in lines(folder / "scores.jsonl")}
+    detectors = sorted({detector for detector, _ in stored})
+    assert detectors == sorted(f"trained/{each.name}" for each in (folder / "trained").iterdir())
+    scores = mgt_core.score("synthetic.jsonl", detectors=detectors)
+    assert {(each.detector, each.id): each.score for each in scores} == pytest.approx(stored, abs=1e-4)
+
+
+@pytest.mark.parametrize(("source", "file"), [("attacked.jsonl", "attacked.jsonl"), ("build", "build/data.jsonl")])
+def test_attacked_and_built_records_keep_every_field(folder, mgt, source, file):
+    mgt("data", source, "--out", "again.jsonl")
+    assert lines(folder / "again.jsonl") == lines(folder / file)
+
+
+def test_a_build_keeps_its_summary_and_replies(folder):
+    replies = {row["key"]: row["text"] for row in lines(folder / "build/replies.log")[1:]}
+    assert {key: reply.text for key, reply in Journal(folder / "build").replies.items()} == replies
+    assert BuildSummary.read(folder / "build").pairs == sum(row["label"] for row in lines(folder / "build/data.jsonl"))
+
+
+def test_a_saved_config_repeats_its_run_and_the_tables_keep_their_columns(folder, mgt, home):
+    mgt("run", "config.yaml")
+    [written] = home.rglob("tables.json")
+    stored, again = (json.loads(file.read_text())["results"] for file in (folder / "tables.json", written))
+    for old, new in zip(stored, again, strict=True):
+        assert old.keys() <= new.keys()
+        assert all(new[key] == old[key] for key in ("detector", "attack", "auroc", "true_human", "true_machine"))
