@@ -27,8 +27,10 @@ def test_the_wheel_lists_every_package():
 
 def test_every_requirement_has_a_tested_version_that_it_allows():
     tested = requirements((ROOT / "constraints.txt").read_text().splitlines())
-    lines = [*(ROOT / "requirements.txt").read_text().splitlines(), *PROJECT["project"]["optional-dependencies"]["dev"]]
-    for name, allowed in requirements(lines).items():
+    extras = [line for extra in PROJECT["project"]["optional-dependencies"].values() for line in extra]
+    needed = requirements([*(ROOT / "requirements.txt").read_text().splitlines(), *extras])
+    del needed[PROJECT["project"]["name"]]
+    for name, allowed in needed.items():
         [pin] = tested[name]
         assert pin.version in allowed, name
 

@@ -32,7 +32,8 @@ def test_any_model_name_survives_being_written_into_a_spec(name):
     ("spec", "message"),
     [
         ("tpyo", "Did you mean 'typo'"),
-        ("typo:rat=1", "no parameter 'rat' .it takes: rate"),
+        ("typo:rat=1", "no parameter 'rat'. Did you mean 'rate'"),
+        ("typo:colour=1", "no parameter 'colour'. It takes: rate"),
         ("typo:rate=2", "rate='2' is not valid"),
         ("typo:rate=nan", "not valid"),
         ("typo:rate", "key=value"),

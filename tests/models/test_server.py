@@ -179,7 +179,7 @@ def test_the_length_field_follows_what_the_server_asks_for(stand):
 def test_a_named_server_never_gets_the_key_for_openai(stand, monkeypatch):
     stand.build(generator=f"openai:one@{stand.address}")
     monkeypatch.setenv("MGT_API_KEY", "its-own")
-    stand.build(generator=f"openai:other@{stand.address}")
+    stand.build(generator=f"openai:other@{stand.address}", overwrite=True)
     assert stand.keys == [None, "Bearer its-own"]
 
 

@@ -94,5 +94,5 @@ def test_a_changed_classifier_file_is_refused_and_a_new_fit_leaves_none_behind(d
     file.write_bytes(file.read_bytes()[:-1])
     with pytest.raises(InputError, match="missing or has changed"):
         mgt_core.detect("text", detectors=trained.path)
-    mgt_core.train(data, detector="stylometric", out=trained.path)
+    mgt_core.train(data, detector="stylometric", out=trained.path, overwrite=True)
     assert not file.exists()

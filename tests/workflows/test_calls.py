@@ -50,4 +50,4 @@ def test_a_file_can_score_and_detect(data, tmp_path):
     assert found == mgt_core.detect(text, detectors="stylometric")
     file.write_text(Call.create("score", {"data": str(data), "detectors": "stylometric"}).to_yaml())
     [scores] = run_study(file, None, silent())
-    assert len(scores.read_text().splitlines()) == len(mgt_core.score(data, detectors="stylometric").frame()) == 90
+    assert len(scores.path.read_text().splitlines()) == len(mgt_core.score(data, detectors="stylometric").frame()) == 90

@@ -21,7 +21,7 @@ def test_a_sample_is_seeded_and_stratified_though_all_humans_come_first(tmp_path
     rows = sorted(synthetic.pairs(50), key=lambda row: row["label"])
 
     def sample(seed):
-        inspect_data(rows, limit=10, seed=seed, out=tmp_path / "a.jsonl")
+        inspect_data(rows, limit=10, seed=seed, out=tmp_path / "a.jsonl", overwrite=True)
         return load_data(tmp_path / "a.jsonl").records
 
     assert sample(0) == sample(0) != sample(1)

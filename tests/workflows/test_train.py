@@ -54,7 +54,7 @@ def test_fine_tuning_learns_streams_its_loss_and_saves_a_movable_folder(encoder,
     validation = [loss.value for loss in losses if loss.series == "validation"]
     assert (len(losses), len(validation), losses) == (6 * 5 + 6, 6, trained.summary.losses)
     assert min(validation) < validation[0]
-    assert {file.suffix for file in trained.path.rglob("*.*")} == {".json", ".safetensors", ".txt", ".md"}
+    assert {file.suffix for file in trained.path.rglob("*.*")} == {".json", ".safetensors", ".txt", ".md", ".yaml"}
 
     run = mgt_core.evaluate(rows, detectors=trained.path.rename(tmp_path / "moved"))
     assert run.results[0].metrics["accuracy"].value == 1

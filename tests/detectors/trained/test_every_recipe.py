@@ -26,7 +26,7 @@ def test_it_learns_and_its_folder_scores_the_same_anywhere(name, small, tmp_path
     assert trained.summary.results[1].metrics["auroc"].value == 1
     assert not checkpoints.stored()
     files = [file for file in trained.path.rglob("*") if file.is_file()]
-    assert {file.suffix for file in files} == {".json", ".safetensors", ".txt", ".md"}
+    assert {file.suffix for file in files} == {".json", ".safetensors", ".txt", ".md", ".yaml"}
     card = (trained.path / "README.md").read_text()
     assert all(part in card for part in ("## Results", "| test | 6 / 6 |", "## Data", "| epochs | 5 |", "## Training"))
     assert str(tmp_path.parent) not in card
