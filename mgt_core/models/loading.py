@@ -14,9 +14,8 @@ import transformers
 from safetensors import SafetensorError
 
 from mgt_core.contracts import InputError
-from mgt_core.models import kernels
+from mgt_core.models import kernels, remote_kernels
 from mgt_core.models.identity import hub_revision
-from mgt_core.models.lanes import LOADING
 from mgt_core.models.usage import is_out_of_memory
 from mgt_core.models.vocabulary import Vocabulary, load_vocabulary, quietly, unloadable
 from mgt_core.store.runs import ModelInfo
@@ -85,7 +84,7 @@ def load(info: ModelInfo, task: Task, device: str) -> Loaded:
         options["device_map"] = {"": device}  # the weights never have to fit in the computer's own memory
     kind, auto = _KINDS[task.removeprefix("new ")]
     try:
-        with LOADING, quietly():
+        with remote_kernels.kept_out(info.remote_code), quietly():
             model, report = auto.from_pretrained(
                 info.source, revision=hub_revision(info), trust_remote_code=info.remote_code, **options
             )

@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from transformers.pytorch_utils import Conv1D
 
+from mgt_core.models import remote_kernels
 from mgt_core.models.downloads import fetch_weights
 from mgt_core.models.identity import loading_notice
 from mgt_core.models.loading import Loaded, Task, load
@@ -65,6 +66,7 @@ class Backbone:
         return plain
 
 
+@remote_kernels.kept_out()
 def _add_adapters(model: Any, recipe: Recipe) -> None:
     """Every linear layer of the body gets one. The head and the pooler are new, and are trained whole."""
     import peft
