@@ -10,7 +10,7 @@ from unittest import mock
 from mgt_core.contracts import InputError
 
 ADDRESS_VARIABLE = "RAY_ADDRESS"
-_QUIET = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_DATA_DISABLE_PROGRESS_BARS": "1"}
+_QUIET = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_DATA_DISABLE_PROGRESS_BARS": "1", "RAY_BACKEND_LOG_LEVEL": "fatal"}
 # Despite its name, the first keeps Ray to the loopback address on every system.
 _ALONE = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_AUTH_MODE": "token"}
 _MANY_MACHINES = "ray._private.ray_constants.ENABLE_RAY_CLUSTER"

@@ -3,6 +3,7 @@
 import contextlib
 import logging
 import os
+import warnings
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -68,6 +69,8 @@ def carry_out(
     from ray import cloudpickle, data
 
     logging.getLogger("ray.data").setLevel(logging.CRITICAL)
+    # Ray deprecates the only way that it has to limit restarts.
+    warnings.filterwarnings("ignore", "`ray_remote_args` is deprecated")
     settings, resources = engine.settings(), ray.cluster_resources()
     models = {name for method in stage.methods for name in method.models().values()}
     gpus = int(resources.get("GPU", 0)) if models and settings["device"] != "cpu" else 0
