@@ -19,7 +19,6 @@ from mgt_core.workflows.saving import FORMAT, RUNS_CODE
 SECTIONS = ("build", "attack", "train", "score", "evaluate", "report", "detect")
 EVALUATIONS = "(the study's evaluations)"
 _TOP = ("format", "data", "defaults", *SECTIONS)
-_SEED = "{seed}"
 _SPECS = ("detector", "detectors", "attacks")
 _NAMING = ("data", "train", "runs", "out", *_SPECS)
 _THIS_COMPUTER = ("localhost", "127.0.0.1", "::1")
@@ -73,6 +72,7 @@ def calls_in(
 ) -> Iterator[Call]:
     """`shared` wins over the file, where a section takes it. An item wins over its section, and that over defaults."""
     study, count = _read(content, file), 0
+    source = data or study.get("data")
     defaults = _options(study.get("defaults"), f"In {file}, defaults")
     known = set[str]().union(*map(_takes, SECTIONS)) - {"data", "out"}
     for key in defaults.keys() - known:
@@ -88,26 +88,33 @@ def calls_in(
             options = usual | section | _options(item, f"In {owner}") | forced
             if "data" in VERBS[verb].inputs:
                 # A run's saved config has its data in its one section.
-                replaced = data if "data" not in study and len(study.keys() & SECTIONS) == len(items) == 1 else None
-                options["data"] = replaced or options.get("data") or data or study.get("data")
+                alone = "data" not in study and len(study.keys() & SECTIONS) == len(items) == 1
+                replaced = data if alone and "{data}" not in str(options) else None
+                options["data"] = replaced or options.get("data") or source
                 if not options["data"]:
                     raise InputError(f"{owner} has no data: add it to the file, or pass --data.")
             for seed in listed(options.get("seed")) or [0]:
                 if (count := count + 1) > _MOST_RUNS:
                     raise InputError(f"{file} describes over {_MOST_RUNS:,} runs: divide it.")
-                named = {key: _named(options[key], key, seed, owner) for key in _NAMING if key in options}
+                fields = {"{seed}": seed, "{data}": source}
+                named = {key: _named(options[key], key, fields, owner) for key in _NAMING if key in options}
                 yield Call.create(verb, options | named | {"seed": seed}, owner)
 
 
-def _named(value: Any, key: str, seed: Any, owner: str) -> Any:
-    """Names with the seed filled in. A method that is written as a mapping becomes its spec."""
+def _named(value: Any, key: str, fields: Mapping[str, Any], owner: str) -> Any:
+    """Names with their fields filled in. A method that is written as a mapping becomes its spec."""
 
     def one(name: Any) -> Any:
         if isinstance(name, dict) and key in _SPECS:
             if "name" not in name:
                 raise InputError(f"{owner}: a method under {key} has no name: add one, as in {{name: log-rank}}.")
             name = format_spec(name["name"], {k: v for k, v in name.items() if k != "name"})
-        return name.replace(_SEED, str(seed)) if isinstance(name, str) else name
+        for field, filling in fields.items():
+            if isinstance(name, str) and field in name:
+                if not isinstance(filling, str | int):
+                    raise InputError(f"{owner}: {field} in {key} needs a single value. Set {field[1:-1]} to one.")
+                name = name.replace(field, str(filling))
+        return name
 
     return list(map(one, value)) if isinstance(value, list) else one(value)
 

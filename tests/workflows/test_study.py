@@ -149,3 +149,9 @@ def test_a_dry_run_lists_the_work_and_writes_and_loads_nothing(mgt, model, data,
     assert minutes(f"rank:model={large}") == minutes(f"rank:model={large}", f"lrr:model={large}") == 6
     assert minutes(f"npr:model={large}") > 60
     assert (home.exists(), Path("built").exists()) == (False, False)
+
+
+def test_the_data_s_path_can_stand_inside_a_name(mgt, data, tmp_path):
+    (file := tmp_path / "study.yaml").write_text("evaluate: {data: '{data}/synthetic.jsonl', detectors: stylometric}")
+    assert "Set data to one" in mgt("run", file, code=2).err
+    assert f"mgt evaluate {data} " in mgt("run", file, "--data", data.parent, "--dry-run").out
