@@ -105,6 +105,15 @@ def _by_writer(columns: _Columns) -> Shape | None:
     return columns.wide(name, humans[:1], machines, warning if others else None)
 
 
+def _one_writer(columns: _Columns) -> Shape | None:
+    """A table whose only texts stand in a column that is named after their class."""
+    texts = [column for column in columns.given if columns.words(column) > 1 and not columns.holds_codes(column)]
+    if len(texts) != 1 or columns.text_columns() or columns.label_columns():
+        return None
+    label = class_named(_writer(texts[0]))
+    return None if label is None else columns.wide("one writer", texts * (label == HUMAN), texts * (label == MACHINE))
+
+
 def _paired(columns: _Columns) -> Shape | None:
     machines = [column for column in names.PAIR_COLUMNS if column in columns]
     items = [item for column in machines for value in columns.sample(column) for item in listed(value)]
@@ -152,4 +161,5 @@ def recognise(rows: Sequence[Row], file: str, options: ReadOptions) -> Shape:
         return columns.wide("a column for each writer", humans, machines)
     # A table that labels its texts is taken at its word, whatever its other columns are called.
     labelled = options.text_column or options.label_column or (columns.text_columns() and columns.label_columns())
-    return (None if labelled else _raid(columns) or _paired(columns) or _by_writer(columns)) or _flat(columns, options)
+    found = None if labelled else _raid(columns) or _paired(columns) or _by_writer(columns) or _one_writer(columns)
+    return found or _flat(columns, options)

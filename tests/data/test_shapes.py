@@ -188,3 +188,16 @@ def test_class_names_decide_over_their_numbers(tmp_path):
         assert [record.label for record in load_data(data)] == [1, 0, None]
     both = load_data(datasets.DatasetDict({"train": table.select([0]), "test": table.select([1])}))
     assert [(record.label, record.split) for record in both] == [(1, "train"), (0, "test")]
+
+
+@pytest.mark.parametrize(("human", "machine"), [("human", "machine"), ("Human_answer", "GPT4_answer")])
+def test_a_folder_with_a_table_for_each_writer(tmp_path, human, machine):
+    pd.DataFrame({human: [H]}).to_csv(tmp_path / "human.csv")
+    pd.DataFrame({machine: [M, M2]}).to_csv(tmp_path / "machine.csv", index=False)
+    assert [(r.text, r.label) for r in load_data(tmp_path)] == [(H, 0), (M, 1), (M2, 1)]
+
+
+@pytest.mark.parametrize("row", [{"human": H, "unheard_of": M}, {"original": H}, {"human": H, "label": 1}])
+def test_a_lone_column_that_leaves_its_class_in_doubt_is_refused(row):
+    with pytest.raises(InputError, match="--text-column"):
+        load_data([row])
