@@ -15,7 +15,7 @@ from benchmarks.everyday import run_measured
 
 CONVERTED = 1_000_000
 AUDITED = (10_000, 30_000, 100_000)
-_BLOCK = 10_000
+_BLOCK = 500  # small, since Linux counts a parent's peak memory as that of the commands it starts
 
 
 def write(path: Path, records: int, length: int = 150) -> None:
