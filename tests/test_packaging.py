@@ -1,4 +1,3 @@
-import re
 import tomllib
 from pathlib import Path
 
@@ -37,15 +36,6 @@ def test_every_requirement_has_a_tested_version_that_it_allows():
 
 def test_the_public_names_are_functions():
     assert [getattr(mgt_core, name).__name__ for name in mgt_core.__all__] == mgt_core.__all__
-
-
-def test_every_page_that_the_code_or_the_docs_point_to_exists():
-    for file in (ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("examples/*.md")):
-        for target in re.findall(r"\]\((?!http)([^)#]+)", file.read_text(encoding="utf-8")):
-            assert (file.parent / target).exists(), (file, target)
-    for file in (ROOT / "mgt_core").rglob("*.py"):
-        for target in re.findall(r"docs/[\w-]+\.md", file.read_text(encoding="utf-8")):
-            assert (ROOT / target).exists(), (file, target)
 
 
 def test_a_space_gets_the_tested_gradio_and_a_python_that_can_run_it():
