@@ -1,8 +1,5 @@
 """Choosing a device, and measuring time and memory on it."""
 
-import ctypes
-import functools
-import sys
 import threading
 import time
 from collections.abc import Iterable
@@ -14,13 +11,13 @@ import torch
 
 from mgt_core.contracts import InputError
 from mgt_core.models.costs import WORKING
+from mgt_core.models.heap import trim_heap
 from mgt_core.models.usage import ACCELERATORS
 
 if TYPE_CHECKING:
     from mgt_core.models.loading import Loaded
 
 _SAMPLE_SECONDS = 0.01
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
 def choose_device(name: str) -> str:
@@ -62,18 +59,8 @@ def release_memory(device: str) -> None:
         torch.cuda.empty_cache()
     elif device == "mps":
         torch.mps.empty_cache()
-    elif libc := _glibc():
-        libc.malloc_trim(0)
-
-
-@functools.cache
-def _glibc() -> ctypes.CDLL | None:
-    """Between two releases it is told to keep freed memory, which each text would otherwise fault in again."""
-    if sys.platform != "linux" or not hasattr(libc := ctypes.CDLL(None), "malloc_trim"):
-        return None
-    libc.mallopt(_M_MMAP_THRESHOLD, 32 * 2**20)  # the most that it allows
-    libc.mallopt(_M_TRIM_THRESHOLD, 256 * 2**20)
-    return libc
+    else:
+        trim_heap()
 
 
 class Stopwatch:

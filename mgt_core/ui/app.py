@@ -8,6 +8,7 @@ from typing import Any
 import gradio as gr
 
 from mgt_core.contracts import InputError, registry
+from mgt_core.models.heap import share_one_heap
 from mgt_core.report.page import fragment
 from mgt_core.ui.api import Api
 from mgt_core.ui.attack import AttackTab
@@ -121,6 +122,7 @@ def launch(
     user, password = user or os.environ.get("MGT_APP_USER"), password or os.environ.get("MGT_APP_PASSWORD")
     if bool(user) != bool(password):
         raise InputError("A login needs both a user name and a password: pass --user, and set MGT_APP_PASSWORD.")
+    share_one_heap()
     try:
         app = create_app(public=public or share, plugins=plugins)
         app.launch(server_port=port, share=share, auth=(user, password) if user and password else None)
