@@ -20,7 +20,7 @@ def command(
     registry.load_files(plugin or ())
     items = [_describe(each) for each in registry.available(kind).values()]
     if kind == "attacks":
-        from mgt_core.workflows.examples import example_of
+        from mgt_core.workflows.attack_examples import example_of
 
         with reporting() as monitor:
             for item in items:

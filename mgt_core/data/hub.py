@@ -14,7 +14,7 @@ from mgt_core.data.memory import class_names, memory_table
 from mgt_core.data.names import SPLIT_NAMES, Vocabulary, normal
 from mgt_core.data.options import ReadOptions
 
-PREFIX = "hf:"
+HUB_PREFIX = "hf:"
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ _PRESETS = {
 
 
 def tables(spec: str, options: ReadOptions, warn: Callable[[str], None]) -> Iterator[Table]:
-    name, config, split, *extra = [*spec.removeprefix(PREFIX).split(":"), "", ""]
+    name, config, split, *extra = [*spec.removeprefix(HUB_PREFIX).split(":"), "", ""]
     preset = next((p for short, p in _PRESETS.items() if name.lower() in (short, p.repo.lower())), None)
     if any(extra) or (not preset and name.count("/") != 1):
         raise InputError(f"{spec} is not valid: give hf:owner/name[:config[:split]], or hf:{', hf:'.join(_PRESETS)}.")

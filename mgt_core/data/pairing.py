@@ -15,7 +15,7 @@ K = TypeVar("K", bound=Hashable)
 
 
 @dataclass(frozen=True)
-class Passage:
+class Excerpt:
     """A human text's opening with the space after it, and the part that follows, with whitespace collapsed."""
 
     lead: str
@@ -26,7 +26,7 @@ class Passage:
         return self.lead.rstrip()
 
 
-def passage(text: str, min_words: int, max_words: int, opening: bool, opening_words: int | None = None) -> Passage:
+def excerpt(text: str, min_words: int, max_words: int, opening: bool, opening_words: int | None = None) -> Excerpt:
     """Up to `max_words` in whole sentences, after an opening of whole sentences or of `opening_words` words."""
     text, end = collapse_whitespace(text), 0
     if opening and opening_words:
@@ -41,7 +41,7 @@ def passage(text: str, min_words: int, max_words: int, opening: bool, opening_wo
     fitting = [stop for words, stop in cuts if words <= max_words]
     if not fitting:
         raise Refusal(f"the human text has no sentence end between {min_words} and {max_words} words")
-    return Passage(text[: len(text) - len(rest)], rest[: fitting[-1]])
+    return Excerpt(text[: len(text) - len(rest)], rest[: fitting[-1]])
 
 
 def _one_starts_the_other(one: str, other: str) -> bool:

@@ -6,7 +6,7 @@ from typing import Any
 
 from mgt_core.contracts import InputError, Record, Refusal
 from mgt_core.data.names import normal
-from mgt_core.data.pairing import Passage
+from mgt_core.data.pairing import Excerpt
 from mgt_core.data.text import count_words
 
 _PLAIN = "Use plain prose, without headings or lists, and reply with the text alone."
@@ -47,7 +47,7 @@ def _topic(record: Record) -> Any:
     return columns.get("topic") or columns.get("title")
 
 
-def render(template: str, record: Record, passage: Passage) -> str:
+def render(template: str, record: Record, excerpt: Excerpt) -> str:
     """Fill in each {field}. Other braces, and those inside the values, stay as they are."""
     columns = _columns(record)
     values = {
@@ -55,10 +55,10 @@ def render(template: str, record: Record, passage: Passage) -> str:
         "id": record.id,
         "source": record.source,
         "lang": record.lang,
-        "text": passage.rest,
-        "opening": passage.opening,
-        "words": round(count_words(passage.rest) * (1 + _SPARE_SHARE)),
-        "topic": _topic(record) or passage.opening,
+        "text": excerpt.rest,
+        "opening": excerpt.opening,
+        "words": round(count_words(excerpt.rest) * (1 + _SPARE_SHARE)),
+        "topic": _topic(record) or excerpt.opening,
         "question": columns.get("question") or columns.get("prompt"),
     }
 

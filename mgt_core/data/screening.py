@@ -6,7 +6,7 @@ The patterns for preambles and refusals are English.
 import regex
 
 from mgt_core.contracts import Refusal
-from mgt_core.data.pairing import LENGTH_TOLERANCE, OPENING_WORDS, Passage
+from mgt_core.data.pairing import LENGTH_TOLERANCE, OPENING_WORDS, Excerpt
 from mgt_core.data.prompts import wording
 from mgt_core.data.text import collapse_whitespace, count_words, plain_words, unusable, word_spans
 
@@ -90,7 +90,7 @@ def declines(text: str) -> bool:
     return bool(_DECLINES.match(text))
 
 
-def check(text: str, passage: Passage, mode: str, template: str, min_words: int) -> None:
+def check(text: str, excerpt: Excerpt, mode: str, template: str, min_words: int) -> None:
     """Raise `Refusal` for a stripped text that must not become a record."""
     if not text.strip():
         raise Refusal("the generated text is empty")
@@ -101,19 +101,19 @@ def check(text: str, passage: Passage, mode: str, template: str, min_words: int)
     if count_words(text) < min_words:
         raise Refusal("the generated text is too short")
     text = collapse_whitespace(text)
-    own, human = plain_words(text), plain_words(passage.rest)
+    own, human = plain_words(text), plain_words(excerpt.rest)
     # What lies beyond the human text's length is cut off, and may decay without harm.
     kept = own[: round(len(human) * (1 + LENGTH_TOLERANCE))]
-    phrases, source = phrases_of(kept), set(phrases_of(plain_words(passage.lead + passage.rest)))
+    phrases, source = phrases_of(kept), set(phrases_of(plain_words(excerpt.lead + excerpt.rest)))
     copied = sum(phrase in source for phrase in phrases) > _MAX_COPIED.get(mode, _MAX_COPIED_OTHERWISE) * len(phrases)
     same_start = mode != "polish" and own[:OPENING_WORDS] == human[:OPENING_WORDS]
-    if copied or same_start or own[: len(human)] == human or _holds(own, plain_words(passage.opening)):
+    if copied or same_start or own[: len(human)] == human or _holds(own, plain_words(excerpt.opening)):
         raise Refusal("the generated text copies the human text")
     asked = {phrase for part in wording(template) for phrase in phrases_of(plain_words(part), _PROMPT_PHRASE_WORDS)}
     if asked & set(phrases_of(own, _PROMPT_PHRASE_WORDS)):
         raise Refusal("the generated text repeats the prompt")
     if len(set(phrases)) < (1 - _MAX_REPEATED) * len(phrases):
         raise Refusal("the generated text repeats itself")
-    start = text[: len(passage.rest)].replace(" ", "")
+    start = text[: len(excerpt.rest)].replace(" ", "")
     if "\ufffd" in start or len(_LETTER.findall(start)) < _MIN_LETTERS * len(start):
         raise Refusal("the generated text is garbled")

@@ -47,7 +47,7 @@ def name_of(data: Data) -> str:
         return data.stem
     if not isinstance(data, str | os.PathLike):
         return "records"
-    if isinstance(data, str) and (data == EXAMPLE or data.startswith(hub.PREFIX)):
+    if isinstance(data, str) and (data == EXAMPLE or data.startswith(hub.HUB_PREFIX)):
         return data
     path = expand(data)
     return path.resolve().name if is_folder(path) else files.split_name(Path(path.name or "data"))[0].name
@@ -85,7 +85,7 @@ class Finder:
             yield memory.memory_table(data, data.name)
         elif not isinstance(data, str | os.PathLike):
             yield from memory.memory_tables(data, self._vocabulary)
-        elif isinstance(data, str) and data.startswith(hub.PREFIX):
+        elif isinstance(data, str) and data.startswith(hub.HUB_PREFIX):
             yield from hub.tables(data, self._options, self._warn)
         else:
             yield from self._path(data, several)

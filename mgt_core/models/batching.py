@@ -9,8 +9,8 @@ import torch
 from mgt_core.contracts import InputError, Monitor
 from mgt_core.models.devices import release_memory
 from mgt_core.models.loading import Loaded
+from mgt_core.models.memory import SAVE_MEMORY, is_out_of_memory
 from mgt_core.models.pool import POOL
-from mgt_core.models.usage import SAVE_MEMORY, is_out_of_memory
 
 T = TypeVar("T")
 R = TypeVar("R")

@@ -16,7 +16,7 @@ from safetensors import SafetensorError
 from mgt_core.contracts import InputError
 from mgt_core.models import kernels, remote_kernels
 from mgt_core.models.identity import hub_revision
-from mgt_core.models.usage import is_out_of_memory
+from mgt_core.models.memory import is_out_of_memory
 from mgt_core.models.vocabulary import Vocabulary, load_vocabulary, quietly, unloadable
 from mgt_core.store.runs import ModelInfo
 

@@ -11,7 +11,7 @@ from mgt_core.models.downloads import fetch_weights
 from mgt_core.models.identity import loading_notice
 from mgt_core.models.lanes import LANE
 from mgt_core.models.loading import Loaded, Task, load
-from mgt_core.models.usage import SAVE_MEMORY, is_out_of_memory
+from mgt_core.models.memory import SAVE_MEMORY, is_out_of_memory
 from mgt_core.store.cache import gigabytes_from
 from mgt_core.store.runs import ModelInfo
 

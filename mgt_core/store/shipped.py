@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-PREFIX = "shipped:"
+SHIPPED_PREFIX = "shipped:"
 SHIPPED = Path(__file__).parent / "fitted"
 
 

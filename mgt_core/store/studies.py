@@ -10,7 +10,7 @@ from mgt_core.store.files import stamp, write_atomically
 FORMAT = 1
 
 
-class Progress:
+class FinishedRuns:
     """It is kept among the checkpoints until the study ends. If it is damaged, the runs are simply done again."""
 
     def __init__(self, key: str) -> None:

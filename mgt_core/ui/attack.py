@@ -17,9 +17,9 @@ from mgt_core.ui.panel import JobPanel, download
 from mgt_core.ui.sources import name_of
 from mgt_core.ui.tab import Tab
 from mgt_core.workflows.attack import AttackResult
+from mgt_core.workflows.attack_examples import SAMPLE_TEXT
 from mgt_core.workflows.calls import Call
 from mgt_core.workflows.config import DEFAULT_ATTACK
-from mgt_core.workflows.examples import SAMPLE_TEXT
 
 _PREVIEW_PER_ATTACK = 2
 _PREVIEWED_ATTACKS = 30

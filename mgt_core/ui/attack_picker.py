@@ -15,8 +15,8 @@ from mgt_core.ui.host import Host
 from mgt_core.ui.jobs import Values
 from mgt_core.ui.panel import QUIET
 from mgt_core.ui.plugin_picker import PluginPicker, groups_of
+from mgt_core.workflows.attack_examples import SAMPLE_TEXT, example_of
 from mgt_core.workflows.calls import listed
-from mgt_core.workflows.examples import SAMPLE_TEXT, example_of
 
 
 class AttackPicker(PluginPicker):

@@ -7,7 +7,7 @@ import gradio as gr
 
 from mgt_core.contracts import Monitor
 from mgt_core.store.evaluations import Evaluation
-from mgt_core.store.shipped import PREFIX
+from mgt_core.store.shipped import SHIPPED_PREFIX
 from mgt_core.ui.attack_picker import AttackPicker
 from mgt_core.ui.data_picker import DataPicker
 from mgt_core.ui.host import Host
@@ -61,7 +61,7 @@ class EvaluateTab(Tab):
         "Eight quick detectors": {"attacks": [DEFAULT_ATTACK]},
         "Every one-pass detector": {"detectors": ["@fast"]},
         "Attacked and defended": {"attacks": ["typo", "homoglyph", "synonym", DEFAULT_ATTACK], "defend": True},
-        "The Demo's detector, as shipped": {"detectors": [PREFIX + DEFAULT_DETECTOR], "split": "none"},
+        "The Demo's detector, as shipped": {"detectors": [SHIPPED_PREFIX + DEFAULT_DETECTOR], "split": "none"},
     }
 
     def __init__(self, host: Host) -> None:
@@ -72,7 +72,7 @@ class EvaluateTab(Tab):
         self.data, self.more_data = self.add(DataPicker(host, "Data", "evaluate-data")), self.add(MoreData())
         self.offer_presets()
         plugins, usual = host.methods("detectors"), DEFAULT_DETECTORS
-        more = [PREFIX + DEFAULT_DETECTOR, *shelf(), *groups_of(plugins, "detectors")]
+        more = [SHIPPED_PREFIX + DEFAULT_DETECTOR, *shelf(), *groups_of(plugins, "detectors")]
         info = "Pick methods or trained detectors. You can also type a spec, such as log-rank:max_tokens=256."
         self.detectors = self.add(
             PluginPicker(host, "detectors", plugins, usual, "evaluate-detectors", info=info, default=usual, more=more)

@@ -15,7 +15,7 @@ from mgt_core.contracts.plugins import Plugin
 from mgt_core.contracts.settings import Parameter, Settings
 from mgt_core.data.example import EXAMPLE
 from mgt_core.store.runs import read_header
-from mgt_core.store.shipped import PREFIX
+from mgt_core.store.shipped import SHIPPED_PREFIX
 from mgt_core.ui import sources
 from mgt_core.ui.limits import Limits
 from mgt_core.workflows.calls import Call, listed, names_method
@@ -123,7 +123,8 @@ def _check_models(names: Iterable[str], limits: Limits) -> None:
 
 
 def _detector(spec: str) -> str:
-    return spec if names_method(spec) or spec.startswith(PREFIX) or spec in sources.shelf() else _own(spec, saved=True)
+    offered = names_method(spec) or spec.startswith(SHIPPED_PREFIX) or spec in sources.shelf()
+    return spec if offered else _own(spec, saved=True)
 
 
 def _own(name: str, saved: bool = False) -> str:

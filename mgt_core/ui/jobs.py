@@ -14,7 +14,7 @@ from typing import Any
 
 from mgt_core.contracts import Cancelled, Event, Message, Monitor, Progress
 from mgt_core.contracts.events import duration
-from mgt_core.models.usage import memory_in_use
+from mgt_core.models.memory import memory_in_use
 from mgt_core.report.page import fragment
 from mgt_core.ui.host import Host
 from mgt_core.workflows.calls import Call

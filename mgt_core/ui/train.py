@@ -7,7 +7,7 @@ from mgt_core.report.figures import loss_curve, score_histogram
 from mgt_core.report.page import fragment
 from mgt_core.report.tables import held_out_table
 from mgt_core.report.wording import describe_fit
-from mgt_core.store.shipped import PREFIX
+from mgt_core.store.shipped import SHIPPED_PREFIX
 from mgt_core.ui.data_picker import DataPicker
 from mgt_core.ui.host import Host
 from mgt_core.ui.jobs import Values
@@ -32,7 +32,7 @@ class TrainTab(Tab):
         "No model, in seconds": {"detector": "stylometric"},
         "Fine-tune on a CPU": {"detector": "finetuned:preset=cpu"},
         "Certify 1% on 300 or more of your human texts": {
-            "detector": PREFIX + DEFAULT_DETECTOR,
+            "detector": SHIPPED_PREFIX + DEFAULT_DETECTOR,
             "fpr": 0.01,
             "split": "none",
         },
@@ -45,7 +45,7 @@ class TrainTab(Tab):
         )
         self.data = self.add(DataPicker(host, "Data", "train-data"))
         self.offer_presets()
-        detectors, shipped = host.methods("detectors"), [PREFIX + DEFAULT_DETECTOR]
+        detectors, shipped = host.methods("detectors"), [SHIPPED_PREFIX + DEFAULT_DETECTOR]
         info = "Without a GPU, fill in the preset cpu for a method that has one."
         self.detector = self.add(
             PluginPicker(host, "detector", detectors, [DEFAULT_CALIBRATED], "train-detector", info=info, more=shipped)

@@ -65,7 +65,7 @@ class _Partner:
     """One variant's attempts at one human text."""
 
     variant: Variant
-    passage: pairing.Passage
+    excerpt: pairing.Excerpt
     prompt: str
     attempt: int = 1
     text: str | None = None
@@ -83,10 +83,10 @@ class _Task:
     partners: list[_Partner] = field(default_factory=list)
 
     def request(self, partner: _Partner, attempt: int | None = None) -> Request:
-        variant, rest = partner.variant, partner.passage.rest
+        variant, rest = partner.variant, partner.excerpt.rest
         parts = (variant.seed, self.source.text, variant.mode, asdict(variant.sampling), variant.max_words)
         seed = derive_seed("build", *parts, attempt or partner.attempt)
-        opening = partner.passage.opening if variant.mode == "continue" else ""
+        opening = partner.excerpt.opening if variant.mode == "continue" else ""
         return Request(partner.prompt, rest, count_words(rest), variant.sampling, seed, opening)
 
 
@@ -136,11 +136,11 @@ class Builder:
                 self._reject(human, "the human text is a duplicate")
                 continue
             seen.add(mark)
-            task, shortest = _Task(human), dict[pairing.Passage, int]()
+            task, shortest = _Task(human), dict[pairing.Excerpt, int]()
             opening = any(prompts.uses_opening(variant.template, human) for variant in self._variants)
             for variant in sorted(self._variants, key=lambda variant: variant.max_words):
                 try:
-                    part = pairing.passage(
+                    part = pairing.excerpt(
                         human.text, config.min_words, variant.max_words, opening, config.prefix_words
                     )
                     if shortest.setdefault(part, variant.max_words) != variant.max_words:
@@ -169,7 +169,7 @@ class Builder:
             reply = self._journal.replies.get(_key(partner.variant.writer, task.request(partner)))
             if partner.wanted and reply:
                 self._screen(task, partner, reply)
-        for members in self._by_passage(task):
+        for members in self._by_excerpt(task):
             matched = self._cut(members)[1]
             for index, partner in enumerate(members):
                 if index not in matched:
@@ -188,11 +188,11 @@ class Builder:
                 f"{variant.writer.name} wrote the same text for two seeds, so it may be ignoring the sampling settings."
             )
             partner.attempt = ATTEMPTS
-        text = screening.strip(reply.text, partner.prompt, partner.passage.opening)
+        text = screening.strip(reply.text, partner.prompt, partner.excerpt.opening)
         try:
             if reply.refused:
                 raise Refusal(reply.refused)
-            screening.check(text, partner.passage, variant.mode, variant.template, self._config.min_words)
+            screening.check(text, partner.excerpt, variant.mode, variant.template, self._config.min_words)
         except Refusal as refusal:
             self._fail(task, partner, str(refusal))
         else:
@@ -209,15 +209,15 @@ class Builder:
             self._reject(task.source, reason, partner.variant)
 
     @staticmethod
-    def _by_passage(task: _Task) -> list[list[_Partner]]:
+    def _by_excerpt(task: _Task) -> list[list[_Partner]]:
         groups = defaultdict(list)
         for partner in task.partners:
             if partner.text is not None:
-                groups[partner.passage].append(partner)
+                groups[partner.excerpt].append(partner)
         return list(groups.values())
 
     def _cut(self, partners: Sequence[_Partner]) -> tuple[str, dict[int, str]]:
-        texts, human = {i: partner.text or "" for i, partner in enumerate(partners)}, partners[0].passage.rest
+        texts, human = {i: partner.text or "" for i, partner in enumerate(partners)}, partners[0].excerpt.rest
         if self._config.untrimmed:
             return human, texts
         return pairing.common_cut(human, texts, self._config.min_words, partners[0].variant.max_words)
@@ -230,8 +230,8 @@ class Builder:
     def _records(self, task: _Task, ids: set[str]) -> Iterator[Record]:
         config, source = self._config, task.source
         shared, cuts = replace(source, group=source.group or source.id), Counter[str]()
-        for partners in self._by_passage(task):
-            (human, machines), lead = self._cut(partners), partners[0].passage.lead
+        for partners in self._by_excerpt(task):
+            (human, machines), lead = self._cut(partners), partners[0].excerpt.lead
             prefix = lead if config.keep_prefix else ""
             span = [len(lead) - len(prefix), len(lead) + len(human)]
             text, meta = prefix + human, {**source.meta, "span": span}
@@ -254,7 +254,7 @@ class Builder:
             "max_words": variant.max_words,
             **asdict(variant.sampling),
             **reply.settings,
-            **({"prefix_characters": len(partner.passage.lead)} if self._config.keep_prefix else {}),
+            **({"prefix_characters": len(partner.excerpt.lead)} if self._config.keep_prefix else {}),
         }
         number = f"-{self._variants.index(variant) + 1}" if variant.label else ""
         meta = {"generation": generation} | ({"variant": variant.label} if variant.label else {})

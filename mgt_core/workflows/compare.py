@@ -1,4 +1,7 @@
-"""Compare: saved evaluations, redrawn or merged into one. No model is needed."""
+"""Compare: saved evaluations, redrawn or merged into one. No model is needed.
+
+Its command is `mgt report`. The function cannot share that name, as `mgt_core.report` is a package.
+"""
 
 import os
 from collections.abc import Mapping, Sequence

@@ -26,7 +26,7 @@ from mgt_core.store.files import new_workspace_path
 from mgt_core.store.predictions import Outcomes
 from mgt_core.store.run_folder import RunFolder
 from mgt_core.store.runs import SUMMARY, read_header
-from mgt_core.store.shipped import PREFIX, shipped_folders
+from mgt_core.store.shipped import SHIPPED_PREFIX, shipped_folders
 from mgt_core.workflows import fitting
 from mgt_core.workflows.attacking import check_unseen, open_attacks
 from mgt_core.workflows.candidates import Candidate, used_models, warn_of_unfitted
@@ -206,7 +206,7 @@ def _plan(
             raise InputError(
                 f"{candidate.label} needs training texts, and this run has none: "
                 "give --train DATA, a split, or a folder that mgt train wrote."
-                + f" {PREFIX}{candidate.method.name} comes fitted."
+                + f" {SHIPPED_PREFIX}{candidate.method.name} comes fitted."
                 * (candidate.method.name in shipped_folders())
             )
     monitor.log(

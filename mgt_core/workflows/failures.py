@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from mgt_core.contracts import Cancelled, InputError, Monitor
-from mgt_core.models.usage import SAVE_MEMORY, is_out_of_memory
+from mgt_core.models.memory import SAVE_MEMORY, is_out_of_memory
 from mgt_core.store.files import is_disk_full
 from mgt_core.workflows.candidates import Candidate
 

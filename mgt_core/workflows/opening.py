@@ -10,6 +10,7 @@ from mgt_core.contracts.plugins import Plugin, RecordDetector
 from mgt_core.contracts.settings import is_server
 from mgt_core.data.defence import VERSION as DEFENCE_VERSION
 from mgt_core.data.defence import Defence
+from mgt_core.data.hub import HUB_PREFIX
 from mgt_core.models import downloads
 from mgt_core.models.engine import LocalEngine
 from mgt_core.models.identity import pinned_name
@@ -19,12 +20,11 @@ from mgt_core.store.detections import FalsePositives
 from mgt_core.store.detectors import SEEN, WEIGHTS, DetectorSummary, read_classifier, read_seen
 from mgt_core.store.files import expand, is_folder, workspace
 from mgt_core.store.runs import read_header
-from mgt_core.store.shipped import PREFIX, shipped_folders
+from mgt_core.store.shipped import SHIPPED_PREFIX, shipped_folders
 from mgt_core.workflows.candidates import Candidate, Method
 from mgt_core.workflows.failures import Failures
 
 TRUSTED_VARIABLE = "MGT_TRUSTED_SERVERS"
-HUB = "hf:"
 
 
 def open_candidates(
@@ -84,10 +84,10 @@ def destinations(method: Plugin) -> dict[str, bool]:
 
 
 def _open(spec: str, engine: LocalEngine) -> list[Candidate]:
-    if spec.startswith(HUB):
-        return [_open_folder(spec, downloads.detector_folder(spec.removeprefix(HUB), engine.monitor), engine)]
-    if spec.startswith(PREFIX):
-        if (folder := shipped_folders().get(spec.removeprefix(PREFIX))) is None:
+    if spec.startswith(HUB_PREFIX):
+        return [_open_folder(spec, downloads.detector_folder(spec.removeprefix(HUB_PREFIX), engine.monitor), engine)]
+    if spec.startswith(SHIPPED_PREFIX):
+        if (folder := shipped_folders().get(spec.removeprefix(SHIPPED_PREFIX))) is None:
             raise InputError(f"There is no {spec}. These come fitted: {', '.join(shipped_folders())}.")
         return [_open_folder(spec, folder, engine)]
     name = spec.partition(":")[0].strip()
@@ -161,7 +161,7 @@ def _open_folder(label: str, folder: Path, engine: LocalEngine, table: str | Non
     if not folder.resolve().is_relative_to(workspace().resolve()):
         check_trusted(folder, (address for address, named in destinations(candidate.detector).items() if named))
     for warning in summary.warnings:
-        engine.monitor.warn(f"From the training of {label if label.startswith(HUB) else folder.name}: {warning}")
+        engine.monitor.warn(f"From the training of {label if label.startswith(HUB_PREFIX) else folder.name}: {warning}")
     for key, name in candidate.detector.models().items():
         fitted, found = fit.models.get(key), engine.resolve(name)
         if fitted is None or found.revision != fitted.revision:

@@ -10,6 +10,7 @@ from mgt_core.contracts import Detector, TrainableDetector, registry, specs
 from mgt_core.contracts.events import duration, silent
 from mgt_core.contracts.plugins import WRITING_PASSES, Plugin
 from mgt_core.data.example import EXAMPLE
+from mgt_core.data.hub import HUB_PREFIX
 from mgt_core.data.loading import load
 from mgt_core.data.splits import DEFAULT_SPLIT, NO_SPLIT, parse_ratios
 from mgt_core.data.text import count_words
@@ -17,10 +18,9 @@ from mgt_core.models import downloads
 from mgt_core.models.runtime import sends_texts
 from mgt_core.store.files import expand
 from mgt_core.store.runs import read_header
-from mgt_core.store.shipped import PREFIX, shipped_folders
+from mgt_core.store.shipped import SHIPPED_PREFIX, shipped_folders
 from mgt_core.workflows import config as configs
 from mgt_core.workflows.calls import Call, listed, names_method
-from mgt_core.workflows.opening import HUB
 
 _TOKENS_A_WORD, _BYTES_A_WEIGHT, _OPERATIONS_A_WEIGHT = 1.35, 4, 2
 _SECONDS_A_WORD, _SECONDS_A_RUN = 1e-5, 5
@@ -95,7 +95,7 @@ class _Planner:
         return [size for size in found if size], _SECONDS_A_RUN + seconds
 
     def _size(self, names: Sequence[str], config: configs.RunsModels) -> _Size | None:
-        if remote := [name for name in names if name.startswith(HUB)]:
+        if remote := [name for name in names if name.startswith(HUB_PREFIX)]:
             self.remote |= dict.fromkeys(remote)
             self.unknown.append(f"the texts of {remote[0]}")
             return None
@@ -117,7 +117,8 @@ class _Planner:
     def _detectors(self, call: Call) -> Iterator[tuple[Plugin, bool]]:
         """Each with whether it is fitted already."""
         for spec in call.detectors:
-            folder = shipped_folders().get(spec.removeprefix(PREFIX)) if spec.startswith(PREFIX) else expand(spec)
+            shipped = spec.startswith(SHIPPED_PREFIX)
+            folder = shipped_folders().get(spec.removeprefix(SHIPPED_PREFIX)) if shipped else expand(spec)
             if names_method(spec):
                 yield from ((method, call.verb in ("score", "detect")) for _, method in specs.parse("detectors", spec))
             elif folder and folder.absolute() in self._trained:
@@ -125,7 +126,7 @@ class _Planner:
             elif folder and (fit := read_header(folder).get("fit")):
                 yield registry.find("detectors", fit["name"]).create(spec, **fit["parameters"]), True
             else:
-                self.remote |= dict.fromkeys([spec] * spec.startswith(HUB))
+                self.remote |= dict.fromkeys([spec] * spec.startswith(HUB_PREFIX))
                 self.unknown.append(spec)
 
     def _seconds(self, call: Call, config: configs.RunsModels, size: _Size) -> float:

@@ -10,7 +10,7 @@ import yaml
 from mgt_core.contracts import Monitor
 from mgt_core.contracts.hashing import digest
 from mgt_core.data.example import EXAMPLE
-from mgt_core.data.hub import PREFIX
+from mgt_core.data.hub import HUB_PREFIX
 from mgt_core.data.sources import Data, inputs
 from mgt_core.store.files import expand
 from mgt_core.store.run_folder import RunFolder
@@ -54,6 +54,6 @@ def _places(data: Data) -> str | list[str] | None:
     for each in inputs(data):
         if not isinstance(each, str | os.PathLike):
             return None
-        is_path = not isinstance(each, str) or not (each == EXAMPLE or each.startswith(PREFIX))
+        is_path = not isinstance(each, str) or not (each == EXAMPLE or each.startswith(HUB_PREFIX))
         names.append(str(expand(each).absolute() if is_path else each))
     return names if names[1:] else names[0]

@@ -14,10 +14,10 @@ from mgt_core.workflows.candidates import warn_of_unfitted
 from mgt_core.workflows.config import ScoreConfig
 from mgt_core.workflows.failures import Failures
 from mgt_core.workflows.importing import check_imports, with_imports
-from mgt_core.workflows.leaderboard import FILES, write_submission
 from mgt_core.workflows.measuring import measure
 from mgt_core.workflows.opening import check_spared, needs_training, open_candidates
 from mgt_core.workflows.setup import check_apart, check_output, make_engine, read, start
+from mgt_core.workflows.submission import FILES, write_submission
 
 SCORES_FORMAT = "mgt-scores/1"
 

@@ -10,16 +10,17 @@ from mgt_core.contracts import InputError, Monitor, registry
 from mgt_core.contracts.events import silent
 from mgt_core.contracts.hashing import digest
 from mgt_core.data.example import EXAMPLE
+from mgt_core.data.hub import HUB_PREFIX
 from mgt_core.data.loading import load
 from mgt_core.report.notebook import Detections
 from mgt_core.store.files import expand, is_folder, stamp
 from mgt_core.store.runs import CONFIG, SUMMARY, read_header
-from mgt_core.store.shipped import PREFIX
-from mgt_core.store.studies import Progress
+from mgt_core.store.shipped import SHIPPED_PREFIX
+from mgt_core.store.studies import FinishedRuns
 from mgt_core.workflows.calls import Call, Saved, listed, names_method
 from mgt_core.workflows.candidates import used_models
 from mgt_core.workflows.config import TrainConfig
-from mgt_core.workflows.opening import HUB, open_candidates
+from mgt_core.workflows.opening import open_candidates
 from mgt_core.workflows.saving import asked
 from mgt_core.workflows.setup import make_engine
 from mgt_core.workflows.study_file import EVALUATIONS, calls_in, check_destinations, read_file
@@ -52,11 +53,11 @@ def check_study(calls: Sequence[Call], file: str) -> None:
         for name in (name for key in ("data", "train", "runs", "files") for name in listed(call.inputs.get(key))):
             if name == EVALUATIONS and all(each.verb != "evaluate" for each in calls[:place]):
                 raise InputError(f"{file} has a report and no evaluation: add a section evaluate, or name the runs.")
-            if name not in (EXAMPLE, EVALUATIONS) and not name.startswith(HUB) and not exists(name):
+            if name not in (EXAMPLE, EVALUATIONS) and not name.startswith(HUB_PREFIX) and not exists(name):
                 raise InputError(f"{file}, {call.verb}: there is no {name}, and no earlier run writes it. Check it.")
         for spec in call.detectors:
             folder = spec.partition(":file=")[0]
-            if not (names_method(spec) or spec.startswith((HUB, PREFIX)) or exists(folder)):
+            if not (names_method(spec) or spec.startswith((HUB_PREFIX, SHIPPED_PREFIX)) or exists(folder)):
                 if Path(name := spec.partition(":")[0]).name == name:
                     registry.find("detectors", name)
                 raise InputError(f"{file}, {call.verb}: there is no folder {spec}, and no earlier run writes it.")
@@ -77,13 +78,13 @@ def run_study(file: Path, data: str | Path | None, monitor: Monitor, **shared: A
 
 def run_calls(calls: Sequence[Call], monitor: Monitor) -> Iterator[Outcome]:
     """Yield where each run was saved, or its detections. The runs that an interrupted study finished are skipped."""
-    progress, evaluations = Progress(digest(str(Path.cwd()), list(map(_request, calls)))), list[str]()
+    done, evaluations = FinishedRuns(digest(str(Path.cwd()), list(map(_request, calls)))), list[str]()
     for number, call in enumerate(calls, 1):
         if call.inputs.get("runs") == [EVALUATIONS]:
             call = replace(call, inputs={"runs": list(evaluations)})
         monitor.log(f"Run {number} of {len(calls)}: {call.verb} {call.options.get('detector', '')}".rstrip())
         key = digest(number, _request(call), list(map(stamp, _files(call))))
-        if result := progress.finished(key):
+        if result := done.finished(key):
             monitor.log(f"{result} was finished before the study was interrupted.")
         elif result := _trained_already(call, monitor):
             monitor.log(f"{result} already holds this training. To repeat it, remove that folder.")
@@ -91,9 +92,9 @@ def run_calls(calls: Sequence[Call], monitor: Monitor) -> Iterator[Outcome]:
             path = outcome if isinstance(outcome, Path) else outcome.path
             evaluations += [str(path)] * (call.verb == "evaluate")
             if not failures_of(outcome := outcome if isinstance(outcome, Saved) else path):
-                progress.note(key, path)
+                done.note(key, path)
         yield outcome
-    progress.end()
+    done.end()
 
 
 def failures_of(outcome: Outcome) -> dict[str, str]:

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from mgt_core.contracts import HUMAN
 from mgt_core.data.defence import Defence
 from mgt_core.data.example import load_example
-from mgt_core.workflows.examples import SAMPLE_TEXT
+from mgt_core.workflows.attack_examples import SAMPLE_TEXT
 from tests.stand_in import attacked
 
 defend = Defence().apply

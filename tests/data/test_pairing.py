@@ -8,19 +8,19 @@ from mgt_core.data.text import count_words
 from tests import synthetic
 
 HUMAN = synthetic.text(0, label=0, sentences=20)
-PASSAGE = pairing.passage(HUMAN, 50, 300, opening=True)
+EXCERPT = pairing.excerpt(HUMAN, 50, 300, opening=True)
 GOOD = synthetic.text(1, sentences=20)
 
 
 def check(text, mode="continue"):
-    screening.check(text, PASSAGE, mode, prompts.TEMPLATES[mode], 50)
+    screening.check(text, EXCERPT, mode, prompts.TEMPLATES[mode], 50)
 
 
 @given(st.lists(st.integers(9, 40), min_size=1, max_size=4))
 def test_all_partners_match_one_human_text_and_end_at_a_sentence_end(sizes):
     generated = {n: f"{synthetic.text(n + 1, sentences=size)} And then a cut" for n, size in enumerate(sizes)}
-    human, machines = pairing.common_cut(PASSAGE.rest, generated, 50, 300)
-    assert HUMAN.startswith(PASSAGE.lead + human)
+    human, machines = pairing.common_cut(EXCERPT.rest, generated, 50, 300)
+    assert HUMAN.startswith(EXCERPT.lead + human)
     assert machines.keys() == generated.keys()
     for text in machines.values():
         assert abs(count_words(text) - count_words(human)) <= 0.1 * count_words(human)
@@ -28,8 +28,8 @@ def test_all_partners_match_one_human_text_and_end_at_a_sentence_end(sizes):
 
 
 def test_a_text_without_a_fitting_sentence_end_or_equal_to_its_partner_is_not_matched():
-    polished_late = PASSAGE.rest.replace(" ", ", ", 1).removesuffix(".") + " and so on" * 30 + "."
-    _, machines = pairing.common_cut(PASSAGE.rest, {1: "Word " * 300 + "end.", 2: polished_late, 3: GOOD}, 50, 300)
+    polished_late = EXCERPT.rest.replace(" ", ", ", 1).removesuffix(".") + " and so on" * 30 + "."
+    _, machines = pairing.common_cut(EXCERPT.rest, {1: "Word " * 300 + "end.", 2: polished_late, 3: GOOD}, 50, 300)
     assert list(machines) == [3]
 
 
@@ -42,10 +42,10 @@ def test_neither_side_passes_the_greatest_length_and_a_close_cut_beats_a_longer_
 
 
 def test_a_human_text_is_cut_at_a_sentence_end_or_refused():
-    assert count_words(pairing.passage(HUMAN, 10, 32, opening=True).rest) == 30
-    assert pairing.passage(f"\n {HUMAN}".replace(". ", ".\n"), 10, 300, opening=False) == pairing.Passage("", HUMAN)
+    assert count_words(pairing.excerpt(HUMAN, 10, 32, opening=True).rest) == 30
+    assert pairing.excerpt(f"\n {HUMAN}".replace(". ", ".\n"), 10, 300, opening=False) == pairing.Excerpt("", HUMAN)
     with pytest.raises(Refusal, match="under 200 words"):
-        pairing.passage(HUMAN, 200, 300, opening=True)
+        pairing.excerpt(HUMAN, 200, 300, opening=True)
 
 
 @pytest.mark.parametrize(
@@ -56,7 +56,7 @@ def test_a_human_text_is_cut_at_a_sentence_end_or_refused():
         "Here is the continuation you asked for.\n{}\n\nLet me know if you need more!",
         "<think>\nHow long?\n</think>\n\n# A title\n\n{}\n\n---\n(Word count: 120)",
         '**Rewritten text:** "{}"',
-        f"{PASSAGE.opening.upper()}\n{{}}",
+        f"{EXCERPT.opening.upper()}\n{{}}",
         "The prompt.\n{}",
         "Sure! Here it is: {}",
         '"Sure, I can help with that. Here is the abstract: {}',
@@ -64,11 +64,11 @@ def test_a_human_text_is_cut_at_a_sentence_end_or_refused():
         "Here is a 200-word piece on the topic:\n{}",
         "Here is the rewritten text.  \n\n{}",
         "Thinking aloud.</think>{}",
-        f"{PASSAGE.opening[:-1]}, {{}}",
+        f"{EXCERPT.opening[:-1]}, {{}}",
     ],
 )
 def test_what_a_model_puts_around_its_text_is_stripped(reply):
-    assert screening.strip(reply.format(GOOD), "The prompt.", PASSAGE.opening) == GOOD
+    assert screening.strip(reply.format(GOOD), "The prompt.", EXCERPT.opening) == GOOD
 
 
 @pytest.mark.parametrize(
@@ -98,9 +98,9 @@ def test_prose_that_only_resembles_a_preamble_or_refusal_is_kept(start):
         (f"As an AI, I have no view. {GOOD}", "refused"),
         (f"I'm really sorry, but as an AI language model, I cannot. {GOOD}", "refused"),
         (f"I cannot answer that question. {GOOD}", "refused"),
-        (PASSAGE.rest, "copies"),
-        (f"{GOOD} {PASSAGE.opening}", "copies"),
-        (f"{' '.join(PASSAGE.rest.split()[:12])} {GOOD}", "copies"),
+        (EXCERPT.rest, "copies"),
+        (f"{GOOD} {EXCERPT.opening}", "copies"),
+        (f"{' '.join(EXCERPT.rest.split()[:12])} {GOOD}", "copies"),
         (f"Use plain prose, without headings or lists, and reply. {GOOD}", "repeats the prompt"),
         ("The same six words come again. " * 20, "repeats itself"),
         (" ".join(f"{n}%" for n in range(200)), "garbled"),
@@ -113,8 +113,8 @@ def test_an_unfit_generation_is_rejected_with_its_reason(text, reason):
 
 
 def test_only_a_polished_text_may_stay_close_to_its_source():
-    close = PASSAGE.rest.replace(".", " indeed.", 1)
+    close = EXCERPT.rest.replace(".", " indeed.", 1)
     check(close, "polish")
-    for text, mode in ((close, "rewrite"), (PASSAGE.rest, "polish")):
+    for text, mode in ((close, "rewrite"), (EXCERPT.rest, "polish")):
         with pytest.raises(Refusal, match="copies"):
             check(text, mode)

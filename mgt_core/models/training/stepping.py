@@ -7,8 +7,8 @@ import torch
 
 from mgt_core.contracts import Engine, InputError
 from mgt_core.contracts.hashing import derive_seed
+from mgt_core.models.memory import is_out_of_memory
 from mgt_core.models.training.learner import Example, Learner, Step
-from mgt_core.models.usage import is_out_of_memory
 from mgt_core.models.vocabulary import quietly
 
 _MAX_GRADIENT_NORM = 1.0
