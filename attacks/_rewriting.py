@@ -14,7 +14,7 @@ from mgt_core.contracts.settings import DEFAULT_GENERATOR, is_server
 from mgt_core.data import screening
 from mgt_core.data.text import collapse_whitespace, count_words, ends_a_sentence, plain_words, sentence_spans, unusable
 from mgt_core.models.pieces import BLANK_LINE
-from mgt_core.models.writing import estimated_tokens
+from mgt_core.models.writing import REWRITE_LEAD_IN, estimated_tokens
 
 from ._edits import pick, rounded, splice
 from ._function_words import FUNCTION_WORDS
@@ -32,7 +32,6 @@ _LOCAL_WORDS, _SERVED_WORDS = 80, 400
 _TOKENS_A_WORD = 5
 _ECHO_WORDS = 6
 _NEARLY_WHOLE = 0.8
-_LEAD_IN = "Here is the new text:\n"
 # The context must hold an instruction, the piece and a longer rewrite of it.
 _SHARE_OF_CONTEXT, _SHARE_WHEN_BARE = 0.4, 0.75
 TRAINED_TO_REWRITE = ("marian", "pegasus")
@@ -173,7 +172,7 @@ class Rewriting(ModelAttack):
                     temperature=self.temperature,
                     top_p=self.top_p,
                     beams=beams,
-                    lead_in=_LEAD_IN,
+                    lead_in=REWRITE_LEAD_IN,
                     paragraphs=1,
                 )
                 for each in some

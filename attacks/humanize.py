@@ -4,7 +4,9 @@ from collections.abc import Sequence
 
 from pydantic import Field, PrivateAttr
 
-from mgt_core.contracts import HUMAN, MACHINE, InputError, Monitor, Record, Refusal, register
+from mgt_core.contracts import HUMAN, MACHINE, InputError, Record, Refusal, register
+from mgt_core.contracts.events import silent
+from mgt_core.contracts.records import smaller_class
 from mgt_core.data import splits
 from mgt_core.data.example import EXAMPLE
 from mgt_core.data.loading import load_data
@@ -38,12 +40,12 @@ class Humanize(Rewriting):
 
     def shown_texts(self, seed: int) -> list[Record]:
         if seed not in self._pools:
-            data = load_data(self.examples, monitor=Monitor(lambda event: None))
+            data = load_data(self.examples, monitor=silent())
             records = [record for record in data if record.label is not None]
             if not splits.has_stored_split(records, data.name):
                 records = splits.assign_splits(records, splits.DEFAULT_SPLIT, seed)
             pool = [record for record in records if record.split == "train" and record.attack is None]
-            if min(sum(record.label == label for record in pool) for label in (HUMAN, MACHINE)) < self.shots:
+            if smaller_class(pool) < self.shots:
                 raise InputError(
                     f"The training split of {data.name} has under {self.shots} texts of each class: "
                     "give humanize other examples, or fewer shots."

@@ -3,22 +3,19 @@
 import re
 import unicodedata
 from collections.abc import Sequence
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, ClassVar
 
-from pydantic import BeforeValidator, Field
+from pydantic import Field
 
 from mgt_core.contracts import HUMAN, MACHINE, Detector, Engine, InputError, Score, register
 from mgt_core.contracts.settings import ModelRole
 from mgt_core.data.names import class_named, normal
+from mgt_core.data.options import Names
 from mgt_core.models.training.recipe import local
 
 _OPENAI = "openai-community/roberta-base-openai-detector"
 ClassifierModel = Annotated[str, ModelRole((_OPENAI, "Hello-SimpleAI/chatgpt-detector-roberta"))]
 _MORE_NAMES = {"fake": MACHINE, "real": HUMAN, "human_produced": HUMAN}
-
-
-def _names(value: Any) -> Any:
-    return [str(each) for each in (value if isinstance(value, list | tuple) else [value])]
 
 
 def _meaning(label: str) -> int | None:
@@ -67,7 +64,7 @@ class Classifier(Detector):
 
     model: ClassifierModel
     """A Hub id or a folder, with the weights of its head."""
-    machine: Annotated[tuple[str, ...], BeforeValidator(_names)] = ()
+    machine: Names = ()
     """The label or number of the machine class, or of several. Left empty, the labels' names must settle it."""
     max_tokens: int = Field(512, ge=8)
     """Texts are cut after this many tokens, or at the model's own limit. Results give the share read."""

@@ -10,8 +10,9 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, Field
 
-from mgt_core.contracts import HUMAN, MACHINE, Detector, Engine, InputError, Record, Score, register
+from mgt_core.contracts import MACHINE, Detector, Engine, InputError, Record, Score, register
 from mgt_core.contracts.plugins import Router
+from mgt_core.contracts.records import smaller_class
 from mgt_core.models.training.recipe import QUICK, Recipe, TrainedEncoder, local
 
 FALLBACK = "unknown"
@@ -75,10 +76,6 @@ class _Course:
     validation: Sequence[Record]
 
 
-def _smaller_class(records: Sequence[Record]) -> int:
-    return min(sum(record.label == label for record in records) for label in (HUMAN, MACHINE))
-
-
 @register("language-experts")
 class LanguageExperts(Recipe):
     """Fine-tunes a classifier for each language of the data, and one on all texts for any other language. A text goes
@@ -117,7 +114,7 @@ class LanguageExperts(Recipe):
             name: _Course(*texts[name])
             for name in sorted({*texts, *ready})
             if name in ready
-            or (_smaller_class(texts[name][0]) >= self.min_texts and _smaller_class(texts[name][1]) >= _FEWEST_HELD_OUT)
+            or (smaller_class(texts[name][0]) >= self.min_texts and smaller_class(texts[name][1]) >= _FEWEST_HELD_OUT)
         }
         others = sorted({*texts, *_by_language(self.backbones)} - {*courses, FALLBACK})
         return {FALLBACK: _Course(train, validation)} | {k: v for k, v in courses.items() if k != FALLBACK}, others

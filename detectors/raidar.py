@@ -11,6 +11,7 @@ from mgt_core.contracts.plugins import WRITING_PASSES
 from mgt_core.data.screening import declines
 from mgt_core.data.text import count_words
 from mgt_core.models.pieces import BLANK_LINE
+from mgt_core.models.writing import REWRITE_LEAD_IN
 
 from ._presets import GPT_3_5
 from ._variants import Task, VariantDetector, make_variants
@@ -85,7 +86,7 @@ class Raidar(VariantDetector):
             origin=task.text,
             seed=task.seed,
             temperature=self.temperature,
-            lead_in="Here is the new text:\n",  # two line breaks at the very end would be a token that no word follows
+            lead_in=REWRITE_LEAD_IN,
             paragraphs=len(BLANK_LINE.findall(piece)) + 1,
         )
 

@@ -3,6 +3,9 @@
 from collections.abc import Iterable
 from difflib import get_close_matches
 
+NOT_FINITE = "the model's output is not a finite number"
+"""The reason for a refusal when a model overflows, as it can in 16 bits."""
+
 
 class InputError(ValueError):
     """Something that the user gave cannot be used. The message names the cause and the fix."""

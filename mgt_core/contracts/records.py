@@ -37,6 +37,11 @@ def texts_of(records: Sequence[Record]) -> Sequence[str]:
     return Lazy(lambda record: record.text, records)
 
 
+def smaller_class(records: Sequence[Record]) -> int:
+    """The number of human texts or of machine texts, whichever is lower."""
+    return min(sum(record.label == label for record in records) for label in (HUMAN, MACHINE))
+
+
 def attack_facts(record: Record) -> Mapping[str, Any]:
     """How an attacked text was made, and its damage, as far as is known."""
     facts = record.meta.get("attack")

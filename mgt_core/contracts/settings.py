@@ -47,6 +47,7 @@ GeneratorModel = Annotated[
     ),
 ]
 """A local model of either kind, or a server: `openai:MODEL[@URL]` or `openai-completions:MODEL[@URL]`."""
+DEFAULT_BASE_RATE = 0.02
 CHAT, COMPLETIONS = "openai:", "openai-completions:"
 
 

@@ -6,6 +6,7 @@ from typing import Any
 import torch
 
 from mgt_core.contracts import InputError, Monitor, Score
+from mgt_core.contracts.errors import NOT_FINITE
 from mgt_core.models.batching import batches, pad, within_memory
 from mgt_core.models.loading import Loaded
 from mgt_core.models.vocabulary import quietly
@@ -68,4 +69,4 @@ def classify(
         if value.isfinite():
             yield Score(value.item(), value.item(), share_read=len(row) / len(whole)), len(row)
         else:
-            yield Score(refused="the model's output is not a finite number"), len(row)
+            yield Score(refused=NOT_FINITE), len(row)

@@ -8,6 +8,7 @@ from typing import Any
 import torch
 
 from mgt_core.contracts import Gaps, InputError
+from mgt_core.contracts.errors import NOT_FINITE
 from mgt_core.models.batching import batches, pad, within_memory
 from mgt_core.models.costs import Work
 from mgt_core.models.devices import Stopwatch
@@ -18,7 +19,6 @@ from mgt_core.models.runtime import Runtime
 # Sentence encoders are trained on short passages, whatever their context.
 _WINDOW_TOKENS = 256
 _DECIMALS = 6
-_OVERFLOW = "the model's output is not a finite number"
 
 
 def planned_batches(
@@ -72,7 +72,7 @@ def unmask(name: str, texts: Sequence[Gaps], top: int, runtime: Runtime) -> Iter
         work, entries = Work(watch.lap() / len(batch)), {}
         for index, chances, tokens in zip(batch, found.values, found.indices.tolist(), strict=True):
             words = {word: p for token, p in zip(tokens, chances.tolist(), strict=True) if (word := whole_word(token))}
-            entries[index] = Entry(words if chances.isfinite().all() else _OVERFLOW, work)
+            entries[index] = Entry(words if chances.isfinite().all() else NOT_FINITE, work)
         return entries
 
     planned = planned_batches(rows, [text.origin for text in texts], loaded, runtime)
@@ -105,5 +105,5 @@ def embed(name: str, texts: Sequence[str], runtime: Runtime) -> dict[int, Entry]
     entries = dict.fromkeys(range(len(texts)), Entry("the encoder finds no token in the text", work))
     for index, total in sums.items():
         vector = (total / total.norm()).round(decimals=_DECIMALS)
-        entries[index] = Entry(vector.tolist() if vector.isfinite().all() else _OVERFLOW, work)
+        entries[index] = Entry(vector.tolist() if vector.isfinite().all() else NOT_FINITE, work)
     return entries

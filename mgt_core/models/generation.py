@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 
+from mgt_core.contracts.errors import NOT_FINITE
 from mgt_core.models.batching import within_memory
 from mgt_core.models.decoding import Output, Row, chat_ids, generate, row_batches
 from mgt_core.models.loading import Loaded, generator_task
@@ -56,7 +57,7 @@ class LocalWriter:
             for (request, prompt, row), output in zip((tasks[index] for index in batch), outputs, strict=True):
                 text = loaded.decode(output.tokens)
                 settings = {"min_tokens": row.min_tokens, "max_tokens": row.max_tokens}
-                refused = None if math.isfinite(output.log_prob) else "the model's output is not a finite number"
+                refused = None if math.isfinite(output.log_prob) else NOT_FINITE
                 deliver(request, Reply(prompt=prompt, text=text, settings=settings, refused=refused))
 
 

@@ -8,6 +8,7 @@ from itertools import pairwise
 from typing import Any
 
 from mgt_core.contracts import Gaps, InputError, Prompt
+from mgt_core.contracts.errors import NOT_FINITE
 from mgt_core.models.batching import within_memory
 from mgt_core.models.costs import Work
 from mgt_core.models.decoding import Output, Row, chat_ids, generate, row_batches, search
@@ -27,7 +28,6 @@ _FILL_SAMPLING, _FILL_TOKENS = Sampling(temperature=1, top_p=1, top_k=50, repeti
 # A word in a script that T5 lacks is two tokens, of which one is unknown.
 _MOST_UNKNOWN = 0.25
 _SENTINEL = re.compile(r"<extra_id_(\d+)>")
-_OVERFLOW = "the model's output is not a finite number"
 
 
 def write(name: str, prompts: Sequence[Prompt], runtime: Runtime) -> Answers:
@@ -145,6 +145,6 @@ def _answers(loaded: Loaded, rows: dict[int, Row], origins: Sequence[str], value
 
     for batch, (outputs, work) in within_memory(batches, run, [loaded], monitor):
         yield {
-            index: Entry(value(index, output) if math.isfinite(output.log_prob) else _OVERFLOW, work)
+            index: Entry(value(index, output) if math.isfinite(output.log_prob) else NOT_FINITE, work)
             for index, output in zip(batch, outputs, strict=True)
         }

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 
 import torch
 
+from mgt_core.contracts.errors import NOT_FINITE
 from mgt_core.models.batching import batches, pad, within_memory
 from mgt_core.models.costs import Work
 from mgt_core.models.devices import Stopwatch, WorkingMemory
@@ -52,7 +53,7 @@ def reconstruct(name: str, pairs: Sequence[tuple[str, str]], runtime: Runtime) -
         done = list(within_memory(planned, run, [loaded], runtime.monitor))
     yield {
         index: Entry(
-            [total, len(targets[index])] if math.isfinite(total) else "the model's output is not a finite number",
+            [total, len(targets[index])] if math.isfinite(total) else NOT_FINITE,
             Work(seconds, memory.of([loaded])),
         )
         for batch, (totals, seconds) in done

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mgt_core.contracts import Refusal, TokenRequest, TokenStats
+from mgt_core.contracts.errors import NOT_FINITE
 from mgt_core.contracts.hashing import digest
 from mgt_core.models.costs import Work
 from mgt_core.models.memo import Entry, Memo
@@ -78,7 +79,7 @@ class TokenTables:
         table = _numbers(entries[0])
         sampled = _numbers(entries[1])[:, : request.samples] if request.samples else table[:, :0]
         if not (np.isfinite(table).all() and np.isfinite(sampled).all()):
-            return Refusal("the model's output is not a finite number"), work
+            return Refusal(NOT_FINITE), work
         log_prob, rank, cross_entropy, variance, top = table[:-1].T.copy()
         last, share = float(table[-1, 2]), len(table) / entries[0].value["tokens"]
         return TokenStats(log_prob, rank, cross_entropy, variance, last, top, sampled[:-1], share), work

@@ -6,6 +6,9 @@ from typing import Protocol
 
 from mgt_core.store.builds import Reply
 
+REWRITE_LEAD_IN = "Here is the new text:\n"
+"""It begins a rewrite. Two line breaks at its end would be a token that no word follows."""
+
 
 @dataclass(frozen=True)
 class Sampling:

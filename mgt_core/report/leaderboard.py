@@ -3,12 +3,11 @@
 from collections.abc import Sequence
 from itertools import groupby
 
+from mgt_core.contracts.settings import DEFAULT_BASE_RATE
 from mgt_core.report.cells import Cell, Cells, Table, decimal, percent, title_of
 from mgt_core.stats.comparisons import LEVEL
 from mgt_core.store.analyses import Comparison
 from mgt_core.store.evaluations import Evaluation, Result
-
-DEFAULT_BASE_RATE = 0.02
 
 
 def ranked(run: Evaluation) -> list[Result]:

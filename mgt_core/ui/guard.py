@@ -3,7 +3,6 @@
 An option or parameter that takes a free string could name a file or an address, so each is refused unless listed.
 """
 
-import math
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import islice
@@ -31,7 +30,6 @@ _HARMLESS_STRINGS = {
     *("column", "machine", "language", "pivot", "members"),
 }
 _COSTS_NOTHING = {"seed", "generation_seed", "limit", "min_words", "bands", "top_k", "train_size"}
-_DAMAGE_MODELS = {"similarity": "embedder", "perplexity": "perplexity_model"}
 _GROWTH, _LARGEST_UNSET = 4, 1024
 _SPEC_CHARACTERS = 400
 
@@ -57,14 +55,13 @@ def check_keywords(keywords: dict[str, Any], limits: Limits) -> None:
 def admit(call: Call, limits: Limits) -> Call:
     """The call as it may run, with the visitor's names turned into paths."""
     _check_settings(call.config, call.verb, limits)
-    ways = math.prod(len(getattr(call.config, name)) or 1 for name in getattr(call.config, "swept", ()))
+    ways = getattr(call.config, "combinations", 1)
     methods = list(islice(_with_members(call.methods()), limits.methods + 1))
     if max(ways, len(methods), len(call.detectors)) > limits.methods:
         raise InputError(f"This server runs up to {limits.methods} methods or settings at once: choose fewer.")
     for method in methods:
         check_method(method, limits, quick=call.verb == "detect")
-    measuring = [_DAMAGE_MODELS[kind] for kind in getattr(call.config, "damage", ())]
-    _check_models([*getattr(call.config, "generator", ()), *(getattr(call.config, name) for name in measuring)], limits)
+    _check_models([*getattr(call.config, "generator", ()), *getattr(call.config, "damage_models", ())], limits)
 
     inputs = dict(call.inputs)
     for name in inputs.keys() & {"data", "train", "runs"}:

@@ -21,6 +21,7 @@ from pydantic import (
 )
 
 from mgt_core.contracts.settings import (
+    DEFAULT_BASE_RATE,
     DEFAULT_EMBEDDER,
     DEFAULT_GENERATOR,
     CausalModel,
@@ -165,6 +166,10 @@ class Attacks(Settings):
     perplexity_model: CausalModel = "openai-community/gpt2"
     """The language model that measures perplexity."""
 
+    @property
+    def damage_models(self) -> list[str]:
+        return [self.embedder if kind == "similarity" else self.perplexity_model for kind in self.damage]
+
 
 class Fits(Reads, Defends, RunsModels, Scales):
     split: str | None = None
@@ -271,6 +276,10 @@ class BuildConfig(Reads, RunsModels):
     def modes(self) -> tuple[str, ...]:
         return self.mode or ("template" if self.template else "continue",)
 
+    @property
+    def combinations(self) -> int:
+        return math.prod(len(getattr(self, name)) or 1 for name in self.swept)
+
     @field_validator("extra_body", mode="before")
     @classmethod
     def _json_object(cls, value: Any) -> Any:
@@ -287,7 +296,7 @@ class BuildConfig(Reads, RunsModels):
             raise ValueError("a template and the mode template go together")
         if self.keep_prefix and self.modes != ("continue",):
             raise ValueError("keep_prefix needs the mode continue")
-        if math.prod(len(getattr(self, name)) or 1 for name in self.swept) > MAX_SWEEP:
+        if self.combinations > MAX_SWEEP:
             raise ValueError(f"a sweep may have up to {MAX_SWEEP:,} combinations")
         return self
 
@@ -348,7 +357,7 @@ class EvaluateConfig(Reports, Fits, Attacks):
     """Measure how far collapsing whitespace, stripping Markdown or code, and lower-casing move each detector."""
     transfer: str | None = None
     """Also fit on each value of this column, such as domain or generator, and test on each."""
-    base_rate: float = Field(0.02, gt=0, lt=1)
+    base_rate: float = Field(DEFAULT_BASE_RATE, gt=0, lt=1)
     """The share of machine texts that the report assumes where a detector would be used."""
 
 

@@ -24,9 +24,8 @@ _CHUNK, _HELD = 64, 8192
 
 
 def check_measures(config: Attacks, engine: LocalEngine) -> None:
-    names = [{"perplexity": config.perplexity_model, "similarity": config.embedder}[each] for each in config.damage]
-    downloads.announce(names, engine.monitor)
-    for name in names:
+    downloads.announce(config.damage_models, engine.monitor)
+    for name in config.damage_models:
         engine.vocabulary(name)
 
 

@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 from mgt_core.contracts import InputError, Monitor, Record
+from mgt_core.contracts.events import silent
 from mgt_core.data import cleaning
 from mgt_core.data.audit import audit
 from mgt_core.data.dataset import Dataset, class_counts, describe, save_records
@@ -125,7 +126,7 @@ def preview_data(data: Data, **options: Any) -> Preview:
     labels = sorted(values.get(config.label_column or "") or set[str]().union(*few))[:100]
     preview = Preview(table.file, columns, rows[:_PREVIEW_ROWS], labels)
     try:
-        reading = Reading(table, config, Monitor(lambda event: None))
+        reading = Reading(table, config, silent())
     except InputError as error:
         return replace(preview, problem=str(error))
     counts = class_counts(Counter(record.label for record in reading))

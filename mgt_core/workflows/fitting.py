@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from mgt_core.contracts import HUMAN, MACHINE, Detector, InputError, Loss, Monitor, Record, Score, TrainableDetector
+from mgt_core.contracts import MACHINE, Detector, InputError, Loss, Monitor, Record, Score, TrainableDetector
 from mgt_core.contracts.plugins import LOGISTIC
+from mgt_core.contracts.records import smaller_class
 from mgt_core.data.defence import VERSION as DEFENCE_VERSION
 from mgt_core.data.splits import assign_splits, families
 from mgt_core.models.engine import LocalEngine
@@ -141,10 +142,6 @@ def _classified(
     return classifier, [(label, Score(m, m)) for label, m in zip(labels.tolist(), margins.tolist(), strict=True)]
 
 
-def _smallest_class(records: Sequence[Record]) -> int:
-    return min(sum(record.label == label for record in records) for label in (HUMAN, MACHINE))
-
-
 def training_texts(
     candidate: Candidate, parts: Parts, config: Fits, monitor: Monitor
 ) -> tuple[list[Record], list[Record]]:
@@ -160,13 +157,13 @@ def training_texts(
     fresh = unseen(validation, candidate.seen | marks_of(train))
     if repeated := len(validation) - len(fresh):
         monitor.warn(f"{repeated:,} validation texts repeat texts that {name} is trained on, and were left out.")
-    if _smallest_class(validation := fresh) < MIN_PER_CLASS:
+    if smaller_class(validation := fresh) < MIN_PER_CLASS:
         monitor.log(f"There are too few validation texts, so {name} holds out a fifth of its training texts.")
         dealt = assign_splits(unseen(train, candidate.seen), _HELD_OUT, config.seed)
         held = {record.id for record in dealt if record.split == "validation"}
         validation += [record for record in train if record.id in held]
         train = [record for record in train if record.id not in held]
-    if min(_smallest_class(train), _smallest_class(validation)) < MIN_PER_CLASS:
+    if min(smaller_class(train), smaller_class(validation)) < MIN_PER_CLASS:
         raise InputError(
             f"{name} needs {MIN_PER_CLASS} texts of each class, of {config.min_words} words or more, to train on, "
             f"and as many unseen ones to validate on. It has {len(train):,} and {len(validation):,} in all: give more."

@@ -25,7 +25,6 @@ from mgt_core.workflows.calls import Call, listed, names_method
 _TOKENS_A_WORD, _BYTES_A_WEIGHT, _OPERATIONS_A_WEIGHT = 1.35, 4, 2
 _SECONDS_A_WORD, _SECONDS_A_RUN = 1e-5, 5
 """For each method without a model, and for starting and reporting."""
-_DAMAGE = {"similarity": "embedder", "perplexity": "perplexity_model"}
 
 
 @dataclass(frozen=True)
@@ -137,7 +136,7 @@ class _Planner:
             return count * size.words * _TOKENS_A_WORD * weights * _OPERATIONS_A_WEIGHT / _speed(config.device)
 
         if isinstance(config, configs.BuildConfig):
-            each = size.texts * _ways(config) / len(config.generator)
+            each = size.texts * config.combinations / len(config.generator)
             return sum(passes(model, each * (1 + WRITING_PASSES)) for model in config.generator)
         fitted_on, tested = self._parts(call, config, size)
         targets = tested * (1 if getattr(config, "attack_humans", False) or call.verb == "detect" else size.machine)
@@ -150,7 +149,7 @@ class _Planner:
                 work += [(method, tested + copies, True), *[(method, fitted_on, False)] * (not fitted)]
             else:
                 work.append((method, tested + copies + fitted_on * (not fitted), False))
-        damage = (getattr(config, _DAMAGE[kind]) for kind in getattr(config, "damage", ()))
+        damage = getattr(config, "damage_models", ())
         return self._total(work, size, passes) + sum(passes(model, targets + copies) for model in damage)
 
     def _total(
@@ -184,14 +183,10 @@ class _Planner:
         return size.texts * (1 - share), size.texts * share
 
 
-def _ways(config: configs.BuildConfig) -> int:
-    return math.prod(len(getattr(config, name)) or 1 for name in config.swept)
-
-
 def _grown(size: _Size, call: Call) -> _Size:
     """The data that a build or an attack makes of this."""
     if isinstance(config := call.config, configs.BuildConfig):
-        ways = _ways(config)
+        ways = config.combinations
         tested = None if config.split == NO_SPLIT else parse_ratios(config.split or DEFAULT_SPLIT)[-1]
         return _Size(size.texts * (1 + ways), size.words, ways / (1 + ways), tested)
     tested = size.tested or 1

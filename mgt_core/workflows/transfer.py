@@ -7,6 +7,7 @@ from pathlib import Path
 
 from mgt_core.contracts import HUMAN, MACHINE, InputError, Monitor, Record
 from mgt_core.contracts.events import silent
+from mgt_core.contracts.records import smaller_class
 from mgt_core.data.columns import GENERATOR, find_column, values_of
 from mgt_core.models.engine import LocalEngine
 from mgt_core.stats.calibration import MIN_PER_CLASS
@@ -48,7 +49,7 @@ def plan_transfer(given: str, dataset: str, parts: Parts, candidates: Sequence[C
     for value, records in _divide(parts.fitting, column).items():
         ids = {record.id for record in records}
         train, validation = ([r for r in part if r.id in ids] for part in (parts.train, parts.validation))
-        if min(sum(record.label == label for record in train) for label in (HUMAN, MACHINE)) < 5 * MIN_PER_CLASS:
+        if smaller_class(train) < 5 * MIN_PER_CLASS:
             monitor.warn(f"Nothing is fitted on the {column} {value}: it lacks ten training texts of each class.")
         else:
             fitted_on[value] = Parts(train, validation, [])
