@@ -43,6 +43,8 @@ def language(record: Record) -> str:
 class Expert(TrainedEncoder):
     """One classifier, with its margin brought to the log-odds that all experts share."""
 
+    name = "language-experts"
+
     machine: tuple[int, ...] = (1,)
     scale: float = 1.0
     shift: float = 0.0

@@ -46,6 +46,7 @@ class _Job:
     """One detector's progress through the texts, which it knows by their digests."""
 
     detector: Detector
+    name: str
     identity: str
     done: dict[str, Scored] = field(default_factory=dict)
 
@@ -72,8 +73,12 @@ def score_each(
     engine: LocalEngine,
     task: str,
     refusal: Callable[[str], str | None] = lambda text: None,
+    names: Sequence[str] = (),
 ) -> list[list[Scored]]:
-    """For each detector, a score for each text in order. Only a chunk of the texts is held at a time."""
+    """For each detector, a score for each text in order. Only a chunk of the texts is held at a time.
+
+    Progress goes by `names` if they are given, as several methods score with one class once they are trained.
+    """
     marks, places, refused = list[str](), dict[str, tuple[int, int]](), dict[str, Scored]()
     for place, text in enumerate(texts):
         engine.monitor.check()
@@ -84,7 +89,8 @@ def score_each(
             else:
                 places[mark] = -len(text), place
     unique = sorted(places, key=lambda mark: (places[mark][0], mark))  # like lengths then share a batch
-    jobs = [_Job(detector, _identity(detector, engine)) for detector in detectors]
+    names = names or [detector.name for detector in detectors]
+    jobs = [_Job(each, name, _identity(each, engine)) for each, name in zip(detectors, names, strict=True)]
     for job in (job for job in jobs if job.detector.cached):
         for start in range(0, len(unique), _LOOKED_UP):
             engine.monitor.check()
@@ -102,7 +108,7 @@ def score_each(
     # Detectors that share a model go through the texts together. The others wait their turn, so that no
     # model has to be loaded twice when they do not all fit in memory.
     for team in linked(jobs, models):
-        name = f"{task} with {team[0].detector.name}" + (f" and {len(team) - 1} more" if team[1:] else "")
+        name = f"{task} with {team[0].name}" + (f" and {len(team) - 1} more" if team[1:] else "")
         on_cluster = engine.cluster and not any(sends_texts(job.detector) for job in team)
         (_score_on_cluster if on_cluster else _score_here)(team, unique, text_of, engine, name)
     return [[refused.get(mark) or job.done[mark] for mark in marks] for job in jobs]

@@ -67,9 +67,8 @@ def _measure_texts(
     for views, team in teams.items():
         viewers = list({each.view: each for each in candidates if each.view in views}.values())
         forms = Lazy(partial(_form, viewers, records), range(len(viewers) * count))
-        scored = score_each(
-            [given[first] for first in team], forms, engine, task, partial(refusal, min_words=min_words)
-        )
+        detectors, names = [given[first] for first in team], [candidates[first].method.name for first in team]
+        scored = score_each(detectors, forms, engine, task, partial(refusal, min_words=min_words), names)
         for first, scores in zip(team, scored, strict=True):
             found |= {(first, each.view): scores[n * count : (n + 1) * count] for n, each in enumerate(viewers)}
     return [found[first, candidate.view] for candidate, first in zip(candidates, firsts, strict=True)]

@@ -21,8 +21,9 @@ PLAIN = {"finetuned", "longformer", "greater", "mpu", "pecola"}
 pytestmark = pytest.mark.parametrize("name", registry.group("detectors", "trained"))
 
 
-def test_it_learns_and_its_folder_scores_the_same_anywhere(name, small, tmp_path):
-    trained = mgt_core.train(ROWS, detector=small(name, epochs=5))
+def test_it_learns_and_its_folder_scores_the_same_anywhere(name, small, tmp_path, monitor, events):
+    trained = mgt_core.train(ROWS, detector=small(name, epochs=5), monitor=monitor)
+    assert f"Scoring test texts with {name}" in {getattr(event, "task", None) for event in events}
     assert trained.summary.results[1].metrics["auroc"].value == 1
     assert not checkpoints.stored()
     files = [file for file in trained.path.rglob("*") if file.is_file()]
