@@ -11,6 +11,7 @@ from mgt_core.contracts import registry
 from mgt_core.contracts.plugins import DEFAULT_MODEL
 from mgt_core.contracts.settings import DEFAULT_GENERATOR
 from mgt_core.models.training.recipe import SMALL_ENCODER
+from mgt_core.workflows.study_file import calls_in
 from tests import synthetic
 from tests.data import writers
 
@@ -49,6 +50,12 @@ def test_the_readme_lists_every_page_and_counts_the_methods_rightly():
 
 def test_the_catalogue_is_fresh():
     assert make_catalogue.PAGE.read_text(encoding="utf-8") == make_catalogue.catalogue(), make_catalogue.__doc__
+
+
+@pytest.mark.parametrize("file", sorted(ROOT.glob("examples/*.yaml")), ids=lambda file: file.name)
+def test_each_example_study_is_listed_and_names_only_real_options_and_methods(file):
+    assert f"`{file.name}`" in (ROOT / "examples/README.md").read_text(encoding="utf-8")
+    assert [method for call in calls_in(file.read_bytes(), file.name, "DATA") for method in call.methods()]
 
 
 @pytest.fixture
