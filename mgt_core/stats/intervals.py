@@ -91,6 +91,12 @@ def percentile(value: float, draws: Floats, trials: int) -> Metric:
     return Metric(float(value), float(min(low, value)), float(max(high, value)))
 
 
+def widened(share: Metric, trials: int) -> Metric:
+    """A share whose bootstrap interval, which is too narrow where hits or misses are few, also holds the exact one."""
+    alone = exact(share.value or 0.0, trials)
+    return Metric(alone.value, min(alone.low or 0.0, share.low or 0.0), max(alone.high or 0.0, share.high or 0.0))
+
+
 def divide(numerator: Floats | Integers, denominator: Floats | Integers) -> Floats:
     """The quotient, or NaN where the denominator is zero."""
     return np.asarray(numerator / np.where(denominator == 0, np.nan, denominator))
@@ -106,9 +112,6 @@ def proportion(hits: Flags, groups: Integers, seed: int, if_empty: str) -> Metri
     """The share of hits, or n/a for the reason `if_empty` when there are no texts."""
     if not len(hits):
         return Metric(reason=if_empty)
-    alone = exact(float(hits.mean()), len(hits))
     if numbered(groups)[0] == len(hits):
-        return alone
-    # A bootstrap is too narrow where hits are few, and one repeated text must not make a rate look surer.
-    drawn = ratio(hits.astype(np.int64), np.ones(len(hits), np.int64), groups, seed)
-    return Metric(alone.value, min(alone.low or 0.0, drawn.low or 0.0), max(alone.high or 0.0, drawn.high or 0.0))
+        return exact(float(hits.mean()), len(hits))
+    return widened(ratio(hits.astype(np.int64), np.ones(len(hits), np.int64), groups, seed), len(hits))

@@ -16,6 +16,7 @@ from mgt_core.stats.intervals import (
     percentile,
     proportion,
     resample,
+    widened,
 )
 
 # One false positive in this many human texts. Whole numbers keep floor(rate * n) free of rounding.
@@ -96,6 +97,7 @@ def ranking_metrics(labels: Flags, scores: Floats, groups: Integers, seed: int, 
         if len(humans) - copies < one_in:
             metrics[f"tpr@{name}"] = metrics[f"fpr@{name}"] = Metric(reason=reason)
         else:
+            metrics[f"tpr@{name}"] = widened(metrics[f"tpr@{name}"], int(labels.sum()))
             flagged = scores[~labels] > humans[len(humans) // one_in]
             metrics[f"fpr@{name}"] = proportion(flagged, groups[~labels], seed, reason)
     return {key: metrics[key] for key in KEYS}
@@ -124,5 +126,6 @@ def raid_metrics(
 
         values, draws = shares(np.ones((1, count), np.uint8))[0], np.concatenate([*map(shares, resample(count, seed))])
         trials = numbered(groups[labels])[0]
-        metrics |= {f"raid@{key}": percentile(values[n], draws[:, n], trials) for n, key in enumerate(budgets)}
+        for n, key in enumerate(budgets):
+            metrics[f"raid@{key}"] = widened(percentile(values[n], draws[:, n], trials), int(labels.sum()))
     return metrics

@@ -3,7 +3,7 @@
 import numpy as np
 
 from mgt_core.contracts import Metric
-from mgt_core.stats.intervals import Flags, Integers, divide, percentile, resampled_counts
+from mgt_core.stats.intervals import Flags, Integers, divide, percentile, resampled_counts, widened
 
 
 def recovery(clean: Flags, attacked: Flags, defended: Flags, groups: Integers, seed: int) -> Metric:
@@ -18,4 +18,5 @@ def recovery(clean: Flags, attacked: Flags, defended: Flags, groups: Integers, s
     value, found = regained.sum() / lost.sum(), divide(won, np.maximum(cost, 0))
     if not 0 <= value <= 1 and np.nanmin(found) == np.nanmax(found):
         return Metric(reason="too few unrelated texts were lost to give an interval")
-    return percentile(value, found, len(np.unique(groups[lost > 0])))
+    drawn = percentile(value, found, len(np.unique(groups[lost > 0])))
+    return widened(drawn, int((lost > 0).sum())) if 0 <= value <= 1 else drawn

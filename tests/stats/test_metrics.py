@@ -13,6 +13,7 @@ from mgt_core.stats.curves import precision_recall, risk_coverage, roc
 from mgt_core.stats.decisions import decision_metrics
 from mgt_core.stats.probabilities import bin_of, probability_metrics, reliability
 from mgt_core.stats.ranking import Ranking, raid_metrics, ranking_metrics
+from mgt_core.stats.recovery import recovery
 
 # Few distinct scores, so that ties are common.
 scores = st.lists(st.integers(-4, 4).map(float) | st.floats(-9, 9), min_size=1, max_size=25)
@@ -191,3 +192,21 @@ def test_raid_s_accuracy_pools_texts_over_a_threshold_for_each_domain():
     found = raid_metrics(labels, values, groups, domains, 0)
     assert found["raid@0.05"].low < found["raid@0.05"].value == (2 + 3) / 8
     assert found["raid@0.01"].reason == "each domain needs 100 scored human texts, and one has 40"
+
+
+@given(st.integers(0, 100), st.integers(0, 4))
+def test_no_share_of_machine_texts_looks_surer_than_its_count_allows(caught, on_the_edge):
+    # Texts just under the threshold are caught in some draws, so the draws differ, but only a little.
+    machine = ([200] * caught + [97.5] * on_the_edge + [-1] * 100)[:100]
+    labels, values, groups = arrays(range(100), machine)
+    every = np.ones(100, bool)
+    shares = [
+        ranking_metrics(labels, values, groups, 0)["tpr@0.01"],
+        raid_metrics(labels, values, groups, {"one": groups}, 0)["raid@0.01"],
+        recovery(every, ~every, np.arange(100) < caught, np.arange(100), 0),
+    ]
+    low, high = binomtest(caught, 100).proportion_ci()
+    for share in shares:
+        assert share.value == pytest.approx(caught / 100)
+        assert share.low <= low + 1e-9
+        assert share.high >= high - 1e-9
