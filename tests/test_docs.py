@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from docs import make_catalogue
-from mgt_core.contracts import registry
+from mgt_core.contracts import TextAttack, registry
 from mgt_core.contracts.plugins import DEFAULT_MODEL
 from mgt_core.contracts.settings import DEFAULT_GENERATOR
 from mgt_core.models.training.recipe import SMALL_ENCODER
@@ -56,6 +56,12 @@ def test_the_catalogue_is_fresh():
 def test_each_example_study_is_listed_and_names_only_real_options_and_methods(file):
     assert f"`{file.name}`" in (ROOT / "examples/README.md").read_text(encoding="utf-8")
     assert [method for call in calls_in(file.read_bytes(), file.name, "DATA") for method in call.methods()]
+
+
+def test_the_robustness_study_has_every_attack_that_needs_no_model():
+    call, *_ = calls_in((ROOT / "examples/robustness.yaml").read_bytes(), "robustness.yaml", "DATA")
+    free = {name for name, attack in registry.available("attacks").items() if issubclass(attack, TextAttack)}
+    assert free <= {method.name for method in call.methods()}
 
 
 @pytest.fixture
