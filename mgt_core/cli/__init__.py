@@ -26,10 +26,7 @@ _COMMANDS = {
 }
 
 
-def main(arguments: Sequence[str] | None = None) -> None:
-    """Exits with 2 for bad input, 1 when the system fails, and 130 when interrupted."""
-    if isinstance(sys.stdout, io.TextIOWrapper):  # a terminal's encoding may lack a character in a name
-        sys.stdout.reconfigure(errors="backslashreplace")
+def make_cli() -> typer.Typer:
     mgt = typer.Typer(
         help="MGT Lab: build data, attack it, and train and judge detectors of machine-generated text.",
         no_args_is_help=True,
@@ -41,8 +38,15 @@ def main(arguments: Sequence[str] | None = None) -> None:
     for name, module in _COMMANDS.items():
         mgt.command(name)(module.command)
     mgt.add_typer(compat.group, name="compat")
+    return mgt
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    """Exits with 2 for bad input, 1 when the system fails, and 130 when interrupted."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a terminal's encoding may lack a character in a name
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        mgt(arguments, prog_name="mgt")
+        make_cli()(arguments, prog_name="mgt")
     except InputError as error:
         complain(str(error))
         sys.exit(2)
