@@ -1,11 +1,8 @@
 """Base classes of detectors, attacks, readers and analyses. docs/plugins.md shows how to write one."""
 
-import hashlib
 import inspect
 import math
 import random
-import sys
-import uuid
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -14,6 +11,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self, TypeVar
 
 from pydantic import Field
 
+from mgt_core.contracts.code import plugin_digest
 from mgt_core.contracts.engine import Engine, TokenRequest, TokenStats
 from mgt_core.contracts.errors import InputError, Refusal
 from mgt_core.contracts.events import Monitor
@@ -53,14 +51,11 @@ class Plugin(Settings):
     key_variable: ClassVar[str] = ""
     """The environment variable that holds the key of its service. The app offers a password field for it."""
     code: ClassVar[str] = ""
-    """A digest of the files that defined it and its bases, as they were then."""
+    """A digest of the user's code that defined it and its bases, as it was then. It is empty for a built-in one."""
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
-        file = Path(getattr(sys.modules.get(cls.__module__), "__file__", None) or "")
-        # A class typed into a notebook has no file, and its scores are reused only while that class lives.
-        own = file.read_bytes() if file.is_file() else uuid.uuid4().bytes
-        cls.code = hashlib.sha256(cls.code.encode() + own).hexdigest()
+        cls.code += plugin_digest(cls.__module__)
 
     @classmethod
     def __pydantic_init_subclass__(cls, **options: Any) -> None:

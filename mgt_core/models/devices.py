@@ -32,6 +32,11 @@ def choose_device(name: str) -> str:
     return device
 
 
+def device_name(device: str) -> str:
+    """A GPU's model, whatever its number."""
+    return torch.cuda.get_device_name(device) if device.startswith("cuda") else device
+
+
 def operations_a_second(device: str) -> float:
     """In a product of float32 matrices, which is most of a model's work."""
     side, times = 1024 if device == "cpu" else 4096, []

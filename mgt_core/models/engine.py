@@ -1,5 +1,7 @@
 """The engine that detectors and attacks call. It answers from memory or the cache, and runs a model for the rest."""
 
+import functools
+import os
 import time
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
@@ -10,10 +12,12 @@ import numpy as np
 
 from mgt_core.contracts import Gaps, Message, Monitor, Prompt, Refusal, Score, TokenRequest, TokenStats, Written
 from mgt_core.contracts.hashing import digest
+from mgt_core.contracts.plugins import Plugin
 from mgt_core.contracts.settings import is_server
 from mgt_core.models import pieces
 from mgt_core.models.costs import Bill, Work
 from mgt_core.models.memo import Entry, Memo
+from mgt_core.models.ray_session import ADDRESS_VARIABLE
 from mgt_core.models.runtime import Runtime
 from mgt_core.models.served import Served
 from mgt_core.models.token_tables import TokenTables
@@ -44,9 +48,13 @@ class LocalEngine(Runtime):
         """Those of this run's trainings and shards, to be discarded once it is saved."""
         self.holds = False
         """Whether results stay in memory for the whole run, as it will ask for them again."""
-        self._memo = Memo(self.cache)
+        self._memo = Memo(self.cache, functools.cache(lambda: digest(self.versions, self.hardware)))
         self.tables = TokenTables(self, self._memo)
         self._services: dict[Hashable, Any] = {}
+
+    def method_identity(self, method: Plugin, ignoring: set[str] | None = None) -> object:
+        """A cluster that is joined has devices of its own."""
+        return super().method_identity(method, ignoring), os.environ.get(ADDRESS_VARIABLE) if self.cluster else None
 
     def release(self) -> None:
         """Drop the results that detectors have been sharing in memory."""

@@ -1,7 +1,9 @@
-"""Which weights a model's name stands for, found without loading them."""
+"""Which weights a model's name stands for, and what a method's files hold, found without loading them."""
 
 import functools
 import hashlib
+import os
+from collections.abc import Iterable
 from pathlib import Path
 
 import httpx2
@@ -11,9 +13,10 @@ from huggingface_hub.errors import HFValidationError, RevisionResolutionError
 
 from mgt_core.contracts import InputError
 from mgt_core.contracts.hashing import digest
+from mgt_core.contracts.plugins import Plugin
 from mgt_core.contracts.settings import is_server
 from mgt_core.store.detectors import ABOUT_WEIGHTS
-from mgt_core.store.files import expand, is_folder
+from mgt_core.store.files import exists, expand, is_folder
 from mgt_core.store.runs import ModelInfo
 
 _FOLDER_REVISION, _SERVER_REVISION = "sha256:", "server:"
@@ -93,12 +96,29 @@ def pinned_name(model: ModelInfo) -> str:
 def _folder_revision(folder: Path) -> str:
     if not (folder / "config.json").is_file():
         raise InputError(f"{folder} is not a model folder, as it has no config.json. Give one from save_pretrained.")
+    files = (file for file in folder.iterdir() if file.suffix in _MODEL_FILES)
+    return _FOLDER_REVISION + files_digest(file for file in files if not file.name.startswith((".", *ABOUT_WEIGHTS)))
+
+
+def named_files(method: Plugin) -> dict[str, str]:
+    """A digest of each file that one of its parameters names, such as a table of scores, or of a folder's files."""
+    found = {}
+    for parameter in method.parameters():
+        given = getattr(method, parameter.name)
+        for name in [] if parameter.role or parameter.choices else given if parameter.many and given else [given]:
+            # A parameter such as mark="." is punctuation, and no folder.
+            if isinstance(name, str | Path) and any(map(str.isalnum, str(name))) and exists(name):
+                found[str(name)] = files_digest(expand(name).iterdir() if is_folder(name) else [expand(name)])
+    return found
+
+
+def files_digest(files: Iterable[Path]) -> str:
+    """Of their names and contents. Folders among them are passed over."""
     content = hashlib.sha256()
-    for file in sorted(folder.iterdir()):
-        if file.suffix in _MODEL_FILES and file.is_file() and not file.name.startswith((".", *ABOUT_WEIGHTS)):
-            state = file.stat()
-            content.update(file.name.encode() + _file_digest(file.resolve(), state.st_size, state.st_ctime_ns))
-    return _FOLDER_REVISION + content.hexdigest()[:40]
+    for file in sorted(filter(Path.is_file, files)):
+        state = file.stat()
+        content.update(os.fsencode(file.name) + _file_digest(file.resolve(), state.st_size, state.st_ctime_ns))
+    return content.hexdigest()[:40]
 
 
 @functools.lru_cache(maxsize=1024)

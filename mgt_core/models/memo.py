@@ -3,7 +3,7 @@
 import hashlib
 import json
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -14,7 +14,7 @@ from mgt_core.models.costs import Work
 from mgt_core.store.cache import Cache, Kind
 
 VERSION = 3
-"""Part of every cache key. Raise it when the engine's numbers change."""
+"""Part of every entry's key. Raise it when the engine's numbers change."""
 
 _SALT_BYTES = 16
 
@@ -44,13 +44,14 @@ class Memo:
     encrypted with its key, under a digest of that key, and only someone who has the text can read it.
     """
 
-    def __init__(self, cache: Cache) -> None:
-        self.cache = cache
+    def __init__(self, cache: Cache, setting: Callable[[], str]) -> None:
+        """`setting` gives what all its entries depend on, such as the device. It is asked only when one is needed."""
+        self.cache, self._setting = cache, setting
         self.held: dict[str, Entry] = {}
 
     def fetch(self, keys: Iterable[str]) -> None:
         """Hold those of the entries that the cache has."""
-        wanted = {digest(VERSION, key): key for key in keys if key not in self.held}
+        wanted = {self._name(key): key for key in keys if key not in self.held}
         for name, stored in self.cache.get(wanted).items():
             self.held[wanted[name]] = Entry.from_bytes(_mask(stored[_SALT_BYTES:], wanted[name], stored[:_SALT_BYTES]))
 
@@ -59,8 +60,11 @@ class Memo:
             self.held |= entries
         if self.cache.enabled:
             salt = os.urandom(_SALT_BYTES)
-            stored = {digest(VERSION, key): salt + _mask(each.to_bytes(), key, salt) for key, each in entries.items()}
+            stored = {self._name(key): salt + _mask(each.to_bytes(), key, salt) for key, each in entries.items()}
             self.cache.put(stored, kind, spare=spare)
+
+    def _name(self, key: str) -> str:
+        return digest(VERSION, self._setting(), key)
 
 
 def _mask(content: bytes, key: str, salt: bytes) -> bytes:

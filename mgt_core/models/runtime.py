@@ -1,18 +1,19 @@
 """The models of one run: which weights each name stands for, and where and at what precision they run."""
 
+import sys
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from mgt_core.contracts import InputError, Monitor
+from mgt_core.contracts.code import library_digest
 from mgt_core.contracts.plugins import Plugin
 from mgt_core.contracts.settings import is_server
-from mgt_core.models.identity import resolve
-from mgt_core.models.memo import VERSION
+from mgt_core.models.identity import named_files, resolve
 from mgt_core.store.confinement import CONFINEMENT
 from mgt_core.store.files import is_folder
-from mgt_core.store.runs import ModelInfo
+from mgt_core.store.runs import ModelInfo, package_versions
 
 if TYPE_CHECKING:
     from mgt_core.models.loading import Loaded, Task
@@ -81,16 +82,33 @@ class Runtime:
         return list({model.revision: model for model in self.resolved.values()}.values())
 
     def identity(self, name: str) -> tuple[str, str]:
-        """All that a model's numbers depend on."""
+        """A model's weights, and the precision that they run at."""
         model = self.resolve(name)
         return model.revision, model.precision + " with remote code" * model.remote_code
 
+    @cached_property
+    def versions(self) -> dict[str, str]:
+        return package_versions()
+
+    @cached_property
+    def hardware(self) -> list[str]:
+        """The kinds of device that models run on. Each has its own speed, and rounds in its own way."""
+        # Importing torch takes seconds, which a run that finds everything in the cache should not pay.
+        has_no_gpu = "torch" not in sys.modules and self.versions["torch"].endswith("+cpu")
+        if self._device == "cpu" or (self._device == "auto" and has_no_gpu):
+            return ["cpu"]
+        from mgt_core.models.devices import device_name
+
+        return list(map(device_name, self.devices))
+
     def method_identity(self, method: Plugin, ignoring: set[str] | None = None) -> object:
-        """All that a method's results depend on, apart from the text and any file that it names."""
+        """All that a method's results and their cost depend on, apart from the text."""
         models = {field: self.identity(name) for field, name in method.models().items()}
         settings = method.model_dump(mode="json", exclude=ignoring) | models
         name = getattr(method, "name", type(method).__qualname__)
-        return VERSION, name, method.version, method.code, settings, self.dtype, self.quantization, self.seed
+        code = method.version, method.code, library_digest(), self.versions
+        hardware = self.hardware if any(not is_server(model) for model in method.models().values()) else None
+        return name, code, settings, named_files(method), hardware, self.dtype, self.quantization, self.seed
 
     def pin(self, methods: Iterable[Plugin]) -> None:
         self.pinned = {self.resolve(name).revision for method in methods for name in method.models().values()}

@@ -34,6 +34,11 @@ def is_folder(path: str | os.PathLike[str]) -> bool:
     return os.path.isdir(os.path.expanduser(path))  # noqa: PTH111, PTH112
 
 
+def exists(path: str | os.PathLike[str]) -> bool:
+    """Like `is_folder`, for a file too."""
+    return os.path.exists(os.path.expanduser(path))  # noqa: PTH110, PTH111
+
+
 def home() -> Path:
     """The folder of the cache and the workspace: `MGT_HOME`, or the user's data folder."""
     if confinement := CONFINEMENT.get():

@@ -3,6 +3,7 @@
 import importlib.metadata
 import json
 import platform
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, ClassVar, Literal, Self
 
@@ -25,6 +26,12 @@ _PACKAGES = (
     "sentencex",
     "regex",
     "confusable-homoglyphs",
+    "py3langid",
+    "rapidfuzz",
+    "snowballstemmer",
+    "sentencepiece",
+    "peft",
+    "bitsandbytes",
 )
 
 Status = Literal["started", "success", "cancelled", "error"]
@@ -128,4 +135,7 @@ def saved_runs(kind: type[Summary]) -> list[Path]:
 
 def package_versions() -> dict[str, str]:
     versions = {"mgt-core": mgt_core.__version__, "python": platform.python_version()}
-    return versions | {name: importlib.metadata.version(name) for name in _PACKAGES}
+    for name in _PACKAGES:
+        with suppress(importlib.metadata.PackageNotFoundError):  # an Intel Mac has no bitsandbytes
+            versions[name] = importlib.metadata.version(name)
+    return versions

@@ -6,7 +6,6 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 from mgt_core.contracts import HUMAN, Attack, InputError, Record, Refusal
@@ -18,7 +17,6 @@ from mgt_core.data.text import unusable
 from mgt_core.models.cluster import Stage
 from mgt_core.models.engine import LocalEngine
 from mgt_core.models.runtime import sends_texts
-from mgt_core.store.files import stamp
 from mgt_core.workflows.measuring import refusal
 from mgt_core.workflows.opening import check_models
 from mgt_core.workflows.partition import marks_of
@@ -81,8 +79,7 @@ def _attack_many(
 ) -> Iterator[str | Refusal]:
     """Like `attack_texts`, for more than memory holds."""
     if engine.cluster and not any(map(sends_texts, chain.steps)):
-        files = [stamp(value) for step in chain.steps for _, value in step if isinstance(value, str | Path)]
-        identity = digest("attack", list(map(engine.method_identity, chain.steps)), files, variant)
+        identity = digest("attack", list(map(engine.method_identity, chain.steps)), variant)
         work = partial(_attack_shard, variant=variant)
         stage = Stage(f"Attacking with {chain.label}", work, [chain], [identity], chain.steps)
         for _, _, values in engine.cluster.map(stage, texts, list(map(text_digest, texts))):

@@ -11,6 +11,7 @@ import torch
 from torch.nn import functional
 
 from mgt_core.contracts import Cancelled, Loss, Record
+from mgt_core.contracts.code import library_digest
 from mgt_core.contracts.events import duration
 from mgt_core.contracts.hashing import derive_seed, digest
 from mgt_core.models.engine import LocalEngine
@@ -58,7 +59,7 @@ def _key(recipe: Recipe, records: Sequence[Record], validation: Sequence[Record]
     """A digest of all that the weights depend on, by which the same command finds its checkpoint."""
     settings = recipe.model_dump(mode="json") | {key: engine.identity(name) for key, name in recipe.models().items()}
     data = [[digest(r.text, r.label, r.model, r.meta.get("family")) for r in own] for own in (records, validation)]
-    return digest(type(recipe).__name__, recipe.version, recipe.code, settings, data, engine.seed)
+    return digest(type(recipe).__name__, recipe.version, recipe.code, library_digest(), settings, data, engine.seed)
 
 
 class _Loop:
