@@ -2,9 +2,11 @@
 
 import random
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+
+import pyarrow.parquet as pq
 
 import mgt_core
 from mgt_core.contracts import HUMAN, MACHINE, Record
@@ -17,6 +19,11 @@ SHORTEST, LONGEST_FITTED = 50, 200
 BANDS = (50, 100, 200)
 HUMANS = 420
 """For each band. Three quarters certify, which takes 299."""
+LEARNERS = 640
+"""For each band. Of the 480 that certify, one may score above the threshold."""
+MACHINES = 240
+"""For each band. Half bound the verdict human, and half measure what is caught."""
+WRITER = "writer"
 SAMPLE, SMALL_SAMPLE = 50, 12
 """The machine texts of each domain and generator that models score: for the ensemble, and for a single detector."""
 _LONGEST_CERTIFIED = (220, 450)
@@ -106,15 +113,47 @@ def humans(folder: Path, count: int) -> list[Record]:
         if taken.isdisjoint(marks := {*fingerprints(plain_prose(record.text)), str(record.group)}):
             taken |= marks
             queues[record.source].append(record)
+    return [replace(record, meta={WRITER: "other writers"}) for record in _deal(queues, count, 4)]
 
-    # Dealing in rounds shares a scarce domain among the bands, and lets larger numbers keep the earlier texts.
+
+def learners(folder: Path, count: int) -> list[Record]:
+    """For each band, so many essays by learners of English, cut like those of `humans`. A quarter are for the test."""
+    essays = [replace(record, meta={WRITER: "learners of English"}) for record in _wide(folder, "ellipse")]
+    return _deal({"learners": sorted(essays, key=lambda record: digest("learners", record.id))}, count, 4)
+
+
+def machines(folder: Path, count: int, seen: frozenset[str]) -> list[Record]:
+    """For each band, so many unrelated machine texts that no fit has seen, from each source in turn, cut like those of
+    `humans`. Half are for the test.
+    """
+    queues: dict[str | None, list[Record]] = defaultdict(list)
+    pool = [r for r in _wide(folder, "*") if r.meta["kind"] in ("generated", "continued") and r.split == "calibration"]
+    taken = set(seen)
+    for record in sorted(pool, key=lambda record: digest("machines", record.id)):
+        if taken.isdisjoint(marks := {*fingerprints(record.text), str(record.group)}):
+            taken |= marks
+            queues[record.source].append(replace(record, meta={}))
+    return _deal(queues, count, 2)
+
+
+def _wide(folder: Path, source: str) -> Iterator[Record]:
+    """Texts of the wide corpus, without the sources that it keeps for final figures."""
+    if not (files := sorted(folder.glob(f"corpus/{source}.parquet"))):
+        raise SystemExit(f"{folder} has no corpus/{source}.parquet: docs/ensemble.md lists the files that it needs.")
+    for row in (row for file in files for row in pq.read_table(file).to_pylist() if row["split"] != "unseen"):
+        known = {key: row[key] for key in ("id", "text", "label", "source", "group", "split")}
+        yield Record(**known, meta={"kind": row["kind"]})
+
+
+def _deal(queues: Mapping[str | None, list[Record]], count: int, test_every: int) -> list[Record]:
+    """Dealing in rounds shares a scarce domain among the bands, and lets larger numbers keep the earlier texts."""
     chosen = []
     for number in range(count):
         for least, limit in zip(BANDS, (*BANDS[1:], None), strict=True):
             order = list(queues.values())
             for queue in order[number % len(order) :] + order:
                 if found := _take(queue, least, limit):
-                    chosen.append(replace(found, split="train" if number % 4 else "test"))
+                    chosen.append(replace(found, split="train" if number % test_every else "test"))
                     break
     return chosen
 

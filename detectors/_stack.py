@@ -39,6 +39,7 @@ class FittedEnsemble(PassageDetector):
     members: tuple[Any, ...]
     digest: str
     _stack: Any = None
+    _versions: tuple[tuple[str, int], ...] = ()
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, FittedEnsemble) and (self.members, self.digest) == (other.members, other.digest)
@@ -48,6 +49,9 @@ class FittedEnsemble(PassageDetector):
 
     def models(self) -> dict[str, str]:
         return models_of(self.members)
+
+    def member_versions(self) -> dict[str, int]:
+        return dict(self._versions)
 
     def destinations(self) -> dict[str, bool]:
         return {address: named for member in self.members for address, named in member.destinations().items()}
@@ -130,8 +134,9 @@ def load(folder: Path) -> Detector:
             raise InputError(f"{folder / MEMBERS} has the format {stored['format']}: upgrade MGT Lab.")
         if hashlib.sha256(numbers).hexdigest() != stored["sha256"]:
             raise InputError(f"{folder / NUMBERS} has changed: copy the whole detector folder, or train again.")
-        members = tuple(_member(each, member_folder(folder, place)) for place, each in enumerate(stored["members"]))
-        detector = FittedEnsemble(members=members, digest=stored["sha256"])
+        found = [_member(each, member_folder(folder, place)) for place, each in enumerate(stored["members"])]
+        detector = FittedEnsemble(members=tuple(member for member, _ in found), digest=stored["sha256"])
+        detector._versions = tuple(version for _, version in found)
         detector._stack = Stack(**safetensors.numpy.load(numbers))
     except InputError:
         raise
@@ -140,9 +145,8 @@ def load(folder: Path) -> Detector:
     return detector
 
 
-def _member(stored: dict[str, Any], folder: Path) -> Any:
+def _member(stored: dict[str, Any], folder: Path) -> tuple[Plugin, tuple[str, int]]:
+    """A member, with its name and the version whose numbers it gives."""
     plugin = registry.find("detectors", stored["name"])
-    if plugin.version != stored["version"]:
-        raise InputError(f"{folder.parent} was fitted for another version of {plugin.name}: train it again.")
-    method = plugin.create(str(folder.parent), **stored["parameters"])
-    return method.load(folder) if isinstance(method, TrainableDetector) else method
+    method, version = plugin.restore(str(folder.parent), stored["version"], stored["parameters"])
+    return method.load(folder) if isinstance(method, TrainableDetector) else method, (plugin.name, version)

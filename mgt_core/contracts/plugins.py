@@ -37,7 +37,7 @@ class Plugin(Settings):
 
     name: ClassVar[str]
     version: ClassVar[int] = 1
-    """Raise it whenever the method's output changes: stored calibrations of other versions are refused."""
+    """Raise it whenever the method's output changes. `migrate` then says what becomes of folders trained before."""
     paper: ClassVar[str] = ""
     cost: ClassVar[str] = ""
     groups: ClassVar[tuple[str, ...] | Mapping[str, Mapping[str, Any]]] = ()
@@ -69,6 +69,22 @@ class Plugin(Settings):
                 raise InputError(f"{owner} has no preset {name!r}. Choose from: {', '.join(cls.presets) or 'none'}.")
             values = {**cls.presets[name], **values}
         return super().create(owner, **values)
+
+    @classmethod
+    def migrate(cls, version: int, parameters: dict[str, Any]) -> dict[str, Any] | None:
+        """The parameters with which it gives the same numbers as an earlier version gave with these.
+
+        If there are none, a folder trained with that version still scores, but gives no verdict.
+        """
+        return None
+
+    @classmethod
+    def restore(cls, owner: str, version: int, parameters: dict[str, Any]) -> tuple[Self, int]:
+        """A stored method, and the version whose numbers it gives."""
+        migrated = cls.migrate(version, dict(parameters)) if version < cls.version else None
+        if migrated is None:
+            return cls.create(owner, **parameters), cls.version
+        return cls.create(owner, **migrated), version
 
     @classmethod
     def parameters(cls) -> list[Parameter]:
@@ -173,6 +189,10 @@ class Detector(Plugin):
     @abstractmethod
     def score(self, texts: Sequence[str], engine: Engine) -> list[Score]:
         """One score for each text, in order, that does not depend on the other texts."""
+
+    def member_versions(self) -> dict[str, int]:
+        """For each other detector that it is built on, the version whose numbers it gets."""
+        return {}
 
     def combine(self, features: tuple[float, ...]) -> float | None:
         """The score of a feature vector before anything is fitted, if the method has one."""

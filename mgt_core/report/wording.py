@@ -6,12 +6,12 @@ from mgt_core.report.cells import counted, in_full, number, percent, policy_name
 from mgt_core.store.certificates import Certificate, rate
 from mgt_core.store.detections import Detection, Passage, Standing
 from mgt_core.store.detectors import Fit
-from mgt_core.store.scope import PassageCheck
+from mgt_core.store.scope import HumanLimit, PassageCheck
 
 _GROUPS_NAMED = 6
 _HEADLINES = {
     "machine": "Scores like machine text",
-    "human": "Scores like human text",
+    "human": "No sign of machine writing",
     "inconclusive": "Inconclusive",
     None: "No verdict",
 }
@@ -25,7 +25,22 @@ def lead(answer: Detection) -> list[str]:
     """What to read before any number."""
     refused = answer.refused and f"{answer.refused[0].upper()}{answer.refused[1:]}."
     standing = _describe_standing(answer.standing) if answer.standing else None
-    return list(filter(None, [refused, answer.undecided, standing]))
+    return list(filter(None, [refused, answer.undecided, answer.misses, _flagged_passages(answer), standing]))
+
+
+def _flagged_passages(answer: Detection) -> str | None:
+    flagged = sum(bool(passage.flagged) for passage in answer.passages)
+    if answer.verdict != "human" or not flagged:
+        return None
+    return f"That is for the whole text. Taken alone, {flagged} of its {len(answer.passages)} passages score high."
+
+
+def describe_human_limit(limit: HumanLimit) -> str:
+    """What the verdict human does not show."""
+    return (
+        f"This is no proof that a person wrote it: {limit.n_below:,} of the {limit.n_machine:,} machine texts in the "
+        "detector's calibration also show no sign, and edited or disguised ones more often do."
+    )
 
 
 def _describe_standing(standing: Standing) -> str:

@@ -8,6 +8,8 @@ from scipy.special import bdtr
 
 from mgt_core.stats.intervals import Floats
 
+MISSED_SHARE, _MISSED_CONFIDENCE = 0.05, 0.95
+
 
 def allowed_above(humans: int, fpr: float, confidence: float) -> int | None:
     """The most of this many human texts that may score above the threshold. None if they are too few for any."""
@@ -24,3 +26,12 @@ def certified_threshold(scores: Floats, fpr: float, confidence: float) -> float 
     """From the scores of independent human texts that played no part in making the detector."""
     allowed = allowed_above(len(scores), fpr, confidence)
     return None if allowed is None else float(np.sort(scores)[-1 - allowed])
+
+
+def human_limit(scores: Floats) -> float:
+    """A score below which lie at most 5% of machine texts like these, certified as a threshold is for human texts.
+
+    Under 59 texts are too few for that confidence, and give their lowest score.
+    """
+    allowed = allowed_above(len(scores), MISSED_SHARE, _MISSED_CONFIDENCE)
+    return float(np.sort(scores)[allowed or 0])

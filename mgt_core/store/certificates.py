@@ -25,6 +25,8 @@ class Band(BaseModel):
     worst_group: str | None = None
     """The group that needed the highest threshold, or else the one that had too few texts."""
     n_worst_group: int | None = None
+    kinds: dict[str, int] = {}
+    """The unrelated human texts of each language or kind. The threshold holds for each that has enough of them."""
 
     def holds(self, words: int) -> bool:
         return self.min_words <= words and (self.max_words is None or words <= self.max_words)
@@ -71,3 +73,13 @@ class Certificate(BaseModel):
 
     def band_of(self, words: int) -> Band:
         return next(band for band in self.bands if band.holds(words))
+
+    def shortage(self, kind: str, band: Band) -> str | None:
+        """Why the band's threshold is not certified for texts of this language or kind, if it is not."""
+        if (count := band.kinds.get(kind, 0)) >= self.n_needed:
+            return None
+        length = f" and of {band.name}" if self.bands[1:] else ""
+        return (
+            f"a verdict needs a threshold certified on {self.n_needed:,} human texts of that kind{length}, where this "
+            f"detector had {count:,}"
+        )

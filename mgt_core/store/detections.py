@@ -52,12 +52,15 @@ class Detection:
     score: float | None = None
     raw: Raw | None = None
     probability: Probability | None = None
+    """None without a calibration, and where it would contradict the verdict."""
     threshold: float | None = None
     certificate: str | None = None
     """What is certified about the threshold for a text of this length, in words."""
     verdict: Verdict | None = None
     undecided: str | None = None
     """Why the verdict is inconclusive, if it is."""
+    misses: str | None = None
+    """With the verdict human, how many machine calibration texts would get it too, in words."""
     refused: str | None = None
     words: int
     share_read: float | None = None

@@ -49,6 +49,9 @@ class Fit(BaseModel):
     defended: bool = False
     """Whether every text goes through the defence first, as its training texts did."""
     defence_version: int | None = None
+    """Of the defence, if the texts went through it: with `defended`, or inside the detector."""
+    member_versions: dict[str, int] = {}
+    """Of the other detectors that it is built on."""
     defend_also: tuple[str, ...] = ()
     classifier_sha256: str | None = None
     """Of the classifier's file, if there is one. The calibration and threshold then apply to its margin."""

@@ -12,8 +12,10 @@ from pydantic import BaseModel, ValidationError
 import mgt_core
 from mgt_core.contracts import InputError
 from mgt_core.store.files import workspace, write_atomically
+from mgt_core.store.migrations import migrate
 
-FORMAT = 1
+FORMAT = 2
+"""To raise it, add any step that it needs to `migrations`, and freeze samples of it for the tests."""
 SUMMARY = "summary.json"
 CONFIG = "config.yaml"
 _PACKAGES = (
@@ -90,17 +92,19 @@ class Summary(BaseModel):
 
     @classmethod
     def read(cls, folder: Path) -> Self:
-        """Open a stored run of this kind."""
+        """Open a stored run of this kind, in this format or an earlier one."""
         check_format(folder, header := read_header(folder))
         if header.get("kind") != cls.expected_kind():
             raise InputError(
                 f"{folder} holds no {cls.expected_kind()} saved by MGT Lab: give the folder that holds its {SUMMARY}."
             )
         try:
-            return cls.model_validate(header)
+            return cls.model_validate(migrate(header, folder, FORMAT))
         except ValidationError as error:
             field = ".".join(map(str, error.errors()[0]["loc"]))
             raise InputError(f"{folder / SUMMARY} is damaged at {field}: restore or remake it.") from error
+        except (OSError, ValueError, LookupError, TypeError) as error:
+            raise InputError(f"{folder} is damaged or incomplete: copy the whole folder, or remake it.") from error
 
     def write(self, folder: Path) -> None:
         with write_atomically(folder / SUMMARY) as file:
@@ -119,9 +123,9 @@ def read_header(folder: Path) -> dict[str, Any]:
 
 def check_format(folder: Path, header: dict[str, Any]) -> None:
     """A newer release may have kinds of run that this one has never heard of."""
-    if "kind" in header and "status" in header and header.get("format") != FORMAT:
+    if "kind" in header and "status" in header and header.get("format") not in range(1, FORMAT + 1):
         raise InputError(
-            f"{folder} has format {header.get('format')}, and this release reads format {FORMAT}: upgrade MGT Lab."
+            f"{folder} has format {header.get('format')}, and this release reads up to {FORMAT}: upgrade MGT Lab."
         )
 
 

@@ -13,12 +13,24 @@ class HumanScores(BaseModel):
     """From the lowest score to the highest, in 100 steps."""
 
 
+class HumanLimit(BaseModel):
+    """Only a text that scores below it can get the verdict human. So did `n_below` of the machine calibration texts."""
+
+    score: float
+    n_machine: int
+    n_below: int
+
+
 class Scope(BaseModel):
     kinds: list[str]
-    """The codes of the languages that it saw, and "code or tables" or "repetition" if it saw those."""
+    """The languages that get verdicts, by their codes, and "code or tables" or "repetition" if those do."""
+    refused_kinds: dict[str, str] = {}
+    """The other kinds among its calibration texts, each with the reason why it gets no verdict."""
     shortest: int
     longest: int
     humans: list[HumanScores]
+    human_limit: HumanLimit | None = None
+    """None if it was calibrated without machine texts."""
 
 
 class PassageCheck(BaseModel):

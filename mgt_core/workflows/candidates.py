@@ -4,10 +4,11 @@ from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from mgt_core.contracts import Calibration, Detector, InputError, Monitor, Probability, Score, TrainableDetector
-from mgt_core.contracts.plugins import LOGISTIC
+from mgt_core.contracts.plugins import LOGISTIC, PassageDetector
+from mgt_core.data.defence import VERSION as DEFENCE_VERSION
 from mgt_core.data.defence import Defence
 from mgt_core.data.text import collapse_whitespace, unusable
 from mgt_core.models.engine import LocalEngine
@@ -65,6 +66,18 @@ class Candidate:
     @property
     def title(self) -> str:
         return self.label + " (defended)" * bool(self.defence)
+
+    @property
+    def uses_defence(self) -> bool:
+        """Whether texts go through the Unicode defence, before the detector or inside it."""
+        return self.defence is not None or isinstance(self.detector, PassageDetector)
+
+    def versions(self) -> dict[str, Any]:
+        """The fields of a `Fit` that say which code, beside the method's own, gives its numbers."""
+        return {
+            "defence_version": DEFENCE_VERSION if self.uses_defence else None,
+            "member_versions": self.detector.member_versions(),
+        }
 
     @property
     def view(self) -> Hashable:

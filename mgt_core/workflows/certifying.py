@@ -1,5 +1,6 @@
 """Certified thresholds: which human texts they rest on, and the bands and groups that they hold for."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
@@ -7,6 +8,7 @@ import numpy as np
 
 from mgt_core.contracts import HUMAN, InputError, Monitor, Record
 from mgt_core.contracts.hashing import digest
+from mgt_core.contracts.plugins import RecordDetector
 from mgt_core.data.columns import find_column, values_of
 from mgt_core.data.splits import families
 from mgt_core.data.text import count_words
@@ -17,6 +19,7 @@ from mgt_core.store.certificates import CERTIFIED, Band, Certificate, bands_betw
 from mgt_core.workflows.candidates import Candidate
 from mgt_core.workflows.config import Fits
 from mgt_core.workflows.partition import Parts
+from mgt_core.workflows.scoping import KindOf
 
 # The share of further humans that is set aside, as the detector may refuse some.
 _SPARE = 0.1
@@ -25,8 +28,8 @@ _SPARE = 0.1
 class Certifier:
     """The guarantee needs independent texts, so a family of related texts counts as one."""
 
-    def __init__(self, parts: Parts, config: Fits, monitor: Monitor) -> None:
-        self._parts, self._config, self._monitor = parts, config, monitor
+    def __init__(self, parts: Parts, config: Fits, kind: KindOf, monitor: Monitor) -> None:
+        self._parts, self._config, self._kind, self._monitor = parts, config, kind, monitor
         self._fpr = config.certified_fpr or 0
         self._needed = humans_needed(self._fpr, config.confidence)
         self._family = families(parts.fitting)
@@ -71,10 +74,11 @@ class Certifier:
         if not scored and not all(scores[record.id].score.refused for record in humans):
             raise Unfittable("its features give no score until they are fitted on both classes")
         words = [count_words(record.text) for record, _ in scored]
-        bands = [
-            self._band(band, [each for each, length in zip(scored, words, strict=True) if band.holds(length)])
-            for band in bands_between(self._config.bands)
-        ]
+        bands = []
+        for band in bands_between(self._config.bands):
+            own = [each for each, length in zip(scored, words, strict=True) if band.holds(length)]
+            band = self._band(band, own)
+            bands.append(band if isinstance(candidate.method, RecordDetector) else self._for_each_kind(band, own))
         found = [band.threshold for band in bands if band.threshold is not None]
         if not found:
             raise Unfittable("c" + self._lack(max(bands, key=lambda band: band.n_human))[1:])
@@ -125,3 +129,16 @@ class Certifier:
         words = [count_words(record.text) for record, _ in scored]
         found |= {"shortest": min(words, default=0), "longest": max(words, default=0)}
         return band.model_copy(update=found | {"n_worst_group": None if worst is None else len(groups[worst])})
+
+    def _for_each_kind(self, band: Band, scored: Sequence[tuple[Record, float]]) -> Band:
+        """Count the texts of each language or kind, and raise the threshold to what each with enough of them needs."""
+        kinds: dict[str, dict[str, float]] = defaultdict(dict)
+        for record, value in scored:
+            kinds[self._kind(record)].setdefault(self._family[record.id], value)
+        threshold = band.threshold
+        for own in kinds.values():
+            needed = certified_threshold(np.array(list(own.values())), self._fpr, self._config.confidence)
+            if threshold is not None and needed is not None:
+                threshold = max(threshold, needed)
+        counts = {name: len(own) for name, own in sorted(kinds.items())}
+        return band.model_copy(update={"threshold": threshold, "kinds": counts})

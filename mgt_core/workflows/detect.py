@@ -69,9 +69,12 @@ def _answers(
     config: DetectConfig,
     engine: LocalEngine,
 ) -> Iterator[Detection]:
+    def score_of(part: str) -> Score:
+        return measure([candidate], [Record(part, part)], engine, 0, "Scoring an opening")[0][part].score
+
     for name, attack, text in versions:
         blank = Detection(name=name, attack=attack, detector=candidate.label, words=count_words(text), text=text)
-        found = answer(blank, candidate, scores[text])
+        found = answer(blank, candidate, scores[text], score_of)
         if config.explain and not found.refused:
             parts = explain(candidate, text, engine)
             reliability = describe_passage_check(candidate.passage_check) if parts[1:] else None
@@ -119,7 +122,7 @@ def _scores(
 
     def reason(candidate: Candidate, text: str) -> str | None:
         screened = candidate.scope and not config.any_text and not refusal(candidate.sees(text), config.min_words)
-        return out_of_scope(candidate, kind(text)) if screened else None
+        return out_of_scope(candidate, kind(text), count_words(text)) if screened else None
 
     scores = [{text: Score(refused=why) for text in texts if (why := reason(each, text))} for each in candidates]
     engine.holds = config.explain

@@ -10,7 +10,7 @@ import numpy as np
 from mgt_core.contracts import MACHINE, Detector, InputError, Loss, Monitor, Record, Score, TrainableDetector
 from mgt_core.contracts.plugins import LOGISTIC
 from mgt_core.contracts.records import smaller_class
-from mgt_core.data.defence import VERSION as DEFENCE_VERSION
+from mgt_core.data.kinds import describe_kind
 from mgt_core.data.splits import assign_splits, families
 from mgt_core.models.engine import LocalEngine
 from mgt_core.models.scoring import Scored
@@ -24,9 +24,8 @@ from mgt_core.workflows.certifying import Certifier
 from mgt_core.workflows.config import Fits
 from mgt_core.workflows.measuring import measure, refusal
 from mgt_core.workflows.partition import Parts, marks_of, unseen
-from mgt_core.workflows.scoping import scope_of
+from mgt_core.workflows.scoping import FEW_PER_CLASS, KindOf, kind_finder, scope_of
 
-FEW_PER_CLASS = 20
 _HELD_OUT = "8:2:0"
 
 
@@ -57,7 +56,8 @@ def fit(
     monitor = engine.monitor
     if config.quantization and any(isinstance(each.method, TrainableDetector) for each in candidates):
         monitor.log("Weights are trained in float32, and then quantised for scoring and calibration.")
-    certifier = Certifier(parts, config, monitor) if config.certified_fpr else None
+    kind = kind_finder()
+    certifier = Certifier(parts, config, kind, monitor) if config.certified_fpr else None
     scorers = [each for each in candidates if not isinstance(each.method, TrainableDetector)]
     validates = certifier or config.threshold in ("accuracy", "f1", "youden")
     needed = parts.fitting if validates else parts.train
@@ -66,7 +66,7 @@ def fit(
     for candidate, folder in zip(candidates, folders, strict=True):
         scores = {} if isinstance(candidate.method, TrainableDetector) else next(measured)
         warnings, losses = len(monitor.warnings), len(monitor.losses)
-        fitted = _fit_one(candidate, folder, scores, parts, certifier, config, engine)
+        fitted = _fit_one(candidate, folder, scores, parts, certifier, kind, config, engine)
         # What fitting warned of stays with the detector, wherever it is saved.
         kept = [*monitor.warnings[warnings:], *fitted.warnings]
         candidate = replace(fitted.candidate, seen=seen | candidate.seen if candidate.seen else seen)
@@ -79,6 +79,7 @@ def _fit_one(
     scores: Mapping[str, Scored],
     parts: Parts,
     certifier: Certifier | None,
+    kind: KindOf,
     config: Fits,
     engine: LocalEngine,
 ) -> Fitted:
@@ -108,9 +109,8 @@ def _fit_one(
 
     warnings: list[str] = []
     try:
-        fitted = candidate
+        fitted, scored = candidate, [record for record in train if not scores[record.id].score.refused]
         if isinstance(method, Detector) and classifies:
-            scored = [record for record in train if not scores[record.id].score.refused]
             classifier, examples = _classified(method.classifier, examples, scored, config.seed)
             validation = [(label, classifier.score(score)) for label, score in validation]
             fitted = replace(candidate, classifier=classifier)
@@ -119,7 +119,13 @@ def _fit_one(
                 fitted, examples, validation, CERTIFIED if certifier else config.threshold, warnings.append
             )
         candidate = certifier.certify(fitted, humans, scores) if certifier else fitted
-        candidate = replace(candidate, scope=scope_of(candidate, humans if certifier else train, scores))
+        # A classifier's examples are its cross-validated margins, as it is too sure of its own training texts.
+        calibrated = fitted_scores(replace(candidate, classifier=None), scored, [score for _, score in examples])
+        if certifier:
+            certifying = fitted_scores(candidate, humans, [scores[record.id].score for record in humans])
+            calibrated = [*certifying, *(pair for pair in calibrated if pair[0].label == MACHINE)]
+        candidate = replace(candidate, scope=scope_of(candidate, calibrated, kind))
+        warn_of_scope(candidate, monitor)
     except Unfittable as problem:
         candidate = replace(candidate, unfitted=str(problem))
     for warning in warnings:
@@ -130,6 +136,21 @@ def _fit_one(
 def examples_of(records: Sequence[Record], scores: Mapping[str, Scored]) -> list[tuple[bool, Score]]:
     labelled = ((record.label == MACHINE, scores[record.id].score) for record in records)
     return [(label, score) for label, score in labelled if not score.refused]
+
+
+def fitted_scores(
+    candidate: Candidate, records: Sequence[Record], scores: Sequence[Score]
+) -> list[tuple[Record, float]]:
+    """Each record that has a score, with that score on the threshold's scale."""
+    values = (candidate.judge(score).score for score in scores)
+    return [(record, value) for record, value in zip(records, values, strict=True) if value is not None]
+
+
+def warn_of_scope(candidate: Candidate, monitor: Monitor) -> None:
+    """Say at once if `detect` will give no verdict on any kind of text that the detector was calibrated on."""
+    if candidate.scope and not candidate.scope.kinds:
+        reasons = "; ".join(f"{describe_kind(kind)}, {why}" for kind, why in candidate.scope.refused_kinds.items())
+        monitor.warn(f"{candidate.title} will refuse single texts, as no language has enough. For text {reasons}.")
 
 
 def _classified(
@@ -238,7 +259,7 @@ def record_fit(fitted: Fitted, folder: Path, summary: DetectorSummary, engine: L
         certificate=candidate.certificate,
         scope=candidate.scope,
         defended=candidate.defence is not None,
-        defence_version=DEFENCE_VERSION if candidate.defence else None,
+        **candidate.versions(),
         defend_also=candidate.defence.also if candidate.defence else (),
         classifier_sha256=write_classifier(folder, candidate.classifier.arrays) if candidate.classifier else None,
     )

@@ -5,10 +5,9 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import cast
 
-from mgt_core.contracts import Detector, InputError, TrainableDetector, registry, specs
+from mgt_core.contracts import Detector, InputError, Monitor, TrainableDetector, registry, specs
 from mgt_core.contracts.plugins import Plugin, RecordDetector
 from mgt_core.contracts.settings import is_server
-from mgt_core.data.defence import VERSION as DEFENCE_VERSION
 from mgt_core.data.defence import Defence
 from mgt_core.data.hub import HUB_PREFIX
 from mgt_core.models import downloads
@@ -17,7 +16,7 @@ from mgt_core.models.identity import pinned_name
 from mgt_core.models.server import name_and_address
 from mgt_core.stats.classifiers import Classifier
 from mgt_core.store.detections import FalsePositives
-from mgt_core.store.detectors import SEEN, WEIGHTS, DetectorSummary, read_classifier, read_seen
+from mgt_core.store.detectors import SEEN, WEIGHTS, DetectorSummary, Fit, read_classifier, read_seen
 from mgt_core.store.files import expand, is_folder, workspace
 from mgt_core.store.runs import read_header
 from mgt_core.store.shipped import SHIPPED_PREFIX, shipped_folders
@@ -120,19 +119,15 @@ def _open_folder(label: str, folder: Path, engine: LocalEngine, table: str | Non
     if fit is None or summary.status != "success":
         raise InputError(f"The training in {folder} has the status {summary.status}: train it again.")
     plugin = registry.find("detectors", fit.name)
-    if plugin.version != fit.version:
-        raise InputError(
-            f"{folder} was fitted for version {fit.version} of {fit.name}, which has changed since: train it again."
-        )
-    if fit.defended and fit.defence_version != DEFENCE_VERSION:
-        raise InputError(f"{folder} was fitted behind another version of the defence: train it again.")
     # A method's own weights lie wherever the folder does.
     pinned = {
         key: pinned_name(model)
         for key, model in fit.models.items()
-        if model.source != WEIGHTS and key in plugin.model_fields
+        if model.source != WEIGHTS and key in fit.parameters
     }
-    method = cast(Method, plugin.create(str(folder), **(fit.parameters | pinned | ({"file": table} if table else {}))))
+    parameters = fit.parameters | pinned | ({"file": table} if table else {})
+    restored, version = plugin.restore(str(folder), fit.version, parameters)
+    method = cast(Method, restored)
     bound = isinstance(method, RecordDetector) and method.file and not table
     classifier = None
     if fit.classifier_sha256 and isinstance(method, Detector):
@@ -172,7 +167,31 @@ def _open_folder(label: str, folder: Path, engine: LocalEngine, table: str | Non
                 f"{folder} was fitted at {fitted.precision}, and its calibration does not hold at {found.precision}: "
                 f"pass --dtype {fitted.dtype} and {weights}, or train again."
             )
+    if changed := _changed_code(candidate, fit, version):
+        return _without_calibration(candidate, changed, engine.monitor)
     return candidate
+
+
+def _changed_code(candidate: Candidate, fit: Fit, version: int) -> str | None:
+    """Names what no longer gives the numbers that the folder was calibrated on."""
+    now = candidate.versions()
+    changed = [name for name, old in fit.member_versions.items() if now["member_versions"].get(name) != old]
+    if version != fit.version:
+        changed.append(fit.name)
+    if now["defence_version"] != fit.defence_version:
+        changed.append("the Unicode defence")
+    return " and ".join(changed) or None
+
+
+def _without_calibration(candidate: Candidate, changed: str, monitor: Monitor) -> Candidate:
+    """Its weights still score, but a threshold that was set on other numbers would give wrong verdicts."""
+    why = (
+        f"{candidate.label} was calibrated with another version of {changed}. Train it again, or give it a new "
+        "threshold with mgt train DATA -d FOLDER --fpr RATE"
+    )
+    monitor.warn(f"There are raw scores but no verdicts, as {why}.")
+    kept = ("label", "method", "folder", "seen", "trained_on", "defence", "collapses", "bound_to")
+    return Candidate(**{name: getattr(candidate, name) for name in kept}, unfitted=why)
 
 
 def _false_positives(summary: DetectorSummary) -> tuple[FalsePositives, ...]:

@@ -11,22 +11,23 @@ from mgt_core.store.detectors import CARD, SEEN, DetectorSummary, write_seen
 from mgt_core.workflows.candidates import Candidate
 from mgt_core.workflows.certifying import Certifier
 from mgt_core.workflows.config import Fits
-from mgt_core.workflows.fitting import Fitted, examples_of
+from mgt_core.workflows.fitting import Fitted, examples_of, fitted_scores, warn_of_scope
 from mgt_core.workflows.measuring import measure
 from mgt_core.workflows.partition import Parts, marks_of, unseen
-from mgt_core.workflows.scoping import scope_of
+from mgt_core.workflows.scoping import kind_finder, scope_of
 
 
 def recertify(
     candidate: Candidate, parts: Parts, summary: DetectorSummary, folder: Path, config: Fits, engine: LocalEngine
 ) -> Fitted:
-    """Copy its weights and calibration into `folder`, and complete `summary`. Only the threshold is new."""
+    """Copy its weights and calibration into `folder`, and complete `summary`. Only the threshold and scope are new."""
     monitor, source = engine.monitor, Path(candidate.folder or "")
     fresh = Parts(unseen(parts.fitting, candidate.seen), [], parts.test)
     if known := len(parts.fitting) - len(fresh.train):
         monitor.warn(f"{known:,} texts cannot certify {candidate.label}, as it was fitted on them.")
-    certifier = Certifier(fresh, config, monitor)
-    [scores] = measure([candidate], certifier.humans, engine, config.min_words, "Scoring human texts")
+    kind, outdated = kind_finder(), candidate.threshold is None
+    certifier = Certifier(fresh, config, kind, monitor)
+    [scores] = measure([candidate], fresh.train, engine, config.min_words, "Scoring calibration texts")
     try:
         candidate = certifier.certify(candidate, certifier.humans, scores)
     except Unfittable as problem:
@@ -36,18 +37,26 @@ def recertify(
     for name in {*DetectorSummary.contents} - {SEEN, CARD}:
         if (source / name).exists():
             (shutil.copytree if (source / name).is_dir() else shutil.copyfile)(source / name, folder / name)
-    write_seen(folder, candidate.seen | marks_of(certifier.humans))
+    write_seen(folder, candidate.seen | marks_of(fresh.train))
+    scope = scope_of(candidate, fitted_scores(candidate, fresh.train, [scores[r.id].score for r in fresh.train]), kind)
+    if scope and candidate.scope and not scope.human_limit and {*scope.kinds} <= {*candidate.scope.kinds}:
+        scope.human_limit = candidate.scope.human_limit  # no new machine text was given, and the scores are the same
+    candidate = replace(candidate, scope=scope)
+    warn_of_scope(candidate, monitor)
     changes: dict[str, object] = {
         "threshold": candidate.threshold,
         "threshold_policy": candidate.policy,
         "certificate": candidate.certificate,
-        "scope": scope_of(candidate, certifier.humans, scores),
+        "scope": scope,
     }
+    if outdated:  # its calibration was fitted on the numbers of another version
+        changes |= {"version": candidate.method.version, "calibration": None, "classifier_sha256": None}
+        changes |= candidate.versions()
     changes |= {"parameters": candidate.method.model_dump(mode="json")} if candidate.imported else {}
     summary.fit = old.fit and old.fit.model_copy(update=changes)
     summary.data = [*summary.data, *old.data * (not candidate.imported)]
     summary.models, summary.losses, summary.training = old.models, old.losses, old.training
-    examples = examples_of(certifier.humans, scores)
+    examples = examples_of(fresh.train, scores)
     if candidate.classifier:
         examples = [(label, candidate.classifier.score(score)) for label, score in examples]
     return Fitted(replace(candidate, folder=folder), examples, [], [], [], {})

@@ -1,39 +1,117 @@
-"""Noting which kinds and lengths of text a detector was fitted on, and how its human texts scored."""
+"""Noting which kinds and lengths of text a detector was calibrated on, and how each class scored."""
 
 import heapq
-from collections import Counter
-from collections.abc import Mapping, Sequence
+import math
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
+from scipy.stats import fisher_exact
 
-from mgt_core.contracts import HUMAN, Record
+from mgt_core.contracts import HUMAN, MACHINE, Record
 from mgt_core.contracts.hashing import digest
 from mgt_core.contracts.plugins import RecordDetector
 from mgt_core.data.kinds import kind_of
 from mgt_core.data.text import count_words
-from mgt_core.models.scoring import Scored
-from mgt_core.store.certificates import bands_between
-from mgt_core.store.scope import HumanScores, Scope
+from mgt_core.stats.certification import human_limit
+from mgt_core.store.certificates import Certificate, bands_between
+from mgt_core.store.scope import HumanLimit, HumanScores, Scope
 from mgt_core.workflows.candidates import Candidate
 
-_SAMPLED = 400
-_LEAST_SHARE = 0.02
-_EDGES, _FEWEST_HUMANS = (100, 200), 20
+FEW_PER_CLASS = 20
+"""Fewer calibration texts of a class give only a rough threshold."""
+
+_MOST_IDENTIFIED = 3000
+_EDGES = (100, 200)
+_SURELY = 0.01
+
+KindOf = Callable[[Record], str]
+Scores = Sequence[tuple[Record, float]]
 
 
-def scope_of(candidate: Candidate, records: Sequence[Record], scores: Mapping[str, Scored]) -> Scope | None:
-    """From the texts that its threshold rests on. A kind counts if it is more than a stray text."""
-    judged = [(r, value) for r in records if (value := candidate.judge(scores[r.id].score).score) is not None]
-    if not judged or isinstance(candidate.method, RecordDetector):
+def kind_finder() -> KindOf:
+    """Tells a record's language or kind, once for all the detectors that are fitted on it."""
+    known: dict[str, str] = {}
+    return lambda record: known.get(record.id) or known.setdefault(record.id, kind_of(record.text))
+
+
+def scope_of(candidate: Candidate, scores: Scores, kind: KindOf) -> Scope | None:
+    """From the fitted scores of the human texts that its threshold rests on, and of its machine calibration texts."""
+    if not scores or isinstance(candidate.method, RecordDetector):
         return None
-    texts = heapq.nsmallest(_SAMPLED, (record.text for record, _ in judged), key=digest)
-    kinds = [kind for kind, count in Counter(map(kind_of, texts)).items() if count >= _LEAST_SHARE * len(texts)]
-    words, humans = [count_words(record.text) for record, _ in judged], []
-    for band in bands_between(_EDGES):
-        own = [value for (r, value), n in zip(judged, words, strict=True) if r.label == HUMAN and band.holds(n)]
-        if len(own) >= _FEWEST_HUMANS:
-            steps = np.quantile(own, np.linspace(0, 1, 101), method="inverted_cdf").tolist()
-            humans.append(
-                HumanScores(min_words=band.min_words, max_words=band.max_words, n_human=len(own), percentiles=steps)
+    by_kind = defaultdict(list)
+    for record, value in heapq.nsmallest(_MOST_IDENTIFIED, scores, key=lambda pair: digest(pair[0].text)):
+        by_kind[kind(record)].append((record, value))
+    if candidate.certificate:
+        shortages = _certified_kinds(candidate.certificate)
+    else:
+        shortages = _calibrated_kinds(by_kind, candidate.threshold or 0.0)
+    kinds = sorted(name for name, why in shortages.items() if why is None)
+
+    words = [count_words(record.text) for record, _ in scores]
+    bands = bands_between(_EDGES)
+    by_band = [[pair for pair, n in zip(scores, words, strict=True) if band.holds(n)] for band in bands]
+    humans = [
+        HumanScores(min_words=band.min_words, max_words=band.max_words, n_human=len(own), percentiles=_percentiles(own))
+        for band, own in zip(bands, (_of_class(each, HUMAN) for each in by_band), strict=True)
+        if len(own) >= FEW_PER_CLASS
+    ]
+    lengths = [n for (record, _), n in zip(scores, words, strict=True) if record.label == HUMAN]
+    return Scope(
+        kinds=kinds,
+        refused_kinds={name: why for name, why in shortages.items() if why},
+        shortest=min(lengths),
+        longest=max(lengths),
+        humans=humans,
+        human_limit=_human_limit(scores, [*by_band, *(by_kind[name] for name in kinds)]),
+    )
+
+
+def _of_class(scores: Scores, label: int) -> list[float]:
+    return [value for record, value in scores if record.label == label]
+
+
+def _percentiles(values: Sequence[float]) -> list[float]:
+    return list(np.quantile(values, np.linspace(0, 1, 101), method="inverted_cdf").tolist())
+
+
+def _certified_kinds(certificate: Certificate) -> dict[str, str | None]:
+    """Why each kind gets no verdict at any length, or None if it gets one."""
+    kinds = {name for band in certificate.bands for name in band.kinds}
+    best = {name: max(certificate.bands, key=lambda band: band.kinds.get(name, 0)) for name in sorted(kinds)}
+    return {name: certificate.shortage(name, band) for name, band in best.items()}
+
+
+def _calibrated_kinds(by_kind: Mapping[str, Scores], threshold: float) -> dict[str, str | None]:
+    """A kind needs enough texts of each class, and a threshold that treats its humans like the commonest kind's."""
+    counts = {name: [len(_of_class(own, label)) for label in (HUMAN, MACHINE)] for name, own in by_kind.items()}
+    # A calibration that is small as a whole still serves the kind that most of its texts have.
+    needed = [min(FEW_PER_CLASS, math.ceil(sum(own) / 2)) for own in zip(*counts.values(), strict=True)]
+    flagged = {name: sum(value > threshold for value in _of_class(own, HUMAN)) for name, own in by_kind.items()}
+    commonest = max(sorted(counts), key=lambda name: counts[name][HUMAN])
+
+    def shortage(name: str) -> str | None:
+        humans, machines = counts[name]
+        if humans < needed[HUMAN] or machines < needed[MACHINE]:
+            return (
+                f"a verdict needs a calibration on {needed[HUMAN]} human and {needed[MACHINE]} machine texts of that "
+                f"kind, where this detector had {humans:,} and {machines:,}"
             )
-    return Scope(kinds=sorted(kinds), shortest=min(words), longest=max(words), humans=humans)
+        table = [[flagged[each], counts[each][HUMAN] - flagged[each]] for each in (name, commonest)]
+        if fisher_exact(np.array(table), alternative="greater").pvalue < _SURELY:
+            return (
+                f"this detector's threshold was set mostly on other texts, and flags {flagged[name]:,} of its "
+                f"{humans:,} human texts of that kind: calibrate one on that kind alone"
+            )
+        return None
+
+    return {name: shortage(name) for name in sorted(counts)}
+
+
+def _human_limit(scores: Scores, groups: Sequence[Scores]) -> HumanLimit | None:
+    """One limit, low enough for all the machine texts together and for each length and kind that has enough."""
+    if not (machines := _of_class(scores, MACHINE)):
+        return None
+    own = (values for group in groups if len(values := _of_class(group, MACHINE)) >= FEW_PER_CLASS)
+    limit = min(human_limit(np.array(values)) for values in (machines, *own))
+    return HumanLimit(score=limit, n_machine=len(machines), n_below=sum(value < limit for value in machines))

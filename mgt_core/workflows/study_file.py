@@ -44,7 +44,7 @@ def read_yaml(content: str | bytes, file: str) -> Any:
 
 def _read(content: str | bytes, file: str) -> dict[str, Any]:
     study = read_yaml(content, file)
-    if isinstance(study, dict) and study.get("format", FORMAT) != FORMAT:
+    if isinstance(study, dict) and study.get("format", FORMAT) not in range(1, FORMAT + 1):
         raise InputError(f"{file} has format {study['format']}, and this release reads format {FORMAT}: upgrade.")
     for key in study.keys() - set(_TOP) if isinstance(study, dict) else ():
         hint = did_you_mean(str(key), _TOP) or f"Options belong under defaults, or a section {', '.join(SECTIONS)}."

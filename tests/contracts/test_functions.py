@@ -51,8 +51,12 @@ def test_a_function_is_never_answered_from_the_cache_and_its_folder_notices_an_e
     for weight[0] in (1, -1):
         assert mgt_core.detect(TEXTS[0], detectors="mine")[0].score == weight[0] * len(TEXTS[0])
     register("mine")(lambda texts: [len(text) / 1000 for text in texts])
-    with pytest.raises(InputError, match="has changed since"):
-        mgt_core.detect(TEXTS[0], detectors=folder)
+    [found] = mgt_core.detect(TEXTS[0], detectors=folder)
+    assert (found.verdict, found.threshold, "another version of mine" in found.undecided) == (
+        "inconclusive",
+        None,
+        True,
+    )
 
 
 def test_none_nan_and_a_refusal_concern_one_text():

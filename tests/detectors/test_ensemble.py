@@ -116,12 +116,12 @@ def test_a_thesis_is_read_whole_with_progress_and_once_however_it_is_explained(f
     thesis = " ".join(synthetic.text(n, n >= 30, sentences=12) for n in range(60))
     [found] = mgt_core.detect(thesis, detectors=folder, explain=True, no_cache=True, monitor=monitor)
     assert (" ".join(part.text for part in found.passages), found.share_read) == (thesis, 1)
-    assert len(passes) == 2 * len(found.passages) == 44
+    assert len(passes) == len(set(passes)) == 2 * (len(found.passages) + 1) == 46  # the one more is its opening
     assert [part.flagged for part in found.passages] == [False] * 11 + [True] * 11
     sizes = [len(part.text) for part in found.passages]
     assert found.score == pytest.approx(np.average([part.score for part in found.passages], weights=sizes))
     assert len([event for event in events if isinstance(event, Progress) and event.task == "Reading passages"]) > 4
-    assert "not measured at this length" in found.cautions[0]
+    assert "opening of that length is not flagged" in found.undecided
 
 
 def test_a_member_with_weights_is_trained_on_other_texts_and_moves_with_the_folder(small, stack, tmp_path):
@@ -150,7 +150,6 @@ def test_members_that_cannot_serve_are_an_error(settings, message):
         ({"format": "mgt-ensemble/2"}, "upgrade"),
         ({"sha256": "0"}, "has changed"),
         ({"members": None}, "Cannot read"),
-        ({"members": [{"name": "stylometric", "version": 0}]}, "another version"),
         ({"members": [{"name": "gptzero", "version": 1, "parameters": {"url": "http://127.0.0.1:9"}}]}, "would send"),
     ],
 )

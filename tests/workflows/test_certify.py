@@ -30,7 +30,7 @@ def test_human_texts_alone_give_the_order_statistic_and_a_verdict_without_a_prob
     trained = mgt_core.train(humans(1000), detector=numbered, fpr=0.01)
     assert (trained.fit.threshold, trained.fit.certificate.n_human, trained.fit.calibration) == (995, 1000, None)
     at, above = mgt_core.detect(["n995 " * 70, "n996 " * 70], detectors=trained.path)
-    assert (at.verdict, above.verdict, above.probability) == ("human", "machine", None)
+    assert (at.verdict, above.verdict, above.probability) == ("inconclusive", "machine", None)
     assert "certified on 1,000 human texts" in above.certificate
     assert "at most 1%, with 95% confidence" in (trained.path / "README.md").read_text()
 
@@ -55,7 +55,7 @@ def test_each_band_has_its_own_threshold_and_one_without_enough_texts_says_so(nu
     assert [band.threshold for band in trained.fit.certificate.bands] == [58, 158, None]
     assert any("not certified for 200 words or more" in warning for warning in trained.summary.warnings)
     short, middle, long = mgt_core.detect(["n99 " * n for n in (99, 199, 200)], detectors=trained.path)
-    assert [(each.threshold, each.verdict) for each in (short, middle)] == [(58, "machine"), (158, "human")]
+    assert [(each.threshold, each.verdict) for each in (short, middle)] == [(58, "machine"), (158, "inconclusive")]
     assert (long.threshold, long.certificate) == (503, "It is not certified for 200 words or more.")
 
     tested = [row for n, words in enumerate((70, 150, 300)) for row in humans(1, 70 + n, words=words)]

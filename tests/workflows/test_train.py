@@ -83,9 +83,8 @@ def test_a_calibration_is_refused_for_other_weights_or_precision(data, model, si
 @pytest.mark.parametrize(
     ("edit", "message"),
     [
-        (lambda summary: summary["fit"].update(version=0), "version 0 of stylometric"),
         (lambda summary: summary["fit"].pop("threshold"), "damaged at fit.threshold"),
-        (lambda summary: summary.update(format=2), "upgrade"),
+        (lambda summary: summary.update(format=99), "upgrade"),
         (lambda summary: summary.update(status="cancelled"), "status cancelled"),
     ],
 )
