@@ -1,8 +1,12 @@
-"""Fits the shipped detectors anew, and prints their rates: python -m calibrations.refit DATA [NAME...]"""
+"""Fits and certifies the shipped detectors, and prints their rates: python -m calibrations.refit DATA [NAME...]
+
+A fit that catches next to nothing at its certified thresholds is not shipped.
+"""
 
 import argparse
 import shutil
 import sys
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -15,7 +19,6 @@ from calibrations.splices import check_passages, spliced
 from mgt_core.contracts import MACHINE, Record, registry
 from mgt_core.data.dataset import Dataset
 from mgt_core.data.splits import balanced
-from mgt_core.report.cells import with_interval
 from mgt_core.store.detectors import WEIGHTS, DetectorSummary, write_seen
 from mgt_core.store.evaluations import Result
 from mgt_core.store.shipped import SHIPPED
@@ -25,14 +28,19 @@ ENSEMBLE = "ensemble"
 _FITTED = (
     "English news, essays, abstracts, reviews, forum and medical answers and encyclopedia text, by eight generators"
 )
-_CERTIFIED = "Human English news, essays, abstracts, film reviews, speeches, guides and encyclopedia text"
-_WRITERS = {"non_native": "TOEFL essays by second-language writers", "native": "US eighth-grade essays"}
+_CERTIFIED = "English essays by learners, other human prose of seven kinds, and machine texts from 14 sources"
+_HELD_OUT = {
+    "other writers": "held-out news, essays, reviews, speeches and the like",
+    "learners of English": "held-out essays by learners of English",
+}
+_ESSAYS = {"non_native": "TOEFL essays by second-language writers", "native": "US eighth-grade essays"}
 _SPLICED, _SPLICED_WORDS = 40, (150, 350)
+_LEAST_CAUGHT = 0.1
 
 
 def _measured(folder: Path, records: Sequence[Record], name: str) -> Result:
-    run = mgt_core.evaluate(Dataset(name, list(records)), detectors=folder, split="none", out=folder.parent / "run")
-    return run.results[0]
+    data = Dataset(name, list(records))
+    return mgt_core.evaluate(data, detectors=folder, split="none", out=folder.parent / "run", overwrite=True).results[0]
 
 
 def _splices(data: Path, humans: Sequence[Record]) -> list[list[Record]]:
@@ -43,38 +51,65 @@ def _splices(data: Path, humans: Sequence[Record]) -> list[list[Record]]:
     return list(spliced([cut for record in unused if (cut := corpus.cut(record, *_SPLICED_WORDS))], _SPLICED))
 
 
-def refit(name: str, fitted_on: Sequence[Record], humans: Sequence[Record], data: Path, scratch: Path) -> list[str]:
-    """Ships the detector, and gives its false-positive rates."""
-    spec = f"{name}:sample={corpus.SAMPLE}" if name == ENSEMBLE else name
-    first = mgt_core.train(Dataset(_FITTED, list(fitted_on)), detector=spec, out=scratch / "fitted")
-    if name == ENSEMBLE and first.summary.fit:
-        first.summary.fit = first.summary.fit.model_copy(update={"calibration": calibration_for_new_domains(fitted_on)})
-        first.summary.write(first.path)
+def _spec(name: str) -> str:
+    return f"{name}:sample={corpus.SAMPLE}" if name == ENSEMBLE else name
+
+
+def fit(name: str, records: Sequence[Record], folder: Path) -> None:
+    """Fits the weights and the probability."""
+    summary = mgt_core.train(Dataset(_FITTED, list(records)), detector=_spec(name), out=folder).summary
+    if name == ENSEMBLE and summary.fit:
+        summary.fit = summary.fit.model_copy(update={"calibration": calibration_for_new_domains(records)})
+        summary.write(folder)
+
+
+def copy_fit(name: str, records: Sequence[Record], folder: Path) -> None:
+    """Takes the weights and the probability as they are shipped, without the texts that certified them."""
+    summary = DetectorSummary.read(shutil.copytree(SHIPPED / name, folder))
+    summary.data = [data for data in summary.data if data.name == _FITTED]
+    summary.write(folder)
+    write_seen(folder, marks_of(records))
+
+
+def certify(name: str, fitted: Path, texts: Sequence[Record], data: Path) -> list[str]:
+    """Ships the detector if it catches enough at thresholds that hold for each group of writers. Gives its rates."""
+    calibrating, held_out = ([r for r in texts if r.split == split] for split in ("train", "test"))
     certified = mgt_core.train(
-        Dataset(_CERTIFIED, list(humans)), detector=first.path, fpr=0.01, bands=corpus.BANDS[1:], out=scratch / name
+        Dataset(_CERTIFIED, calibrating),
+        detector=fitted,
+        fpr=0.01,
+        bands=corpus.BANDS[1:],
+        worst_group=corpus.WRITER,
+        out=fitted.with_name(name),
     )
-    summary, essays = certified.summary, mgt_core.load_data(data / "fairness/essays.jsonl")
-    results = [summary.results[-1].model_copy(update={"dataset": "held-out texts like those that certified it"})]
-    for writer, title in _WRITERS.items():
-        results.append(_measured(certified.path, [r for r in essays if r.meta["writer"] == writer], title))
+    folder, summary, essays = certified.path, certified.summary, mgt_core.load_data(data / "fairness/essays.jsonl")
+    groups = [(title, key, held_out) for key, title in _HELD_OUT.items()]
+    groups += [(title, key, list(essays)) for key, title in _ESSAYS.items()]
+    results = [
+        _measured(folder, [r for r in records if r.meta.get(corpus.WRITER) == writer], title)
+        for title, writer, records in groups
+    ]
     summary.results = [each.model_copy(update={"detector": name, "detector_folder": None}) for each in results]
     if name == ENSEMBLE:
-        summary.passage_check = check_passages(certified.path, _splices(data, humans), "unseen school and GPT essays")
-    summary.config |= {"detector": spec, "out": None}
-    summary.warnings = []
-    _ship(summary, certified.path, SHIPPED / name)
+        summary.passage_check = check_passages(folder, _splices(data, texts), "unseen school and GPT essays")
+    summary.config |= {"detector": _spec(name), "out": None}
+    summary.warnings, summary.inputs = [], {}
 
-    print(*first.summary.warnings, summary.passage_check or "", file=sys.stderr)
-    return [f"{r.confusion and r.confusion.false_machine}: {with_interval(r.metrics['fpr'])}" for r in results]
+    known, new = (_verdicts(folder, own) for own in (calibrating, held_out))
+    shutil.rmtree(SHIPPED / name, ignore_errors=True)
+    if is_useful := known["machine"] >= _LEAST_CAUGHT * known.total():
+        _ship(summary, folder, SHIPPED / name)
+    print(name, f"on the machine calibration texts: {known}", summary.passage_check or "", file=sys.stderr)
+    rates = [f"{r.confusion and r.confusion.false_machine} of {r.n_human}" for r in results]
+    return [*rates, *(f"{new[verdict]} of {new.total()}" for verdict in ("machine", "human")), str(is_useful)]
 
 
-def _caught(name: str, machines: Sequence[Record]) -> str:
-    answers = (mgt_core.detect(record.text, detectors=SHIPPED / name, any_text=True)[0] for record in machines)
-    return f"{sum(answer.verdict == 'machine' for answer in answers)} of {len(machines)}"
+def _verdicts(folder: Path, records: Sequence[Record]) -> Counter[str | None]:
+    machines = [record.text for record in records if record.label == MACHINE]
+    return Counter(answer.verdict for answer in mgt_core.detect(machines, detectors=folder, any_text=True))
 
 
 def _ship(summary: DetectorSummary, source: Path, target: Path) -> None:
-    shutil.rmtree(target, ignore_errors=True)
     target.mkdir(parents=True)
     if (source / WEIGHTS).is_dir():
         shutil.copytree(source / WEIGHTS, target / WEIGHTS)
@@ -85,18 +120,20 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("names", nargs="*", default=[ENSEMBLE, *registry.group("detectors", "fast")])
+    parser.add_argument("--keep-fits", action="store_true", help="only certify the shipped fits anew")
     arguments = parser.parse_args()
-    paired, humans = corpus.paired(arguments.data), corpus.humans(arguments.data, corpus.HUMANS)
+    data, paired = arguments.data, corpus.paired(arguments.data)
     few = [replace(record, split="train") for record in balanced(paired, corpus.SMALL_SAMPLE)]
-    taken = {record.group for record in few}
-    unseen = [r for r in paired if r.split == "validation" and r.label == MACHINE and r.group not in taken]
+    humans, originals = corpus.humans(data, corpus.HUMANS), corpus.originals(data)
+    # A later evaluation must also know these texts in their published form.
+    seen = marks_of([originals[r.id] for r in (*paired, *(r for r in humans if r.split == "train"))])
+    wide = [*corpus.learners(data, corpus.LEARNERS), *corpus.machines(data, corpus.MACHINES, seen)]
     for name in arguments.names:
         with TemporaryDirectory() as scratch:
-            rates = refit(name, paired if name == ENSEMBLE else few, humans, arguments.data, Path(scratch))
-        print(f"| `{name}` | {' | '.join(rates)} | {_caught(name, unseen)} |", flush=True)
-    # A later evaluation must also know these texts in their published form.
-    used, originals = [*paired, *(r for r in humans if r.split == "train")], corpus.originals(arguments.data)
-    write_seen(SHIPPED, marks_of([originals[record.id] for record in used]))
+            fitted = Path(scratch, "fitted")
+            (copy_fit if arguments.keep_fits else fit)(name, paired if name == ENSEMBLE else few, fitted)
+            print(f"| `{name}` | {' | '.join(certify(name, fitted, [*humans, *wide], data))} |", flush=True)
+    write_seen(SHIPPED, seen | marks_of([record for record in wide if record.split == "train"]))
 
 
 if __name__ == "__main__":
