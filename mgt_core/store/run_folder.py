@@ -7,13 +7,23 @@ from contextlib import ExitStack, suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from types import TracebackType
-from typing import Generic, Self, TypeVar
+from typing import Any, Generic, Self, TypeVar
 
 import filelock
 
 from mgt_core.contracts import Cancelled, InputError, Monitor
-from mgt_core.store.files import flush, is_disk_full, write_atomically
-from mgt_core.store.runs import CONFIG, SUMMARY, Status, Summary, check_format, package_versions, read_header
+from mgt_core.store.files import drafted, flush, is_disk_full, new_workspace_path, write_atomically
+from mgt_core.store.replacing import same_results
+from mgt_core.store.runs import (
+    CONFIG,
+    SUMMARY,
+    Status,
+    Summary,
+    changed_inputs,
+    check_format,
+    package_versions,
+    read_header,
+)
 
 S = TypeVar("S", bound=Summary)
 _LOCK, _DRAFT = ".lock", ".draft-"
@@ -23,7 +33,8 @@ class RunFolder(Generic[S]):
     """Files go to `draft`, and move into place, with the summary last, when the block ends.
 
     A run that fails or is stopped records that status, unless the folder holds a finished run. That one is replaced
-    only by a run that finishes, and that was asked the same or told to overwrite. Other files are left alone.
+    only by a run that finishes, and that was told to overwrite, or was given the same and found the same. Other files
+    are left alone.
     """
 
     def __init__(self, path: Path, summary: S, monitor: Monitor, *, config: str = "", overwrite: bool = False) -> None:
@@ -48,9 +59,9 @@ class RunFolder(Generic[S]):
                 f"{path} already holds {taken[0]}, which is not from an earlier {summary.kind}: choose another folder."
             )
         finished = header.get("status") == "success"
-        if finished and header.get("request", "") != summary.request and not self._overwrite:
+        if finished and not self._overwrite and (difference := _difference(header, summary)):
             raise InputError(
-                f"{path} holds a finished {summary.kind} with other options or data. "
+                f"{path} holds a finished {summary.kind} {difference}. "
                 "Choose another --out, or pass --overwrite to replace it."
             )
         return finished
@@ -116,6 +127,12 @@ class RunFolder(Generic[S]):
                 file.write(self._config)
         self.summary.write(self.draft)
         flush(self.draft)
+        # No list of inputs is complete: a user's function, for one, may read anything.
+        if self._holds_finished_run and not self._overwrite and not same_results(self.path, self.draft):
+            raise InputError(
+                f"{self.path} holds other results, and was left as it is. The new ones are in {self._set_aside()}. "
+                "To replace a run, pass --overwrite."
+            )
         # While files move, a reader or a crash must find a run that says it is not whole.
         self.summary.model_copy(update={"status": "started"}).write(self.path)
         self._move_out()
@@ -123,10 +140,24 @@ class RunFolder(Generic[S]):
             if (self.draft / name).exists():
                 (self.draft / name).replace(self.path / name)
 
+    def _set_aside(self) -> Path:
+        place = new_workspace_path(self.path.name[:50])
+        with drafted(place) as copy:
+            shutil.copytree(self.draft, copy).rename(place)
+        return place
+
     def _move_out(self) -> None:
         for name in (CONFIG, *self.summary.contents):
             if (self.path / name).exists():
                 (self.path / name).rename(self.draft / f".old-{name}")
+
+
+def _difference(earlier: dict[str, Any], summary: Summary) -> str | None:
+    """How an earlier run differs from this one in what it was given."""
+    if earlier.get("request", "") != summary.request:
+        return "with other options or data"
+    changed = changed_inputs(earlier, summary.inputs)
+    return f"from before a change to {' and '.join(changed)}" if changed else None
 
 
 def _unlink(lock: Path) -> None:

@@ -80,7 +80,9 @@ class Summary(BaseModel):
     seed: int = 0
     config: dict[str, Any] = {}
     request: str = ""
-    """A digest of the options and data that decide the results. A run with the same one may replace this run."""
+    """A digest of the options and the texts."""
+    inputs: dict[str, str] = {}
+    """A digest of each other thing that decides the results, such as imported scores, weights or a plug-in's code."""
     versions: dict[str, str] = {}
     data: list[DataInfo] = []
     models: list[ModelInfo] = []
@@ -127,6 +129,11 @@ def check_format(folder: Path, header: dict[str, Any]) -> None:
         raise InputError(
             f"{folder} has format {header.get('format')}, and this release reads up to {FORMAT}: upgrade MGT Lab."
         )
+
+
+def changed_inputs(header: dict[str, Any], inputs: dict[str, str]) -> list[str]:
+    """Those of a stored run's inputs that now have another digest."""
+    return [name for name, old in header.get("inputs", {}).items() if inputs.get(name, old) != old]
 
 
 def saved_runs(kind: type[Summary]) -> list[Path]:

@@ -43,7 +43,8 @@ def detect(texts: Text | Iterable[Text], *, monitor: Monitor | None = None, **op
     engine = make_engine(config, monitor)
     chains = open_attacks(config.attacks, engine)
     failures = Failures(monitor)
-    candidates = open_candidates(config.detectors, engine, lambda method: True, failures)
+    is_default = "detectors" not in config.model_fields_set
+    candidates = open_candidates(config.detectors, engine, lambda method: True, failures, methods_only=is_default)
     for candidate in candidates:
         if isinstance(candidate.method, RecordDetector):
             raise InputError(

@@ -15,6 +15,7 @@ from mgt_core.models.engine import LocalEngine
 from mgt_core.models.identity import pinned_name
 from mgt_core.models.server import name_and_address
 from mgt_core.stats.classifiers import Classifier
+from mgt_core.store.confinement import CONFINEMENT
 from mgt_core.store.detections import FalsePositives
 from mgt_core.store.detectors import SEEN, WEIGHTS, DetectorSummary, Fit, read_classifier, read_seen
 from mgt_core.store.files import expand, is_folder, workspace
@@ -31,11 +32,14 @@ def open_candidates(
     engine: LocalEngine,
     shipped: Callable[[Method], bool] = lambda method: False,
     failures: Failures | None = None,
+    *,
+    methods_only: bool = False,
 ) -> list[Candidate]:
     """Expand specs and open trained folders. Every model is looked up and checked now, before any work is done.
 
     Where `shipped` is true of a method at its default settings, the fit that comes with the package is used.
     With `failures`, a detector whose model cannot be had is left out. A spec that is wrong is always an error.
+    `methods_only` says that a method's name cannot mean a folder, as when the names are our defaults.
     """
 
     def checked(opened: Sequence[Candidate]) -> list[Candidate]:
@@ -46,6 +50,9 @@ def open_candidates(
             engine.tables.check(request)
         return candidates
 
+    given = list(given)
+    for spec in () if methods_only else given:
+        _check_one_meaning(spec)
     opened = list({each.label: each for spec in given for each in _open(spec, engine)}.values())
     return [candidate for _, candidate in failures.spare(opened, checked)] if failures else checked(opened)
 
@@ -97,10 +104,21 @@ def _open(spec: str, engine: LocalEngine) -> list[Candidate]:
             return [_open_folder(spec, expand(given[0]).absolute(), engine, given[2])]
         if "/" in name or os.sep in name:
             raise InputError(f"There is no folder {spec}: give a folder that mgt train wrote, hf:owner/name or a name.")
-    elif spec == name and read_header(Path(name)):
-        engine.monitor.warn(f"{name} means the untrained detector. For the folder of that name, give ./{name}.")
     parsed = specs.parse("detectors", spec)
-    return [Candidate(label, cast(Method, method), seen=_inherited(method)) for label, method in parsed]
+    return [
+        Candidate(label.removesuffix(":"), cast(Method, method), seen=_inherited(method)) for label, method in parsed
+    ]
+
+
+def _check_one_meaning(spec: str) -> None:
+    """A visitor of a public app can name no folder of the server's."""
+    if CONFINEMENT.get() or spec not in registry.available("detectors"):
+        return
+    if read_header(Path(spec)).get("kind") == DetectorSummary.expected_kind():
+        raise InputError(
+            f"{spec} is both a method and a trained detector in this folder. Give ./{spec} for the trained one, "
+            f'or "{spec}:" with a colon for the method.'
+        )
 
 
 def _inherited(method: Plugin) -> frozenset[str]:

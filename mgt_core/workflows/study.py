@@ -14,14 +14,14 @@ from mgt_core.data.hub import HUB_PREFIX
 from mgt_core.data.loading import load
 from mgt_core.report.notebook import Detections
 from mgt_core.store.files import expand, is_folder, stamp
-from mgt_core.store.runs import CONFIG, SUMMARY, read_header
+from mgt_core.store.runs import CONFIG, SUMMARY, changed_inputs, read_header
 from mgt_core.store.shipped import SHIPPED_PREFIX
 from mgt_core.store.studies import FinishedRuns
 from mgt_core.workflows.calls import Call, Saved, listed, names_method
 from mgt_core.workflows.candidates import used_models
 from mgt_core.workflows.config import TrainConfig
 from mgt_core.workflows.opening import open_candidates
-from mgt_core.workflows.saving import asked
+from mgt_core.workflows.saving import asked, inputs_of
 from mgt_core.workflows.setup import make_engine
 from mgt_core.workflows.study_file import EVALUATIONS, calls_in, check_destinations, read_file
 
@@ -120,7 +120,8 @@ def _warn_of_changes(earlier: dict[str, Any], now: dict[str, Any], monitor: Moni
     def states(header: dict[str, Any]) -> dict[str, str]:
         data = {f"the data {each['name']}": each["sha256"] for each in header.get("data", ())}
         models = {f"the model {each['source']}": each["revision"] for each in header.get("models", ())}
-        return {**data, **models, **{f"the version of {name}": v for name, v in header.get("versions", {}).items()}}
+        versions = {f"the version of {name}": v for name, v in header.get("versions", {}).items()}
+        return {**header.get("inputs", {}), **data, **models, **versions}
 
     before, after = states(earlier), states(now)
     if changed := [name for name in before if after.get(name, before[name]) != before[name]]:
@@ -136,11 +137,17 @@ def _trained_already(call: Call, monitor: Monitor) -> Path | None:
         return None
     engine = make_engine(config, silent())
     try:
-        open_candidates([str(config.out.absolute())], engine)
-    except InputError:  # it is damaged, or of another version
+        [trained] = open_candidates([str(config.out.absolute())], engine)
+    except InputError:  # it is damaged, or its model has changed
         return None
+    if trained.threshold is None:  # it was calibrated with another version
+        return None
+    dataset = load(call.inputs["data"], config, monitor)
+    candidates = open_candidates([config.detector], engine, methods_only=True)
     now = {
-        "data": [load(call.inputs["data"], config, monitor).info().model_dump()],
-        "models": [model.model_dump() for model in used_models(open_candidates([config.detector], engine), engine)],
+        "data": [dataset.info().model_dump()],
+        "models": [model.model_dump() for model in used_models(candidates, engine)],
     }
-    return config.out if now.items() <= header.items() else None
+    inputs = inputs_of([dataset], candidates)
+    is_same = now.items() <= header.items() and not changed_inputs(header, inputs)
+    return config.out if is_same else None
