@@ -51,7 +51,7 @@ class GptZeroDetector(Detector):
 
     def score(self, texts: Sequence[str], engine: Engine) -> list[Score]:
         sent, source = [text[:_MAX_CHARACTERS] for text in texts], (self.name, self.url, self.api_version)
-        answers = local(engine).remembered(source, sent, sent, texts, "scores", self._service(engine).judge)
+        answers = local(engine).remembered(source, sent, sent, texts, "scores", self._service(engine).judge, paid=True)
         return [
             Score(refused=str(answer))
             if isinstance(answer, Refusal)

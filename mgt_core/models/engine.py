@@ -16,14 +16,14 @@ from mgt_core.contracts.plugins import Plugin
 from mgt_core.contracts.settings import is_server
 from mgt_core.models import pieces
 from mgt_core.models.costs import Bill, Work
-from mgt_core.models.memo import Entry, Memo
+from mgt_core.models.memo import Entry, Memo, PaidMemo
 from mgt_core.models.ray_session import ADDRESS_VARIABLE
 from mgt_core.models.runtime import Runtime
 from mgt_core.models.served import Served
 from mgt_core.models.token_tables import TokenTables
 from mgt_core.models.writing import estimated_tokens
 from mgt_core.stats.intervals import Floats
-from mgt_core.store.cache import Cache, Kind
+from mgt_core.store.cache import Cache, Kind, PaidReplies
 
 if TYPE_CHECKING:
     from mgt_core.models.classifier import Margins
@@ -39,8 +39,12 @@ class LocalEngine(Runtime):
 
     def __init__(self, monitor: Monitor, *, cache: bool = True, **settings: Any) -> None:
         super().__init__(monitor, **settings)
-        # It is about this computer, so it is not kept among the run's warnings.
-        self.cache = Cache(cache, lambda text: monitor.emit(Message(text, "warning")))
+
+        def tell(text: str) -> None:
+            """It is about this computer, so it is not kept among the run's warnings."""
+            monitor.emit(Message(text, "warning"))
+
+        self.cache, self.replies = Cache(cache, tell), PaidReplies(cache, tell)
         self.cluster: Cluster | None = None
         """If there is one, scoring and attacks go there."""
         self.bill = Bill()
@@ -49,8 +53,13 @@ class LocalEngine(Runtime):
         self.holds = False
         """Whether results stay in memory for the whole run, as it will ask for them again."""
         self._memo = Memo(self.cache, functools.cache(lambda: digest(self.versions, self.hardware)))
+        self._paid = PaidMemo(self.replies)
         self.tables = TokenTables(self, self._memo)
         self._services: dict[Hashable, Any] = {}
+
+    def identity(self, name: str) -> tuple[str, str]:
+        """A server's replies do not depend on whether local models may run their own code."""
+        return (self.resolve(name).revision, "served") if is_server(name) else super().identity(name)
 
     def method_identity(self, method: Plugin, ignoring: set[str] | None = None) -> object:
         """A cluster that is joined has devices of its own."""
@@ -60,6 +69,7 @@ class LocalEngine(Runtime):
         """Drop the results that detectors have been sharing in memory."""
         if not self.holds:
             self._memo.held.clear()
+            self._paid.held.clear()
 
     def service(self, name: Hashable, connect: Callable[[], T]) -> T:
         """One client for the whole run, which can then count its failures."""
@@ -68,7 +78,7 @@ class LocalEngine(Runtime):
         return cast(T, self._services[name])
 
     def server(self, name: str) -> Served:
-        return self.service(name, lambda: Served(name, self.monitor))
+        return self.service(name, lambda: Served(name, self.replies, self.monitor))
 
     def token_stats(self, request: TokenRequest, texts: Sequence[str]) -> list[TokenStats | Refusal]:
         with self.bill.waiting():
@@ -130,8 +140,9 @@ class LocalEngine(Runtime):
                     keep(entries)
 
         asked = [vars(replace(prompt, origin="")) for prompt in prompts]
+        origins = [prompt.origin for prompt in prompts]
         found = self.remembered(
-            self.identity(model), prompts, asked, [prompt.origin for prompt in prompts], "generations", compute
+            self.identity(model), prompts, asked, origins, "generations", compute, paid=is_server(model)
         )
         return [each if isinstance(each, Refusal) else Written(*each) for each in found]
 
@@ -211,22 +222,28 @@ class LocalEngine(Runtime):
         charged: Sequence[str],
         kind: Kind,
         compute: Callable[[list[T], Keep], None],
+        *,
+        paid: bool = False,
     ) -> list[Any]:
-        """Each item's value or refusal. `asked` is all that it depends on, beside what answers it."""
+        """Each item's value or refusal. `asked` is all that it depends on, beside what answers it.
+
+        What is `paid` for is kept for good, and found again on any device and after any upgrade.
+        """
+        memo = self._paid if paid else self._memo
         with self.bill.waiting():
             keys = [digest(source, each) for each in asked]
-            self._memo.fetch(keys)
-            missing = {key: item for key, item in zip(keys, items, strict=True) if key not in self._memo.held}
+            memo.fetch(keys)
+            missing = {key: item for key, item in zip(keys, items, strict=True) if key not in memo.held}
             order = list(missing)
 
             def keep(entries: dict[int, Entry]) -> None:
-                self._memo.held |= {order[index]: entry for index, entry in entries.items()}
-                # A refusal is not stored: a server that failed today may answer tomorrow.
-                self._memo.keep({order[n]: e for n, e in entries.items() if not isinstance(e.value, str)}, kind)
+                memo.held |= {order[index]: entry for index, entry in entries.items()}
+                # A failure is not stored: a server that failed today may answer tomorrow.
+                memo.keep({order[n]: e for n, e in entries.items() if e.paid or not isinstance(e.value, str)}, kind)
 
             if missing:
                 compute(list(missing.values()), keep)
-        entries = [self._memo.held[key] for key in keys]
+        entries = [memo.held[key] for key in keys]
         for (text, _), entry in dict(zip(zip(charged, keys, strict=True), entries, strict=True)).items():
             self.bill.charge(text, [entry.work])
         return [Refusal(entry.value) if isinstance(entry.value, str) else entry.value for entry in entries]

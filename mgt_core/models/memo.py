@@ -11,11 +11,12 @@ import numpy as np
 
 from mgt_core.contracts.hashing import digest
 from mgt_core.models.costs import Work
-from mgt_core.store.cache import Cache, Kind
+from mgt_core.store.cache import Cache, Kind, PaidReplies
 
 VERSION = 3
-"""Part of every entry's key. Raise it when the engine's numbers change."""
+"""Part of the key of all that is computed here. Raise it when the engine's numbers change."""
 
+_PAID_VERSION = 3
 _SALT_BYTES = 16
 
 
@@ -26,6 +27,8 @@ class Entry:
     value: Any
     work: Work
     numbers: bytes = b""
+    paid: bool = False
+    """Marks a refusal that a server charged for, which is kept like an answer."""
 
     def to_bytes(self) -> bytes:
         return json.dumps([self.value, vars(self.work)]).encode() + b"\n" + self.numbers
@@ -65,6 +68,19 @@ class Memo:
 
     def _name(self, key: str) -> str:
         return digest(VERSION, self._setting(), key)
+
+
+class PaidMemo(Memo):
+    """Replies of servers and services, which depend on their requests and on nothing in this computer.
+
+    Whoever changes how their keys are made has every user pay again.
+    """
+
+    def __init__(self, replies: PaidReplies) -> None:
+        super().__init__(replies, str)
+
+    def _name(self, key: str) -> str:
+        return digest(_PAID_VERSION, key)
 
 
 def _mask(content: bytes, key: str, salt: bytes) -> bytes:

@@ -9,6 +9,7 @@ from mgt_core.models.memo import Entry
 from mgt_core.models.server import ServerWriter
 from mgt_core.models.writing import Request, Sampling, asked_to_continue, estimated_tokens, reply_tokens
 from mgt_core.store.builds import Reply
+from mgt_core.store.cache import PaidReplies
 
 _CONCURRENCY, _TIMEOUT_SECONDS, _RETRIES = 4, 120, 3
 # More than one text asks for, so that a text which the server cannot handle is a refusal and not the end of the run.
@@ -16,8 +17,10 @@ _FAILURES_IN_A_ROW = 40
 
 
 class Served:
-    def __init__(self, spec: str, monitor: Monitor) -> None:
-        self._writer = ServerWriter(spec, _CONCURRENCY, _TIMEOUT_SECONDS, _RETRIES, {}, monitor, _FAILURES_IN_A_ROW)
+    def __init__(self, spec: str, replies: PaidReplies, monitor: Monitor) -> None:
+        self._writer = ServerWriter(
+            spec, _CONCURRENCY, _TIMEOUT_SECONDS, _RETRIES, {}, replies, monitor, _FAILURES_IN_A_ROW
+        )
 
     def write(self, prompts: Sequence[Prompt], keep: Callable[[dict[int, Entry]], None]) -> None:
         """Keep each reply as it arrives. It is charged the time since the one before."""
@@ -28,15 +31,10 @@ class Served:
         def deliver(request: Request, reply: Reply) -> None:
             nonlocal last
             began, last = last, time.perf_counter()
-            keep(
-                {
-                    places[id(request)]: Entry(
-                        reply.refused or [reply.text, None, None, reply.cut_off], Work(last - began)
-                    )
-                }
-            )
+            value = reply.refused or [reply.text, None, None, reply.cut_off]
+            keep({places[id(request)]: Entry(value, Work(last - began), paid=reply.ran)})
 
-        self._writer.write(requests, deliver)
+        self._writer.ask(requests, deliver)
 
 
 def _request(prompt: Prompt) -> Request:

@@ -9,9 +9,12 @@ import httpx2
 
 from mgt_core.contracts import InputError, Monitor
 from mgt_core.contracts.settings import CHAT
+from mgt_core.models.costs import Work
+from mgt_core.models.memo import Entry, PaidMemo
 from mgt_core.models.service import Service, TryAgain, check_address, retry_after
-from mgt_core.models.writing import Deliver, Request, estimated_tokens
+from mgt_core.models.writing import Deliver, Request, estimated_tokens, request_key
 from mgt_core.store.builds import Reply
+from mgt_core.store.cache import PaidReplies
 
 OPENAI = "https://api.openai.com/v1"
 _TRANSIENT = {408, 409, 425, 429, 500, 502, 503, 504, 529}
@@ -44,6 +47,7 @@ class ServerWriter(Service[Request, Reply]):
         timeout: float,
         retries: int,
         extra: Mapping[str, Any],
+        replies: PaidReplies,
         monitor: Monitor,
         tolerance: int = 0,
     ) -> None:
@@ -54,11 +58,27 @@ class ServerWriter(Service[Request, Reply]):
         if not self._key and address == OPENAI:
             raise InputError(f"{spec} needs a key: set {variable}. For another server, add @URL to the name.")
         self.identity: object = [address, self._chat, name, dict(extra)]
-        self._extra, self._length_field = extra, "max_tokens"
+        self._extra, self._replies, self._length_field = extra, replies, "max_tokens"
         self._tolerance, self._failed = tolerance, 0
 
     def write(self, requests: Sequence[Request], deliver: Deliver) -> None:
-        self.ask(requests, deliver)
+        """Only those requests are sent that no run has had answered."""
+        memo, keys = PaidMemo(self._replies), {request: request_key(self, request) for request in requests}
+        memo.fetch(keys.values())
+        known = {request: Reply(**memo.held[key].value) for request, key in keys.items() if key in memo.held}
+        if known:
+            self._monitor.log(f"{len(known):,} earlier replies of {self.name} are used again. --no-cache asks afresh.")
+        for request, reply in known.items():
+            deliver(request, reply)
+
+        def keep(request: Request, reply: Reply) -> None:
+            try:
+                if reply.ran:
+                    memo.keep({keys[request]: Entry(reply.model_dump(), Work())}, "generations")
+            finally:  # the two may lie on different disks, and either spares paying again
+                deliver(request, reply)
+
+        self.ask([request for request in keys if request not in known], keep)
 
     def _headers(self) -> dict[str, str]:
         return {"Authorization": f"Bearer {self._key}"} if self._key else {}
@@ -112,6 +132,8 @@ class ServerWriter(Service[Request, Reply]):
                 self._chat and choice["message"].get("refusal")
             )
             text = self._hide_key(text.rstrip())
+            if choice.get("finish_reason") == "error":
+                raise TryAgain("a reply that broke off with an error")
         except (ValueError, LookupError, TypeError, AttributeError):
             raise self._failure("an answer that is not a completion", "Check that the address ends in /v1") from None
         sent = {key: value for key, value in body.items() if key not in ("model", "messages", "prompt")}

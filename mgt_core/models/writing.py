@@ -1,9 +1,10 @@
 """What every generation back end is asked, and what it answers."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Protocol
 
+from mgt_core.contracts.hashing import digest
 from mgt_core.store.builds import Reply
 
 REWRITE_LEAD_IN = "Here is the new text:\n"
@@ -64,3 +65,8 @@ class Writer(Protocol):
 
     def write(self, requests: Sequence[Request], deliver: Deliver) -> None:
         """Deliver each reply as soon as it exists, so that none is lost if the run ends early."""
+
+
+def request_key(writer: Writer, request: Request) -> str:
+    """What a reply is kept under. Stored replies are found only as long as this stays the same."""
+    return digest(writer.identity, asdict(request))

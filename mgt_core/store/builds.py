@@ -46,6 +46,11 @@ class Reply(BaseModel):
     settings: dict[str, Any] = {}
     """What the back end chose itself, such as the number of tokens."""
 
+    @property
+    def ran(self) -> bool:
+        """Whether the generator got to work, if only to decline. A request that failed has no settings."""
+        return bool(self.settings)
+
 
 class Journal:
     """Every reply that a build's folder has received, by the digest of its request. Lines are only ever added."""
@@ -68,7 +73,10 @@ class Journal:
                 file.truncate(len(content) - len(torn))
 
     def add(self, key: str, reply: Reply) -> None:
+        """A request that failed is remembered for this run alone, as the next may succeed."""
         self.replies[key] = reply
+        if not reply.ran:
+            return
         with self._path.open("ab") as file:
             line = json.dumps({"key": key, **reply.model_dump()}).encode() + b"\n"
             file.write(line if file.tell() else _JOURNAL_HEADER + line)

@@ -1,15 +1,17 @@
-"""The cache of scores and of what they were computed from: one SQLite file, kept within a size limit."""
+"""Two SQLite files: the cache of scores and of what they were computed from, and the replies that were paid for."""
 
 import errno
 import math
 import os
 import shutil
 import sqlite3
+import sys
 import time
 import zlib
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import closing, suppress
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Literal, TypeVar, get_args
 
 from mgt_core.contracts import InputError
@@ -68,6 +70,8 @@ class Cache:
     file is begun anew.
     """
 
+    _FIX = "Run mgt cache --clear"
+
     def __init__(self, enabled: bool = True, tell: Callable[[str], None] = lambda text: None) -> None:
         self.enabled, self._tell = enabled, tell
         self.path = home() / "cache" / f"scores-v{FORMAT}.sqlite3"
@@ -114,13 +118,20 @@ class Cache:
             query = "SELECT kind, count(*), sum(bytes) FROM uses GROUP BY kind"
             counted = self._transact(lambda database: database.execute(query).fetchall())
             kinds |= {kind: {"entries": entries, "bytes": size} for kind, entries, size in counted}
-        size = sum(file.stat().st_size for file in self.path.parent.glob("scores-v*.sqlite3"))
+        size = sum(file.stat().st_size for file in self._files() if file.suffix == ".sqlite3")
         return Contents(str(self.path), size, self.limit, kinds)
 
     def clear(self) -> None:
         """Delete the cache, also if it is damaged or of another format."""
-        for file in list(self.path.parent.glob("scores-v*.sqlite3*")):
+        for file in self._files():
             file.unlink(missing_ok=True)
+
+    def _files(self) -> list[Path]:
+        return list(self.path.parent.glob("scores-v*.sqlite3*"))
+
+    def _repair(self) -> None:
+        self._tell("The cache is damaged, and is begun anew.")
+        self.clear()
 
     def _trim(self, database: sqlite3.Connection) -> None:
         while (excess := _size(database) - _TRIMMED_SHARE * self.limit) > 0:
@@ -146,14 +157,13 @@ class Cache:
             if code == sqlite3.SQLITE_FULL or is_disk_full(error) or self._has_no_room():
                 raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(self.path)) from error
             if again and code & 0xFF in _DAMAGED:
-                self._tell("The cache is damaged, and is begun anew.")
-                self.clear()
+                self._repair()
             # Another process may have cleared it meanwhile.
             if again and code & 0xFF != sqlite3.SQLITE_BUSY:
                 return self._transact(work, again=False)
             raise InputError(
                 f"The cache {self.path} cannot be used ({error}). "
-                "Run mgt cache --clear, set MGT_HOME to another folder, or pass --no-cache."
+                f"{self._FIX}, set MGT_HOME to another folder, or pass --no-cache."
             ) from error
 
     def _has_no_room(self) -> bool:
@@ -161,6 +171,29 @@ class Cache:
         with suppress(OSError):
             return shutil.disk_usage(self.path.parent).free == 0
         return False
+
+
+class PaidReplies(Cache):
+    """What servers and services have answered. It costs money to get again, so nothing is ever dropped from it."""
+
+    _FIX = "Restore it from a backup, move it away to pay for its replies again"
+
+    def __init__(self, enabled: bool = True, tell: Callable[[str], None] = lambda text: None) -> None:
+        super().__init__(enabled, tell)
+        self.path, self.limit = home() / "replies.sqlite3", sys.maxsize
+        self._scores = Cache(enabled, tell)
+
+    def get(self, keys: Iterable[str]) -> dict[str, bytes]:
+        """The first release stored replies among the scores. Those that are asked for move here."""
+        found = super().get(wanted := list(keys))
+        self.put(moved := self._scores.get(key for key in wanted if key not in found), "generations")
+        return found | moved
+
+    def _files(self) -> list[Path]:
+        return list(self.path.parent.glob(f"{self.path.name}*"))
+
+    def _repair(self) -> None:
+        """Most of a damaged file can be recovered, so only the user may give it up."""
 
 
 def _sealed(key: str, value: bytes) -> bytes:

@@ -88,7 +88,8 @@ def build(data: Data, *, monitor: Monitor | None = None, **options: Any) -> Buil
 def _writer(name: str, config: BuildConfig, engine: LocalEngine) -> Writer:
     if is_server(name):
         extra = json.loads(config.extra_body or "{}")
-        return server.ServerWriter(name, config.concurrency, config.timeout, config.retries, extra, engine.monitor)
+        limits = config.concurrency, config.timeout, config.retries
+        return server.ServerWriter(name, *limits, extra, engine.replies, engine.monitor)
     from mgt_core.models.generation import LocalWriter  # imports torch
 
     return LocalWriter(name, engine)

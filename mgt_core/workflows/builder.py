@@ -11,11 +11,11 @@ from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 from mgt_core.contracts import HUMAN, MACHINE, Monitor, Record, Refusal
-from mgt_core.contracts.hashing import derive_seed, digest
+from mgt_core.contracts.hashing import derive_seed
 from mgt_core.contracts.records import free_id
 from mgt_core.data import pairing, prompts, screening
 from mgt_core.data.text import collapse_whitespace, count_words, fingerprint
-from mgt_core.models.writing import Request, Sampling, Writer
+from mgt_core.models.writing import Request, Sampling, Writer, request_key
 from mgt_core.store.builds import BuildSummary, Journal, Rejection, Reply
 from mgt_core.workflows.config import BuildConfig
 
@@ -90,10 +90,6 @@ class _Task:
         return Request(partner.prompt, rest, count_words(rest), variant.sampling, seed, opening)
 
 
-def _key(writer: Writer, request: Request) -> str:
-    return digest(writer.identity, asdict(request))
-
-
 class Builder:
     def __init__(
         self, config: BuildConfig, variants: list[Variant], journal: Journal, summary: BuildSummary, monitor: Monitor
@@ -153,7 +149,7 @@ class Builder:
 
     def _ask(self, writer: Writer, tasks: list[_Task]) -> None:
         def missing(request: Request) -> bool:
-            return _key(writer, request) not in self._journal.replies
+            return request_key(writer, request) not in self._journal.replies
 
         wanted = [(t, p) for t in tasks for p in t.partners if p.wanted and p.variant.writer is writer]
         wanted = [(task, partner) for task, partner in wanted if missing(task.request(partner))]
@@ -161,12 +157,12 @@ class Builder:
         ahead = max(1, writer.free_rows // len(wanted)) if wanted else 0
         requests = [t.request(p, n) for t, p in wanted for n in range(p.attempt, ATTEMPTS + 1)[:ahead]]
         if requests := list(dict.fromkeys(filter(missing, requests))):
-            writer.write(requests, lambda request, reply: self._journal.add(_key(writer, request), reply))
+            writer.write(requests, lambda request, reply: self._journal.add(request_key(writer, request), reply))
 
     def _settle(self, task: _Task) -> bool:
         """Take in the replies that have come, and say whether the task is over."""
         for partner in task.partners:
-            reply = self._journal.replies.get(_key(partner.variant.writer, task.request(partner)))
+            reply = self._journal.replies.get(request_key(partner.variant.writer, task.request(partner)))
             if partner.wanted and reply:
                 self._screen(task, partner, reply)
         for members in self._by_excerpt(task):

@@ -1,11 +1,11 @@
-"""What the score cache and the checkpoints of unfinished runs hold, and clearing them."""
+"""What the score cache, the checkpoints of unfinished runs and the paid replies hold, and clearing the first two."""
 
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 from mgt_core.store import checkpoints, shards
-from mgt_core.store.cache import LIMIT_VARIABLE, Cache
+from mgt_core.store.cache import LIMIT_VARIABLE, Cache, PaidReplies
 
 
 def _unfinished() -> set[Path]:
@@ -18,7 +18,11 @@ def clear_cache() -> None:
 
 
 def cache_contents() -> dict[str, Any]:
-    return asdict(Cache().contents()) | {"checkpoint_bytes": sum(file.stat().st_size for file in _unfinished())}
+    paid = PaidReplies().contents()
+    return asdict(Cache().contents()) | {
+        "checkpoint_bytes": sum(file.stat().st_size for file in _unfinished()),
+        "replies": {"path": paid.path, "bytes": paid.bytes, "entries": sum(k["entries"] for k in paid.kinds.values())},
+    }
 
 
 def describe_cache() -> str:
@@ -28,4 +32,5 @@ def describe_cache() -> str:
     )
     used = f"{held['bytes'] / 1e6:,.1f} MB, of the {held['limit'] / 1e6:,.0f} MB that {LIMIT_VARIABLE} allows"
     unfinished = f"{held['checkpoint_bytes'] / 1e6:,.1f} MB of checkpoints, in {checkpoints.folder()}"
-    return "\n".join([str(held["path"]), used, *kinds, unfinished])
+    paid = "{entries:,} paid replies, which stay until you delete {path}".format(**held["replies"])
+    return "\n".join([str(held["path"]), used, *kinds, unfinished, paid])
