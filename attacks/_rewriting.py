@@ -13,6 +13,7 @@ from mgt_core.contracts.plugins import WRITING_PASSES
 from mgt_core.contracts.settings import DEFAULT_GENERATOR, is_server
 from mgt_core.data import screening
 from mgt_core.data.text import collapse_whitespace, count_words, ends_a_sentence, plain_words, sentence_spans, unusable
+from mgt_core.models import thinking
 from mgt_core.models.pieces import BLANK_LINE
 from mgt_core.models.writing import REWRITE_LEAD_IN, estimated_tokens
 
@@ -162,6 +163,9 @@ class Rewriting(ModelAttack):
     ) -> Steps[list[str]]:
         """A reply for each piece, whose prompt is `wording(piece)`."""
 
+        for each in pieces:
+            thinking.check_untagged(each)
+
         def ask(some: list[str]) -> Ask:
             prompts = [
                 Prompt(
@@ -188,6 +192,8 @@ class Rewriting(ModelAttack):
 
     def _check(self, source: str, reply: str, written: Written, instruction: str) -> None:
         before, after = count_words(source), count_words(reply)
+        if written.thought and not written.text:
+            raise Refusal(thinking.NO_ANSWER)
         if written.cut_off:
             raise Refusal("the reply was cut off")
         if not after:

@@ -26,6 +26,7 @@ from mgt_core.contracts import (
 from mgt_core.contracts.plugins import WRITING_PASSES
 from mgt_core.contracts.settings import is_server
 from mgt_core.data.screening import declines
+from mgt_core.models import thinking
 
 from ._presets import GPT_3_5
 from ._variants import Task, VariantDetector, for_each, make_variants
@@ -161,6 +162,10 @@ class DnaGpt(VariantDetector):
         )
 
     def _usable(self, task: Task, written: Written) -> Written:
+        if written.thought and not written.text:
+            raise Refusal(thinking.NO_ANSWER)
+        if written.thought and self.mode == "white-box":
+            raise Refusal("the model wrote its ending after thinking, which changes its probabilities")
         if written.mean_log_prob is None:
             # A server that is asked to continue may repeat what it was given, or decline.
             written = Written(written.text.strip().removeprefix(self._halves(task.piece)[0].strip()))

@@ -8,8 +8,10 @@ from rapidfuzz import fuzz, utils
 
 from mgt_core.contracts import Engine, GeneratorModel, Prompt, Refusal, Written, register
 from mgt_core.contracts.plugins import WRITING_PASSES
+from mgt_core.contracts.settings import is_server
 from mgt_core.data.screening import declines
 from mgt_core.data.text import count_words
+from mgt_core.models import thinking
 from mgt_core.models.pieces import BLANK_LINE
 from mgt_core.models.writing import REWRITE_LEAD_IN
 
@@ -64,6 +66,7 @@ class Raidar(VariantDetector):
         def cut(text: str) -> list[str]:
             if 2 * len(text.split()) < count_words(text):
                 raise Refusal("too few words between spaces to compare")
+            thinking.check_untagged(text)
             # The context must hold the instruction, the piece and a longer rewrite of it.
             return [p for p in engine.split(self.rewriter, text, tokens=_PIECE_TOKENS, share=0.3) if p.strip()]
 
@@ -71,7 +74,7 @@ class Raidar(VariantDetector):
             return engine.write(self.rewriter, [self._prompt(task) for task in tasks])
 
         made = make_variants(
-            texts, engine, count=len(INSTRUCTIONS), attempts=_ATTEMPTS, cut=cut, ask=ask, accept=_usable
+            texts, engine, count=len(INSTRUCTIONS), attempts=_ATTEMPTS, cut=cut, ask=ask, accept=self._usable
         )
         return [
             each if isinstance(each, Refusal) else [text, *map(" ".join, each)]
@@ -90,6 +93,19 @@ class Raidar(VariantDetector):
             paragraphs=len(BLANK_LINE.findall(piece)) + 1,
         )
 
+    def _usable(self, task: Task, written: Written) -> str:
+        rewrite, piece = written.text.strip(), task.piece.strip()
+        if not rewrite:
+            raise Refusal(thinking.NO_ANSWER if written.thought else "the rewriter wrote nothing")
+        # The limit is well above the piece's length, so only thinking, which a server may hide, leaves too little.
+        if written.cut_off and (written.thought or (is_server(self.rewriter) and len(rewrite) < len(piece))):
+            raise Refusal("the rewrite was cut off")
+        if rewrite.startswith(_instruction(task)) and not piece.startswith(_instruction(task)):
+            raise Refusal("the rewriter repeated its instruction")
+        if declines(rewrite) and not declines(piece):
+            raise Refusal("the rewriter declined")
+        return rewrite
+
     def statistic(self, evidence: Sequence[str]) -> tuple[float, ...]:
         text, *rewrites = evidence
         # One rewrite that changes nothing is evidence. Seven mean that nothing was rewritten.
@@ -105,14 +121,3 @@ class Raidar(VariantDetector):
 
 def _instruction(task: Task) -> str:
     return list(INSTRUCTIONS.values())[task.variant]
-
-
-def _usable(task: Task, written: Written) -> str:
-    rewrite = written.text.strip()
-    if not rewrite:
-        raise Refusal("the rewriter wrote nothing")
-    if rewrite.startswith(_instruction(task)) and not task.piece.lstrip().startswith(_instruction(task)):
-        raise Refusal("the rewriter repeated its instruction")
-    if declines(rewrite) and not declines(task.piece.strip()):
-        raise Refusal("the rewriter declined")
-    return rewrite

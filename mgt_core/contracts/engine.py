@@ -75,14 +75,16 @@ class Prompt:
 
 @dataclass(frozen=True)
 class Written:
-    """A reply, without its prompt. Only a local model gives the two numbers."""
+    """A reply, without its prompt and without any thinking. Only a local model gives the two numbers."""
 
     text: str
     mean_log_prob: float | None = None
-    """Over the tokens that were written, at temperature 1."""
+    """Over the tokens that were written, at temperature 1. A reply that held thinking has none."""
     prompt_tokens: int | None = None
     cut_off: bool = False
     """Whether it stopped at its limit of tokens."""
+    thought: bool = False
+    """Whether the model spent tokens on thinking. If it never got to its answer, the text is empty."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -23,8 +23,7 @@ _WORK = rf"(?:{_EDITED}|text|version|passage|paragraph|essay|answer|abstract|art
 _HERE = r"(?:here(?:['’]s|\ is|\ are)|below\ is|the\ following\ is)\b"
 # None of these reaches past the end of a sentence, and the vaguer ones must fill a line of their own.
 _PREAMBLE = regex.compile(
-    rf"""(?: .*?</think> | <think>.*
-        | (?:sure|certainly|of\ course|absolutely|okay|(?:great|good)\ question)(?:\ thing)?
+    rf"""(?: (?:sure|certainly|of\ course|absolutely|okay|(?:great|good)\ question)(?:\ thing)?
           (?: [!,.]\ +i(?:['’]ll|['’]d\ be|\ will|\ can)\ (?:happy|glad|help|rewrite|write|polish|continue)
             [^.!:\n]*[.!:] | ! | [,.](?=\s*here\b) )
         | i['’]d\ be\ (?:happy|glad)\ to\ help\b[^.!:\n]{{0,40}}[.!:]

@@ -9,6 +9,7 @@ import torch
 import transformers
 from torch.nn import functional
 
+from mgt_core.models import thinking
 from mgt_core.models.batching import pad
 from mgt_core.models.key_values import KeyValues
 from mgt_core.models.loading import Loaded
@@ -54,12 +55,26 @@ def chat_ids(loaded: Loaded, prompt: str, opening: str = "") -> tuple[str, list[
     )
     # Only the template's own control tokens may act as such, never those spelled out in the user's text.
     before, _, after = frame.rpartition(prompt)
-    pieces = [(before, False), (prompt, True), (after, False), (opening, True)]
-    return frame + opening, [
+    # Some templates have no switch for thinking, and always begin the reply with it.
+    pieces = [(before, False), (prompt, True), (closed := thinking.closed(after), False), (opening, True)]
+    return frame.removesuffix(after) + closed + opening, [
         token
         for piece, literal in pieces
         for token in loaded.encode([piece], add_special_tokens=False, split_special_tokens=literal)[0]
     ]
+
+
+def reply_text(loaded: Loaded, tokens: Sequence[int]) -> str:
+    """What a model wrote, without control tokens, except those that mark its thinking."""
+
+    def spelled_out(ids: Sequence[int]) -> str:
+        return str(loaded.tokenizer.decode(ids, clean_up_tokenization_spaces=False))
+
+    if not thinking.has_tag(spelled_out(tokens)):
+        return loaded.decode(tokens)
+    added = loaded.tokenizer.added_tokens_decoder
+    dropped = {id for id, token in added.items() if token.special and not thinking.is_part_of_tag(token.content)}
+    return spelled_out([token for token in tokens if token not in dropped])
 
 
 def row_batches(rows: Sequence[Row], loaded: Loaded, size: int) -> list[list[int]]:

@@ -14,7 +14,7 @@ from mgt_core.contracts import Gaps, Message, Monitor, Prompt, Refusal, Score, T
 from mgt_core.contracts.hashing import digest
 from mgt_core.contracts.plugins import Plugin
 from mgt_core.contracts.settings import is_server
-from mgt_core.models import pieces
+from mgt_core.models import pieces, thinking
 from mgt_core.models.costs import Bill, Work
 from mgt_core.models.memo import Entry, Memo, PaidMemo
 from mgt_core.models.ray_session import ADDRESS_VARIABLE
@@ -144,7 +144,20 @@ class LocalEngine(Runtime):
         found = self.remembered(
             self.identity(model), prompts, asked, origins, "generations", compute, paid=is_server(model)
         )
-        return [each if isinstance(each, Refusal) else Written(*each) for each in found]
+        return [
+            each if isinstance(each, Refusal) else self._answer(model, prompt, Written(*each))
+            for prompt, each in zip(prompts, found, strict=True)
+        ]
+
+    def _answer(self, model: str, prompt: Prompt, reply: Written) -> Written:
+        """Replies are stored as they came, so that none has to be asked for again when this reading changes."""
+
+        def began_inside() -> bool:
+            with self.bill.waiting():
+                return is_server(model) and self.server(model).writer.was_thinking(reply.text, reply.cut_off)
+
+        text, thought = thinking.answer(reply.text, prompt.text, began_inside)
+        return replace(reply, text=text, mean_log_prob=None, thought=True) if thought else reply
 
     def fill(self, model: str, texts: Sequence[Gaps]) -> list[tuple[str, ...] | Refusal]:
         def compute(missing: list[Gaps], keep: Keep) -> None:

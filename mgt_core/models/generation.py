@@ -2,13 +2,15 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import asdict
+from typing import Any
 
 from mgt_core.contracts.errors import NOT_FINITE
 from mgt_core.models.batching import within_memory
-from mgt_core.models.decoding import Output, Row, chat_ids, generate, row_batches
+from mgt_core.models.decoding import Output, Row, chat_ids, generate, reply_text, row_batches
 from mgt_core.models.loading import Loaded, generator_task
 from mgt_core.models.runtime import Runtime
-from mgt_core.models.writing import Deliver, Request
+from mgt_core.models.writing import Deliver, Request, Sampling
 from mgt_core.store.builds import Reply
 
 BATCH_SIZE = 32
@@ -55,10 +57,21 @@ class LocalWriter:
         batches = row_batches(rows, loaded, self._runtime.batch_size or BATCH_SIZE)
         for batch, outputs in within_memory(batches, run, [loaded], monitor):
             for (request, prompt, row), output in zip((tasks[index] for index in batch), outputs, strict=True):
-                text = loaded.decode(output.tokens)
+                text = reply_text(loaded, output.tokens)
                 settings = {"min_tokens": row.min_tokens, "max_tokens": row.max_tokens}
                 refused = None if math.isfinite(output.log_prob) else NOT_FINITE
-                deliver(request, Reply(prompt=prompt, text=text, settings=settings, refused=refused))
+                reply = Reply(prompt=prompt, text=text, settings=settings, refused=refused, cut_off=output.cut_off)
+                deliver(request, reply)
+
+    def was_thinking(self, text: str, cut_off: bool) -> bool:
+        """Never, as a block that the chat template opens is closed before the model writes."""
+        return False
+
+    def applied(self, sampling: Sampling, reply: Reply | None = None) -> dict[str, Any]:
+        return asdict(sampling)
+
+    def recorded(self, request: Request, reply: Reply) -> dict[str, Any]:
+        return {"seed": request.seed, **asdict(request.sampling)}
 
 
 def _row(loaded: Loaded, request: Request) -> tuple[str, Row]:

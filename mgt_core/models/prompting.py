@@ -11,7 +11,7 @@ from mgt_core.contracts import Gaps, InputError, Prompt
 from mgt_core.contracts.errors import NOT_FINITE
 from mgt_core.models.batching import within_memory
 from mgt_core.models.costs import Work
-from mgt_core.models.decoding import Output, Row, chat_ids, generate, row_batches, search
+from mgt_core.models.decoding import Output, Row, chat_ids, generate, reply_text, row_batches, search
 from mgt_core.models.devices import Stopwatch, WorkingMemory
 from mgt_core.models.loading import Loaded, generator_task
 from mgt_core.models.memo import Entry
@@ -45,7 +45,7 @@ def write(name: str, prompts: Sequence[Prompt], runtime: Runtime) -> Answers:
     yield {n: Entry("the prompt fills the generator's context", Work()) for n in range(len(prompts)) if n not in rows}
 
     def value(index: int, output: Output) -> Any:
-        text = loaded.decode(output.tokens)
+        text = reply_text(loaded, output.tokens)
         return [text, output.log_prob / len(output.tokens) if output.tokens else None, len(read[index]), output.cut_off]
 
     yield from _answers(loaded, rows, [prompt.origin for prompt in prompts], value, runtime)

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Sequence
 
-from mgt_core.contracts import Monitor, Prompt
+from mgt_core.contracts import InputError, Monitor, Prompt
 from mgt_core.models.costs import Work
 from mgt_core.models.memo import Entry
 from mgt_core.models.server import ServerWriter
@@ -18,13 +18,16 @@ _FAILURES_IN_A_ROW = 40
 
 class Served:
     def __init__(self, spec: str, replies: PaidReplies, monitor: Monitor) -> None:
-        self._writer = ServerWriter(
+        self.writer = ServerWriter(
             spec, _CONCURRENCY, _TIMEOUT_SECONDS, _RETRIES, {}, replies, monitor, _FAILURES_IN_A_ROW
         )
 
     def write(self, prompts: Sequence[Prompt], keep: Callable[[dict[int, Entry]], None]) -> None:
         """Keep each reply as it arrives. It is charged the time since the one before."""
         requests = [_request(prompt) for prompt in prompts]
+        for asked in {request.sampling for request in requests}:
+            if (most := self.writer.applied(asked)["temperature"]) != asked.temperature:
+                raise InputError(f"{self.writer.name} would cap the temperature at {most:g}: give that or less.")
         places = {id(request): index for index, request in enumerate(requests)}
         last = time.perf_counter()
 
@@ -34,7 +37,7 @@ class Served:
             value = reply.refused or [reply.text, None, None, reply.cut_off]
             keep({places[id(request)]: Entry(value, Work(last - began), paid=reply.ran)})
 
-        self._writer.ask(requests, deliver)
+        self.writer.ask(requests, deliver)
 
 
 def _request(prompt: Prompt) -> Request:

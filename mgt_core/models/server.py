@@ -1,24 +1,34 @@
 """Writing texts with any server that speaks OpenAI's API, such as vLLM, Ollama or OpenAI itself."""
 
+import contextlib
+import functools
+import json
 import os
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import asdict, replace
 from typing import Any
 
 import httpx2
 
 from mgt_core.contracts import InputError, Monitor
+from mgt_core.contracts.events import silent
 from mgt_core.contracts.settings import CHAT
+from mgt_core.models import software, thinking
 from mgt_core.models.costs import Work
 from mgt_core.models.memo import Entry, PaidMemo
 from mgt_core.models.service import Service, TryAgain, check_address, retry_after
-from mgt_core.models.writing import Deliver, Request, estimated_tokens, request_key
+from mgt_core.models.writing import Deliver, Request, Sampling, estimated_tokens, request_key
 from mgt_core.store.builds import Reply
 from mgt_core.store.cache import PaidReplies
 
 OPENAI = "https://api.openai.com/v1"
 _TRANSIENT = {408, 409, 425, 429, 500, 502, 503, 504, 529}
 _ABOUT_ONE_TEXT = re.compile(r"context.(length|window)|content.(filter|policy|management)|too long", re.IGNORECASE)
+_LENGTH_FIELDS = ("max_tokens", "max_completion_tokens")
+# Easy enough for any model to finish thinking about within the limit.
+_TRIAL = Request("What is 2 plus 3? Reply with the number alone.", "", 0, Sampling(0.6, 0.95, 0, 1), 0)
+_TRIAL_TOKENS, _FEWER_TOKENS, _TRIAL_RETRIES = 1024, 192, 2
 
 
 def name_and_address(spec: str) -> tuple[str, str, bool]:
@@ -57,6 +67,9 @@ class ServerWriter(Service[Request, Reply]):
         super().__init__(name, address, variable, concurrency, timeout, retries, monitor)
         if not self._key and address == OPENAI:
             raise InputError(f"{spec} needs a key: set {variable}. For another server, add @URL to the name.")
+        if extra.get("model") not in (None, name) or extra.keys() & {"messages", "prompt"}:
+            raise InputError("extra_body cannot set the model or the prompt, which the records name: leave them out.")
+        self._spec, self._software = spec, software.at_address(address)
         self.identity: object = [address, self._chat, name, dict(extra)]
         self._extra, self._replies, self._length_field = extra, replies, "max_tokens"
         self._tolerance, self._failed = tolerance, 0
@@ -80,6 +93,39 @@ class ServerWriter(Service[Request, Reply]):
 
         self.ask([request for request in keys if request not in known], keep)
 
+    def was_thinking(self, text: str, cut_off: bool) -> bool:
+        """A reply that ran out of tokens is, if it shows nothing for them, or if the model always starts to think."""
+        return cut_off and (not text.strip() or self._starts_inside_thinking)
+
+    @functools.cached_property
+    def _starts_inside_thinking(self) -> bool:
+        """The server's chat template cannot be seen, but a reply that has room to end shows what it does."""
+        if not self._chat:
+            return False
+        extra = {key: value for key, value in self._extra.items() if key not in _LENGTH_FIELDS}
+        # With a monitor of its own it is also asked for a run that was stopped, and is saving what it has.
+        asker = ServerWriter(self._spec, 1, self._timeout, _TRIAL_RETRIES, extra, self._replies, silent())
+        replies: list[Reply] = []
+        with contextlib.suppress(InputError):
+            asker.write([replace(_TRIAL, max_tokens=_TRIAL_TOKENS)], lambda request, reply: replies.append(reply))
+        if not any(reply.ran for reply in replies):
+            # Its context may be too small. A server that fails on this too ends the run, with nothing taken on trust.
+            asker.write([replace(_TRIAL, max_tokens=_FEWER_TOKENS)], lambda request, reply: replies.append(reply))
+        return any(thinking.closes_unopened(reply.text) for reply in replies)
+
+    def applied(self, sampling: Sampling, reply: Reply | None = None) -> dict[str, Any]:
+        body = self._body(Request("", "", 0, sampling, 0))[1]
+        found = software.applied(body, reply.settings.get("software") if reply else self._software)
+        return {name: value for name, value in found.items() if name in asdict(sampling)}
+
+    def recorded(self, request: Request, reply: Reply) -> dict[str, Any]:
+        sent, named = reply.settings["sent"], reply.settings.get("software", self._software)
+        applied = software.applied(sent, named)
+        for name in asdict(request.sampling):
+            if applied.get(name) != sent.get(name):
+                self._monitor.warn(f"{named} does not apply {name}={sent[name]}, so the records do not give it.")
+        return applied
+
     def _headers(self) -> dict[str, str]:
         return {"Authorization": f"Bearer {self._key}"} if self._key else {}
 
@@ -97,14 +143,21 @@ class ServerWriter(Service[Request, Reply]):
             "top_k": sampling.top_k or None,
             "repetition_penalty": None if sampling.repetition_penalty == 1 else sampling.repetition_penalty,
         }
-        return prompt, {key: value for key, value in (body | dict(self._extra)).items() if value is not None}
+        body |= self._extra
+        if self._software == software.TRANSFORMERS:  # or it is greedy, whatever the temperature
+            given = json.loads(self._extra.get("generation_config") or "{}")
+            body["generation_config"] = json.dumps({"do_sample": True} | given)
+        return prompt, {key: value for key, value in body.items() if value is not None}
 
     def _attempt(self, client: httpx2.Client, question: Request) -> Reply:
         prompt, body = self._body(question)
         response = self._post(client, f"{'chat/' * self._chat}completions", body)
         if response.is_success:
             self._failed = 0
-            return self._reply(response, prompt, body)
+            reply = self._reply(response, prompt, body)
+            # The first answer shows what the server needs to be told in order to sample.
+            was_greedy = body.get("generation_config") != self._body(question)[1].get("generation_config")
+            return self._attempt(client, question) if was_greedy else reply
         status, message = response.status_code, self._message(response)
         if status == 400 and "max_completion_tokens" in message and "max_tokens" in body.keys() - self._extra:
             self._length_field = "max_completion_tokens"  # the only name that OpenAI's newer models take
@@ -127,7 +180,7 @@ class ServerWriter(Service[Request, Reply]):
     def _reply(self, response: httpx2.Response, prompt: str, body: dict[str, Any]) -> Reply:
         try:
             choice = response.json()["choices"][0]
-            text = (choice["message"].get("content") if self._chat else choice["text"]) or ""
+            text = _written(choice["message"]) if self._chat else choice["text"] or ""
             declined = choice.get("finish_reason") == "content_filter" or (
                 self._chat and choice["message"].get("refusal")
             )
@@ -137,10 +190,24 @@ class ServerWriter(Service[Request, Reply]):
         except (ValueError, LookupError, TypeError, AttributeError):
             raise self._failure("an answer that is not a completion", "Check that the address ends in /v1") from None
         sent = {key: value for key, value in body.items() if key not in ("model", "messages", "prompt")}
-        settings = {"server": self._address, "sent": sent}
+        self._software = self._software or software.behind(response)
+        settings = {"server": self._address, "sent": sent} | ({"software": self._software} if self._software else {})
         refused, cut_off = "the generator refused" if declined else None, choice.get("finish_reason") == "length"
         return Reply(prompt=prompt, text=text, settings=settings, refused=refused, cut_off=cut_off)
 
     def _hide_key(self, text: str) -> str:
         # Local servers take placeholders such as "none" for a key, and those are ordinary words.
         return text.replace(self._key, "[key]") if len(self._key) >= 12 else text
+
+
+def _written(message: dict[str, Any]) -> str:
+    """All that the model wrote. Thinking that the server set apart comes first, and is closed with a tag."""
+    content = message.get("content") or ""
+    thought = message.get("reasoning_content") or message.get("reasoning")
+    if isinstance(content, list):
+        thought = thought or [part for part in content if part["type"] != "text"]
+        content = "".join(part["text"] for part in content if part["type"] == "text")
+    if not thought:
+        return str(content)
+    # Some servers repeat unfinished thinking as the content.
+    return f"{thought}{thinking.END}{content.strip().removeprefix(str(thought).strip())}"

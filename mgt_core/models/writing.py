@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
-from typing import Protocol
+from typing import Any, Protocol
 
 from mgt_core.contracts.hashing import digest
 from mgt_core.store.builds import Reply
@@ -65,6 +65,15 @@ class Writer(Protocol):
 
     def write(self, requests: Sequence[Request], deliver: Deliver) -> None:
         """Deliver each reply as soon as it exists, so that none is lost if the run ends early."""
+
+    def was_thinking(self, text: str, cut_off: bool) -> bool:
+        """Whether a reply without any tag is thinking all the same."""
+
+    def applied(self, sampling: Sampling, reply: Reply | None = None) -> dict[str, Any]:
+        """Those of the settings that would take effect, by name. A reply of this writer can tell more about that."""
+
+    def recorded(self, request: Request, reply: Reply) -> dict[str, Any]:
+        """The seed and the sampling settings that this reply was written with."""
 
 
 def request_key(writer: Writer, request: Request) -> str:

@@ -14,7 +14,7 @@ from mgt_core.data.audit import audit
 from mgt_core.data.dataset import Dataset, save_records
 from mgt_core.data.names import mentions_generator
 from mgt_core.data.sources import Data
-from mgt_core.models import downloads, server
+from mgt_core.models import downloads, server, thinking
 from mgt_core.models.engine import LocalEngine
 from mgt_core.models.writing import Writer
 from mgt_core.report.notebook import page
@@ -22,10 +22,11 @@ from mgt_core.report.page import fragment
 from mgt_core.store.builds import DATA, BuildSummary, Journal
 from mgt_core.store.files import new_workspace_path, workspace
 from mgt_core.store.runs import read_header
-from mgt_core.workflows.builder import Builder, variants
+from mgt_core.workflows.builder import Builder
 from mgt_core.workflows.config import BuildConfig
 from mgt_core.workflows.saving import asked, run_folder
 from mgt_core.workflows.setup import check_apart, make_engine, read, start, warn_of
+from mgt_core.workflows.sweeps import variants
 
 
 @dataclass(frozen=True)
@@ -136,9 +137,10 @@ def _report_rejections(summary: BuildSummary, sources: int, config: BuildConfig,
     reasons = Counter(rejection.reason for rejection in summary.rejected)
     listed = "; ".join(f"{reason} ({count:,})" for reason, count in reasons.most_common())
     if not summary.pairs:
-        raise InputError(
-            f"No pair could be made: {listed}. Give longer texts, lower min_words, or choose another generator or mode."
-        )
+        fix = "Give longer texts, lower min_words, or choose another generator or mode."
+        if thinking.NO_ANSWER in reasons:
+            fix = """Choose a model that does not think, or give a server room: --extra-body '{"max_tokens": 4000}'."""
+        raise InputError(f"No pair could be made: {listed}. {fix}")
     if reasons:
         monitor.warn(f"{reasons.total():,} pairs could not be made and were left out: {listed}.")
     if config.limit and sources < config.limit:

@@ -8,56 +8,21 @@ import itertools
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, field, replace
-from typing import Any
 
 from mgt_core.contracts import HUMAN, MACHINE, Monitor, Record, Refusal
 from mgt_core.contracts.hashing import derive_seed
 from mgt_core.contracts.records import free_id
 from mgt_core.data import pairing, prompts, screening
 from mgt_core.data.text import collapse_whitespace, count_words, fingerprint
-from mgt_core.models.writing import Request, Sampling, Writer, request_key
+from mgt_core.models import thinking
+from mgt_core.models.writing import Request, Writer, request_key
 from mgt_core.store.builds import BuildSummary, Journal, Rejection, Reply
 from mgt_core.workflows.config import BuildConfig
+from mgt_core.workflows.sweeps import Variant, check_replies
 
 ATTEMPTS = 3
 TRIAL_SOURCES = 20
 _SOURCES_AT_ONCE = 256
-
-
-@dataclass(frozen=True, eq=False)
-class Variant:
-    """One way of writing a partner: a point of the sweep."""
-
-    writer: Writer
-    mode: str
-    template: str
-    sampling: Sampling
-    max_words: int
-    seed: int
-    label: str
-
-
-def variants(config: BuildConfig, writers: Sequence[Writer]) -> list[Variant]:
-    axes: dict[str, Sequence[Any]] = {name: getattr(config, name) for name in BuildConfig.swept} | {
-        "generator": writers
-    }
-    axes |= {"mode": config.modes, "generation_seed": config.generation_seed or (config.seed,)}
-    result = []
-    for values in itertools.product(*axes.values()):
-        point = dict(zip(axes, values, strict=True))
-        shown = point | {"generator": point["generator"].name}
-        result.append(
-            Variant(
-                point["generator"],
-                point["mode"],
-                prompts.TEMPLATES.get(point["mode"]) or config.template or "",
-                Sampling(point["temperature"], point["top_p"], point["top_k"], point["repetition_penalty"]),
-                point["max_words"],
-                point["generation_seed"],
-                ",".join(f"{name}={value}" for name, value in shown.items() if len(axes[name]) > 1),
-            )
-        )
-    return result
 
 
 @dataclass
@@ -112,6 +77,8 @@ class Builder:
                 for writer in dict.fromkeys(variant.writer for variant in self._variants):
                     self._ask(writer, tasks)
             finally:  # so that a build which ends early still has the pairs that it paid for
+                if not self.sources:
+                    check_replies(self._variants, list(map(self._replies, tasks)))
                 asked, tasks = len(tasks), [task for task in tasks if not self._settle(task)]
             failed += 0 if self.sources else asked - len(tasks)
             self._monitor.log(f"{self.sources:,} of {target:,} human texts have their partners.")
@@ -159,11 +126,16 @@ class Builder:
         if requests := list(dict.fromkeys(filter(missing, requests))):
             writer.write(requests, lambda request, reply: self._journal.add(request_key(writer, request), reply))
 
+    def _reply(self, task: _Task, partner: _Partner) -> Reply | None:
+        return self._journal.replies.get(request_key(partner.variant.writer, task.request(partner)))
+
+    def _replies(self, task: _Task) -> dict[Variant, Reply]:
+        return {p.variant: reply for p in task.partners if (reply := self._reply(task, p)) and reply.ran}
+
     def _settle(self, task: _Task) -> bool:
         """Take in the replies that have come, and say whether the task is over."""
         for partner in task.partners:
-            reply = self._journal.replies.get(request_key(partner.variant.writer, task.request(partner)))
-            if partner.wanted and reply:
+            if partner.wanted and (reply := self._reply(task, partner)):
                 self._screen(task, partner, reply)
         for members in self._by_excerpt(task):
             matched = self._cut(members)[1]
@@ -184,15 +156,26 @@ class Builder:
                 f"{variant.writer.name} wrote the same text for two seeds, so it may be ignoring the sampling settings."
             )
             partner.attempt = ATTEMPTS
-        text = screening.strip(reply.text, partner.prompt, partner.excerpt.opening)
         try:
-            if reply.refused:
-                raise Refusal(reply.refused)
+            text = screening.strip(self._answer(task, partner, reply), partner.prompt, partner.excerpt.opening)
             screening.check(text, partner.excerpt, variant.mode, variant.template, self._config.min_words)
         except Refusal as refusal:
             self._fail(task, partner, str(refusal))
         else:
             partner.text = text if self._config.untrimmed else collapse_whitespace(text)
+
+    def _answer(self, task: _Task, partner: _Partner, reply: Reply) -> str:
+        if reply.refused:
+            raise Refusal(reply.refused)
+
+        def began_inside() -> bool:
+            read = reply.prompt.removesuffix(partner.excerpt.opening)
+            return thinking.ends_open(read) or partner.variant.writer.was_thinking(reply.text, reply.cut_off)
+
+        text, thought = thinking.answer(reply.text, task.source.text, began_inside)
+        if thought and not text:
+            raise Refusal(thinking.NO_ANSWER)
+        return text
 
     def _fail(self, task: _Task, partner: _Partner, reason: str) -> None:
         failures = self._summary.failed_attempts
@@ -245,10 +228,9 @@ class Builder:
         generation = {
             "mode": variant.mode,
             "prompt": reply.prompt,
-            "seed": task.request(partner).seed,
             "generation_seed": variant.seed,
             "max_words": variant.max_words,
-            **asdict(variant.sampling),
+            **variant.writer.recorded(task.request(partner), reply),
             **reply.settings,
             **({"prefix_characters": len(partner.excerpt.lead)} if self._config.keep_prefix else {}),
         }

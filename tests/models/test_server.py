@@ -8,6 +8,8 @@ import sys
 import threading
 import time
 from contextlib import ExitStack
+from http.server import BaseHTTPRequestHandler
+from unittest.mock import ANY
 
 import pytest
 
@@ -176,6 +178,104 @@ def test_the_length_field_follows_what_the_server_asks_for(stand):
     assert stand.bodies[1].keys() == {"model", "messages", "temperature", "seed", "max_completion_tokens", "effort"}
 
 
+def sampling_of(record):
+    names = ("temperature", "top_p", "top_k", "repetition_penalty", "seed")
+    return {name: value for name, value in record.meta["generation"].items() if name in names}
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"top_k": 7, "repetition_penalty": 1.2},
+        {"extra_body": {"top_p": None, "temperature": 0.3}},
+        {"top_k": 7, "extra_body": {"top_k": None, "seed": 5, "repetition_penalty": 1.1}},
+    ],
+)
+def test_a_record_holds_the_settings_that_were_sent_and_no_others(stand, options):
+    machine = stand.build(**options).dataset.records[1]
+    assert sampling_of(machine) == {
+        k: v for k, v in stand.bodies[0].items() if k not in ("model", "messages", "max_tokens")
+    }
+
+
+def test_a_label_names_no_value_that_the_server_chose(stand):
+    machines = stand.build(top_k=[0, 7]).dataset.records[1:]
+    assert [record.meta["variant"] for record in machines] == ["top_k=default", "top_k=7"]
+
+
+@pytest.fixture
+def pose(stand, monkeypatch):
+    """Make the stand-in pass for a server of this kind, and return the generator's name."""
+
+    def as_(software):
+        fields = {"system_fingerprint": "fp_ollama"} if software == "Ollama" else {}
+        stand.answer = lambda body: (200, completion(body)[1] | fields, {})
+        if software == "llama.cpp":
+            monkeypatch.setattr(BaseHTTPRequestHandler, "version_string", lambda self: software)
+        if software != "Anthropic":
+            return "openai:any"
+        monkeypatch.setattr(
+            service.Service, "_post", lambda self, client, path, body: client.post(f"{stand.address}/{path}", json=body)
+        )
+        return "openai:any@https://api.anthropic.com/v1"
+
+    return as_
+
+
+@pytest.mark.parametrize(
+    ("software", "applied"),
+    [
+        ("Ollama", {"temperature": 1.5, "top_p": 0.95, "seed": ANY}),
+        ("llama.cpp", {"temperature": 1.5, "top_p": 0.95, "top_k": 7, "seed": ANY}),
+        ("Anthropic", {"temperature": 1, "top_p": 0.95, "top_k": 7}),
+    ],
+)
+def test_a_setting_that_a_server_is_known_to_ignore_is_not_recorded(stand, pose, monitor, software, applied):
+    options = {"generator": pose(software), "temperature": 1.5, "top_k": 7, "repetition_penalty": 1.2}
+    for _ in ("asked", "from the log"):
+        assert sampling_of(stand.build(**options).dataset.records[1]) == applied
+        assert f"{software} does not apply repetition_penalty=1.2" in " ".join(monitor.warnings)
+
+
+@pytest.mark.parametrize(
+    ("software", "options"),
+    [
+        ("Ollama", {"top_k": [0, 7]}),
+        ("Ollama", {"repetition_penalty": [1.1, 1.2]}),
+        ("llama.cpp", {"repetition_penalty": [1, 1.2]}),
+        ("Anthropic", {"temperature": [0.5, 1, 1.2]}),
+        ("any", {"top_p": [0.5, 0.9], "extra_body": {"top_p": None}}),
+        ("any", {"temperature": [0.5, 0.9], "extra_body": {"temperature": 1}}),
+    ],
+)
+def test_a_sweep_over_a_setting_that_has_no_effect_makes_no_data(stand, pose, tmp_path, software, options):
+    with pytest.raises(InputError, match=f"A sweep over {next(iter(options))} would give different labels"):
+        stand.build(2, generator=pose(software), **options)
+    assert not any(file.read_text() for file in tmp_path.glob("out/data.jsonl"))
+    assert bool(stand.bodies) == (software in ("Ollama", "llama.cpp"))
+
+
+@pytest.mark.parametrize("options", [{"temperature": [0.5, 1]}, {"generation_seed": [1, 2]}])
+def test_a_sweep_on_a_server_that_never_samples_makes_no_data(stand, tmp_path, options):
+    stand.answer = lambda body: completion({"seed": body["messages"]})
+    with pytest.raises(InputError, match="wrote the same 4 texts"):
+        stand.build(4, **options)
+    assert not (tmp_path / "out/data.jsonl").read_text()
+    assert stand.build(4, temperature=0, generation_seed=[1, 2]).summary.pairs == 8
+
+
+def test_an_attack_does_not_run_at_another_temperature_than_it_records(stand, pose):
+    with pytest.raises(InputError, match="cap the temperature at 1"):
+        mgt_core.attack(synthetic.pairs(1), attacks=f'paraphrase-llm:model="{pose("Anthropic")}",temperature=1.5')
+
+
+@pytest.mark.parametrize("field", ["model", "messages", "prompt"])
+def test_no_extra_field_replaces_what_a_record_names(stand, field):
+    with pytest.raises(InputError, match="cannot set the model or the prompt"):
+        stand.build(extra_body={field: "another"})
+
+
 def test_a_named_server_never_gets_the_key_for_openai(stand, monkeypatch):
     stand.build(generator=f"openai:one@{stand.address}")
     monkeypatch.setenv("MGT_API_KEY", "its-own")
@@ -191,7 +291,8 @@ def test_an_address_that_could_hold_a_secret_is_refused_unseen(stand, tmp_path):
     assert not (tmp_path / "out").exists()
 
 
-def test_a_real_transformers_server(tiny, tmp_path):
+def test_a_real_transformers_server_is_made_to_sample(tiny, tmp_path, monkeypatch):
+    monkeypatch.setattr(service, "_FIRST_BACKOFF_SECONDS", 0.01)
     words = tiny.tokenizer()
     words.chat_template = "{% for m in messages %}{{ m.content[-40:] }}{% endfor %}"
     folder, port = tiny.gpt2(tmp_path / "chat", steps=120, positions=256, words=words), free_port()
@@ -204,9 +305,10 @@ def test_a_real_transformers_server(tiny, tmp_path):
         stack.callback(served.terminate)
         wait_for(served, port)
         generators = [f"{kind}:{folder}@http://127.0.0.1:{port}/v1" for kind in ("openai", "openai-completions")]
-        sampled = {"generation_config": json.dumps({"do_sample": True})}
-        result = mgt_core.build(SOURCES[:3], generator=generators, extra_body=sampled, concurrency=2)
-    assert result.dataset.counts() == {"human": 3, "machine": 6, "unlabelled": 0}
+        result = mgt_core.build(SOURCES[:3], generator=generators, generation_seed=[1, 2], concurrency=2)
+    assert result.dataset.counts() == {"human": 3, "machine": 12, "unlabelled": 0}
+    machines = [record.text for record in result.dataset if record.label == 1]
+    assert all(first != second for first, second in zip(machines[::2], machines[1::2], strict=True))
 
 
 def test_a_generator_that_makes_no_pair_is_given_up_early(stand, tmp_path):
