@@ -3,7 +3,7 @@
 import codecs
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, field_validator, model_validator
+from pydantic import AfterValidator, BeforeValidator, model_validator
 
 from mgt_core.contracts.settings import Settings
 
@@ -12,7 +12,16 @@ def _names(value: Any) -> Any:
     return [str(each) for each in (value if isinstance(value, list | tuple) else [value])]
 
 
+def _known_encoding(name: str | None) -> str | None:
+    try:
+        "".encode(name or "utf-8")
+    except LookupError:
+        raise ValueError("give the name of a text encoding, such as cp1251") from None
+    return name and codecs.lookup(name).name
+
+
 Names = Annotated[tuple[str, ...], BeforeValidator(_names)]
+Encoding = Annotated[str | None, AfterValidator(_known_encoding)]
 
 
 class ReadOptions(Settings):
@@ -30,8 +39,8 @@ class ReadOptions(Settings):
     """The class of the texts that have no label."""
     ignore_split: bool = False
     """Disregard any split that the data stores, in a column or in the names of its files."""
-    encoding: str | None = None
-    """The encoding of text files that are not in Unicode or Windows-1252, such as cp1251 or gbk."""
+    encoding: Encoding = None
+    """The encoding of text files that are not in Unicode, such as cp1251 or gbk, if it is not recognised."""
     reader: str | None = None
     """A plug-in that reads your own file format, as name or name:key=value."""
     normalise_whitespace: bool = False
@@ -44,15 +53,6 @@ class ReadOptions(Settings):
     @property
     def cleans(self) -> bool:
         return self.normalise_whitespace or self.match_lengths or self.drop_duplicates
-
-    @field_validator("encoding")
-    @classmethod
-    def _known_encoding(cls, name: str | None) -> str | None:
-        try:
-            "".encode(name or "utf-8")
-        except LookupError:
-            raise ValueError("give the name of a text encoding, such as cp1251") from None
-        return name and codecs.lookup(name).name
 
     @model_validator(mode="after")
     def _one_layout(self) -> Self:

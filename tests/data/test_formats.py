@@ -99,13 +99,6 @@ def test_a_tsv_file_without_quoting_keeps_its_quotation_marks(tmp_path):
     assert [record.text for record in load_data(file)] == texts
 
 
-def test_another_script_in_a_legacy_encoding_must_be_named(tmp_path):
-    file = written(tmp_path / "a.csv", "text\nПривет, мир\n".replace(",", "").encode("cp1251"))
-    with pytest.raises(InputError, match=r"line 2.*--encoding"):
-        load_data(file)
-    assert load_data(file, encoding="cp1251").records[0].text == "Привет мир"
-
-
 @pytest.mark.parametrize("suffix", ["xlsx", "xls"])
 def test_every_sheet_is_read_or_reported(tmp_path, suffix):
     sheets = {
@@ -116,6 +109,21 @@ def test_every_sheet_is_read_or_reported(tmp_path, suffix):
     dataset = load_data(writers.workbook(tmp_path / f"a.{suffix}", sheets))
     assert [(r.id, r.text, r.label) for r in dataset] == [("1", "a b", 0), ("a/AI-1", "c d", 1)]
     assert [(item.file[-5:], item.where) for item in dataset.skipped] == [("Notes", "all of it"), ("Human", "row 6")]
+
+
+@pytest.mark.parametrize("suffix", ["xlsx", "xls"])
+@pytest.mark.parametrize("state", ["hidden", "veryHidden"])
+def test_hidden_sheets_are_left_out_and_named(tmp_path, suffix, state):
+    sheets = {"Essays": [["Essay", "Label"], ["a b", 0]], "Old": [["Essay", "Label"], ["c d", 1]]}
+    dataset = load_data(writers.workbook(tmp_path / f"a.{suffix}", sheets, {"Old": state}))
+    assert essentials(dataset) == [("a-1", "a b", 0, {})]
+    assert "were left out: Old." in dataset.warnings[0]
+
+
+def test_a_workbook_whose_texts_are_all_hidden_says_so(tmp_path):
+    file = writers.workbook(tmp_path / "a.xlsx", {"Blank": [], "Old": [["Essay"], ["a b"]]}, {"Old": "hidden"})
+    with pytest.raises(InputError, match="hidden sheets: Old"):
+        load_data(file)
 
 
 def test_folders_label_their_documents(tmp_path):

@@ -124,7 +124,7 @@ def test_a_folder_is_one_data_set(tmp_path):
         ("a.csv", "text,label\nx,maybe\n", "line 2.*'maybe'"),
         ("a.csv", 'text,label\n"x,1\n', "line 2: a quote is not closed"),
         ("a.csv", "text,Text\nx,y\n", "same name"),
-        ("a.csv", b"PK\x03\x04", "not a plain text file"),
+        ("a.csv", b"PK\x03\x04\x14\0\0\0\x08\0", "not a plain text file"),
         ("a.json", "[" * 100_000, "nested deeper than the limit"),
         ("a.json", '{"original": ["a"], "sampled": []}', "equally long"),
         ("a.jsonl", '{"text": "x", "format": "mgt-records/2"}', "Upgrade"),

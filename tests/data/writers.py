@@ -28,13 +28,15 @@ def table(path, rows):
     return path
 
 
-def workbook(path, sheets):
+def workbook(path, sheets, states=None):
     import openpyxl
     import xlwt
 
     book = xlwt.Workbook() if path.suffix == ".xls" else openpyxl.Workbook(write_only=True)
     for name, grid in sheets.items():
         sheet = book.add_sheet(name) if path.suffix == ".xls" else book.create_sheet(name)
+        sheet.sheet_state = (states or {}).get(name, "visible")
+        sheet.visibility = ["visible", "hidden", "veryHidden"].index(sheet.sheet_state)
         for number, row in enumerate(grid):
             if path.suffix == ".xlsx":
                 sheet.append(row)

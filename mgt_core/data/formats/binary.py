@@ -53,17 +53,24 @@ def _check_cells(source: Source) -> None:
 
 
 def read_workbook(source: Source, stem: str, vocabulary: Vocabulary) -> Iterator[Table]:
-    """A table for each sheet. A sheet may be named after its class or its split."""
-    from python_calamine import CalamineWorkbook
+    """A table for each visible sheet. A sheet may be named after its class or its split."""
+    from python_calamine import CalamineWorkbook, SheetVisibleEnum
 
     with source.parsed_as("a spreadsheet"):
         source.check_archive()
         _check_cells(source)
         book = CalamineWorkbook.from_filelike(source.stream)
-        sheets = ((name, book.get_sheet_by_name(name)) for name in book.sheet_names)
+        hidden = [sheet.name for sheet in book.sheets_metadata if sheet.visible != SheetVisibleEnum.Visible]
+        sheets = ((name, book.get_sheet_by_name(name)) for name in book.sheet_names if name not in hidden)
         grids = {name: sheet.to_python(skip_empty_area=False) for name, sheet in sheets if sheet.start}
     heads = {name: [list(map(_cell, row)) for row in grid[:HEADER_SEARCH_ROWS]] for name, grid in grids.items()}
     named = [name for name, head in heads.items() if any(map(vocabulary.names_texts, head))]
+    if hidden and not named and not any(grid[1:] for grid in grids.values()):
+        raise UnreadableFile(
+            f"{source.name} shows no table, but has hidden sheets: {', '.join(hidden)}. Unhide the one with the data."
+        )
+    if hidden:
+        source.warn(f"The hidden sheets of {source.name} were left out: {', '.join(hidden)}. To read one, unhide it.")
     if not grids:
         yield Table(source.name, stem, [])
     for name, grid in grids.items():

@@ -3,6 +3,7 @@
 import codecs
 import gzip
 import io
+import itertools
 import re
 import zipfile
 import zlib
@@ -10,6 +11,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import IO, Any, cast
+
+import chardet
 
 from mgt_core.contracts import InputError
 from mgt_core.store.confinement import CONFINEMENT
@@ -23,18 +26,21 @@ MAX_PACKING = 200
 """Text packs to about a third of its size, and markup to a twentieth."""
 ALWAYS_UNPACKED_BYTES = 128 * MIB
 
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-    (codecs.BOM_UTF8, "utf-8"),
-)
-_BINARY_STARTS = (b"%PDF", b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"PAR1")
 _GZIP = b"\x1f\x8b"
-_UNDECODED = re.compile("[\udc80-\udcff]")
-# Western languages seldom have two accented letters in a row. Other scripts, misread, have little else.
-_OTHER_SCRIPT = re.compile("[\udcc0-\udcff][\udca0-\udcff]{3}")
+_ENCODINGS = (
+    *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le", "utf-32-be"),
+    *("cp1250", "cp1251", "cp1252", "cp1253", "cp1254", "cp1255", "cp1256", "cp1257", "cp1258", "cp874"),
+    *("cp932", "cp949", "gb18030", "big5hkscs", "euc_jis_2004", "koi8-r", "iso8859-2"),
+)
+"""Those that people still save in. If it may choose a DOS or Mac encoding too, chardet misreads Windows-1252."""
+_LEAST_CONFIDENCE = 0.01
+"""Right answers about a single line come with about 0.05, and answers about noise with about 0.001."""
+_MOST_USED, _CLOSE = ("cp1252", "cp1250"), 0.7
+"""A word such as naïve can put a rarer encoding just ahead of one of these, which is too close to call."""
+_LONG_ASCII = re.compile(rb"(?<![\t-~])([\t-~]{30})[\t-~]+([\t-~]{30})")
+"""What is kept tells the language. With much more, the English around a foreign word would outweigh it."""
+_BEYOND_ASCII = re.compile(r"\S{0,20}[^\0-\x7f]\S{0,20}")
+_SPOILT = "\udcff"
 
 
 class UnreadableFile(InputError):
@@ -141,70 +147,101 @@ class _Plain(io.RawIOBase):
         return len(data)
 
 
-def _encoding(start: bytes, source: Source) -> str:
-    if marked := next((encoding for mark, encoding in _MARKS if start.startswith(mark)), None):
-        return marked
-    if source.encoding:
-        return source.encoding
-    even, odd = start[::2].count(0), start[1::2].count(0)
-    if max(even, odd) > len(start) / 4 and min(even, odd) < max(even, odd) / 10:
-        return "utf-16-le" if odd > even else "utf-16-be"
-    if start.startswith(_BINARY_STARTS) or even + odd > len(start) / 50:
-        raise UnreadableFile(f"{source.name} is not a plain text file: check its ending, or save it as UTF-8 text.")
-    return "utf-8"
+def _encoding(sample: bytes, source: Source) -> str:
+    """A file in Unicode is read as that whatever the user names, because a folder may hold files of both kinds."""
+    # chardet weighs only a sample's start, so the long stretches that are the same in every encoding are cut out.
+    sample = _LONG_ASCII.sub(rb"\1\2", sample)
+    best, *rivals = chardet.detect_all(
+        sample,
+        ignore_threshold=True,
+        max_bytes=len(sample),
+        include_encodings=_ENCODINGS,
+        compat_names=False,
+        no_match_encoding=None,
+    )
+    encoding = best["encoding"] if best["confidence"] >= _LEAST_CONFIDENCE else None
+    if encoding and encoding.startswith("utf"):
+        return encoding
+    if source.encoding or encoding == "ascii":
+        return source.encoding or "utf-8"
+    if _is_mostly_utf8(sample):
+        raise UnreadableFile(
+            f"{source.name} is partly UTF-8, and partly damaged or in another encoding. Save it again as UTF-8, or "
+            "pass --encoding utf-8 to skip the texts that are not."
+        )
+    if not encoding:
+        raise UnreadableFile(
+            f"{source.name} is not a plain text file, or its encoding cannot be told. Check its ending, save it as "
+            "UTF-8, or name its encoding with --encoding, such as cp1251 or gbk."
+        )
+    reading = f"{encoding} ({_words(sample, encoding)})"
+    close = {each["encoding"] for each in rivals if each["confidence"] >= _CLOSE * best["confidence"]}
+    for usual in itertools.takewhile(lambda name: name != encoding, _MOST_USED):
+        if usual in close and sample.decode(usual, "ignore") != sample.decode(encoding, "ignore"):
+            raise UnreadableFile(
+                f"{source.name} could be in {reading} or in {usual} ({_words(sample, usual)}). "
+                "Save it as UTF-8, or name its encoding with --encoding."
+            )
+    source.warn(f"{source.name} is not UTF-8, and was read as {reading}. If that is wrong, pass --encoding.")
+    return encoding
+
+
+def _words(sample: bytes, encoding: str) -> str:
+    """A few words by which the user can tell whether the encoding is right."""
+    return " … ".join(_BEYOND_ASCII.findall(sample[:1000].decode(encoding, "ignore"))[:3])
+
+
+def _is_mostly_utf8(sample: bytes) -> bool:
+    """One bad byte makes chardet rule out UTF-8, and any other encoding would then garble all the rest."""
+    valid = sample.decode("utf-8", "ignore")
+    return len(valid) - len(valid.encode("ascii", "ignore")) >= len(sample) - len(valid.encode()) > 0
+
+
+def _decoded(raw: _Bytes, source: Source) -> Iterator[str]:
+    """Blocks of text. A file may be plain ASCII for gigabytes, so its encoding is settled where that ends."""
+
+    def decoder(encoding: str) -> codecs.IncrementalDecoder:
+        return codecs.getincrementaldecoder(encoding)("mgt-spoil")
+
+    current, settled = decoder(source.encoding or "utf-8"), False
+    try:
+        while block := raw.read(MIB):
+            if not settled and (not block.isascii() or b"\0" in block):
+                block += raw.read(MIB)  # the first such character may lie at the block's very end
+                current, settled = decoder(_encoding(block, source)), True
+            yield current.decode(block)
+        yield current.decode(b"", final=True)
+    except UnicodeError as error:
+        raise UnreadableFile(f"{source.name} cannot be decoded ({error}): correct --encoding.") from error
 
 
 def lines(source: Source, limit: int = MAX_STREAMED_BYTES) -> Iterator[str]:
-    """Each line with a plain line end. Bytes that have no meaning stay as surrogates, which spoil only their row.
+    """Each line with a plain line end. Bytes that have no meaning become surrogates, which spoil only their row.
 
     The last line of an archive that was cut is such a line.
     """
-    raw = _Bytes(source, limit)
-    buffered = io.BufferedReader(raw, MIB)
-    start = buffered.peek(MIB)
-    encoding = _encoding(start[:4096], source)
-    errors = "mgt-spoil" if encoding.startswith(("utf-16", "utf-32")) else "surrogateescape"
-    text = io.TextIOWrapper(cast(IO[bytes], buffered), encoding, errors)
-    number, warned = 0, False
-    western = encoding == "utf-8" and not source.encoding and _is_western(start)
-    while line := text.readline(MAX_LINE_CHARACTERS if limit == MAX_STREAMED_BYTES else limit):
-        number += 1
-        if len(line) == MAX_LINE_CHARACTERS:
+    raw, line_ends = _Bytes(source, limit), io.IncrementalNewlineDecoder(None, translate=True)
+    number, unfinished = 0, ""
+    for place, block in enumerate(_decoded(raw, source)):
+        *finished, rest = line_ends.decode(block if place else block.removeprefix("\ufeff")).split("\n")
+        for line in finished:
+            yield unfinished + line + "\n"
+            number, unfinished = number + 1, ""
+        unfinished += rest
+        if limit == MAX_STREAMED_BYTES and len(unfinished) >= MAX_LINE_CHARACTERS:
             raise UnreadableFile(
-                f"{source.name}, line {number}, is over the limit of {MAX_LINE_CHARACTERS:,} characters: "
+                f"{source.name}, line {number + 1}, is over the limit of {MAX_LINE_CHARACTERS:,} characters: "
                 "put each record on a line of its own."
             )
-        if not line.isascii():
-            line = line.removeprefix("\ufeff") if number == 1 else line
-            # A file that is plain ASCII at first may still turn out not to be UTF-8.
-            if western or (encoding == "utf-8" and _UNDECODED.search(line) and _UNDECODED.sub("", line).isascii()):
-                line = _as_western(line, number, source)
-                if not warned:
-                    source.warn(f"{source.name} is not UTF-8 and was read as Windows-1252. If not, pass --encoding.")
-                warned = True
-        yield line + "\udcff" if raw.cut and not line.endswith("\n") else line
+    if last := unfinished + line_ends.decode("", final=True):
+        number += 1
+        yield last + _SPOILT if raw.cut and not last.endswith("\n") else last
     if raw.cut:
         source.warn(f"{source.name} is an incomplete gzip file: only its first {number:,} lines could be read.")
-
-
-def _is_western(start: bytes) -> bool:
-    """A few Western letters happen to form valid UTF-8, and damaged UTF-8 has a few invalid bytes. Most decide."""
-    text = "" if start.isascii() or start.startswith(codecs.BOM_UTF8) else start.decode("utf-8", "surrogateescape")
-    invalid = len(_UNDECODED.findall(text))
-    return 0 < invalid >= len(text) - len(text.encode("ascii", "ignore")) - invalid
-
-
-def _as_western(line: str, number: int, source: Source) -> str:
-    if _OTHER_SCRIPT.search(line):
-        raise UnreadableFile(
-            f"{source.name}, line {number}, is neither UTF-8 nor Windows-1252: "
-            "name its encoding with --encoding, such as cp1251 or gbk."
-        )
-    return line.encode("utf-8", "surrogateescape").decode("cp1252", "surrogateescape")
 
 
 def whole(source: Source) -> str:
     return "".join(lines(source, MAX_WHOLE_BYTES))
 
 
-codecs.register_error("mgt-spoil", lambda error: ("\udcff", cast(UnicodeDecodeError, error).end))
+codecs.register_error("mgt-spoil", lambda error: (_SPOILT, cast(UnicodeDecodeError, error).end))

@@ -50,7 +50,7 @@ def tables(source: Source, stem: str, suffix: str, vocabulary: Vocabulary) -> It
         yield Table(source.name, stem, [row])
 
 
-def read_document(path: Path, warn: Callable[[str], None]) -> str:
+def read_document(path: Path, warn: Callable[[str], None], encoding: str | None = None) -> str:
     """The text of a Word, PDF or plain text file."""
-    with open_file(path, None, warn) as source:
+    with open_file(path, encoding, warn) as source:
         return documents.READERS.get(split_name(path)[1], documents.plain)(source)
