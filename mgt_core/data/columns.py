@@ -33,7 +33,9 @@ def find_column(given: str, items: Iterable[Described], dataset: str) -> str:
 
 def values_of(column: str, items: Sequence[Described]) -> list[str]:
     """As text, so that values which were read back from a table are the same."""
-    found = [getattr(item, _FIELDS[column]) for item in items] if column in _FIELDS else []
+    # A column called group that names groups of writers is metadata, and the field may hold the pairs beside it.
+    is_field = column in _FIELDS and not (column == "group" and any("group" in item.meta for item in items))
+    found = [getattr(item, _FIELDS[column]) for item in items] if is_field else []
     if not any(found):
         found = [item.meta.get(column, item.meta.get(column.removeprefix(META))) for item in items]
     texts = (each if each is None or isinstance(each, str) else json.dumps(each, ensure_ascii=False) for each in found)

@@ -51,6 +51,9 @@ class Dataset:
 
         names = [each.name for each in fields(Record) if each.name != "meta"]
         rows = [{**record.meta, **{name: getattr(record, name) for name in names}} for record in self.records]
+        if any("group" in record.meta for record in self.records):  # groups of writers, which the field would hide
+            for row, record in zip(rows, self.records, strict=True):
+                row |= {"group": record.meta.get("group"), "family_id": record.group}
         # A column of pandas' own type for text cannot hold a lone surrogate.
         return pd.DataFrame(
             rows, columns=list(dict.fromkeys([*names, *(key for row in rows for key in row)])), dtype=object

@@ -10,33 +10,42 @@ from typing import Any, NamedTuple
 
 from mgt_core.contracts import HUMAN, MACHINE, InputError, Refusal
 from mgt_core.contracts.records import FAILED
+from mgt_core.data import places
 from mgt_core.data.formats.jsons import MAX_NESTING, TOO_DEEP
 from mgt_core.data.formats.rows import Row, Table
-from mgt_core.data.labels import Labels, token
+from mgt_core.data.labels import ORIGINAL_LABEL, Labels, token
 from mgt_core.data.names import (
     ANSWERS,
     CLASS_COLUMNS,
+    PERSON_COLUMNS,
     SPLIT_NAMES,
     WITNESS_COLUMNS,
     class_named,
     class_of,
     is_attack,
+    is_generator,
     mentions_generator,
+    names_only_a_generator,
     normal,
 )
 from mgt_core.data.options import ReadOptions
+from mgt_core.data.places import Place, Placing, Sense
 from mgt_core.data.recognition import recognise
 from mgt_core.data.shapes import RECORDS_FORMAT, Text
 from mgt_core.data.text import unusable
 
 SAMPLE_ROWS = 200
-_FIELDS = ("id", "source", "lang", "model", "attack", "base_id", "group", "split", "meta", "format")
+_CLASS_NAMES = {HUMAN: "human", MACHINE: "machine"}
+_FIELDS = ("id", "source", "lang", "model", "attack", "base_id", "group", "family_id", "split", "meta", "format")
 # A column on the left stands in for the field on the right, if the table has no column of that name.
-_ALIASES = {"language": "lang", "domain": "source", "generator": "model", "pair_id": "group", "essay_id": "id"}
+_ALIASES = {"language": "lang", "domain": "source", "generator": "model", "pair_id": "family_id", "essay_id": "id"}
 
 
 class Draft(NamedTuple):
-    """`id` is made from the position, and `given` is the source's own. A `label` that is text is still unread."""
+    """`id` is made from the position, and `given` is the source's own. A `label` that is text is still unread.
+
+    `group` is a family for certain, while `in_group` is the value of a column called group, which may be one.
+    """
 
     table: int
     id: str
@@ -51,6 +60,8 @@ class Draft(NamedTuple):
     group: str | None
     split: str | None
     meta: dict[str, Any]
+    in_group: str | None
+    original_label: str | None
 
 
 @dataclass(frozen=True)
@@ -90,33 +101,56 @@ class TableReader:
     """Recognises a table's shape from its first rows, and then gives a draft or a reason for each text."""
 
     def __init__(self, table: Table, number: int, options: ReadOptions) -> None:
-        self._ignores_split = options.ignore_split
-        self._table, self._number = table, number
+        self._table, self._number, self._options = table, number, options
         rows = iter(table.rows)
-        head = list(itertools.islice(rows, SAMPLE_ROWS))
-        self._rows = itertools.chain(head, rows)
-        self.shape = shape = recognise(head, table.file, options)
-        columns = {normal(key): key for row in head for key in row.values}
+        self._head = list(itertools.islice(rows, SAMPLE_ROWS))
+        self._rows = itertools.chain(tuple(self._head), rows)
+        self._placings: dict[Place, Placing] = {}
+        self.labels: Labels | None = None
+        self.placed = Counter[Placing]()
+        """The texts that were left to the names of their folders, file or sheet."""
+        self._stated: dict[tuple[places.Name, str], str] = {}
+        self._recognise()
+
+    def _recognise(self) -> None:
+        table, options = self._table, self._options
+        self.shape = shape = recognise(self._head, table.file, options)
+        columns = {normal(key): key for row in self._head for key in row.values}
         stand_ins = (_ALIASES | shape.renamed).items()
         self._fields = {name: name for name in _FIELDS if name not in shape.used}
         self._fields |= {k: v for k, v in stand_ins if v not in columns and k not in shape.used}
         self._columns = set(columns)
         named = [name for name in columns if name not in shape.used and not shape.is_ours]
         self._witnesses = [name for name in named if name in WITNESS_COLUMNS or class_of(name) is not None]
-        self.warnings = [shape.warning] if shape.warning else []
-        self.labels = None
-        self.placed = Counter[int]()
-        """The texts that were labelled by the name of their folder, file or sheet."""
         if shape.label_column:
             column = columns.get(shape.label_column, shape.label_column)
             human = () if shape.is_ours else options.human_label
             self.labels = Labels(table.file, column, human, table.class_names.get(column, ()), shape.needs_proof)
+
+    def meanings(self) -> dict[str, int]:
+        """The class of each label in the label column, once all rows have been read."""
+        if not self.labels:
+            return {}
+        meanings = self.labels.meanings()
+        for (name, label), where in self._stated.items():
+            if (meanings[label] == HUMAN) != (name.sense is Sense.HUMAN):
+                raise InputError(
+                    f"{self._table.file}, {where}: the name {name.text!r} says {name.sense.name.lower()}, but the "
+                    f"{self.labels.column} {label!r} says {_CLASS_NAMES[meanings[label]]}. Correct one of them, or "
+                    f"pass --label-column {self.labels.column} to go by the column."
+                )
+        return meanings
+
+    def close(self) -> None:
+        """Let go of the first rows. A folder has a reader for each of its files."""
+        self._head.clear()
 
     def __iter__(self) -> Iterator[Draft | Skipped]:
         for position, row in enumerate(self._rows, 1):
             try:
                 if row.problem:
                     raise Refusal(row.problem)
+                self._admit_late_columns(row)
                 values, fields, meta = self._sort(row)
                 for text in self.shape.texts(values):
                     try:
@@ -134,8 +168,6 @@ class TableReader:
         values, fields, meta = {}, {}, {}
         for key, value in row.values.items():
             values[name := normal(key)] = value
-            if name not in self._columns:
-                self._note_late_column(name, row.where)
             if name == "meta" and isinstance(value, Mapping):
                 meta.update(_plain(value))
             elif name == "format" and str(value).startswith("mgt-records/"):
@@ -143,18 +175,20 @@ class TableReader:
                     raise InputError(f"it has the format {value}, which is newer than this release. Upgrade MGT Lab")
             elif name in self._fields and name not in ("meta", "format"):
                 fields[self._fields[name]] = value
+                if self._fields[name] == "family_id" and "group" in self._columns and as_string(value):
+                    meta[key] = _plain(value)  # the record has one field for the two
             elif name not in self.shape.used and (value := _plain(value)) not in (None, ""):
                 meta[key] = value
         return values, fields, meta
 
-    def _note_late_column(self, name: str, where: str) -> None:
-        self._columns.add(name)
-        writer = name.removesuffix("s").removesuffix("_answer")
-        if name not in self.shape.used and (class_named(writer) is not None or name in CLASS_COLUMNS):
-            self.warnings.append(
-                f"{self._table.file}, {where}: the column {name} first appears after {SAMPLE_ROWS} rows, so it was "
-                "kept only as metadata. If it holds texts or labels, give it to the first row too."
-            )
+    def _admit_late_columns(self, row: Row) -> None:
+        """A column of texts or labels may first appear after the rows that the shape was recognised from."""
+        late = [name for name in map(normal, row.values) if name not in self._columns]
+        self._columns.update(late)
+        settled = self.shape.is_ours or (self.labels and self.labels.counts)
+        if not settled and any(name not in self.shape.used and _could_hold_a_class(name) for name in late):
+            self._head.append(row)
+            self._recognise()
 
     def _draft(
         self, position: int, row: Row, text: Text, values: dict[str, Any], fields: dict[str, Any], meta: dict[str, Any]
@@ -171,36 +205,77 @@ class TableReader:
             meta = meta | {k: _plain(v) for k, v in text.fields.items() if k not in _FIELDS and v is not None}
         get = {key: as_string(value) for key, value in fields.items()}.get
 
-        id, given, group, base = f"{self._table.stem}-{text.pair or position}", get("id"), get("group"), get("base_id")
-        split = None if self._ignores_split else self._split(get("split"))
+        id, given, base = f"{self._table.stem}-{text.pair or position}", get("id"), get("base_id")
+        group, in_group = get("family_id"), get("group")
+        if self.shape.is_ours:
+            group, in_group = in_group, None
+        split = None if self._options.ignore_split else self._split(get("split"))
         if text.side:
             given = given and (f"{given}-{text.pair}" if text.pair else given)
             group = group or (given and group_of(given, split)) or id
             base = f"{given or id}-{text.base}" if text.base else base
             id, given = f"{id}-{text.side}", given and f"{given}-{text.side}"
-        attack, model, source = get("attack"), get("model"), get("source")
+        attack, model, source, lang = get("attack"), get("model"), get("source"), get("lang")
         attack = attack if attack and is_attack(attack) else None
-        label = self._label(text, values, row.where)
         group = group or as_string(values.get("human_id"))
+        label: int | str | None = text.label
+        original, column = None, self.shape.label_column
+        if self.labels and column in values:
+            if (label := self._noted(self.labels, values, row)) is not None:
+                original = self.labels.original(values[column], label)
+        elif self.labels or self.shape.heading:
+            placing = self._placing(values, row)
+            label, model = placing.label, (model or placing.model) if column or placing.label == MACHINE else None
+        elif label == MACHINE and is_generator(own := get(ORIGINAL_LABEL) or ""):
+            model = model or own
         return Draft(
-            self._number, id, given, content, label, source, get("lang"), model, attack, base, group, split, meta
+            self._number,
+            id,
+            given,
+            content,
+            label,
+            source,
+            lang,
+            model,
+            attack,
+            base,
+            group,
+            split,
+            meta,
+            in_group,
+            original,
         )
 
-    def _label(self, text: Text, values: dict[str, Any], where: str) -> int | str | None:
-        column = self.shape.label_column
-        if not (self.labels and column):
-            return text.label
-        says = {_writer(name, str(values.get(name))[:100]) for name in self._witnesses}
-        writer = HUMAN if HUMAN in says else MACHINE if MACHINE in says else None
-        if column in values or self._table.label is None:
-            return self.labels.note(values.get(column), writer, where)
-        if writer not in (None, self._table.label):
+    def _witnessed(self, values: dict[str, Any]) -> tuple[int | None, str]:
+        """The class that the columns beside the label point to, and the column that does."""
+        says = {_writer(name, str(values.get(name))[:100]): name for name in self._witnesses}
+        return next(((writer, says[writer]) for writer in (HUMAN, MACHINE) if writer in says), (None, ""))
+
+    def _noted(self, labels: Labels, values: dict[str, Any], row: Row) -> str | None:
+        label = labels.note(values[normal(labels.column)], self._witnessed(values)[0], row.where)
+        chosen = self.shape.is_ours or self._options.label_column or self._options.human_label
+        name = None if chosen else places.stated_by(self._table.place + row.place)
+        # A whole study, with both classes, may be called machine-generated-text.
+        if label and name and (name.sense is Sense.HUMAN or normal(name.text) in ("machine", "machines")):
+            self._stated.setdefault((name, label), row.where)
+        return label
+
+    def _placing(self, values: dict[str, Any], row: Row) -> Placing:
+        place = self._table.place + row.place
+        if self.shape.heading:  # one column under a generator's name is no list of pupils, unless the user says so
+            heading = places.named(self.shape.heading)
+            place += (heading._replace(sense=Sense.LIKELY) if heading.sense is Sense.PERSON else heading,)
+        if place not in self._placings:
+            self._placings[place] = places.placing_of(place, self._options.assumed)
+        placing, (writer, column) = self._placings[place], self._witnessed(values)
+        if placing.label is not None and writer is not None and writer != placing.label:
             raise InputError(
-                "the name of its file or folder says one class, and its columns the other. "
-                "Rename it, or choose a column with --label-column"
+                f"the name {placing.by!r} says {_CLASS_NAMES[placing.label]}, but the {column} "
+                f"{str(values[column])[:40]!r} says {_CLASS_NAMES[writer]}. Correct one of them, or choose a column "
+                "with --label-column"
             )
-        self.placed[self._table.label] += 1
-        return self._table.label
+        self.placed[placing] += 1
+        return placing
 
     def _split(self, name: str | None) -> str | None:
         if name is None:
@@ -217,6 +292,10 @@ def group_of(id: str, split: str | None) -> str:
     return f"{split}/{id}" if split else id
 
 
+def _could_hold_a_class(column: str) -> bool:
+    return column in CLASS_COLUMNS or any(class_named(name) is not None for name in (column, column.rpartition("_")[0]))
+
+
 @functools.lru_cache(maxsize=4096)
 def _writer(column: str, value: str) -> int | None:
     """The class that a cell beside the label points to."""
@@ -225,5 +304,7 @@ def _writer(column: str, value: str) -> int | None:
         return None if answer is None else asked if answer else 1 - asked
     if class_of(value) == HUMAN or normal(value).rpartition("_")[2] == "human":
         return HUMAN
+    if column in PERSON_COLUMNS:
+        return MACHINE if (class_of(value) == MACHINE and value != "Ai") or names_only_a_generator(value) else None
     machine = class_of(value) == MACHINE or "_machine_" in normal(value) or mentions_generator(value)
     return MACHINE if machine else None

@@ -8,9 +8,11 @@ from collections.abc import Sequence
 from typing import Any
 
 from mgt_core.contracts import HUMAN, MACHINE, InputError
-from mgt_core.data.names import ANSWERS, LABEL_COLUMNS, class_named, class_of, normal
+from mgt_core.data.names import ANSWERS, LABEL_COLUMNS, class_named, class_of, is_generator, normal
 
 MAX_LABELS = 1000
+ORIGINAL_LABEL = "original_label"
+"""The key in a record's `meta` for a label that says more than human or machine."""
 _TRUTH = {"0": 0, "false": 0, "1": 1, "true": 1}
 _MISSING = {"", "nan", "null", "none", "na", "n/a"}
 _NUMBER = re.compile(r"[+-]?\d{1,15}([.,]\d*)?(e[+-]?\d{1,2})?")
@@ -30,14 +32,21 @@ def _token(text: str) -> str | None:
     return None if text in _MISSING else text
 
 
+def says_more(label: Any) -> bool:
+    """Whether a label would lose something as 0 or 1."""
+    found = token(label)
+    return found is not None and found not in ANSWERS and class_of(found) is None
+
+
 class Labels:
     """Gathers a label column, and decides what it means once all of it has been seen."""
 
     def __init__(self, file: str, column: str, human: Sequence[str], names: Sequence[str], needs_proof: bool) -> None:
-        self._file, self._column, self._names, self._needs_proof = file, column, names, needs_proof
+        self._file, self.column, self._names, self._needs_proof = file, column, names, needs_proof
         self._human = {token(each) for each in human}
         self.counts = Counter[str]()
-        self._first: dict[str, str] = {}
+        self.first: dict[str, str] = {}
+        """Where each label first stands."""
         self._of_humans: dict[str, str] = {}
         self._of_generators = Counter[str]()
 
@@ -52,11 +61,11 @@ class Labels:
             if label not in self._human and normal(name) != f"label_{label}":
                 label = token(name) or label
         self.counts[label] += 1
-        if label not in self._first:
-            self._first[label] = where
-            if len(self._first) > MAX_LABELS:
+        if label not in self.first:
+            self.first[label] = where
+            if len(self.first) > MAX_LABELS:
                 raise InputError(
-                    f"{self._file}: the column {self._column} has over {MAX_LABELS:,} different values, so it "
+                    f"{self._file}: the column {self.column} has over {MAX_LABELS:,} different values, so it "
                     "holds no classes. Name the right one with --label-column."
                 )
         if writer == HUMAN:
@@ -64,6 +73,17 @@ class Labels:
         elif writer == MACHINE:
             self._of_generators[label] += 1
         return label
+
+    def original(self, value: Any, label: str) -> str:
+        """A label that `note` gave, as the table or its class names spell it."""
+        if self._names and (number := token(value)) != label:
+            return self._names[int(number or 0)]
+        return value.strip() if isinstance(value, str) else label
+
+    def generator(self, original: str) -> str | None:
+        """The generator that a machine text's label names, if it does."""
+        is_name = normal(self.column) in ("model", "generator") and says_more(original)
+        return original if is_name or is_generator(original) else None
 
     def meanings(self) -> dict[str, int]:
         if self._needs_proof and not self._human and self.counts.keys() <= _TRUTH.keys():
@@ -80,7 +100,7 @@ class Labels:
         if not self._human and MACHINE not in map(meanings.get, self._of_generators):
             for label in (label for label in codes if self._of_generators[label] == self.counts[label]):
                 raise InputError(
-                    f"{self._file}, {self._first[label]}: every text with the label {label} names a generator, yet "
+                    f"{self._file}, {self.first[label]}: every text with the label {label} names a generator, yet "
                     "that label would mean human. Say which label is human with --human-label."
                 )
         return meanings
@@ -112,16 +132,16 @@ class Labels:
             return named
         if self._human or (label in _SEMEVAL_B and self._of_generators[label] == self.counts[label]):
             return MACHINE
-        asked = class_of(self._column)  # a column such as is_ai or human holds the answer to a question
+        asked = class_of(self.column)  # a column such as is_ai or human holds the answer to a question
         if asked is not None and label in ANSWERS:
             return asked if ANSWERS[label] else 1 - asked
-        if normal(self._column) in LABEL_COLUMNS and label in _TRUTH:
+        if normal(self.column) in LABEL_COLUMNS and label in _TRUTH:
             return _TRUTH[label]
         if self._one_is_human and (label in self._of_humans or self._of_generators[label] == self.counts[label]):
             return HUMAN if label in self._of_humans else MACHINE
         found = ", ".join(repr(each[:30]) for each, _ in self.counts.most_common(8))
         raise InputError(
-            f"{self._file}, {self._first[label]}: it is not clear whether the {self._column} {label[:40]!r} means "
+            f"{self._file}, {self.first[label]}: it is not clear whether the {self.column} {label[:40]!r} means "
             f"human or machine (found: {found}). Correct it, or name the human one with --human-label, "
             "which makes every other label machine."
         )

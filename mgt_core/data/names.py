@@ -36,12 +36,20 @@ _GENERATOR = re.compile(
     r"gpt|llama|mistral|mixtral|qwen|davinci|glm|stablelm|deepseek|smollm|flan_?t5|baichuan|moonshot|(?<![a-z])"
     r"(?:claude|gemini|gemma|cohere|bloomz?|dolly|vicuna|alpaca|falcon|grok|opt|mpt|phi|palm|bard|copilot)(?![a-z])"
 )
+_COINED = re.compile(
+    r"\w*gpt\w*|(?:code|meta|open|tiny)?llama\d*|(?:chat)?glm\w*|qwen(?:\d\w*)?|t5|flant5"
+    r"|mixtral|davinci\d*|stablelm\w*|deepseek\w*|smollm\w*|baichuan\d*|cohere|bloomz|grok\d*|copilot"
+    r"|chat|flash|haiku|instruct|opus|sonnet|turbo"
+)
+"""Words of generators' names that no person is called by."""
 _MODEL_WORDS = _words(
     "base chat flan flash google haiku hf iml instruct it j large lora max meta mini neo openai opus pro small sonnet "
     "text texts essays turbo xl"
 )
 WITNESS_COLUMNS = _words("model generator source src author writer role label_name label_text") | CLASS_COLUMNS
 """These may say who wrote a text, and so confirm or contradict its label."""
+PERSON_COLUMNS = _words("author writer written_by")
+"""Those of them in which Claude may well be a person."""
 ANSWERS = dict.fromkeys(("0", "false", "no", "n", "f"), 0) | dict.fromkeys(("1", "true", "yes", "y", "t"), 1)
 NOT_ATTACKED = _words("none gen src clean original no no_attack false 0 na n_a nan null")
 
@@ -67,6 +75,11 @@ def is_generator(name: str) -> bool:
     """Whether the name is a model's and nothing more: GPT-4o mini, but not pre-GPT or chatgpt_study."""
     words = (word for word in normal(name).split("_") if word not in _MODEL_WORDS and word.isalpha())
     return mentions_generator(name) and all(map(_GENERATOR.search, words))
+
+
+def names_only_a_generator(name: str) -> bool:
+    """Whether it mentions a generator and cannot be a person: GPT-4 or Claude Opus, but not Claude or Villamar."""
+    return mentions_generator(name) and any(map(_COINED.fullmatch, normal(name).split("_")))
 
 
 def class_named(name: str) -> int | None:

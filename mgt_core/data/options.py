@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, model_validator
 
+from mgt_core.contracts import HUMAN, MACHINE
 from mgt_core.contracts.settings import Settings
 
 
@@ -49,6 +50,11 @@ class ReadOptions(Settings):
     """Cut texts at sentence ends so that both classes have the same distribution of lengths."""
     drop_duplicates: bool = False
     """Keep one of each set of copies or near copies, and no text that has both labels."""
+
+    @property
+    def assumed(self) -> int | None:
+        """The label that `assume` stands for."""
+        return {"human": HUMAN, "machine": MACHINE, None: None}[self.assume]
 
     @property
     def cleans(self) -> bool:

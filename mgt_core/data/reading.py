@@ -8,9 +8,11 @@ from mgt_core.contracts.records import free_id
 from mgt_core.data.drafts import Draft, Skipped, TableReader, group_of
 from mgt_core.data.formats.decoding import UnreadableFile
 from mgt_core.data.formats.rows import Table
-from mgt_core.data.labels import token
+from mgt_core.data.groups import GroupColumn, Joiner
+from mgt_core.data.labels import ORIGINAL_LABEL, Labels, says_more, token
 from mgt_core.data.names import class_named
 from mgt_core.data.options import ReadOptions
+from mgt_core.data.places import Placing
 from mgt_core.data.sources import Data, Finder, inputs, name_of
 from mgt_core.data.spilling import Spool
 from mgt_core.store.confinement import CONFINEMENT
@@ -18,7 +20,7 @@ from mgt_core.store.confinement import CONFINEMENT
 _WARNINGS_SHOWN = 20
 _FEW_GROUPS = 9
 _CHECK_EVERY = 10_000
-_CLASSES = {"human": HUMAN, "machine": MACHINE}
+_LARGE_FAMILY = 50
 
 
 class Reading:
@@ -34,11 +36,18 @@ class Reading:
         self._uses = Counter[str]()
         self._linked: set[str] = set()
         self._groups: set[str] = set()
+        self._in_groups = Counter[tuple[str, int, int | str | None, bool]]()
+        """The clean texts of a group column, by value, table, label and whether they name a model."""
+        self._has_ties = False
         self._total = 0
         self._attacked, self._confinement = False, CONFINEMENT.get()
         for table in Finder(options, self._warn).tables(data):
             self._read(table)
-        self._meanings = [reader.labels.meanings() if reader.labels else {} for reader in self._readers]
+        self._meanings = [reader.meanings() for reader in self._readers]
+        self._group_column = GroupColumn()
+        for (value, number, unread, has_model), count in self._in_groups.items():
+            label = self._label(number, unread)
+            self._group_column.note(value, count, label == HUMAN or (label is None and not has_model))
         self.shape = " and ".join(dict.fromkeys(map(self._shape_name, self._readers)))
         self._report()
 
@@ -51,7 +60,9 @@ class Reading:
             self._readers.append(reader := TableReader(table, len(self._readers), self._options))
             for item in reader:
                 self.skipped.append(item) if isinstance(item, Skipped) else self._keep(item)
-            self.warnings += reader.warnings
+            if reader.shape.warning:
+                self._warn(reader.shape.warning)
+            reader.close()
         except UnreadableFile as error:
             if not table.optional:
                 raise
@@ -63,6 +74,9 @@ class Reading:
         self._total += 1
         if self._confinement:
             self._confinement.check(self._total, len(draft.text))
+        if draft.in_group and draft.attack is None:
+            self._in_groups[draft.in_group, draft.table, draft.label, draft.model is not None] += 1
+        self._has_ties |= draft.group is not None
         if draft.group and len(self._groups) <= _FEW_GROUPS:
             self._groups.add(draft.group)
         self._attacked |= draft.attack is not None
@@ -73,6 +87,10 @@ class Reading:
         if self._total % _CHECK_EVERY == 0:
             self._monitor.check()
             self._monitor.progress("Reading", self._total, 0)
+
+    def _label(self, table: int, unread: int | str | None) -> int | None:
+        label = self._meanings[table][unread] if isinstance(unread, str) else unread
+        return self._options.assumed if label is None else label
 
     @staticmethod
     def _shape_name(reader: TableReader) -> str:
@@ -87,16 +105,51 @@ class Reading:
             total = self._total + len(self.skipped)
             self._warn(f"{len(self.skipped):,} of {total:,} items were skipped. The first: {self.skipped[0]}.")
         self._check_human_labels()
-        if 0 < len(self._groups) <= _FEW_GROUPS and self._total >= 10 * (len(self._groups) + 1):
+        self._report_groups()
+        self._report_places()
+
+    def _report_groups(self) -> None:
+        sizes = self._group_column.sizes
+        if self._group_column.holds_writer_groups:
             self._warn(
-                f"{self.name} has only {len(self._groups)} groups, and the texts of a group count as related: they "
-                "stay in one split. If its group column means something else, rename it."
+                f"The column group of {self.name} has only {len(sizes)} values for {sizes.total():,} texts, so it is "
+                "read as groups of writers, and does not keep texts in one split. If the texts of a group are "
+                "related, as one person's are, rename it to family_id."
             )
-        placed = sum((reader.placed for reader in self._readers), Counter[int]())
-        if placed:
+            return
+        count, largest = len(sizes or self._groups), max(sizes.values(), default=0)
+        if largest >= _LARGE_FAMILY or (0 < count <= _FEW_GROUPS and self._total >= 10 * (count + 1)):
+            extent = f"only {count} groups" if count <= _FEW_GROUPS else f"a group of {largest:,} texts"
+            self._warn(
+                f"{self.name} has {extent}, and the texts of a group count as related: they stay in one split. "
+                "If its group column means something else, rename it."
+            )
+        elif sizes:
+            self._monitor.log("Texts with the same group count as related: they stay in one split.")
+
+    def _report_places(self) -> None:
+        placed, labels = Counter[Placing](), Counter[int | None]()
+        for reader in self._readers:
+            placed.update(reader.placed)
+        for placing, count in placed.items():
+            labels[placing.label] += count
+        assumed = self._options.assumed
+        if assumed is not None and labels[1 - assumed] == self._total:
+            raise InputError(
+                f"--assume says {self._options.assume}, but the name {next(iter(placed)).by!r} says the opposite of "
+                f"all texts of {self.name}. Rename it, or leave --assume out."
+            )
+        if labels[HUMAN] or labels[MACHINE]:
             self._monitor.log(
-                f"The names of their folders or files label {placed[HUMAN]:,} texts as human and "
-                f"{placed[MACHINE]:,} as machine."
+                f"The names of their folders or files label {labels[HUMAN]:,} texts as human and "
+                f"{labels[MACHINE]:,} as machine."
+            )
+        if doubtful := {placing.passed_over: count for placing, count in placed.items() if placing.passed_over}:
+            outcome = "are human, as --assume says" if assumed == HUMAN else "have no label"
+            self._warn(
+                f"{sum(doubtful.values()):,} texts under {', '.join(list(doubtful)[:8])} {outcome}, because such a "
+                "name could also be a person or a subject. If machines wrote them, move them into a folder "
+                "called machine."
             )
 
     def _check_human_labels(self) -> None:
@@ -116,31 +169,60 @@ class Reading:
 
     def __iter__(self) -> Iterator[Record]:
         """Each source id that is unique is kept. Records that share one are related, so it becomes their group."""
-        bases = self._renamed_bases()
-        assumed = _CLASSES.get(self._options.assume or "")
+        bases, joiner = self._renamed_bases(), self._joiner()
+        are_writers, keeping = self._group_column.holds_writer_groups, self._keeping_labels()
         for draft, id in self._with_ids():
-            label = self._meanings[draft.table][draft.label] if isinstance(draft.label, str) else draft.label
-            given, group, base, meta = draft.given, draft.group, draft.base_id, draft.meta
+            label = self._label(draft.table, draft.label)
+            given, group, base, meta, model = (
+                draft.given,
+                self._family(draft, id),
+                draft.base_id,
+                draft.meta,
+                draft.model,
+            )
             if given is not None and given != id:
-                group, meta = group or group_of(given, draft.split), meta | {"source_id": given}
-                base = base or (given if draft.attack else None)
-            if given in self._linked:
-                group = draft.group or given
+                meta, base = meta | {"source_id": given}, base or (given if draft.attack else None)
             if base is not None and self._uses[base] > 1:
                 base = bases.get((draft.table, base, draft.label)) or bases.get((-1, base, draft.label))
+            if not are_writers:
+                group = joiner.family(draft.in_group, group)
+            elif draft.in_group:
+                meta = meta | {"group": draft.in_group}
+            if draft.original_label and (labels := keeping.get(draft.table)):
+                meta = meta | {free_id(ORIGINAL_LABEL, set(meta)): draft.original_label}
+                if label == MACHINE:
+                    model = model or labels.generator(draft.original_label)
             yield Record(
-                id,
-                draft.text,
-                assumed if label is None else label,
-                draft.source,
-                draft.lang,
-                draft.model,
-                draft.attack,
-                base,
-                group,
-                draft.split,
-                meta,
+                id, draft.text, label, draft.source, draft.lang, model, draft.attack, base, group, draft.split, meta
             )
+
+    def _family(self, draft: Draft, id: str) -> str | None:
+        """What ties a text to others, apart from a column called group."""
+        if draft.group or draft.given is None:
+            return draft.group
+        if draft.given in self._linked:
+            return draft.given
+        return group_of(draft.given, draft.split) if draft.given != id else None
+
+    def _joiner(self) -> Joiner:
+        joiner = Joiner()
+        if self._in_groups and self._has_ties and not self._group_column.holds_writer_groups:
+            ties = ((d.group or (d.given if d.given in self._linked else None), d.in_group) for d in self._drafts)
+            joiner.learn((tie, group) for tie, group in ties if tie)
+        return joiner
+
+    def _keeping_labels(self) -> dict[int, Labels]:
+        """The tables whose records keep their original labels: all, if any label says more than human or machine.
+
+        Our own records stay as they were saved, whatever is read beside them.
+        """
+        tables = {number: reader.labels for number, reader in enumerate(self._readers) if reader.labels}
+        telling = {number for number, labels in tables.items() if any(map(says_more, labels.counts))}
+        return {
+            n: labels
+            for n, labels in tables.items()
+            if n in telling or (telling and not self._readers[n].shape.is_ours)
+        }
 
     def _with_ids(self) -> Iterable[tuple[Draft, str]]:
         taken = {id for id, uses in self._uses.items() if uses == 1}

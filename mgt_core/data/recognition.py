@@ -2,6 +2,7 @@
 
 import statistics
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from mgt_core.contracts import HUMAN, MACHINE, InputError
@@ -111,7 +112,10 @@ def _one_writer(columns: _Columns) -> Shape | None:
     if len(texts) != 1 or columns.text_columns() or columns.label_columns():
         return None
     label = class_named(_writer(texts[0]))
-    return None if label is None else columns.wide("one writer", texts * (label == HUMAN), texts * (label == MACHINE))
+    if label is None:
+        return None
+    shape = columns.wide("one writer", texts, []) if label == HUMAN else columns.wide("one writer", [], texts)
+    return replace(shape, heading=_writer(columns.given[texts[0]]))
 
 
 def _paired(columns: _Columns) -> Shape | None:
@@ -130,7 +134,7 @@ def _paired(columns: _Columns) -> Shape | None:
 def _raid(columns: _Columns) -> Shape | None:
     if "generation" not in columns or "model" not in columns:
         return None
-    return Shape("raid", shapes.raid, frozenset({"generation", "adv_source_id"}), renamed={"source_id": "group"})
+    return Shape("raid", shapes.raid, frozenset({"generation", "adv_source_id"}), renamed={"source_id": "family_id"})
 
 
 def _flat(columns: _Columns, options: ReadOptions) -> Shape:

@@ -9,7 +9,7 @@ from typing import Any
 
 from mgt_core.contracts import HUMAN, MACHINE, InputError
 from mgt_core.data import names
-from mgt_core.data.labels import token
+from mgt_core.data.labels import ORIGINAL_LABEL, says_more, token
 from mgt_core.data.names import class_of, is_attack, normal
 
 RECORDS_FORMAT = "mgt-records/1"
@@ -46,6 +46,8 @@ class Shape:
     renamed: dict[str, str] = field(default_factory=dict)
     """Columns that stand for a record's fields."""
     warning: str | None = None
+    heading: str | None = None
+    """The name of the only column of texts, where that is all that labels them."""
 
 
 def flat(name: str, text: str, label: str, **more: Any) -> Shape:
@@ -81,6 +83,8 @@ def _side(name: str, label: int, items: Sequence[Any], fields: Values, pair: int
     for number, item in enumerate(items, 1):
         own = {normal(k): v for k, v in item.items() if k not in ("id", "text", "label")} if is_object(item) else {}
         side = f"{name}-{number}" if number > 1 else name
+        if is_object(item) and says_more(item.get("label")):
+            own[ORIGINAL_LABEL] = item["label"]
         yield Text(item.get("text") if is_object(item) else item, label, side, pair, fields | own)
 
 
@@ -97,7 +101,8 @@ def wide(name: str, humans: Sequence[str], machines: dict[str, str | None], whol
     The texts of a row are related, unless the row is a `whole_file` of lists: then only those of one position are.
     """
     sides: list[tuple[str, str, int, Values]] = [
-        (c, c if humans[1:] else "human", HUMAN, _HUMAN_FIELDS) for c in humans
+        (c, c, HUMAN, _HUMAN_FIELDS | {ORIGINAL_LABEL: c}) if humans[1:] else (c, "human", HUMAN, _HUMAN_FIELDS)
+        for c in humans
     ]
     for column, model in machines.items():
         side = normal(model or column).replace("_", "-") if len(machines) > 1 else "machine"
@@ -146,13 +151,15 @@ def nested(values: Values) -> Iterator[Text]:
         clean.fields = (clean.fields or {}) | {"attack": None}
         machines.insert(0, clean)
     for text in machines:
+        if says_more(values.get("label")):
+            text.fields = {ORIGINAL_LABEL: values["label"]} | (text.fields or {})
         if only_attack and token(values.get("label")) in ("0", "human"):
             text.label = HUMAN
         if text.fields and text.fields["attack"]:
             text.base = clean.side if clean else None
             text.fields["base_id"] = None if clean else meta.get("base_id")
         if text.fields is not None and meta.get("base_id") is not None:
-            text.fields["group"] = values.get("group") or meta["base_id"]
+            text.fields["family_id"] = meta["base_id"]
         yield text
 
 

@@ -60,7 +60,7 @@ def test_the_right_records(tmp_path, files):
         ({"a.csv": "text,label,src\na,1,cmv_human\nb,0,cmv_gpt4\n"}, {"human_label": 0}, "human source"),
         ({"a.csv": "text,label\na,Not ChatGPT\nb,ChatGPT\n"}, {}, "not clear"),
         ({"a.csv": "key,story,label,genre\na,b c,human,essay\n"}, {}, "--text-column"),
-        ({"ai.csv": "text,author\na,Human\n"}, {}, "says one class"),
+        ({"ai.csv": "text,author\na,Human\n"}, {}, "'ai' says machine, but the author 'Human' says human"),
     ],
 )
 def test_a_contradiction_stops_the_reading(tmp_path, files, options, message):
@@ -85,14 +85,18 @@ def test_unquoted_lines_stay_rows_of_their_own(tmp_path, name, expected):
     assert [record.text for record in load(tmp_path, {name: content})] == expected
 
 
-def test_what_first_appears_after_the_sampled_rows_is_read_or_reported(tmp_path):
+def test_what_first_appears_after_the_sampled_rows_is_read(tmp_path):
     late = load(tmp_path, {"a.csv": "human,Claude\n" + "one two,\n" * 300 + "one two,three four\n"})
     assert texts(late)[-1] == BOTH[1]
     labelled = load(tmp_path, {"a.jsonl": lines(*[{"text": "a"}] * 300, {"text": "b", "label": 1})}, assume="human")
     assert labelled.counts()["machine"] == 1
     row = {"human": "a b", "GPT4": "c d", "Unheard": "e f"}
-    warnings = load(tmp_path, {"a.jsonl": lines(*[row] * 300, row | {"Claude": "g h"})}).warnings
-    assert ["Unheard" in warnings[0], "claude first appears" in warnings[1]] == [True, True]
+    wide = load(tmp_path, {"a.jsonl": lines(*[row] * 300, row | {"Claude": "g h"})})
+    assert (texts(wide)[-1], wide.records[-1].model) == (("g h", 1), "Claude")
+    assert "Unheard" in wide.warnings[0]
+    for column, value in (("is_ai", True), ("class", "machine"), ("written_by", "gpt-4")):
+        rows = lines(*[{"text": "a"}] * 300, {"text": "b", column: value})
+        assert texts(load(tmp_path, {"a.jsonl": rows}, assume="human"))[-2:] == [("a", 0), ("b", 1)]
 
 
 def test_a_folder_called_ai_is_not_a_class_when_it_is_divided_further(tmp_path):
@@ -129,7 +133,7 @@ def test_split_files_keep_their_splits_and_their_own_numbering(tmp_path):
 def test_a_whole_data_set_does_not_become_one_family_unnoticed(tmp_path):
     lists = {name: [f"{name} {n}" for n in range(50)] for name in ("human", "machine")}
     assert len(set(families(load(tmp_path, {"a.json": json.dumps(lists)}).records).values())) == 50
-    rows = [{"text": f"t{n}", "group": "AB"[n % 2], "split": "train" if n < 40 else "test"} for n in range(50)]
+    rows = [{"text": f"t{n}", "family_id": "AB"[n % 2], "split": "train" if n < 40 else "test"} for n in range(50)]
     assert "only 2 groups" in load_data(rows).warnings[0]
     with pytest.raises(InputError, match="correct the groups"):
         load_data(rows, drop_duplicates=True)

@@ -7,10 +7,11 @@ import zipfile
 from collections.abc import Iterator
 from typing import IO, Any
 
+from mgt_core.data import places
 from mgt_core.data.formats.decoding import MAX_STREAMED_BYTES, MAX_WHOLE_BYTES, Source, UnreadableFile
 from mgt_core.data.formats.delimited import HEADER_SEARCH_ROWS, Header, find_header, warn_of_rows_above
 from mgt_core.data.formats.rows import Row, Table
-from mgt_core.data.names import SPLIT_NAMES, Vocabulary, class_named, normal
+from mgt_core.data.names import SPLIT_NAMES, Vocabulary, normal
 from mgt_core.store.confinement import CONFINEMENT
 
 MAX_CELLS = 100_000_000
@@ -71,6 +72,7 @@ def read_workbook(source: Source, stem: str, vocabulary: Vocabulary) -> Iterator
         )
     if hidden:
         source.warn(f"The hidden sheets of {source.name} were left out: {', '.join(hidden)}. To read one, unhide it.")
+    beside = places.senses(named or grids)
     if not grids:
         yield Table(source.name, stem, [])
     for name, grid in grids.items():
@@ -84,7 +86,7 @@ def read_workbook(source: Source, stem: str, vocabulary: Vocabulary) -> Iterator
             file,
             f"{stem}/{name}" if len(named) > 1 else stem,
             filter(None, rows),
-            label=class_named(name) if len(grids) > 1 else None,
+            place=(places.named(name, beside),) if len(grids) + len(hidden) > 1 else (),
             split=SPLIT_NAMES.get(normal(name)) if all(normal(each) in SPLIT_NAMES for each in named) else None,
             optional=len(grids) > 1,
         )

@@ -8,9 +8,10 @@ from typing import Any
 
 import pydantic_core
 
+from mgt_core.data import places
 from mgt_core.data.formats.decoding import MAX_WHOLE_BYTES, Source, UnreadableFile, lines
 from mgt_core.data.formats.rows import CUT, Row
-from mgt_core.data.names import PAIR_COLUMNS, SPLIT_NAMES, Vocabulary, class_named, normal
+from mgt_core.data.names import PAIR_COLUMNS, SPLIT_NAMES, Vocabulary, normal
 
 MAX_NESTING = 64
 TOO_DEEP = f"it is nested deeper than the limit of {MAX_NESTING} levels"
@@ -127,12 +128,13 @@ def unwrap(document: dict[str, Any], vocabulary: Vocabulary) -> list[Row]:
     if any(normal(key) in ("original", *PAIR_COLUMNS) for key in document):
         return []
     rows = []
+    beside = places.senses(key for key, value in document.items() if _holds_records(value, vocabulary))
     for key, value in document.items():
         if _holds_records(value, vocabulary):
             given = {"split": key} if normal(key) in SPLIT_NAMES else {}
-            given |= {"label": key} if class_named(key) is not None else {}
+            place = (places.named(key, beside),)
             inner = (_object_row(f"{key}, item {number}", item) for number, item in enumerate(value, 1))
-            rows += [Row(row.where, given | row.values, row.problem) for row in inner]
+            rows += [Row(row.where, given | row.values, row.problem, place) for row in inner]
         elif isinstance(value, dict) and any(map(vocabulary.is_text, value)) and not vocabulary.is_text(key):
             rows.append(Row(f"item {key}", {"id": key} | value))
     texts = [value for key, value in document.items() if vocabulary.is_text(key)]

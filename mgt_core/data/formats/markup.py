@@ -6,10 +6,11 @@ from dataclasses import dataclass, field
 from typing import Any
 from xml.parsers import expat
 
+from mgt_core.data import places
 from mgt_core.data.formats.decoding import Source, UnreadableFile, whole
 from mgt_core.data.formats.jsons import MAX_NESTING, TOO_DEEP
 from mgt_core.data.formats.rows import CUT, Row
-from mgt_core.data.names import SPLIT_NAMES, Vocabulary, class_named, normal
+from mgt_core.data.names import SPLIT_NAMES, Vocabulary, normal
 
 _ENDS_EARLY = {
     expat.errors.codes[message]
@@ -126,19 +127,21 @@ def _record_tags(document: _Element, vocabulary: Vocabulary) -> set[str]:
     return {tag for tag, (label, _, depth) in merits.items() if (label, depth) == (best[0], best[2])}
 
 
-def _rows(parent: _Element, given: dict[str, str], tags: set[str], vocabulary: Vocabulary) -> Iterator[Row]:
-    """`given` is what ancestors such as <train> or <human> say of all that they hold."""
+def _rows(
+    parent: _Element, given: dict[str, str], place: places.Place, tags: set[str], vocabulary: Vocabulary
+) -> Iterator[Row]:
+    """`given` is what an ancestor such as <train> says of all that it holds, and `place` names the ancestors."""
+    beside = places.senses(element.tag for element in parent.children if element.children)
     for element in parent.children:
         if element.tag not in tags:
             named = {"split": element.tag} if normal(element.tag) in SPLIT_NAMES else {}
-            named |= {"label": element.tag} if class_named(element.tag) is not None else {}
-            yield from _rows(element, given | named, tags, vocabulary)
+            yield from _rows(element, given | named, (*place, places.named(element.tag, beside)), tags, vocabulary)
         elif element.closed:
-            yield Row(f"line {element.line}", given | _values(element, vocabulary))
+            yield Row(f"line {element.line}", given | _values(element, vocabulary), place=place)
 
 
 def read(source: Source, vocabulary: Vocabulary) -> Iterator[Row]:
     document, cut = _parse(source)
-    yield from _rows(document, {}, _record_tags(document, vocabulary), vocabulary)
+    yield from _rows(document, {}, (), _record_tags(document, vocabulary), vocabulary)
     if cut and document.children:
         yield Row(f"line {cut}", {}, CUT)

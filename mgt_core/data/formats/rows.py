@@ -4,6 +4,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from mgt_core.data.places import Place
+
 CUT = "the file ends in the middle of this item, so it may be an incomplete download"
 
 
@@ -14,19 +16,21 @@ class Row:
     where: str
     values: dict[str, Any]
     problem: str | None = None
+    place: Place = ()
+    """The keys or elements that it stands under."""
 
 
 @dataclass
 class Table:
     """A file, a sheet or a split. `stem` starts the ids of its records.
 
-    `label` and `split` come from its name or place, and hold for the rows that do not say otherwise.
+    Its `place` may give a label, and its name a `split`. Both hold for the rows that do not say otherwise.
     """
 
     file: str
     stem: str
     rows: Iterable[Row]
-    label: int | None = None
+    place: Place = ()
     split: str | None = None
     optional: bool = False
     """Whether it was found beside other things, so that it is only reported if it holds no texts."""
