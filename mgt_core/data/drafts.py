@@ -225,7 +225,9 @@ class TableReader:
                 original = self.labels.original(values[column], label)
         elif self.labels or self.shape.heading:
             placing = self._placing(values, row)
-            label, model = placing.label, (model or placing.model) if column or placing.label == MACHINE else None
+            label, model = placing.label, model or placing.model
+            if self.shape.heading and label != MACHINE:
+                model = None  # the heading was no generator after all
         elif label == MACHINE and is_generator(own := get(ORIGINAL_LABEL) or ""):
             model = model or own
         return Draft(
@@ -262,7 +264,7 @@ class TableReader:
 
     def _placing(self, values: dict[str, Any], row: Row) -> Placing:
         place = self._table.place + row.place
-        if self.shape.heading:  # one column under a generator's name is no list of pupils, unless the user says so
+        if self.shape.heading:  # a lone column called Claude is a generator's, unless something says otherwise
             heading = places.named(self.shape.heading)
             place += (heading._replace(sense=Sense.LIKELY) if heading.sense is Sense.PERSON else heading,)
         if place not in self._placings:

@@ -2,6 +2,7 @@
 
 import functools
 import re
+import unicodedata
 from collections.abc import Iterable, Sequence
 
 from mgt_core.contracts import HUMAN, MACHINE
@@ -56,8 +57,8 @@ NOT_ATTACKED = _words("none gen src clean original no no_attack false 0 na n_a n
 
 @functools.lru_cache(maxsize=4096)
 def normal(name: str) -> str:
-    """A name without its case, and with one underscore for any spaces or punctuation inside it."""
-    return re.sub(r"[\W_]+", "_", name.casefold()).strip("_")
+    """A name without its case or width, and with one underscore for any spaces or punctuation inside it."""
+    return re.sub(r"[\W_]+", "_", unicodedata.normalize("NFKC", name).casefold()).strip("_")
 
 
 def class_of(name: str) -> int | None:

@@ -44,6 +44,7 @@ def lines(*rows):
             "a.xml": "<a><r><text><paragraph>one two</paragraph></text><label>0</label></r>"
             "<r><text><paragraph>three four</paragraph></text><label>1</label></r></a>"
         },
+        {"a.csv": "ｔｅｘｔ,ｌａｂｅｌ,split\none two,0,ｔｒａｉｎ\nthree four,1,ｔｅｓｔ\n"},
         {"Human/a.txt": "one two", "chatgpt-4o/a.txt": "three four"},
     ],
 )
