@@ -139,7 +139,8 @@ def _overlap(records: Sequence[Record], family: dict[str, str]) -> Finding:
         "overlap",
         [record for record in test if family[record.id] in fitted],
         "No test text has a copy or a partner among the training texts.",
-        "A copy, near copy or partner of {} of the test split is among the training texts, which flatters a detector.",
+        "A copy, near copy or partner of {} of the test split is among the training texts, so a test leaves them out.",
+        "Drop duplicates (--drop-duplicates), which drops those training texts instead.",
     )
 
 

@@ -9,7 +9,8 @@ from typing import Any
 
 from mgt_core.contracts import MACHINE, InputError, Record
 from mgt_core.contracts.hashing import digest
-from mgt_core.contracts.records import SPLITS
+from mgt_core.contracts.records import SPLITS, texts_of
+from mgt_core.data import duplicates
 from mgt_core.data.defence import visible
 from mgt_core.data.text import fingerprints
 from mgt_core.data.unions import Unions
@@ -43,14 +44,26 @@ def marks(records: Sequence[Record]) -> list[tuple[str, ...]]:
     ]
 
 
+def originals(records: Sequence[Record]) -> list[Record]:
+    """All but the attacked copies of other records here, which follow those wherever they go."""
+    clean = {record.id for record in records if record.attack is None}
+    return [record for record in records if record.attack is None or (record.base_id not in clean and record.text)]
+
+
 def families(records: Sequence[Record], clusters: Mapping[str, int] | None = None) -> dict[str, str]:
-    """Name the family of each record id: all that share a group, a base, a text, an opening or a cluster."""
+    """Name the family of each record id: all that share a group, a base, a text or an opening, or are near copies.
+
+    `clusters` numbers the near copies by id, where the caller has found them already.
+    """
+    if clusters is None:
+        compared = originals(records)
+        clusters = dict(zip((r.id for r in compared), duplicates.clusters(texts_of(compared)), strict=True))
     unions, found = Unions[str](), marks(records)
     for record, own in zip(records, found, strict=True):
         links = [f"text {mark}" for mark in own]
         links += [f"group {record.group}"] * (record.group is not None)
         links += [f"id {record.base_id}"] * (record.base_id is not None)
-        links += [f"cluster {clusters[record.id]}"] if clusters and record.id in clusters else []
+        links += [f"cluster {clusters[record.id]}"] if record.id in clusters else []
         for link in links:
             unions.join(f"id {record.id}", link)
     # A family is named after its texts, so that renaming a file or attacking its records moves nothing.
@@ -103,8 +116,8 @@ def assign_splits(records: Sequence[Record], split: str, seed: int) -> list[Reco
 
 
 def shuffled(records: Sequence[Record], seed: int) -> list[Record]:
-    """A seeded order in which the members of a family stand together."""
-    family = families(records)
+    """A seeded order in which the members of a family stand together. A sample is no split, so near copies need not."""
+    family = families(records, clusters={})
     return ordered(sorted(records, key=lambda r: r.id), lambda r: digest("sample", seed, family[r.id]))
 
 

@@ -63,6 +63,15 @@ def counted(count: int, total: int, what: str, metric: Metric) -> str:
     return f"{count:,} of {total:,} {what}, or {with_interval(metric)}"
 
 
+def leak_sentence(count: int) -> str:
+    """What every front end says of the test texts that were left out for overlapping with the training texts."""
+    texts = "1 test text is" if count == 1 else f"{count:,} test texts are"
+    return (
+        f"{texts} left out of the figures for having a copy, near copy or group member among the texts that a "
+        "detector was fitted on."
+    )
+
+
 def short_name(detector: str) -> str:
     """A detector's label, without the workspace's own path in front of it."""
     return detector.removeprefix(f"{workspace()}{os.sep}")

@@ -7,7 +7,7 @@ import numpy as np
 
 from mgt_core.contracts import MACHINE
 from mgt_core.data.columns import values_of
-from mgt_core.report.cells import counted, decimal, percent, title_of, with_interval
+from mgt_core.report.cells import counted, decimal, leak_sentence, percent, title_of, with_interval
 from mgt_core.report.leaderboard import leads, ranked
 from mgt_core.report.weaknesses import weaknesses
 from mgt_core.report.wording import describe_certificate
@@ -45,6 +45,8 @@ def _overall(order: Sequence[Result], run: Evaluation) -> Iterator[str]:
     counts = {"human": int((~labels).sum()), "machine": int(labels.sum())}
     texts = " and ".join(f"{count:,} {name}" for name, count in counts.items() if count)
     yield f"The test has {texts} texts{f', under {first.attack}' * bool(first.attack)}. Brackets hold 95% intervals."
+    if leaked := max(result.n_leaked for result in order):
+        yield leak_sentence(leaked)
     if len(order) > 1 and (auroc := first.metrics["auroc"].value) is not None:
         rivals = [result for result in order[1:] if result.metrics["auroc"].value is not None]
         level = [title_of(result) for result in rivals if not leads(run, first, result)]

@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from mgt_core.report import curve_figures, figures, metric_figures, robustness_figures, spread_figures, tables
-from mgt_core.report.cells import Table, title_of
+from mgt_core.report.cells import Table, leak_sentence, title_of
 from mgt_core.report.findings import findings
 from mgt_core.report.leaderboard import base_rates, leaderboard, paired_table, ranked
 from mgt_core.report.robustness_tables import robustness_tables
@@ -54,7 +54,8 @@ def sections(run: Evaluation) -> Iterator[Section]:
         return Drawing(name, partial(draw, subject))
 
     failures = Prose("failures", (summary.failures,))
-    others = [text for text in summary.warnings if not text.endswith(tuple(summary.failures.values()))]
+    said = (*summary.failures.values(), *(leak_sentence(result.n_leaked) for result in results))
+    others = [text for text in summary.warnings if not text.endswith(said)]
     yield Section("In short", [failures, Prose("findings", (findings(run),)), Prose("cautions", (others,))])
     yield Section("Which detector", [leaderboard(run), base_rates(run), paired_table(run)])
     yield Section("Where it fails", [*slice_tables(run), drawn("lengths", curve_figures.f1_by_length)])

@@ -8,6 +8,7 @@ from mgt_core.report.cells import (
     Table,
     decimal,
     in_full,
+    leak_sentence,
     number,
     percent,
     policy_name,
@@ -139,6 +140,7 @@ def held_out_table(results: Sequence[Result]) -> Table:
         for r in results
     ]
     caption = "With 95% intervals. Validation texts may have chosen the weights and threshold; test texts never do."
+    caption = " ".join([caption, *(leak_sentence(result.n_leaked) for result in results if result.n_leaked)])
     return Table("Results", caption, ["Split", "Human / machine", "Refused", *_QUALITY], rows, cells.notes, left=1)
 
 

@@ -75,6 +75,8 @@ class Result(BaseModel):
     n_refused_human: int
     n_refused_machine: int
     refusal_reasons: dict[str, int]
+    n_leaked: int = 0
+    """Test texts of the data set that are in no figure, as they or related texts were fitted on."""
     n_caught_clean: int | None = None
     """Attacked texts whose clean form was flagged: the denominator of the attack success rate."""
     n_evaded_by_refusal: int | None = None

@@ -20,6 +20,7 @@ from mgt_core.store.robustness import HUMANS_TOO, AttackSummary
 from mgt_core.workflows.attacking import attack_records
 from mgt_core.workflows.config import EvaluateConfig
 from mgt_core.workflows.damage import summarise, with_damage
+from mgt_core.workflows.partition import Parts
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,8 @@ class Bench:
     conditions: dict[str | None, list[Record]]
     attacks: list[AttackSummary]
     similarity_floor: float
+    leaked: int = 0
+    """The test texts that are not among them, as they or related texts were fitted on."""
 
     @cached_property
     def records(self) -> dict[str, Record]:
@@ -69,14 +72,14 @@ def _subject(record: Record, family: int) -> Subject:
 
 
 def make_bench(
-    dataset: Dataset, test: Sequence[Record], chains: Sequence[AttackChain], config: EvaluateConfig, engine: LocalEngine
+    dataset: Dataset, parts: Parts, chains: Sequence[AttackChain], config: EvaluateConfig, engine: LocalEngine
 ) -> Bench:
     """The clean test texts, then each attack: those that the data holds, and those that were asked for."""
-    monitor, clean = engine.monitor, [record for record in test if record.attack is None]
+    monitor, clean = engine.monitor, [record for record in parts.test if record.attack is None]
     humans = [record for record in clean if record.label == HUMAN]
     conditions: dict[str | None, list[Record]] = {None: clean} if clean else {}
     summaries, untested = [], 0
-    for name, copies in _copies(dataset, test, chains, config, engine).items():
+    for name, copies in _copies(dataset, parts.test, chains, config, engine).items():
         machines = [copy for copy in copies if copy.label == MACHINE]
         attacked = [copy for copy in machines if not has_failed(copy)]
         disguised = [copy for copy in copies if copy.label == HUMAN and not has_failed(copy)]
@@ -98,7 +101,7 @@ def make_bench(
         monitor.warn(f"{untested:,} attacked human texts of {dataset.name} are tested only with --attack-humans.")
     if not conditions:
         raise InputError(f"{dataset.name} has no test text but those on which an attack failed: add the clean ones.")
-    return Bench(dataset.name, config.seed, conditions, summaries, config.similarity_floor)
+    return Bench(dataset.name, config.seed, conditions, summaries, config.similarity_floor, parts.leaked)
 
 
 def _copies(

@@ -1,17 +1,19 @@
 """Evaluate: several detectors on clean and attacked test texts, each at one threshold fixed beforehand."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from mgt_core.contracts import HUMAN, MACHINE, InputError, Monitor, TrainableDetector
+from mgt_core.contracts import HUMAN, MACHINE, InputError, Monitor, Record, TrainableDetector
 from mgt_core.contracts.plugins import RecordDetector
 from mgt_core.data.audit import audit
 from mgt_core.data.dataset import Dataset
+from mgt_core.data.duplicates import remembering
 from mgt_core.data.example import EXAMPLE
 from mgt_core.data.sources import Data, inputs, name_of
 from mgt_core.data.splits import NO_SPLIT
+from mgt_core.report.cells import leak_sentence
 from mgt_core.report.notebook import ShownEvaluation
 from mgt_core.store import checkpoints
 from mgt_core.store.audits import Audit
@@ -29,13 +31,14 @@ from mgt_core.workflows.evaluator import Evaluator
 from mgt_core.workflows.failures import Failures
 from mgt_core.workflows.importing import check_imports, with_imports
 from mgt_core.workflows.opening import as_shipped, check_spared, needs_training, open_candidates
-from mgt_core.workflows.partition import Parts, keep_apart, partition, unseen
+from mgt_core.workflows.partition import Parts, keep_apart, keep_unseen, partition, set_apart
 from mgt_core.workflows.saving import run_folder
 from mgt_core.workflows.setup import check_apart, defence_of, make_engine, read, start, warn_of
 from mgt_core.workflows.slices import find_columns
 from mgt_core.workflows.transfer import plan_transfer, transfer
 
 
+@remembering()
 def evaluate(
     data: Data = EXAMPLE,
     *,
@@ -90,7 +93,7 @@ def evaluate(
     with run_folder(path, summary, "evaluate", config, monitor, data=data, train=train) as folder:
         run = Evaluator(config, engine, folder, failures)
         for (dataset, parts, found), crossing in zip(plans, transfers, strict=True):
-            bench = make_bench(dataset, parts.test, chains, config, engine)
+            bench = make_bench(dataset, parts, chains, config, engine)
             to_test = with_imports(candidates, dataset, monitor)
             to_fit = with_imports(candidates, training, monitor) if training else to_test
             fitted = run.fit(to_fit, parts, training or dataset, found)
@@ -154,8 +157,13 @@ def _named_apart(datasets: Sequence[Dataset]) -> list[Dataset]:
     ]
 
 
-def _has_both_classes(dataset: Dataset) -> bool:
-    return {HUMAN, MACHINE} <= {record.label for record in dataset}
+def _has_both_classes(records: Iterable[Record]) -> bool:
+    return {HUMAN, MACHINE} <= {record.label for record in records}
+
+
+def _can_fit(records: Iterable[Record], config: EvaluateConfig) -> bool:
+    """A certified threshold needs only human texts, and all else needs both classes."""
+    return any(r.label == HUMAN for r in records) if config.certified_fpr else _has_both_classes(records)
 
 
 def _plan(
@@ -165,11 +173,10 @@ def _plan(
     config: EvaluateConfig,
     monitor: Monitor,
 ) -> tuple[Parts, Audit]:
-    """What is fitted on and what is tested, and an audit of the texts that were given for both."""
+    """What is fitted on and what is tested, and an audit of those texts."""
     untrained = [candidate for candidate in candidates if candidate.folder is None]
     # Texts are held back for fitting only where something can be fitted on them.
-    fittable = _has_both_classes(dataset) or (config.certified_fpr and dataset.counts()["human"])
-    needs_split = untrained and fittable and training is None and config.split != NO_SPLIT
+    needs_split = untrained and _can_fit(dataset, config) and training is None and config.split != NO_SPLIT
     parts = partition(dataset, config, monitor, unsplit=None if needs_split else "test")
     if not parts.test:
         raise InputError(f"{dataset.name} has no test texts. To test on every record, pass --split none.")
@@ -177,16 +184,22 @@ def _plan(
         parts = replace(partition(training, config, monitor, unsplit="train"), test=parts.test)
         if not parts.train:
             raise InputError(f"{training.name} has no texts in its training split: give other data for --train.")
-    found = _audit(dataset.name, parts, training, config.seed, monitor)
+    parts = keep_unseen(parts, dataset, frozenset().union(*(candidate.seen for candidate in candidates)))
+    if not parts.test:
+        raise InputError(
+            f"A trained detector was fitted on every test text of {dataset.name}, or on a related one: give other data."
+        )
+    others = parts.fitting if training is None else set_apart(parts.fitting, training, dataset)
+    if untrained and _can_fit(parts.train, config):
+        parts = keep_apart(parts, dataset, training)
+    else:  # nothing is fitted on them, so they cannot overlap with the test
+        others = [replace(record, split=None) for record in others]
+    if parts.leaked:
+        monitor.warn(f"{dataset.name}: {leak_sentence(parts.leaked)}")
+    found = audit(dataset.name, [*others, *parts.test], config.seed, monitor)
+    warn_of(found, monitor)
 
-    test = unseen(parts.test, frozenset().union(*(candidate.seen for candidate in candidates)))
-    if not test:
-        raise InputError(f"A trained detector was fitted on every test text of {dataset.name}: give other data.")
-    if dropped := len(parts.test) - len(test):
-        monitor.warn(f"{dropped:,} texts of {dataset.name} are not tested, as a detector was fitted on them.")
-    parts = keep_apart(replace(parts, test=test), monitor) if untrained else Parts([], [], test)
-    if training is not None and not parts.train:
-        raise InputError(f"Every text of {training.name} goes with a test text: give other data for --train.")
+    parts = parts if untrained else replace(parts, train=[], validation=[])
     for candidate in untrained:
         if (isinstance(candidate.method, TrainableDetector) or config.certified_fpr) and not parts.train:
             raise InputError(
@@ -197,16 +210,6 @@ def _plan(
             )
     monitor.log(
         f"{dataset.name}: {len(parts.train):,} training, {len(parts.validation):,} validation and "
-        f"{len(test):,} test texts."
+        f"{len(parts.test):,} test texts."
     )
     return parts, found
-
-
-def _audit(name: str, parts: Parts, training: Dataset | None, seed: int, monitor: Monitor) -> Audit:
-    fitted = parts.fitting
-    if training is not None:  # its ids and groups are its own, whatever those of the test set are called
-        tag = f"{training.name} (training): "
-        fitted = [replace(r, id=tag + r.id, group=r.group and tag + r.group) for r in fitted]
-    found = audit(name, [*fitted, *parts.test], seed, monitor)
-    warn_of(found, monitor)
-    return found

@@ -1,11 +1,11 @@
 """Which records are fitted on and which are tested, with no text on both sides."""
 
-from collections.abc import Container, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from mgt_core.contracts import InputError, Monitor, Record
-from mgt_core.contracts.records import SPLITS
-from mgt_core.data import splits
+from mgt_core.contracts.records import SPLITS, texts_of
+from mgt_core.data import duplicates, splits
 from mgt_core.data.dataset import Dataset
 from mgt_core.workflows.config import Fits
 
@@ -17,6 +17,8 @@ class Parts:
     train: list[Record]
     validation: list[Record]
     test: list[Record]
+    leaked: int = 0
+    """How many test texts were left out, as they or related texts are fitted on. Their attacked copies go uncounted."""
 
     @property
     def fitting(self) -> list[Record]:
@@ -55,30 +57,60 @@ def partition(dataset: Dataset, config: Fits, monitor: Monitor, unsplit: str | N
     return Parts(*([record for record in usable if record.split == name] for name in SPLITS))
 
 
-def keep_apart(parts: Parts, monitor: Monitor) -> Parts:
-    """Drop every fitting text that is a copy or the base of a test text, with all that goes with it."""
-    bases = {record.base_id for record in parts.test} - {record.id for record in parts.test}
-    related = _related(parts.fitting, marks_of(parts.test), bases)
-    if related:
-        monitor.warn(f"{len(related):,} training texts repeat test texts or go with one that does; not fitted on.")
-    train, validation = ([r for r in part if r.id not in related] for part in (parts.train, parts.validation))
-    return Parts(train, validation, parts.test)
+def keep_apart(parts: Parts, dataset: Dataset, training: Dataset | None = None) -> Parts:
+    """Leave out each test text that has a copy, a near copy or a family member among the fitting texts.
+
+    Those come from `training` if it is given, and otherwise from the same data set.
+    """
+    fitting = parts.fitting if training is None else set_apart(parts.fitting, training, dataset)
+    if not (fitting and parts.test):
+        return parts
+    family = splits.families([*fitting, *parts.test])
+    fitted = {family[record.id] for record in fitting}
+    if not (test := [record for record in parts.test if family[record.id] not in fitted]):
+        fix = "Correct its groups, or pass --ignore-split to have it split anew."
+        raise InputError(
+            f"Every test text of {dataset.name} has a copy, near copy or group member among the training texts, so "
+            f"none is left to test on. {fix if training is None else 'Give other data for --train.'}"
+        )
+    return _tested_on(test, parts)
+
+
+def set_apart(records: Sequence[Record], training: Dataset, dataset: Dataset) -> list[Record]:
+    """Records of `training` under ids and groups of their own, whatever those of the tested data are called."""
+    if training.info().sha256 == dataset.info().sha256:
+        return list(records)
+    tag = f"{training.name} (training): "
+    return [
+        replace(r, id=tag + r.id, group=r.group and tag + r.group, base_id=r.base_id and tag + r.base_id)
+        for r in records
+    ]
+
+
+def keep_unseen(parts: Parts, dataset: Dataset, seen: frozenset[str]) -> Parts:
+    """Leave out each test text of which a trained detector has seen any family member, in whichever split."""
+    fresh = {record.id for record in unseen(dataset.records, seen)}
+    return _tested_on([record for record in parts.test if record.id in fresh], parts)
+
+
+def _tested_on(test: list[Record], parts: Parts) -> Parts:
+    gone = len(splits.originals(parts.test)) - len(splits.originals(test))
+    return replace(parts, test=test, leaked=parts.leaked + gone)
 
 
 def marks_of(records: Sequence[Record]) -> frozenset[str]:
-    """What these texts are known by, even when they come again cut at another length."""
-    return frozenset(mark for own in splits.marks(records) for mark in own)
+    """What these texts are known by, even when they come again cut at another length or lightly edited."""
+    sketches = duplicates.sketches(texts_of(splits.originals(records)))
+    return frozenset(mark for own in (*splits.marks(records), sketches) for mark in own)
 
 
 def unseen(records: Sequence[Record], seen: frozenset[str]) -> list[Record]:
-    """The records of the families in which no text has one of these marks."""
-    related = _related(records, seen, ()) if seen else set()
-    return [record for record in records if record.id not in related]
-
-
-def _related(records: Sequence[Record], marks: frozenset[str], ids: Container[str | None]) -> set[str]:
-    own = zip(records, splits.marks(records), strict=True)
-    hits = [record.id for record, found in own if record.id in ids or not marks.isdisjoint(found)]
+    """The records of the families in which no text is known by one of these marks."""
+    if not seen:
+        return list(records)
+    compared = splits.originals(records)
+    hits = [r for r, own in zip(records, splits.marks(records), strict=True) if not seen.isdisjoint(own)]
+    hits += [r for r, near in zip(compared, duplicates.resemble(texts_of(compared), seen), strict=True) if near]
     family = splits.families(records) if hits else {}
-    names = {family[id] for id in hits}
-    return {id for id, name in family.items() if name in names}
+    known = {family[record.id] for record in hits}
+    return [record for record in records if family.get(record.id) not in known]

@@ -52,6 +52,7 @@ def judge(
             n_refused=sum(refused),
             n_refused_human=refused[HUMAN],
             n_refused_machine=refused[MACHINE],
+            n_leaked=bench.leaked,
             refusal_reasons=Counter(filter(None, own.refused)),
             confusion=_confusion(own),
             metrics=_metrics(bench, own, candidate),

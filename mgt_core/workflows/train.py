@@ -9,10 +9,12 @@ from mgt_core.contracts import InputError, Monitor, TrainableDetector
 from mgt_core.contracts.events import duration, silent
 from mgt_core.contracts.plugins import RecordDetector
 from mgt_core.data.dataset import Dataset
+from mgt_core.data.duplicates import remembering
 from mgt_core.data.sources import Data
 from mgt_core.data.splits import NO_SPLIT, sample
 from mgt_core.models.engine import LocalEngine
 from mgt_core.report.card import write_card
+from mgt_core.report.cells import leak_sentence
 from mgt_core.report.notebook import frame_of, page
 from mgt_core.report.page import fragment
 from mgt_core.report.tables import held_out_table
@@ -27,7 +29,7 @@ from mgt_core.workflows.fitting import Fitted, fit, record_fit, training_texts
 from mgt_core.workflows.importing import check_imports, with_imports
 from mgt_core.workflows.measuring import measure
 from mgt_core.workflows.opening import check_spared, destinations, open_candidates
-from mgt_core.workflows.partition import Parts, keep_apart, partition, unseen
+from mgt_core.workflows.partition import Parts, keep_apart, keep_unseen, partition
 from mgt_core.workflows.recertifying import recertify
 from mgt_core.workflows.results import judge
 from mgt_core.workflows.saving import run_folder
@@ -58,6 +60,7 @@ class TrainResult:
         return page(fragment("outcome", describe_fit(self.fit), self.summary.warnings), *tables)
 
 
+@remembering()
 def train(data: Data, *, monitor: Monitor | None = None, **options: Any) -> TrainResult:
     """Fit a detector, and then judge it on the validation and test splits. The keywords are `TrainConfig`'s fields."""
     config = TrainConfig.create("train", **options)
@@ -75,11 +78,13 @@ def train(data: Data, *, monitor: Monitor | None = None, **options: Any) -> Trai
             [fitted] = fit([candidate], [folder.draft], parts, config, engine)
         fit_record = summary.fit or record_fit(fitted, folder.draft, summary, engine)
         folder.stamp("success")  # before warnings about the test texts, which say nothing about later ones
+        if parts.leaked:
+            monitor.warn(f"{dataset.name}: {leak_sentence(parts.leaked)}")
         # The rate on the texts that certified a threshold is low by construction.
         for name, records in (("validation", [] if fit_record.certificate else fitted.held_out), ("test", parts.test)):
             if clean := [record for record in records if record.attack is None]:
                 [scores] = measure([fitted.candidate], clean, engine, config.min_words, f"Scoring {name} texts")
-                bench = Bench(name, config.seed, {None: clean}, [], 0)
+                bench = Bench(name, config.seed, {None: clean}, [], 0, parts.leaked if name == "test" else 0)
                 summary.results += judge(
                     bench, fitted.candidate, scores, None, monitor if name == "test" else silent()
                 )[0]
@@ -89,6 +94,7 @@ def train(data: Data, *, monitor: Monitor | None = None, **options: Any) -> Trai
     return TrainResult(folder.path, fit_record, summary, *_calibration_scores(fitted))
 
 
+@remembering()
 def estimate(data: Data, *, monitor: Monitor | None = None, **options: Any) -> str:
     """Say how long `train` would take with these keywords, by timing a few texts. Nothing is saved."""
     config = TrainConfig.create("train", **options | {"no_cache": True})
@@ -125,7 +131,7 @@ def _prepare(data: Data, config: TrainConfig, engine: LocalEngine) -> tuple[Cand
     dataset = read(data, config, monitor)
     only_certifies = config.certified_fpr and (candidate.folder or not dataset.counts()["machine"])
     parts = partition(dataset, config, monitor, unsplit="train" if config.split == NO_SPLIT or only_certifies else None)
-    parts = keep_apart(replace(parts, test=unseen(parts.test, candidate.seen)), monitor)
+    parts = keep_apart(keep_unseen(parts, dataset, candidate.seen), dataset)
     if not parts.train:
         raise InputError(f"{dataset.name} has no training split. To train on every record, pass --split none.")
     check_imports([candidate], [dataset], config, monitor)

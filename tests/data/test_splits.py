@@ -80,7 +80,7 @@ def test_numbered_groups_are_not_mistaken_for_numbered_ids():
 
 @pytest.mark.parametrize(("count", "found"), [(3, 1), (30, 30)])
 def test_a_shared_opening_ties_texts_together_unless_it_is_boilerplate(count, found):
-    records = [Record(str(n), f"{synthetic.text(0)} And {n}.") for n in range(count)]
+    records = [Record(str(n), f"{synthetic.text(0)} {synthetic.text(n + 1)}") for n in range(count)]
     assert len(set(splits.families(records).values())) == found
 
 

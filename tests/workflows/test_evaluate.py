@@ -112,13 +112,6 @@ def test_attack_success_counts_only_texts_caught_when_clean_and_counts_refusals(
     assert (result.metrics["asr"].value, result.n_caught_clean, result.n_evaded_by_refusal) == (3 / 8, 8, 1)
 
 
-def test_a_training_copy_of_a_test_text_is_not_fitted_on(stated):
-    test = rows("test", [-1], [900])
-    run = mgt_core.evaluate([*TRAIN, *test, test[1] | {"id": "copy", "split": "train"}], **stated)
-    assert run.results[0].threshold == pytest.approx(0, abs=1e-6)
-    assert any("repeat test texts" in warning for warning in run.summary.warnings)
-
-
 def test_a_trained_detector_is_never_tested_on_what_it_saw(data):
     trained = mgt_core.train(data, detector="stylometric")
     run = mgt_core.evaluate(data, detectors=trained.path, split="none")
@@ -168,24 +161,10 @@ def test_bad_options_fail_before_anything_is_written(data, home, options, messag
     assert not home.exists()
 
 
-def test_a_text_cut_at_another_length_is_still_recognised():
-    whole, shorter = synthetic.pairs(30, sentences=14), synthetic.pairs(10, sentences=10)
-    run = mgt_core.evaluate(shorter, train=whole, detectors="stylometric")
-    assert any("20 training texts repeat test texts" in warning for warning in run.summary.warnings)
-    with pytest.raises(InputError, match="fitted on every test text"):
-        mgt_core.evaluate(shorter, detectors=mgt_core.train(whole, detector="stylometric", split="none").path)
-
-
-def test_the_partner_of_a_copy_the_base_of_an_attack_and_attacked_texts_are_not_fitted_on(stated):
-    test = rows("test", [-1], [900])
-    extra = [
-        test[1] | {"id": "copy", "group": "g", "split": "train"},
-        {"text": "800 partner", "label": 0, "group": "g", "split": "train"},
-        {"id": "base", "text": "700 base", "label": 1, "split": "train"},
-        {"text": "7 copy", "label": 1, "split": "test", "attack": "x", "base_id": "base"},
-        {"text": "600 attacked", "label": 1, "split": "train", "attack": "x"},
-    ]
-    assert mgt_core.evaluate([*TRAIN, *test, *extra], **stated).results[0].threshold == pytest.approx(0, abs=1e-6)
+def test_attacked_texts_are_not_fitted_on(stated):
+    attacked = {"text": "600 attacked", "label": 1, "split": "train", "attack": "x"}
+    [result] = mgt_core.evaluate([*TRAIN, attacked, *rows("test", [-1], [900])], **stated).results
+    assert result.threshold == pytest.approx(0, abs=1e-6)
 
 
 def test_intervals_draw_whole_groups(stated):

@@ -179,14 +179,14 @@ def test_a_text_that_the_defence_leaves_alone_is_scored_once(data, model, passes
     assert len(passes) == len(set(passes)) == 40 + 40 + 20
 
 
-def test_a_disguised_training_text_is_never_a_test_text(monitor):
+def test_a_disguised_training_text_is_never_a_test_text():
     rows = synthetic.pairs(12)
     folder = mgt_core.train(rows[:16], detector="stylometric", split="none").path
     copies = mgt_core.attack(rows, attacks="homoglyph:rate=1+zero-width").attacked
     alone = [{"id": each.id, "text": each.text, "label": 1} for each in copies]
     assert mgt_core.evaluate(alone, detectors=folder, defend=True).results[0].n_machine == 4
-    mgt_core.evaluate(alone[:2], train=rows, detectors="stylometric", monitor=monitor)
-    assert any("4 training texts repeat test texts" in warning for warning in monitor.warnings)
+    [result] = mgt_core.evaluate(alone, train=rows[:16], detectors="stylometric").results
+    assert (result.n_machine + result.n_refused, result.n_leaked) == (4, 8)
 
 
 def test_a_figure_sets_a_subset_beside_its_own_clean_rate_and_counts_refusals(stated):

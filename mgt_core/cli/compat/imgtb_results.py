@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -20,7 +19,7 @@ from mgt_core.workflows.calls import Call
 from mgt_core.workflows.config import EvaluateConfig
 from mgt_core.workflows.measuring import measure
 from mgt_core.workflows.opening import open_candidates
-from mgt_core.workflows.partition import keep_apart, partition
+from mgt_core.workflows.partition import partition
 from mgt_core.workflows.setup import make_engine
 
 RESULTS = "benchmark_results.json"
@@ -78,8 +77,7 @@ def _entries(
     for method in (method for method in methods if method.spec in found):
         result, own = found[method.spec]
         test = [_Row(records[row.id], row.prediction, row.probability, row.raw) for row in own.rows()]
-        train = keep_apart(replace(parts, test=[row.record for row in test]), quiet).train
-        rows = {"train": _training_rows(result, run.path, train, config.min_words, engine), "test": test}
+        rows = {"train": _training_rows(result, run.path, parts.train, config.min_words, engine), "test": test}
         yield method, _entry(method, result, rows)
 
 
