@@ -16,6 +16,7 @@ from mgt_core.stats.ranking import BUDGETS
 from mgt_core.store.certificates import Certificate
 from mgt_core.store.evaluations import Evaluation, Result
 from mgt_core.store.predictions import Outcomes
+from mgt_core.store.robustness import NOT_TESTED
 
 _MANY_REFUSED = 0.1
 _NAMED = 4
@@ -93,7 +94,7 @@ def _about(result: Result, run: Evaluation) -> Iterator[str]:
         why = "mostly " * (len(result.refusal_reasons) > 1) + reason
         yield f"It refused {result.n_refused_human:,} human and {result.n_refused_machine:,} machine texts ({why})."
     yield from weaknesses(result, run)
-    yield from _worst_attack(result, run)
+    yield from _under_attack(result, run)
 
 
 def _breaches(certificate: Certificate, own: Outcomes) -> Iterator[str]:
@@ -112,12 +113,22 @@ def _breaches(certificate: Certificate, own: Outcomes) -> Iterator[str]:
                 yield f"{with_interval(found)} of the human texts{where}"
 
 
-def _worst_attack(result: Result, run: Evaluation) -> Iterator[str]:
-    own = (r for r in run.results if (r.detector, r.defended) == (result.detector, result.defended) and r.attack)
-    attacked = [(r.metrics["asr"].value, r) for r in own if r.metric("asr").value]
-    if attacked:
-        _, under = max(attacked, key=lambda pair: pair[0] or 0)
+def _under_attack(result: Result, run: Evaluation) -> Iterator[str]:
+    """The attack with the most escapes, the one that left most texts without a score, and those not tested."""
+    own = [r for r in run.results if (r.detector, r.defended) == (result.detector, result.defended) and r.attack]
+    tested = [r for r in own if not r.untested]
+    if escaped := [r for r in tested if r.metric("asr").value]:
+        under = max(escaped, key=lambda r: r.metrics["asr"].value or 0)
         yield f"Under {under.attack}, {with_interval(under.metrics['asr'])} of the texts that it had caught escape."
+    if unscored := [r for r in tested if r.n_unscored]:
+        under = max(unscored, key=lambda r: r.n_unscored or 0)
+        yield (
+            f"Under {under.attack}, it has no score for {under.n_unscored:,} of the copies of texts that it had "
+            "caught. They are in no rate."
+        )
+    if missing := [r for r in own if r.untested]:
+        attacks = _listed([str(r.attack) for r in missing])
+        yield f"It was {NOT_TESTED} by {attacks}, as no attacked text has a score."
 
 
 def _limits(run: Evaluation) -> Iterator[str]:

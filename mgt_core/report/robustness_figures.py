@@ -10,9 +10,8 @@ from plotly.subplots import make_subplots
 from mgt_core.contracts import Metric
 from mgt_core.report.cells import CLEAN, DEFENDED, short_name
 from mgt_core.report.style import SHARE_CELLS, Figure, grid, label, line_of, marker_of, styled
-from mgt_core.stats.intervals import exact
 from mgt_core.store.evaluations import Evaluation, Result
-from mgt_core.store.robustness import AttackSummary
+from mgt_core.store.robustness import NOT_TESTED, AttackSummary
 
 _CAUGHT = "Machine texts flagged at the fixed threshold"
 _MOST_SWEEPS = 12
@@ -23,13 +22,11 @@ def _measure(results: Sequence[Result]) -> str:
 
 
 def _detection(result: Result, measure: str) -> Metric:
-    """A refused attacked text is no catch, whether or not it has a clean form."""
+    """Of the attacked texts with a score: those that have a clean form, or if none has, all."""
     if measure != _CAUGHT:
         return result.metrics["auroc"]
     if (paired := result.metrics.get("caught_attacked")) and paired.value is not None:
         return paired
-    if result.attack and result.confusion and (texts := result.n_machine + result.n_refused_machine):
-        return exact(result.confusion.true_machine / texts, texts)
     return result.metrics["recall"]
 
 
@@ -54,6 +51,10 @@ def heat_map(results: Sequence[Result]) -> Figure | None:
     for r in results:
         if (own := _baseline(r, measure)) and f"{own.value:.0%}" != texts.get((r.defended, None, r.detector)):
             texts[r.defended, r.attack, r.detector] += f" (from {own.value:.0%})"
+        if r.untested:
+            texts[r.defended, r.attack, r.detector] = NOT_TESTED
+        elif r.n_unscored:
+            texts[r.defended, r.attack, r.detector] += f"<br>{r.n_unscored:,} without a score"
     for column, side in enumerate(sides, 1):
         rows = [[values.get((side, attack, detector)) for detector in detectors] for attack in attacks]
         panel = go.Heatmap(
@@ -108,6 +109,8 @@ def strength_curves(run: Evaluation) -> Figure | None:
         steps = sorted(values.items(), key=lambda item: item[1])
         for detector, defended in dict.fromkeys(key[:2] for key in metrics):
             known = [(x, metrics.get((detector, defended, attack))) for attack, x in steps]
+            if all(metric is None or metric.value is None for _, metric in known):
+                continue
             if axis == "rate" and steps[0][1] > 0:
                 own = baselines.get((detector, defended, steps[0][0]))
                 known.insert(0, (0, own or metrics.get((detector, defended, None))))
@@ -129,5 +132,7 @@ def strength_curves(run: Evaluation) -> Figure | None:
             figure.add_trace(curve, **place)
             in_legend.add((index, defended))
         figure.update_xaxes(title=label(axis), **place)
+    if not in_legend:
+        return None
     figure.update_yaxes(range=[-0.03, 1.03], tickformat=".0%" if measure == _CAUGHT else ".1f")
     return styled(figure, f"{measure}, against the attack's strength", height, showlegend=True)

@@ -36,7 +36,7 @@ def _side_by_side(attacked: Sequence[Result], summary: EvaluationSummary) -> Tab
         why = "it was trained behind the defence" if result.defended else "it cannot score a text anew"
         return shown + [cells.absent(why) for _ in range(2 * bool(defended))]
 
-    caption = "The share of the same machine texts that are flagged at the fixed threshold. A refusal is no catch."
+    caption = "Of the machine texts with a score before and after the attack, the share flagged at the fixed threshold."
     if defended:
         caption += " Recovered is the share of the attack's toll that the defence wins back."
     return result_table(
@@ -55,15 +55,18 @@ def _success(attacked: Sequence[Result], summary: EvaluationSummary) -> Table:
     def row(result: Result, cells: Cells) -> list[Cell]:
         rates = [cells.metric(result.metrics[key]) for key in ("asr", *["asr_similar"] * similar)]
         failures = failed.get(str(result.attack).removesuffix(HUMANS_TOO))
-        counts = (result.n_caught_clean, result.n_evaded_by_refusal, result.n_newly_caught, failures)
+        caught, newly = (None, None) if result.untested else (result.n_caught_clean, result.n_newly_caught)
+        # A run of format 1 has no count of its own, and `recount` gives it one wherever it is not 0.
+        unscored = None if result.n_caught_clean is None else result.n_unscored or 0
+        counts = (caught, unscored, newly, failures)
         return [*rates, *(Cell("n/a" if n is None else f"{n:,}") for n in counts)]
 
     floor = [f"At similarity ≥ {summary.config.get('similarity_floor')}"] * similar
     return result_table(
         "Attack success",
-        "Of the machine texts caught when clean, the share of which an attacked copy escapes. A refusal is an escape. "
-        "Copies on which the attack failed are left out.",
-        ["Success rate", *floor, "Caught when clean", "Escaped by refusal", "Newly caught", "Attack failed"],
+        "Of the machine texts caught when clean, the share of which an attacked copy escapes. Copies that got no "
+        "score, or on which the attack failed, are left out of that share and counted beside it.",
+        ["Success rate", *floor, "Caught when clean", "Copies without a score", "Newly caught", "Attack failed"],
         attacked,
         row,
     )

@@ -14,7 +14,7 @@ from mgt_core.store.analyses import Comparison, Mistake, Slice, Transfer
 from mgt_core.store.audits import Audit, StoredMetric
 from mgt_core.store.certificates import Certificate
 from mgt_core.store.predictions import PREDICTIONS, Outcomes, Predictions, read_predictions, to_frame
-from mgt_core.store.robustness import AttackSummary, DefenceSummary, Sensitivity
+from mgt_core.store.robustness import NOT_TESTED, AttackSummary, DefenceSummary, Sensitivity
 from mgt_core.store.runs import Summary
 
 if TYPE_CHECKING:
@@ -78,8 +78,11 @@ class Result(BaseModel):
     n_leaked: int = 0
     """Test texts of the data set that are in no figure, as they or related texts were fitted on."""
     n_caught_clean: int | None = None
-    """Attacked texts whose clean form was flagged: the denominator of the attack success rate."""
+    """Texts that were flagged when clean and have an attacked copy with a score: the denominator of `asr`."""
+    n_unscored: int | None = None
+    """Attacked copies of flagged texts that have no score, and so are in no rate."""
     n_evaded_by_refusal: int | None = None
+    """The refusals that `asr` counts as escapes. Only a run of format 1 has any."""
     n_newly_caught: int | None = None
     """Texts that passed when clean, of which an attacked copy was flagged."""
     confusion: Confusion | None
@@ -87,6 +90,12 @@ class Result(BaseModel):
 
     def metric(self, key: str) -> Metric:
         return self.metrics.get(key) or Metric(reason="that run did not measure it")
+
+    @property
+    def untested(self) -> str | None:
+        """If it is of an attack, and no attacked text has a score, the reason that it has no rates."""
+        reason = self.metric("recall").reason
+        return reason if reason and reason.startswith(NOT_TESTED) else None
 
 
 class EvaluationSummary(Summary):

@@ -7,6 +7,7 @@ import json
 import math
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, fields
 from functools import cached_property
 from pathlib import Path
@@ -42,6 +43,14 @@ class Subject:
     group: str | None = None
     family: int = 0
     meta: Mapping[str, Any] = field(default_factory=dict)
+
+    def facts(self, key: str) -> dict[str, Any] | None:
+        """The entry of `meta` if it is a mapping, also where it was read back as the text of a cell."""
+        value = self.meta.get(key)
+        if isinstance(value, str) and value.startswith("{"):
+            with suppress(ValueError, RecursionError):
+                value = json.loads(value)
+        return value if isinstance(value, dict) else None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

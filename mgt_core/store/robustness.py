@@ -6,6 +6,8 @@ from pydantic import BaseModel
 
 HUMANS_TOO = " (humans too)"
 """Ends the name of a condition in which the human texts are attacked as well."""
+NOT_TESTED = "not tested under attack"
+"""Begins the reason of every rate of a result in which no attacked text has a score."""
 
 
 class AttackStep(BaseModel):

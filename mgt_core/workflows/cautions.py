@@ -19,6 +19,9 @@ def warn_of_result(result: Result, own: Outcomes, monitor: Monitor) -> None:
     subject = f"{result.detector}{' (defended)' * result.defended} on {result.dataset}" + (
         f" under {result.attack}" if result.attack else ""
     )
+    if result.untested:
+        monitor.warn(f"{subject}: {result.untested}.")
+        return
     scores, high = own.score[own.scored], result.metrics["auroc"].high
     if own.was_refused.all():
         monitor.warn(f"{subject} refused every text ({'; '.join(result.refusal_reasons)}).")

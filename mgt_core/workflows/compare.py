@@ -16,8 +16,9 @@ from mgt_core.report.page import write_views
 from mgt_core.store.evaluations import Evaluation, EvaluationSummary
 from mgt_core.store.files import expand, new_workspace_path
 from mgt_core.store.predictions import Outcomes, Subject, Subjects
-from mgt_core.workflows.concluding import conclude
-from mgt_core.workflows.config import CompareConfig
+from mgt_core.workflows.concluding import analyse, conclude
+from mgt_core.workflows.config import DEFAULT_SIMILARITY_FLOOR, CompareConfig
+from mgt_core.workflows.robustness import recount
 from mgt_core.workflows.saving import run_folder
 from mgt_core.workflows.setup import start
 from mgt_core.workflows.slices import find_columns
@@ -41,6 +42,7 @@ def compare(runs: Run | Sequence[Run], *, monitor: Monitor | None = None, **opti
     saved = [ShownEvaluation.read(folder) for folder in folders]
     for warning in (warning for run in saved for warning in run.summary.warnings):
         monitor.warn(warning)
+    saved = [_recounted(run, monitor) for run in saved]
     if len(saved) == 1 and not (config.out or config.by or config.no_texts):
         write_views(saved[0], saved[0].path, monitor)
         return saved[0]
@@ -55,6 +57,19 @@ def compare(runs: Run | Sequence[Run], *, monitor: Monitor | None = None, **opti
         evaluation = conclude(folder, outcomes, config.no_texts, monitor)
     monitor.log(f"Saved the summary, predictions and report in {folder.path}.")
     return evaluation
+
+
+def _recounted(run: ShownEvaluation, monitor: Monitor) -> ShownEvaluation:
+    """The run with today's attack figures. Its stored files stay as they are."""
+    summary = run.summary
+    if recount(summary.results, run.outcomes, summary.config.get("similarity_floor", DEFAULT_SIMILARITY_FLOOR)):
+        analyse(summary, run.outcomes, monitor)
+        summary.warnings.append(
+            f"The summary.json of {run.path.name} counts attacked texts without a score as escapes. This report "
+            "leaves them out."
+        )
+        monitor.warn(summary.warnings[-1])
+    return run
 
 
 def _merged(runs: Sequence[Evaluation], monitor: Monitor) -> tuple[EvaluationSummary, list[Outcomes]]:

@@ -10,6 +10,7 @@ from mgt_core.store.predictions import Outcomes, write_predictions
 from mgt_core.store.run_folder import RunFolder
 from mgt_core.workflows.paired_tests import paired_tests
 from mgt_core.workflows.redacting import without_texts
+from mgt_core.workflows.robustness import untested
 from mgt_core.workflows.slices import slices_of
 
 
@@ -20,13 +21,19 @@ def conclude(
     summary = folder.summary
     if no_texts:
         outcomes = without_texts(outcomes, summary, monitor)
-    for done, (result, own) in enumerate(zip(summary.results, outcomes, strict=True), 1):
-        monitor.check()
-        summary.slices += slices_of(result, own, summary.columns)
-        monitor.progress("Slicing", done, len(outcomes))
-    summary.comparisons = paired_tests(outcomes, monitor)
+    analyse(summary, outcomes, monitor)
     folder.stamp("success")
     evaluation = ShownEvaluation(folder.path, summary, outcomes)
     write_predictions(folder.draft, outcomes)
     write_views(evaluation, folder.draft, monitor)
     return evaluation
+
+
+def analyse(summary: EvaluationSummary, outcomes: Sequence[Outcomes], monitor: Monitor) -> None:
+    """Give the summary its slices and paired tests."""
+    summary.slices = []
+    for done, (result, own) in enumerate(zip(summary.results, outcomes, strict=True), 1):
+        monitor.check()
+        summary.slices += slices_of(result, own, summary.columns)
+        monitor.progress("Slicing", done, len(outcomes))
+    summary.comparisons = paired_tests([own for own in outcomes if not untested(own)], monitor)

@@ -57,10 +57,6 @@ class Bench:
         numbers = {name: number for number, name in enumerate(sorted(set(family.values())))}
         return {id: numbers[name] for id, name in family.items()}
 
-    def groups(self, ids: Sequence[str]) -> Integers:
-        """What the bootstrap must draw together: a human text and everything made from it."""
-        return np.array([self._family_numbers[id] for id in ids], np.int64)
-
 
 def _subject(record: Record, family: int) -> Subject:
     """A build's prompt quotes the human text, and predictions should be safe to share without the texts."""

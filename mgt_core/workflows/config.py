@@ -34,6 +34,7 @@ from mgt_core.data.options import ReadOptions
 
 POLICIES = ("probability", "accuracy", "f1", "youden", "certified")
 DEFAULT_FPR = 0.01
+DEFAULT_SIMILARITY_FLOOR = 0.8
 DEFAULT_DETECTOR = "ensemble"
 DEFAULT_CALIBRATED = "fast-detectgpt"
 DEFAULT_DETECTORS = (
@@ -351,7 +352,7 @@ class EvaluateConfig(Reports, Fits, Attacks):
     """An attack on the machine test texts. Repeat it for several; typo+homoglyph is a chain, and @raid a set."""
     defend: bool = False
     """Test each detector again behind the Unicode defence, which every text and its calibration then go through."""
-    similarity_floor: float = Field(0.8, ge=-1, le=1)
+    similarity_floor: float = Field(DEFAULT_SIMILARITY_FLOOR, ge=-1, le=1)
     """An attacked text that is less similar to its clean form is no evasion, in the second success rate."""
     sensitivity: bool = False
     """Measure how far collapsing whitespace, stripping Markdown or code, and lower-casing move each detector."""

@@ -110,7 +110,7 @@ class Evaluator:
                 undefended[candidate.label] = rows
             elif candidate.label in undefended:
                 for result in results:
-                    add_recovery(result, bench, undefended[candidate.label], rows)
+                    add_recovery(result, undefended[candidate.label], rows)
             run.results += results
             self.outcomes += rows.values()
             run.mistakes += mistakes_of(rows[None], bench.records) if None in rows else ()

@@ -13,7 +13,7 @@ from mgt_core.models.engine import LocalEngine
 from mgt_core.models.scoring import Scored, score_each
 from mgt_core.workflows.candidates import Candidate
 
-_NOT_IMPORTED = Scored(Score(refused="the imported scores do not cover a text that was made in this run"))
+_NOT_IMPORTED = Scored(Score(refused="the imported scores do not cover texts made in this run"))
 
 
 def refusal(text: str, min_words: int) -> str | None:

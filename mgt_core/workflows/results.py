@@ -57,7 +57,7 @@ def judge(
             confusion=_confusion(own),
             metrics=_metrics(bench, own, candidate),
         )
-        add_attack_success(result, bench, predictions)
+        add_attack_success(result, predictions, bench.similarity_floor)
         warn_of_result(result, own, monitor)
         results.append(result)
     return results, predictions

@@ -119,7 +119,7 @@ def test_a_clean_score_never_stands_for_an_attacked_or_defended_text(tmp_path):
     assert not fresh.summary.sensitivities
     own = mgt_core.train(rows, detector="stylometric", defend=True).path
     mixed = mgt_core.evaluate(rows, detectors=[specs[0], own, "stylometric"], attacks="typo", defend=True)
-    assert robustness_tables(mixed.summary)[0].notes[:2] == [
+    assert robustness_tables(mixed.summary)[0].notes[1:3] == [
         "it cannot score a text anew",
         "it was trained behind the defence",
     ]

@@ -101,7 +101,7 @@ def test_refusals_leave_the_rates_and_are_counted(stated):
     assert (result.metrics["refusal_rate"].value, result.metrics["accuracy"].value) == (3 / 8, 1)
 
 
-def test_attack_success_counts_only_texts_caught_when_clean_and_counts_refusals(stated):
+def test_attack_success_counts_only_texts_caught_when_clean_and_leaves_refusals_out(stated):
     clean = rows("test", [], [5] * 8 + [-5] * 2)
     after = ["-5 missed", "-6 missed", "5", *(f"5 caught {n}" for n in range(6)), "-7 missed"]
     attacked = [
@@ -109,7 +109,7 @@ def test_attack_success_counts_only_texts_caught_when_clean_and_counts_refusals(
         for row, text in zip(clean, after, strict=True)
     ]
     _, result = mgt_core.evaluate(TRAIN + clean + attacked, **stated).results
-    assert (result.metrics["asr"].value, result.n_caught_clean, result.n_evaded_by_refusal) == (3 / 8, 8, 1)
+    assert (result.metrics["asr"].value, result.n_caught_clean, result.n_unscored) == (2 / 7, 7, 1)
 
 
 def test_a_trained_detector_is_never_tested_on_what_it_saw(data):

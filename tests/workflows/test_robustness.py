@@ -189,7 +189,7 @@ def test_a_disguised_training_text_is_never_a_test_text():
     assert (result.n_machine + result.n_refused, result.n_leaked) == (4, 8)
 
 
-def test_a_figure_sets_a_subset_beside_its_own_clean_rate_and_counts_refusals(stated):
+def test_a_figure_sets_a_subset_beside_its_own_clean_rate_and_leaves_refusals_out(stated):
     @register("partial")
     class Partial(TextAttack):
         rate: float = 1
@@ -201,7 +201,7 @@ def test_a_figure_sets_a_subset_beside_its_own_clean_rate_and_counts_refusals(st
 
     unpaired = [copy(70, "1", "lost"), copy(71, "refuse", "lost")]
     run = mgt_core.evaluate([*HUMANS, *CLEAN, *unpaired], attacks="partial:rate=[0.1,0.2]", **stated)
-    assert [row[0] for row in heat_map(run.results).data[0].text] == ["80%", "50%", *["100% (from 100%)"] * 2]
+    assert [row[0] for row in heat_map(run.results).data[0].text] == ["80%", "100%", *["100% (from 100%)"] * 2]
     assert strength_curves(run).data[0].y == (1, 1, 1)
 
 
