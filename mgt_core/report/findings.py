@@ -7,6 +7,7 @@ import numpy as np
 
 from mgt_core.contracts import MACHINE
 from mgt_core.data.columns import values_of
+from mgt_core.data.long_values import shown
 from mgt_core.report.cells import counted, decimal, leak_sentence, percent, title_of, with_interval
 from mgt_core.report.leaderboard import leads, ranked
 from mgt_core.report.weaknesses import weaknesses
@@ -100,11 +101,12 @@ def _about(result: Result, run: Evaluation) -> Iterator[str]:
 def _breaches(certificate: Certificate, own: Outcomes) -> Iterator[str]:
     """The certified bands and groups in which the test's false-positive rate is clearly too high."""
     subjects = own.subjects
-    names = np.array(values_of(certificate.column, subjects.items) if certificate.column else [""] * len(own.score))
+    column = certificate.column or ""
+    names = np.array([shown(column, v) for v in values_of(column, subjects.items)] if column else [""] * len(own.score))
     for band in (band for band in certificate.bands if band.threshold is not None):
         inside = (subjects.words >= band.min_words) & (subjects.words <= (band.max_words or np.inf))
         for group in certificate.groups or [""]:
-            used = inside & own.scored & ~subjects.labels & (names == group)
+            used = inside & own.scored & ~subjects.labels & (names == shown(column, group))
             found = proportion(own.prediction[used] == MACHINE, subjects.families[used], own.seed, "no texts")
             if (found.low or 0) > certificate.fpr:
                 where = f" of {band.name}" * bool(

@@ -103,7 +103,8 @@ def sections(run: Evaluation) -> Iterator[Section]:
         for result in ranked(run)
         if (own := [m for m in summary.mistakes if (m.detector, m.defended) == (result.detector, result.defended)])
     ]
-    yield Section("The worst mistakes", [Prose("mistakes", (mistakes,))] if mistakes else [])
+    with_texts = any(mistake.text for mistake in summary.mistakes)
+    yield Section("The worst mistakes", [Prose("mistakes", (mistakes, with_texts))] if mistakes else [])
     for audit in summary.audits:
         yield Section(
             "Audit of the data", [Prose("audited", (audit,)), drawn("audit", figures.length_histogram, audit)]

@@ -71,4 +71,4 @@ class Mistake(BaseModel):
     probability: float | None
     words: int
     text: str | None
-    """Its start, unless texts were left out."""
+    """Its start, if the run was asked for texts."""

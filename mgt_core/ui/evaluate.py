@@ -24,7 +24,7 @@ from mgt_core.workflows.config import DEFAULT_ATTACK, DEFAULT_DETECTOR, DEFAULT_
 _SECTIONS = {
     "Attacks and the defence": ("defend", "sensitivity", "attack_humans", "variants", "defend_also"),
     "Damage": ("damage", "similarity_floor", "embedder", "perplexity_model"),
-    "Groups, transfer and the report": ("by", "transfer", "base_rate", "no_texts"),
+    "Groups, transfer and the report": ("by", "transfer", "base_rate", "with_texts", "no_texts"),
     **FITTING_SECTIONS,
 }
 

@@ -5,6 +5,7 @@ from scipy.stats import fisher_exact
 
 from mgt_core.contracts import HUMAN, Monitor
 from mgt_core.data.columns import values_of
+from mgt_core.data.long_values import shown
 from mgt_core.report.cells import percent
 from mgt_core.stats.comparisons import LEVEL
 from mgt_core.stats.intervals import numbered
@@ -44,12 +45,12 @@ def warn_of_result(result: Result, own: Outcomes, monitor: Monitor) -> None:
         for band in (band for band in result.certificate.bands if band.threshold is None):
             if count := sum(map(band.holds, own.subjects.words[own.scored].tolist())):
                 monitor.warn(f"{subject} is not certified for {band.name}, the length of {count:,} test texts.")
-        if (column := result.certificate.column) and (
-            new := sorted(
-                {*values_of(column, [s for s in own.subjects.items if s.label == HUMAN])} - {*result.certificate.groups}
-            )
-        ):
-            monitor.warn(f"{subject} is not certified for the human texts whose {column} is {' or '.join(new[:5])}.")
+        if column := result.certificate.column:
+            tested = {*values_of(column, [each for each in own.subjects.items if each.label == HUMAN])}
+            known = {shown(column, group) for group in result.certificate.groups}
+            if new := sorted({shown(column, value) for value in tested} - known):
+                whose = f"whose {column} is {' or '.join(new[:5])}"
+                monitor.warn(f"{subject} is not certified for the human texts {whose}.")
     if result.attack is None:
         labels, families = own.subjects.labels, own.subjects.families
         sizes = {name: numbered(families[side])[0] for name, side in (("human", ~labels), ("machine", labels))}

@@ -18,6 +18,7 @@ from mgt_core.store.files import expand, new_workspace_path
 from mgt_core.store.predictions import Outcomes, Subject, Subjects
 from mgt_core.workflows.concluding import analyse, conclude
 from mgt_core.workflows.config import DEFAULT_SIMILARITY_FLOOR, CompareConfig
+from mgt_core.workflows.redacting import without_texts
 from mgt_core.workflows.robustness import recount
 from mgt_core.workflows.saving import run_folder
 from mgt_core.workflows.setup import start
@@ -30,7 +31,7 @@ _DESCRIBING = ("source", "lang", "model")
 def compare(runs: Run | Sequence[Run], *, monitor: Monitor | None = None, **options: Any) -> ShownEvaluation:
     """Merge evaluations into a new one. The keywords are `CompareConfig`'s fields.
 
-    One run without any of them has its own report and tables redrawn instead.
+    One run without `out`, `by` or `no_texts` has its own report and tables redrawn instead.
     """
     config = CompareConfig.create("compare", **options)
     monitor = start(config, monitor)
@@ -39,12 +40,12 @@ def compare(runs: Run | Sequence[Run], *, monitor: Monitor | None = None, **opti
     )
     if not folders:
         raise InputError("No run is chosen: give the folder of a saved evaluation.")
-    saved = [ShownEvaluation.read(folder) for folder in folders]
+    saved, withheld = zip(*(open_run(folder, monitor, config.with_texts, config.by) for folder in folders), strict=True)
     for warning in (warning for run in saved for warning in run.summary.warnings):
         monitor.warn(warning)
-    saved = [_recounted(run, monitor) for run in saved]
     if len(saved) == 1 and not (config.out or config.by or config.no_texts):
         write_views(saved[0], saved[0].path, monitor)
+        _tell_of_texts(saved, withheld, config, monitor, copied=False)
         return saved[0]
     if config.out and any(folder.is_relative_to(config.out.resolve()) for folder in folders):
         raise InputError(f"{config.out} holds one of the runs, which would be replaced: choose another --out.")
@@ -54,22 +55,48 @@ def compare(runs: Run | Sequence[Run], *, monitor: Monitor | None = None, **opti
     summary.columns = list(dict.fromkeys([*summary.columns, *find_columns(config.by, everyone)]))
     path = config.out or new_workspace_path("comparison")
     with run_folder(path, summary, "report", config, monitor, runs=folders) as folder:
-        evaluation = conclude(folder, outcomes, config.no_texts, monitor)
+        evaluation = conclude(folder, outcomes, config, monitor)
+    _tell_of_texts(saved, withheld, config, monitor, copied=True)
     monitor.log(f"Saved the summary, predictions and report in {folder.path}.")
     return evaluation
 
 
-def _recounted(run: ShownEvaluation, monitor: Monitor) -> ShownEvaluation:
-    """The run with today's attack figures. Its stored files stay as they are."""
+def open_run(
+    folder: Path, monitor: Monitor, with_texts: bool = False, by: Sequence[str] = ()
+) -> tuple[ShownEvaluation, bool]:
+    """A saved evaluation as a report shows it, and whether its files hold texts that this leaves out.
+
+    The files themselves stay as they are.
+    """
+    run = ShownEvaluation.read(folder)
     summary = run.summary
     if recount(summary.results, run.outcomes, summary.config.get("similarity_floor", DEFAULT_SIMILARITY_FLOOR)):
         analyse(summary, run.outcomes, monitor)
         summary.warnings.append(
-            f"The summary.json of {run.path.name} counts attacked texts without a score as escapes. This report "
-            "leaves them out."
+            f"The summary.json of {folder.name} counts attacked texts without a score as escapes. This report leaves "
+            "them out."
         )
-        monitor.warn(summary.warnings[-1])
-    return run
+    summary.config["with_texts"] = with_texts
+    if with_texts:
+        return run, False
+    bare, outcomes = without_texts(summary, run.outcomes, by)
+    pairs = {(old.subjects, new.subjects) for old, new in zip(run.outcomes, outcomes, strict=True)}
+    withheld = bare != summary or any(old.items != new.items for old, new in pairs)
+    return ShownEvaluation(folder, bare, outcomes), withheld
+
+
+def _tell_of_texts(
+    runs: Sequence[Evaluation], withheld: Sequence[bool], config: CompareConfig, monitor: Monitor, *, copied: bool
+) -> None:
+    """For whoever asked for the report, once it is saved. Its readers need none of this."""
+    for run, left_out in zip(runs, withheld, strict=True):
+        if left_out:
+            monitor.warn(
+                f"This report holds no texts, but the summary.json or predictions.csv of {run.path.name} still does. "
+                + ("Share the new folder, not that one." if copied else "To share those, make a copy with --out.")
+            )
+        elif config.with_texts and any(mistake.text is None for mistake in run.summary.mistakes):
+            monitor.warn(f"{run.path.name} was saved without texts. To see them, evaluate again with --with-texts.")
 
 
 def _merged(runs: Sequence[Evaluation], monitor: Monitor) -> tuple[EvaluationSummary, list[Outcomes]]:

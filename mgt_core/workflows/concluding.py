@@ -8,6 +8,7 @@ from mgt_core.report.page import write_views
 from mgt_core.store.evaluations import EvaluationSummary
 from mgt_core.store.predictions import Outcomes, write_predictions
 from mgt_core.store.run_folder import RunFolder
+from mgt_core.workflows.config import Reports
 from mgt_core.workflows.paired_tests import paired_tests
 from mgt_core.workflows.redacting import without_texts
 from mgt_core.workflows.robustness import untested
@@ -15,18 +16,25 @@ from mgt_core.workflows.slices import slices_of
 
 
 def conclude(
-    folder: RunFolder[EvaluationSummary], outcomes: Sequence[Outcomes], no_texts: bool, monitor: Monitor
+    folder: RunFolder[EvaluationSummary], outcomes: Sequence[Outcomes], config: Reports, monitor: Monitor
 ) -> ShownEvaluation:
     """`outcomes` has the predictions behind each of the summary's results, in their order."""
-    summary = folder.summary
-    if no_texts:
-        outcomes = without_texts(outcomes, summary, monitor)
-    analyse(summary, outcomes, monitor)
+    if not config.with_texts:
+        folder.summary.warnings, columns = list(monitor.warnings), _further_columns(outcomes)
+        folder.summary, outcomes = without_texts(folder.summary, outcomes, strict=config.no_texts)
+        monitor.warnings[:] = folder.summary.warnings
+        if dropped := sorted(columns - _further_columns(outcomes)):
+            monitor.log(f"These columns have long values, and are saved only with --with-texts: {', '.join(dropped)}.")
+    analyse(folder.summary, outcomes, monitor)
     folder.stamp("success")
-    evaluation = ShownEvaluation(folder.path, summary, outcomes)
+    evaluation = ShownEvaluation(folder.path, folder.summary, outcomes)
     write_predictions(folder.draft, outcomes)
     write_views(evaluation, folder.draft, monitor)
     return evaluation
+
+
+def _further_columns(outcomes: Sequence[Outcomes]) -> set[str]:
+    return {key for subjects in {own.subjects for own in outcomes} for each in subjects.items for key in each.meta}
 
 
 def analyse(summary: EvaluationSummary, outcomes: Sequence[Outcomes], monitor: Monitor) -> None:

@@ -204,8 +204,16 @@ class Fits(Reads, Defends, RunsModels, Scales):
 class Reports(Settings):
     by: Specs = ()
     """Also give the rates for each value of this column, such as writer. Repeat it for several."""
+    with_texts: bool = False
+    """Also save and show the texts of the worst mistakes, and columns with long values. Mind who gets the files."""
     no_texts: bool = False
-    """Leave the texts of the worst mistakes, and columns with long values, out of all that is saved."""
+    """Texts are left out anyway. This also leaves out how each was attacked or generated, and detectors' paths."""
+
+    @model_validator(mode="after")
+    def _one_of_them(self) -> Self:
+        if self.with_texts and self.no_texts:
+            raise ValueError("with_texts and no_texts contradict each other, so give one of them")
+        return self
 
 
 class CompareConfig(Reports, Saves):

@@ -17,6 +17,7 @@ from mgt_core.models import downloads
 from mgt_core.models.engine import LocalEngine
 from mgt_core.store.robustness import AttackStep, AttackSummary
 from mgt_core.workflows.config import Attacks
+from mgt_core.workflows.quotes import without_quotes
 
 T = TypeVar("T")
 MEASURES = ("edit_rate", "word_edit_rate", "length_ratio", "reading_ease_change", "perplexity_ratio", "similarity")
@@ -45,6 +46,8 @@ def with_damage(
 
     def measured(copy: Record) -> Record:
         facts = {key: value for key, value in attack_facts(copy).items() if key not in MEASURES}
+        if isinstance(reason := facts.get("reason"), str) and (base := bases.get(str(copy.base_id))):
+            facts["reason"] = without_quotes([reason], [base.text])[reason]
         return replace(copy, meta={**copy.meta, "attack": facts | found.get(copy.id, {"edit_rate": None})})
 
     return list(map(measured, copies))

@@ -32,6 +32,7 @@ from mgt_core.workflows.failures import Failures
 from mgt_core.workflows.importing import check_imports, with_imports
 from mgt_core.workflows.opening import as_shipped, check_spared, needs_training, open_candidates
 from mgt_core.workflows.partition import Parts, keep_apart, keep_unseen, partition, set_apart
+from mgt_core.workflows.quotes import unquoted
 from mgt_core.workflows.saving import run_folder
 from mgt_core.workflows.setup import check_apart, defence_of, make_engine, read, start, warn_of
 from mgt_core.workflows.slices import find_columns
@@ -76,9 +77,7 @@ def evaluate(
     plans = [(dataset, *_plan(dataset, training, candidates, config, monitor)) for dataset in datasets]
     everyone = [record for dataset in datasets for record in dataset]
     columns = list(dict.fromkeys(find_columns([*config.by, *filter(None, [config.worst_group])], everyone)))
-    transfers = [
-        config.transfer and plan_transfer(config.transfer, d.name, parts, candidates, monitor) for d, parts, _ in plans
-    ]
+    transfers = [config.transfer and plan_transfer(config, d.name, parts, candidates, monitor) for d, parts, _ in plans]
     check_unseen(chains, [record for _, parts, _ in plans for record in parts.test], config.seed)
 
     summary = EvaluationSummary(
@@ -93,21 +92,24 @@ def evaluate(
     with run_folder(path, summary, "evaluate", config, monitor, data=data, train=train) as folder:
         run = Evaluator(config, engine, folder, failures)
         for (dataset, parts, found), crossing in zip(plans, transfers, strict=True):
-            bench = make_bench(dataset, parts, chains, config, engine)
-            to_test = with_imports(candidates, dataset, monitor)
-            to_fit = with_imports(candidates, training, monitor) if training else to_test
-            fitted = run.fit(to_fit, parts, training or dataset, found)
-            imported = {each.title: each.imported for each in to_test}
-            run.test([replace(each, imported=imported[each.title]) for each in fitted], bench)
-            if crossing:
-                to_fit, to_test = ([c for c in own if c.label not in failures.reasons] for own in (to_fit, to_test))
-                summary.transfers += transfer(crossing, dataset.name, to_fit, to_test, folder.draft, config, engine)
+            in_hand = [*parts.fitting, *parts.test]
+            with unquoted(in_hand, monitor, failures.reasons):
+                bench = make_bench(dataset, parts, chains, config, engine)
+                in_hand += (record for record in bench.records.values() if record.attack)
+                to_test = with_imports(candidates, dataset, monitor)
+                to_fit = with_imports(candidates, training, monitor) if training else to_test
+                fitted = run.fit(to_fit, parts, training or dataset, found)
+                imported = {each.title: each.imported for each in to_test}
+                run.test([replace(each, imported=imported[each.title]) for each in fitted], bench)
+                if crossing:
+                    to_fit, to_test = ([c for c in own if c.label not in failures.reasons] for own in (to_fit, to_test))
+                    summary.transfers += transfer(crossing, dataset.name, to_fit, to_test, folder.draft, config, engine)
         # Some attacks choose their models by a text's language, and so name them only now.
         summary.models = [
             model for model in engine.used if not Path(model.source).is_relative_to(folder.draft.resolve())
         ]
         summary.failures = failures.reasons
-        evaluation = conclude(folder, run.outcomes, config.no_texts, monitor)
+        evaluation = conclude(folder, run.outcomes, config, monitor)
     checkpoints.discard(engine.checkpoints)
     monitor.log(f"Saved the summary, predictions and report in {folder.path}.")
     return evaluation

@@ -26,6 +26,7 @@ from mgt_core.workflows.measuring import measure
 from mgt_core.workflows.mistakes import mistakes_of
 from mgt_core.workflows.opening import needs_training
 from mgt_core.workflows.partition import Parts
+from mgt_core.workflows.redacting import with_short_groups
 from mgt_core.workflows.results import judge
 from mgt_core.workflows.robustness import Rows, add_recovery
 from mgt_core.workflows.sensitivity import sensitivities
@@ -48,7 +49,8 @@ class Evaluator:
         untrained = [candidate for candidate in candidates if candidate.folder is None]
         done = {each.title: replace(each, unfitted="there are no training texts") for each in untrained}
         if parts.train:
-            for folder, fitted in self._fit_all(untrained, parts, others=len(untrained) < len(candidates)):
+            short = with_short_groups(parts, self._config.worst_group)
+            for folder, fitted in self._fit_all(untrained, short, others=len(untrained) < len(candidates)):
                 done[fitted.candidate.title] = candidate = fitted.candidate
                 if candidate.threshold is None:
                     monitor.warn(f"{candidate.title} was not calibrated on {source.name}: {candidate.unfitted}.")

@@ -12,6 +12,7 @@ from mgt_core.data.text import count_words, unusable
 from mgt_core.models.engine import LocalEngine
 from mgt_core.models.scoring import Scored, score_each
 from mgt_core.workflows.candidates import Candidate
+from mgt_core.workflows.quotes import without_quotes
 
 _NOT_IMPORTED = Scored(Score(refused="the imported scores do not cover texts made in this run"))
 
@@ -36,7 +37,18 @@ def measure(
             measured.append(_measure_routed(candidate, detector, records, engine, min_words, task))
         else:
             measured.append({record.id: scored for record, scored in zip(records, next(by_text), strict=True)})
+    for scores in measured:
+        scores.update(
+            (record.id, _unquoted(scores[record.id], record)) for record in records if scores[record.id].score.refused
+        )
     return measured
+
+
+def _unquoted(scored: Scored, record: Record) -> Scored:
+    """The reasons for refusals go into reports."""
+    reason = str(scored.score.refused)
+    cleared = without_quotes([reason], [record.text])[reason]
+    return scored if cleared == reason else replace(scored, score=replace(scored.score, refused=cleared))
 
 
 def _measure_routed(

@@ -30,7 +30,9 @@ from mgt_core.workflows.importing import check_imports, with_imports
 from mgt_core.workflows.measuring import measure
 from mgt_core.workflows.opening import check_spared, destinations, open_candidates
 from mgt_core.workflows.partition import Parts, keep_apart, keep_unseen, partition
+from mgt_core.workflows.quotes import unquoted
 from mgt_core.workflows.recertifying import recertify
+from mgt_core.workflows.redacting import with_short_groups
 from mgt_core.workflows.results import judge
 from mgt_core.workflows.saving import run_folder
 from mgt_core.workflows.setup import check_apart, defence_of, make_engine, read, start
@@ -71,7 +73,7 @@ def train(data: Data, *, monitor: Monitor | None = None, **options: Any) -> Trai
 
     summary = DetectorSummary(seed=config.seed, config=config.model_dump(mode="json"), data=[dataset.info()])
     path = config.out or new_workspace_path(candidate.method.name)
-    with run_folder(path, summary, "train", config, monitor, data=data) as folder:
+    with run_folder(path, summary, "train", config, monitor, data=data) as folder, unquoted(dataset, monitor, {}):
         if candidate.folder:
             fitted = recertify(candidate, parts, summary, folder.draft, config, engine)
         else:
@@ -136,7 +138,7 @@ def _prepare(data: Data, config: TrainConfig, engine: LocalEngine) -> tuple[Cand
         raise InputError(f"{dataset.name} has no training split. To train on every record, pass --split none.")
     check_imports([candidate], [dataset], config, monitor)
     [candidate] = with_imports([replace(candidate, defence=candidate.defence or defence_of(config))], dataset, monitor)
-    return candidate, dataset, parts
+    return candidate, dataset, with_short_groups(parts, config.worst_group)
 
 
 def _calibration_scores(fitted: Fitted) -> tuple[list[float], list[float]]:

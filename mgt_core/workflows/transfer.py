@@ -9,15 +9,17 @@ from mgt_core.contracts import HUMAN, MACHINE, InputError, Monitor, Record
 from mgt_core.contracts.events import silent
 from mgt_core.contracts.records import smaller_class
 from mgt_core.data.columns import GENERATOR, find_column, values_of
+from mgt_core.data.long_values import shown
 from mgt_core.models.engine import LocalEngine
 from mgt_core.stats.calibration import MIN_PER_CLASS
 from mgt_core.store.analyses import Transfer
 from mgt_core.workflows import fitting
 from mgt_core.workflows.candidates import Candidate
 from mgt_core.workflows.conditions import Bench
-from mgt_core.workflows.config import Fits
+from mgt_core.workflows.config import EvaluateConfig, Fits
 from mgt_core.workflows.measuring import measure
 from mgt_core.workflows.partition import Parts
+from mgt_core.workflows.redacting import with_short_groups
 from mgt_core.workflows.results import judge
 
 MOST_VALUES = 30
@@ -31,9 +33,10 @@ class Plan:
     tested_on: dict[str, list[Record]]
 
 
-def _divide(records: Sequence[Record], column: str) -> dict[str, list[Record]]:
+def _divide(records: Sequence[Record], column: str, with_texts: bool) -> dict[str, list[Record]]:
     """Human texts have no generator, so every generator gets them all."""
-    named = list(zip(values_of(column, records), records, strict=True))
+    names = [value if with_texts else shown(column, value) for value in values_of(column, records)]
+    named = list(zip(names, records, strict=True))
     shared = column == GENERATOR
     values = sorted({value for value, record in named if not shared or record.label == MACHINE})
     if len(values) > MOST_VALUES:
@@ -41,19 +44,21 @@ def _divide(records: Sequence[Record], column: str) -> dict[str, list[Record]]:
     return {value: [r for own, r in named if own == value or (shared and r.label == HUMAN)] for value in values}
 
 
-def plan_transfer(given: str, dataset: str, parts: Parts, candidates: Sequence[Candidate], monitor: Monitor) -> Plan:
+def plan_transfer(
+    config: EvaluateConfig, dataset: str, parts: Parts, candidates: Sequence[Candidate], monitor: Monitor
+) -> Plan:
     if not parts.train or all(candidate.folder for candidate in candidates):
         raise InputError("--transfer fits each detector anew, so it needs training texts and an untrained detector.")
-    column = find_column(given, [*parts.fitting, *parts.test], dataset)
+    column = find_column(str(config.transfer), [*parts.fitting, *parts.test], dataset)
     fitted_on = {}
-    for value, records in _divide(parts.fitting, column).items():
+    for value, records in _divide(parts.fitting, column, config.with_texts).items():
         ids = {record.id for record in records}
         train, validation = ([r for r in part if r.id in ids] for part in (parts.train, parts.validation))
         if smaller_class(train) < 5 * MIN_PER_CLASS:
             monitor.warn(f"Nothing is fitted on the {column} {value}: it lacks ten training texts of each class.")
         else:
-            fitted_on[value] = Parts(train, validation, [])
-    tested_on = _divide([record for record in parts.test if record.attack is None], column)
+            fitted_on[value] = with_short_groups(Parts(train, validation, []), config.worst_group)
+    tested_on = _divide([record for record in parts.test if record.attack is None], column, config.with_texts)
     if not fitted_on or len({*fitted_on, *tested_on}) < 2:
         raise InputError(
             f"--transfer needs two values of {column} in {dataset}, and one with training texts of both classes."

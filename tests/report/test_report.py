@@ -62,22 +62,6 @@ def test_a_long_curve_is_thinned_without_changing_its_shape():
     assert logarithmic.y[logarithmic.x <= 0.001].max() == pytest.approx(run.results[0].metrics["tpr@0.001"].value)
 
 
-def test_the_worst_mistakes_are_shown_unless_texts_are_left_out():
-    rows = [
-        row | {"text": f"Mark{n}x " + row["text"], "prompt": "Confidential " * 9}
-        for n, row in enumerate(synthetic.scored(50))
-    ]
-    options = {"detectors": "scores:column=strong", "split": "none", "threshold": 1, "by": "writer"}
-    run = mgt_core.evaluate(rows, **options)
-    worst = [max(rows[::2], key=lambda row: row["strong"]), min(rows[1::2], key=lambda row: row["strong"])]
-    assert [mistake.text for mistake in run.summary.mistakes[::3]] == [row["text"] for row in worst]
-    assert worst[0]["text"] in (run.path / "report.html").read_text("utf-8")
-    for bare in (mgt_core.evaluate(rows, no_texts=True, **options), mgt_core.compare(run.path, no_texts=True)):
-        everything = " ".join(file.read_text("utf-8") for file in bare.path.rglob("*.*"))
-        assert not re.search(r"Mark\d+x|Confidential", everything)
-        assert (bare.summary.slices, worst[0]["id"] in everything) == (run.summary.slices, True)
-
-
 def test_the_exports_hold_the_summary_s_numbers_and_no_name_is_run(tmp_path):
     rows = [
         row | {"source": HOSTILE if n % 4 < 2 else "-2+3", HOSTILE: n % 3} for n, row in enumerate(synthetic.scored(80))

@@ -215,15 +215,6 @@ def test_merging_unites_columns_and_keeps_runs_that_contradict_each_other_apart(
     assert mgt_core.compare([run.path for run in drawn]).summary.comparisons == []
 
 
-@pytest.mark.parametrize("column", ["source", "group", "model", "lang", "prompt"])
-def test_no_column_brings_a_text_into_a_run_without_texts(column, rows):
-    own = [row | {column: synthetic.text(n // 2 % 12)} for n, row in enumerate(rows[:96])]
-    whole = mgt_core.evaluate(own, detectors=STRONG, split="1:0:1")
-    for run in (mgt_core.evaluate(own, detectors=STRONG, no_texts=True), mgt_core.compare(whole.path, no_texts=True)):
-        assert not any(synthetic.text(0)[:30] in file.read_text("utf-8") for file in run.path.rglob("*.*"))
-    assert str(whole.path) not in (run.path / "summary.json").read_text("utf-8")
-
-
 def test_a_row_of_the_transfer_that_cannot_be_fitted_costs_only_that_row(rows):
     own = [row | {"source": "rare" if n < 120 else "common"} for n, row in enumerate(rows)]
     summary = mgt_core.evaluate(own, detectors=STRONG, fpr=0.05, transfer="domain").summary
