@@ -4,7 +4,6 @@ import math
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
@@ -14,22 +13,26 @@ from mgt_core.data.drafts import as_string
 from mgt_core.data.formats import documents, files
 from mgt_core.data.formats.rows import Row
 from mgt_core.data.names import Vocabulary, normal
+from mgt_core.data.numerals import in_ascii, share_of
 from mgt_core.data.options import ReadOptions
 
 BLANK, MISSING = "its score is blank", "no score was given for its id"
 _NOT_FINITE, _WITHHELD, _NO_NUMBER = "its score is not finite", "its score is withheld (*%)", "its score is no number"
 _BOUND = "its score is only a bound, such as <1%"
+_FAILED = "its score is {:g}, which marks a failure"
 _COPIED = "its score was copied from the clean text: give attacked texts' scores in a file or a new column"
 _NUMBER = re.compile(r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:e[+-]?[0-9]{1,4})?", re.IGNORECASE)
 _THOUSANDS = re.compile(r"[+-]?[1-9][0-9]{0,2}(?:,[0-9]{3})+(?:\.[0-9]*)?")
 _DECIMAL_COMMA = re.compile(r"[+-]?[0-9]*,[0-9]+(?:e[+-]?[0-9]+)?", re.IGNORECASE)
+_FAILURE_CODES = {-1, -9, -99, -999, -9999}
+_LONGEST_RATING = 10
 _ID = "id"
 _SHOWN = 5
 _LETTERS_COMPARED = 30
 
 
 def _cell(value: Any) -> str:
-    return (as_string(value) or "").replace("−", "-")
+    return in_ascii(as_string(value) or "")
 
 
 def parse_scores(values: Sequence[Any], source: str) -> list[float | str]:
@@ -47,7 +50,7 @@ def parse_scores(values: Sequence[Any], source: str) -> list[float | str]:
         if (_DECIMAL_COMMA if decimal else _THOUSANDS).fullmatch(number):
             number = number.replace(",", "." * decimal)
         if _NUMBER.fullmatch(number):
-            value = float(Decimal(number) / (100 if cell.endswith("%") else 1))
+            value = share_of(number) if cell.endswith("%") else float(number)
             found.append(value if math.isfinite(value) else _NOT_FINITE)
         elif number.lower().lstrip("+-") in ("nan", "inf", "infinity"):
             found.append(_NOT_FINITE)
@@ -60,22 +63,42 @@ def parse_scores(values: Sequence[Any], source: str) -> list[float | str]:
     plain = [(cell, value) for cell, value in scored if not cell.endswith("%")]
     # A bare 1 is 100% only beside other shares.
     unit = any(0 < value < 1 for _, value in plain)
-    large = [cell for cell, value in plain if abs(value) > 1 or (value == 1 and not unit)]
+    large = [cell for cell, v in plain if (abs(v) > 1 and v not in _FAILURE_CODES) or (v == 1 and not unit)]
     if shares and large:
         raise InputError(f"{source} has both {shares[0]} and {large[0]}: give every score a % sign, or none.")
     return found
 
 
-def _cautions(found: Sequence[float | str], source: str, monitor: Monitor) -> None:
-    """About entries that are read as they stand, but may mean something else."""
+def read_column(values: Sequence[Any], source: str) -> list[float | str]:
+    """Like `parse_scores`, but a number that the rest of its column shows to be no score is not taken for one."""
+    found = _without_failures(parse_scores(values, source), source)
     numbers = [value for value in found if isinstance(value, float)]
+    shares = [number for number in numbers if not number.is_integer()]
+    if shares and min(numbers) >= 0 and max(shares) < 1 < max(numbers) <= 100:
+        raise InputError(
+            f"{source} has {shares[0]:g} among whole numbers up to {max(numbers):g}, as when only some cells are "
+            "formatted as percentages. Put all on one scale, or give every score a % sign."
+        )
+    return found
+
+
+def _without_failures(found: list[float | str], source: str) -> list[float | str]:
+    """Tools write -1 or -999 where they gave no score. Among votes of -1, 0 and 1 it is a score, though."""
+    numbers = {value for value in found if isinstance(value, float)}
+    negative = {number for number in numbers if number < 0}
+    if not negative or not negative <= _FAILURE_CODES or negative == numbers or numbers <= {-1, 0, 1}:
+        return found
+    if negative == {-1} and all(number.is_integer() and number <= _LONGEST_RATING for number in numbers):
+        raise InputError(
+            f"In {source}, -1 could be the lowest rating or mark a failure. Make it blank if it is a failure, and "
+            "otherwise add 1 to every score."
+        )
+    return [_FAILED.format(value) if value in negative else value for value in found]
+
+
+def _warn_of_bounds(found: Sequence[float | str], source: str, monitor: Monitor) -> None:
     if bounds := found.count(_BOUND):
         monitor.warn(f"{bounds:,} scores of {source} are bounds such as <1%. They are refused: write them as numbers.")
-    if -1 in numbers and len({*numbers}) > 3 and all(number >= 0 or number == -1 for number in numbers):
-        monitor.warn(f"{source} has -1 among scores that are never negative. If it marks a failure, make it blank.")
-    shares = [number for number in numbers if not number.is_integer()]
-    if shares and 0 < min(shares) <= max(shares) < 1 < max(numbers):
-        monitor.warn(f"{source} has {shares[0]:g} among whole numbers. If it is a percentage, put all on one scale.")
 
 
 def _key(keys: Iterable[str], column: str, source: str) -> str | None:
@@ -94,7 +117,7 @@ def _listed(items: Sequence[str]) -> str:
 def from_column(column: str, records: Sequence[Record], monitor: Monitor) -> list[float | str]:
     known = sorted(set().union(*(record.meta.keys() for record in records)))
     key = _key(known, column, "The data") or column
-    found = parse_scores([record.meta.get(key) for record in records], f"the column {column}")
+    found = read_column([record.meta.get(key) for record in records], f"the column {column}")
     if all(isinstance(value, str) for value in found):
         raise InputError(
             f"The data has no score in a column {column!r} (its further columns: {', '.join(known) or 'none'}). "
@@ -110,7 +133,7 @@ def from_column(column: str, records: Sequence[Record], monitor: Monitor) -> lis
             f"The column {column} gives both texts of every pair one score, as if a row holds several texts. "
             "Give each text a row of its own, or give scores:file=TABLE."
         )
-    _cautions(found, f"the column {column}", monitor)
+    _warn_of_bounds(found, f"the column {column}", monitor)
     copied = (record.attack and key in attack_facts(record).get("copied", ()) for record in records)
     return [_COPIED if stale else value for value, stale in zip(found, copied, strict=True)]
 
@@ -169,8 +192,8 @@ def from_file(file: str, column: str, records: Sequence[Record], monitor: Monito
         )
     given: dict[str, float | str] = {}
     clashes: dict[str, None] = {}
-    for (id, _), value in zip(rows, parse_scores([value for _, value in rows], name), strict=True):
-        if (first := given.setdefault(id, value)) != value and float in (type(first), type(value)):
+    for (id, _), value in zip(rows, read_column([value for _, value in rows], name), strict=True):
+        if (first := given.setdefault(id, value)) != value and any(isinstance(each, float) for each in (first, value)):
             clashes[id] = None
     if clashes:
         raise InputError(f"{name} gives different scores for one id: {_listed(list(clashes))}. Keep one row for each.")
@@ -186,5 +209,5 @@ def from_file(file: str, column: str, records: Sequence[Record], monitor: Monito
         monitor.warn(
             f"{unused:,} of the {len(given):,} ids of {name} are not in the data: check that the two belong together."
         )
-    _cautions(found, name, monitor)
+    _warn_of_bounds(found, name, monitor)
     return found

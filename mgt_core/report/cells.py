@@ -3,9 +3,10 @@
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from decimal import Decimal
 
 from mgt_core.contracts import Metric
-from mgt_core.store.evaluations import Result
+from mgt_core.store.evaluations import Result, TypedScale
 from mgt_core.store.files import workspace
 
 CLEAN, DEFENDED = "clean", "defended"
@@ -52,6 +53,12 @@ def number(value: float) -> str:
 def in_full(threshold: float) -> str:
     """A threshold that someone may copy. Rounded, it would flag other texts."""
     return repr(float(threshold)).removesuffix(".0")
+
+
+def as_typed(value: float, scale: TypedScale | None, style: Callable[[float], str] = in_full) -> str:
+    """A stored score or threshold, as the user's own file of scores would have it."""
+    value = 0.0 - value if scale and scale.negated else value
+    return f"{style(float(Decimal(str(value)) * 100))}%" if scale and scale.percent else style(value)
 
 
 def with_interval(metric: Metric) -> str:

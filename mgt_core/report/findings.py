@@ -8,7 +8,7 @@ import numpy as np
 from mgt_core.contracts import MACHINE
 from mgt_core.data.columns import values_of
 from mgt_core.data.long_values import shown
-from mgt_core.report.cells import counted, decimal, leak_sentence, percent, title_of, with_interval
+from mgt_core.report.cells import as_typed, counted, decimal, leak_sentence, percent, title_of, with_interval
 from mgt_core.report.leaderboard import leads, ranked
 from mgt_core.report.weaknesses import weaknesses
 from mgt_core.report.wording import describe_certificate
@@ -84,6 +84,9 @@ def _about(result: Result, run: Evaluation) -> Iterator[str]:
             else []
         )
         yield f"At its threshold it {', and '.join(rates)}."
+        if (scale := result.typed_scale) and result.threshold_policy == "fixed":
+            side = "below" if scale.negated else "above"
+            yield f"It flags the scores {side} {as_typed(result.threshold or 0, scale)}."
     elif result.n_human + result.n_machine:
         yield f"It gives no verdicts: {metrics['accuracy'].reason}."
     if result.certificate:

@@ -13,7 +13,7 @@ from plotly.offline import get_plotlyjs
 from mgt_core.contracts import Monitor
 from mgt_core.contracts.records import free_id
 from mgt_core.report import wording
-from mgt_core.report.cells import Table, number, percent, short_name
+from mgt_core.report.cells import Table, as_typed, number, percent, short_name
 from mgt_core.report.exports import write_exports
 from mgt_core.report.own_analyses import own_sections
 from mgt_core.report.robustness_tables import damage_table
@@ -41,7 +41,8 @@ class Piece:
 def _templates() -> jinja2.Environment:
     loader = jinja2.PackageLoader("mgt_core", "report")
     templates = jinja2.Environment(loader=loader, autoescape=True, undefined=jinja2.StrictUndefined)
-    templates.globals |= {each.__name__: each for each in (damage_table, length_table, short_name, number, percent)}
+    helpers = (damage_table, length_table, short_name, as_typed, number, percent)
+    templates.globals |= {each.__name__: each for each in helpers}
     templates.globals |= {"wording": wording, "rank_bucket": functools.partial(bisect_left, (10, 100, 1000))}
     return templates
 

@@ -99,7 +99,7 @@ def sections(run: Evaluation) -> Iterator[Section]:
     costs = [drawn("cost", metric_figures.quality_against_cost), drawn("time", metric_figures.running_times)]
     yield Section("Cost", [tables.cost_table(run), *costs])
     mistakes = [
-        (title_of(result), result.confusion is not None, own)
+        (title_of(result), result, own)
         for result in ranked(run)
         if (own := [m for m in summary.mistakes if (m.detector, m.defended) == (result.detector, result.defended)])
     ]

@@ -5,11 +5,11 @@ from itertools import pairwise
 
 import numpy as np
 
-from mgt_core.report.cells import number, title_of
+from mgt_core.report.cells import as_typed, number, title_of
 from mgt_core.report.style import CLASS_COLOURS, Figure, beside, styled
 from mgt_core.stats.intervals import Floats
 from mgt_core.stats.probabilities import bin_of
-from mgt_core.store.evaluations import Evaluation
+from mgt_core.store.evaluations import Evaluation, TypedScale
 from mgt_core.store.predictions import Outcomes
 
 _SCORE_BINS, _PROBABILITY_BINS = 40, 20
@@ -29,13 +29,15 @@ def _by_class(own: Outcomes, values: Floats) -> dict[str, Floats]:
     }
 
 
-def _ridge(figure: Figure, row: int, column: int, classes: Mapping[str, Floats], edges: Floats) -> None:
+def _ridge(
+    figure: Figure, row: int, column: int, classes: Mapping[str, Floats], edges: Floats, scale: TypedScale | None = None
+) -> None:
     """Each class's histogram, on an axis from 0 to 1. The heights are shares of the class, on one scale for the row."""
     shares = {
         name: np.histogram(values.clip(edges[0], edges[-1]), edges)[0] / len(values) for name, values in classes.items()
     }
     tallest, width = max(own.max() for own in shares.values()), 1 / (len(edges) - 1)
-    ranges = [f"{number(low)} to {number(high)}" for low, high in pairwise(edges)]
+    ranges = [" to ".join(as_typed(end, scale, number) for end in ends) for ends in pairwise(edges.tolist())]
     for name, own in shares.items():
         filled = np.flatnonzero(own)
         figure.add_bar(
@@ -64,7 +66,7 @@ def score_distributions(run: Evaluation) -> Figure | None:
         thresholds = np.unique(own.threshold[~np.isnan(own.threshold)]).tolist() or [*filter(None, [result.threshold])]
         ends = [*np.quantile(own.score[own.scored], [0.002, 0.998]), *thresholds]
         edges = np.histogram_bin_edges(ends, _SCORE_BINS)
-        _ridge(figure, row, 1, _by_class(own, own.score), edges)
+        _ridge(figure, row, 1, _by_class(own, own.score), edges, result.typed_scale)
         for threshold in thresholds:
             across += [*[(threshold - edges[0]) / (edges[-1] - edges[0])] * 2, None]
             down += [row + 0.45, row - 0.45, None]

@@ -6,6 +6,7 @@ from mgt_core.report.cells import (
     Cell,
     Cells,
     Table,
+    as_typed,
     decimal,
     in_full,
     leak_sentence,
@@ -78,10 +79,16 @@ def quality_table(results: Sequence[Result]) -> Table:
     )
 
 
+def _threshold(value: float, result: Result) -> Cell:
+    scale = result.typed_scale
+    text = as_typed(value, scale, in_full if result.certificate else number)
+    return Cell(text, "it flags the scores below" if scale and scale.negated else "")
+
+
 def threshold_table(run: Evaluation) -> Table:
     rows = []
     for result in (result for result, _ in run.main if result.threshold is not None):
-        name, usual = Cell(title_of(result)), Cell((in_full if result.certificate else number)(result.threshold or 0))
+        name, usual = Cell(title_of(result)), _threshold(result.threshold or 0, result)
         if (certificate := result.certificate) is None:
             rows.append([name, Cell(policy_name(str(result.threshold_policy))), usual, Cell("none")])
             continue
@@ -94,7 +101,7 @@ def threshold_table(run: Evaluation) -> Table:
                 rows.append([name, Cell("not certified", band.name), usual, Cell("none", "too few human texts")])
             else:
                 rows.append(
-                    [name, Cell("certified", band.lengths), Cell(in_full(band.threshold)), Cell(promise, basis)]
+                    [name, Cell("certified", band.lengths), _threshold(band.threshold, result), Cell(promise, basis)]
                 )
     caption = "A text is flagged above its threshold. Only a certified one bounds the false-positive rate: see --fpr."
     return Table("Thresholds", caption, ["Detector", "Chosen as", "Threshold", "Guarantee"], rows)

@@ -54,6 +54,14 @@ class Confusion(BaseModel):
     true_machine: int
 
 
+class TypedScale(BaseModel):
+    """How imported scores were typed. Scores and thresholds are stored with 85% as 0.85, and rise with machine text."""
+
+    percent: bool = False
+    negated: bool = False
+    """Whether what is stored is the negative of what was typed."""
+
+
 class Result(BaseModel):
     """One detector on one data set, clean or under one attack, with or without the defence."""
 
@@ -64,6 +72,7 @@ class Result(BaseModel):
     seed: int
     threshold: float | None
     threshold_policy: str | None
+    typed_scale: TypedScale | None = None
     certificate: Certificate | None = None
     """If it has several bands, a text meets that of its length, and `threshold` serves the uncertified ones."""
     detector_folder: str | None

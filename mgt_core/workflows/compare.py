@@ -40,12 +40,13 @@ def compare(runs: Run | Sequence[Run], *, monitor: Monitor | None = None, **opti
     )
     if not folders:
         raise InputError("No run is chosen: give the folder of a saved evaluation.")
-    saved, withheld = zip(*(open_run(folder, monitor, config.with_texts, config.by) for folder in folders), strict=True)
+    opened = [open_run(folder, monitor, config.with_texts, config.by) for folder in folders]
+    saved = [run for run, _ in opened]
     for warning in (warning for run in saved for warning in run.summary.warnings):
         monitor.warn(warning)
     if len(saved) == 1 and not (config.out or config.by or config.no_texts):
         write_views(saved[0], saved[0].path, monitor)
-        _tell_of_texts(saved, withheld, config, monitor, copied=False)
+        _tell_of_texts(opened, config, monitor, copied=False)
         return saved[0]
     if config.out and any(folder.is_relative_to(config.out.resolve()) for folder in folders):
         raise InputError(f"{config.out} holds one of the runs, which would be replaced: choose another --out.")
@@ -56,7 +57,7 @@ def compare(runs: Run | Sequence[Run], *, monitor: Monitor | None = None, **opti
     path = config.out or new_workspace_path("comparison")
     with run_folder(path, summary, "report", config, monitor, runs=folders) as folder:
         evaluation = conclude(folder, outcomes, config, monitor)
-    _tell_of_texts(saved, withheld, config, monitor, copied=True)
+    _tell_of_texts(opened, config, monitor, copied=True)
     monitor.log(f"Saved the summary, predictions and report in {folder.path}.")
     return evaluation
 
@@ -86,11 +87,11 @@ def open_run(
 
 
 def _tell_of_texts(
-    runs: Sequence[Evaluation], withheld: Sequence[bool], config: CompareConfig, monitor: Monitor, *, copied: bool
+    opened: Sequence[tuple[Evaluation, bool]], config: CompareConfig, monitor: Monitor, *, copied: bool
 ) -> None:
     """For whoever asked for the report, once it is saved. Its readers need none of this."""
-    for run, left_out in zip(runs, withheld, strict=True):
-        if left_out:
+    for run, withheld in opened:
+        if withheld:
             monitor.warn(
                 f"This report holds no texts, but the summary.json or predictions.csv of {run.path.name} still does. "
                 + ("Share the new folder, not that one." if copied else "To share those, make a copy with --out.")

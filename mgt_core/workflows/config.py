@@ -6,6 +6,7 @@ This module imports nothing heavy, so that the command line can show its help at
 import json
 import math
 import os
+import re
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, Self
 
@@ -30,6 +31,7 @@ from mgt_core.contracts.settings import (
     Settings,
 )
 from mgt_core.contracts.specs import MAX_SWEEP, parse_value
+from mgt_core.data.numerals import in_ascii
 from mgt_core.data.options import ReadOptions
 
 POLICIES = ("probability", "accuracy", "f1", "youden", "certified")
@@ -70,15 +72,20 @@ def _texts(value: Any) -> Any:
 
 
 def _threshold(value: Any) -> str | float | None:
+    """A policy, a number, or a percentage. That stays text, as only the scores can tell which number it stands for."""
     if value is None or value in POLICIES:
         return None if value is None else str(value)
+    typed = in_ascii(str(value)).strip()
+    digits = typed.removesuffix("%").strip()
+    if re.fullmatch(r"[+-]?[1-9][0-9]{0,2},[0-9]{3}", digits):
+        raise ValueError("its comma could mark decimals or thousands, so write it with a point or without the comma")
     try:
-        number = float(value)
-    except (TypeError, ValueError):
+        number = float(digits.replace(",", "."))
+    except ValueError:
         number = math.nan
     if not math.isfinite(number):
         raise ValueError(f"give a number or one of {', '.join(POLICIES)}")
-    return number
+    return f"{str(number).removesuffix('.0')}%" if typed.endswith("%") else number
 
 
 def _sweep(value: Any) -> Any:
@@ -178,7 +185,7 @@ class Fits(Reads, Defends, RunsModels, Scales):
     and fits nothing."""
     threshold: Annotated[str | float | None, BeforeValidator(_threshold)] = None
     """How the threshold is fixed before the test: probability (0.5; the default), accuracy, f1, youden,
-    certified, or a number on the score's scale."""
+    certified, or a number on the score's scale. For imported scores, write it as they are typed, such as 50%."""
     fpr: float | None = Field(None, ge=1e-6, le=0.5)
     """Certify the threshold for this false-positive rate, such as 0.01. Human texts alone are enough."""
     confidence: float = Field(0.95, ge=0.5, le=0.999999)

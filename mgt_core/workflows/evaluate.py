@@ -34,6 +34,7 @@ from mgt_core.workflows.opening import as_shipped, check_spared, needs_training,
 from mgt_core.workflows.partition import Parts, keep_apart, keep_unseen, partition, set_apart
 from mgt_core.workflows.quotes import unquoted
 from mgt_core.workflows.saving import run_folder
+from mgt_core.workflows.scales import check_scales, read_thresholds
 from mgt_core.workflows.setup import check_apart, defence_of, make_engine, read, start, warn_of
 from mgt_core.workflows.slices import find_columns
 from mgt_core.workflows.transfer import plan_transfer, transfer
@@ -74,6 +75,11 @@ def evaluate(
         candidates = [as_shipped(each, engine) if needs_training(each.method) else each for each in candidates]
     candidates = _with_defence(candidates, config, monitor)
     check_imports(candidates, [*datasets, *([training] if training else [])], config, monitor)
+    tested = [with_imports(candidates, dataset, monitor) for dataset in datasets]
+    trained = [with_imports(candidates, training, monitor)] * len(datasets) if training else tested
+    for to_fit, to_test in zip(trained, tested, strict=True):
+        check_scales(to_fit, to_test)
+    thresholds = read_thresholds(config.threshold, [*tested, trained[0]] if training else tested, monitor)
     plans = [(dataset, *_plan(dataset, training, candidates, config, monitor)) for dataset in datasets]
     everyone = [record for dataset in datasets for record in dataset]
     columns = list(dict.fromkeys(find_columns([*config.by, *filter(None, [config.worst_group])], everyone)))
@@ -90,20 +96,20 @@ def evaluate(
     )
     path = config.out or new_workspace_path("evaluation")
     with run_folder(path, summary, "evaluate", config, monitor, data=data, train=train) as folder:
-        run = Evaluator(config, engine, folder, failures)
-        for (dataset, parts, found), crossing in zip(plans, transfers, strict=True):
+        run = Evaluator(config, engine, folder, failures, thresholds)
+        for (dataset, parts, found), crossing, to_fit, to_test in zip(plans, transfers, trained, tested, strict=True):
             in_hand = [*parts.fitting, *parts.test]
             with unquoted(in_hand, monitor, failures.reasons):
                 bench = make_bench(dataset, parts, chains, config, engine)
                 in_hand += (record for record in bench.records.values() if record.attack)
-                to_test = with_imports(candidates, dataset, monitor)
-                to_fit = with_imports(candidates, training, monitor) if training else to_test
                 fitted = run.fit(to_fit, parts, training or dataset, found)
                 imported = {each.title: each.imported for each in to_test}
                 run.test([replace(each, imported=imported[each.title]) for each in fitted], bench)
                 if crossing:
                     to_fit, to_test = ([c for c in own if c.label not in failures.reasons] for own in (to_fit, to_test))
-                    summary.transfers += transfer(crossing, dataset.name, to_fit, to_test, folder.draft, config, engine)
+                    summary.transfers += transfer(
+                        crossing, dataset.name, to_fit, to_test, thresholds, folder.draft, config, engine
+                    )
         # Some attacks choose their models by a text's language, and so name them only now.
         summary.models = [
             model for model in engine.used if not Path(model.source).is_relative_to(folder.draft.resolve())

@@ -29,6 +29,7 @@ from mgt_core.workflows.partition import Parts
 from mgt_core.workflows.redacting import with_short_groups
 from mgt_core.workflows.results import judge
 from mgt_core.workflows.robustness import Rows, add_recovery
+from mgt_core.workflows.scales import Thresholds, check_shared, fit_at
 from mgt_core.workflows.sensitivity import sensitivities
 from mgt_core.workflows.setup import defence_of
 
@@ -37,9 +38,15 @@ class Evaluator:
     """Fits and tests detectors, collecting what the run's folder will hold."""
 
     def __init__(
-        self, config: EvaluateConfig, engine: LocalEngine, folder: RunFolder[EvaluationSummary], failures: Failures
+        self,
+        config: EvaluateConfig,
+        engine: LocalEngine,
+        folder: RunFolder[EvaluationSummary],
+        failures: Failures,
+        thresholds: Thresholds,
     ) -> None:
         self._config, self._engine, self._folder, self._failures = config, engine, folder, failures
+        self._thresholds = thresholds
         self._names: set[str] = set()
         self.outcomes: list[Outcomes] = []
 
@@ -72,7 +79,8 @@ class Evaluator:
         teams = [team for team in (scorers, *([each] for each in untrained if needs_training(each.method))) if team]
 
         def work(team: Sequence[Candidate]) -> list[fitting.Fitted]:
-            return list(fitting.fit(team, [folders[each.title] for each in team], parts, self._config, self._engine))
+            own = [folders[each.title] for each in team]
+            return fit_at(self._thresholds, team, own, parts, self._config, self._engine)
 
         done: dict[str, fitting.Fitted] = {}
         for place, team in enumerate(teams, 1):
@@ -83,7 +91,7 @@ class Evaluator:
         return [(folder, done[title]) for title, folder in folders.items() if title in done]
 
     def _with_threshold(self, candidate: Candidate) -> Candidate:
-        wanted = self._config.threshold
+        wanted = self._thresholds[candidate.label]
         if isinstance(wanted, float):
             return replace(candidate, threshold=wanted, policy="fixed", certificate=None)
         asked = self._config.certified_fpr
@@ -101,11 +109,14 @@ class Evaluator:
             others=bool(run.results),
         )
         undefended: dict[str, Rows] = {}
+        imports = any(candidate.imported for candidate in candidates)
         for done, (candidate, scores) in enumerate(measured, 1):
             saved = candidate.folder if candidate.folder and read_header(candidate.folder) else None
             if saved and saved.is_relative_to(draft):
                 saved = saved.relative_to(draft)
             results, rows = judge(bench, candidate, scores, saved.as_posix() if saved else None, monitor)
+            if imports and not candidate.imported and isinstance(self._thresholds[candidate.label], float):
+                check_shared(candidate, (score for own in rows.values() for score in own.score[own.scored].tolist()))
             if saved and not saved.is_absolute():
                 _add_test_result(draft / saved, results[0])
             if candidate.defence is None:

@@ -54,7 +54,8 @@ def partition(dataset: Dataset, config: Fits, monitor: Monitor, unsplit: str | N
     usable = [record for record in records if record.attack is None or record.split == "test"]
     if left_out := len(records) - len(usable):
         monitor.log(f"{left_out:,} attacked texts outside the test split are not used: fitting needs clean text.")
-    return Parts(*([record for record in usable if record.split == name] for name in SPLITS))
+    train, validation, test = ([record for record in usable if record.split == name] for name in SPLITS)
+    return Parts(train, validation, test)
 
 
 def keep_apart(parts: Parts, dataset: Dataset, training: Dataset | None = None) -> Parts:

@@ -19,6 +19,7 @@ from mgt_core.workflows.candidates import Candidate
 from mgt_core.workflows.cautions import warn_of_result
 from mgt_core.workflows.conditions import Bench
 from mgt_core.workflows.robustness import Rows, add_attack_success
+from mgt_core.workflows.scales import scale_of
 from mgt_core.workflows.slices import members_of
 
 
@@ -27,6 +28,7 @@ def judge(
 ) -> tuple[list[Result], Rows]:
     """A result for each condition, all at the threshold that the candidate brings."""
     results, predictions = [], dict[str | None, Outcomes]()
+    scale = scale_of(candidate)
     for attack, subjects in bench.subjects.items():
         monitor.check()
         condition: dict[str, Any] = {
@@ -44,6 +46,7 @@ def judge(
             **condition,
             threshold=candidate.threshold,
             threshold_policy=candidate.policy,
+            typed_scale=scale,
             certificate=candidate.certificate,
             detector_folder=folder,
             cost=_cost([scores[subject.id] for subject in subjects.items]),

@@ -30,7 +30,7 @@ def untested(own: Outcomes) -> str | None:
     attacked = labels if labels.any() and not own.attack.endswith(HUMANS_TOO) else np.ones_like(labels)
     if not own.was_refused[attacked].all():
         return None
-    reasons = Counter(own.refused[place] for place in np.flatnonzero(attacked))
+    reasons = Counter(own.refused[place] for place in np.flatnonzero(attacked).tolist())
     commonest = reasons.most_common(1)[0][0]
     return f"{NOT_TESTED}, as no attacked text has a score ({'mostly ' if len(reasons) > 1 else ''}{commonest})"
 

@@ -25,7 +25,7 @@ from mgt_core.store.files import new_workspace_path
 from mgt_core.workflows.candidates import Candidate
 from mgt_core.workflows.conditions import Bench
 from mgt_core.workflows.config import TrainConfig
-from mgt_core.workflows.fitting import Fitted, fit, record_fit, training_texts
+from mgt_core.workflows.fitting import Fitted, record_fit, training_texts
 from mgt_core.workflows.importing import check_imports, with_imports
 from mgt_core.workflows.measuring import measure
 from mgt_core.workflows.opening import check_spared, destinations, open_candidates
@@ -35,6 +35,7 @@ from mgt_core.workflows.recertifying import recertify
 from mgt_core.workflows.redacting import with_short_groups
 from mgt_core.workflows.results import judge
 from mgt_core.workflows.saving import run_folder
+from mgt_core.workflows.scales import check_scales, fit_at, read_thresholds
 from mgt_core.workflows.setup import check_apart, defence_of, make_engine, read, start
 
 if TYPE_CHECKING:
@@ -70,6 +71,8 @@ def train(data: Data, *, monitor: Monitor | None = None, **options: Any) -> Trai
     check_apart(config.out, data, owned=DetectorSummary.contents)
     engine = make_engine(config, monitor)
     candidate, dataset, parts = _prepare(data, config, engine)
+    check_scales([candidate], [candidate])
+    thresholds = read_thresholds(config.threshold, [[candidate]], monitor)
 
     summary = DetectorSummary(seed=config.seed, config=config.model_dump(mode="json"), data=[dataset.info()])
     path = config.out or new_workspace_path(candidate.method.name)
@@ -77,7 +80,7 @@ def train(data: Data, *, monitor: Monitor | None = None, **options: Any) -> Trai
         if candidate.folder:
             fitted = recertify(candidate, parts, summary, folder.draft, config, engine)
         else:
-            [fitted] = fit([candidate], [folder.draft], parts, config, engine)
+            [fitted] = fit_at(thresholds, [candidate], [folder.draft], parts, config, engine)
         fit_record = summary.fit or record_fit(fitted, folder.draft, summary, engine)
         folder.stamp("success")  # before warnings about the test texts, which say nothing about later ones
         if parts.leaked:

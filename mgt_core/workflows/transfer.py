@@ -13,7 +13,6 @@ from mgt_core.data.long_values import shown
 from mgt_core.models.engine import LocalEngine
 from mgt_core.stats.calibration import MIN_PER_CLASS
 from mgt_core.store.analyses import Transfer
-from mgt_core.workflows import fitting
 from mgt_core.workflows.candidates import Candidate
 from mgt_core.workflows.conditions import Bench
 from mgt_core.workflows.config import EvaluateConfig, Fits
@@ -21,6 +20,7 @@ from mgt_core.workflows.measuring import measure
 from mgt_core.workflows.partition import Parts
 from mgt_core.workflows.redacting import with_short_groups
 from mgt_core.workflows.results import judge
+from mgt_core.workflows.scales import Thresholds, fit_at
 
 MOST_VALUES = 30
 _KEYS = ("auroc", "tpr@0.01", "accuracy", "recall", "fpr", "f1")
@@ -71,6 +71,7 @@ def transfer(
     dataset: str,
     to_fit: Sequence[Candidate],
     to_test: Sequence[Candidate],
+    thresholds: Thresholds,
     scratch: Path,
     config: Fits,
     engine: LocalEngine,
@@ -84,7 +85,7 @@ def transfer(
         with tempfile.TemporaryDirectory(dir=scratch) as folder, engine.monitor.about(f"Fitted on {value}"):
             folders = [Path(folder, str(number)) for number in range(len(to_fit))]
             try:
-                fitted = list(fitting.fit(to_fit, folders, parts, config, engine))
+                fitted = fit_at(thresholds, to_fit, folders, parts, config, engine)
             except InputError as problem:  # such as too few humans to certify on; the other rows still stand
                 engine.monitor.warn(f"Nothing is fitted on the {plan.column} {value}. {problem}")
                 continue

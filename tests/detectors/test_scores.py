@@ -170,15 +170,58 @@ def test_published_scores_give_the_published_auroc(name, auroc, shared, tmp_path
     assert (run.results[0].metrics["auroc"].value, run.results[0].n_refused) == (pytest.approx(auroc, abs=5e-5), 0)
 
 
+def read(cells, **options):
+    rows = [row | {"score": cell} for row, cell in zip(ROWS, cells, strict=False)]
+    return [item.refused or item.raw for item in mgt_core.score(rows, detectors="scores", **options)]
+
+
+def test_a_bound_is_refused_with_a_warning(monitor):
+    assert read(["<1%", "5%"], monitor=monitor) == ["its score is only a bound, such as <1%", 0.05]
+    assert "bounds" in monitor.warnings[0]
+
+
+@pytest.mark.parametrize("code", [-1, "-1.0", -99, -999])
+@pytest.mark.parametrize("others", [[0.1, 0.3, 0.9], [0, 100], ["5%", "85%"], [2.5, 240.0]])
+def test_a_code_for_a_failure_is_no_score(code, others):
+    assert read([code, *others]) == [f"its score is {float(code):g}, which marks a failure", *read(others)]
+
+
+@pytest.mark.parametrize("cells", [[-1, 1], [-1, 0, 1], [-1, -0.5, 0.7], [-9, -3, 12], [0.97, 3.5, 88]])
+def test_a_number_that_fits_its_column_is_a_score(cells):
+    assert read(cells) == cells
+
+
 @pytest.mark.parametrize(
-    ("cells", "warning"),
-    [([3, 0.97, 12, 88], "among whole"), ([0.1, -1, 0.3, 0.9], "has -1"), (["<1%", "5%"], "bounds")],
+    ("cells", "message"),
+    [
+        ([3, 0.97, 12, 88], "0.97 among whole numbers"),
+        ([0.2, 0.4, 85], "0.2 among whole numbers"),
+        ([-1, 0.97, 88], "0.97 among whole numbers"),
+        ([-1, 0, 1, 2], "lowest rating or mark a failure"),
+    ],
 )
-def test_an_entry_that_may_mean_something_else_gets_a_warning(cells, warning, monitor):
-    mgt_core.score(
-        [row | {"score": cell} for row, cell in zip(ROWS, cells, strict=False)], detectors="scores", monitor=monitor
-    )
-    assert warning in monitor.warnings[0]
+def test_a_number_that_may_mean_something_else_is_an_error(cells, message):
+    with pytest.raises(InputError, match=message):
+        read(cells)
+
+
+@pytest.mark.parametrize("zero", ["\uff10", "\u0660", "\u06f0", "\u0966"])
+@given(st.integers(0, 9999))
+def test_digits_of_any_script_are_read(zero, number):
+    plain = [str(number), f"-{number}.5"]
+    theirs = {ord(str(digit)): ord(zero) + digit for digit in range(10)}
+    assert parse_scores([cell.translate(theirs) for cell in plain], "it") == parse_scores(plain, "it")
+
+
+def test_full_width_signs_are_read_and_a_power_is_no_digit():
+    cells = [
+        "\uff18\uff15\uff05",
+        "\uff17\uff0e\uff15\u3000\uff05",
+        "\uff0d\uff10\uff0c\uff15",
+        "\uff0a\uff05",
+        "10\u00b2",
+    ]
+    assert parse_scores(cells, "it") == [0.85, 0.075, -0.5, "its score is withheld (*%)", "its score is no number"]
 
 
 def test_a_cell_is_never_taken_from_another_column_or_text(tmp_path):

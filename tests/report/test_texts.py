@@ -30,7 +30,7 @@ def holding_texts(folder, mark=r"Private\d"):
     return sorted(file.name for file in files if re.search(mark, file.read_text("utf-8", "replace")))
 
 
-def test_the_worst_mistakes_are_named_and_quoted_only_on_request(mgt, tmp_path):
+def test_the_worst_mistakes_are_named_and_quoted_only_on_request():
     bare, whole = (mgt_core.evaluate(ROWS, **OPTIONS, **asked) for asked in ({}, {"with_texts": True}))
     worst = [max(ROWS[::2], key=lambda row: row["strong"]), min(ROWS[1::2], key=lambda row: row["strong"])]
     assert [(each.id, each.text) for each in bare.summary.mistakes[::3]] == [(row["id"], None) for row in worst]
