@@ -46,9 +46,10 @@ def _overall(order: Sequence[Result], run: Evaluation) -> Iterator[str]:
     first, labels = order[0], run.main[0][1].subjects.labels
     counts = {"human": int((~labels).sum()), "machine": int(labels.sum())}
     texts = " and ".join(f"{count:,} {name}" for name, count in counts.items() if count)
-    yield f"The test has {texts} texts{f', under {first.attack}' * bool(first.attack)}. Brackets hold 95% intervals."
+    yield f"The test has {texts} texts{f', under {first.attack}' if first.attack else ''}."
     if leaked := max(result.n_leaked for result in order):
-        yield leak_sentence(leaked)
+        yield f"A further {leak_sentence(leaked)}"
+    yield "Brackets hold 95% intervals."
     if len(order) > 1 and (auroc := first.metrics["auroc"].value) is not None:
         rivals = [result for result in order[1:] if result.metrics["auroc"].value is not None]
         level = [title_of(result) for result in rivals if not leads(run, first, result)]

@@ -105,9 +105,11 @@ def sections(run: Evaluation) -> Iterator[Section]:
     ]
     with_texts = any(mistake.text for mistake in summary.mistakes)
     yield Section("The worst mistakes", [Prose("mistakes", (mistakes, with_texts))] if mistakes else [])
+    scope = "It covers the texts that were used, and not the test texts that were left out."
+    notes: list[Block] = [Prose("hint", (scope,))] if any(result.n_leaked for result in results) else []
     for audit in summary.audits:
         yield Section(
-            "Audit of the data", [Prose("audited", (audit,)), drawn("audit", figures.length_histogram, audit)]
+            "Audit of the data", [*notes, Prose("audited", (audit,)), drawn("audit", figures.length_histogram, audit)]
         )
 
 

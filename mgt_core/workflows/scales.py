@@ -116,10 +116,8 @@ def read_thresholds(typed: str | float | None, joined: Sequence[Sequence[Candida
         number = _on_scale(typed, span, label, scale.negated)
         found[label] = stored = 0.0 - number if scale.negated else number
         is_percentage |= span.percent or (span.to_hundred and number > 1)
-        side = "below" if scale.negated else "above"
-        monitor.log(
-            f"{label} flags the texts that score {side} {as_typed(stored, scale)}. It stores that as {stored:g}."
-        )
+        if scale.percent or scale.negated:
+            monitor.log(f"The threshold {as_typed(stored, scale)} of {label} is saved as {stored:g}.")
     if is_percentage and others:
         monitor.warn("The threshold is on the imported scores' scale, so the other detectors keep their usual ones.")
         found |= dict.fromkeys(others)

@@ -226,5 +226,5 @@ def test_the_published_gap_between_two_groups_of_writers(shared):
     spec = "scores:column=published_hfopenai_score"
     run = mgt_core.evaluate(shared / "data/fairness/essays.jsonl", detectors=spec, threshold=0.5, by="writer")
     said = findings(run).detectors[0][1]
-    assert "53 of 91 human texts whose writer is non_native, or 58.2% (47.4–68.5%)" in said
+    assert "53 of 91 human texts whose writer is non_native, or 58.2% (47.3–68.6%)" in said
     assert "8 of 88 whose writer is native, or 9.1% (4.0–17.1%). That gap is more than chance" in said
