@@ -118,6 +118,8 @@ class EvaluationSummary(Summary):
     sensitivities: list[Sensitivity] = []
     columns: list[str] = []
     """Those that the user asked to slice by."""
+    long_columns: list[str] = []
+    """Those that the predictions lack, as their values may be texts."""
     slices: list[Slice] = []
     comparisons: list[Comparison] = []
     transfers: list[Transfer] = []

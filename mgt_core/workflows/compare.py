@@ -11,6 +11,7 @@ from typing import Any
 
 from mgt_core.contracts import InputError, Monitor
 from mgt_core.contracts.records import free_id
+from mgt_core.data.names import normal
 from mgt_core.report.notebook import ShownEvaluation
 from mgt_core.report.page import write_views
 from mgt_core.store.evaluations import Evaluation, EvaluationSummary
@@ -53,6 +54,11 @@ def compare(runs: Run | Sequence[Run], *, monitor: Monitor | None = None, **opti
 
     summary, outcomes = _merged(saved, monitor)
     everyone = [subject for subjects in {own.subjects for own in outcomes} for subject in subjects.items]
+    absent = {*map(normal, summary.long_columns)} - {normal(key) for subject in everyone for key in subject.meta}
+    if lost := [name for name in config.by if normal(name) in absent]:
+        raise InputError(
+            f"The column {lost[0]} was not saved, as it has long values. Evaluate again with --by {lost[0]}."
+        )
     summary.columns = list(dict.fromkeys([*summary.columns, *find_columns(config.by, everyone)]))
     path = config.out or new_workspace_path("comparison")
     with run_folder(path, summary, "report", config, monitor, runs=folders) as folder:
@@ -137,6 +143,7 @@ def _merged(runs: Sequence[Evaluation], monitor: Monitor) -> tuple[EvaluationSum
         merged.models += [model for model in run.summary.models if model not in merged.models]
         merged.failures |= run.summary.failures
         merged.columns += run.summary.columns
+        merged.long_columns += [name for name in run.summary.long_columns if name not in merged.long_columns]
     return merged, [replace(own, dataset=place.name, subjects=place.conditions[own.attack]) for place, own in placed]
 
 

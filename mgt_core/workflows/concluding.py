@@ -20,10 +20,10 @@ def conclude(
 ) -> ShownEvaluation:
     """`outcomes` has the predictions behind each of the summary's results, in their order."""
     if not config.with_texts:
-        folder.summary.warnings, columns = list(monitor.warnings), _further_columns(outcomes)
+        folder.summary.warnings = list(monitor.warnings)
         folder.summary, outcomes = without_texts(folder.summary, outcomes, strict=config.no_texts)
         monitor.warnings[:] = folder.summary.warnings
-        if dropped := sorted(columns - _further_columns(outcomes)):
+        if dropped := folder.summary.long_columns:
             monitor.log(f"These columns have long values, and are saved only with --with-texts: {', '.join(dropped)}.")
     analyse(folder.summary, outcomes, monitor)
     folder.stamp("success")
@@ -31,10 +31,6 @@ def conclude(
     write_predictions(folder.draft, outcomes)
     write_views(evaluation, folder.draft, monitor)
     return evaluation
-
-
-def _further_columns(outcomes: Sequence[Outcomes]) -> set[str]:
-    return {key for subjects in {own.subjects for own in outcomes} for each in subjects.items for key in each.meta}
 
 
 def analyse(summary: EvaluationSummary, outcomes: Sequence[Outcomes], monitor: Monitor) -> None:

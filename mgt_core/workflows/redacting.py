@@ -71,6 +71,7 @@ def without_texts(
             named(str(certificate.column), group)
 
     changes: dict[str, Any] = {"mistakes": [each.model_copy(update={"text": None}) for each in summary.mistakes]}
+    changes["long_columns"] = [*summary.long_columns, *sorted(dropped - {*summary.long_columns})]
     if aliases:
         stored = summary.model_dump(mode="json", include=set(_NAMED_IN))
         renamed = EvaluationSummary.model_validate(_renamed(stored, aliases))

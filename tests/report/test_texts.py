@@ -62,6 +62,13 @@ def test_no_column_brings_a_text_into_a_run_or_a_copy_of_one(column):
     assert (counts[0], len(merged.by_dataset())) == (counts[1], 1)
 
 
+def test_a_column_that_was_left_out_is_named_when_a_report_asks_for_it():
+    run = mgt_core.evaluate([row | {"Prompt": essay(0)} for row in ROWS], **OPTIONS)
+    assert Evaluation.read(run.path).summary.long_columns == ["Prompt"]
+    with pytest.raises(InputError, match="prompt was not saved, as it has long values"):
+        mgt_core.compare(run.path, by="prompt")
+
+
 def test_long_groups_of_a_certificate_or_a_transfer_get_numbers_in_every_folder():
     rows = [row | {"topic": essay(n // 2 % 2)} for n, row in enumerate(synthetic.scored(200))]
     rows = [row | {"split": "train" if n < 320 else "test"} for n, row in enumerate(rows)]
