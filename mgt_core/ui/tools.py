@@ -75,7 +75,7 @@ class PastRuns:
             self.runs = gr.Dropdown(
                 [], label="Runs", info=info, multiselect=True, allow_custom_value=True, elem_id="compare-runs"
             )
-            fields = Fields(host, CompareConfig, ("by", "no_texts", "seed", "out"), "compare")
+            fields = Fields(host, CompareConfig, ("by", "with_texts", "no_texts", "seed", "out"), "compare")
             panel = JobPanel(host, "compare", "Open or compare", "Each finished evaluation is listed here.")
         panel.connect(
             lambda values: host.plan("report", {"runs": values[self.runs]} | fields.read(values)),

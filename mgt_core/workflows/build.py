@@ -24,6 +24,7 @@ from mgt_core.store.files import new_workspace_path, workspace
 from mgt_core.store.runs import read_header
 from mgt_core.workflows.builder import Builder
 from mgt_core.workflows.config import BuildConfig
+from mgt_core.workflows.quotes import unquoted
 from mgt_core.workflows.saving import asked, run_folder
 from mgt_core.workflows.setup import check_apart, make_engine, read, start, warn_of
 from mgt_core.workflows.sweeps import variants
@@ -73,7 +74,7 @@ def build(data: Data, *, monitor: Monitor | None = None, **options: Any) -> Buil
     if journal.replies:
         monitor.log(f"{folder.path} holds {len(journal.replies):,} earlier replies, which are not asked for again.")
     builder = Builder(config, ways, journal, summary, monitor)
-    with folder:
+    with folder, unquoted(humans, monitor, {}):
         try:
             builder.run(splits.shuffled(humans, config.seed))
         finally:

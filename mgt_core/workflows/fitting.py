@@ -175,7 +175,9 @@ def training_texts(
     )
     if refused := len(parts.fitting) - len(train) - len(validation):
         monitor.warn(f"{name} refused {refused:,} of {len(parts.fitting):,} training and validation texts.")
-    fresh = unseen(validation, candidate.seen | marks_of(train))
+    family = families([*train, *validation])
+    trained = {family[record.id] for record in train}
+    fresh = [record for record in unseen(validation, candidate.seen) if family[record.id] not in trained]
     if repeated := len(validation) - len(fresh):
         monitor.warn(f"{repeated:,} validation texts repeat texts that {name} is trained on, and were left out.")
     if smaller_class(validation := fresh) < MIN_PER_CLASS:

@@ -15,6 +15,7 @@ from mgt_core.contracts import InputError, Refusal, TextAttack, TextDetector, re
 from mgt_core.report.findings import findings
 from mgt_core.store.evaluations import Evaluation
 from tests import synthetic
+from tests.servers import serving
 
 ROWS = [row | {"text": f"Private{n} {row['text']}"} for n, row in enumerate(synthetic.scored(50))]
 OPTIONS = {"detectors": "scores:column=strong", "split": "none", "threshold": 1}
@@ -173,3 +174,12 @@ def test_a_run_of_the_first_release_is_redrawn_without_its_texts(tmp_path, monit
     (folder / "summary.json").write_text(json.dumps(summary | {"mistakes": [known | mistake | {"text": essay(0)}]}))
     mgt_core.compare(folder, monitor=monitor)
     assert (holding_texts(folder), "still does" in monitor.warnings[-1]) == (["summary.json"], True)
+
+
+def test_a_build_s_summary_does_not_keep_a_server_s_quote(tmp_path):
+    def answer(request):
+        return 422, {"error": f"bad input: {json.loads(request.body)['messages'][-1]['content']}"}, {}
+
+    with serving(answer) as address, pytest.raises(InputError, match="status 422"):
+        mgt_core.build(ROWS[::2], generator=f"openai:m@{address}", mode="rewrite", out=tmp_path / "built")
+    assert not re.search(r"Private\d", (tmp_path / "built/summary.json").read_text("utf-8"))

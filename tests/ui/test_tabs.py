@@ -242,7 +242,8 @@ def test_a_typed_key_reaches_its_service_and_nothing_else(serve, home, monkeypat
 
 def test_past_runs_are_compared_in_the_sections_of_their_report(serve):
     rows = [row | {"writer": MARKUP + row["writer"]} for row in synthetic.scored(120)]
-    runs = [mgt_core.evaluate(rows, detectors=f"scores:column={name}", split="1:0:1") for name in ("strong", "weak")]
+    options = {"split": "1:0:1", "with_texts": True}
+    runs = [mgt_core.evaluate(rows, detectors=f"scores:column={name}", **options) for name in ("strong", "weak")]
     app = serve()
     app.open("Evaluate")
     app.unfold("Past runs")
@@ -251,6 +252,7 @@ def test_past_runs_are_compared_in_the_sections_of_their_report(serve):
         app["compare-runs"].get_by_role("option", name=run.path.name).click()
         app.field("compare-runs").blur()
     app.enter("compare-by", "writer")
+    app.field("compare-with_texts").check()
     app.run("compare")
     report = app["evaluate-report"]
     expect(report).to_contain_text("its lead over every other detector is more than chance")

@@ -120,10 +120,11 @@ def test_fine_tuning_keeps_the_best_epoch_and_calibrates_on_held_out_texts(encod
     assert trained.fit.calibration.n_human == 5
 
 
-def test_a_training_copy_of_a_test_text_is_left_out():
+def test_a_test_text_with_a_training_copy_is_left_out():
     rows = synthetic.split_pairs()
     rows.append(rows[-1] | {"id": "copy", "group": None, "split": "train"})
-    assert mgt_core.train(rows, detector="stylometric").fit.calibration.n_machine == 20
+    trained = mgt_core.train(rows, detector="stylometric")
+    assert (trained.fit.calibration.n_machine, trained.summary.results[-1].n_leaked) == (21, 2)
 
 
 def test_no_run_replaces_a_model_that_it_uses(small, data):
