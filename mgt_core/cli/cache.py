@@ -7,7 +7,7 @@ from mgt_core.cli.output import say, say_json
 
 
 def command(
-    clear: Annotated[bool, typer.Option("--clear", help="Empty both. Saved runs and downloaded models stay.")] = False,
+    clear: Annotated[bool, typer.Option("--clear", help="Empty both. Runs, paid replies and models stay.")] = False,
     as_json: JsonFlag = False,
 ) -> None:
     """Show what the score cache and the checkpoints of unfinished runs hold, or clear them."""

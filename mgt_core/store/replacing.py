@@ -1,5 +1,6 @@
 """Whether a run that was asked the same as a finished one also found the same, and so may take its place."""
 
+import json
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -7,6 +8,8 @@ from typing import Any
 import numpy as np
 
 from mgt_core.contracts import InputError
+from mgt_core.contracts.hashing import digest
+from mgt_core.store.builds import DATA, BuildSummary
 from mgt_core.store.predictions import read_predictions
 from mgt_core.store.runs import read_header
 
@@ -16,7 +19,17 @@ _ROUNDING = 1e-3
 def same_results(old: Path, new: Path) -> bool:
     """Up to rounding. The new run may have more, as when a detector that had failed now answers."""
     before, after = _numbers(old), _numbers(new)
-    return all(key in after and _close(numbers, after[key]) for key, numbers in before.items())
+    return _built(old) <= _built(new) and all(
+        key in after and _close(numbers, after[key]) for key, numbers in before.items()
+    )
+
+
+def _built(folder: Path) -> set[str]:
+    """A digest of each text of a build, with its label and split."""
+    if read_header(folder).get("kind") == BuildSummary.expected_kind():
+        with suppress(OSError, ValueError, KeyError), (folder / DATA).open("rb") as file:
+            return {digest(row["text"], row["label"], row["split"]) for row in map(json.loads, file)}
+    return set()
 
 
 def _numbers(folder: Path) -> dict[tuple[Any, ...], Any]:

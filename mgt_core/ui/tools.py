@@ -92,6 +92,8 @@ def cache_box() -> None:
         contents = gr.Textbox(
             label="What it holds", interactive=False, elem_classes="mgt-code", elem_id="cache-contents"
         )
-        button = gr.Button("Clear the scores and checkpoints. Saved runs and models stay.", elem_id="cache-clear")
+        button = gr.Button(
+            "Clear the scores and checkpoints. Saved runs, paid replies and models stay.", elem_id="cache-clear"
+        )
     box.expand(describe_cache, outputs=contents, **QUIET)
     button.click(clear_cache, **QUIET).then(describe_cache, outputs=contents, **QUIET)

@@ -21,11 +21,11 @@ from mgt_core.report.notebook import page
 from mgt_core.report.page import fragment
 from mgt_core.store.builds import DATA, BuildSummary, Journal
 from mgt_core.store.files import new_workspace_path, workspace
-from mgt_core.store.runs import read_header
+from mgt_core.store.runs import changed_inputs, read_header
 from mgt_core.workflows.builder import Builder
 from mgt_core.workflows.config import BuildConfig
 from mgt_core.workflows.quotes import unquoted
-from mgt_core.workflows.saving import asked, run_folder
+from mgt_core.workflows.saving import asked, inputs_of, run_folder
 from mgt_core.workflows.setup import check_apart, make_engine, read, start, warn_of
 from mgt_core.workflows.sweeps import variants
 
@@ -64,6 +64,8 @@ def build(data: Data, *, monitor: Monitor | None = None, **options: Any) -> Buil
         seed=config.seed,
         config=config.model_dump(mode="json"),
         data=[dataset.info()],
+        inputs=inputs_of([dataset], [], engine)
+        | {f"the model {Path(name).name}": engine.resolve(name).revision for name in config.generator},
         models=[engine.resolve(name) for name in config.generator if not is_server(name)],
     )
     path = config.out or _unfinished(summary) or new_workspace_path("build")
@@ -109,7 +111,7 @@ def _unfinished(summary: BuildSummary) -> Path | None:
 
 
 def _only_adds(earlier: dict[str, Any], summary: BuildSummary) -> bool:
-    """Whether the build asks for all that an earlier one did: with a higher limit, or more values in a sweep."""
+    """Whether the build asks for more than an earlier one did: with a higher limit, or more values in a sweep."""
 
     def covers(key: str, old: Any, new: Any) -> bool:
         if key == "limit":
@@ -117,7 +119,9 @@ def _only_adds(earlier: dict[str, Any], summary: BuildSummary) -> bool:
         return bool(old == new or (key in BuildConfig.swept and old and set(old) <= set(new)))
 
     same_data = [data.get("sha256") for data in earlier.get("data", ())] == [data.sha256 for data in summary.data]
-    return same_data and all(covers(k, old, summary.config.get(k)) for k, old in asked(earlier["config"]).items())
+    if not same_data or changed_inputs(earlier, summary.inputs) or asked(earlier["config"]) == asked(summary.config):
+        return False
+    return all(covers(key, old, summary.config.get(key)) for key, old in asked(earlier["config"]).items())
 
 
 def _humans(dataset: Dataset, monitor: Monitor) -> list[Record]:

@@ -21,6 +21,7 @@ from pydantic import (
     model_validator,
 )
 
+from mgt_core.contracts import registry
 from mgt_core.contracts.settings import (
     DEFAULT_BASE_RATE,
     DEFAULT_EMBEDDER,
@@ -32,7 +33,7 @@ from mgt_core.contracts.settings import (
 )
 from mgt_core.contracts.specs import MAX_SWEEP, parse_value
 from mgt_core.data.numerals import in_ascii
-from mgt_core.data.options import ReadOptions
+from mgt_core.data.options import Encoding, ReadOptions
 
 POLICIES = ("probability", "accuracy", "f1", "youden", "certified")
 DEFAULT_FPR = 0.01
@@ -71,6 +72,20 @@ def _texts(value: Any) -> Any:
     return [_text(each) for each in (value if isinstance(value, list | tuple) else [value])]
 
 
+def _detector(value: Any) -> Any:
+    """A path is always a folder, so one that could be read as a spec gets ./ in front."""
+    if not isinstance(value, os.PathLike):
+        return value
+    name = os.fspath(value)
+    looks_like_spec = name.startswith("@") or ":" in name or name in registry.available("detectors")
+    is_bare = not Path(name).is_absolute() and not name.startswith(("~", "."))
+    return f"./{name}" if is_bare and (looks_like_spec or not Path(name).is_dir()) else name
+
+
+def _detectors(value: Any) -> Any:
+    return [_detector(each) for each in (value if isinstance(value, list | tuple) else [value])]
+
+
 def _threshold(value: Any) -> str | float | None:
     """A policy, a number, or a percentage. That stays text, as only the scores can tell which number it stands for."""
     if value is None or value in POLICIES:
@@ -96,6 +111,7 @@ def _sweep(value: Any) -> Any:
 
 Sweep = BeforeValidator(_sweep)
 Specs = Annotated[tuple[str, ...], BeforeValidator(_texts)]
+Detectors = Annotated[tuple[str, ...], BeforeValidator(_detectors)]
 Place = Annotated[Path, AfterValidator(lambda path: Path(os.path.expanduser(path)))]  # noqa: PTH111 - ~$a is no user
 
 
@@ -142,7 +158,7 @@ class RunsModels(Common):
     limit: int | None = Field(None, ge=1)
     """Use a stratified sample of this many records."""
     no_cache: bool = False
-    """Neither read nor write the score cache."""
+    """Neither read nor write the score cache or the paid replies."""
     min_words: int = Field(50, ge=0)
     """Refuse shorter texts. 0 turns that refusal off."""
     trust_remote_code: bool = False
@@ -334,7 +350,7 @@ class AttackConfig(Reads, RunsModels, Attacks, Scales):
 
 
 class ScoreConfig(Reads, RunsModels, Scales):
-    detectors: Specs = Field(min_length=1)
+    detectors: Detectors = Field(min_length=1)
     """A detector, as name, name:key=value, or a trained detector's folder or hf:owner/name. Repeat it for several."""
     out: Place | None = None
     """The .jsonl file to write. By default none is written."""
@@ -351,7 +367,7 @@ class ScoreConfig(Reads, RunsModels, Scales):
 
 
 class TrainConfig(Fits):
-    detector: Annotated[str, BeforeValidator(_text)]
+    detector: Annotated[str, BeforeValidator(_detector)]
     """The detector to calibrate or fine-tune, as name or name:key=value. With fpr it may be a trained one."""
     split: str | None = None
     """train:validation:test for data without a stored split (8:1:1 by default). none trains on every record."""
@@ -360,7 +376,7 @@ class TrainConfig(Fits):
 
 
 class EvaluateConfig(Reports, Fits, Attacks):
-    detectors: Specs = ()
+    detectors: Detectors = ()
     """A detector, as name, name:key=value, or a trained detector's folder or hf:owner/name. Repeat it for several.
     By default: seven that share one pass, and stylometric."""
     attacks: Specs = ()
@@ -378,7 +394,7 @@ class EvaluateConfig(Reports, Fits, Attacks):
 
 
 class DetectConfig(RunsModels):
-    detectors: Specs = Field((DEFAULT_DETECTOR,), min_length=1)
+    detectors: Detectors = Field((DEFAULT_DETECTOR,), min_length=1)
     """A detector, as name, name:key=value, or a trained detector's folder or hf:owner/name. The ensemble, stylometric
     and the one-pass detectors come calibrated at their default settings; others give a verdict once trained."""
     attacks: Specs = ()
@@ -387,3 +403,5 @@ class DetectConfig(RunsModels):
     """Also score each passage of a text, and rank its tokens."""
     any_text: bool = False
     """Judge code, tables, repetition and unseen languages too, though no rate was measured on them."""
+    encoding: Encoding = None
+    """The encoding of text files that are not in Unicode, such as cp1251 or gbk, if it is not recognised."""

@@ -39,7 +39,7 @@ def detect(texts: Text | Iterable[Text], *, monitor: Monitor | None = None, **op
     """
     config = DetectConfig.create("detect", **options)
     monitor = start(config, monitor)
-    named = _named(texts, monitor)
+    named = _named(texts, config.encoding, monitor)
     engine = make_engine(config, monitor)
     chains = open_attacks(config.attacks, engine)
     failures = Failures(monitor)
@@ -83,13 +83,13 @@ def _answers(
         yield found
 
 
-def _named(texts: Text | Iterable[Text], monitor: Monitor) -> list[tuple[str, str]]:
+def _named(texts: Text | Iterable[Text], encoding: str | None, monitor: Monitor) -> list[tuple[str, str]]:
     named = []
     for number, item in enumerate([texts] if isinstance(texts, str | os.PathLike) else texts, 1):
         if isinstance(item, str):
             named.append((f"text {number}", item))
         elif isinstance(item, os.PathLike):
-            named.append((os.fspath(item), read_document(expand(item), monitor.warn)))
+            named.append((os.fspath(item), read_document(expand(item), monitor.warn, encoding)))
         else:
             raise InputError(f"Item {number} is of type {type(item).__name__}: give a string or a Path.")
         if confinement := CONFINEMENT.get():

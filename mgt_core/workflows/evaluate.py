@@ -33,7 +33,7 @@ from mgt_core.workflows.importing import check_imports, with_imports
 from mgt_core.workflows.opening import as_shipped, check_spared, needs_training, open_candidates
 from mgt_core.workflows.partition import Parts, keep_apart, keep_unseen, partition, set_apart
 from mgt_core.workflows.quotes import unquoted
-from mgt_core.workflows.saving import run_folder
+from mgt_core.workflows.saving import inputs_of, run_folder
 from mgt_core.workflows.scales import check_scales, read_thresholds
 from mgt_core.workflows.setup import check_apart, defence_of, make_engine, read, start, warn_of
 from mgt_core.workflows.slices import find_columns
@@ -56,7 +56,7 @@ def evaluate(
     config = EvaluateConfig.create("evaluate", **options)
     monitor = start(config, monitor)
     sources = inputs(data)
-    if not config.detectors:
+    if is_default := not config.detectors:
         attacks = config.attacks or ((DEFAULT_ATTACK,) if list(map(name_of, sources)) == [EXAMPLE] else ())
         config = config.model_copy(update={"detectors": DEFAULT_DETECTORS, "attacks": attacks})
     if train is not None and config.split is not None:
@@ -64,7 +64,7 @@ def evaluate(
     engine = make_engine(config, monitor)
     chains = open_attacks(config.attacks, engine)
     failures = Failures(monitor)
-    candidates = open_candidates(config.detectors, engine, failures=failures)
+    candidates = open_candidates(config.detectors, engine, failures=failures, methods_only=is_default)
     check_measures(config, engine)
     if train is not None and all(candidate.folder for candidate in candidates):
         raise InputError("Every detector is trained already, so nothing would be fitted on --train: leave it out.")
@@ -74,7 +74,8 @@ def evaluate(
     if training is None and (config.split == NO_SPLIT or not any(map(_has_both_classes, datasets))):
         candidates = [as_shipped(each, engine) if needs_training(each.method) else each for each in candidates]
     candidates = _with_defence(candidates, config, monitor)
-    check_imports(candidates, [*datasets, *([training] if training else [])], config, monitor)
+    all_data = [*datasets, training] if training else datasets
+    check_imports(candidates, all_data, config, monitor)
     tested = [with_imports(candidates, dataset, monitor) for dataset in datasets]
     trained = [with_imports(candidates, training, monitor)] * len(datasets) if training else tested
     for to_fit, to_test in zip(trained, tested, strict=True):
@@ -89,7 +90,8 @@ def evaluate(
     summary = EvaluationSummary(
         seed=config.seed,
         config=config.model_dump(mode="json") | {"train": training.name if training else None},
-        data=[dataset.info() for dataset in (*datasets, *([training] if training else []))],
+        data=[dataset.info() for dataset in all_data],
+        inputs=inputs_of(all_data, candidates, engine, [step for chain in chains for step in chain.steps]),
         models=used_models(candidates, engine),
         columns=columns,
         audits=[found for *_, found in plans],

@@ -16,6 +16,7 @@ from mgt_core.data.dataset import Dataset
 from mgt_core.data.example import EXAMPLE
 from mgt_core.data.hub import HUB_PREFIX
 from mgt_core.data.sources import Data, inputs
+from mgt_core.models.engine import LocalEngine
 from mgt_core.models.identity import files_digest, named_files
 from mgt_core.store.detectors import CARD, DetectorSummary
 from mgt_core.store.files import expand
@@ -44,9 +45,9 @@ def asked(config: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def inputs_of(
-    datasets: Iterable[Dataset], candidates: Iterable[Candidate], attacks: Iterable[Plugin] = ()
+    datasets: Iterable[Dataset], candidates: Iterable[Candidate], engine: LocalEngine, attacks: Iterable[Plugin] = ()
 ) -> dict[str, str]:
-    """A digest of each thing, beside the options, texts and models, that a run's numbers depend on."""
+    """A digest of each thing, beside the options and the texts, that a run's numbers depend on."""
     found = {}
     for dataset in datasets:
         content = hashlib.sha256()
@@ -59,6 +60,7 @@ def inputs_of(
         if candidate.folder:
             found[f"the trained detector {candidate.label}"] = _trained_digest(candidate.folder)
     for method in methods:
+        found |= {f"the model {Path(name).name}": engine.resolve(name).revision for name in method.models().values()}
         found |= {f"the file {Path(name).name} of {method.name}": mark for name, mark in named_files(method).items()}
         if method.code and UNSAVED not in method.code:
             found[f"the code of {method.name}"] = method.code
@@ -77,7 +79,6 @@ def run_folder(
 ) -> RunFolder[S]:
     """`given` has the verb's inputs by name. Defaults are written out, as a later release may have others."""
     summary.request = digest(asked(summary.config), [data.sha256 for data in summary.data])
-    summary.inputs |= {f"the model {Path(model.source).name}": model.revision for model in summary.models}
     places = {name: _places(data) for name, data in given.items() if data is not None}
     options = config.model_dump(mode="json", exclude=_WHERE)
     text = to_yaml(verb, places | {key: value for key, value in options.items() if value not in (None, [])})

@@ -148,6 +148,6 @@ def _trained_already(call: Call, monitor: Monitor) -> Path | None:
         "data": [dataset.info().model_dump()],
         "models": [model.model_dump() for model in used_models(candidates, engine)],
     }
-    inputs = inputs_of([dataset], candidates)
+    inputs = inputs_of([dataset], candidates, engine)
     is_same = now.items() <= header.items() and not changed_inputs(header, inputs)
     return config.out if is_same else None

@@ -34,7 +34,7 @@ from mgt_core.workflows.quotes import unquoted
 from mgt_core.workflows.recertifying import recertify
 from mgt_core.workflows.redacting import with_short_groups
 from mgt_core.workflows.results import judge
-from mgt_core.workflows.saving import run_folder
+from mgt_core.workflows.saving import inputs_of, run_folder
 from mgt_core.workflows.scales import check_scales, fit_at, read_thresholds
 from mgt_core.workflows.setup import check_apart, defence_of, make_engine, read, start
 
@@ -75,6 +75,7 @@ def train(data: Data, *, monitor: Monitor | None = None, **options: Any) -> Trai
     thresholds = read_thresholds(config.threshold, [[candidate]], monitor)
 
     summary = DetectorSummary(seed=config.seed, config=config.model_dump(mode="json"), data=[dataset.info()])
+    summary.inputs = inputs_of([dataset], [candidate], engine)
     path = config.out or new_workspace_path(candidate.method.name)
     with run_folder(path, summary, "train", config, monitor, data=data) as folder, unquoted(dataset, monitor, {}):
         if candidate.folder:
@@ -122,7 +123,9 @@ def estimate(data: Data, *, monitor: Monitor | None = None, **options: Any) -> s
 
 def _prepare(data: Data, config: TrainConfig, engine: LocalEngine) -> tuple[Candidate, Dataset, Parts]:
     monitor = engine.monitor
-    candidate, *others = open_candidates([config.detector], engine)
+    # A trained folder takes only a new threshold, and never in its own place.
+    is_method = not config.certified_fpr or config.out == Path(config.detector)
+    candidate, *others = open_candidates([config.detector], engine, methods_only=is_method)
     if others:
         raise InputError(f"{config.detector} stands for {len(others) + 1} detectors: train one at a time.")
     if candidate.folder and (config.defend or not config.certified_fpr):

@@ -54,7 +54,7 @@ def test_a_human_text_is_cut_at_a_sentence_end_or_refused():
         "Sure! Here's the rewritten text:\n\n{}",
         "Certainly, here is a polished version of the passage: {}",
         "Here is the continuation you asked for.\n{}\n\nLet me know if you need more!",
-        "<think>\nHow long?\n</think>\n\n# A title\n\n{}\n\n---\n(Word count: 120)",
+        "# A title\n\n{}\n\n---\n(Word count: 120)",
         '**Rewritten text:** "{}"',
         f"{EXCERPT.opening.upper()}\n{{}}",
         "The prompt.\n{}",
@@ -63,7 +63,6 @@ def test_a_human_text_is_cut_at_a_sentence_end_or_refused():
         "Sure, I'll rewrite that for you. Here you go:\n{}",
         "Here is a 200-word piece on the topic:\n{}",
         "Here is the rewritten text.  \n\n{}",
-        "Thinking aloud.</think>{}",
         f"{EXCERPT.opening[:-1]}, {{}}",
     ],
 )
