@@ -16,7 +16,7 @@ from tests import synthetic
 from tests.data import writers
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *ROOT.glob("examples/*.md")]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md")), *ROOT.glob("examples/*.md")]
 GUIDES = ("attacks", "building", "choosing", "comparing", "plugins", "studies", "training")
 # These need the real models, a server, a cluster, or data that is not ours to ship.
 NOT_QUICK = re.compile(r"^mgt detect essay.docx$|@raid|localhost|xsum_|^mgt app|^mgt evaluate (-a homoglyph|$)")
