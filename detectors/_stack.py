@@ -53,6 +53,10 @@ class FittedEnsemble(PassageDetector):
     def member_versions(self) -> dict[str, int]:
         return dict(self._versions)
 
+    def parts(self) -> Sequence[Plugin]:
+        versions = dict(self._versions)
+        return [each for each in self.members if versions.get(each.name, each.version) == each.version]
+
     def destinations(self) -> dict[str, bool]:
         return {address: named for member in self.members for address, named in member.destinations().items()}
 

@@ -38,37 +38,96 @@ def plugin_digest(module: str) -> str:
     first = Path(getattr(sys.modules.get(module), "__file__", None) or "")
     if not first.is_file():
         return UNSAVED + uuid.uuid4().hex
-    found: dict[Path, str] = {}
-    versions: dict[str, str] = {}
-    pending = [(first, module.partition(".")[0])]
-    while pending:
-        file, package = pending.pop()
-        if file in found:
+    source = first.read_bytes()
+    files, installed = _reached(_imports(source), module)
+    digests = {file: hashlib.sha256(file.read_bytes()).hexdigest() for file in files - {first}}
+    # Python goes on running a helper as it first imported it, so an edited one no longer shows what runs.
+    if any(_as_imported.setdefault(file, now) != now for file, now in digests.items()):
+        return UNSAVED + uuid.uuid4().hex
+    packages = (package for name in installed for package in _distributions().get(name, ()))
+    versions = {package: importlib.metadata.version(package) for package in packages}
+    return digest(hashlib.sha256(source).hexdigest(), sorted(digests.values()), versions)
+
+
+def definition_digest(module: str, name: str) -> str:
+    """Of a user's class or function and the user's code that it uses, without comments, docstrings or layout.
+
+    The rest of its file does not count, as that may be a whole script. It is empty for ours, and without a file.
+    """
+    file = Path(getattr(sys.modules.get(module), "__file__", None) or "")
+    if module.partition(".")[0] == _PACKAGE or not file.is_file():
+        return ""
+    statements = _parse(file.read_bytes()).body
+    used: list[ast.stmt] = []
+    names = {name}
+    while more := [each for each in statements if each not in used and _sets(each) & names]:
+        used += more
+        names |= {name for each in more for name in _free_names(each)}
+    used = sorted(used, key=statements.index) or statements
+    files, _ = _reached(_imports(ast.unparse(ast.Module(used, [])).encode()), module)
+    helpers = sorted(ast.unparse(_parse(helper.read_bytes())) for helper in files - {file})
+    return digest([ast.unparse(each) for each in used if not isinstance(each, ast.Import | ast.ImportFrom)], helpers)
+
+
+def _sets(statement: ast.AST) -> set[str]:
+    """The names that a statement at the top of a file defines, imports or changes."""
+    match statement:
+        case ast.FunctionDef() | ast.AsyncFunctionDef() | ast.ClassDef():
+            return {statement.name}
+        case ast.alias():
+            return {statement.asname or statement.name.partition(".")[0]}
+        case ast.Name(ctx=ast.Store()):
+            return {statement.id}
+        case ast.Subscript(value=ast.Name(id=name), ctx=ast.Store()):
+            return {name}
+    return {name for child in ast.iter_child_nodes(statement) for name in _sets(child)}
+
+
+def _free_names(statement: ast.stmt) -> set[str]:
+    """The names that a statement reads, and that are no argument or variable of its own."""
+    nodes = list(ast.walk(statement))
+    own = {node.arg for node in nodes if isinstance(node, ast.arg)}
+    own |= {node.id for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)}
+    return {node.id for node in nodes if isinstance(node, ast.Name)} - own
+
+
+def _reached(names: frozenset[str], module: str) -> tuple[set[Path], set[str]]:
+    """The user's files, and the installed packages, that these imports of a module lead to at any depth."""
+    files, installed = set[Path](), set[str]()
+    pending, done = {name or module.partition(".")[0] for name in names}, {_PACKAGE, *sys.stdlib_module_names}
+    while pending := pending - done:
+        done.add(name := pending.pop())
+        places = _places(name)
+        if any(_INSTALLED & {*place.parts} for place in places):
+            installed.add(name)
             continue
-        found[file], imported = _read(file.read_bytes())
-        # Python goes on running a helper as it first imported it, so an edited one no longer shows what runs.
-        if file != first and _as_imported.setdefault(file, found[file]) != found[file]:
-            return UNSAVED + uuid.uuid4().hex
-        for name in {name or package for name in imported} - {_PACKAGE, *sys.stdlib_module_names}:
-            places = _places(name)
-            if any(_INSTALLED & {*place.parts} for place in places):
-                versions |= {each: importlib.metadata.version(each) for each in _distributions().get(name, ())}
-            else:
-                files = (file for place in places for file in (place, *place.rglob("*.py")) if file.suffix == ".py")
-                pending += [(file, name) for file in files]
-    return digest(sorted(found.values()), versions)
+        own = {file for place in places for file in (place, *place.rglob("*.py")) if file.suffix == ".py"}
+        files |= own
+        pending |= {each for file in own for each in _imports(file.read_bytes()) if each}
+    return files, installed
 
 
 @functools.lru_cache(maxsize=1024)
-def _read(source: bytes) -> tuple[str, frozenset[str]]:
-    """A file's digest, and the top-level packages that it imports. An empty name stands for its own package."""
+def _parse(source: bytes) -> ast.Module:
+    """Without docstrings."""
     try:
-        nodes = list(ast.walk(ast.parse(source)))
+        tree = ast.parse(source)
     except (SyntaxError, ValueError):  # a file beside the imported ones, which cannot have run
-        nodes = []
+        return ast.Module([], [])
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Module | ast.ClassDef | ast.FunctionDef):
+            node.body = [e for e in node.body if not (isinstance(e, ast.Expr) and isinstance(e.value, ast.Constant))]
+            node.body = node.body or [ast.Pass()]
+    return tree
+
+
+@functools.lru_cache(maxsize=1024)
+def _imports(source: bytes) -> frozenset[str]:
+    """The top-level packages that a file imports. An empty name stands for its own package."""
+    nodes = list(ast.walk(_parse(source)))
     names = [alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names]
     names += ["" if node.level else node.module or "" for node in nodes if isinstance(node, ast.ImportFrom)]
-    return hashlib.sha256(source).hexdigest(), frozenset(name.partition(".")[0] for name in names)
+    return frozenset(name.partition(".")[0] for name in names)
 
 
 def _places(name: str) -> list[Path]:

@@ -7,6 +7,7 @@ from typing import Any, ClassVar, get_type_hints
 
 from pydantic import create_model
 
+from mgt_core.contracts.code import definition_digest
 from mgt_core.contracts.engine import Engine
 from mgt_core.contracts.errors import Cancelled, InputError, Refusal
 from mgt_core.contracts.hashing import digest
@@ -67,7 +68,8 @@ def as_detector(function: ScoringFunction) -> type[Detector]:
         name, __base__=FunctionDetector, __module__=function.__module__, __doc__=described, **fields
     )
     detector.function = function
-    # A trained folder then opens only while the function is as it was.
+    # A trained folder gives verdicts only while the function, and what it uses, is as it was.
+    detector.definition_code = definition_digest(function.__module__, function.__qualname__.partition(".")[0])
     detector.version = int(digest(_source(function))[:8], 16)
     return detector
 

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self, TypeVar
 
 from pydantic import Field
 
-from mgt_core.contracts.code import plugin_digest
+from mgt_core.contracts.code import definition_digest, plugin_digest
 from mgt_core.contracts.engine import Engine, TokenRequest, TokenStats
 from mgt_core.contracts.errors import InputError, Refusal
 from mgt_core.contracts.events import Monitor
@@ -53,9 +53,13 @@ class Plugin(Settings):
     code: ClassVar[str] = ""
     """A digest of the user's code that defined it and its bases, as it was then. It is empty for a built-in one."""
 
+    definition_code: ClassVar[str] = ""
+    """The same for only the statements that it uses. A trained folder gives verdicts while they are unchanged."""
+
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
         cls.code += plugin_digest(cls.__module__)
+        cls.definition_code += definition_digest(cls.__module__, cls.__qualname__.partition(".")[0])
 
     @classmethod
     def __pydantic_init_subclass__(cls, **options: Any) -> None:
@@ -82,6 +86,11 @@ class Plugin(Settings):
     def restore(cls, owner: str, version: int, parameters: dict[str, Any]) -> tuple[Self, int]:
         """A stored method, and the version whose numbers it gives."""
         migrated = cls.migrate(version, dict(parameters)) if version < cls.version else None
+        if migrated is None and version != cls.version and (gone := parameters.keys() - cls.model_fields.keys()):
+            raise InputError(
+                f"{owner} was trained with another version of {cls.name}, which had the parameter {min(gone)}. Train "
+                "it again, or have the plug-in's migrate turn the old parameters into the new ones."
+            )
         if migrated is None:
             return cls.create(owner, **parameters), cls.version
         return cls.create(owner, **migrated), version
@@ -193,6 +202,10 @@ class Detector(Plugin):
     def member_versions(self) -> dict[str, int]:
         """For each other detector that it is built on, the version whose numbers it gets."""
         return {}
+
+    def parts(self) -> Sequence[Plugin]:
+        """The other detectors that it is built on, unless they stand in for an earlier version."""
+        return ()
 
     def combine(self, features: tuple[float, ...]) -> float | None:
         """The score of a feature vector before anything is fitted, if the method has one."""

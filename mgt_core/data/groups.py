@@ -6,14 +6,16 @@ from collections.abc import Iterable
 from mgt_core.data.unions import Unions
 
 _MOST_WRITER_GROUPS = 50
-_LEAST_TEXTS, _TEXTS_PER_GROUP = 20, 5
+_LEAST_TEXTS, _TEXTS_PER_GROUP = 15, 2
 _LEAST_HUMAN_TEXTS = 5
 
 
 class GroupColumn:
     """Counts the clean texts under each value. Families are many and small, and groups of writers few and large."""
 
-    def __init__(self) -> None:
+    def __init__(self, is_compared: bool) -> None:
+        """`is_compared` says that the user asked for each group's rates, as one does for groups of writers."""
+        self._is_compared = is_compared
         self.sizes = Counter[str]()
         self._humans = Counter[str]()
 
@@ -29,7 +31,7 @@ class GroupColumn:
         count = len(self.sizes)
         if not self._humans or count > _MOST_WRITER_GROUPS:
             return False
-        large = self.sizes.total() >= count * max(_LEAST_TEXTS, _TEXTS_PER_GROUP * count)
+        large = self._is_compared or self.sizes.total() >= count * max(_LEAST_TEXTS, _TEXTS_PER_GROUP * count)
         return large and self._humans.total() >= _LEAST_HUMAN_TEXTS * len(self._humans)
 
 

@@ -57,6 +57,11 @@ class ReadOptions(Settings):
         return {"human": HUMAN, "machine": MACHINE, None: None}[self.assume]
 
     @property
+    def compared_columns(self) -> tuple[str, ...]:
+        """The columns for whose values a verb gives rates or certifies a threshold."""
+        return ()
+
+    @property
     def cleans(self) -> bool:
         return self.normalise_whitespace or self.match_lengths or self.drop_duplicates
 

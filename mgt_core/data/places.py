@@ -14,7 +14,8 @@ from mgt_core.data.names import class_of, is_generator, names_only_a_generator, 
 
 _ABBREVIATIONS = re.compile(r"ai|llms?|mgt|bot")
 _PEOPLE = re.compile(r"(?:students?|pupils?|people|real|originals?)(?:_(?:written|texts?|essays?))?")
-_VERSION = re.compile(r"[-_:]v?\d")
+_VERSION = re.compile(r"[-_:]v?(?:\d(?!\d)|\d+[bBmM])")
+"""Such as that of gemma-2 or gemma-27b. A longer number is a pupil's, or a year."""
 
 
 class Sense(Enum):
@@ -108,6 +109,10 @@ def placing_of(place: Place, assumed: int | None) -> Placing:
         return Placing(MACHINE, generators[-1].text, model)
     guesses = [name for name in reversed(place) if name.sense in (Sense.LIKELY, Sense.PERSON)]
     for name in guesses:
+        outer = place[: place.index(name)]
+        is_among_people = any(each.sense is Sense.PEOPLE or "human" in normal(each.text).split("_") for each in outer)
+        if assumed != MACHINE and is_among_people and not name.beside & {Sense.HUMAN, Sense.PEOPLE}:
+            continue
         if assumed == MACHINE or _means_machine(name, assumed):
             return Placing(MACHINE, name.text, model)
     return Placing(passed_over=guesses[0].text if guesses else "")

@@ -10,7 +10,7 @@ from mgt_core.data.formats.decoding import UnreadableFile
 from mgt_core.data.formats.rows import Table
 from mgt_core.data.groups import GroupColumn, Joiner
 from mgt_core.data.labels import ORIGINAL_LABEL, Labels, says_more, token
-from mgt_core.data.names import class_named
+from mgt_core.data.names import class_named, normal
 from mgt_core.data.options import ReadOptions
 from mgt_core.data.places import Placing
 from mgt_core.data.sources import Data, Finder, inputs, name_of
@@ -44,7 +44,7 @@ class Reading:
         for table in Finder(options, self._warn).tables(data):
             self._read(table)
         self._meanings = [reader.meanings() for reader in self._readers]
-        self._group_column = GroupColumn()
+        self._group_column = GroupColumn("group" in map(normal, options.compared_columns))
         for (value, number, unread, has_model), count in self._in_groups.items():
             label = self._label(number, unread)
             self._group_column.note(value, count, label == HUMAN or (label is None and not has_model))

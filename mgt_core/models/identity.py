@@ -17,7 +17,7 @@ from mgt_core.contracts.plugins import Plugin
 from mgt_core.contracts.settings import is_server
 from mgt_core.store.detectors import ABOUT_WEIGHTS
 from mgt_core.store.files import exists, expand, is_folder
-from mgt_core.store.runs import ModelInfo
+from mgt_core.store.runs import ModelInfo, read_header
 
 _FOLDER_REVISION, _SERVER_REVISION = "sha256:", "server:"
 _MODEL_FILES = {".safetensors", ".bin", ".json", ".txt", ".model", ".jinja", ".py"}
@@ -106,10 +106,18 @@ def named_files(method: Plugin) -> dict[str, str]:
     for parameter in method.parameters():
         given = getattr(method, parameter.name)
         for name in [] if parameter.role or parameter.choices else given if parameter.many and given else [given]:
-            # A parameter such as mark="." is punctuation, and no folder.
-            if isinstance(name, str | Path) and any(map(str.isalnum, str(name))) and exists(name):
-                found[str(name)] = files_digest(expand(name).iterdir() if is_folder(name) else [expand(name)])
+            if isinstance(name, str | Path) and _is_input(name):
+                files = expand(name).iterdir() if is_folder(name) else [expand(name)]
+                found[str(name)] = files_digest(file for file in files if not file.name.startswith("."))
     return found
+
+
+def _is_input(name: str | Path) -> bool:
+    """Other words can have a folder's name by chance: mark="." is punctuation, and column=vendor no saved run."""
+    if not (any(map(str.isalnum, str(name))) and exists(name)):
+        return False
+    is_bare = isinstance(name, str) and Path(name).name == name
+    return not (is_bare and read_header(expand(name)).get("kind"))
 
 
 def files_digest(files: Iterable[Path]) -> str:

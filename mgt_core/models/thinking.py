@@ -15,13 +15,24 @@ _BLOCKS = {
     "◁think▷": "◁/think▷",
     "<|START_THINKING|>": "<|END_THINKING|>",
     "<|begin_of_thought|>": "<|end_of_thought|>",
+    "Here is my thought process:": "Here is my response:",
     "<|channel>thought": "<channel|>",
     "<|channel|>analysis": "<|channel|>final<|message|>",
 }
 _TAGS = (*_BLOCKS, *_BLOCKS.values())
 # The last of each is what remains of gpt-oss's channels when a server drops their control tokens.
-_OPENS = re.compile("|".join([*map(re.escape, _BLOCKS), r"\A\s*analysis(?=[A-Z][a-z ])"]))
-_CLOSES = re.compile("|".join([*map(re.escape, _BLOCKS.values()), "assistantfinal"]))
+_OPENS = re.compile(
+    "|".join([*map(re.escape, _BLOCKS), r"\A\s*[*_]*thinking\.\.\.[*_]*\n", r"(?-i:\A\s*analysis(?=[A-Z][a-z ]))"]),
+    re.IGNORECASE,
+)
+_CLOSES = re.compile(
+    "|".join([*map(re.escape, _BLOCKS.values()), r"\.\.\.done thinking\.", "assistantfinal"]), re.IGNORECASE
+)
+_AROUND_ANSWER = re.compile(
+    r"\A\s*<(?:answer|response|output|\|begin_of_solution\||\|START_RESPONSE\|)>"
+    r"|<(?:/answer|/response|/output|\|end_of_solution\||\|END_RESPONSE\|)>\s*\Z",
+    re.IGNORECASE,
+)
 _CHOOSES_CHANNEL = "<|start|>assistant"
 
 _HESITATES = r"(?:(?:okay|ok|alright|all\ right|hmm+|first|let['’]s\ see|let\ me\ see|got\ it)[,.!]\ +(?:so,?\ )?)"
@@ -49,7 +60,7 @@ def answer(reply: str, given: str, began_inside: Callable[[], bool] = lambda: Fa
     if _OPENS.search(rest):
         return "", True
     if thoughts:
-        return rest.lstrip(), True
+        return _AROUND_ANSWER.sub("", rest).lstrip(), True
     if (_MUSING.match(reply.lstrip()) and not _MUSING.search(given)) or began_inside():
         return "", True
     return reply, False

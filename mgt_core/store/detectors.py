@@ -52,6 +52,8 @@ class Fit(BaseModel):
     """Of the defence, if the texts went through it: with `defended`, or inside the detector."""
     member_versions: dict[str, int] = {}
     """Of the other detectors that it is built on."""
+    own_code: dict[str, str] = {}
+    """Digests of the user's plug-ins that give its numbers, and of the files that their parameters name."""
     defend_also: tuple[str, ...] = ()
     classifier_sha256: str | None = None
     """Of the classifier's file, if there is one. The calibration and threshold then apply to its margin."""

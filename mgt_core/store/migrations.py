@@ -24,7 +24,6 @@ def _from_format_1(header: Header, folder: Path) -> None:
         fit |= {"defence_version": 1, "member_versions": {each["name"]: each["version"] for each in members}}
     if scope := fit.get("scope"):
         _narrow_kinds(scope)
-        _bound_human_verdict(fit, header.get("results", []))
 
 
 def _narrow_kinds(scope: Header) -> None:
@@ -34,15 +33,6 @@ def _narrow_kinds(scope: Header) -> None:
         kept = languages if len(languages) == 1 else []
         why = "this detector's folder does not say whether it was calibrated on enough such texts: train it again"
         scope |= {"kinds": kept, "refused_kinds": {kind: why for kind in scope["kinds"] if kind not in kept}}
-
-
-def _bound_human_verdict(fit: Header, results: list[Header]) -> None:
-    """Format 1 kept no machine text's score, but it counted the validation texts that the threshold missed."""
-    for result in results:
-        if result["dataset"] == "validation" and result["confusion"]:
-            missed, machines = result["confusion"]["false_human"], result["n_machine"]
-            if machines and missed <= 0.05 * machines:
-                fit["scope"]["human_limit"] = {"score": fit["threshold"], "n_machine": machines, "n_below": missed}
 
 
 _STEPS: dict[int, Callable[[Header, Path], None]] = {1: _from_format_1}

@@ -12,6 +12,7 @@ from mgt_core.data.defence import VERSION as DEFENCE_VERSION
 from mgt_core.data.defence import Defence
 from mgt_core.data.text import collapse_whitespace, unusable
 from mgt_core.models.engine import LocalEngine
+from mgt_core.models.identity import named_files
 from mgt_core.models.scoring import Scored
 from mgt_core.stats.classifiers import Classifier
 from mgt_core.store.certificates import Certificate
@@ -73,8 +74,14 @@ class Candidate:
         return self.defence is not None or isinstance(self.detector, PassageDetector)
 
     def versions(self) -> dict[str, Any]:
-        """The fields of a `Fit` that say which code, beside the method's own, gives its numbers."""
+        """The fields of a `Fit` that say which code gives its numbers, beside the method's version."""
+        own_code = {}
+        for method in (self.method, *self.detector.parts()):
+            if method.definition_code:
+                own_code[method.name] = method.definition_code
+                own_code |= {Path(name).name: mark for name, mark in named_files(method).items()}
         return {
+            "own_code": own_code,
             "defence_version": DEFENCE_VERSION if self.uses_defence else None,
             "member_versions": self.detector.member_versions(),
         }

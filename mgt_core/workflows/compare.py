@@ -83,6 +83,7 @@ def open_run(
             f"The summary.json of {folder.name} counts attacked texts without a score as escapes. This report leaves "
             "them out."
         )
+    summary.warnings += _misread_thresholds(run)
     summary.config["with_texts"] = with_texts
     if with_texts:
         return run, False
@@ -90,6 +91,17 @@ def open_run(
     pairs = {(old.subjects, new.subjects) for old, new in zip(run.outcomes, outcomes, strict=True)}
     withheld = bare != summary or any(old.items != new.items for old, new in pairs)
     return ShownEvaluation(folder, bare, outcomes), withheld
+
+
+def _misread_thresholds(run: Evaluation) -> list[str]:
+    """A run of format 1 could set a threshold of 50 against scores such as 85%, which it had stored as 0.85."""
+    return [
+        f"Do not use the rates of {result.detector} at its threshold. That is {result.threshold:g}, but its scores lie "
+        f"between 0 and 1, so no text could be flagged. Evaluate again with --threshold {result.threshold:g}%."
+        for result, own in zip(run.results, run.outcomes, strict=True)
+        if result.detector.partition(":")[0] == "scores" and result.attack is None and own.scored.any()
+        if 0 <= own.score[own.scored].min() <= own.score[own.scored].max() <= 1 < (result.threshold or 0)
+    ]
 
 
 def _tell_of_texts(

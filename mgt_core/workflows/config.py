@@ -212,6 +212,10 @@ class Fits(Reads, Defends, RunsModels, Scales):
     """Certify for each group in this column, such as writer, and take the highest threshold."""
 
     @property
+    def compared_columns(self) -> tuple[str, ...]:
+        return (self.worst_group,) if self.worst_group else ()
+
+    @property
     def certified_fpr(self) -> float | None:
         return self.fpr or (DEFAULT_FPR if self.threshold == "certified" else None)
 
@@ -391,6 +395,10 @@ class EvaluateConfig(Reports, Fits, Attacks):
     """Also fit on each value of this column, such as domain or generator, and test on each."""
     base_rate: float = Field(DEFAULT_BASE_RATE, gt=0, lt=1)
     """The share of machine texts that the report assumes where a detector would be used."""
+
+    @property
+    def compared_columns(self) -> tuple[str, ...]:
+        return (*self.by, *super().compared_columns)
 
 
 class DetectConfig(RunsModels):

@@ -196,17 +196,18 @@ def _changed_code(candidate: Candidate, fit: Fit, version: int) -> str | None:
     changed = [name for name, old in fit.member_versions.items() if now["member_versions"].get(name) != old]
     if version != fit.version:
         changed.append(fit.name)
+    elif version == candidate.method.version:  # otherwise its `migrate` has vouched for the change
+        changed += [name for name, old in fit.own_code.items() if now["own_code"].get(name, old) != old]
     if now["defence_version"] != fit.defence_version:
         changed.append("the Unicode defence")
-    return " and ".join(changed) or None
+    return " and ".join(dict.fromkeys(changed)) or None
 
 
 def _without_calibration(candidate: Candidate, changed: str, monitor: Monitor) -> Candidate:
     """Its weights still score, but a threshold that was set on other numbers would give wrong verdicts."""
-    why = (
-        f"{candidate.label} was calibrated with another version of {changed}. Train it again, or give it a new "
-        "threshold with mgt train DATA -d FOLDER --fpr RATE"
-    )
+    why = f"{candidate.label} was calibrated with another version of {changed}. Train it again"
+    if not candidate.detector.features:
+        why += ", or give it a new threshold with mgt train DATA -d FOLDER --fpr RATE"
     monitor.warn(f"There are raw scores but no verdicts, as {why}.")
     kept = ("label", "method", "folder", "seen", "trained_on", "defence", "collapses", "bound_to")
     return Candidate(**{name: getattr(candidate, name) for name in kept}, unfitted=why)

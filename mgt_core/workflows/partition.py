@@ -55,6 +55,16 @@ def partition(dataset: Dataset, config: Fits, monitor: Monitor, unsplit: str | N
     if left_out := len(records) - len(usable):
         monitor.log(f"{left_out:,} attacked texts outside the test split are not used: fitting needs clean text.")
     train, validation, test = ([record for record in usable if record.split == name] for name in SPLITS)
+    if train and validation:  # they choose thresholds and weights, so they must be new to the detector too
+        family = splits.families([*train, *validation])
+        trained = {family[record.id] for record in train}
+        fresh = [record for record in validation if family[record.id] not in trained]
+        if tied := len(validation) - len(fresh):
+            monitor.warn(
+                f"{tied:,} validation texts of {dataset.name} were left out, as they have a copy, near copy or group "
+                "member among the training texts."
+            )
+        validation = fresh
     return Parts(train, validation, test)
 
 
@@ -69,7 +79,7 @@ def keep_apart(parts: Parts, dataset: Dataset, training: Dataset | None = None) 
     family = splits.families([*fitting, *parts.test])
     fitted = {family[record.id] for record in fitting}
     if not (test := [record for record in parts.test if family[record.id] not in fitted]):
-        fix = "Correct its groups, or pass --ignore-split to have it split anew."
+        fix = "If groups or pairs are numbered anew in each split, give them unique names. Or pass --ignore-split."
         raise InputError(
             f"Every test text of {dataset.name} has a copy, near copy or group member among the training texts, so "
             f"none is left to test on. {fix if training is None else 'Give other data for --train.'}"

@@ -54,13 +54,14 @@ def inputs_of(
         for record in dataset:
             content.update(repr((record.source, record.lang, record.model, sorted(record.meta.items()))).encode())
         found[f"the columns of {dataset.name}"] = content.hexdigest()[:40]
-    methods = list(attacks)
+    untrained, trained = list(attacks), list[Plugin]()
     for candidate in candidates:
-        methods.append(candidate.method)
-        if candidate.folder:
+        (trained if candidate.folder else untrained).append(candidate.method)
+        if candidate.folder:  # which pins its own models
             found[f"the trained detector {candidate.label}"] = _trained_digest(candidate.folder)
-    for method in methods:
+    for method in untrained:
         found |= {f"the model {Path(name).name}": engine.resolve(name).revision for name in method.models().values()}
+    for method in (*untrained, *trained):
         found |= {f"the file {Path(name).name} of {method.name}": mark for name, mark in named_files(method).items()}
         if method.code and UNSAVED not in method.code:
             found[f"the code of {method.name}"] = method.code

@@ -113,7 +113,7 @@ def _against_human(candidate: Candidate, judgement: Judgement, *, disguised: boo
     if not (candidate.scope and candidate.scope.human_limit):
         return (
             "The text is not flagged. That does not clear it, as this detector has no record of how machine texts "
-            "score. To get one, train it with machine texts too."
+            "score. To get one, train it again with machine texts too."
         )
     if not _is_below_machine_texts(candidate, judgement):
         return "The text is not flagged, but some machine texts score this low too."

@@ -55,7 +55,7 @@ def test_groups_of_writers_give_the_same_results_under_either_name(tmp_path, kin
     assert results("group") == results("writer")
 
 
-@pytest.mark.parametrize(("values", "each"), [(1, 20), (2, 20), (2, 100), (11, 60)])
+@pytest.mark.parametrize(("values", "each"), [(1, 20), (2, 20), (2, 100), (11, 60), (2, 18), (6, 25), (10, 40)])
 def test_few_large_groups_tie_nothing_and_the_user_is_told(values, each):
     rows = [{"text": f"text {n}", "Group": n % values} for n in range(values * each)]
     dataset = load_data(rows)
@@ -103,3 +103,13 @@ def test_a_group_column_never_parts_a_pair(theirs):
     assert sizes(load_data(rows)) == [4, 4]
     anew = [{"text": f"c {n}", "pair_id": n // 2 % 2, "group": n // 4} for n in range(8)]
     assert sizes(load_data(anew)) == [4, 4]
+
+
+@pytest.mark.parametrize("options", [{"by": "Group"}, {"worst_group": "group", "fpr": 0.4}])
+def test_asking_for_each_group_s_rate_settles_that_small_groups_are_writers(options):
+    rows = [{"text": synthetic.text(n, 0), "label": 0, "group": n % 12, "score": n} for n in range(120)]
+    if "by" in options:
+        [result] = mgt_core.evaluate(rows, detectors="scores", threshold=119, **options).results
+        assert result.metrics["fpr"].high < 0.04
+    else:
+        assert mgt_core.train(rows, detector="scores", **options).fit.certificate.n_human == 120

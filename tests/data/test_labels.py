@@ -93,6 +93,8 @@ def test_whatever_could_be_a_pupil_is_human_inside_a_folder_called_human(tmp_pat
         ("Claude Tom ChatGPT", "human", ["human", "human", "ChatGPT"]),
         ("AI History", None, [None, None]),
         ("x/AI", None, ["machine"]),
+        ("students/AI human_2024/AI", None, [None, None]),
+        ("Gemma_12 Claude_2024", None, [None, None]),
         ("x/AI", "human", ["human"]),
         ("AI students", "human", ["machine", "human"]),
         ("human AI", "human", ["human", "machine"]),

@@ -27,6 +27,11 @@ TAGS = [
     ("<|channel>thought\n", "<channel|>"),
     ("<|channel|>analysis<|message|>", "<|end|><|start|>assistant<|channel|>final<|message|>"),
     ("analysis", "assistantfinal"),
+    ("<THINK>", "</THINK>"),
+    ("<think>", "</think>\n<answer>"),
+    ("<|begin_of_thought|>", "<|end_of_thought|>\n<|begin_of_solution|>\n"),
+    ("Here is my thought process:\n", "\nHere is my response:\n"),
+    ("Thinking...\n", "\n...done thinking.\n\n"),
 ]
 
 
@@ -179,6 +184,8 @@ def test_a_server_that_fails_before_that_question_leaves_no_thinking_in_the_data
         ("Alright, the user has provided a text.", "", True),
         ("Hmm, let me rewrite this passage.", "", True),
         ("We need to continue the text for 75 words.", "", True),
+        ("*Thinking...*\n\n> It is about a river.\n", "", True),
+        ("Thinking... that is what he did.", "", False),
         ("Thinking Process:\n1.", "", True),
         ("Okay, so the user wants a fast app.", "It began. Well, OK, the user wants speed.", False),
         ("The user wants a simple interface.", "", False),

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import sys
 from pathlib import Path
 
 import pytest
@@ -138,12 +139,73 @@ def test_a_released_folder_keeps_only_the_kind_of_text_that_it_surely_had_enough
     assert (scope.kinds, sorted([*scope.kinds, *scope.refused_kinds])) == (kept, stored)
 
 
-def test_a_released_folder_calls_a_text_human_only_if_it_missed_few_machine_texts():
-    limits = {name: DetectorSummary.read(FIRST / "trained" / name).fit.scope.human_limit for name in ("encoder", "svc")}
-    assert (limits["encoder"].n_below, limits["encoder"].n_machine, limits["svc"]) == (0, 5, None)
+def test_a_released_folder_has_no_machine_scores_and_so_calls_no_text_human():
+    text = synthetic.marked([{"text": synthetic.text(500, 0), "label": 0}])[0]["text"]
+    [found] = mgt_core.detect(text, detectors=FIRST / "trained/encoder")
+    assert (found.probability < 0.5, found.verdict, "not flagged" in found.undecided) == (True, "inconclusive", True)
 
 
 def test_a_released_folder_that_lacks_a_file_says_so(tmp_path):
     (shutil.copytree(FIRST / "trained/ensemble", tmp_path / "copy") / "weights/members.json").unlink()
     with pytest.raises(InputError, match="copy the whole folder"):
         DetectorSummary.read(tmp_path / "copy")
+
+
+SCRIPT = """
+from pathlib import Path
+
+from mgt_core.contracts import TextDetector, register
+
+SCALE = 1
+UNUSED = 1
+
+
+def count(text):
+    from counting import LETTER
+
+    return SCALE * text.count(LETTER)  # a comment
+
+
+@register("by-function")
+def by_function(texts):
+    return [count(text) for text in texts]
+
+
+@register("by-class")
+class ByClass(TextDetector):
+    'A docstring.'
+
+    file: str = "offset.txt"
+
+    def statistic(self, text):
+        return count(text) + float(Path(self.file).read_text())
+"""
+
+
+@pytest.mark.parametrize("detector", ["by-function", "by-class", "ensemble:members=[by-class]"])
+@pytest.mark.parametrize(
+    ("file", "old", "new", "matters"),
+    [
+        ("mine.py", "SCALE = 1", "SCALE = 2", True),
+        ("mine.py", "SCALE * text", "SCALE + text", True),
+        ("counting.py", "Y", "N", True),
+        ("offset.txt", "0", "5", "class"),
+        ("mine.py", "UNUSED = 1", "UNUSED = 2", False),
+        ("mine.py", "comment", "remark", False),
+        ("mine.py", "A docstring", "Other words", False),
+    ],
+)
+def test_a_folder_gives_verdicts_only_while_the_user_s_code_is_the_same(
+    detector, file, old, new, matters, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    for name, content in {"mine.py": SCRIPT, "counting.py": "LETTER = 'Y'", "offset.txt": "0"}.items():
+        Path(name).write_text(content)
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setitem(sys.modules, "counting", None)
+    del sys.modules["counting"]
+    folder = mgt_core.train(synthetic.marked(synthetic.split_pairs()), detector=detector, plugins="mine.py").path
+    Path(file).write_text(Path(file).read_text().replace(old, new))
+    [found] = mgt_core.detect(MACHINE, detectors=folder, plugins="mine.py")
+    is_outdated = matters in detector if isinstance(matters, str) else matters
+    assert found.verdict == ("inconclusive" if is_outdated else "machine")

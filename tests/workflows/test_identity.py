@@ -174,3 +174,8 @@ def test_a_study_trains_again_only_when_an_input_has_changed(mgt):
     for source, is_kept in (("a", False), ("a", True), ("b", False)):
         synthetic.write_jsonl(Path("data.jsonl"), [row | {"source": source} for row in ROWS])
         assert ("already holds this training" in mgt("run", "study.yaml", "--overwrite").err) == is_kept
+
+
+def test_a_parameter_that_has_the_name_of_the_run_s_folder_is_no_file():
+    rows = [row | {"run": row["label"]} for row in ROWS]
+    assert [len(run("evaluate", rows, detectors="scores:column=run").results) for _ in range(3)] == [1] * 3

@@ -165,3 +165,11 @@ def test_a_run_hashes_each_text_once_and_checks_each_pair_once(monkeypatch):
 def test_a_stored_sketch_keeps_its_meaning():
     sketch = "~pucf3T4G8YeMRGuLU9Fp/folekryCGoaztz0ZbUq4YmtRG01OM5yuskF0sMkPbP95erlC6XD3U5sIvHkwNfvew=="
     assert duplicates.resemble([synthetic.text(0) + " More.", synthetic.text(1)], [sketch]) == [True, False]
+
+
+def test_a_validation_text_with_a_near_copy_in_training_is_left_out():
+    rows = synthetic.split_pairs()
+    copies = [{"text": f"Now {row['text']}", "label": row["label"], "split": "validation"} for row in rows[:20]]
+    trained = mgt_core.train([*rows, *copies], detector="stylometric")
+    assert (trained.summary.results[0].n_human, trained.summary.results[0].n_machine) == (5, 5)
+    assert any("20 validation texts" in warning for warning in trained.summary.warnings)

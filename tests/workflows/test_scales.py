@@ -154,3 +154,12 @@ def test_what_is_fitted_on_one_scale_is_not_tested_on_another(one, other):
     for options in ({"detectors": folder}, {"detectors": "scores", "train": rows(one)}):
         with pytest.raises(InputError, match="in the same way"):
             mgt_core.evaluate(rows(other), **options)
+
+
+def test_the_report_of_an_older_run_says_that_its_threshold_was_misread():
+    rows = [row | {"score": f"{10 + 70 * row['label']}%"} for row in synthetic.pairs(5)]
+    file = mgt_core.evaluate(rows, detectors="scores", split="none", threshold=50).path / "summary.json"
+    assert not any("Do not use" in each for each in mgt_core.compare(file.parent).summary.warnings)
+    file.write_text(file.read_text().replace('"threshold": 0.5', '"threshold": 50'))
+    mgt_core.compare(file.parent)
+    assert "Evaluate again with --threshold 50%" in file.with_name("report.html").read_text("utf-8")
