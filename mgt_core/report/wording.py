@@ -6,7 +6,7 @@ from mgt_core.report.cells import counted, in_full, number, percent, policy_name
 from mgt_core.store.certificates import Certificate, rate
 from mgt_core.store.detections import Detection, Passage, Standing
 from mgt_core.store.detectors import Fit
-from mgt_core.store.scope import HumanLimit, PassageCheck
+from mgt_core.store.scope import PassageCheck, Scope
 
 _GROUPS_NAMED = 6
 _HEADLINES = {
@@ -35,10 +35,10 @@ def _flagged_passages(answer: Detection) -> str | None:
     return f"That is for the whole text. Taken alone, {flagged} of its {len(answer.passages)} passages score high."
 
 
-def describe_human_limit(limit: HumanLimit) -> str:
+def describe_misses(scope: Scope) -> str:
     """What the verdict human does not show."""
     return (
-        f"This is no proof that a person wrote it: {limit.n_below:,} of the {limit.n_machine:,} machine texts in the "
+        f"This is no proof that a person wrote it: {scope.n_missed:,} of the {scope.n_machine:,} machine texts in the "
         "detector's calibration also show no sign, and edited or disguised ones more often do."
     )
 

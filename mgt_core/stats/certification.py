@@ -8,7 +8,9 @@ from scipy.special import bdtr
 
 from mgt_core.stats.intervals import Floats
 
-MISSED_SHARE, _MISSED_CONFIDENCE = 0.05, 0.95
+_MISSED_SHARE, _MISSED_CONFIDENCE = 0.05, 0.95
+MACHINES_NEEDED = 59
+"""The fewest texts that bound that share with that confidence."""
 
 
 def allowed_above(humans: int, fpr: float, confidence: float) -> int | None:
@@ -31,7 +33,7 @@ def certified_threshold(scores: Floats, fpr: float, confidence: float) -> float 
 def human_limit(scores: Floats) -> float:
     """A score below which lie at most 5% of machine texts like these, certified as a threshold is for human texts.
 
-    Under 59 texts are too few for that confidence, and give their lowest score.
+    Fewer than `MACHINES_NEEDED` texts give their lowest score.
     """
-    allowed = allowed_above(len(scores), MISSED_SHARE, _MISSED_CONFIDENCE)
+    allowed = allowed_above(len(scores), _MISSED_SHARE, _MISSED_CONFIDENCE)
     return float(np.sort(scores)[allowed or 0])

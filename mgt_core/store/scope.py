@@ -14,11 +14,11 @@ class HumanScores(BaseModel):
 
 
 class HumanLimit(BaseModel):
-    """Only a text that scores below it can get the verdict human. So did `n_below` of the machine calibration texts."""
+    """A text of this band of lengths can get the verdict human only if it scores below `score`."""
 
+    min_words: int
+    max_words: int | None
     score: float
-    n_machine: int
-    n_below: int
 
 
 class Scope(BaseModel):
@@ -29,8 +29,15 @@ class Scope(BaseModel):
     shortest: int
     longest: int
     humans: list[HumanScores]
-    human_limit: HumanLimit | None = None
-    """None if it was calibrated without machine texts."""
+    human_limits: list[HumanLimit] = []
+    """Empty if it was calibrated without machine texts."""
+    n_machine: int = 0
+    n_missed: int = 0
+    """Those of the machine calibration texts that score below their limit."""
+
+    def human_limit(self, words: int) -> float | None:
+        """The limit for a text of this length."""
+        return next((each.score for each in reversed(self.human_limits) if each.min_words <= words), None)
 
 
 class PassageCheck(BaseModel):

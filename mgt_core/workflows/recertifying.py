@@ -39,8 +39,10 @@ def recertify(
             (shutil.copytree if (source / name).is_dir() else shutil.copyfile)(source / name, folder / name)
     write_seen(folder, candidate.seen | marks_of(fresh.train))
     scope = scope_of(candidate, fitted_scores(candidate, fresh.train, [scores[r.id].score for r in fresh.train]), kind)
-    if scope and candidate.scope and not scope.human_limit and {*scope.kinds} <= {*candidate.scope.kinds}:
-        scope.human_limit = candidate.scope.human_limit  # no new machine text was given, and the scores are the same
+    if scope and candidate.scope and not scope.n_machine and {*scope.kinds} <= {*candidate.scope.kinds}:
+        # No new machine text was given, and the earlier ones score as they did.
+        kept = {name: getattr(candidate.scope, name) for name in ("human_limits", "n_machine", "n_missed")}
+        scope = scope.model_copy(update=kept)
     candidate = replace(candidate, scope=scope)
     warn_of_scope(candidate, monitor)
     changes: dict[str, object] = {

@@ -13,7 +13,7 @@ from mgt_core.contracts.hashing import digest
 from mgt_core.contracts.plugins import RecordDetector
 from mgt_core.data.kinds import kind_of
 from mgt_core.data.text import count_words
-from mgt_core.stats.certification import human_limit
+from mgt_core.stats.certification import MACHINES_NEEDED, human_limit
 from mgt_core.store.certificates import Certificate, bands_between
 from mgt_core.store.scope import HumanLimit, HumanScores, Scope
 from mgt_core.workflows.candidates import Candidate
@@ -57,13 +57,20 @@ def scope_of(candidate: Candidate, scores: Scores, kind: KindOf) -> Scope | None
         if len(own) >= FEW_PER_CLASS
     ]
     lengths = [n for (record, _), n in zip(scores, words, strict=True) if record.label == HUMAN]
+    machines = [_of_class(own, MACHINE) for own in by_band]
+    limits = _human_limits(machines, [_of_class(by_kind[name], MACHINE) for name in kinds])
     return Scope(
         kinds=kinds,
         refused_kinds={name: why for name, why in shortages.items() if why},
         shortest=min(lengths),
         longest=max(lengths),
         humans=humans,
-        human_limit=_human_limit(scores, [*by_band, *(by_kind[name] for name in kinds)]),
+        human_limits=[
+            HumanLimit(min_words=band.min_words, max_words=band.max_words, score=limit)
+            for band, limit in zip(bands, limits, strict=False)
+        ],
+        n_machine=sum(map(len, machines)),
+        n_missed=sum(value < limit for own, limit in zip(machines, limits, strict=False) for value in own),
     )
 
 
@@ -108,10 +115,16 @@ def _calibrated_kinds(by_kind: Mapping[str, Scores], threshold: float) -> dict[s
     return {name: shortage(name) for name in sorted(counts)}
 
 
-def _human_limit(scores: Scores, groups: Sequence[Scores]) -> HumanLimit | None:
-    """One limit, low enough for all the machine texts together and for each length and kind that has enough."""
-    if not (machines := _of_class(scores, MACHINE)):
-        return None
-    own = (values for group in groups if len(values := _of_class(group, MACHINE)) >= FEW_PER_CLASS)
-    limit = min(human_limit(np.array(values)) for values in (machines, *own))
-    return HumanLimit(score=limit, n_machine=len(machines), n_below=sum(value < limit for value in machines))
+def _human_limits(by_band: Sequence[list[float]], by_kind: Sequence[list[float]]) -> list[float]:
+    """A limit for each band, from the machine texts' scores. There are none without machine texts.
+
+    A band with few texts must also meet the limit of all lengths together, and every band that of each language.
+    """
+    if not (everything := [value for own in by_band for value in own]):
+        return []
+    of_kinds = [own for own in by_kind if own] if len(by_kind) > 1 else []
+    limits = []
+    for own in by_band:
+        groups = [own, *of_kinds] if len(own) >= MACHINES_NEEDED else [own, everything, *of_kinds]
+        limits.append(min(human_limit(np.array(group)) for group in groups if group))
+    return limits

@@ -121,7 +121,7 @@ def _warn_of_changes(earlier: dict[str, Any], now: dict[str, Any], monitor: Moni
         data = {f"the data {each['name']}": each["sha256"] for each in header.get("data", ())}
         models = {f"the model {each['source']}": each["revision"] for each in header.get("models", ())}
         versions = {f"the version of {name}": v for name, v in header.get("versions", {}).items()}
-        return {**header.get("inputs", {}), **data, **models, **versions}
+        return {**data, **models, **header.get("inputs", {}), **versions}
 
     before, after = states(earlier), states(now)
     if changed := [name for name in before if after.get(name, before[name]) != before[name]]:

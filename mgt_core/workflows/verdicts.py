@@ -9,7 +9,7 @@ from mgt_core.contracts import Probability, Score
 from mgt_core.data.defence import Defence
 from mgt_core.data.kinds import describe_kind
 from mgt_core.data.text import count_words, sentence_cuts, word_spans
-from mgt_core.report.wording import describe_certificate, describe_human_limit
+from mgt_core.report.wording import describe_certificate, describe_misses
 from mgt_core.store.certificates import Band, rate
 from mgt_core.store.detections import Detection, Standing, Verdict
 from mgt_core.workflows.candidates import Candidate, Judgement
@@ -54,9 +54,8 @@ def answer(blank: Detection, candidate: Candidate, score: Score, score_of: Calla
     if not undecided and judgement.flagged:
         undecided = _against_machine(candidate, blank.text, score_of)
     elif not undecided:
-        undecided = _against_human(candidate, judgement, disguised=bool(hidden) and not candidate.uses_defence)
+        undecided = _against_human(candidate, judgement, words, disguised=bool(hidden) and not candidate.uses_defence)
     verdict: Verdict = "inconclusive" if undecided else "machine" if judgement.flagged else "human"
-    limit = candidate.scope.human_limit if candidate.scope else None
     return replace(
         blank,
         score=judgement.score,
@@ -66,7 +65,7 @@ def answer(blank: Detection, candidate: Candidate, score: Score, score_of: Calla
         certificate=describe_certificate(candidate.certificate, words) if candidate.certificate else None,
         verdict=verdict,
         undecided=undecided,
-        misses=describe_human_limit(limit) if limit and verdict == "human" else None,
+        misses=describe_misses(candidate.scope) if candidate.scope and verdict == "human" else None,
         share_read=score.share_read,
         standing=standing_of(candidate, judgement.score, words),
         false_positives=candidate.false_positives,
@@ -105,18 +104,18 @@ def _against_machine(candidate: Candidate, text: str, score_of: Callable[[str], 
     )
 
 
-def _against_human(candidate: Candidate, judgement: Judgement, *, disguised: bool) -> str | None:
+def _against_human(candidate: Candidate, judgement: Judgement, words: int, *, disguised: bool) -> str | None:
     """Why a text that is not flagged is not called human either, if there is a reason."""
     if (judgement.probability or 0) >= 0.5 or _is_flagged_at_some_length(candidate, judgement):
         why = f", which may flag only {rate(candidate.certificate.fpr)} of human texts" if candidate.certificate else ""
         return f"The score leans towards machine text, but it is not above the threshold{why}."
-    if not (candidate.scope and candidate.scope.human_limit):
+    if (limit := candidate.scope.human_limit(words) if candidate.scope else None) is None:
         return (
             "The text is not flagged. That does not clear it, as this detector has no record of how machine texts "
             "score. To get one, train it again with machine texts too."
         )
-    if not _is_below_machine_texts(candidate, judgement):
-        return "The text is not flagged, but some machine texts score this low too."
+    if judgement.score is None or judgement.score >= limit:
+        return "The text is not flagged, but some machine texts of its length score this low too."
     if disguised:
         return "The text is not flagged, but its invisible or look-alike characters could hide machine writing."
     return None
@@ -128,9 +127,10 @@ def _is_flagged_at_some_length(candidate: Candidate, judgement: Judgement) -> bo
     return judgement.score is not None and any(judgement.score > threshold for threshold in thresholds)
 
 
-def _is_below_machine_texts(candidate: Candidate, judgement: Judgement) -> bool:
-    limit = candidate.scope.human_limit if candidate.scope else None
-    return limit is not None and judgement.score is not None and judgement.score < limit.score
+def _is_human_at_some_length(candidate: Candidate, judgement: Judgement) -> bool:
+    limits = candidate.scope.human_limits if candidate.scope else []
+    is_low = judgement.score is not None and any(judgement.score < limit.score for limit in limits)
+    return is_low and (judgement.probability or 0) < 0.5
 
 
 def _probability(candidate: Candidate, judgement: Judgement, verdict: Verdict) -> Probability | None:
@@ -142,8 +142,9 @@ def _probability(candidate: Candidate, judgement: Judgement, verdict: Verdict) -
         return probability
     if verdict == "machine":
         return probability if probability >= 0.5 else None
-    would_be_human = probability < 0.5 and _is_below_machine_texts(candidate, judgement)
-    return None if would_be_human or _is_flagged_at_some_length(candidate, judgement) else probability
+    if _is_human_at_some_length(candidate, judgement) or _is_flagged_at_some_length(candidate, judgement):
+        return None
+    return probability
 
 
 def _hidden_characters(text: str) -> str:

@@ -174,7 +174,7 @@ def test_mgt_eval_s_four_verbs_hand_their_files_on(theirs, model, backbone):
 
 
 def test_a_key_in_their_file_reaches_its_server_and_nothing_else(theirs, tmp_path):
-    synthetic.write_jsonl(Path("human.jsonl"), synthetic.pairs(1, sentences=30))
+    synthetic.write_jsonl(Path("human.jsonl"), synthetic.pairs(1, sentences=30)[:1])
     sent = []
 
     def answer(request):

@@ -38,7 +38,7 @@ def test_scikit_learn_gets_the_summary_from_the_predictions(data, model, tmp_pat
     run = mgt_core.evaluate(data, detectors=detectors, attacks=["typo", "zero-width"], out=tmp_path / "run")
     summary = json.loads((run.path / "summary.json").read_text())
     table = pd.read_csv(run.path / "predictions.csv").fillna({"attack": ""})
-    assert (summary["format"], summary["status"], len(summary["results"])) == (1, "success", 12)
+    assert (summary["format"], summary["status"], len(summary["results"])) == (2, "success", 12)
     thresholds = {}
     for result in summary["results"]:
         part = table[(table.detector == result["detector"]) & (table.attack == (result["attack"] or ""))]

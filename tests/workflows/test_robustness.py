@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 import mgt_core
-from mgt_core.contracts import InputError, Refusal, TextAttack, TextDetector, TokenRequest, register
+from mgt_core.contracts import Refusal, TextAttack, TextDetector, TokenRequest, register
 from mgt_core.report.robustness_figures import heat_map, strength_curves
 from mgt_core.report.robustness_tables import robustness_tables
 from mgt_core.store.evaluations import Evaluation
@@ -170,8 +170,8 @@ def test_the_defence_has_its_own_calibration_which_its_folder_keeps(stated, moni
     summary = json.loads((folders[1] / "summary.json").read_text())
     summary["fit"]["defence_version"] = 0
     (folders[1] / "summary.json").write_text(json.dumps(summary))
-    with pytest.raises(InputError, match="another version of the defence"):
-        mgt_core.detect("5", detectors=folders[1])
+    [outdated] = mgt_core.detect("5", detectors=folders[1], min_words=0)
+    assert "another version of the Unicode defence" in outdated.undecided
 
 
 def test_a_text_that_the_defence_leaves_alone_is_scored_once(data, model, passes):

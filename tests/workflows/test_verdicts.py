@@ -12,6 +12,7 @@ import mgt_core
 from mgt_core.contracts import register
 from mgt_core.report import wording
 from mgt_core.stats.certification import human_limit
+from mgt_core.store.detectors import DetectorSummary
 from tests import synthetic
 
 GERMAN = [
@@ -93,12 +94,16 @@ def test_at_most_one_in_twenty_machine_calibration_texts_is_called_human_at_any_
     short, long = rows(english, spread(0.2, 1.2, 60, 1), 1), rows(english, spread(0.8, 2, 200, 2), 1, 20)
     humans = [*rows(english, spread(0, 1, 100, 3), 0), *rows(english, spread(0, 1, 100, 4), 0, 20)]
     folder = train([*short, *long, *humans], **options).path
-    for machines in (short, long):
+    limits, missed = DetectorSummary.read(folder).fit.scope.human_limits, 0
+    for machines, limit in zip((short, long), limits, strict=False):
+        missed += sum(float(row["text"].split()[0]) < limit.score for row in machines)
         found = mgt_core.detect([row["text"] for row in machines], detectors=folder)
         assert sum(each.verdict == "human" for each in found) <= 0.05 * len(machines)
     [clear] = mgt_core.detect(english(0.1), detectors=folder)
     assert (clear.verdict, wording.headline(clear)) == ("human", "No sign of machine writing")
-    assert "no proof that a person wrote it: 0 of the 260 machine texts" in " ".join(wording.lead(clear))
+    assert f"no proof that a person wrote it: {missed} of the 260 machine texts" in " ".join(wording.lead(clear))
+    by_length = mgt_core.detect([english(0.3), english(0.3, 20)], detectors=folder)
+    assert [each.verdict for each in by_length] == ["inconclusive", "human"]
 
 
 @given(st.lists(st.integers(-20, 20), min_size=1, max_size=300))

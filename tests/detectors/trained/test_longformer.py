@@ -2,14 +2,20 @@ import pytest
 
 import mgt_core
 from mgt_core.contracts import InputError
+from mgt_core.contracts.hashing import digest
 from tests import synthetic
 
 OPENING = synthetic.text(0, sentences=75)
 
 
+def serial(group):
+    """Long enough that two pairs are no near copies of each other."""
+    return "".join(digest(group, part) for part in range(3))
+
+
 def test_only_longformer_learns_a_cue_that_lies_beyond_512_tokens(small):
     rows = [
-        row | {"text": f"{row['id'][1:]} {OPENING} " + ("Yes. " if row["label"] else "No! ") * 40}
+        row | {"text": f"{serial(row['group'])} {OPENING} " + ("Yes. " if row["label"] else "No! ") * 40}
         for row in synthetic.split_pairs(8, 3, 3)
     ]
     long = mgt_core.train(rows, detector=small("longformer", max_tokens=2048, epochs=4, batch_size=4))
