@@ -18,6 +18,10 @@ def folder(request, tmp_path, monkeypatch):
     return copy
 
 
+# Format 2 changed only the folders of runs.
+first_only = pytest.mark.parametrize("folder", [Path(__file__).parent / "format-1"], ids=["format-1"], indirect=True)
+
+
 def lines(file):
     return [json.loads(line) for line in file.read_text(encoding="utf-8").splitlines()]
 
@@ -41,10 +45,15 @@ def test_every_kind_of_trained_folder_gives_its_stored_scores(folder):
     assert {(each.detector, each.id): each.score for each in scores} == pytest.approx(stored, abs=1e-4)
 
 
-@pytest.mark.parametrize(("source", "file"), [("attacked.jsonl", "attacked.jsonl"), ("build", "build/data.jsonl")])
-def test_attacked_and_built_records_keep_every_field(folder, mgt, source, file):
-    mgt("data", source, "--out", "again.jsonl")
-    assert lines(folder / "again.jsonl") == lines(folder / file)
+@first_only
+def test_attacked_records_keep_every_field(folder, mgt):
+    mgt("data", "attacked.jsonl", "--out", "again.jsonl")
+    assert lines(folder / "again.jsonl") == lines(folder / "attacked.jsonl")
+
+
+def test_built_records_keep_every_field(folder, mgt):
+    mgt("data", "build", "--out", "again.jsonl")
+    assert lines(folder / "again.jsonl") == lines(folder / "build/data.jsonl")
 
 
 def test_a_build_keeps_its_summary_and_replies(folder):
@@ -53,6 +62,7 @@ def test_a_build_keeps_its_summary_and_replies(folder):
     assert BuildSummary.read(folder / "build").pairs == sum(row["label"] for row in lines(folder / "build/data.jsonl"))
 
 
+@first_only
 def test_a_saved_config_repeats_its_run_and_the_tables_keep_their_columns(folder, mgt, home):
     mgt("run", "config.yaml")
     [written] = home.rglob("tables.json")
