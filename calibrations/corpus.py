@@ -1,5 +1,6 @@
 """The texts behind the shipped detectors, taken from a folder of public data sets. docs/ensemble.md lists its files."""
 
+import itertools
 import random
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -113,13 +114,13 @@ def humans(folder: Path, count: int) -> list[Record]:
         if taken.isdisjoint(marks := {*fingerprints(plain_prose(record.text)), str(record.group)}):
             taken |= marks
             queues[record.source].append(record)
-    return [replace(record, meta={WRITER: "other writers"}) for record in _deal(queues, count, 4)]
+    return [replace(record, meta={WRITER: "other writers"}) for record in _deal(queues, count)]
 
 
 def learners(folder: Path, count: int) -> list[Record]:
     """For each band, so many essays by learners of English, cut like those of `humans`. A quarter are for the test."""
     essays = [replace(record, meta={WRITER: "learners of English"}) for record in _wide(folder, "ellipse")]
-    return _deal({"learners": sorted(essays, key=lambda record: digest("learners", record.id))}, count, 4)
+    return _deal({"learners": sorted(essays, key=lambda record: digest("learners", record.id))}, count)
 
 
 def machines(folder: Path, count: int, seen: frozenset[str]) -> list[Record]:
@@ -133,7 +134,9 @@ def machines(folder: Path, count: int, seen: frozenset[str]) -> list[Record]:
         if taken.isdisjoint(marks := {*fingerprints(record.text), str(record.group)}):
             taken |= marks
             queues[record.source].append(replace(record, meta={}))
-    return _deal(queues, count, 2)
+    # Within each source every other text is for the test, so that both halves have all sources.
+    turns = {source: itertools.cycle(("train", "test")) for source in queues}
+    return [replace(record, split=next(turns[record.source])) for record in _deal(queues, count)]
 
 
 def _wide(folder: Path, source: str) -> Iterator[Record]:
@@ -145,15 +148,18 @@ def _wide(folder: Path, source: str) -> Iterator[Record]:
         yield Record(**known, meta={"kind": row["kind"]})
 
 
-def _deal(queues: Mapping[str | None, list[Record]], count: int, test_every: int) -> list[Record]:
-    """Dealing in rounds shares a scarce domain among the bands, and lets larger numbers keep the earlier texts."""
+def _deal(queues: Mapping[str | None, list[Record]], count: int) -> list[Record]:
+    """So many texts for each band, of which a quarter are for the test.
+
+    Dealing in rounds shares a scarce domain among the bands, and lets larger numbers keep the earlier texts.
+    """
     chosen = []
     for number in range(count):
         for least, limit in zip(BANDS, (*BANDS[1:], None), strict=True):
             order = list(queues.values())
             for queue in order[number % len(order) :] + order:
                 if found := _take(queue, least, limit):
-                    chosen.append(replace(found, split="train" if number % test_every else "test"))
+                    chosen.append(replace(found, split="train" if number % 4 else "test"))
                     break
     return chosen
 

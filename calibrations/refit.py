@@ -1,6 +1,7 @@
 """Fits and certifies the shipped detectors, and prints their rates: python -m calibrations.refit DATA [NAME...]
 
-A fit that catches next to nothing at its certified thresholds is not shipped.
+A fit is not shipped if it catches next to nothing at its certified thresholds, or if it flags over twice the certified
+rate of any held-out group of writers.
 """
 
 import argparse
@@ -21,7 +22,7 @@ from mgt_core.data.dataset import Dataset
 from mgt_core.data.splits import balanced
 from mgt_core.store.detectors import WEIGHTS, DetectorSummary, write_seen
 from mgt_core.store.evaluations import Result
-from mgt_core.store.shipped import SHIPPED
+from mgt_core.store.shipped import SHIPPED, shipped_folders
 from mgt_core.workflows.partition import marks_of
 
 ENSEMBLE = "ensemble"
@@ -35,7 +36,7 @@ _HELD_OUT = {
 }
 _ESSAYS = {"non_native": "TOEFL essays by second-language writers", "native": "US eighth-grade essays"}
 _SPLICED, _SPLICED_WORDS = 40, (150, 350)
-_LEAST_CAUGHT = 0.1
+_LEAST_CAUGHT, _MOST_FLAGGED = 0.1, 0.02
 
 
 def _measured(folder: Path, records: Sequence[Record], name: str) -> Result:
@@ -71,8 +72,8 @@ def copy_fit(name: str, records: Sequence[Record], folder: Path) -> None:
     write_seen(folder, marks_of(records))
 
 
-def certify(name: str, fitted: Path, texts: Sequence[Record], data: Path) -> list[str]:
-    """Ships the detector if it catches enough at thresholds that hold for each group of writers. Gives its rates."""
+def certify(name: str, fitted: Path, texts: Sequence[Record], data: Path) -> None:
+    """Ships the detector if it catches enough at thresholds that hold for each group of writers. Prints its counts."""
     calibrating, held_out = ([r for r in texts if r.split == split] for split in ("train", "test"))
     certified = mgt_core.train(
         Dataset(_CERTIFIED, calibrating),
@@ -85,28 +86,32 @@ def certify(name: str, fitted: Path, texts: Sequence[Record], data: Path) -> lis
     folder, summary, essays = certified.path, certified.summary, mgt_core.load_data(data / "fairness/essays.jsonl")
     groups = [(title, key, held_out) for key, title in _HELD_OUT.items()]
     groups += [(title, key, list(essays)) for key, title in _ESSAYS.items()]
-    results = [
-        _measured(folder, [r for r in records if r.meta.get(corpus.WRITER) == writer], title)
-        for title, writer, records in groups
-    ]
+    results = [_measured(folder, _written_by(writer, records), title) for title, writer, records in groups]
     summary.results = [each.model_copy(update={"detector": name, "detector_folder": None}) for each in results]
     if name == ENSEMBLE:
         summary.passage_check = check_passages(folder, _splices(data, texts), "unseen school and GPT essays")
     summary.config |= {"detector": _spec(name), "out": None}
     summary.warnings, summary.inputs = [], {}
 
-    known, new = (_verdicts(folder, own) for own in (calibrating, held_out))
+    known, new = (_verdicts(folder, [r for r in own if r.label == MACHINE]) for own in (calibrating, held_out))
     shutil.rmtree(SHIPPED / name, ignore_errors=True)
-    if is_useful := known["machine"] >= _LEAST_CAUGHT * known.total():
+    is_fair = all((result.metrics["fpr"].value or 0) <= _MOST_FLAGGED for result in results)
+    if is_shipped := is_fair and known["machine"] >= _LEAST_CAUGHT * known.total():
         _ship(summary, folder, SHIPPED / name)
     print(name, f"on the machine calibration texts: {known}", summary.passage_check or "", file=sys.stderr)
-    rates = [f"{r.confusion and r.confusion.false_machine} of {r.n_human}" for r in results]
-    return [*rates, *(f"{new[verdict]} of {new.total()}" for verdict in ("machine", "human")), str(is_useful)]
+    rows = {title: _verdicts(folder, _written_by(writer, records)) for title, writer, records in groups}
+    for title, found in (rows | {"machine texts": new}).items():
+        print(f"| `{name}` | {title} | {found.total()} | {found['machine']} | {found['human']} |", flush=True)
+    print(f"{name} is {'shipped' if is_shipped else 'not shipped'}.", file=sys.stderr)
+
+
+def _written_by(writer: str, records: Sequence[Record]) -> list[Record]:
+    return [record for record in records if record.meta.get(corpus.WRITER) == writer]
 
 
 def _verdicts(folder: Path, records: Sequence[Record]) -> Counter[str | None]:
-    machines = [record.text for record in records if record.label == MACHINE]
-    return Counter(answer.verdict for answer in mgt_core.detect(machines, detectors=folder, any_text=True))
+    answers = mgt_core.detect([record.text for record in records], detectors=folder, any_text=True)
+    return Counter(answer.verdict for answer in answers)
 
 
 def _ship(summary: DetectorSummary, source: Path, target: Path) -> None:
@@ -119,7 +124,7 @@ def _ship(summary: DetectorSummary, source: Path, target: Path) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
-    parser.add_argument("names", nargs="*", default=[ENSEMBLE, *registry.group("detectors", "fast")])
+    parser.add_argument("names", nargs="*")
     parser.add_argument("--keep-fits", action="store_true", help="only certify the shipped fits anew")
     arguments = parser.parse_args()
     data, paired = arguments.data, corpus.paired(arguments.data)
@@ -128,11 +133,13 @@ def main() -> None:
     # A later evaluation must also know these texts in their published form.
     seen = marks_of([originals[r.id] for r in (*paired, *(r for r in humans if r.split == "train"))])
     wide = [*corpus.learners(data, corpus.LEARNERS), *corpus.machines(data, corpus.MACHINES, seen)]
-    for name in arguments.names:
+    every = list(shipped_folders()) if arguments.keep_fits else [ENSEMBLE, *registry.group("detectors", "fast")]
+    print("| Detector | Texts | Count | Flagged | Called human |\n|---|---|---|---|---|")
+    for name in arguments.names or every:
         with TemporaryDirectory() as scratch:
             fitted = Path(scratch, "fitted")
             (copy_fit if arguments.keep_fits else fit)(name, paired if name == ENSEMBLE else few, fitted)
-            print(f"| `{name}` | {' | '.join(certify(name, fitted, [*humans, *wide], data))} |", flush=True)
+            certify(name, fitted, [*humans, *wide], data)
     write_seen(SHIPPED, seen | marks_of([record for record in wide if record.split == "train"]))
 
 

@@ -403,8 +403,8 @@ class EvaluateConfig(Reports, Fits, Attacks):
 
 class DetectConfig(RunsModels):
     detectors: Detectors = Field((DEFAULT_DETECTOR,), min_length=1)
-    """A detector, as name, name:key=value, or a trained detector's folder or hf:owner/name. The ensemble, stylometric
-    and the one-pass detectors come calibrated at their default settings; others give a verdict once trained."""
+    """A detector, as name, name:key=value, or a trained detector's folder or hf:owner/name. The ensemble and
+    lastde-pp come calibrated at their default settings. The others give a verdict once you have trained them."""
     attacks: Specs = ()
     """Also score each text under this attack."""
     explain: bool = False

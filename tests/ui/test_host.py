@@ -108,10 +108,11 @@ def test_documents_read_at_once_keep_their_own_texts(tmp_path):
         assert list(pool.map(lambda file: read_document(file, print), files * 10)) == alone * 10
 
 
-def test_a_loaded_detector_answers_while_another_job_loads_a_model():
+def test_a_loaded_detector_answers_while_another_job_loads_a_model(data):
     import_libraries()
     host, found = Host(), []
-    call = host.plan("detect", {"texts": synthetic.text(0), "detectors": "shipped:stylometric"})
+    folder = str(mgt_core.train(data, detector="stylometric").path)
+    call = host.plan("detect", {"texts": synthetic.text(0), "detectors": folder})
     with LOADING:
         (demo := threading.Thread(target=lambda: found.extend(host.run(call, silent())))).start()
         demo.join(60)

@@ -60,9 +60,9 @@ def test_a_detector_judges_the_kinds_of_text_that_it_was_fitted_on():
     assert mgt_core.detect(EXAMPLES[0].text, detectors=folder, any_text=True)[0].verdict
 
 
-def test_each_text_that_the_default_cannot_judge_gets_its_own_reason(no_models):
-    no_models()
-    for found, reason in zip(mgt_core.detect(REFUSED, detectors="stylometric"), REFUSED.values(), strict=True):
+def test_each_text_that_a_detector_cannot_judge_gets_its_own_reason(data):
+    folder = mgt_core.train(data, detector="stylometric").path
+    for found, reason in zip(mgt_core.detect(REFUSED, detectors=folder), REFUSED.values(), strict=True):
         assert (reason in found.refused, found.verdict, found.score, found.probability) == (True, None, None, None)
 
 
@@ -83,33 +83,42 @@ def test_tokens_carry_the_ranks_that_gltr_counts(model):
         assert "use the Train tab" in odd.undecided
 
 
-def test_every_quick_detector_comes_fitted_for_its_present_version_and_without_text_or_paths():
-    assert shipped_folders().keys() == {"ensemble", *registry.group("detectors", "fast")}
+def test_every_shipped_fit_is_of_its_present_version_and_holds_no_text_or_path():
+    assert shipped_folders().keys() == {"ensemble", "lastde-pp"}
     for name, folder in shipped_folders().items():
         summary, plugin = DetectorSummary.read(folder), registry.find("detectors", name)
         assert summary.fit.version == plugin.version
         assert summary.fit.parameters | {"sample": 0} == plugin().model_dump(mode="json") | {"sample": 0}
         assert [(b.min_words, b.n_human >= 299) for b in summary.fit.certificate.bands] == [(0, 1), (100, 1), (200, 1)]
-        assert (summary.fit.certificate.fpr, summary.fit.scope.kinds, len(summary.results)) == (0.01, ["en"], 3)
+        assert (summary.fit.certificate.fpr, summary.fit.scope.kinds, len(summary.results)) == (0.01, ["en"], 4)
         assert '"/' not in (folder / "summary.json").read_text("utf-8")
     assert sum(file.stat().st_size for file in SHIPPED.rglob("*")) < 1_500_000
 
 
+@pytest.mark.parametrize("name", shipped_folders())
+def test_every_shipped_threshold_holds_for_learners_of_english_too(name):
+    summary = DetectorSummary.read(SHIPPED / name)
+    certificate, scope = summary.fit.certificate, summary.fit.scope
+    assert "learners of English" in certificate.groups
+    assert all(band.n_worst_group >= certificate.n_needed for band in certificate.bands)
+    assert all(result.metrics["fpr"].value <= 0.02 for result in summary.results)
+    assert scope.n_missed <= 0.05 * scope.n_machine > 0
+
+
+@pytest.mark.weights
 def test_a_shipped_calibration_is_used_only_where_it_holds_and_nothing_is_fitted():
     text = EXAMPLES[0].text
-    shipped, named, other = mgt_core.detect(
-        text, detectors=["stylometric", "shipped:stylometric", "stylometric:classifier=svc"]
-    )
-    assert (shipped.probability, "English news" in shipped.trained_on) == (named.probability, True)
-    assert (other.verdict, other.probability) == ("inconclusive", None)
-    assert mgt_core.score([{"text": text}], detectors="stylometric")[0].score == other.score != shipped.score
-    with pytest.raises(InputError, match=r"These come fitted: .*ensemble"):
-        mgt_core.detect(text, detectors="shipped:detectgpt")
+    shipped, named, other = mgt_core.detect(text, detectors=["lastde-pp", "shipped:lastde-pp", "lastde-pp:samples=50"])
+    assert (shipped.threshold, "English news" in shipped.trained_on) == (named.threshold, True)
+    assert (other.verdict, other.probability, other.threshold) == ("inconclusive", None, None)
+    with pytest.raises(InputError, match=r"These come fitted: ensemble, lastde-pp"):
+        mgt_core.detect(text, detectors="shipped:rank")
 
 
+@pytest.mark.weights
 def test_texts_that_fitted_a_shipped_detector_are_not_tested_on(shared):
     with pytest.raises(InputError, match="fitted on every test text"):
-        mgt_core.evaluate(shared / "data/fastdetectgpt/xsum_gpt-4.raw_data.json", detectors="shipped:stylometric")
+        mgt_core.evaluate(shared / "data/fastdetectgpt/xsum_gpt-4.raw_data.json", detectors="shipped:lastde-pp")
 
 
 @pytest.mark.weights
@@ -117,7 +126,8 @@ def test_the_default_gives_one_essay_one_score_in_every_format_and_front_end(tmp
     paragraphs = [record.text for record in EXAMPLES if record.label == 0][:2]
     files = writers.essay_files(tmp_path, paragraphs)
     found = mgt_core.detect(files)
-    assert [(each.verdict, each.score) for each in found] == [("human", pytest.approx(found[0].score, abs=0.2))] * 4
+    same = found[0].verdict, pytest.approx(found[0].score, abs=0.2)
+    assert ([(each.verdict, each.score) for each in found], found[0].score < 0) == ([same] * 4, True)
     assert "TOEFL" in wording.facts(found[0])["Human texts wrongly flagged"]
     command = [sys.executable, "-m", "mgt_core.cli", "detect", files[0], "--json"]
     [printed] = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
