@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from mgt_core.data.unions import Unions
 
 _MOST_WRITER_GROUPS = 50
-_LEAST_TEXTS, _TEXTS_PER_GROUP = 15, 2
+_LEAST_TEXTS, _TEXTS_PER_GROUP = 20, 2
 _LEAST_HUMAN_TEXTS = 5
 
 

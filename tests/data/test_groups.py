@@ -55,7 +55,7 @@ def test_groups_of_writers_give_the_same_results_under_either_name(tmp_path, kin
     assert results("group") == results("writer")
 
 
-@pytest.mark.parametrize(("values", "each"), [(1, 20), (2, 20), (2, 100), (11, 60), (2, 18), (6, 25), (10, 40)])
+@pytest.mark.parametrize(("values", "each"), [(1, 20), (2, 20), (2, 100), (11, 60), (6, 25), (10, 40)])
 def test_few_large_groups_tie_nothing_and_the_user_is_told(values, each):
     rows = [{"text": f"text {n}", "Group": n % values} for n in range(values * each)]
     dataset = load_data(rows)

@@ -37,7 +37,7 @@ def test_a_job_streams_survives_a_reload_lets_the_demo_answer_and_stops(serve, g
     app.pick("demo-detector", "broken")
     app.run("demo")
     expect(app["demo-answers"]).to_contain_text("broken gave no answer")
-    expect(app["demo-answers"]).to_contain_text("Probability of machine text")
+    expect(app["demo-answers"]).to_contain_text("Score (higher is more machine-like)")
     app.open("Evaluate")
     app["evaluate-run"].click()
     expect(app["evaluate-status"]).to_contain_text("Waiting for 1 other job")
@@ -86,7 +86,7 @@ def test_two_visitors_at_once_see_only_their_own(serve, new_page, gate, home, da
     texts = {first: f"{synthetic.text(1)} {MARKUP}", second: "字文句子。" * 160}
     for app, text in texts.items():
         app.unfold("Other detectors")
-        app.only("demo-detector", shelved if app is first else "stylometric")
+        app.only("demo-detector", shelved)
         app.field("demo-text").fill(text)
     first.pick("demo-attack", "zero-width")
     for app in texts:

@@ -152,7 +152,7 @@ def test_validation_texts_that_repeat_training_texts_are_left_out(small):
     copies = [row | {"id": f"copy {row['id']}", "group": None} for row in synthetic.pairs(4, split="validation")]
     trained = mgt_core.train([*synthetic.split_pairs(), *copies], detector=small("detective"))
     assert trained.fit.calibration.n_human == 5
-    assert "8 validation texts repeat" in trained.summary.warnings[0]
+    assert "8 validation texts of records were left out" in trained.summary.warnings[0]
 
 
 @pytest.mark.parametrize(("labels", "kept"), [(("Fake", "Real"), False), (("human", "machine"), True)])
