@@ -1,1 +1,3 @@
-"""Built-in attacks, one a file. The registry imports every module here."""
+"""The built-in attacks, one family a file. Importing a file registers its attacks."""
+
+from . import back_translation, characters, layout, paraphrase, spelling, synonyms

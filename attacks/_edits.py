@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from itertools import pairwise
 from typing import TypeVar
 
-from mgt_core.data.text import sentence_spans
+from mgt_core.text.segment import sentence_spans
 
 T = TypeVar("T")
 

@@ -1,4 +1,4 @@
-"""Lists of words with their replacements, and finding and replacing whole words."""
+"""Lists of words with their replacements, from our files or a WordNet, and replacing whole words."""
 
 import functools
 import re
@@ -7,14 +7,28 @@ from importlib import resources
 from pathlib import Path
 
 from mgt_core.contracts import InputError, Refusal
-from mgt_core.data.language import ENGLISH, language_of
+from mgt_core.text.language import ENGLISH, language_of
 
+_LISTED = """
+    a about above across after again against all along also although am among an and another any anyone anything are
+    around as at be because been before behind being below between beyond both but by can cannot could did do does
+    doing done down during each either even ever every everyone everything few for from had has have having he her here
+    hers herself him himself his how i if in into is it its itself just least less many may me might mine more most much
+    must my myself neither never no none nor not nothing now of off on once one only onto or other others our ours
+    ourselves out over own per same shall she should since so some someone something such than that the their theirs
+    them themselves then there these they this those though through to too toward towards under until up upon us very
+    was we were what whatever when where whether which while who whom whose why will with within without would yes yet
+    you your yours yourself two three four five six seven eight nine ten hundred thousand million billion
+"""
+FUNCTION_WORDS = frozenset(_LISTED.split())
 Lexicon = Mapping[str, tuple[str, ...]]
 MAX_LIST_BYTES = 50_000_000
 
 # A word that touches a digit, a hyphen or a mark is part of something else: a compound, an address or a name in code.
 _WORD = re.compile(r"(?<![^\s\"“‘(\[*—])[A-Za-z]++(?=[\"”’')\].,;:!?*]*+(?:\s|—|$))")
 _DOUBLING = frozenset(("admit", "occur", "permit", "plan", "prefer", "spur", "stop"))
+_PARTS = ("noun", "verb", "adj", "adv")
+_INFLECTED = re.compile(r"(?:e?s|e?d|ing|e?r|e?st)$")
 
 
 def whole_words(text: str) -> Iterator[re.Match[str]]:
@@ -94,3 +108,35 @@ def from_file(name: str) -> Lexicon:
 @functools.lru_cache(maxsize=4)
 def _read(path: Path, changed: int, size: int) -> Lexicon:
     return _parse(path.read_text(encoding="utf-8-sig"), str(path))
+
+
+@functools.lru_cache(maxsize=2)
+def read_wordnet(folder: Path) -> Lexicon:
+    """The one-word lemmas of each word's first sense, in the part of speech that has the most attested senses.
+
+    A word that may be a form of another, such as "means" or "saw", is left out.
+    """
+    best: dict[str, tuple[tuple[int, int], tuple[str, ...]]] = {}
+    irregular: set[str] = set()
+    try:
+        for part in _PARTS:
+            senses = {row[0]: row[4 : 4 + 2 * int(row[3], 16) : 2] for row in _rows(folder / f"data.{part}")}
+            irregular |= {row[0] for row in _rows(folder / f"{part}.exc")}
+            for word, _, count, *rest in _rows(folder / f"index.{part}"):
+                lemmas = (lemma.partition("(")[0] for lemma in senses[rest[-int(count)]])
+                others = tuple(each for each in lemmas if each.isalpha() and each.islower() and each != word)
+                entry = ((int(rest[-int(count) - 1]), int(count)), others)
+                best[word] = max(best.get(word, entry), entry, key=lambda each: each[0])
+    except (OSError, ValueError, LookupError) as error:
+        raise InputError(f"{folder} holds no WordNet: give the folder of its index.noun and data.noun.") from error
+
+    def inflected(word: str) -> bool:
+        stem = _INFLECTED.sub("", word)
+        return word in irregular or (stem != word and len(stem) > 2 and (stem in best or f"{stem}e" in best))
+
+    return {word: others for word, (_, others) in best.items() if others and len(word) > 2 and not inflected(word)}
+
+
+def _rows(file: Path) -> list[list[str]]:
+    lines = file.read_text(encoding="utf-8").splitlines()
+    return [line.partition("|")[0].split() for line in lines if line[:1].strip()]

@@ -8,17 +8,24 @@ from typing import ClassVar
 
 from pydantic import Field
 
+from mgt_core.building import screening
 from mgt_core.contracts import GeneratorModel, Prompt, Refusal, Written
-from mgt_core.contracts.plugins import WRITING_PASSES
+from mgt_core.contracts.detectors import WRITING_PASSES
 from mgt_core.contracts.settings import DEFAULT_GENERATOR, is_server
-from mgt_core.data import screening
-from mgt_core.data.text import collapse_whitespace, count_words, ends_a_sentence, plain_words, sentence_spans, unusable
-from mgt_core.models import thinking
-from mgt_core.models.pieces import BLANK_LINE
-from mgt_core.models.writing import REWRITE_LEAD_IN, estimated_tokens
+from mgt_core.engine.generate.requests import REWRITE_LEAD_IN, estimated_tokens
+from mgt_core.text import replies
+from mgt_core.text.segment import (
+    BLANK_LINE,
+    collapse_whitespace,
+    count_words,
+    ends_a_sentence,
+    plain_words,
+    sentence_spans,
+    unusable,
+)
 
 from ._edits import pick, rounded, splice
-from ._function_words import FUNCTION_WORDS
+from ._lexicon import FUNCTION_WORDS
 from ._steps import Ask, Job, ModelAttack, Steps, until_accepted
 
 Place = tuple[int, int]
@@ -164,7 +171,7 @@ class Rewriting(ModelAttack):
         """A reply for each piece, whose prompt is `wording(piece)`."""
 
         for each in pieces:
-            thinking.check_untagged(each)
+            replies.check_untagged(each)
 
         def ask(some: list[str]) -> Ask:
             prompts = [
@@ -193,7 +200,7 @@ class Rewriting(ModelAttack):
     def _check(self, source: str, reply: str, written: Written, instruction: str) -> None:
         before, after = count_words(source), count_words(reply)
         if written.thought and not written.text:
-            raise Refusal(thinking.NO_ANSWER)
+            raise Refusal(replies.NO_ANSWER)
         if written.cut_off:
             raise Refusal("the reply was cut off")
         if not after:

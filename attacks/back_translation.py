@@ -6,7 +6,7 @@ from typing import Literal
 from pydantic import Field, field_validator
 
 from mgt_core.contracts import GeneratorModel, InputError, Refusal, register
-from mgt_core.data.language import ENGLISH, NAMES, language_of
+from mgt_core.text.language import ENGLISH, NAMES, language_of
 
 from ._edits import MGT_EVAL
 from ._rewriting import TRAINED_TO_REWRITE, Place, Rewriting, piece, sentence_groups

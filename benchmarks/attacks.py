@@ -10,8 +10,8 @@ import time
 from collections.abc import Callable, Sequence
 
 from mgt_core.contracts import TextAttack, registry, specs
-from mgt_core.data.defence import Defence
-from mgt_core.data.example import load_example
+from mgt_core.data.dataset import load_example
+from mgt_core.text.defence import Defence
 
 WORDS, TEXTS, LONGER, ROUNDS = 300, 300, 100, 5
 TARGET, MOST_GROWTH = 500, 2

@@ -12,10 +12,10 @@ import numpy as np
 import mgt_core
 from mgt_core.cli.output import reporting
 from mgt_core.contracts import MACHINE
-from mgt_core.data.text import collapse_whitespace
 from mgt_core.stats.calibration import calibrate
 from mgt_core.stats.intervals import Flags, Floats, Integers
-from mgt_core.stats.ranking import ranking_metrics
+from mgt_core.stats.metrics import ranking_metrics
+from mgt_core.text.segment import collapse_whitespace
 
 _FOLDS = 5
 

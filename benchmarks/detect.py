@@ -12,9 +12,8 @@ import huggingface_hub
 
 import mgt_core
 from mgt_core.contracts import HUMAN
-from mgt_core.data.example import load_example
-from mgt_core.store.detectors import DetectorSummary
-from mgt_core.store.shipped import shipped_folders
+from mgt_core.data.dataset import load_example
+from mgt_core.store.detectors import DetectorSummary, shipped_folders
 
 ROUNDS, WORDS, THESIS = 5, 300, 20_000
 SECONDS, MEGABYTES = 3, 1000

@@ -17,8 +17,8 @@ import transformers
 
 import mgt_core
 from benchmarks.plain import one_pass_specs
-from mgt_core.data.example import load_example
-from mgt_core.models.vocabulary import quietly
+from mgt_core.data.dataset import load_example
+from mgt_core.models.loading import quietly
 from mgt_core.workflows.train import estimate
 
 TEXTS, WORDS, ROUNDS = 2000, 250, 3

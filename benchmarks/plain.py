@@ -6,7 +6,7 @@ import torch
 import transformers
 
 from mgt_core.contracts import TokenDetector, TokenStats, registry
-from mgt_core.models.vocabulary import quietly
+from mgt_core.models.loading import quietly
 
 ONE_PASS = (
     *("likelihood", "rank", "log-rank", "entropy", "lrr", "gltr"),

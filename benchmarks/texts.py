@@ -1,9 +1,9 @@
 """Real prose of an exact length, cut from the bundled example."""
 
 from mgt_core.contracts import DEFAULT_MODEL
-from mgt_core.data.example import load_example
-from mgt_core.models.identity import resolve
-from mgt_core.models.vocabulary import load_vocabulary
+from mgt_core.data.dataset import load_example
+from mgt_core.models.hub import resolve
+from mgt_core.models.loading import load_vocabulary
 
 
 def prose(count: int, tokens: int) -> list[str]:

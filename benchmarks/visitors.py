@@ -18,7 +18,7 @@ from gradio_client import Client
 
 import mgt_core
 from benchmarks.everyday import served_app
-from mgt_core.data.example import load_example
+from mgt_core.data.dataset import load_example
 from mgt_core.workflows.config import DEFAULT_DETECTOR
 
 VISITORS, ROUNDS, STRETCH = 20, 25, 5

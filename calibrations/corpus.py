@@ -11,10 +11,10 @@ import pyarrow.parquet as pq
 
 import mgt_core
 from mgt_core.contracts import HUMAN, MACHINE, Record
-from mgt_core.contracts.hashing import digest
-from mgt_core.data.prose import plain_prose
+from mgt_core.contracts.digests import digest
 from mgt_core.data.splits import assign_splits, families
-from mgt_core.data.text import count_words, fingerprints, sentence_cuts
+from mgt_core.text.normalise import plain_prose
+from mgt_core.text.segment import count_words, fingerprints, sentence_cuts
 
 SHORTEST, LONGEST_FITTED = 50, 200
 BANDS = (50, 100, 200)

@@ -12,14 +12,14 @@ from typing import Any
 import numpy as np
 
 from calibrations import corpus
+from detectors.trained.stacking import Examples, fit_stack
 from mgt_core.contracts import Calibration, Detector, Metric, Monitor, Record, specs
-from mgt_core.data.prose import passages
-from mgt_core.models.engine import LocalEngine
-from mgt_core.models.scoring import score_texts
+from mgt_core.engine.engine import LocalEngine
+from mgt_core.engine.scoring import score_texts
 from mgt_core.stats.calibration import calibrate
 from mgt_core.stats.intervals import Flags, Floats
-from mgt_core.stats.ranking import ranking_metrics
-from mgt_core.stats.stacking import Examples, fit_stack
+from mgt_core.stats.metrics import ranking_metrics
+from mgt_core.text.normalise import passages
 
 _RIVALS = (
     "binoculars",

@@ -19,11 +19,10 @@ from calibrations.held_out import calibration_for_new_domains
 from calibrations.splices import check_passages, spliced
 from mgt_core.contracts import MACHINE, Record, registry
 from mgt_core.data.dataset import Dataset
+from mgt_core.data.partition import marks_of
 from mgt_core.data.splits import balanced
-from mgt_core.store.detectors import WEIGHTS, DetectorSummary, write_seen
+from mgt_core.store.detectors import SHIPPED, WEIGHTS, DetectorSummary, shipped_folders, write_seen
 from mgt_core.store.evaluations import Result
-from mgt_core.store.shipped import SHIPPED, shipped_folders
-from mgt_core.workflows.partition import marks_of
 
 ENSEMBLE = "ensemble"
 _FITTED = (

@@ -6,10 +6,10 @@ from pathlib import Path
 
 import mgt_core
 from mgt_core.contracts import HUMAN, MACHINE, Record
-from mgt_core.contracts.hashing import digest
-from mgt_core.data.prose import plain_prose
-from mgt_core.data.text import count_words
-from mgt_core.store.scope import PassageCheck
+from mgt_core.contracts.digests import digest
+from mgt_core.store.calibration import PassageCheck
+from mgt_core.text.normalise import plain_prose
+from mgt_core.text.segment import count_words
 
 _MOSTLY = 0.8
 

@@ -1,1 +1,8 @@
-"""Built-in detectors, one method or close family a file. The registry imports every module here."""
+"""The built-in detectors, one method or family a file. Importing a file registers its detectors.
+
+The networks in `trained` need torch, so each is imported only when its recipe trains or scores.
+"""
+
+from .external import classifier, gptzero, scores
+from .trained import ensemble, language_experts, recipes
+from .zero_shot import binoculars, detectgpt, dna_gpt, lastde, likelihood, raidar, stylometric, tocsin

@@ -6,7 +6,7 @@ import pytest
 from mgt_core.cli import main
 from mgt_core.contracts import Monitor, registry
 from mgt_core.contracts.specs import format_spec, parse
-from mgt_core.models.engine import LocalEngine
+from mgt_core.engine.engine import LocalEngine
 from tests import synthetic
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
@@ -174,7 +174,7 @@ def no_models(monkeypatch):
 @pytest.fixture
 def passes(monkeypatch):
     """Each (model, text) that is run from now on."""
-    from mgt_core.models import forward
+    from mgt_core.engine import forward
 
     seen, run_pass = [], forward.run_pass
 

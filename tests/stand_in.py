@@ -8,10 +8,10 @@ import numpy as np
 
 from mgt_core.contracts import Monitor, Refusal, Written
 from mgt_core.contracts.specs import parse_attacks
-from mgt_core.models import pieces
-from mgt_core.models.engine import LocalEngine
+from mgt_core.engine.engine import LocalEngine
+from mgt_core.evaluation.attacks import attack_texts
 from mgt_core.store.runs import ModelInfo
-from mgt_core.workflows.attacking import attack_texts
+from mgt_core.text import segment
 
 _PASSAGE = re.compile(
     r"(?s).*(?:Text:\n|alone\.\n\n|that it says: |add nothing: |<sent> )(.*?)(?: </sent>|\n\nRewrite the Text.*)?"
@@ -39,7 +39,9 @@ class StandIn(LocalEngine):
         return self.kind
 
     def split(self, model, text, *, tokens, words=None, share=1):
-        return pieces.split(text, lambda piece: max(len(piece) / 4 / tokens, len(piece.split()) / (words or 1e9)))
+        return segment.split_evenly(
+            text, lambda piece: max(len(piece) / 4 / tokens, len(piece.split()) / (words or 1e9))
+        )
 
     def write(self, model, prompts):
         self.calls.append((model, prompts))

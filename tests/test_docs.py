@@ -8,10 +8,10 @@ import pytest
 
 from docs import make_catalogue
 from mgt_core.contracts import TextAttack, registry
-from mgt_core.contracts.plugins import DEFAULT_MODEL
+from mgt_core.contracts.detectors import DEFAULT_MODEL
 from mgt_core.contracts.settings import DEFAULT_GENERATOR
-from mgt_core.models.training.recipe import SMALL_ENCODER
-from mgt_core.workflows.study_file import calls_in
+from mgt_core.training.recipe import SMALL_ENCODER
+from mgt_core.workflows.study import calls_in
 from tests import synthetic
 from tests.data import writers
 

@@ -1,4 +1,4 @@
-"""The `mgt` command: one module per verb. Each imports its workflow only when it runs, so help is instant."""
+"""The `mgt` command: a verb turns its options into a call of the library, and prints the result."""
 
 import io
 import sys
@@ -6,24 +6,11 @@ from collections.abc import Sequence
 
 import typer
 
-from mgt_core.cli import app, attack, build, cache, compat, data, detect, evaluate, listing, report, run, score, train
+from mgt_core.cli import commands, compat
 from mgt_core.cli.output import complain
 from mgt_core.contracts import InputError
 
-_COMMANDS = {
-    "app": app,
-    "list": listing,
-    "data": data,
-    "build": build,
-    "attack": attack,
-    "score": score,
-    "train": train,
-    "evaluate": evaluate,
-    "detect": detect,
-    "report": report,
-    "run": run,
-    "cache": cache,
-}
+_VERBS = ("app", "list", "data", "build", "attack", "score", "train", "evaluate", "detect", "report", "run", "cache")
 
 
 def make_cli() -> typer.Typer:
@@ -35,8 +22,8 @@ def make_cli() -> typer.Typer:
         rich_markup_mode=None,
         context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
     )
-    for name, module in _COMMANDS.items():
-        mgt.command(name)(module.command)
+    for verb in _VERBS:
+        mgt.command(verb)(commands.list_plugins if verb == "list" else getattr(commands, verb))
     mgt.add_typer(compat.group, name="compat")
     return mgt
 
@@ -51,7 +38,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
         complain(str(error))
         sys.exit(2)
     except (OSError, MemoryError, RuntimeError) as error:
-        from mgt_core.workflows.failures import cause_and_fix
+        from mgt_core.detection.fitted import cause_and_fix
 
         if (words := cause_and_fix(error)) is None:
             raise

@@ -13,7 +13,7 @@ from mgt_core.contracts import Event, InputError, Message, Monitor, Progress
 
 if TYPE_CHECKING:
     from mgt_core.report.cells import Table
-    from mgt_core.store.audits import Audit
+    from mgt_core.store.analyses import Audit
     from mgt_core.store.detections import Detection
     from mgt_core.store.evaluations import Evaluation
     from mgt_core.workflows.study import Outcome

@@ -1,23 +1,20 @@
 """The types that every layer and every plug-in shares. Nothing here imports torch."""
 
-from mgt_core.contracts.engine import Engine, Gaps, Prompt, TokenRequest, TokenStats, Written
-from mgt_core.contracts.errors import Cancelled, InputError, Refusal
-from mgt_core.contracts.events import Event, Loss, Message, Monitor, Progress
-from mgt_core.contracts.honest import Calibration, Metric, Probability, Score
-from mgt_core.contracts.plugins import (
+from mgt_core.contracts.detectors import (
     DEFAULT_MODEL,
-    Analysis,
-    Attack,
     Detector,
     OneModelDetector,
-    Reader,
-    TextAttack,
     TextDetector,
     TokenDetector,
     TrainableDetector,
 )
+from mgt_core.contracts.engine import Engine, Gaps, Prompt, TokenRequest, TokenStats, Written
+from mgt_core.contracts.errors import Cancelled, InputError, Refusal
+from mgt_core.contracts.events import Event, Loss, Message, Monitor, Progress
+from mgt_core.contracts.plugins import Analysis, Attack, Reader, TextAttack
 from mgt_core.contracts.records import HUMAN, MACHINE, Record
 from mgt_core.contracts.registry import register
+from mgt_core.contracts.scores import Calibration, Metric, Probability, Score
 from mgt_core.contracts.settings import CausalModel, EmbeddingModel, EncoderModel, GeneratorModel, Seq2SeqModel
 
 __all__ = [

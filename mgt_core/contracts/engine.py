@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Protocol
 
 from mgt_core.contracts.errors import Refusal
 from mgt_core.contracts.events import Monitor
-from mgt_core.contracts.honest import Score
+from mgt_core.contracts.scores import Score
 
 if TYPE_CHECKING:
     import numpy as np

@@ -1,35 +1,20 @@
-"""Base classes of detectors, attacks, readers and analyses. docs/plugins.md shows how to write one."""
+"""The base class of all plug-ins, and those of attacks, readers and analyses. See docs/plugins.md."""
 
 import inspect
-import math
 import random
 from abc import abstractmethod
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
-from pydantic import Field
-
-from mgt_core.contracts.code import definition_digest, plugin_digest
-from mgt_core.contracts.engine import Engine, TokenRequest, TokenStats
+from mgt_core.contracts.digests import definition_digest, plugin_digest
+from mgt_core.contracts.engine import Engine
 from mgt_core.contracts.errors import InputError, Refusal
-from mgt_core.contracts.events import Monitor
-from mgt_core.contracts.honest import Raw, Score
 from mgt_core.contracts.records import Record
-from mgt_core.contracts.settings import CausalModel, Parameter, Settings
+from mgt_core.contracts.settings import Parameter, Settings
 
 if TYPE_CHECKING:
     import pandas as pd
-
-DEFAULT_MODEL = "EleutherAI/gpt-neo-125m"
-Classifier = Literal[
-    "logistic-regression", "nearest-neighbours", "svc", "decision-tree", "random-forest", "mlp", "adaboost"
-]
-LOGISTIC: Classifier = "logistic-regression"
-WRITING_PASSES = 7
-"""About what writing a text costs, against reading it."""
-T = TypeVar("T")
 
 
 class Plugin(Settings):
@@ -176,160 +161,3 @@ class Analysis(Plugin):
     @abstractmethod
     def run(self, predictions: "pd.DataFrame") -> Any:
         """From one data set's rows of predictions.csv to a string, a DataFrame, a Plotly figure or a list of them."""
-
-
-class Detector(Plugin):
-    """Turns texts into scores. Most detectors extend one of the narrower classes below."""
-
-    direction: ClassVar[Literal["higher", "lower"]] = "higher"
-    """Where machine text lies on the scale of a scalar raw value."""
-    features: ClassVar[tuple[str, ...]] = ()
-    """The names of the raw values, if they form a vector."""
-    cached: ClassVar[bool] = True
-    """Whether its scores depend on its code, parameters and models alone, and so can be kept."""
-
-    classifier: Classifier = LOGISTIC
-    """What is fitted to the detector's values when it is trained."""
-
-    def requests(self) -> tuple[TokenRequest, ...]:
-        """The statistics that `score` will ask for, so that the engine can share passes between detectors."""
-        return ()
-
-    @abstractmethod
-    def score(self, texts: Sequence[str], engine: Engine) -> list[Score]:
-        """One score for each text, in order, that does not depend on the other texts."""
-
-    def member_versions(self) -> dict[str, int]:
-        """For each other detector that it is built on, the version whose numbers it gets."""
-        return {}
-
-    def parts(self) -> Sequence[Plugin]:
-        """The other detectors that it is built on, unless they stand in for an earlier version."""
-        return ()
-
-    def combine(self, features: tuple[float, ...]) -> float | None:
-        """The score of a feature vector before anything is fitted, if the method has one."""
-        return None
-
-    def _measure(self, statistic: Callable[[T], Raw], subject: T | Refusal, share_read: float = 1.0) -> Score:
-        if isinstance(subject, Refusal):
-            return Score(refused=str(subject))
-        try:
-            raw = statistic(subject)
-        except Refusal as refusal:
-            return Score(refused=str(refusal))
-        numbers = tuple(map(float, raw)) if isinstance(raw, tuple) else (float(raw),)
-        if not all(map(math.isfinite, numbers)):
-            return Score(refused="the statistic is not a finite number")
-        if isinstance(raw, tuple):
-            return Score(self.combine(numbers), numbers, share_read=share_read)
-        return Score(numbers[0] if self.direction == "higher" else -numbers[0], numbers[0], share_read=share_read)
-
-
-class TextDetector(Detector):
-    """A detector that needs no model."""
-
-    cost = "no model"
-
-    @abstractmethod
-    def statistic(self, text: str) -> Raw:
-        """The method's own value. Raise `Refusal` for a text that has none."""
-
-    def score(self, texts: Sequence[str], engine: Engine) -> list[Score]:
-        return [self._measure(self.statistic, text) for text in texts]
-
-
-class TokenDetector(Detector):
-    """A detector that is arithmetic on token statistics."""
-
-    max_tokens: int | None = Field(None, ge=2)
-    """Read only this many tokens, as some papers do. Left empty, the whole text is read."""
-
-    @abstractmethod
-    def request(self) -> TokenRequest:
-        """The models whose statistics `statistic` receives."""
-
-    @abstractmethod
-    def statistic(self, tokens: TokenStats) -> Raw:
-        """The method's own value. Raise `Refusal` for a text that has none."""
-
-    def requests(self) -> tuple[TokenRequest, ...]:
-        request = self.request()
-        return (replace(request, max_tokens=self.max_tokens) if self.max_tokens else request,)
-
-    def score(self, texts: Sequence[str], engine: Engine) -> list[Score]:
-        return [
-            self._measure(self.statistic, tokens, getattr(tokens, "share_read", 1.0))
-            for tokens in engine.token_stats(self.requests()[0], texts)
-        ]
-
-
-class OneModelDetector(TokenDetector):
-    """A token detector with a `model` parameter."""
-
-    cost = "one shared forward pass"
-
-    model: CausalModel = DEFAULT_MODEL
-    """The language model that scores the text."""
-
-    def request(self) -> TokenRequest:
-        return TokenRequest(self.model)
-
-
-class RecordDetector(Detector):
-    """Looks up the scores that records were given elsewhere. It reads no text."""
-
-    file: str | None = None
-    """The table that it finds them in, by id. Without one they are part of the records."""
-
-    @abstractmethod
-    def look_up(self, records: Sequence[Record], monitor: Monitor) -> list[Score]:
-        """One score for each record of a data set."""
-
-    def score(self, texts: Sequence[str], engine: Engine) -> list[Score]:
-        raise InputError(f"{self.name} has scores only for the records of a data set: use mgt evaluate or mgt score.")
-
-
-class Router(Detector):
-    """Hands each record to one of several detectors."""
-
-    @abstractmethod
-    def route(self, record: Record) -> tuple[str, Detector]:
-        """A note that names the route, and the detector at its end."""
-
-    def score(self, texts: Sequence[str], engine: Engine) -> list[Score]:
-        routes = [self.route(Record("", text)) for text in texts]
-        return [replace(to.score([text], engine)[0], note=note) for text, (note, to) in zip(texts, routes, strict=True)]
-
-
-class PassageDetector(Detector):
-    """Scores a text by its passages, in a form that no layout or invisible character changes."""
-
-    @abstractmethod
-    def passages(self, text: str) -> list[str]:
-        """The parts that it reads."""
-
-    @abstractmethod
-    def passage_requests(self) -> tuple[TokenRequest, ...]:
-        """The statistics that it asks for of each."""
-
-
-class TrainableDetector(Plugin):
-    """A recipe for a detector with weights of its own. It holds only settings; what it learns is a folder."""
-
-    @abstractmethod
-    def fit(
-        self, train: Sequence[Record], validation: Sequence[Record], engine: Engine, folder: Path
-    ) -> Mapping[str, Any] | None:
-        """Learn from `train`, select on `validation`, and write the result into `folder` without pickles.
-
-        It may return facts for the model card, as JSON values by name.
-        """
-
-    def estimate(self, train: Sequence[Record], validation: Sequence[Record], engine: Engine) -> float | None:
-        """About how many seconds `fit` would take, if it can tell."""
-        return None
-
-    @abstractmethod
-    def load(self, folder: Path) -> Detector:
-        """The detector that scores with what `fit` wrote."""

@@ -1,15 +1,36 @@
 """One text and what is known about it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Final
+from typing import Any, Final, TypeVar, overload
 
-from mgt_core.contracts.lazy import Lazy
-
+T = TypeVar("T")
 HUMAN: Final = 0
 MACHINE: Final = 1
 SPLITS: Final = ("train", "validation", "test")
 FAILED: Final = "failed"
+
+
+class Lazy(Sequence[T]):
+    """What `make` gives for each of the sources."""
+
+    def __init__(self, make: Callable[[Any], T], sources: Sequence[Any]) -> None:
+        self._make, self._sources = make, sources
+
+    def __len__(self) -> int:
+        return len(self._sources)
+
+    def __iter__(self) -> Iterator[T]:
+        return map(self._make, self._sources)
+
+    @overload
+    def __getitem__(self, index: int) -> T: ...
+    @overload
+    def __getitem__(self, index: slice) -> list[T]: ...
+    def __getitem__(self, index: int | slice) -> T | list[T]:
+        if isinstance(index, slice):
+            return list(map(self._make, self._sources[index]))
+        return self._make(self._sources[index])
 
 
 @dataclass(frozen=True, slots=True)

@@ -5,7 +5,6 @@ import importlib
 import importlib.metadata
 import importlib.util
 import inspect
-import pkgutil
 import re
 import sys
 import threading
@@ -13,9 +12,9 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
+from mgt_core.contracts.detectors import ScoringFunction, as_detector
+from mgt_core.contracts.digests import digest
 from mgt_core.contracts.errors import InputError, did_you_mean
-from mgt_core.contracts.functions import ScoringFunction, as_detector
-from mgt_core.contracts.hashing import digest
 from mgt_core.contracts.plugins import Analysis, Attack, Plugin, Reader
 
 Kind = Literal["detectors", "attacks", "readers", "analyses"]
@@ -56,9 +55,7 @@ def register(name: str) -> Callable[[P], P]:
 @functools.cache
 def _discover() -> None:
     for kind in ("detectors", "attacks"):
-        package = importlib.import_module(f"mgt_core.{kind}")
-        for module in pkgutil.iter_modules(package.__path__):
-            importlib.import_module(f"{package.__name__}.{module.name}")
+        importlib.import_module(f"mgt_core.{kind}")
     for entry in importlib.metadata.entry_points(group=ENTRY_POINT_GROUP):
         try:
             entry.load()

@@ -1,1 +1,4 @@
-"""Texts and data sets: reading, writing, measuring, splitting and pairing."""
+"""Data sets: from users' files to records, and their audit and splits.
+
+`loading` is the way in. `sources` finds the tables, `schema` interprets their columns, and `reading` makes records.
+"""

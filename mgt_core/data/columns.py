@@ -1,10 +1,11 @@
-"""A record's value in a column that the user names."""
+"""A record's value in a column that the user names, and stand-ins for values that may be someone's text."""
 
 import json
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Protocol
 
 from mgt_core.contracts import InputError
+from mgt_core.contracts.digests import digest
 from mgt_core.data.names import normal
 
 GENERATOR, DOMAIN, LANGUAGE = "generator", "domain", "language"
@@ -12,6 +13,10 @@ UNSTATED = "(not stated)"
 META = "meta."
 _FIELDS = {GENERATOR: "model", DOMAIN: "source", LANGUAGE: "lang", "group": "group"}
 _NAMES = {name: name for name in _FIELDS} | {field: name for name, field in _FIELDS.items()}
+LONGEST_LABEL = 60
+NAMING = ("source", "lang", "model", "group")
+"""The fields of a record that the user's columns fill."""
+_SPECS = ("model", GENERATOR, "variant")
 
 
 class Described(Protocol):
@@ -40,3 +45,23 @@ def values_of(column: str, items: Sequence[Described]) -> list[str]:
         found = [item.meta.get(column, item.meta.get(column.removeprefix(META))) for item in items]
     texts = (each if each is None or isinstance(each, str) else json.dumps(each, ensure_ascii=False) for each in found)
     return [(text or "").strip() or UNSTATED for text in texts]
+
+
+def is_long(value: Any) -> bool:
+    """Whether it is longer than a label."""
+    return len(str(value).strip()) > LONGEST_LABEL
+
+
+def may_be_text(column: str, value: Any) -> bool:
+    """Whether it is long, and not a generator's address or a build's list of settings, which have no spaces."""
+    return is_long(value) and not (column in _SPECS and str(value).isascii() and len(str(value).split()) == 1)
+
+
+def alias(value: Any) -> str:
+    """A number that is the same in every run, so that runs can be merged and a certificate finds its groups."""
+    return f"(long value {int(digest(str(value).strip()), 16) % 10**9})"
+
+
+def shown(column: str, value: str) -> str:
+    """The value, or its alias if it may be a text."""
+    return alias(value) if may_be_text(column, value) else value

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 
 from mgt_core.contracts import HUMAN, MACHINE, InputError, Refusal
 from mgt_core.contracts.records import FAILED
-from mgt_core.data import places
-from mgt_core.data.formats.jsons import MAX_NESTING, TOO_DEEP
+from mgt_core.data import names
+from mgt_core.data.formats.nested import MAX_NESTING, TOO_DEEP
 from mgt_core.data.formats.rows import Row, Table
 from mgt_core.data.labels import ORIGINAL_LABEL, Labels, token
 from mgt_core.data.names import (
@@ -20,6 +20,9 @@ from mgt_core.data.names import (
     PERSON_COLUMNS,
     SPLIT_NAMES,
     WITNESS_COLUMNS,
+    Place,
+    Placing,
+    Sense,
     class_named,
     class_of,
     is_attack,
@@ -29,10 +32,8 @@ from mgt_core.data.names import (
     normal,
 )
 from mgt_core.data.options import ReadOptions
-from mgt_core.data.places import Place, Placing, Sense
-from mgt_core.data.recognition import recognise
-from mgt_core.data.shapes import RECORDS_FORMAT, Text
-from mgt_core.data.text import unusable
+from mgt_core.data.schema import RECORDS_FORMAT, Text, recognise
+from mgt_core.text.segment import unusable
 
 SAMPLE_ROWS = 200
 _CLASS_NAMES = {HUMAN: "human", MACHINE: "machine"}
@@ -109,7 +110,7 @@ class TableReader:
         self.labels: Labels | None = None
         self.placed = Counter[Placing]()
         """The texts that were left to the names of their folders, file or sheet."""
-        self._stated: dict[tuple[places.Name, str], str] = {}
+        self._stated: dict[tuple[names.Name, str], str] = {}
         self._recognise()
 
     def _recognise(self) -> None:
@@ -256,7 +257,7 @@ class TableReader:
     def _noted(self, labels: Labels, values: dict[str, Any], row: Row) -> str | None:
         label = labels.note(values[normal(labels.column)], self._witnessed(values)[0], row.where)
         chosen = self.shape.is_ours or self._options.label_column or self._options.human_label
-        name = None if chosen else places.stated_by(self._table.place + row.place)
+        name = None if chosen else names.stated_by(self._table.place + row.place)
         # A whole study, with both classes, may be called machine-generated-text.
         if label and name and (name.sense is Sense.HUMAN or normal(name.text) in ("machine", "machines")):
             self._stated.setdefault((name, label), row.where)
@@ -265,10 +266,10 @@ class TableReader:
     def _placing(self, values: dict[str, Any], row: Row) -> Placing:
         place = self._table.place + row.place
         if self.shape.heading:  # a lone column called Claude is a generator's, unless something says otherwise
-            heading = places.named(self.shape.heading)
+            heading = names.named(self.shape.heading)
             place += (heading._replace(sense=Sense.LIKELY) if heading.sense is Sense.PERSON else heading,)
         if place not in self._placings:
-            self._placings[place] = places.placing_of(place, self._options.assumed)
+            self._placings[place] = names.placing_of(place, self._options.assumed)
         placing, (writer, column) = self._placings[place], self._witnessed(values)
         if placing.label is not None and writer is not None and writer != placing.label:
             raise InputError(

@@ -15,8 +15,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mgt_core.contracts import Monitor
-from mgt_core.data.text import fingerprint, normal_bytes
-from mgt_core.data.unions import Unions
+from mgt_core.text.segment import fingerprint, normal_bytes
+from mgt_core.text.unions import Unions
 
 SIMILARITY = 0.8
 # A pair at 0.8 agrees on a whole band with probability 0.41, so all 16 miss it about twice in 10,000.

@@ -13,8 +13,7 @@ from mgt_core.data.drafts import as_string
 from mgt_core.data.formats import documents, files
 from mgt_core.data.formats.rows import Row
 from mgt_core.data.names import Vocabulary, normal
-from mgt_core.data.numerals import in_ascii, share_of
-from mgt_core.data.options import ReadOptions
+from mgt_core.data.options import ReadOptions, in_ascii, share_of
 
 BLANK, MISSING = "its score is blank", "no score was given for its id"
 _NOT_FINITE, _WITHHELD, _NO_NUMBER = "its score is not finite", "its score is withheld (*%)", "its score is no number"

@@ -1,11 +1,14 @@
-"""From whatever the user names as data to a data set."""
+"""From whatever the user names as data to a data set, with the cleaning that they ask for."""
 
 import itertools
+from collections import Counter, defaultdict
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from mgt_core.contracts import InputError, Monitor
-from mgt_core.data import cleaning
+from mgt_core.contracts import HUMAN, MACHINE, InputError, Monitor, Record
+from mgt_core.contracts.records import texts_of
+from mgt_core.data import duplicates, splits
 from mgt_core.data.dataset import Dataset
 from mgt_core.data.formats.decoding import UnreadableFile
 from mgt_core.data.formats.rows import Table
@@ -14,6 +17,91 @@ from mgt_core.data.reading import Reading
 from mgt_core.data.sources import Data, Finder, name_of
 from mgt_core.data.spilling import Spool
 from mgt_core.store.files import home
+from mgt_core.text.segment import collapse_whitespace, fingerprint, sentence_cuts
+
+Change = tuple[list[Record], str]
+
+
+def clean(dataset: Dataset, options: ReadOptions) -> Dataset:
+    for wanted, remedy in (
+        (options.normalise_whitespace, _normalise_whitespace),
+        (options.drop_duplicates, _drop_duplicates),
+        (options.match_lengths, _match_lengths),
+    ):
+        if wanted:
+            records, note = remedy(dataset.records)
+            if not records:
+                raise InputError(f"No text of {dataset.name} is left. {note} Leave that option out.")
+            dataset = replace(dataset, records=records, warnings=[*dataset.warnings, note])
+    return replace(dataset, whitespace_normalised=True) if options.normalise_whitespace else dataset
+
+
+def _normalise_whitespace(records: Sequence[Record]) -> Change:
+    result = [replace(record, text=collapse_whitespace(record.text)) for record in records]
+    changed = sum(old.text != new.text for old, new in zip(records, result, strict=True))
+    return result, f"Whitespace was normalised in {changed:,} of {len(records):,} texts."
+
+
+def _drop_duplicates(records: Sequence[Record]) -> Change:
+    clean = [record for record in records if record.attack is None]
+    prints = {record.id: fingerprint(record.text) for record in clean}
+    labels = defaultdict(set)
+    for record in clean:
+        labels[prints[record.id]].add(record.label)
+    cluster = dict(zip(prints, duplicates.clusters(texts_of(clean)), strict=True))
+    family = splits.families(records, cluster)
+    tested = {family[record.id] for record in records if record.split == "test"}
+
+    kept: dict[tuple[int, int | None], str] = {}
+    for record in sorted(clean, key=lambda r: (prints[r.id], r.id)):
+        leaks = record.split in ("train", "validation") and family[record.id] in tested
+        if not leaks and not labels[prints[record.id]] >= {HUMAN, MACHINE}:
+            kept.setdefault((cluster[record.id], record.label), record.id)
+    dropped = prints.keys() - set(kept.values())
+    fitting = {record.id for record in clean if record.split in ("train", "validation")}
+    if fitting and fitting <= dropped:
+        raise InputError("Every training text is tied to a test text: correct the groups, or remove the stored split.")
+    # A dropped text may have been what tied its partners together.
+    touched = {family[id] for id in dropped}
+    result = [
+        replace(record, group=family[record.id]) if family[record.id] in touched else record
+        for record in records
+        if record.id not in dropped and record.base_id not in dropped
+    ]
+    return result, (
+        f"{len(records) - len(result):,} of {len(records):,} texts were dropped as copies, for having both labels, "
+        "or for tying the training split to the test split."
+    )
+
+
+def _match_lengths(records: Sequence[Record]) -> Change:
+    """Within each split, cut a text to the length that stands at its own quantile in the other class."""
+    if any(record.attack for record in records):
+        raise InputError("The data holds attacked texts: match the lengths of the clean data, and then attack it.")
+    cuts = {record.id: sentence_cuts(record.text) for record in records if record.label is not None}
+    for name, wanted in (("human", HUMAN), ("machine", MACHINE)):
+        found = [bool(cuts[record.id]) for record in records if record.label == wanted]
+        if 2 * sum(found) < len(found):
+            raise InputError(f"Most {name} texts have no sentence end to cut at, so lengths cannot be matched.")
+    ranked = defaultdict(list)
+    for record in splits.ordered((r for r in records if cuts.get(r.id)), lambda r: cuts[r.id][-1][0]):
+        ranked[record.split, record.label].append(record.id)
+    ends = {}
+    for (split, label), own in ranked.items():
+        other = ranked.get((split, HUMAN if label == MACHINE else MACHINE))
+        if not other:
+            where = f"its {split} split" if split else "it"
+            raise InputError(f"Lengths can be matched only between two classes, and {where} has one: leave that out.")
+        for rank, id in enumerate(own):
+            target = cuts[other[(2 * rank + 1) * len(other) // (2 * len(own))]][-1][0]
+            ends[id] = min((abs(words - target), end) for words, end in cuts[id])[1]
+    result = [replace(r, text=r.text[: ends.get(r.id)]) for r in records if r.id in ends or r.label is None]
+    shortened = sum(ends[r.id] < len(r.text.rstrip()) for r in records if r.id in ends)
+    lost = Counter(record.label for record in records if record.id not in ends)
+    return result, (
+        f"To match lengths, {shortened:,} texts were cut at a sentence end. {lost[HUMAN]:,} human and "
+        f"{lost[MACHINE]:,} machine texts have none, and were left out."
+    )
 
 
 def load_data(data: Data, *, monitor: Monitor | None = None, **options: Any) -> Dataset:
@@ -29,7 +117,7 @@ def load(data: Data, options: ReadOptions, monitor: Monitor) -> Dataset:
     if not isinstance(data, Dataset) or options.assume or options.ignore_split:
         reading = Reading(data, options, monitor, spool := Spool(home()))
         data = Dataset(reading.name, spool.keep(reading), reading.shape, reading.skipped, reading.warnings)
-    return cleaning.clean(data, options)
+    return clean(data, options)
 
 
 def first_table(data: Data, options: ReadOptions, rows: int) -> Table:

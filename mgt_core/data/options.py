@@ -1,12 +1,33 @@
 """What a user can say about how to read and clean data. Every verb that takes data has these options."""
 
 import codecs
+import unicodedata
+from decimal import Decimal
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, model_validator
 
 from mgt_core.contracts import HUMAN, MACHINE
 from mgt_core.contracts.settings import Settings
+
+# The full-width forms of ASCII, a true minus, and the Arabic signs for percent, decimals and thousands.
+_SIGNS = {code + 0xFEE0: code for code in range(0x21, 0x7F)} | str.maketrans("\u2212\u066a\u066b\u066c", "-%.,")
+
+
+class Percentage(float):
+    """A share that was typed with a % sign: 85% is 0.85."""
+
+
+def in_ascii(typed: str) -> str:
+    """With the digits and signs of any script turned into ours. A superscript or a fraction is no digit."""
+    if typed.isascii():
+        return typed
+    return "".join(str(unicodedata.decimal(letter, letter)) for letter in typed.translate(_SIGNS))
+
+
+def share_of(percent: str | float) -> Percentage:
+    """Divided as a decimal, so that a score and a threshold that were typed alike are equal."""
+    return Percentage(Decimal(str(percent)) / 100)
 
 
 def _names(value: Any) -> Any:

@@ -1,34 +1,199 @@
-"""From whatever the user names as data to its tables."""
+"""From whatever the user names as data to its tables: files, folders, the Hub, or objects in memory."""
 
+import itertools
 import os
 import re
+import sys
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from pathlib import Path, PurePath
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path, PurePath, PurePosixPath
 from typing import Any, TypeVar, cast
 
-from mgt_core.contracts import InputError, Reader, specs
+from mgt_core.contracts import InputError, Reader, Record, specs
 from mgt_core.contracts.records import free_id
-from mgt_core.data import hub, memory, places
-from mgt_core.data.dataset import Dataset
-from mgt_core.data.example import EXAMPLE, load_example
+from mgt_core.data import names
+from mgt_core.data.dataset import EXAMPLE, Dataset, load_example
 from mgt_core.data.formats import files
-from mgt_core.data.formats.decoding import UnreadableFile
+from mgt_core.data.formats.decoding import Source, UnreadableFile
 from mgt_core.data.formats.documents import READERS as DOCUMENTS
+from mgt_core.data.formats.nested import unwrap
 from mgt_core.data.formats.rows import Row, Table
-from mgt_core.data.names import SPLIT_NAMES, Vocabulary, class_named, normal
+from mgt_core.data.names import SPLIT_NAMES, Place, Sense, Vocabulary, class_named, normal
 from mgt_core.data.options import ReadOptions
-from mgt_core.data.places import Place, Sense
+from mgt_core.data.schema import RECORDS_FORMAT
 from mgt_core.store import builds
 from mgt_core.store.files import expand, is_folder
 from mgt_core.store.runs import check_format, read_header
 
+HUB_PREFIX = "hf:"
 Data = str | os.PathLike[str] | Iterable[Any] | Table
 """A name, a table, records, or a list of several such inputs."""
-
 K = TypeVar("K")
 _SUPPORTED = ", ".join(files.SUFFIXES)
 _NOT_DATA = re.compile(r"(readme|license|licence|changelog)(\.\w+)?|thumbs\.db|desktop\.ini|~\$.*|\..*|__macosx")
+
+
+def is_table(data: object) -> bool:
+    """Whether this is a DataFrame or a `datasets` object. Asking imports neither library."""
+    pandas = sys.modules.get("pandas")
+    return bool(pandas and isinstance(data, pandas.DataFrame)) or hasattr(data, "column_names")
+
+
+def class_names(data: Any) -> dict[str, list[str]]:
+    features = getattr(data, "features", None)
+    listed = features.items() if isinstance(features, Mapping) else ()
+    return {key: feature.names for key, feature in listed if hasattr(feature, "names")}
+
+
+def memory_row(number: int, item: object) -> Row:
+    where = f"item {number}"
+    if isinstance(item, Record):
+        return Row(where, {name: getattr(item, name) for name in Record.__slots__} | {"format": RECORDS_FORMAT})
+    if isinstance(item, Mapping):
+        return Row(where, {str(key): value for key, value in item.items()})
+    return Row(where, {"text": item}) if isinstance(item, str) else Row(where, {}, "it is not a record or a mapping")
+
+
+def memory_table(data: Any, stem: str = "records") -> Table:
+    items = data
+    if hasattr(data, "itertuples"):
+        data = data.reset_index() if data.index.name and data.index.name not in data.columns else data
+        cells = data.astype(object).where(data.notna(), None)
+        items = (dict(zip(data.columns, row, strict=True)) for row in cells.itertuples(index=False, name=None))
+    try:
+        rows = itertools.starmap(memory_row, enumerate(items, 1))
+    except TypeError:
+        raise InputError(f"A {type(data).__name__} is not data: give a path, a table or a list of records.") from None
+    return Table(stem, stem, rows, class_names={} if hasattr(data, "itertuples") else class_names(data))
+
+
+def memory_tables(data: Any, vocabulary: Vocabulary) -> Iterator[Table]:
+    if not isinstance(data, Mapping):
+        yield memory_table(data)
+    elif data and all(normal(str(key)) in SPLIT_NAMES for key in data):
+        for key, part in data.items():
+            table = memory_table(part, str(key))
+            table.split = SPLIT_NAMES[normal(str(key))] if list(data) != ["train"] else None
+            yield table
+    else:
+        whole = {str(key): value for key, value in data.items()}
+        yield Table("records", "records", unwrap(whole, vocabulary) or [Row("item 1", whole)])
+
+
+@dataclass(frozen=True)
+class _Preset:
+    """A well-known set whose files are read directly, because its loading script can no longer be run."""
+
+    repo: str
+    file: str
+    splits: tuple[str, ...]
+    config: str = ""
+
+
+_PRESETS = {
+    "hc3": _Preset("Hello-SimpleAI/HC3", "{config}.jsonl", ("train",), "all"),
+    "hc3-chinese": _Preset("Hello-SimpleAI/HC3-Chinese", "{config}.jsonl", ("train",), "all"),
+    "raid": _Preset("liamdugan/raid", "{split}.csv", ("train",)),
+    "mage": _Preset("yaful/MAGE", "{split}.csv", ("train", "valid", "test")),
+}
+
+
+def tables(spec: str, options: ReadOptions, warn: Callable[[str], None]) -> Iterator[Table]:
+    name, config, split, *extra = [*spec.removeprefix(HUB_PREFIX).split(":"), "", ""]
+    preset = next((p for short, p in _PRESETS.items() if name.lower() in (short, p.repo.lower())), None)
+    if any(extra) or (not preset and name.count("/") != 1):
+        raise InputError(f"{spec} is not valid: give hf:owner/name[:config[:split]], or hf:{', hf:'.join(_PRESETS)}.")
+    found = _preset_tables(preset, config, split, options, warn) if preset else None
+    with _explained(spec):
+        for table in found or _library_tables(name, config, split, options, warn):
+            table.rows = _guarded(table.rows, spec)
+            yield table
+
+
+@contextmanager
+def _explained(spec: str) -> Iterator[None]:
+    import httpx2
+
+    try:
+        yield
+    except InputError:
+        raise
+    except (OSError, ValueError, RuntimeError, httpx2.HTTPError) as error:
+        # A network error can quote a signed address, so only its kind is shown.
+        cause = type(error).__name__ if "://" in str(error) else str(error).strip().split("\n")[0][:300]
+        raise InputError(
+            f"{spec} could not be read from the Hugging Face Hub ({cause}). Check its name, config and split, and "
+            "the network; for a gated data set, run: hf auth login"
+        ) from error
+
+
+def _guarded(rows: Any, spec: str) -> Iterator[Any]:
+    with _explained(spec):
+        yield from rows
+
+
+def _stored_splits(names: list[str], repo: str, options: ReadOptions) -> Mapping[str, str | None]:
+    """The Hub calls an unsplit data set train, so that name alone is no stored split."""
+    found = {name: SPLIT_NAMES.get(normal(name).split("_")[0]) for name in names}
+    if len(names) > 1 and None in found.values() and not options.ignore_split:
+        raise InputError(f"{repo} has the splits {', '.join(names)}: choose one, as hf:{repo}::{names[0]}.")
+    return dict.fromkeys(names) if set(found.values()) == {"train"} else found
+
+
+def _file_tables(
+    address: str, stem: str, split: str | None, options: ReadOptions, warn: Callable[[str], None]
+) -> Iterator[Table]:
+    from huggingface_hub import HfFileSystem
+
+    hub, path = HfFileSystem(), PurePosixPath(address)
+    size = hub.info(address)["size"]
+    with hub.open(address, "rb", block_size=0) as stream:
+        source = Source(stream, path.name, size, options.encoding, warn)
+        for table in files.tables(source, stem, files.split_name(path)[1], Vocabulary(options)):
+            table.split = split
+            yield table
+
+
+def _preset_tables(
+    preset: _Preset, config: str, split: str, options: ReadOptions, warn: Callable[[str], None]
+) -> Iterator[Table]:
+    names = [{"validation": "valid"}.get(split, split)] if split else list(preset.splits)
+    if "{split}" not in preset.file and names != list(preset.splits):
+        raise InputError(f"{preset.repo} has only the split train: leave the split out.")
+    if not preset.config and config not in ("", "default", "raid", "raid_test"):
+        raise InputError(f"{preset.repo} has no config {config}. For a split, give hf:{preset.repo}::{config}.")
+    for name, stored in _stored_splits(["test"] if config == "raid_test" else names, preset.repo, options).items():
+        file = preset.file.format(config=config or preset.config, split=name)
+        yield from _file_tables(f"datasets/{preset.repo}/{file}", file.partition(".")[0], stored, options, warn)
+
+
+def _library_tables(
+    name: str, config: str, split: str, options: ReadOptions, warn: Callable[[str], None]
+) -> Iterator[Table]:
+    import datasets
+
+    # Otherwise the library reports each use to a counter and a preview service, whatever HF_ENDPOINT says.
+    datasets.config.HF_UPDATE_DOWNLOAD_COUNTS = datasets.config.USE_PARQUET_EXPORT = False
+    builder = datasets.load_dataset_builder(name, config or None)
+    addresses = {str(key): value for key, value in builder.config.data_files.items()}
+    if split and split not in addresses:
+        raise InputError(f"{name} has no split {split}. Choose from: {', '.join(addresses)}.")
+    for part, stored in _stored_splits([split] if split else list(addresses), name, options).items():
+        suffixes = {files.split_name(PurePosixPath(address))[1] for address in addresses[part]}
+        if suffixes <= {".csv", ".tsv", ".jsonl"} and not getattr(builder.config, "column_names", None):
+            # Our own readers keep the text NA and the id 007, and give the line of a bad row.
+            names = class_names(builder.info)
+            for number, address in enumerate(addresses[part], 1):
+                stem = f"{part}-{number}" if len(addresses[part]) > 1 else part
+                for table in _file_tables(address, stem, stored, options, warn):
+                    table.class_names = names
+                    yield table
+        else:
+            table = memory_table(builder.as_streaming_dataset(part), part)
+            table.file, table.split = f"{name}, split {part}", stored
+            yield table
 
 
 def inputs(data: Data) -> list[Data]:
@@ -39,7 +204,7 @@ def inputs(data: Data) -> list[Data]:
 
 
 def _is_input(item: object) -> bool:
-    return isinstance(item, str | os.PathLike | Dataset | list | tuple) or memory.is_table(item)
+    return isinstance(item, str | os.PathLike | Dataset | list | tuple) or is_table(item)
 
 
 def name_of(data: Data) -> str:
@@ -49,7 +214,7 @@ def name_of(data: Data) -> str:
         return data.stem
     if not isinstance(data, str | os.PathLike):
         return "records"
-    if isinstance(data, str) and (data == EXAMPLE or data.startswith(hub.HUB_PREFIX)):
+    if isinstance(data, str) and (data == EXAMPLE or data.startswith(HUB_PREFIX)):
         return data
     path = expand(data)
     return path.resolve().name if is_folder(path) else files.split_name(Path(path.name or "data"))[0].name
@@ -71,7 +236,7 @@ class Finder:
         several = inputs(data)
         paths = {n: PurePath(PurePath(i).name) for n, i in enumerate(several) if isinstance(i, str | os.PathLike)}
         stems, splits = set[str](), splits_named(paths)
-        beside = places.senses(filter(None, map(_outermost, several))) if len(several) > 1 else None
+        beside = names.senses(filter(None, map(_outermost, several))) if len(several) > 1 else None
         for number, item in enumerate(several):
             for table in self._tables(item, beside):
                 table.stem, table.split = free_id(table.stem, stems), table.split or splits.get(number)
@@ -86,11 +251,11 @@ class Finder:
         elif isinstance(data, Dataset):
             for warning in data.warnings:
                 self._warn(warning)
-            yield memory.memory_table(data, data.name)
+            yield memory_table(data, data.name)
         elif not isinstance(data, str | os.PathLike):
-            yield from memory.memory_tables(data, self._vocabulary)
-        elif isinstance(data, str) and data.startswith(hub.HUB_PREFIX):
-            yield from hub.tables(data, self._options, self._warn)
+            yield from memory_tables(data, self._vocabulary)
+        elif isinstance(data, str) and data.startswith(HUB_PREFIX):
+            yield from tables(data, self._options, self._warn)
         else:
             yield from self._path(data, beside)
 
@@ -130,10 +295,10 @@ class Finder:
         root, splits, levels = folder.resolve(), splits_named(inside), _levels(inside.values())
         top = _top(root, beside or frozenset())
         # A folder that is divided into the classes is a project, as is a lone one called AI that is divided at all.
-        is_project = top[-1].sense is not Sense.HUMAN and any(map(places.has_both_classes, levels.values()))
-        is_class = beside or places.stated_by(top)
+        is_project = top[-1].sense is not Sense.HUMAN and any(map(names.has_both_classes, levels.values()))
+        is_class = beside or names.stated_by(top)
         for file, path in inside.items():
-            folders = (places.named(each.name, levels[each.parent]) for each in reversed(path.parents[:-1]))
+            folders = (names.named(each.name, levels[each.parent]) for each in reversed(path.parents[:-1]))
             place = (*folders, *_file_place(path, levels[path.parent]))
             place = top + place if not is_project and (is_class or not path.parent.name) else place
             try:
@@ -145,11 +310,13 @@ class Finder:
 
     def _list(self, folder: Path) -> list[Path]:
         found, seen = [], set()
-        for parent, folders, names in os.walk(folder, followlinks=True, onerror=lambda e: self._warn(f"{e}.")):
+        for parent, folders, file_names in os.walk(folder, followlinks=True, onerror=lambda e: self._warn(f"{e}.")):
             repeated = (real := os.path.realpath(parent)) in seen
             seen.add(real)
             folders[:] = [] if repeated else sorted(n for n in folders if not _NOT_DATA.fullmatch(n.lower()))
-            found += [Path(parent, name) for name in names if not repeated and not _NOT_DATA.fullmatch(name.lower())]
+            found += [
+                Path(parent, name) for name in file_names if not repeated and not _NOT_DATA.fullmatch(name.lower())
+            ]
         suffixes = self._reader.suffixes if self._reader else files.SUFFIXES
         readable = sorted(f for f in found if f.is_file() and (not suffixes or files.split_name(f)[1] in suffixes))
         if not readable:
@@ -164,7 +331,7 @@ class Finder:
         """`name` makes the ids."""
         stem, suffix = files.split_name(name)
         if self._reader:
-            yield Table(str(path), stem.as_posix(), memory.memory_table(self._reader.read(path)).rows, place)
+            yield Table(str(path), stem.as_posix(), memory_table(self._reader.read(path)).rows, place)
             return
         with files.open_file(path, self._options.encoding, self._warn) as source:
             for table in files.tables(source, stem.as_posix(), suffix, self._vocabulary):
@@ -184,27 +351,27 @@ def _outermost(data: Data) -> str | None:
 
 def _holder(path: Path) -> Place:
     """What lies above an input is not looked at, except to settle a name such as Claude in human/Claude."""
-    parent = (places.named(path.parent.name),)
-    return parent if places.sense_of(path.name) in (Sense.LIKELY, Sense.PERSON) and places.stated_by(parent) else ()
+    parent = (names.named(path.parent.name),)
+    return parent if names.sense_of(path.name) in (Sense.LIKELY, Sense.PERSON) and names.stated_by(parent) else ()
 
 
 def _top(folder: Path, beside: frozenset[Sense]) -> Place:
-    return (*_holder(folder), places.named(folder.name, beside))
+    return (*_holder(folder), names.named(folder.name, beside))
 
 
 def _file_place(path: PurePath, beside: frozenset[Sense]) -> Place:
     """An essay called AI.docx is about AI, while a table called ai.csv holds its texts."""
     stem, suffix = files.split_name(path)
-    return () if suffix in DOCUMENTS else (places.file_named(stem.name, beside),)
+    return () if suffix in DOCUMENTS else (names.file_named(stem.name, beside),)
 
 
 def _levels(paths: Iterable[PurePath]) -> dict[PurePath, frozenset[Sense]]:
     """For each folder, the senses of the folders and tables in it."""
     found = defaultdict[PurePath, frozenset[Sense]](frozenset)
     for path in paths:
-        found[path.parent] |= places.senses(name.text for name in _file_place(path, frozenset()))
+        found[path.parent] |= names.senses(name.text for name in _file_place(path, frozenset()))
         for folder in path.parents[:-1]:
-            found[folder.parent] |= {places.sense_of(folder.name)}
+            found[folder.parent] |= {names.sense_of(folder.name)}
     return found
 
 

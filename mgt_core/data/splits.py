@@ -1,4 +1,4 @@
-"""Seeded splits and samples. Related records stay together, and row order changes nothing."""
+"""Seeded splits and samples, and which records a run fits on and tests on. Related records stay together."""
 
 import itertools
 import math
@@ -8,12 +8,12 @@ from dataclasses import replace
 from typing import Any
 
 from mgt_core.contracts import MACHINE, InputError, Record
-from mgt_core.contracts.hashing import digest
+from mgt_core.contracts.digests import digest
 from mgt_core.contracts.records import SPLITS, texts_of
 from mgt_core.data import duplicates
-from mgt_core.data.defence import visible
-from mgt_core.data.text import fingerprints
-from mgt_core.data.unions import Unions
+from mgt_core.text.defence import visible
+from mgt_core.text.segment import fingerprints
+from mgt_core.text.unions import Unions
 
 DEFAULT_SPLIT = "8:1:1"
 NO_SPLIT = "none"

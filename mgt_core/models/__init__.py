@@ -1,1 +1,4 @@
-"""Loading and running models. `engine` and `scoring` import torch only when a model has to run."""
+"""Pretrained models: finding their weights, loading them onto a device, and keeping them within the memory.
+
+Running a model on texts is the job of `engine`.
+"""

@@ -7,9 +7,9 @@ from typing import TypeVar
 import torch
 
 from mgt_core.contracts import InputError, Monitor
+from mgt_core.models.costs import SAVE_MEMORY, is_out_of_memory
 from mgt_core.models.devices import release_memory
 from mgt_core.models.loading import Loaded
-from mgt_core.models.memory import SAVE_MEMORY, is_out_of_memory
 from mgt_core.models.pool import POOL
 
 T = TypeVar("T")

@@ -10,9 +10,8 @@ import psutil
 import torch
 
 from mgt_core.contracts import InputError
-from mgt_core.models.costs import WORKING
+from mgt_core.models.costs import ACCELERATORS, WORKING
 from mgt_core.models.heap import trim_heap
-from mgt_core.models.memory import ACCELERATORS
 
 if TYPE_CHECKING:
     from mgt_core.models.loading import Loaded

@@ -6,12 +6,11 @@ from collections import OrderedDict
 from collections.abc import Collection, Sequence
 
 from mgt_core.contracts import InputError, Monitor
+from mgt_core.models.costs import SAVE_MEMORY, is_out_of_memory
 from mgt_core.models.devices import release_memory, total_memory
-from mgt_core.models.downloads import fetch_weights
-from mgt_core.models.identity import loading_notice
+from mgt_core.models.hub import fetch_weights, loading_notice
 from mgt_core.models.lanes import LANE
 from mgt_core.models.loading import Loaded, Task, load
-from mgt_core.models.memory import SAVE_MEMORY, is_out_of_memory
 from mgt_core.store.cache import gigabytes_from
 from mgt_core.store.runs import ModelInfo
 

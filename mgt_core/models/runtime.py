@@ -7,17 +7,15 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from mgt_core.contracts import InputError, Monitor
-from mgt_core.contracts.code import library_digest
+from mgt_core.contracts.digests import library_digest
 from mgt_core.contracts.plugins import Plugin
 from mgt_core.contracts.settings import is_server
-from mgt_core.models.identity import named_files, resolve
-from mgt_core.store.confinement import CONFINEMENT
-from mgt_core.store.files import is_folder
+from mgt_core.models.hub import named_files, resolve
+from mgt_core.store.files import CONFINEMENT, is_folder
 from mgt_core.store.runs import ModelInfo, package_versions
 
 if TYPE_CHECKING:
-    from mgt_core.models.loading import Loaded, Task
-    from mgt_core.models.vocabulary import Vocabulary
+    from mgt_core.models.loading import Loaded, Task, Vocabulary
 
 
 def sends_texts(method: Plugin) -> bool:
@@ -119,7 +117,7 @@ class Runtime:
         return {name: getattr(self, name) for name in names} | {"device": self._device}
 
     def vocabulary(self, name: str) -> "Vocabulary":
-        from mgt_core.models.vocabulary import load_vocabulary
+        from mgt_core.models.loading import load_vocabulary
 
         return load_vocabulary(self._local(name))
 

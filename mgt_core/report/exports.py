@@ -1,20 +1,122 @@
-"""An evaluation's tables as files: its numbers as CSV and JSON, and as they are shown in Markdown and LaTeX."""
+"""Results as files: tables in CSV, JSON, Markdown and LaTeX, and a trained detector's model card."""
 
 import json
-from collections.abc import Mapping, Sequence
+import re
+import textwrap
+import unicodedata
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from mgt_core.report import latex, markdown
+from mgt_core.contracts import registry
+from mgt_core.report.cells import Cell, Table
 from mgt_core.report.findings import findings
 from mgt_core.report.sections import Section
-from mgt_core.store.cells import to_line
+from mgt_core.report.tables import held_out_table
+from mgt_core.report.wording import describe_fit
+from mgt_core.store.detectors import CARD, DetectorSummary, weights_of
 from mgt_core.store.evaluations import TABLES, Evaluation
 from mgt_core.store.files import write_atomically
+from mgt_core.store.predictions import to_line
 
+# A bare address would become a link, and $ starts a formula on some sites.
+_MARKUP = re.compile(r"[\\`*_\[\]<>|~&#!$@]|:(?=//)|(?<=www)\.")
+PREAMBLE = "% These tables need \\usepackage[T1]{fontenc} and \\usepackage{booktabs,graphicx}."
+_ROWS, _HEADER_WIDTH = 40, 12
+_SPECIAL = {character: f"\\{character}" for character in "#$%&_{}"} | {
+    "\\": r"\textbackslash{}",
+    "^": r"\textasciicircum{}",
+    "~": r"\textasciitilde{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    '"': r"\textquotedbl{}",
+    "`": r"\textasciigrave{}",
+    # After the end of a row, these two would be read as part of it.
+    "[": "{[}",
+    "*": "{*}",
+    "]": "{]}",
+    "-": "-{}",
+    "–": "--",
+    "…": r"\dots{}",
+    "×": r"$\times$",
+    "≥": r"$\geq$",
+}
 FORMAT = "mgt-tables/1"
 _LISTS = ("results", "slices", "comparisons", "transfers")
+_OPTIONS = ("split", "limit", "min_words", "normalise_whitespace", "match_lengths", "drop_duplicates", "dtype")
+_CAUTION = (
+    "A score is one signal, and not proof. These results hold only for texts like those that it was trained on: "
+    "measure its false-positive rate on your own human texts before you act on it."
+)
+
+
+def escape_markdown(text: object) -> str:
+    return _MARKUP.sub(r"\\\g<0>", " ".join(str(text).split()))
+
+
+def markdown_table(table: Table) -> str:
+    rows = [[cell.text + (f" ({cell.detail})" if cell.detail else "") for cell in row] for row in table.rows]
+    lines = [
+        [*map(escape_markdown, table.headers)],
+        ["---"] * len(table.headers),
+        *([*map(escape_markdown, row)] for row in rows),
+    ]
+    notes = [f"({number}) n/a: {escape_markdown(note)}." for number, note in enumerate(table.notes, 1)]
+    grid = "\n".join(f"| {' | '.join(line)} |" for line in lines)
+    return "\n\n".join(
+        filter(None, [f"## {escape_markdown(table.title)}", escape_markdown(table.caption), grid, *notes])
+    )
+
+
+def escape_latex(text: str) -> str:
+    """A character that pdfLaTeX cannot set without further packages is given by its number."""
+
+    def one(character: str) -> str:
+        plain = (character.isascii() and character.isprintable()) or (character.isalpha() and "À" <= character <= "ÿ")
+        return _SPECIAL.get(character) or (character if plain else f"U+{ord(character):04X}")
+
+    return "".join(map(one, " ".join(unicodedata.normalize("NFC", text).split())))
+
+
+def _line(cells: Iterable[Cell]) -> str:
+    shown = (
+        escape_latex(cell.text) + (rf" {{\scriptsize ({escape_latex(cell.detail)})}}" if cell.detail else "")
+        for cell in cells
+    )
+    return " & ".join(shown) + r" \\"
+
+
+def _header(text: str, alignment: str) -> str:
+    """In short lines, so that a wide table need not shrink as much."""
+    lines = textwrap.wrap(text, _HEADER_WIDTH, break_long_words=False, break_on_hyphens=False)
+    return rf"\shortstack[{alignment}]{{" + r"\\".join(map(escape_latex, lines)) + "}"
+
+
+def latex_table(table: Table) -> str:
+    """A long table becomes several, each of which fits a page."""
+    notes = [f"({number}) n/a: {note}." for number, note in enumerate(table.notes, 1)]
+    columns = "".join("lr"[index >= table.left] for index in range(len(table.headers)))
+    parts = []
+    for start in range(0, len(table.rows), _ROWS):
+        caption = f"{table.title}, continued." if start else " ".join([f"{table.title}.", table.caption, *notes])
+        parts += [
+            r"\begin{table}[htbp]",
+            r"\centering",
+            rf"\caption{{{escape_latex(caption)}}}\smallskip",
+            r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
+            rf"\begin{{tabular}}{{{columns}}}",
+            r"\toprule",
+            " & ".join(map(_header, table.headers, columns)) + r" \\",
+            r"\midrule",
+            *map(_line, table.rows[start : start + _ROWS]),
+            r"\bottomrule",
+            r"\end{tabular}}",
+            r"\end{table}",
+            *[r"\clearpage"] * (len(table.rows) > _ROWS),
+        ]
+    return "\n".join(parts)
 
 
 def flat(item: Mapping[str, Any]) -> dict[str, Any]:
@@ -38,19 +140,67 @@ def write_exports(run: Evaluation, chapters: Mapping[str, Sequence[Section]], fo
         if columns := list(dict.fromkeys(key for row in rows for key in row)):
             files[f"{name}.csv"] = "\r\n".join(map(to_line, [columns, *(map(row.get, columns) for row in rows)]))
 
-    text, tex, parts = [], [latex.PREAMBLE], run.by_dataset()
+    text, tex, parts = [], [PREAMBLE], run.by_dataset()
     for name, sections in chapters.items():
-        text.append(f"# {markdown.escaped(name)}")
+        text.append(f"# {escape_markdown(name)}")
         if name in parts:
             found = findings(parts[name])
             bullets = "\n".join(
-                f"- **{markdown.escaped(who)}.** {markdown.escaped(what)}" for who, what in found.detectors
+                f"- **{escape_markdown(who)}.** {escape_markdown(what)}" for who, what in found.detectors
             )
-            text += [markdown.escaped(found.overall), bullets, markdown.escaped(f"About this sample: {found.limits}")]
+            text += [escape_markdown(found.overall), bullets, escape_markdown(f"About this sample: {found.limits}")]
         for table in (table for section in sections for table in section.tables):
-            text.append(markdown.markdown_table(table))
-            tex.append(latex.latex_table(replace(table, title=f"{table.title} ({name})")))
+            text.append(markdown_table(table))
+            tex.append(latex_table(replace(table, title=f"{table.title} ({name})")))
     files |= {"tables.md": "\n\n".join(text), "tables.tex": "\n\n".join(tex)}
     for name, content in files.items():
         with write_atomically(folder / TABLES / name) as file:
             file.write(content + ("\r\n" if name.endswith(".csv") else "\n"))
+
+
+def _shown(value: Any) -> str:
+    """A card is meant to be published, so a path on this computer gives way to its last part."""
+    if isinstance(value, list):
+        return ", ".join("=".join(map(_shown, str(each).split("=", 1))) for each in value)
+    return Path(value).name if isinstance(value, str) and Path(value).is_absolute() else str(value)
+
+
+def _listing(title: str, values: Mapping[str, Any]) -> Table:
+    rows = [[Cell(name), Cell(_shown(value))] for name, value in values.items() if value not in (None, [], ())]
+    return Table(title, "", ["Name", "Value"], rows)
+
+
+def write_card(summary: DetectorSummary, folder: Path) -> None:
+    if (fit := summary.fit) is None:
+        raise ValueError("only a fitted detector has a card")
+    method, plain = registry.find("detectors", fit.name), weights_of(folder) == folder
+    data = {data.name: f"{data.records:,} records, SHA-256 {data.sha256[:16]}" for data in summary.data} | {
+        name: summary.config.get(name) for name in _OPTIONS
+    }
+    models = {_shown(model.source): model.revision for model in summary.models}
+    tables = [
+        held_out_table(summary.results),
+        _listing("Data", data),
+        _listing("Settings", fit.parameters | {"seed": summary.seed}),
+        _listing("Training", summary.training),
+        _listing("Revisions and versions", models | summary.versions),
+    ]
+    front = ["---", "tags: [mgt-lab, machine-generated-text-detection]"]
+    front += ["library_name: transformers", "pipeline_tag: text-classification"] * plain
+    use = (
+        "Give this folder to MGT Lab as a detector, as in `mgt detect -d FOLDER essay.txt`, or once it is on the Hub, "
+        "as `-d hf:OWNER/NAME`."
+        + " It also loads in `transformers`, where the calibration and the threshold do not apply."
+        * plain
+    )
+    parts = [
+        "\n".join([*front, "---"]),
+        f"# {fit.name}: a detector of machine-generated text",
+        escape_markdown(method.description() + f" Method: {method.paper}." * bool(method.paper)),
+        f"{escape_markdown(describe_fit(fit))} {_CAUTION}",
+        use,
+        *(markdown_table(table) for table in tables if table.rows),
+        *["## Warnings", "\n".join(f"- {escape_markdown(each)}" for each in summary.warnings)] * bool(summary.warnings),
+    ]
+    with write_atomically(folder / CARD) as file:
+        file.write("\n\n".join(parts) + "\n")

@@ -3,16 +3,19 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
-from mgt_core.report import curve_figures, figures, metric_figures, robustness_figures, spread_figures, tables
-from mgt_core.report.cells import Table, leak_sentence, title_of
+from plotly.basedatatypes import BaseFigure
+
+from mgt_core.contracts import Analysis, Monitor, registry
+from mgt_core.report import tables
+from mgt_core.report.attack_tables import robustness_tables
+from mgt_core.report.cells import Cell, Table, leak_sentence, number, title_of
+from mgt_core.report.figures import distributions, metrics, robustness
+from mgt_core.report.figures.style import Figure
 from mgt_core.report.findings import findings
 from mgt_core.report.leaderboard import base_rates, leaderboard, paired_table, ranked
-from mgt_core.report.robustness_tables import robustness_tables
-from mgt_core.report.seeds import seeds_table
-from mgt_core.report.slice_tables import across_table, slice_tables, transfer_table
-from mgt_core.report.style import Figure
+from mgt_core.report.tables import across_table, seeds_table, slice_tables, transfer_table
 from mgt_core.store.evaluations import Evaluation
 
 
@@ -58,14 +61,14 @@ def sections(run: Evaluation) -> Iterator[Section]:
     others = [text for text in summary.warnings if not text.endswith(said)]
     yield Section("In short", [failures, Prose("findings", (findings(run),)), Prose("cautions", (others,))])
     yield Section("Which detector", [leaderboard(run), base_rates(run), paired_table(run)])
-    yield Section("Where it fails", [*slice_tables(run), drawn("lengths", curve_figures.f1_by_length)])
-    matrices = drawn("transfer", metric_figures.transfer_matrices, summary.transfers)
+    yield Section("Where it fails", [*slice_tables(run), drawn("lengths", metrics.f1_by_length)])
+    matrices = drawn("transfer", metrics.transfer_matrices, summary.transfers)
     yield Section("Fitted on one kind of text, tested on another", [matrices, transfer_table(run)])
     yield Section(
         "Attacks and preprocessing",
         [
-            drawn("heat-map", robustness_figures.heat_map, results),
-            drawn("strength", robustness_figures.strength_curves),
+            drawn("heat-map", robustness.heat_map, results),
+            drawn("strength", robustness.strength_curves),
             *robustness_tables(summary),
         ],
     )
@@ -74,29 +77,29 @@ def sections(run: Evaluation) -> Iterator[Section]:
         [
             tables.threshold_table(run),
             *[tables.quality_table(results)] * both,
-            drawn("bars", metric_figures.metric_bars),
-            drawn("confusion", metric_figures.confusion_matrices, results),
-            drawn("scores", spread_figures.score_distributions),
+            drawn("bars", metrics.metric_bars),
+            drawn("confusion", metrics.confusion_matrices, results),
+            drawn("scores", distributions.score_distributions),
         ],
     )
     yield Section(
         "At any threshold",
         [
             *[tables.low_rate_table(results), tables.raid_table(results)] * both,
-            drawn("roc", curve_figures.roc_curves),
-            drawn("low-rates", curve_figures.low_rate_curves),
+            drawn("roc", metrics.roc_curves),
+            drawn("low-rates", metrics.low_rate_curves),
         ],
     )
     yield Section(
         "Probabilities",
         [
             tables.probability_table(run),
-            drawn("trust", curve_figures.trust_curves),
-            drawn("probabilities", spread_figures.probability_histograms),
-            drawn("bands", spread_figures.probability_bands),
+            drawn("trust", metrics.trust_curves),
+            drawn("probabilities", distributions.probability_histograms),
+            drawn("bands", distributions.probability_bands),
         ],
     )
-    costs = [drawn("cost", metric_figures.quality_against_cost), drawn("time", metric_figures.running_times)]
+    costs = [drawn("cost", metrics.quality_against_cost), drawn("time", metrics.running_times)]
     yield Section("Cost", [tables.cost_table(run), *costs])
     mistakes = [
         (title_of(result), result, own)
@@ -109,11 +112,38 @@ def sections(run: Evaluation) -> Iterator[Section]:
     notes: list[Block] = [Prose("hint", (scope,))] if any(result.n_leaked for result in results) else []
     for audit in summary.audits:
         yield Section(
-            "Audit of the data", [*notes, Prose("audited", (audit,)), drawn("audit", figures.length_histogram, audit)]
+            "Audit of the data",
+            [*notes, Prose("audited", (audit,)), drawn("audit", distributions.length_histogram, audit)],
         )
 
 
 def across(run: Evaluation) -> Section:
     """It is empty for one data set and one seed."""
-    sets: list[Block] = [across_table(run), Drawing("times", partial(metric_figures.running_times, run))]
+    sets: list[Block] = [across_table(run), Drawing("times", partial(metrics.running_times, run))]
     return Section("Across data sets", [seeds_table(run), *sets * (len({r.dataset for r in run.results}) > 1)])
+
+
+def own_sections(run: Evaluation, monitor: Monitor) -> Iterator[Section]:
+    for name, plugin in registry.available("analyses").items():
+        try:
+            found = cast(Analysis, plugin()).run(run.frame())
+            blocks = [_block(name, each) for each in (found if isinstance(found, list | tuple) else [found])]
+        except Exception as error:  # noqa: BLE001 - a fault in the user's code must not cost them the run
+            monitor.warn(problem := f"The analysis {name} failed: {type(error).__name__}: {error}")
+            blocks = [Prose("warnings", ([problem],))]
+        yield Section(name, [Prose("paragraph", (plugin.description(),)), *blocks])
+
+
+def _block(name: str, item: Any) -> Block:
+    import pandas as pd
+
+    if isinstance(item, str):
+        return Prose("paragraph", (item,))
+    if isinstance(item, BaseFigure):
+        return Drawing(name, lambda: item)
+    if not isinstance(item, pd.DataFrame | pd.Series):
+        raise TypeError(f"it gave a {type(item).__name__}, and may give strings, DataFrames and Plotly figures")
+    frame = pd.DataFrame(item)
+    frame = frame if isinstance(frame.index, pd.RangeIndex) else frame.reset_index()
+    rows = [[Cell(number(v) if isinstance(v, float) else str(v)) for v in row] for row in frame.itertuples(index=False)]
+    return Table(name, "", list(map(str, frame.columns)), rows, left=1)

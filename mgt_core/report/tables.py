@@ -1,8 +1,14 @@
-"""The tables of an evaluation."""
+"""The tables of an evaluation: its results, its slices, and the spread between seeds."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from statistics import fmean
 
+from mgt_core.contracts import Metric
+from mgt_core.data.columns import GENERATOR
 from mgt_core.report.cells import (
+    CLEAN,
+    DEFENDED,
     Cell,
     Cells,
     Table,
@@ -14,15 +20,24 @@ from mgt_core.report.cells import (
     percent,
     policy_name,
     result_table,
+    short_name,
     title_of,
 )
-from mgt_core.stats.probabilities import KEYS as PROBABILITY_KEYS
-from mgt_core.stats.ranking import RAID_KEYS
-from mgt_core.store.audits import Audit
-from mgt_core.store.certificates import rate
+from mgt_core.report.leaderboard import ranked
+from mgt_core.stats.metrics import PROBABILITY_KEYS as PROBABILITY_KEYS
+from mgt_core.stats.metrics import RAID_KEYS
+from mgt_core.store.analyses import Audit
+from mgt_core.store.calibration import rate
 from mgt_core.store.evaluations import Evaluation, Result
 
 _QUALITY = ["Accuracy", "Precision", "Recall", "FPR", "F1", "AUROC", "AUPR"]
+_OPEN_ROWS = 16
+_SHOWN: dict[str, tuple[str, Callable[[float], str]]] = {
+    "AUROC": ("auroc", decimal),
+    "TPR at 1% FPR": ("tpr@0.01", percent),
+    "TPR at its threshold": ("recall", percent),
+    "FPR at its threshold": ("fpr", percent),
+}
 
 
 def _headline(result: Result, cells: Cells) -> list[Cell]:
@@ -156,3 +171,118 @@ def length_table(audit: Audit) -> Table:
     rows = [[Cell(name), *(Cell(f"{figure:,.0f}") for figure in each)] for name, each in figures.items()]
     headers = ["Class", "Texts", "Shortest", "Lower quartile", "Median", "Upper quartile", "Longest"]
     return Table("Lengths in words", "Attacked texts are not audited.", headers, rows, left=1)
+
+
+def slice_tables(run: Evaluation) -> list[Table]:
+    """One for each column, the user's first. Slices of attacked texts are in slices.csv."""
+    columns = defaultdict(list)
+    for result in ranked(run):
+        for each in run.slices_of(result):
+            columns[each.column].append(each)
+    tables = []
+    for column, slices in columns.items():
+        cells = Cells()
+        humans, machines = (any(getattr(each, count) for each in slices) for count in ("n_human", "n_machine"))
+        ranks = any(each.metrics.get("auroc", Metric(reason="none")).value is not None for each in slices)
+        rows = [
+            [
+                Cell(title_of(each)),
+                Cell(each.value),
+                *([_flagged(each.n_human_flagged, each.n_human), cells.metric(each.metrics["fpr"])] if humans else []),
+                *(
+                    [_flagged(each.n_machine_flagged, each.n_machine), cells.metric(each.metrics["recall"])]
+                    if machines
+                    else []
+                ),
+                *([cells.metric(each.metrics["auroc"], decimal)] if ranks else []),
+                Cell(f"{each.n_refused:,}"),
+            ]
+            for each in slices
+        ]
+        headers = ["Detector", column[:1].upper() + column[1:], *["Human texts flagged", "FPR"] * humans]
+        headers += [*["Machine texts flagged", "TPR"] * machines, *["AUROC"] * ranks, "Refused"]
+        caption = "At each detector's threshold." + " AUROC sets a generator against all human texts." * (
+            column == GENERATOR and ranks
+        )
+        folded = len(rows) > _OPEN_ROWS and column not in run.summary.columns
+        tables.append(Table(f"By {column}", caption, headers, rows, cells.notes, folded=folded))
+    return tables
+
+
+def _flagged(count: int | None, total: int) -> Cell:
+    return Cell(f"{total:,} scored" if count is None else f"{count:,} of {total:,}")
+
+
+def transfer_table(run: Evaluation) -> Table:
+    cells = Cells()
+    rows = [
+        [
+            *map(Cell, (title_of(each), each.fitted_on, each.tested_on, f"{each.n_human:,} / {each.n_machine:,}")),
+            *(cells.metric(each.metrics[key]) for key in ("recall", "fpr", "accuracy")),
+            cells.metric(each.metrics["auroc"], decimal),
+        ]
+        for each in run.summary.transfers
+    ]
+    return Table(
+        "Transfer in numbers",
+        "Fitted on the training texts of one kind, and tested on the test texts of each. Where fitting sets only a "
+        "threshold, it leaves the AUROC as it is, or mirrors it.",
+        ["Detector", "Fitted on", "Tested on", "Human / machine", "TPR", "FPR", "Accuracy", "AUROC"],
+        rows,
+        cells.notes,
+        left=3,
+        folded=len(rows) > _OPEN_ROWS,
+    )
+
+
+def across_table(run: Evaluation) -> Table:
+    cells, parts = Cells(), run.by_dataset()
+    rows = [
+        [
+            Cell(title_of(result)),
+            Cell(name),
+            cells.metric(result.metrics["tpr@0.01"]),
+            cells.metric(result.metrics["auroc"], decimal),
+            *(cells.metric(result.metrics[key]) for key in ("recall", "fpr")),
+        ]
+        for detector in run.detectors
+        for name, part in parts.items()
+        for result, _ in part.main
+        if result.detector == detector
+    ]
+    headers = ["Detector", "Data set", "TPR at 1% FPR", "AUROC", "TPR at its threshold", "FPR at its threshold"]
+    return Table("Each detector on each data set", "", headers, rows, cells.notes)
+
+
+def seeds_table(run: Evaluation) -> Table:
+    """Merging tells runs apart by adding their names to data sets and detectors, which this takes off again."""
+    suffixes = [f" ({name})" for name in run.summary.config.get("runs", ())]
+    digests = {data.name: data.sha256 for data in run.summary.data}
+    names = {digest: name for name, digest in reversed(digests.items())}
+    groups = defaultdict(list)
+    for result in run.results:
+        label = result.detector.rstrip("+")
+        detector = next((label.removesuffix(each) for each in suffixes if label.endswith(each)), result.detector)
+        data = names.get(digests.get(result.dataset, ""), result.dataset)
+        groups[data, detector, result.defended, result.attack].append(result)
+    cells = Cells()
+    rows = [
+        [
+            *(Cell(short_name(detector), DEFENDED * defended), Cell(data), Cell(attack or CLEAN), Cell(str(len(own)))),
+            *(_spread(own, key, style, cells) for key, style in _SHOWN.values()),
+        ]
+        for (data, detector, defended, attack), own in groups.items()
+        if len({result.seed for result in own}) == len(own) > 1
+    ]
+    caption = (
+        "The mean over the seeds, and under it the lowest and highest value. That range is no confidence interval."
+    )
+    return Table("Over seeds", caption, ["Detector", "Data set", "Attack", "Seeds", *_SHOWN], rows, cells.notes, left=3)
+
+
+def _spread(results: Sequence[Result], key: str, style: Callable[[float], str], cells: Cells) -> Cell:
+    metrics = [result.metric(key) for result in results]
+    values = [metric.value for metric in metrics if metric.value is not None]
+    if reasons := [metric.reason for metric in metrics if metric.reason]:
+        return cells.absent(reasons[0])
+    return Cell(style(fmean(values)), f"{style(min(values))} to {style(max(values))}")

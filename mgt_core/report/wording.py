@@ -3,10 +3,9 @@
 import textwrap
 
 from mgt_core.report.cells import counted, in_full, number, percent, policy_name
-from mgt_core.store.certificates import Certificate, rate
+from mgt_core.store.calibration import Certificate, PassageCheck, Scope, rate
 from mgt_core.store.detections import Detection, Passage, Standing
 from mgt_core.store.detectors import Fit
-from mgt_core.store.scope import PassageCheck, Scope
 
 _GROUPS_NAMED = 6
 _HEADLINES = {

@@ -1,11 +1,22 @@
-"""Platt scaling, and its extension to feature vectors."""
+"""From scores to probabilities by Platt scaling, and the choice of a threshold on texts that are never tested on.
+
+A certified threshold bounds the false-positive rate with a stated confidence (Tong, Feng and Li 2018).
+"""
+
+import bisect
+import math
 
 import numpy as np
+from scipy.special import bdtr
 
 from mgt_core.contracts import Calibration
 from mgt_core.stats.intervals import Flags, Floats, Integers
+from mgt_core.stats.metrics import Curve
 
 MIN_PER_CLASS = 2
+_MISSED_SHARE, _MISSED_CONFIDENCE = 0.05, 0.95
+MACHINES_NEEDED = 59
+"""The fewest texts that bound that share with that confidence."""
 
 
 class Unfittable(Exception):
@@ -52,3 +63,49 @@ def calibrate(labels: Flags, features: Floats) -> Calibration:
         raise Unfittable("both classes have the same mean score in training")
     humans, machines = int((~labels).sum()), int(labels.sum())
     return Calibration(tuple(weights.tolist()), float(model.intercept_[0] - weights @ centre), humans, machines)
+
+
+def best_threshold(labels: Flags, scores: Floats, policy: str) -> float:
+    """The threshold with the best accuracy, f1 or youden (TPR - FPR), midway between two scores.
+
+    Among equally good thresholds it is the highest, which flags the fewest human texts.
+    """
+    curve = Curve.of(labels, scores)
+    caught, accused = curve.machine, curve.human
+    merit = {
+        "accuracy": caught - accused,
+        "f1": caught / (caught + accused + caught[-1]),
+        "youden": caught * accused[-1] - accused * caught[-1],
+    }[policy]
+    best = int(np.argmax(merit))
+    if best == 0:
+        return float(curve.scores[0])
+    # The midpoint of two neighbouring floats can round up to the score that it should lie below.
+    below = math.nextafter(curve.scores[best - 1], -math.inf)
+    return below if best == len(curve.scores) else min(below, float(curve.scores[best - 1 : best + 1].mean()))
+
+
+def allowed_above(humans: int, fpr: float, confidence: float) -> int | None:
+    """The most of this many human texts that may score above the threshold. None if they are too few for any."""
+    safe = bisect.bisect_right(range(humans), 1 - confidence, key=lambda count: float(bdtr(count, humans, fpr)))
+    return safe - 1 if safe else None
+
+
+def humans_needed(fpr: float, confidence: float) -> int:
+    about = math.floor(math.log1p(-confidence) / math.log1p(-fpr))
+    return next(n for n in range(max(about - 1, 1), about + 3) if bdtr(0, n, fpr) <= 1 - confidence)
+
+
+def certified_threshold(scores: Floats, fpr: float, confidence: float) -> float | None:
+    """From the scores of independent human texts that played no part in making the detector."""
+    allowed = allowed_above(len(scores), fpr, confidence)
+    return None if allowed is None else float(np.sort(scores)[-1 - allowed])
+
+
+def human_limit(scores: Floats) -> float:
+    """A score below which lie at most 5% of machine texts like these, certified as a threshold is for human texts.
+
+    Fewer than `MACHINES_NEEDED` texts give their lowest score.
+    """
+    allowed = allowed_above(len(scores), _MISSED_SHARE, _MISSED_CONFIDENCE)
+    return float(np.sort(scores)[allowed or 0])

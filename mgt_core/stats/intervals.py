@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from scipy.special import betaincinv
 
 from mgt_core.contracts import Metric
-from mgt_core.contracts.hashing import derive_seed
+from mgt_core.contracts.digests import derive_seed
 
 Flags = NDArray[np.bool_]
 Floats = NDArray[np.float64]

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Literal
 from pydantic import BaseModel
 
 from mgt_core.contracts import InputError
-from mgt_core.store.audits import Audit
+from mgt_core.store.analyses import Audit
 from mgt_core.store.runs import Summary
 
 DATA = "data.jsonl"

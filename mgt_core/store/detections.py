@@ -4,7 +4,7 @@ from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
 from mgt_core.contracts import Metric, Probability
-from mgt_core.contracts.honest import Raw
+from mgt_core.contracts.scores import Raw
 
 Verdict = Literal["machine", "human", "inconclusive"]
 

@@ -1,4 +1,4 @@
-"""The stored form of a trained detector."""
+"""The stored form of a trained detector, and the trained detectors that come with the package."""
 
 import hashlib
 from collections.abc import Mapping
@@ -10,12 +10,12 @@ from numpy.typing import NDArray
 from pydantic import BaseModel
 
 from mgt_core.contracts import Calibration, InputError, Loss
-from mgt_core.store.certificates import Certificate
+from mgt_core.store.calibration import Certificate, PassageCheck, Scope
 from mgt_core.store.evaluations import Result
 from mgt_core.store.runs import SUMMARY, ModelInfo, Summary
-from mgt_core.store.scope import PassageCheck, Scope
-from mgt_core.store.shipped import SHIPPED
 
+SHIPPED_PREFIX = "shipped:"
+SHIPPED = Path(__file__).parent / "fitted"
 WEIGHTS = "weights"
 SEEN = "seen.txt"
 CLASSIFIER = "classifier.safetensors"
@@ -30,6 +30,10 @@ _PLAIN_MODEL = (
     "added_tokens.json",
     "chat_template.jinja",
 )
+
+
+def shipped_folders() -> dict[str, Path]:
+    return {summary.parent.name: summary.parent for summary in sorted(SHIPPED.glob("*/summary.json"))}
 
 
 class Fit(BaseModel):

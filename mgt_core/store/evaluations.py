@@ -10,11 +10,20 @@ from typing import TYPE_CHECKING, ClassVar, Literal, Self
 from pydantic import BaseModel
 
 from mgt_core.contracts import InputError, Metric
-from mgt_core.store.analyses import Comparison, Mistake, Slice, Transfer
-from mgt_core.store.audits import Audit, StoredMetric
-from mgt_core.store.certificates import Certificate
+from mgt_core.store.analyses import (
+    NOT_TESTED,
+    AttackSummary,
+    Audit,
+    Comparison,
+    DefenceSummary,
+    Mistake,
+    Sensitivity,
+    Slice,
+    StoredMetric,
+    Transfer,
+)
+from mgt_core.store.calibration import Certificate
 from mgt_core.store.predictions import PREDICTIONS, Outcomes, Predictions, read_predictions, to_frame
-from mgt_core.store.robustness import NOT_TESTED, AttackSummary, DefenceSummary, Sensitivity
 from mgt_core.store.runs import Summary
 
 if TYPE_CHECKING:

@@ -5,6 +5,7 @@ import csv
 import itertools
 import json
 import math
+import re
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -17,16 +18,42 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mgt_core.contracts import InputError
-from mgt_core.contracts.honest import Raw
-from mgt_core.store.cells import from_cell, to_line
+from mgt_core.contracts.scores import Raw
 from mgt_core.store.files import write_atomically
 
 if TYPE_CHECKING:
     import pandas as pd
 
+
+# A spreadsheet runs a cell that starts like this. The apostrophe is included so that escaping can be undone.
+_FORMULA = re.compile(r"\s*[=+\-@]|[\t\r']")
+# Some spreadsheets split a line at semicolons or tabs, and would then find a formula inside a cell.
+_NEEDS_QUOTES = re.compile(r'[",;\t\r\n]')
 PREDICTIONS = "predictions.csv"
 UNDECIDED = -1
 _META = "meta."
+
+
+def to_cell(value: Any) -> str:
+    if value is None:
+        return ""
+    if type(value) in (float, int):
+        return repr(value)
+    text = (
+        (f"'{value}" if _FORMULA.match(value) else value)
+        if isinstance(value, str)
+        else json.dumps(value, ensure_ascii=False)
+    )
+    return '"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES.search(text) else text
+
+
+def to_line(values: Iterable[Any]) -> str:
+    return ",".join(map(to_cell, values))
+
+
+def from_cell(cell: str) -> str | None:
+    """The text of a cell that the csv module has read."""
+    return cell.removeprefix("'") or None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

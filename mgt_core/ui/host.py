@@ -2,8 +2,8 @@
 
 import os
 import threading
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack, nullcontext
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -13,12 +13,48 @@ from mgt_core.contracts.plugins import Plugin
 from mgt_core.contracts.settings import Parameter, Settings
 from mgt_core.models.lanes import LANE, import_libraries
 from mgt_core.store.files import home
-from mgt_core.ui import guard, sources
-from mgt_core.ui.lanes import LONG, QUICK, READING, Lane, lane_of
-from mgt_core.ui.limits import SMALL_MODELS, Limits
-from mgt_core.ui.visitors import Visitors
+from mgt_core.ui import public, sources
+from mgt_core.ui.public import Visitors
+from mgt_core.ui.sources import SMALL_MODELS, Limits
 from mgt_core.workflows.calls import Call, listed, names_method
 from mgt_core.workflows.data import Preview, preview_data
+
+QUICK, LONG, READING = "quick", "long", "reading"
+"""Two long jobs would spoil each other's timings. A quick one goes beside them, and so does one without a model."""
+_LANES = {"detect": QUICK, "try": QUICK, "data": READING, "audit": READING, "report": READING}
+_PATIENCE_SECONDS = 0.25
+
+
+def lane_of(verb: str) -> str:
+    return _LANES.get(verb, LONG)
+
+
+class Lane:
+    def __init__(self, length: int | None) -> None:
+        self._length = length
+        self._jobs: list[Monitor] = []
+        self._moved = threading.Condition()
+
+    @contextmanager
+    def turn(self, monitor: Monitor, waiting: Callable[[int], None]) -> Iterator[None]:
+        """`waiting` is told how many are ahead."""
+        with self._moved:
+            if self._length and len(self._jobs) >= self._length:
+                raise InputError(f"This server's queue is full, at {self._length}: try again in a few minutes.")
+            self._jobs.append(monitor)
+        try:
+            with self._moved:
+                while ahead := self._jobs.index(monitor):
+                    waiting(ahead)
+                    monitor.check()
+                    self._moved.wait(_PATIENCE_SECONDS)
+            waiting(0)
+            monitor.check()
+            yield
+        finally:
+            with self._moved:
+                self._jobs.remove(monitor)
+                self._moved.notify_all()
 
 
 class Host:
@@ -34,7 +70,7 @@ class Host:
         return self.limits is not None
 
     def may_set(self, settings: type[Settings], parameter: Parameter) -> bool:
-        return guard.may_set(settings, parameter) if self.public else parameter.name != "plugins"
+        return public.may_set(settings, parameter) if self.public else parameter.name != "plugins"
 
     def methods(self, kind: registry.Kind, quick: bool = False) -> dict[str, type[Plugin]]:
         """Those worth offering."""
@@ -51,7 +87,7 @@ class Host:
     def allows(self, plugin: type[Plugin], preset: str) -> bool:
         try:
             if self.limits:
-                guard.check_method(plugin.create(plugin.name, **plugin.presets[preset]), self.limits)
+                public.check_method(plugin.create(plugin.name, **plugin.presets[preset]), self.limits)
         except InputError:
             return False
         return True
@@ -61,13 +97,13 @@ class Host:
         if "plugins" in keywords:
             raise InputError("The app loads no plug-in for a caller: start it with --plugin.")
         if self.limits:
-            guard.check_keywords(dict(keywords), self.limits)
+            public.check_keywords(dict(keywords), self.limits)
         call = Call.create(verb, {**keywords, "plugins": self.plugins})
         self.admit(call).methods()
         return call
 
     def admit(self, call: Call) -> Call:
-        return guard.admit(call, self.limits) if self.limits else call
+        return public.admit(call, self.limits) if self.limits else call
 
     def preview(self, keywords: Mapping[str, Any]) -> Preview:
         """A spreadsheet is read whole, so visitors take turns."""
@@ -83,7 +119,7 @@ class Host:
     def run(self, call: Call, monitor: Monitor, waiting: Callable[[int], None] = lambda ahead: None) -> Any:
         """Wait for its turn, and run it on this thread."""
         call, lane, late = self.admit(call), lane_of(call.verb), threading.Event()
-        if self.public and lane == QUICK and guard.is_slow(call):
+        if self.public and lane == QUICK and public.is_slow(call):
             lane = LONG  # or it would hold up everyone's Demo
 
         def time_out() -> None:

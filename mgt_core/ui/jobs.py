@@ -14,11 +14,11 @@ from typing import Any
 
 from mgt_core.contracts import Cancelled, Event, Message, Monitor, Progress
 from mgt_core.contracts.events import duration
-from mgt_core.models.memory import memory_in_use
+from mgt_core.detection.fitted import cause_and_fix, details
+from mgt_core.models.costs import memory_in_use
 from mgt_core.report.page import fragment
 from mgt_core.ui.host import Host
 from mgt_core.workflows.calls import Call
-from mgt_core.workflows.failures import cause_and_fix, details
 
 Values = dict[Any, Any]
 """Components with their values, or with updates to them."""

@@ -15,7 +15,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from mgt_core.contracts import InputError
 from mgt_core.data.formats.decoding import MAX_STREAMED_BYTES
-from mgt_core.store.confinement import CONFINEMENT
+from mgt_core.store.files import CONFINEMENT
 from mgt_core.ui.host import Host
 from mgt_core.ui.jobs import explain
 

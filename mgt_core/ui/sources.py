@@ -1,4 +1,4 @@
-"""The data sets, detectors and runs that the app offers, and the names that it knows them by.
+"""The data sets, detectors and runs that the app offers, and the limits that a public app sets on them.
 
 On a local app a name is a path. A visitor's names start from the visitor's own folder.
 """
@@ -8,23 +8,39 @@ import shutil
 import uuid
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Annotated, Any, Self
 from zipfile import ZipFile
 
 from gradio.utils import get_upload_folder
+from pydantic import BeforeValidator, PositiveFloat, PositiveInt
 
 from mgt_core.contracts import InputError
-from mgt_core.contracts.hashing import digest
-from mgt_core.data.example import EXAMPLE
+from mgt_core.contracts.digests import digest
+from mgt_core.contracts.settings import DEFAULT_EMBEDDER, DEFAULT_GENERATOR, Settings
+from mgt_core.data.dataset import EXAMPLE
 from mgt_core.data.formats.files import SUFFIXES
 from mgt_core.report.cells import short_name
 from mgt_core.store.builds import DATA, BuildSummary
-from mgt_core.store.confinement import CONFINEMENT
 from mgt_core.store.detectors import DetectorSummary
 from mgt_core.store.evaluations import DETECTORS, EvaluationSummary
-from mgt_core.store.files import home, workspace
+from mgt_core.store.files import CONFINEMENT, home, workspace
 from mgt_core.store.runs import SUMMARY, read_header, saved_runs
-from mgt_core.ui.limits import split_at_commas
 
+PREFIX = "MGT_PUBLIC_"
+SMALL_MODELS = (
+    "EleutherAI/gpt-neo-125m",
+    "openai-community/gpt2",
+    "distilbert/distilgpt2",
+    "HuggingFaceTB/SmolLM2-135M",
+    "HuggingFaceTB/SmolLM2-135M-Instruct",
+    DEFAULT_GENERATOR,
+    "distilbert/distilroberta-base",
+    "FacebookAI/roberta-base",
+    "openai-community/roberta-base-openai-detector",
+    "google-t5/t5-small",
+    "google/flan-t5-base",
+    DEFAULT_EMBEDDER,
+)
 Choices = list[tuple[str, str]]
 EXAMPLE_CHOICE = ("example (State of the Union; a smoke test)", EXAMPLE)
 MOST_FILES = 20
@@ -32,6 +48,39 @@ _RECENT_EVALUATIONS, _RECENT_UPLOADS = 3, 20
 _UPLOADS = "uploads"
 _UNBOUNDED = (".parquet", ".xls", ".xlsb", ".ods")
 """A small file of these kinds, or of gzip, can unpack to fill the memory."""
+
+
+def split_at_commas(value: Any) -> Any:
+    return [item for each in value.split(",") if (item := each.strip())] if isinstance(value, str) else value
+
+
+class Limits(Settings):
+    models: Annotated[tuple[str, ...], BeforeValidator(split_at_commas)] = SMALL_MODELS
+    upload_mb: PositiveFloat = 20
+    characters: PositiveInt = 50_000
+    rows: PositiveInt = 5_000
+    methods: PositiveInt = 16
+    job_minutes: PositiveFloat = 10
+    queue: PositiveInt = 32
+    workspace_mb: PositiveFloat = 2_000
+    expiry_minutes: PositiveFloat = 60
+
+    @classmethod
+    def from_environment(cls) -> Self:
+        given = {k.removeprefix(PREFIX).lower(): v for k, v in os.environ.items() if k.startswith(PREFIX)}
+        return cls.create(f"The {PREFIX} variables", **given)
+
+    @property
+    def upload_bytes(self) -> int:
+        return int(self.upload_mb * 1e6)
+
+    def describe(self) -> str:
+        return (
+            f"This is a shared server. It takes files of up to {self.upload_mb:g} MB and {self.rows:,} rows, texts of "
+            f"up to {self.characters:,} characters, and jobs of up to {self.job_minutes:g} minutes. What you make is "
+            f"private to this page, and is deleted after {self.expiry_minutes:g} idle minutes: download it before "
+            "you leave or reload."
+        )
 
 
 def upload_types(public: bool) -> list[str]:

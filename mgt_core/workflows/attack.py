@@ -1,24 +1,33 @@
 """Attack: add attacked copies of the machine texts to a data set."""
 
+import random
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from mgt_core.contracts import HUMAN, MACHINE, InputError, Monitor, Record
+from mgt_core.contracts import HUMAN, MACHINE, InputError, Monitor, Record, Refusal, TextAttack
+from mgt_core.contracts.plugins import Plugin
+from mgt_core.contracts.specs import format_spec
 from mgt_core.data.dataset import Dataset, save_records
 from mgt_core.data.sources import Data
 from mgt_core.data.splits import has_stored_split, sample
-from mgt_core.data.text import unusable
-from mgt_core.models.engine import LocalEngine
-from mgt_core.report.notebook import page
-from mgt_core.report.page import fragment
+from mgt_core.engine.engine import LocalEngine
+from mgt_core.evaluation.attacks import attack_records, check_unseen, open_attacks
+from mgt_core.evaluation.damage import check_measures, summarise, with_damage
+from mgt_core.report.page import fragment, page
 from mgt_core.store import checkpoints
+from mgt_core.store.analyses import AttackSummary
 from mgt_core.store.files import new_workspace_path
-from mgt_core.store.robustness import AttackSummary
-from mgt_core.workflows.attacking import attack_records, check_unseen, open_attacks
+from mgt_core.text.segment import unusable
+from mgt_core.workflows.common import check_output, make_engine, read, start
 from mgt_core.workflows.config import AttackConfig
-from mgt_core.workflows.damage import check_measures, summarise, with_damage
-from mgt_core.workflows.setup import check_output, make_engine, read, start
+
+# A language model wrote it.
+SAMPLE_TEXT = (
+    "The committee believes that the new program will significantly improve 40 local schools. Because several "
+    "important problems remain, the government has decided to provide 250 additional teachers. Parents who "
+    "criticized the original plan now recognize its benefits."
+)
 
 
 @dataclass(frozen=True)
@@ -96,3 +105,19 @@ def _copies(
     for copy in with_damage(copies, bases, config, engine):
         made[str(copy.attack)].append(copy)
     return made
+
+
+def example_of(plugin: type[Plugin], values: dict[str, Any], monitor: Monitor | None = None) -> dict[str, str] | None:
+    """The sample before and after. An attack that needs a model is run only if there is a monitor for it."""
+    if any(parameter.required and parameter.name not in values for parameter in plugin.parameters()):
+        return None
+    if issubclass(plugin, TextAttack):
+        try:
+            after = plugin.create(plugin.name, **values).apply(SAMPLE_TEXT, random.Random(0))
+        except Refusal:
+            return None
+    elif monitor:
+        after = try_attacks(SAMPLE_TEXT, attacks=format_spec(plugin.name, values), monitor=monitor)[0].text
+    else:
+        return None
+    return {"before": SAMPLE_TEXT, "after": after} if after else None

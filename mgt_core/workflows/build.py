@@ -7,27 +7,27 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from mgt_core.building import prompts
+from mgt_core.building.builder import Builder, variants
 from mgt_core.contracts import HUMAN, InputError, Monitor, Record
 from mgt_core.contracts.settings import is_server
-from mgt_core.data import prompts, splits
+from mgt_core.data import splits
 from mgt_core.data.audit import audit
 from mgt_core.data.dataset import Dataset, save_records
 from mgt_core.data.names import mentions_generator
 from mgt_core.data.sources import Data
-from mgt_core.models import downloads, server, thinking
-from mgt_core.models.engine import LocalEngine
-from mgt_core.models.writing import Writer
-from mgt_core.report.notebook import page
-from mgt_core.report.page import fragment
+from mgt_core.engine.engine import LocalEngine
+from mgt_core.engine.generate import server
+from mgt_core.engine.generate.requests import Writer
+from mgt_core.models import hub
+from mgt_core.report.page import fragment, page
 from mgt_core.store.builds import DATA, BuildSummary, Journal
 from mgt_core.store.files import new_workspace_path, workspace
 from mgt_core.store.runs import changed_inputs, read_header
-from mgt_core.workflows.builder import Builder
+from mgt_core.text import replies
+from mgt_core.text.quotes import unquoted
+from mgt_core.workflows.common import asked, check_apart, inputs_of, make_engine, read, run_folder, start, warn_of
 from mgt_core.workflows.config import BuildConfig
-from mgt_core.workflows.quotes import unquoted
-from mgt_core.workflows.saving import asked, inputs_of, run_folder
-from mgt_core.workflows.setup import check_apart, make_engine, read, start, warn_of
-from mgt_core.workflows.sweeps import variants
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,7 @@ def build(data: Data, *, monitor: Monitor | None = None, **options: Any) -> Buil
         splits.parse_ratios(str(config.split))
     check_apart(config.out, data, owned=BuildSummary.contents)
     engine = make_engine(config, monitor)
-    downloads.announce(config.generator, monitor)
+    hub.announce(config.generator, monitor)
     ways = variants(config, [_writer(name, config, engine) for name in config.generator])
     dataset = read(data, config, monitor)
     humans = _humans(dataset, monitor)
@@ -94,7 +94,7 @@ def _writer(name: str, config: BuildConfig, engine: LocalEngine) -> Writer:
         extra = json.loads(config.extra_body or "{}")
         limits = config.concurrency, config.timeout, config.retries
         return server.ServerWriter(name, *limits, extra, engine.replies, engine.monitor)
-    from mgt_core.models.generation import LocalWriter  # imports torch
+    from mgt_core.engine.generate.local import LocalWriter  # imports torch
 
     return LocalWriter(name, engine)
 
@@ -143,7 +143,7 @@ def _report_rejections(summary: BuildSummary, sources: int, config: BuildConfig,
     listed = "; ".join(f"{reason} ({count:,})" for reason, count in reasons.most_common())
     if not summary.pairs:
         fix = "Give longer texts, lower min_words, or choose another generator or mode."
-        if thinking.NO_ANSWER in reasons:
+        if replies.NO_ANSWER in reasons:
             fix = """Choose a model that does not think, or give a server room: --extra-body '{"max_tokens": 4000}'."""
         raise InputError(f"No pair could be made: {listed}. {fix}")
     if reasons:

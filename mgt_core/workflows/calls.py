@@ -13,11 +13,11 @@ from mgt_core.store.files import new_workspace_path
 from mgt_core.workflows import config as configs
 from mgt_core.workflows.attack import attack, try_attacks
 from mgt_core.workflows.build import build
+from mgt_core.workflows.common import to_yaml
 from mgt_core.workflows.compare import compare
 from mgt_core.workflows.data import inspect_data
 from mgt_core.workflows.detect import detect
 from mgt_core.workflows.evaluate import evaluate
-from mgt_core.workflows.saving import to_yaml
 from mgt_core.workflows.score import score
 from mgt_core.workflows.train import estimate, train
 

@@ -12,18 +12,16 @@ from typing import Any
 from mgt_core.contracts import InputError, Monitor
 from mgt_core.contracts.records import free_id
 from mgt_core.data.names import normal
-from mgt_core.report.notebook import ShownEvaluation
-from mgt_core.report.page import write_views
+from mgt_core.evaluation.analyses import find_columns, paired_tests, slices_of
+from mgt_core.evaluation.redacting import without_texts
+from mgt_core.evaluation.robustness import recount, untested
+from mgt_core.report.page import ShownEvaluation, write_views
 from mgt_core.store.evaluations import Evaluation, EvaluationSummary
 from mgt_core.store.files import expand, new_workspace_path
-from mgt_core.store.predictions import Outcomes, Subject, Subjects
-from mgt_core.workflows.concluding import analyse, conclude
-from mgt_core.workflows.config import DEFAULT_SIMILARITY_FLOOR, CompareConfig
-from mgt_core.workflows.redacting import without_texts
-from mgt_core.workflows.robustness import recount
-from mgt_core.workflows.saving import run_folder
-from mgt_core.workflows.setup import start
-from mgt_core.workflows.slices import find_columns
+from mgt_core.store.predictions import Outcomes, Subject, Subjects, write_predictions
+from mgt_core.store.run_folder import RunFolder
+from mgt_core.workflows.common import run_folder, start
+from mgt_core.workflows.config import DEFAULT_SIMILARITY_FLOOR, CompareConfig, Reports
 
 Run = str | os.PathLike[str]
 _DESCRIBING = ("source", "lang", "model")
@@ -201,3 +199,31 @@ def _add(merged: EvaluationSummary, own: EvaluationSummary, dataset: str, labels
         known = {(item.dataset, getattr(item, "attack", None)) for item in getattr(merged, name)}
         fresh = (item for item in getattr(own, name) if (dataset, getattr(item, "attack", None)) not in known)
         getattr(merged, name).extend(item.model_copy(update={"dataset": dataset}) for item in fresh)
+
+
+def conclude(
+    folder: RunFolder[EvaluationSummary], outcomes: Sequence[Outcomes], config: Reports, monitor: Monitor
+) -> ShownEvaluation:
+    """`outcomes` has the predictions behind each of the summary's results, in their order."""
+    if not config.with_texts:
+        folder.summary.warnings = list(monitor.warnings)
+        folder.summary, outcomes = without_texts(folder.summary, outcomes, strict=config.no_texts)
+        monitor.warnings[:] = folder.summary.warnings
+        if dropped := folder.summary.long_columns:
+            monitor.log(f"These columns have long values, and are saved only with --with-texts: {', '.join(dropped)}.")
+    analyse(folder.summary, outcomes, monitor)
+    folder.stamp("success")
+    evaluation = ShownEvaluation(folder.path, folder.summary, outcomes)
+    write_predictions(folder.draft, outcomes)
+    write_views(evaluation, folder.draft, monitor)
+    return evaluation
+
+
+def analyse(summary: EvaluationSummary, outcomes: Sequence[Outcomes], monitor: Monitor) -> None:
+    """Give the summary its slices and paired tests."""
+    summary.slices = []
+    for done, (result, own) in enumerate(zip(summary.results, outcomes, strict=True), 1):
+        monitor.check()
+        summary.slices += slices_of(result, own, summary.columns)
+        monitor.progress("Slicing", done, len(outcomes))
+    summary.comparisons = paired_tests([own for own in outcomes if not untested(own)], monitor)

@@ -32,8 +32,7 @@ from mgt_core.contracts.settings import (
     Settings,
 )
 from mgt_core.contracts.specs import MAX_SWEEP, parse_value
-from mgt_core.data.numerals import in_ascii
-from mgt_core.data.options import Encoding, ReadOptions
+from mgt_core.data.options import Encoding, ReadOptions, in_ascii
 
 POLICIES = ("probability", "accuracy", "f1", "youden", "certified")
 DEFAULT_FPR = 0.01

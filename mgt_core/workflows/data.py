@@ -7,7 +7,7 @@ from typing import Any
 
 from mgt_core.contracts import InputError, Monitor, Record
 from mgt_core.contracts.events import silent
-from mgt_core.data import cleaning
+from mgt_core.data import loading
 from mgt_core.data.audit import audit
 from mgt_core.data.dataset import Dataset, class_counts, describe, save_records
 from mgt_core.data.drafts import SAMPLE_ROWS, Skipped
@@ -17,13 +17,12 @@ from mgt_core.data.reading import Reading
 from mgt_core.data.sources import Data
 from mgt_core.data.spilling import Spool
 from mgt_core.data.splits import sample
-from mgt_core.data.text import fingerprint, unusable
-from mgt_core.store.audits import Audit
+from mgt_core.evaluation.conditions import Defender
+from mgt_core.store.analyses import Audit, DefenceSummary
 from mgt_core.store.files import home
-from mgt_core.store.robustness import DefenceSummary
+from mgt_core.text.segment import fingerprint, unusable
+from mgt_core.workflows.common import check_output, defence_of, start
 from mgt_core.workflows.config import DataConfig
-from mgt_core.workflows.defending import Defender
-from mgt_core.workflows.setup import check_output, defence_of, start
 
 _PREVIEW_ROWS = 5
 _FEW_VALUES = 12
@@ -78,7 +77,7 @@ def inspect_data(data: Data, *, monitor: Monitor | None = None, **options: Any) 
     records: Iterable[Record] = _sample(reading, config.limit, config.seed) if config.limit else reading
     records, warnings = defended(defender, records) if defender else records, reading.warnings
     if config.audit or config.cleans:
-        dataset = cleaning.clean(Dataset(reading.name, spool.keep(records), warnings=warnings), config)
+        dataset = loading.clean(Dataset(reading.name, spool.keep(records), warnings=warnings), config)
         records, warnings = dataset.records, dataset.warnings
         report = audit(dataset.name, dataset.records, config.seed, monitor) if config.audit else None
     for warning in warnings:

@@ -7,26 +7,23 @@ from dataclasses import replace
 from typing import Any
 
 from mgt_core.contracts import InputError, Monitor, Record, Refusal, Score
-from mgt_core.contracts.plugins import RecordDetector
+from mgt_core.contracts.detectors import RecordDetector
 from mgt_core.contracts.specs import AttackChain
 from mgt_core.data.formats.files import read_document
-from mgt_core.data.kinds import kind_of
-from mgt_core.data.text import count_words
-from mgt_core.models.engine import LocalEngine
-from mgt_core.report.notebook import Detections
+from mgt_core.detection.fitted import Candidate, Failures, warn_of_unfitted
+from mgt_core.detection.load import open_candidates
+from mgt_core.detection.score import measure, refusal
+from mgt_core.detection.verdict import answer, explain, out_of_scope
+from mgt_core.engine.engine import LocalEngine
+from mgt_core.evaluation.attacks import attack_texts, open_attacks
+from mgt_core.report.page import Detections
 from mgt_core.report.wording import describe_passage_check
-from mgt_core.store.confinement import CONFINEMENT
 from mgt_core.store.detections import Detection
-from mgt_core.store.files import expand
-from mgt_core.workflows.attacking import attack_texts, open_attacks
-from mgt_core.workflows.candidates import Candidate, warn_of_unfitted
+from mgt_core.store.files import CONFINEMENT, expand
+from mgt_core.text.language import kind_of
+from mgt_core.text.segment import count_words
+from mgt_core.workflows.common import make_engine, start
 from mgt_core.workflows.config import DetectConfig
-from mgt_core.workflows.explaining import explain
-from mgt_core.workflows.failures import Failures
-from mgt_core.workflows.measuring import measure, refusal
-from mgt_core.workflows.opening import open_candidates
-from mgt_core.workflows.setup import make_engine, start
-from mgt_core.workflows.verdicts import answer, out_of_scope
 
 Text = str | os.PathLike[str]
 

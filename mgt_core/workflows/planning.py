@@ -7,18 +7,19 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from mgt_core.contracts import Detector, TrainableDetector, registry, specs
+from mgt_core.contracts.detectors import WRITING_PASSES
 from mgt_core.contracts.events import duration, silent
-from mgt_core.contracts.plugins import WRITING_PASSES, Plugin
-from mgt_core.data.example import EXAMPLE
-from mgt_core.data.hub import HUB_PREFIX
+from mgt_core.contracts.plugins import Plugin
+from mgt_core.data.dataset import EXAMPLE
 from mgt_core.data.loading import load
+from mgt_core.data.sources import HUB_PREFIX
 from mgt_core.data.splits import DEFAULT_SPLIT, NO_SPLIT, parse_ratios
-from mgt_core.data.text import count_words
-from mgt_core.models import downloads
+from mgt_core.models import hub
 from mgt_core.models.runtime import sends_texts
+from mgt_core.store.detectors import SHIPPED_PREFIX, shipped_folders
 from mgt_core.store.files import expand
 from mgt_core.store.runs import read_header
-from mgt_core.store.shipped import SHIPPED_PREFIX, shipped_folders
+from mgt_core.text.segment import count_words
 from mgt_core.workflows import config as configs
 from mgt_core.workflows.calls import Call, listed, names_method
 
@@ -46,8 +47,8 @@ def describe_plan(calls: Sequence[Call]) -> str:
         unknown = f", without {', '.join(dict.fromkeys(planner.unknown))}" if planner.unknown else ""
         lines += [f"{number}. {call.command()}", f"   {texts}{duration(seconds)}{unknown}"]
         times.append((seconds, bool(planner.unknown)))
-    sizes_to_get = downloads.to_download(planner.models)
-    lines += ["", f"Downloads: {downloads.describe(sizes_to_get) if sizes_to_get else 'no models'}."]
+    sizes_to_get = hub.to_download(planner.models)
+    lines += ["", f"Downloads: {hub.describe(sizes_to_get) if sizes_to_get else 'no models'}."]
     lines += [f"Also read from the Hub: {', '.join(planner.remote)}."] if planner.remote else []
     partial = ", and more for what is not known" * any(unknown for _, unknown in times)
     lines.append(
@@ -71,7 +72,7 @@ class _Planner:
         self.remote: dict[str, None] = {}
         self._data: dict[Path, _Size | None] = {}
         self._trained: dict[Path, list[Plugin]] = {}
-        self._weight_bytes = functools.cache(downloads.weight_bytes)
+        self._weight_bytes = functools.cache(hub.weight_bytes)
 
     def cost(self, call: Call) -> tuple[list[_Size], float]:
         """The sizes of a run's data sets, and its seconds."""

@@ -1,25 +1,27 @@
 """Score: every detector's number for every record, labelled or not, with nothing fitted."""
 
+import json
+from collections.abc import Mapping
 from dataclasses import dataclass
+from datetime import date
+from pathlib import Path
 from typing import Any
 
 from mgt_core.contracts import InputError, Monitor
-from mgt_core.contracts.honest import Raw
+from mgt_core.contracts.scores import Raw
 from mgt_core.data.sources import Data
 from mgt_core.data.splits import sample
-from mgt_core.report.notebook import Items
+from mgt_core.detection.fitted import Failures, warn_of_unfitted
+from mgt_core.detection.load import check_spared, needs_training, open_candidates
+from mgt_core.detection.score import check_imports, measure, with_imports
+from mgt_core.report.page import Items
 from mgt_core.store import checkpoints
 from mgt_core.store.files import write_atomically, write_json_lines
-from mgt_core.workflows.candidates import warn_of_unfitted
+from mgt_core.workflows.common import check_apart, check_output, make_engine, read, start
 from mgt_core.workflows.config import ScoreConfig
-from mgt_core.workflows.failures import Failures
-from mgt_core.workflows.importing import check_imports, with_imports
-from mgt_core.workflows.measuring import measure
-from mgt_core.workflows.opening import check_spared, needs_training, open_candidates
-from mgt_core.workflows.setup import check_apart, check_output, make_engine, read, start
-from mgt_core.workflows.submission import FILES, write_submission
 
 SCORES_FORMAT = "mgt-scores/1"
+FILES = ("predictions.json", "metadata.json")
 
 
 @dataclass(frozen=True, slots=True)
@@ -79,3 +81,26 @@ def score(data: Data, *, monitor: Monitor | None = None, **options: Any) -> Item
         )
     checkpoints.discard(engine.checkpoints)
     return items
+
+
+def write_submission(
+    folder: Path, scores: Mapping[str, float | None], name: str, contact: str, overwrite: bool, monitor: Monitor
+) -> None:
+    """RAID's threshold search expects a unit scale, so each score becomes its rank, which keeps order and ties."""
+    from scipy.stats import rankdata
+
+    known = {id: score for id, score in scores.items() if score is not None}
+    if not known:
+        raise InputError(f"{name} gave no score to submit. If its values are features, train it first.")
+    if lacking := len(scores) - len(known):
+        monitor.warn(
+            f"{lacking:,} refused texts are missing from the submission, and the leaderboard wants every id. "
+            "--min-words 0 scores the short ones."
+        )
+    ranks = (rankdata(list(known.values())) - 0.5) / len(known)
+    predictions = [{"id": id, "score": rank} for id, rank in zip(known, ranks.tolist(), strict=True)]
+    metadata = {"date_released": date.today().isoformat(), "detector_name": name, "contact_info": contact}
+    for file, content, indent in zip(FILES, (predictions, metadata), (None, 2), strict=True):
+        with write_atomically(folder / file, overwrite=overwrite or content is metadata) as stream:
+            json.dump(content, stream, indent=indent)
+    monitor.log(f"Saved a RAID submission of {len(known):,} scores in {folder}.")

@@ -6,37 +6,33 @@ from statistics import fmean
 from typing import TYPE_CHECKING, Any
 
 from mgt_core.contracts import InputError, Monitor, TrainableDetector
+from mgt_core.contracts.detectors import RecordDetector
 from mgt_core.contracts.events import duration, silent
-from mgt_core.contracts.plugins import RecordDetector
 from mgt_core.data.dataset import Dataset
 from mgt_core.data.duplicates import remembering
+from mgt_core.data.partition import Parts, keep_apart, keep_unseen, partition
 from mgt_core.data.sources import Data
 from mgt_core.data.splits import NO_SPLIT, sample
-from mgt_core.models.engine import LocalEngine
-from mgt_core.report.card import write_card
+from mgt_core.detection.fit import Fitted, recertify, record_fit, training_texts
+from mgt_core.detection.fitted import Candidate
+from mgt_core.detection.load import check_spared, destinations, open_candidates
+from mgt_core.detection.score import check_imports, measure, with_imports
+from mgt_core.detection.thresholds import check_scales, fit_at, read_thresholds
+from mgt_core.engine.engine import LocalEngine
+from mgt_core.evaluation.conditions import Bench
+from mgt_core.evaluation.metrics import judge
+from mgt_core.evaluation.redacting import with_short_groups
 from mgt_core.report.cells import leak_sentence
-from mgt_core.report.notebook import frame_of, page
-from mgt_core.report.page import fragment
+from mgt_core.report.exports import write_card
+from mgt_core.report.page import fragment, frame_of, page
 from mgt_core.report.tables import held_out_table
 from mgt_core.report.wording import describe_fit
 from mgt_core.store import checkpoints
 from mgt_core.store.detectors import DetectorSummary, Fit
 from mgt_core.store.files import new_workspace_path
-from mgt_core.workflows.candidates import Candidate
-from mgt_core.workflows.conditions import Bench
+from mgt_core.text.quotes import unquoted
+from mgt_core.workflows.common import check_apart, defence_of, inputs_of, make_engine, read, run_folder, start
 from mgt_core.workflows.config import TrainConfig
-from mgt_core.workflows.fitting import Fitted, record_fit, training_texts
-from mgt_core.workflows.importing import check_imports, with_imports
-from mgt_core.workflows.measuring import measure
-from mgt_core.workflows.opening import check_spared, destinations, open_candidates
-from mgt_core.workflows.partition import Parts, keep_apart, keep_unseen, partition
-from mgt_core.workflows.quotes import unquoted
-from mgt_core.workflows.recertifying import recertify
-from mgt_core.workflows.redacting import with_short_groups
-from mgt_core.workflows.results import judge
-from mgt_core.workflows.saving import inputs_of, run_folder
-from mgt_core.workflows.scales import check_scales, fit_at, read_thresholds
-from mgt_core.workflows.setup import check_apart, defence_of, make_engine, read, start
 
 if TYPE_CHECKING:
     import pandas as pd

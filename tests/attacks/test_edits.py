@@ -12,7 +12,7 @@ from mgt_core.attacks._lexicon import bundled
 from rapidfuzz.distance import OSA, Indel
 
 from mgt_core.contracts import InputError, specs
-from mgt_core.workflows.attack_examples import SAMPLE_TEXT
+from mgt_core.workflows.attack import SAMPLE_TEXT
 from tests import synthetic
 from tests.stand_in import StandIn, attacked
 

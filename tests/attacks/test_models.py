@@ -9,7 +9,7 @@ import transformers
 
 import mgt_core
 from mgt_core.contracts import Gaps, InputError, Prompt
-from mgt_core.models import vocabulary
+from mgt_core.models import loading
 from tests import synthetic
 from tests.stand_in import attacked, failure
 from tests.tiny import BART_SIZES
@@ -38,7 +38,7 @@ def test_dipper_loads_with_the_tokenizer_of_another_model(tiny, tmp_path, engine
     config = transformers.T5Config(vocab_size=200, feed_forward_proj="gated-gelu", decoder_start_token_id=0, **sizes)
     config.save_pretrained(lender)
     folder = tiny.taught(tmp_path / "dipper", config, transformers.AutoTokenizer.from_pretrained(lender), REPLY)
-    monkeypatch.setitem(vocabulary._BORROWED, folder, str(lender))
+    monkeypatch.setitem(loading._BORROWED, folder, str(lender))
     assert attacked(f"paraphrase-dipper:model={folder},sentences=1,top_p=0.5", TEXT, engine) == REWRITTEN
 
 

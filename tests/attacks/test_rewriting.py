@@ -7,8 +7,8 @@ import pytest
 
 import mgt_core
 from mgt_core.contracts import InputError, Refusal, Written, specs
-from mgt_core.workflows.attack_examples import SAMPLE_TEXT
-from mgt_core.workflows.attacking import attack_texts
+from mgt_core.evaluation.attacks import attack_texts
+from mgt_core.workflows.attack import SAMPLE_TEXT
 from tests import synthetic
 from tests.servers import serving
 from tests.stand_in import StandIn, attacked, failure, passage

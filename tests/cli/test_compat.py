@@ -9,7 +9,7 @@ import torch
 import yaml
 from sklearn import metrics
 
-from mgt_core.cli.compat import imgtb_methods, mgt_eval_attacks, mgt_eval_detectors
+from mgt_core.cli.compat import imgtb_methods, mgt_eval_methods
 from mgt_core.contracts import specs
 from mgt_core.store.evaluations import Evaluation
 from tests import synthetic
@@ -119,14 +119,14 @@ def test_every_name_of_theirs_becomes_a_valid_spec(native):
     [*runs] = native("imgtb", imgtb(*({"name": name} for name in imgtb_methods.NAMES)))["evaluate"]["each"]
     found = {method.name for run in runs for each in run["detectors"] for _, method in specs.parse("detectors", each)}
     assert found == set(imgtb_methods.NAMES.values())
-    for name in (*mgt_eval_detectors.METRICS, *mgt_eval_detectors.TRAINED, "hf:a/b", "roberta-base"):
+    for name in (*mgt_eval_methods.METRICS, *mgt_eval_methods.TRAINED, "hf:a/b", "roberta-base"):
         config = {"detector": name, "dataset_train": "a.jsonl", "model1": "one/1", "model2": "two/2"}
         [(_, method)] = specs.parse("detectors", native("train", config)["train"]["detector"])
         assert "one/1" in method.models().values()
-    names = [*mgt_eval_attacks.TYPES, *mgt_eval_attacks._ALIASES]
+    names = [*mgt_eval_methods.TYPES, *mgt_eval_methods._ALIASES]
     listed = {"text_attacks": [{"type": name, "model": "a/b"} for name in names]}
     found = native("attack", {"data": "a.jsonl", "out": "b.jsonl", "attacks_config": listed})["attack"]["attacks"]
-    wanted = {name for _, variants in mgt_eval_attacks.TYPES.values() for name in variants.values()}
+    wanted = {name for _, variants in mgt_eval_methods.TYPES.values() for name in variants.values()}
     assert {chain.steps[0].name for chain in specs.parse_attacks(found)} == wanted
 
 

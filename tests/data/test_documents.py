@@ -8,11 +8,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mgt_core.contracts import InputError
+from mgt_core.data.formats.documents import reflow
 from mgt_core.data.formats.files import read_document
-from mgt_core.data.formats.reflow import reflow
-from mgt_core.data.kinds import CODE, REPETITION, kind_of
-from mgt_core.data.prose import passages, plain_prose
-from mgt_core.data.text import count_words
+from mgt_core.text.language import CODE, REPETITION, kind_of
+from mgt_core.text.normalise import passages, plain_prose
+from mgt_core.text.segment import count_words
 from tests import synthetic
 from tests.data import writers
 

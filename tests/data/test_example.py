@@ -5,7 +5,7 @@ from pathlib import Path
 from sklearn.metrics import roc_auc_score
 
 from mgt_core import load_data
-from mgt_core.data.text import count_words
+from mgt_core.text.segment import count_words
 
 
 def test_the_example_is_150_fair_pairs_in_its_stored_split():

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 import mgt_core
 from mgt_core.contracts import Record
 from mgt_core.data import spilling
-from mgt_core.workflows import attacking
+from mgt_core.evaluation import attacks
 from tests import synthetic
 
 TEXTS = st.text(st.characters(exclude_categories=()), min_size=1).filter(str.strip)
@@ -20,7 +20,7 @@ TEXTS = st.text(st.characters(exclude_categories=()), min_size=1).filter(str.str
 def spill(monkeypatch):
     def start():
         monkeypatch.setattr(spilling, "HELD_CHARACTERS", 500)
-        monkeypatch.setattr(attacking, "_HELD", 7)
+        monkeypatch.setattr(attacks, "_HELD", 7)
 
     return start
 

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from mgt_core.detectors.trained import stacking
 from sklearn.metrics import roc_auc_score
 from sklearn.svm import SVC
 
@@ -13,7 +14,6 @@ import mgt_core
 from mgt_core.contracts import InputError, Progress, TokenRequest, register
 from mgt_core.contracts.specs import parse
 from mgt_core.data.splits import balanced
-from mgt_core.stats import stacking
 from tests import synthetic
 
 TEXT = synthetic.text(99, sentences=20)

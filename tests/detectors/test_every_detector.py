@@ -5,7 +5,7 @@ import functools
 import pytest
 
 import mgt_core
-from mgt_core.contracts import Detector, hashing, registry
+from mgt_core.contracts import Detector, digests, registry
 from mgt_core.contracts.specs import format_spec
 from tests import synthetic
 
@@ -37,7 +37,7 @@ def trained(tmp_path_factory):
 
 @pytest.fixture
 def spec(plugin, request, trained, monkeypatch):
-    monkeypatch.setattr("mgt_core.models.prompting.reply_tokens", lambda tokens: 8)  # the tiny model never stops
+    monkeypatch.setattr("mgt_core.engine.generate.local.reply_tokens", lambda tokens: 8)  # the tiny model never stops
     if plugin.name == "ensemble":
         return trained(request.getfixturevalue("stack")())
     if not issubclass(plugin, Detector):
@@ -86,8 +86,8 @@ def test_odd_texts_get_a_number_or_a_reason(plugin, spec):
 
 def test_the_end_of_a_long_text_counts_unless_it_is_cut(plugin, spec, monkeypatch):
     # Seeds come from the text, and would make the two scores differ by themselves.
-    real = hashing.digest
-    monkeypatch.setattr(hashing, "digest", lambda *parts: real(*(part for part in parts if len(str(part)) < 50)))
+    real = digests.digest
+    monkeypatch.setattr(digests, "digest", lambda *parts: real(*(part for part in parts if len(str(part)) < 50)))
     texts = [f"{synthetic.text(0, sentences=60)} {synthetic.text(1, label)}" for label in (0, 1)]
     limit = next((name for name in ("max_words", "max_tokens") if name in plugin.model_fields), None)
     if is_encoder(plugin):

@@ -8,7 +8,7 @@ import pytest
 
 import mgt_core
 from mgt_core.contracts import InputError, registry
-from mgt_core.models import service
+from mgt_core.engine import service
 from tests import synthetic
 from tests.servers import serving
 

@@ -4,13 +4,13 @@ from huggingface_hub.errors import RevisionResolutionError
 
 import mgt_core
 from mgt_core.contracts import InputError, Message, registry, specs
-from mgt_core.models import downloads
+from mgt_core.models import hub
 
 
 def test_every_zero_shot_detector_has_a_valid_preset_that_says_what_it_takes():
     for name in registry.group("detectors", "zero-shot"):
         plugin = registry.find("detectors", name)
-        notes = [downloads.preset_note(plugin, preset) for preset in plugin.presets]
+        notes = [hub.preset_note(plugin, preset) for preset in plugin.presets]
         assert notes
         assert all(note.endswith((" GB", "to a server")) for note in notes), name
 
@@ -44,5 +44,5 @@ def test_any_other_model_s_size_is_that_of_the_weights_that_will_load(monitor, e
     sizes = {"model-1-of-2.safetensors": 2e8, "model-2-of-2.safetensors": 1e8, "pytorch_model.bin": 7e8, "a.onnx": 9e8}
     info = huggingface_hub.ModelInfo(id="a/b", siblings=[{"rfilename": n, "size": int(s)} for n, s in sizes.items()])
     monkeypatch.setattr(huggingface_hub, "model_info", lambda *given, **options: info)
-    downloads.announce([model, "a/b", "a/b"], monitor)
+    hub.announce([model, "a/b", "a/b"], monitor)
     assert events == [Message("This run downloads about 0.3 GB from the Hugging Face Hub: a/b (0.3 GB).")]

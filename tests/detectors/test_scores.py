@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 import mgt_core
 from mgt_core.contracts import InputError
 from mgt_core.data.imported import parse_scores
-from mgt_core.report.robustness_tables import robustness_tables
+from mgt_core.report.attack_tables import robustness_tables
 from tests import synthetic
 from tests.data import writers
 

@@ -15,7 +15,9 @@ from hypothesis import strategies as st
 
 import mgt_core
 from mgt_core.contracts import Gaps, InputError, Prompt, Refusal, Written, registry
-from mgt_core.models import pieces, pool, served, service
+from mgt_core.engine import service
+from mgt_core.models import pool
+from mgt_core.text import segment
 from tests import synthetic
 from tests.servers import serving
 
@@ -33,13 +35,13 @@ def tokens(log_prob=(), rank=()):
 
 @given(st.text(alphabet="ab .\n。字", max_size=300), st.integers(1, 60))
 def test_pieces_fit_and_join_to_the_text(text, size):
-    found = pieces.split(text, lambda piece: len(piece) / size)
+    found = segment.split_evenly(text, lambda piece: len(piece) / size)
     assert "".join(found) == text
     assert all(0 < len(piece) <= size for piece in found) or not text
 
 
 def test_pieces_are_even_and_end_with_sentences():
-    found = pieces.split(synthetic.text(0, sentences=55), lambda piece: len(piece.split()) / 300)
+    found = segment.split_evenly(synthetic.text(0, sentences=55), lambda piece: len(piece.split()) / 300)
     assert [(piece[-1], 150 < len(piece.split()) < 180) for piece in found] == [(".", True)] * 2
 
 
@@ -209,7 +211,7 @@ def test_raidar_features():
 
 def test_a_local_reply_holds_no_prompt_and_ends_with_its_paragraphs(engine, rewriter, monkeypatch):
     script = iter(engine.vocabulary(rewriter).encode(["\n\nOne.\nTwo.\n\nThree.\n\nI changed a word."])[0])
-    monkeypatch.setattr("mgt_core.models.decoding.draw", lambda *given: next(script))
+    monkeypatch.setattr("mgt_core.engine.generate.sampling.draw", lambda *given: next(script))
     [written] = engine.write(rewriter, [Prompt(text=TEXT, origin="", seed=0, lead_in="Here:", paragraphs=2)])
     assert written.text.strip() == "One.\nTwo.\n\nThree."
 
@@ -274,7 +276,7 @@ def test_a_failure_of_the_server_is_not_remembered_and_a_dead_one_ends_the_run(s
     spec = f"raidar:rewriter={stand.name}"
     stand.reply = lambda prompt: 503
     assert mgt_core.detect(TEXT, detectors=spec)[0].refused
-    monkeypatch.setattr(served, "_FAILURES_IN_A_ROW", 3)
+    monkeypatch.setattr("mgt_core.engine.generate.server._FAILURES_IN_A_ROW", 3)
     with pytest.raises(InputError, match="status 503"):
         mgt_core.detect(TEXT, detectors=spec)
     stand.reply = lambda prompt: "A river."

@@ -8,9 +8,11 @@ from torch._subclasses.fake_tensor import FakeTensorMode
 
 import mgt_core
 from mgt_core.contracts import InputError, Message, TokenRequest
-from mgt_core.models import decoding, devices, forward, pool, prompting
+from mgt_core.engine import forward
+from mgt_core.engine.engine import LocalEngine
+from mgt_core.engine.generate import local, sampling
+from mgt_core.models import devices, pool
 from mgt_core.models.costs import WORKING, Bill, Work
-from mgt_core.models.engine import LocalEngine
 from mgt_core.models.loading import Loaded
 from tests import synthetic
 
@@ -68,8 +70,8 @@ def test_a_batch_that_does_not_fit_is_halved_and_the_run_goes_on(model, mixed, m
 def test_writing_is_halved_too(model, monkeypatch):
     spec = f"dna-gpt:model={model},generations=4,new_tokens=8"
     expected = raws(spec)
-    assert prompting.generate is decoding.generate
-    sizes = scarce(monkeypatch, prompting, "generate", 2, torch.OutOfMemoryError())
+    assert local.generate is sampling.generate
+    sizes = scarce(monkeypatch, local, "generate", 2, torch.OutOfMemoryError())
     assert raws(spec) == pytest.approx(expected, abs=1e-4)
     assert sizes[:3] == [4, 2, 2]
 

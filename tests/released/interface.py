@@ -89,7 +89,7 @@ def methods():
 
 
 def surroundings():
-    from mgt_core.ui.limits import Limits
+    from mgt_core.ui.sources import Limits
 
     yield f"entry-point-group {registry.ENTRY_POINT_GROUP}"
     for name, endpoint in mgt_core.create_app().get_api_info()["named_endpoints"].items():

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 import mgt_core
-from mgt_core.store.shipped import shipped_folders
+from mgt_core.store.detectors import shipped_folders
 from tests import synthetic
 from tests.released.interface import NAMES, interface
 

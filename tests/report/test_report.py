@@ -16,8 +16,9 @@ from sklearn.metrics import auc
 import mgt_core
 from mgt_core.contracts import Analysis, register
 from mgt_core.contracts.events import silent
-from mgt_core.report import latex, markdown, style
+from mgt_core.report import exports
 from mgt_core.report.cells import Cell, Table
+from mgt_core.report.figures import style
 from mgt_core.report.page import chapters_of, pieces
 from tests import synthetic
 
@@ -95,10 +96,10 @@ def test_any_name_stays_text_in_markdown_latex_and_plotly(text):
     page = (
         MarkdownIt()
         .enable(["table", "strikethrough"])
-        .render(markdown.markdown_table(Table("t", "", ["h"], [[Cell(text)]])))
+        .render(exports.markdown_table(Table("t", "", ["h"], [[Cell(text)]])))
     )
     assert re.findall(r"<(\w+)", page) == ["h2", "table", "thead", "tr", "th", "tbody", "tr", "td"]
-    bare = re.sub(r"\\(text[a-z]+|dots)\{\}|\$\\(times|geq)\$|\\[#$%&_{}]|\{[][*]?\}", "", latex.escaped(text))
+    bare = re.sub(r"\\(text[a-z]+|dots)\{\}|\$\\(times|geq)\$|\\[#$%&_{}]|\{[][*]?\}", "", exports.escape_latex(text))
     assert not set(bare) & set("\\{}$&#^_~%[*\n")
     assert not re.search("<|%{", style.label(text).replace("<br>", ""))
 

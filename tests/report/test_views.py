@@ -4,15 +4,16 @@ from hypothesis import strategies as st
 from sklearn.metrics import auc
 
 import mgt_core
-from mgt_core.report import cells, curve_figures, metric_figures, robustness_figures, tables, wording
-from mgt_core.report.changes import mark_changes
+from mgt_core.report import cells, tables, wording
+from mgt_core.report.attack_tables import mark_changes
+from mgt_core.report.figures import metrics, robustness
 from tests import synthetic
 
 
 def test_figures_and_tables_show_the_stored_results(data):
     run = mgt_core.evaluate(data, detectors="stylometric", attacks="typo:rate=1")
-    curves = curve_figures.roc_curves(run).data
-    matrices = metric_figures.confusion_matrices(run.results).data
+    curves = metrics.roc_curves(run).data
+    matrices = metrics.confusion_matrices(run.results).data
     for result, curve, matrix in zip(run.results, curves, matrices, strict=True):
         assert auc(curve.x, curve.y) == pytest.approx(result.metrics["auroc"].value)
         counts = {(y, x): int(matrix.text[i][j]) for i, y in enumerate(matrix.y) for j, x in enumerate(matrix.x)}
@@ -66,11 +67,11 @@ def test_the_heat_map_and_the_strength_curves_show_the_stored_rates(data, model)
     run = mgt_core.evaluate(data, detectors=f"log-rank:model={model}", attacks=attacks, defend=True)
     caught = {(r.defended, r.attack): r.metrics["caught_attacked" if r.attack else "recall"].value for r in run.results}
     names = list(dict.fromkeys(result.attack for result in run.results))
-    for defended, panel in enumerate(robustness_figures.heat_map(run.results).data):
+    for defended, panel in enumerate(robustness.heat_map(run.results).data):
         assert [row[0] for row in panel.z] == [caught[bool(defended), name] for name in names]
-    plain, defended, chained, _ = robustness_figures.strength_curves(run).data
+    plain, defended, chained, _ = robustness.strength_curves(run).data
     order = [None, "zero-width:rate=0.02", "zero-width:rate=0.5"]
     assert (plain.x, chained.x) == ((0, 0.02, 0.5), (0.1, 0.2))
     assert plain.y == tuple(caught[False, name] for name in order) != defended.y
     assert defended.y == tuple(caught[True, name] for name in order)
-    assert [len(curve.x) > 1 for curve in curve_figures.roc_curves(run).data] == [True] * 12
+    assert [len(curve.x) > 1 for curve in metrics.roc_curves(run).data] == [True] * 12

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import binom, binomtest
 
-from mgt_core.stats.certification import allowed_above, certified_threshold, humans_needed
+from mgt_core.stats.calibration import allowed_above, certified_threshold, humans_needed
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ from sklearn.preprocessing import StandardScaler
 
 import mgt_core
 from mgt_core.contracts import InputError
-from mgt_core.contracts.plugins import Classifier
+from mgt_core.contracts.detectors import Classifier
 from mgt_core.stats import classifiers
 from mgt_core.stats.calibration import Unfittable
 

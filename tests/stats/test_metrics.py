@@ -9,11 +9,19 @@ from sklearn import metrics as reference
 from sklearn.calibration import calibration_curve
 
 from mgt_core.stats import intervals
-from mgt_core.stats.curves import precision_recall, risk_coverage, roc
-from mgt_core.stats.decisions import decision_metrics
-from mgt_core.stats.probabilities import bin_of, probability_metrics, reliability
-from mgt_core.stats.ranking import Ranking, raid_metrics, ranking_metrics
-from mgt_core.stats.recovery import recovery
+from mgt_core.stats.metrics import (
+    Ranking,
+    bin_of,
+    decision_metrics,
+    precision_recall,
+    probability_metrics,
+    raid_metrics,
+    ranking_metrics,
+    recovery,
+    reliability,
+    risk_coverage,
+    roc,
+)
 
 # Few distinct scores, so that ties are common.
 scores = st.lists(st.integers(-4, 4).map(float) | st.floats(-9, 9), min_size=1, max_size=25)

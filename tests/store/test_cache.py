@@ -11,7 +11,7 @@ import pytest
 import mgt_core
 from mgt_core.cli import main
 from mgt_core.contracts import InputError, TokenRequest
-from mgt_core.models.engine import LocalEngine
+from mgt_core.engine.engine import LocalEngine
 from mgt_core.store import cache
 from tests import synthetic
 

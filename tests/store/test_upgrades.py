@@ -9,12 +9,11 @@ import pytest
 
 import mgt_core
 from mgt_core.contracts import InputError, TextDetector, register, registry
-from mgt_core.data.example import load_example
+from mgt_core.data.dataset import load_example
 from mgt_core.store import runs
 from mgt_core.store.builds import BuildSummary
 from mgt_core.store.detectors import DetectorSummary
 from mgt_core.store.evaluations import EvaluationSummary
-from mgt_core.workflows import candidates
 from tests import synthetic
 
 FIRST = Path(__file__).parent / "format-1"
@@ -114,7 +113,7 @@ def test_a_calibration_behind_the_defence_holds_only_for_that_version_of_it(way,
     released = way == "released ensemble"
     folder = FIRST / "trained/ensemble" if released else mgt_core.train(synthetic.split_pairs(), **options).path
     assert mgt_core.detect(MACHINE, detectors=folder)[0].threshold is not None
-    monkeypatch.setattr(candidates, "DEFENCE_VERSION", 99)
+    monkeypatch.setattr("mgt_core.detection.fitted.DEFENCE_VERSION", 99)
     [found] = mgt_core.detect(MACHINE, detectors=folder)
     assert (found.threshold, "another version of the Unicode defence" in found.undecided) == (None, True)
 
@@ -123,7 +122,7 @@ def test_a_calibration_behind_the_defence_holds_only_for_that_version_of_it(way,
 def test_the_default_s_certificate_holds_only_for_its_version_of_the_defence(monkeypatch):
     text = next(iter(load_example())).text
     assert "certified" in mgt_core.detect(text)[0].certificate
-    monkeypatch.setattr(candidates, "DEFENCE_VERSION", 99)
+    monkeypatch.setattr("mgt_core.detection.fitted.DEFENCE_VERSION", 99)
     assert (mgt_core.detect(text)[0].certificate, mgt_core.detect(text)[0].verdict) == (None, "inconclusive")
 
 

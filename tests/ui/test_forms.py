@@ -7,7 +7,7 @@ import mgt_core
 from mgt_core.contracts import InputError
 from mgt_core.ui import app
 from mgt_core.ui.host import Host
-from mgt_core.ui.limits import Limits
+from mgt_core.ui.sources import Limits
 from mgt_core.workflows.calls import VERBS
 from mgt_core.workflows.config import DEFAULT_DETECTORS
 

@@ -15,11 +15,11 @@ from mgt_core.contracts import Detector, InputError, register, registry
 from mgt_core.contracts.events import silent
 from mgt_core.data.formats.files import read_document
 from mgt_core.models.lanes import LOADING, import_libraries
-from mgt_core.store.confinement import CONFINEMENT
-from mgt_core.ui import guard
-from mgt_core.ui.api import Api
+from mgt_core.store.files import CONFINEMENT
+from mgt_core.ui.app import Api
 from mgt_core.ui.host import Host
-from mgt_core.ui.limits import Limits
+from mgt_core.ui.public import is_slow
+from mgt_core.ui.sources import Limits
 from tests import synthetic
 from tests.data import writers
 
@@ -65,8 +65,8 @@ def test_slow_methods_are_known_inside_trained_folders_and_stacks(public, upload
     name = public.receive(str(synthetic.write_jsonl(uploads / "data.jsonl", synthetic.split_pairs())))
     for spec, slow in (("stylometric", False), ("plodding", True), ("ensemble:members=[plodding]", True)):
         trained = Api(public).train(name, {"detector": spec})["name"]
-        assert guard.is_slow(public.admit(public.plan("detect", {"texts": "any", "detectors": trained}))) == slow
-    assert guard.is_slow(public.plan("try", {"text": "any", "attacks": "paraphrase-llm"}))
+        assert is_slow(public.admit(public.plan("detect", {"texts": "any", "detectors": trained}))) == slow
+    assert is_slow(public.plan("try", {"text": "any", "attacks": "paraphrase-llm"}))
 
 
 @pytest.mark.parametrize("setting", ["template=a/path", "trust_remote_code=true"])

@@ -8,8 +8,8 @@ import transformers
 
 import mgt_core
 from mgt_core.contracts import Cancelled, InputError, Monitor, Progress
-from mgt_core.data.text import count_words
 from mgt_core.store.builds import BuildSummary
+from mgt_core.text.segment import count_words
 from tests import synthetic
 
 SOURCES = [row for row in synthetic.pairs(12, sentences=12) if row["label"] == 0]

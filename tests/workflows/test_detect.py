@@ -9,10 +9,9 @@ import pytest
 
 import mgt_core
 from mgt_core.contracts import InputError, register, registry
-from mgt_core.data.example import load_example
+from mgt_core.data.dataset import load_example
 from mgt_core.report import wording
-from mgt_core.store.detectors import DetectorSummary
-from mgt_core.store.shipped import SHIPPED, shipped_folders
+from mgt_core.store.detectors import SHIPPED, DetectorSummary, shipped_folders
 from tests import synthetic
 from tests.data import writers
 

@@ -8,9 +8,9 @@ import pytest
 import mgt_core
 from mgt_core.contracts import InputError
 from mgt_core.data import duplicates, splits
+from mgt_core.detection import fit
 from mgt_core.stats import classifiers
 from mgt_core.store.evaluations import Evaluation
-from mgt_core.workflows import fitting
 from tests import synthetic
 
 ROWS = synthetic.split_pairs()
@@ -65,13 +65,13 @@ def test_the_split_of_a_run_the_held_out_fifth_and_the_folds_keep_near_copies_to
     run = mgt_core.evaluate(twins(30), detectors="stylometric", split="1:0:1")
     assert (set(Counter(stem(row.id) for row in run.predictions).values()), len(run.predictions)) == ({2}, 60)
 
-    groups, sides, texts = [], [], fitting.training_texts
+    groups, sides, texts = [], [], fit.training_texts
     monkeypatch.setattr(
-        fitting, "fit_classifier", lambda *given: groups.extend(given[3]) or classifiers.fit_classifier(*given)
+        fit, "fit_classifier", lambda *given: groups.extend(given[3]) or classifiers.fit_classifier(*given)
     )
     mgt_core.train(twins(10), detector="stylometric:classifier=svc", split="none")
     assert Counter(Counter(groups).values()) == {2: 20}
-    monkeypatch.setattr(fitting, "training_texts", lambda *given: sides.extend(texts(*given)) or sides)
+    monkeypatch.setattr(fit, "training_texts", lambda *given: sides.extend(texts(*given)) or sides)
     mgt_core.train(twins(10), detector=small("finetuned"), split="none")
     train, held_out = ({stem(record.id) for record in side} for side in sides)
     assert (len(train), len(held_out), train & held_out) == (16, 4, set())

@@ -6,10 +6,10 @@ import yaml
 
 import mgt_core
 from mgt_core.contracts import InputError, registry
-from mgt_core.models import downloads
-from mgt_core.models.training import loop
-from mgt_core.report.seeds import seeds_table
+from mgt_core.models import hub
+from mgt_core.report.tables import seeds_table
 from mgt_core.store.evaluations import Evaluation
+from mgt_core.training import loop
 from mgt_core.workflows import planning
 from mgt_core.workflows.study import run_study
 from tests import synthetic
@@ -129,7 +129,7 @@ def test_a_finished_step_is_done_again_if_its_input_has_changed(data, monitor, t
 
 def test_a_dry_run_lists_the_work_and_writes_and_loads_nothing(mgt, model, data, home, no_models, monkeypatch):
     monkeypatch.chdir(data.parent)
-    monkeypatch.setattr(downloads, "_at_hand", lambda name: name == model)
+    monkeypatch.setattr(hub, "_at_hand", lambda name: name == model)
     monkeypatch.setattr(planning, "_speed", lambda device: 1e11)
     no_models()
     large, study = "tiiuae/falcon-7b", data.with_name("study.yaml")

@@ -1,22 +1,29 @@
-"""IMGTB's flags and config file, as a study."""
+"""IMGTB's flags, config file and data items, as a study."""
 
 import argparse
 import os
-from collections import defaultdict
+from collections import Counter, defaultdict
+from collections.abc import Sequence
 from datetime import datetime
 from functools import partial
 from pathlib import Path
 from typing import Any, NoReturn
 
-from mgt_core.cli.compat import imgtb_data, imgtb_methods
+from mgt_core.cli.compat import imgtb_methods
 from mgt_core.cli.compat.imgtb_results import write_results
-from mgt_core.cli.compat.keys import Keys
-from mgt_core.cli.compat.translation import Translation
-from mgt_core.contracts import InputError
+from mgt_core.cli.compat.translation import Keys, Translation
+from mgt_core.contracts import InputError, registry
 from mgt_core.contracts.errors import did_you_mean
 from mgt_core.contracts.records import free_id
-from mgt_core.workflows.study_file import read_file, read_yaml
+from mgt_core.data.formats.files import split_name
+from mgt_core.data.splits import NO_SPLIT
+from mgt_core.workflows.study import read_file, read_yaml
 
+_HUB, _IN_FILES = "huggingfacehub", "train_test_in_multiple_files"
+_ONE_CLASS = {"human_only": "human", "machine_only": "machine"}
+_RECOGNISED = ("test_small_dir", "test_small", "TruthfulQA", "SQuAD1", "NarrativeQA")
+PROCESSORS = ("default", *_ONE_CLASS, _IN_FILES, *_RECOGNISED)
+Described = tuple[str, dict[str, Any]]
 _SEED = 42
 _LISTINGS = ("list_datasets", "list_methods", "list_analysis_methods")
 _ANALYSES = [
@@ -33,6 +40,58 @@ _VALUES = (
 )
 _SWITCHES = ("int8", "half", "do_top_k", "do_top_p", "random_fills", "random_fills_tokens")
 _DATASET = ("filepath", "filetype", "processor", "text_field", "label_field", "human_label", "dataset_other")
+
+
+def translate_data(item: Keys, result: Translation) -> Described:
+    """The data set's name, and its options."""
+    path, kind = item.required("filepath"), item.text("filetype", default="auto")
+    processor = item.text("processor", default="default")
+    stem, suffix = split_name(Path(Path(path).name or "data"))
+    if kind not in ("auto", _HUB) and suffix and suffix != f".{kind}":
+        result.missing.append(f"A file is read by its ending here: rename {path} to end in .{kind}.")
+    options = _places(item, path, kind, processor) | _columns(item, processor, result)
+    return path if kind == _HUB else stem.name, options
+
+
+def _places(item: Keys, path: str, kind: str, processor: str) -> dict[str, Any]:
+    def place(split: str) -> str:
+        if kind == _HUB:
+            return f"hf:{path}:{item.text('configuration')}:{split}".rstrip(":")
+        files = (file for file in sorted(Path(path).glob("*")) if split_name(file)[0].name == split)
+        return next(files, Path(path, split)).as_posix() if split else path
+
+    train = test = ""
+    if kind == _HUB or processor == _IN_FILES:
+        train, test = (item.text(f"{name}_split", default=name * (kind != _HUB)) for name in ("train", "test"))
+    if train and test:
+        return {"data": place(test), "train": place(train), "ignore_split": True}
+    share = 1 if test else item.number("test_size", default=0.3)
+    split = NO_SPLIT if share == 1 else f"{1 - share:.6g}:0:{share:.6g}"
+    return {"data": place(train or test), "split": split, "ignore_split": True}
+
+
+def _columns(item: Keys, processor: str, result: Translation) -> dict[str, Any]:
+    if processor in _RECOGNISED:
+        return {}
+    if processor not in PROCESSORS:
+        if (reader := processor.lower().replace("_", "-")) not in registry.available("readers"):
+            hint = did_you_mean(processor, PROCESSORS) or f"Register it as the reader {reader}, and pass --plugin."
+            result.missing.append(f"There is no processor {processor}. {hint}")
+        return {"reader": reader}
+    text = {"text_column": item.text("text_field", default="text")}
+    if processor in _ONE_CLASS:
+        return text | {"assume": _ONE_CLASS[processor]}
+    label, human = item.text("label_field", default="label"), item.text("human_label", default="0")
+    return text | {"label_column": label, "human_label": human}
+
+
+def names(sets: Sequence[Described]) -> list[str]:
+    """A name that repeats gets 2, 3 and so on."""
+    seen, found = Counter[str](), []
+    for name, _ in sets:
+        seen[name] += 1
+        found.append(name + str(seen[name]) * (seen[name] > 1))
+    return found
 
 
 class _Parser(argparse.ArgumentParser):
@@ -84,7 +143,7 @@ def translate(words: list[str]) -> Translation | str:
     result, general = Translation(top), top.part(top.get("global"), "global")
     if file and flags:
         result.warnings.append(f"Beside --from_config, these have no effect: --{', --'.join(flags)}.")
-    listings = ([*imgtb_data.PROCESSORS], [*imgtb_methods.NAMES], _ANALYSES)
+    listings = ([*PROCESSORS], [*imgtb_methods.NAMES], _ANALYSES)
     if asked := [names for key, names in zip(_LISTINGS, listings, strict=True) if general.switch(key)]:
         return "\n".join(name for names in asked for name in names)
     if general.switch("interactive"):
@@ -95,7 +154,7 @@ def translate(words: list[str]) -> Translation | str:
         "name", default=f"{datetime.now():%Y-%m-%d-%H:%M:%S}".replace(":", ":" if os.name != "nt" else "-")
     )
     folder = Path("results", "logs", name.replace("/", "-"))
-    sets = [imgtb_data.translate(item, result) for item in _items(top, "data")[1]]
+    sets = [translate_data(item, result) for item in _items(top, "data")[1]]
     shared, items = _items(top, "methods")
     fitter = "AUCThresholdCalibrator" if file else "LogisticRegression"
     methods = imgtb_methods.translate(items, fitter, result)
@@ -108,7 +167,7 @@ def translate(words: list[str]) -> Translation | str:
     teams, runs, taken = defaultdict(list), [], set[str]()
     for method in methods:
         teams[method.threshold].append(method)
-    for dataset, options in zip(imgtb_data.names(sets), (options for _, options in sets), strict=True):
+    for dataset, options in zip(names(sets), (options for _, options in sets), strict=True):
         for threshold, team in teams.items():
             out = folder / "runs" / free_id(dataset.replace("/", "-"), taken)
             own = {"detectors": list(dict.fromkeys(each.spec for each in team)), "threshold": threshold}

@@ -8,19 +8,19 @@ from typing import Any, NamedTuple
 from mgt_core.cli.compat.imgtb_methods import Method, turned
 from mgt_core.contracts import Monitor, Record
 from mgt_core.contracts.events import silent
-from mgt_core.contracts.honest import Raw
+from mgt_core.contracts.scores import Raw
 from mgt_core.data.loading import load
+from mgt_core.data.partition import partition
 from mgt_core.data.splits import NO_SPLIT
-from mgt_core.data.text import count_words
-from mgt_core.models.engine import LocalEngine
+from mgt_core.detection.load import open_candidates
+from mgt_core.detection.score import measure
+from mgt_core.engine.engine import LocalEngine
 from mgt_core.store.evaluations import Evaluation, Result
 from mgt_core.store.files import write_atomically
+from mgt_core.text.segment import count_words
 from mgt_core.workflows.calls import Call
+from mgt_core.workflows.common import make_engine
 from mgt_core.workflows.config import EvaluateConfig
-from mgt_core.workflows.measuring import measure
-from mgt_core.workflows.opening import open_candidates
-from mgt_core.workflows.partition import partition
-from mgt_core.workflows.setup import make_engine
 
 RESULTS = "benchmark_results.json"
 

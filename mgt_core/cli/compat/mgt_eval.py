@@ -6,9 +6,8 @@ from functools import partial
 from pathlib import Path, PurePath
 from typing import Any
 
-from mgt_core.cli.compat import mgt_eval_attacks, mgt_eval_detectors
-from mgt_core.cli.compat.keys import Keys
-from mgt_core.cli.compat.translation import Translation, model_id
+from mgt_core.cli.compat import mgt_eval_methods
+from mgt_core.cli.compat.translation import Keys, Translation, model_id
 from mgt_core.contracts import InputError, Monitor
 from mgt_core.contracts.errors import did_you_mean
 from mgt_core.contracts.events import silent
@@ -17,7 +16,7 @@ from mgt_core.data.loading import load_data
 from mgt_core.data.sources import splits_named
 from mgt_core.data.splits import NO_SPLIT
 from mgt_core.workflows.calls import Call
-from mgt_core.workflows.study_file import read_file, read_yaml
+from mgt_core.workflows.study import read_file, read_yaml
 
 _SEED = 114514
 _WORDS_A_TOKEN = 0.75
@@ -102,11 +101,11 @@ def _build(keys: Keys, result: Translation) -> None:
         **keys.renamed({name: name for name in ("top_p", "top_k", "repetition_penalty")}),
         **hardware,
     }
-    text, regenerating = mgt_eval_attacks.listed(keys, result)
-    sweeps = [(item.text("type"), mgt_eval_attacks.sweep(item, result)) for item in regenerating]
+    text, regenerating = mgt_eval_methods.listed(keys, result)
+    sweeps = [(item.text("type"), mgt_eval_methods.sweep(item, result)) for item in regenerating]
     each = [{"out": folder}, *(own | {"out": out.with_suffix(f".{name}").as_posix()} for name, own in sweeps)]
     result.study = {"build": build | ({"each": each} if sweeps else each[0])}
-    if attacks := mgt_eval_attacks.options(text, keys, result):
+    if attacks := mgt_eval_methods.options(text, keys, result):
         attacked = out.with_suffix(".attack.jsonl").as_posix()
         result.study["attack"] = {"data": folder, "seed": build["seed"], **attacks, "out": attacked}
     result.finish = partial(_write_files, out)
@@ -139,11 +138,11 @@ def _write_files(out: Path, calls: Sequence[Call], paths: Sequence[Path], monito
 
 
 def _attack(keys: Keys, result: Translation) -> None:
-    text, regenerating = mgt_eval_attacks.listed(keys, result)
+    text, regenerating = mgt_eval_methods.listed(keys, result)
     for item in regenerating:
         item.drop()
         result.warnings.append(f"{item.text('type')} writes new texts, so it has no effect under attack: use build.")
-    if not (attacks := mgt_eval_attacks.options(text, keys, result)) and not result.missing:
+    if not (attacks := mgt_eval_methods.options(text, keys, result)) and not result.missing:
         result.missing.append(f"{keys.where} names no text attack: add attacks_config or attack_types.")
     chosen = {
         "data": _data(keys.required("data")),
@@ -161,17 +160,17 @@ def _hardware(inner: Keys, result: Translation, *, trains: bool = False) -> dict
 
 def _train(keys: Keys, result: Translation) -> None:
     inner = keys.part(keys.get("detector_kwargs", "train_kwargs"), "detector_kwargs or train_kwargs", keys)
-    trains = mgt_eval_detectors.has_weights(keys.required("detector"))
+    trains = mgt_eval_methods.has_weights(keys.required("detector"))
     if trains:
-        detector, own = mgt_eval_detectors.trainable(inner, result), dict[str, Any]()
+        detector, own = mgt_eval_methods.trainable(inner, result), dict[str, Any]()
         root = keys.text("output_dir", "out", default="models")
-        out = Path(root, keys.text("name", default=mgt_eval_detectors.folder_name(detector)))
+        out = Path(root, keys.text("name", default=mgt_eval_methods.folder_name(detector)))
     else:
-        detector, mode = mgt_eval_detectors.metric(inner, result), keys.text("mode", default="acc")
+        detector, mode = mgt_eval_methods.metric(inner, result), keys.text("mode", default="acc")
         own = _POLICIES.get(mode, {}) | keys.renamed({"batch_size": "train_batch_size|batch_size"})
         result.missing += [f"There is no mode {mode}. Choose from: {', '.join(_POLICIES)}."] * (mode not in _POLICIES)
-        root = keys.text("out_dir", "output_dir", default=mgt_eval_detectors.CALIBRATIONS)
-        out = Path(re.sub(r"\.json$", "", keys.text("out")) or Path(root, mgt_eval_detectors.folder_name(detector)))
+        root = keys.text("out_dir", "output_dir", default=mgt_eval_methods.CALIBRATIONS)
+        out = Path(re.sub(r"\.json$", "", keys.text("out")) or Path(root, mgt_eval_methods.folder_name(detector)))
     seed = keys.number("seed", default=42 if trains else _SEED)
     result.study = {
         "defaults": {"seed": seed, "min_words": 0, **_hardware(inner, result, trains=trains)},
@@ -210,7 +209,7 @@ def _detect(keys: Keys, result: Translation) -> None:
     out, seed = keys.text("out"), keys.number("seed", default=_SEED)
     evaluate = {"data": data, "split": NO_SPLIT, "seed": seed, "min_words": 0, **_sample(keys, "sample_k")}
     evaluate |= _hardware(inner, result) | keys.renamed({"batch_size": "batch_size"})
-    evaluate |= mgt_eval_detectors.ready(inner, result)
+    evaluate |= mgt_eval_methods.ready(inner, result)
     result.study = {"evaluate": evaluate | ({"out": out} if out else {})}
     if (count := int(keys.number("k_runs", default=1))) > 1 and "limit" in evaluate:
         result.study["evaluate"] |= {"seed": [seed + n for n in range(min(count, 1001))]}

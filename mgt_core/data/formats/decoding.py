@@ -15,7 +15,7 @@ from typing import IO, Any, cast
 import chardet
 
 from mgt_core.contracts import InputError
-from mgt_core.store.confinement import CONFINEMENT
+from mgt_core.store.files import CONFINEMENT
 
 MIB = 1024**2
 MAX_STREAMED_BYTES = 64 * 1024 * MIB

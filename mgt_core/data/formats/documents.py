@@ -1,18 +1,86 @@
-"""Documents: one file, one text."""
+"""Documents, where one file is one text. A PDF's printed lines are joined into paragraphs again."""
 
+import re
 import threading
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Sequence
 from contextlib import closing
+from itertools import pairwise
+
+import regex
 
 from mgt_core.data.formats.decoding import MAX_WHOLE_BYTES, Source, UnreadableFile, whole
-from mgt_core.data.formats.reflow import reflow
-from mgt_core.store.confinement import CONFINEMENT
+from mgt_core.store.files import CONFINEMENT
+from mgt_core.text.segment import ends_a_sentence
 
+_EDGE_LINES = 2
+_PAGE_NUMBER = re.compile(r"[-–—\s]*(?:page\s*)?#(?:\s*(?:of|/)\s*#)?[-–—\s]*")
+_BROKEN = regex.compile(r"(?<![\p{L}\p{N}-])([\p{L}\p{N}-]{1,80})[-‐]\n(?=([\p{L}\p{N}][\p{L}\p{N}-]{0,80}))")
+_WORD = regex.compile(r"[\p{L}\p{N}]+(?:-[\p{L}\p{N}]+)*")
+_KEEP_THEIR_HYPHEN = ("all", "cross", "half", "high", "ill", "long", "low", "non", "self", "short", "so", "well")
+_UNSPACED = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}。，、]")
+_FULL_LINE = 0.85
 _OLD_CONTAINER = bytes.fromhex("d0cf11e0")
-_WORD = "{http://schemas.openxmlformats.org/wordprocessingml/2006/main}"
-_WORD_MARKS = {f"{_WORD}tab": "\t", f"{_WORD}br": "\n", f"{_WORD}cr": "\n", f"{_WORD}noBreakHyphen": "-"}
+_WORD_NAMESPACE = "{http://schemas.openxmlformats.org/wordprocessingml/2006/main}"
+_WORD_MARKS = {
+    f"{_WORD_NAMESPACE}tab": "\t",
+    f"{_WORD_NAMESPACE}br": "\n",
+    f"{_WORD_NAMESPACE}cr": "\n",
+    f"{_WORD_NAMESPACE}noBreakHyphen": "-",
+}
 _PDFIUM = threading.Lock()
 """Two threads inside it can crash the process, or get each other's text."""
+
+
+def reflow(pages: Sequence[str]) -> str:
+    """Drop running heads and page numbers, mend broken words, and keep only the line ends that end a paragraph."""
+    lines = _body([[line for each in page.splitlines() if (line := each.strip())] for page in pages])
+    if not lines:
+        return ""
+    width = sorted(map(len, lines))[len(lines) * 3 // 4]
+    text = "".join(line + _joint(line, after, width) for line, after in pairwise(lines)) + lines[-1]
+    known = set(_WORD.findall(_BROKEN.sub("_", text).casefold()))
+    text = _BROKEN.sub(lambda match: match[1] + "-" * _is_compound(match[1], match[2], known), text)
+    return re.sub(r"(?<!\n)\n(?!\n)", "", text)
+
+
+def _body(pages: Sequence[list[str]]) -> list[str]:
+    """A running head is a line at the top or bottom that a third of the pages share, whatever its numbers."""
+
+    def shape(line: str) -> str:
+        return re.sub(r"\d+", "#", line.casefold())
+
+    counts = Counter(form for page in pages for form in set(map(shape, page[:_EDGE_LINES] + page[-_EDGE_LINES:])))
+
+    def is_furniture(line: str) -> bool:
+        return counts[shape(line)] >= max(2, len(pages) / 3) or bool(_PAGE_NUMBER.fullmatch(shape(line)))
+
+    return [
+        line
+        for page in pages
+        for place, line in enumerate(page)
+        if _EDGE_LINES <= place < len(page) - _EDGE_LINES or not is_furniture(line) or len(page) == 1
+    ]
+
+
+def _joint(line: str, after: str, width: int) -> str:
+    """A single line break marks a hyphen that has yet to be judged."""
+    if line[-1] in "-‐" and line[-2:-1].isalnum() and after[0].isalnum():
+        return "\n"
+    had_room = len(line) + 1 + len(after.split()[0][:20]) < _FULL_LINE * width
+    if had_room and (ends_a_sentence(line) or not after[0].islower()):
+        return "\n\n"
+    return "" if line[-1] == "—" or (_UNSPACED.match(line[-1]) and _UNSPACED.match(after[0])) else " "
+
+
+def _is_compound(left: str, right: str, known: set[str]) -> bool:
+    """The document's own spelling decides, where it has the word again."""
+    first, second = left.casefold(), right.casefold()
+    if f"{first}-{second}" in known or first + second in known:
+        return f"{first}-{second}" in known
+    if not (left + right).isalpha() or (right[0].isupper() and not left.isupper()):
+        return True
+    return first in _KEEP_THEIR_HYPHEN and len(second) > 4
 
 
 def _word(source: Source) -> str:
@@ -28,7 +96,7 @@ def _word(source: Source) -> str:
         blocks = docx.Document(source.stream).element.body.xpath(".//w:p[not(ancestor::w:txbxContent)]")
     paragraphs = (
         "".join(
-            (part.text or "") if part.tag == f"{_WORD}t" else _WORD_MARKS.get(part.tag, "")
+            (part.text or "") if part.tag == f"{_WORD_NAMESPACE}t" else _WORD_MARKS.get(part.tag, "")
             for part in paragraph.xpath(".//w:r[not(ancestor::w:txbxContent or ancestor::w:moveFrom)]/*")
         )
         for paragraph in blocks

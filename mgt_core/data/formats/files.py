@@ -4,20 +4,21 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path, PurePath
 
-from mgt_core.data.formats import binary, delimited, documents, jsons, markup
+from mgt_core.data.formats import documents, nested
+from mgt_core.data.formats import tables as grids
 from mgt_core.data.formats.decoding import Source, UnreadableFile
 from mgt_core.data.formats.rows import Row, Table
 from mgt_core.data.names import Vocabulary
 
 _TEXT_TABLES: dict[str, Callable[[Source, Vocabulary], Iterator[Row]]] = {
-    ".jsonl": jsons.read_lines,
-    ".ndjson": jsons.read_lines,
-    ".json": jsons.read_document,
-    ".csv": delimited.read,
-    ".tsv": delimited.read,
-    ".xml": markup.read,
+    ".jsonl": nested.read_lines,
+    ".ndjson": nested.read_lines,
+    ".json": nested.read_document,
+    ".csv": grids.read,
+    ".tsv": grids.read,
+    ".xml": nested.read,
 }
-_BINARY_TABLES = {".xlsx": binary.read_workbook, ".xls": binary.read_workbook, ".parquet": binary.read_parquet}
+_BINARY_TABLES = {".xlsx": grids.read_workbook, ".xls": grids.read_workbook, ".parquet": grids.read_parquet}
 SUFFIXES = (*_TEXT_TABLES, *_BINARY_TABLES, *documents.READERS)
 _PACKABLE = (*_TEXT_TABLES, ".txt", ".md")
 

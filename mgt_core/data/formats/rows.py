@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from mgt_core.data.places import Place
+from mgt_core.data.names import Place
 
 CUT = "the file ends in the middle of this item, so it may be an incomplete download"
 

@@ -3,12 +3,12 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
-from mgt_core.detectors.learners.detective import Index, contrastive_terms
+from mgt_core.detectors.trained.detective import Index, contrastive_terms
 from safetensors.torch import load_file
 from scipy.special import expit
 
 import mgt_core
-from mgt_core.models.training.stepping import training_on
+from mgt_core.training.checkpoint import training_on
 from tests import synthetic
 
 ROWS = synthetic.split_pairs()

@@ -9,7 +9,7 @@ from sklearn.metrics import log_loss
 
 import mgt_core
 from mgt_core.contracts import Cancelled, InputError, Loss, Monitor, registry, specs
-from mgt_core.models import downloads
+from mgt_core.models import hub
 from mgt_core.store import checkpoints
 from mgt_core.workflows.train import estimate
 from tests import synthetic
@@ -80,7 +80,7 @@ def test_it_has_a_preset_for_a_cpu_and_keeps_the_help_of_what_it_inherits(name):
     plugin = registry.find("detectors", name)
     [(_, quick)] = specs.parse("detectors", f"{name}:preset=cpu")
     assert quick.epochs <= 5
-    assert downloads.preset_note(plugin, "cpu").endswith(" GB")
+    assert hub.preset_note(plugin, "cpu").endswith(" GB")
     assert {key: getattr(plugin(), key) for key in plugin.defaults} == plugin.defaults
     assert registry.find("detectors", "finetuned")().batch_size == 8
     with pytest.raises(InputError, match="batch_size='0' is not valid"):

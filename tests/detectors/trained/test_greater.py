@@ -3,15 +3,14 @@ import random
 
 import pytest
 import torch
-from mgt_core.detectors.learners import adversary as search
-from mgt_core.detectors.learners.greater import ATTACKS, CHANGED, GreaterLearner, gradient_norms, scaled
+from mgt_core.detectors.trained import greater as search
+from mgt_core.detectors.trained.greater import ATTACKS, CHANGED, GreaterLearner, gradient_norms, scaled
 
 import mgt_core
 from mgt_core.contracts import InputError
-from mgt_core.models.training import loop
-from mgt_core.models.training.backbone import frozen
-from mgt_core.models.training.learner import Step
-from mgt_core.models.training.stepping import training_on
+from mgt_core.training import loop
+from mgt_core.training.checkpoint import training_on
+from mgt_core.training.learner import Step, frozen
 from tests import synthetic
 
 TEXT = synthetic.text(0) + "\n\nCafé 🙂  end."

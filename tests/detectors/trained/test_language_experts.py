@@ -4,9 +4,9 @@ import pytest
 
 import mgt_core
 from mgt_core.contracts import InputError, specs
-from mgt_core.data.language import code_of
-from mgt_core.models.engine import LocalEngine
-from mgt_core.models.training import loop
+from mgt_core.engine.engine import LocalEngine
+from mgt_core.text.language import code_of
+from mgt_core.training import loop
 from tests import synthetic
 
 

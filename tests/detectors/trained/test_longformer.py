@@ -2,7 +2,7 @@ import pytest
 
 import mgt_core
 from mgt_core.contracts import InputError
-from mgt_core.contracts.hashing import digest
+from mgt_core.contracts.digests import digest
 from tests import synthetic
 
 OPENING = synthetic.text(0, sentences=75)

@@ -4,12 +4,12 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from mgt_core.detectors.learners.mpu import multiscale, priors, risks
+from mgt_core.detectors.trained.mpu import multiscale, priors, risks
 
 import mgt_core
 from mgt_core.contracts import Record
-from mgt_core.data.text import sentences
-from mgt_core.models.training.stepping import training_on
+from mgt_core.text.segment import sentences
+from mgt_core.training.checkpoint import training_on
 from tests import synthetic
 
 

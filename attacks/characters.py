@@ -1,0 +1,146 @@
+"""Attacks on single characters: look-alikes, invisible ones, accents and capitals."""
+
+import random
+import re
+import string
+import unicodedata
+from typing import Literal
+
+import regex
+from pydantic import Field
+
+from mgt_core.contracts import TextAttack, register
+from mgt_core.text.segment import word_spans
+
+from ._edits import BENCH, RAID, STUMBLING_BLOCKS, floored, one_of, pick, rounded, splice
+
+# Written as escapes, because on the page each would look like the letter that it replaces.
+_CYRILLIC = zip(
+    "aceiopxyABCEHIKMOPTX",
+    "\u0430\u0441\u0435\u0456\u043e\u0440\u0445\u0443\u0410\u0412"
+    "\u0421\u0415\u041d\u0406\u041a\u041c\u041e\u0420\u0422\u0425",
+    strict=True,
+)
+_GREEK = zip(
+    "ABEHIKMNOPTXZ",
+    "\u0391\u0392\u0395\u0397\u0399\u039a\u039c\u039d\u039f\u03a1\u03a4\u03a7\u0396",
+    strict=True,
+)
+_PAIRS = [*_CYRILLIC, *_GREEK]
+_FULL = {latin: [other for letter, other in _PAIRS if letter == latin] for latin, _ in _PAIRS}
+_TABLES = {"full": _FULL, "small": {letter: _FULL[letter][-1:] for letter in "aceopxyABEHO"}}
+_SPACE = "\u200b"
+_MIXED = "\u200b\u200c\u200d\u2060"
+_CHARACTER = regex.compile(r"\X")
+
+# In order of preference: circumflex, dot above, acute and caron. Unicode has none of them for q.
+_MARKS = "\u0302\u0307\u0301\u030c"
+_ACCENTED = {
+    letter: composed
+    for letter in string.ascii_letters
+    for mark in reversed(_MARKS)
+    if len(composed := unicodedata.normalize("NFC", letter + mark)) == 1
+}
+_PLAIN = re.compile(f"[{''.join(_ACCENTED)}](?![\u0300-\u036f])")
+_INITIAL = re.compile(r"""(?<![^\s"“‘(\[])[^\W\d_]""")
+
+
+@register("homoglyph")
+class Homoglyph(TextAttack):
+    """Swaps some Latin letters for Cyrillic or Greek letters that look the same."""
+
+    paper = f"{RAID}; {BENCH}"
+    groups = {"raid": {"rate": 1}, BENCH: {"table": "small"}}
+
+    rate: float = Field(0.05, ge=0, le=1)
+    """The share that is swapped, of the letters that have a look-alike. RAID swaps them all."""
+    table: Literal["full", "small"] = "full"
+    """RAID's 33 look-alikes, or the 12 of ai-detector-bench."""
+
+    def apply(self, text: str, rng: random.Random) -> str:
+        table, letters = _TABLES[self.table], list(text)
+        eligible = [at for at, letter in enumerate(text) if letter in table]
+        for at in pick(eligible, rounded(self.rate, len(eligible)), rng):
+            letters[at] = one_of(table[text[at]], rng)
+        return "".join(letters)
+
+
+def _characters(text: str) -> list[str]:
+    """Whole visible characters, so that no accent or emoji is torn apart."""
+    return list(text) if text.isascii() and "\r" not in text else _CHARACTER.findall(text)
+
+
+@register("zero-width")
+class ZeroWidth(TextAttack):
+    """Inserts invisible characters. The text looks the same."""
+
+    paper = f"{BENCH}; {STUMBLING_BLOCKS}; {RAID}"
+    groups = {
+        "mgteval": {"place": "in-word", "rate": 0.6},
+        "raid": {"place": "after-character", "rate": 1},
+        BENCH: {},
+    }
+
+    rate: float = Field(0.1, ge=0, le=1)
+    """The share of words, or with after-character of characters, that get an insertion."""
+    place: Literal["after-word", "in-word", "after-character"] = "after-word"
+    """after-word mixes four invisible characters, as ai-detector-bench does. The others insert U+200B, as in
+    Stumbling Blocks (in-word, rate 0.6) and RAID (after-character, rate 1)."""
+
+    def apply(self, text: str, rng: random.Random) -> str:
+        if self.place == "after-character":
+            characters = _characters(text)
+            for at in pick(range(len(characters)), rounded(self.rate, len(characters)), rng):
+                characters[at] += _SPACE
+            return "".join(characters)
+        words = word_spans(text)
+        chosen = pick(words, rounded(self.rate, len(words)), rng)
+        if self.place == "after-word":
+            return splice(text, [(end, end, one_of(_MIXED, rng)) for _, end in chosen])
+        edits = []
+        for start, end in chosen:
+            characters = _characters(text[start:end])
+            characters[int(rng.random() * (len(characters) - 1))] += _SPACE
+            edits.append((start, end, "".join(characters)))
+        return splice(text, edits)
+
+
+@register("diacritic")
+class Diacritic(TextAttack):
+    """Puts an accent on one letter of some words.
+
+    MGTEval and Stumbling Blocks call this their homoglyph attack.
+    """
+
+    paper = STUMBLING_BLOCKS
+    groups = {"mgteval": {"rate": 0.6}}
+
+    rate: float = Field(0.1, ge=0, le=1)
+    """The share of the words that get an accent. The paper uses 0.6."""
+
+    def apply(self, text: str, rng: random.Random) -> str:
+        words = word_spans(text)
+        chosen = pick([span for span in words if _PLAIN.search(text, *span)], rounded(self.rate, len(words)), rng)
+        letters = (one_of(list(_PLAIN.finditer(text, start, end)), rng) for start, end in chosen)
+        return splice(text, [(*letter.span(), _ACCENTED[letter[0]]) for letter in letters])
+
+
+@register("case-flip")
+class CaseFlip(TextAttack):
+    """Flips the case of the first letter of some words."""
+
+    paper = RAID
+    groups = ("raid",)
+
+    rate: float = Field(0.05, ge=0, le=1)
+    """The share that is flipped, of the words that start with a letter that has two cases."""
+
+    def apply(self, text: str, rng: random.Random) -> str:
+        flips = [(*match.span(), match[0].swapcase()) for match in _INITIAL.finditer(text) if _flips(match[0])]
+        return splice(text, pick(flips, floored(self.rate, len(flips)), rng))
+
+
+def _flips(letter: str) -> bool:
+    """Whether it has one other case, from which it comes back. The German sharp s has not."""
+    other = letter.swapcase()
+    return other != letter and len(other) == 1 and other.swapcase() == letter

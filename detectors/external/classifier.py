@@ -1,0 +1,178 @@
+"""Any Hugging Face text classifier as a detector, and the published ones with their machine classes."""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+from typing import Annotated, ClassVar
+
+from pydantic import Field
+
+from mgt_core.contracts import HUMAN, MACHINE, Detector, Engine, InputError, Score, register
+from mgt_core.contracts.settings import ModelRole
+from mgt_core.data.names import class_named, normal
+from mgt_core.data.options import Names
+from mgt_core.training.recipe import local
+
+_OPENAI = "openai-community/roberta-base-openai-detector"
+ClassifierModel = Annotated[str, ModelRole((_OPENAI, "Hello-SimpleAI/chatgpt-detector-roberta"))]
+_MORE_NAMES = {"fake": MACHINE, "real": HUMAN, "human_produced": HUMAN}
+
+
+def _meaning(label: str) -> int | None:
+    if negated := re.fullmatch(r"(?:not|non|no|pre)_(.+)", normal(label)):
+        return HUMAN if _meaning(negated[1]) == MACHINE else None
+    return _MORE_NAMES.get(normal(label), class_named(label))
+
+
+def _labels(model: str, engine: Engine) -> list[str]:
+    with local(engine).bill.waiting():
+        names = local(engine).vocabulary(model).config.id2label
+    return [str(names[index]) for index in sorted(names)]
+
+
+def machine_classes(model: str, given: Sequence[str], engine: Engine) -> tuple[int, ...]:
+    """Those that the user named, or those whose names leave no doubt. Nothing is guessed."""
+    labels = _labels(model, engine)
+    listed = ", ".join(f"{index} ({label})" for index, label in enumerate(labels))
+    if not given:
+        meanings = [_meaning(label) for label in labels]
+        if {*meanings} == {HUMAN, MACHINE} or meanings == [MACHINE]:
+            return tuple(index for index, meaning in enumerate(meanings) if meaning == MACHINE)
+        raise InputError(
+            f"The labels of {model} do not say which class is machine text: {listed}. Look it up in the model's "
+            "documentation, and give it as in classifier:model=...,machine=0."
+        )
+    found = set()
+    for name in given:
+        named = [index for index, label in enumerate(labels) if normal(label) == normal(name)]
+        numbered = [index for index in range(len(labels)) if str(index) == name]
+        if len(matches := {*named, *numbered}) != 1:
+            raise InputError(f"machine={name} is not one class of {model}. Choose from: {listed}.")
+        found |= matches
+    if len(found) == len(labels) > 1:
+        raise InputError(f"machine names every class of {model}: leave the human one out.")
+    return tuple(sorted(found))
+
+
+@register("classifier")
+class Classifier(Detector):
+    """Any Hugging Face text classifier, as it is. The raw value is the log-odds that it gives the machine class."""
+
+    paper = "see the model's own card"
+    cost = "one encoder pass"
+    checks_labels: ClassVar[bool] = False
+
+    model: ClassifierModel
+    """A Hub id or a folder, with the weights of its head."""
+    machine: Names = ()
+    """The label or number of the machine class, or of several. Left empty, the labels' names must settle it."""
+    max_tokens: int = Field(512, ge=8)
+    """Texts are cut after this many tokens, or at the model's own limit. Results give the share read."""
+
+    def check(self, engine: Engine) -> None:
+        classes, labels = machine_classes(self.model, self.machine, engine), _labels(self.model, engine)
+        against = [
+            label
+            for index, label in enumerate(labels)
+            if _meaning(label) == (HUMAN if index in classes else MACHINE if len(labels) == 2 else -1)
+        ]
+        if against:
+            problem = f"{self.name} reads {labels[classes[0]]!r} as machine text, but {self.model} has {against[0]!r}"
+            if self.checks_labels and "machine" not in self.model_fields_set:
+                raise InputError(f"{problem}, which says otherwise. Give the class as machine=...")
+            engine.monitor.warn(f"{problem}, which says otherwise.")
+
+    def score(self, texts: Sequence[str], engine: Engine) -> list[Score]:
+        return engine.classify(self.model, texts, self.max_tokens, machine_classes(self.model, self.machine, engine))
+
+
+class _Published(Classifier):
+    """Its class is the one that its authors' code reads. Labels that contradict it mean that the model has changed."""
+
+    checks_labels = True
+
+
+@register("openai-detector")
+class OpenAiDetector(_Published):
+    """OpenAI's RoBERTa-base, trained on GPT-2's output in 2019. The raw value is the log-odds of machine text."""
+
+    paper = "Solaiman et al. 2019, arXiv:1908.09203"
+    defaults = {"model": _OPENAI, "machine": ("0",)}
+
+
+@register("openai-detector-large")
+class LargeOpenAiDetector(OpenAiDetector):
+    """OpenAI's RoBERTa-large, trained on GPT-2's output in 2019. The raw value is the log-odds of machine text."""
+
+    defaults = {"model": "openai-community/roberta-large-openai-detector"}
+
+
+@register("simpleai")
+class SimpleAi(_Published):
+    """RoBERTa-base, trained on ChatGPT's answers in HC3. The raw value is the log-odds of machine text."""
+
+    paper = "Guo et al. 2023, arXiv:2301.07597"
+    defaults = {"model": "Hello-SimpleAI/chatgpt-detector-roberta", "machine": ("1",)}
+
+
+@register("radar")
+class Radar(_Published):
+    """RoBERTa-large, trained against a paraphraser, under a non-commercial licence. The raw value is the log-odds of
+    machine text.
+    """
+
+    paper = "Hu et al., NeurIPS 2023, arXiv:2307.03838"
+    defaults = {"model": "TrustSafeAI/RADAR-Vicuna-7B", "machine": ("0",)}
+
+
+@register("mage")
+class Mage(_Published):
+    """A Longformer, trained on 27 generators. As in its training, a text is first reduced to ASCII on one line,
+    without links, e-mail addresses or telephone numbers. The raw value is the log-odds of machine text.
+    """
+
+    paper = "Li et al., ACL 2024, arXiv:2305.13242"
+    defaults = {"model": "yaful/MAGE", "machine": ("0",), "max_tokens": 2048}
+
+    def score(self, texts: Sequence[str], engine: Engine) -> list[Score]:
+        plain = [_plain_ascii(text) for text in texts]
+        scores = iter(super().score([text for text in plain if text], engine))
+        return [next(scores) if text else Score(refused="most of the text has no form in ASCII") for text in plain]
+
+
+_PUNCTUATION = str.maketrans(dict.fromkeys("“”„«»", '"') | dict.fromkeys("‘’‚´`", "'") | dict.fromkeys("–—‐−", "-"))
+_CONTACTS = re.compile(
+    r"(?:https?://|www\.)\S+|(?<![\w.+-])[\w.+-]+@[\w-]+\.[\w.-]*\w"
+    r"|(?<!\d)(?:\+\d{1,3} ?)?\(?\d{3}\)?[ .-]\d{3}[ .-]\d{4}\b"
+)
+
+
+def _plain_ascii(text: str) -> str:
+    """Empty if that would lose most of the text."""
+    kept = unicodedata.normalize("NFKD", text.translate(_PUNCTUATION)).encode("ascii", "ignore").decode()
+    lost = 2 * sum(map(str.isalnum, kept)) < sum(map(str.isalnum, text))
+    return "" if lost else " ".join(_CONTACTS.sub("", kept).split())
+
+
+@register("autextification")
+class Autextification(_Published):
+    """RoBERTa-base, trained on the AuTexTification task. The raw value is the log-odds of its label generated."""
+
+    paper = "Sarvazyan et al., IberLEF 2023, arXiv:2309.11285 (the task)"
+    defaults = {"model": "arincon/roberta-base-autextification-detection", "machine": ("generated",)}
+
+
+@register("ruatd")
+class Ruatd(_Published):
+    """ruRoBERTa-large for Russian, trained on the RuATD task. The raw value is the log-odds of machine text."""
+
+    paper = "Shamardina et al., Dialogue 2022, arXiv:2206.01583 (the task)"
+    defaults = {"model": "orzhan/ruroberta-ruatd-binary", "machine": ("0",)}
+
+
+@register("roberta-mixed")
+class RobertaMixed(_Published):
+    """RoBERTa, trained on Wikipedia introductions and abstracts. The raw value is the log-odds of machine text."""
+
+    paper = "see the card of andreas122001/roberta-mixed-detector"
+    defaults = {"model": "andreas122001/roberta-mixed-detector", "machine": ("1",)}

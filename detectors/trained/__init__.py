@@ -1,0 +1,1 @@
+"""Detectors that learn weights from labelled texts."""

@@ -1,0 +1,155 @@
+"""PECOLA's selective perturbation and margin loss."""
+
+import random
+from collections import Counter
+from collections.abc import Container, Mapping, Sequence
+from dataclasses import replace
+from itertools import accumulate
+from typing import TYPE_CHECKING, Any
+
+import torch
+
+from mgt_core.contracts import Gaps, InputError, Record, Refusal
+from mgt_core.contracts.digests import derive_seed
+from mgt_core.engine import encoders
+from mgt_core.training.learner import Example, Learner
+
+from .keywords import WORD, keywords
+
+if TYPE_CHECKING:
+    from .recipes import Pecola
+
+Span = tuple[int, int]
+_WORDS_BETWEEN = 2
+# The authors' pieces have up to 300 tokens. T5 loses count of more than about 15 gaps.
+_PIECE_TOKENS, _PIECE_GAPS = 300, 12
+_ATTEMPTS = 3
+_TEXTS_AT_ONCE = 64
+_SMALL = 0.001
+
+
+def choose_masks(text: str, spared: Container[str], rate: float, rng: random.Random) -> list[Span]:
+    """Words at random, none of them spared, and with two words or more between any two."""
+    words, chosen = list(WORD.finditer(text)), set[int]()
+    for index in rng.sample(range(len(words)), len(words)):
+        if len(chosen) == int(rate * len(words)):
+            break
+        near = range(index - _WORDS_BETWEEN, index + _WORDS_BETWEEN + 1)
+        if words[index][0].casefold() not in spared and chosen.isdisjoint(near):
+            chosen.add(index)
+    return [words[index].span() for index in sorted(chosen)]
+
+
+def around(text: str, spans: Sequence[Span]) -> list[str]:
+    """What lies before, between and after the spans."""
+    edges = [0, *(edge for span in spans for edge in span), len(text)]
+    return [text[start:end] for start, end in zip(edges[::2], edges[1::2], strict=True)]
+
+
+def margin_loss(vectors: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
+    """Draws each class together, and pushes the other beyond the largest distance within a class."""
+    distances = (vectors[:, None] - vectors[None]).square().mean(2)
+    other = labels[:, None] != labels[None]
+    same = ~other & ~torch.eye(len(labels), dtype=torch.bool, device=labels.device)
+    shortfall = ((distances * same).max() - distances).clamp(min=0)
+    pull = (distances * same).sum(1) / (same.sum(1) + _SMALL)
+    return (pull + (shortfall * other).sum(1) / (other.sum(1) + _SMALL)).mean()
+
+
+class PecolaLearner(Learner):
+    """An example's `extra` is the weight of each of its tokens."""
+
+    recipe: "Pecola"
+
+    def training_examples(self, records: Sequence[Record]) -> list[Example]:
+        """Each text, its masked copy and its refilled copy. Only the part that the backbone reads is perturbed."""
+        self._made, examples = Counter[str](), []
+        for first in range(0, len(records), _TEXTS_AT_ONCE):
+            self.engine.monitor.progress("Perturbing", first, len(records))
+            examples += self._tripled(records[first : first + _TEXTS_AT_ONCE])
+            self.engine.release()
+        self.engine.monitor.progress("Perturbing", len(records), len(records))
+        if failed := len(records) - self._made["refilled copies"]:
+            problem = f"{self.recipe.filler} gave no refilled copy of {failed:,} of {len(records):,} training texts"
+            if failed == len(records) and not self.rehearsing:
+                raise InputError(f"{problem}. Choose another filler, or raise mask_rate or max_tokens.")
+            self.engine.monitor.warn(f"{problem}, which pecola trains on without one.")
+        return examples
+
+    def _tripled(self, records: Sequence[Record]) -> list[Example]:
+        recipe = self.recipe
+        texts = [encoders.part_read(self.loaded, record.text, recipe.max_tokens) for record in records]
+        scores = [keywords(text, recipe.keywords) for text in texts]
+        masks = [
+            choose_masks(text, own, recipe.mask_rate, random.Random(derive_seed("masks", self.engine.seed, text)))
+            for text, own in zip(texts, scores, strict=True)
+        ]
+        examples = []
+        for record, text, own, spans, filled in zip(
+            records, texts, scores, masks, self._refill(texts, masks), strict=True
+        ):
+            original = self._weighted(text, int(record.label or 0), own)
+            examples += [original, *([self._masked(original, spans)] if spans else [])]
+            examples += [self._weighted(filled, original.label, own)] if filled else []
+            self._made.update({"masked copies": bool(spans), "refilled copies": bool(filled)})
+        return examples
+
+    def _weighted(self, text: str, label: int, scores: Mapping[str, float]) -> Example:
+        """The authors weigh coordinates of the first token's vector by mistake. Here the weights go to tokens."""
+        weights = [1.0] * (len(text) + 1)
+        for word in WORD.finditer(text):
+            if (score := scores.get(word[0].casefold())) is not None:
+                weights[word.start() : word.end()] = [2 - score] * len(word[0])
+        spans = encoders.spans(self.loaded, text, self.recipe.max_tokens)
+        return self.example(text, label, [weights[start] if start < end else 1.0 for start, end in spans])
+
+    def _masked(self, example: Example, masks: Sequence[Span]) -> Example:
+        """Each masked word's tokens give way to one mask token."""
+        tokenizer = self.loaded.tokenizer
+        mask_id = tokenizer.unk_token_id if tokenizer.mask_token_id is None else tokenizer.mask_token_id
+        if mask_id is None:
+            raise InputError(f"{self.recipe.model} has no mask token: choose an encoder such as roberta-base.")
+        tokens, last = [], None
+        spans = encoders.spans(self.loaded, example.text, self.recipe.max_tokens)
+        for token, weight, (start, end) in zip(example.ids, example.extra, spans, strict=True):
+            mask = next((span for span in masks if start < span[1] and span[0] < end and start < end), None)
+            if mask is None or mask != last:
+                tokens.append((token, weight) if mask is None else (mask_id, 1.0))
+            last = mask
+        return replace(example, ids=[token for token, _ in tokens], extra=[weight for _, weight in tokens])
+
+    def _refill(self, texts: Sequence[str], masks: Sequence[Sequence[Span]]) -> list[str | None]:
+        """None for a text that could not be refilled, or came back as it was."""
+        engine, filler = self.engine, self.recipe.filler
+        waiting: dict[tuple[int, int], tuple[str, ...]] = {}
+        for index, (text, spans) in enumerate(zip(texts, masks, strict=True)):
+            pieces = engine.split(filler, text, tokens=_PIECE_TOKENS, words=int(_PIECE_GAPS / self.recipe.mask_rate))
+            for end, piece in zip(accumulate(map(len, pieces)), pieces, strict=True):
+                start = end - len(piece)
+                if own := [(a - start, b - start) for a, b in spans if start <= a < end]:
+                    waiting[index, start] = tuple(part.strip() for part in around(piece, own))
+        fills: dict[tuple[int, int], tuple[str, ...]] = {}
+        for attempt in range(_ATTEMPTS):
+            todo = {place: parts for place, parts in waiting.items() if place not in fills}
+            gaps = [Gaps(parts=p, origin="", seed=derive_seed("fills", engine.seed, p, attempt)) for p in todo.values()]
+            for (place, parts), found in zip(todo.items(), engine.fill(filler, gaps), strict=True):
+                if not isinstance(found, Refusal) and len(found) >= len(parts) - 1:
+                    fills[place] = found[: len(parts) - 1]
+        results = []
+        for index, (text, spans) in enumerate(zip(texts, masks, strict=True)):
+            words = [word for place in waiting if place[0] == index for word in fills.get(place, ())]
+            filled = text
+            if len(words) == len(spans):
+                filled = "".join(part + word for part, word in zip(around(text, spans), [*words, ""], strict=True))
+            results.append(None if filled == text else filled)
+        return results
+
+    def loss(self, batch: Sequence[Example]) -> torch.Tensor:
+        output, mask = encoders.run(self.loaded, [example.ids for example in batch], output_hidden_states=True)
+        weights = torch.tensor([[*e.extra, *[0.0] * (mask.shape[1] - len(e.ids))] for e in batch], device=mask.device)
+        vectors = (output.hidden_states[-1].float() * weights[..., None]).sum(1) / weights.sum(1, keepdim=True)
+        margin = margin_loss(vectors, self.labels(batch))
+        return self.cross_entropy(output.logits, batch) + self.recipe.margin_weight * margin
+
+    def facts(self, counts: Mapping[str, int]) -> dict[str, Any]:
+        return {name: int(count) for name, count in self._made.items()}

@@ -1,0 +1,269 @@
+"""The settings of the fine-tuned detectors. Their networks and losses need torch, and lie in the files beside this."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from pydantic import Field
+
+from mgt_core.contracts import Detector, EncoderModel, Engine, InputError, Record, Score, Seq2SeqModel, register
+from mgt_core.contracts.settings import ModelRole
+from mgt_core.training.recipe import QUICK, SMALL_ENCODER, Recipe, TrainedEncoder, local
+
+if TYPE_CHECKING:
+    from mgt_core.engine.engine import LocalEngine
+    from mgt_core.training.learner import Learner
+
+_TAGGER, _SMALL_TAGGER = "dslim/bert-base-NER", "dslim/distilbert-NER"
+TaggerModel = Annotated[str, ModelRole((_TAGGER, _SMALL_TAGGER))]
+_LARGE = "FacebookAI/roberta-large"
+
+
+@register("finetuned")
+class Finetuned(Recipe):
+    """Any Hugging Face encoder with a two-class head, trained on your data. The raw value is the machine logit
+    minus the human logit, so machine text is higher.
+    """
+
+    paper = "Liu et al. 2019, arXiv:1907.11692 (the default encoder)"
+    presets = {
+        "cpu": QUICK | {"epochs": 3, "max_tokens": 256},
+        "mgteval": {"learning_rate": 5e-5, "weight_decay": 0, "batch_size": 32},
+    }
+
+
+@register("longformer")
+class Longformer(Recipe):
+    """A fine-tuned Longformer, whose sliding attention reads four times as far as other encoders. It sees more of
+    a text's length and ending, so audit the data before you trust it. The raw value is the machine logit minus the
+    human logit.
+    """
+
+    paper = "Beltagy et al. 2020, arXiv:2004.05150; as a detector, Li et al., ACL 2024"
+    defaults = {"model": "allenai/longformer-base-4096", "max_tokens": 2048, "batch_size": 2}
+    presets = {
+        "cpu": {"epochs": 1, "max_tokens": 512, "train_size": 48, "learning_rate": 5e-5, "freeze_embeddings": True},
+        "mage": {"learning_rate": 3e-5, "epochs": 5, "accumulation": 8},
+    }
+
+    def fit(
+        self, train: Sequence[Record], validation: Sequence[Record], engine: Engine, folder: Path
+    ) -> dict[str, Any]:
+        if (kind := engine.architecture(self.model)) != "longformer":
+            raise InputError(f"{self.model} is a {kind} model, not a Longformer: train it as finetuned.")
+        return super().fit(train, validation, engine, folder)
+
+
+@register("mpu")
+class Mpu(Recipe):
+    """Multiscale positive-unlabelled training: sentences are dropped at random, and a further loss treats short
+    machine texts as unlabelled. It is meant for short texts. The raw value is the machine logit minus the human one.
+    """
+
+    paper = "Tian et al., ICLR 2024, arXiv:2305.18149"
+    defaults = {
+        "learning_rate": 5e-5,
+        "weight_decay": 0.0,
+        "epochs": 1,
+        "batch_size": 32,
+        "warm_up": 0.0,
+        "schedule": "constant",
+    }
+    presets = {
+        "cpu": QUICK | {"epochs": 3, "max_tokens": 256},
+        "bert": {"model": "google-bert/bert-base-cased", "pu_weight": 0.5, "prior": 0.3, "short_tokens": 60},
+    }
+
+    sentence_dropout: float = Field(0.25, ge=0, lt=1)
+    """The chance that a sentence is left out, each time that its text is drawn."""
+    pu_weight: float = Field(0.4, ge=0)
+    """The weight of the positive-unlabelled loss beside cross-entropy."""
+    prior: float = Field(0.2, gt=0, lt=1)
+    """The chance that one token looks clearly human, from which the prior of each length follows."""
+    short_tokens: int = Field(55, ge=1)
+    """Machine texts under this many tokens are unlabelled, and human texts from it on are the positives."""
+
+    def learner(self, engine: "LocalEngine") -> "Learner":
+        from .mpu import MpuLearner
+
+        return MpuLearner(self, engine)
+
+
+@register("pecola")
+class Pecola(Recipe):
+    """Trains on each text, a copy with masked words and a copy in which T5 refills them, sparing its keywords. A
+    margin loss draws each class together. It is meant for small training sets. The raw value is the machine logit
+    minus the human logit.
+    """
+
+    paper = "Liu et al., ACL 2024, arXiv:2402.00263"
+    cost = "perturbing and training, then one encoder pass"
+    defaults = {"learning_rate": 1e-5, "epochs": 30, "batch_size": 16, "warm_up": 0.0}
+    presets = {"cpu": QUICK | {"filler": "google-t5/t5-small", "epochs": 1, "validations": 3}}
+
+    filler: Seq2SeqModel = "google-t5/t5-large"
+    """The T5 model that refills the masked words. Only training needs it."""
+    mask_rate: float = Field(0.1, gt=0, le=0.3)
+    """The share of a text's words that is masked."""
+    keywords: int = Field(20, ge=0)
+    """How many of a text's keywords are never masked, and weigh more in its representation."""
+    margin_weight: float = Field(0.9, ge=0)
+    """The weight of the margin loss beside cross-entropy."""
+
+    def learner(self, engine: "LocalEngine") -> "Learner":
+        from .pecola import PecolaLearner
+
+        return PecolaLearner(self, engine)
+
+
+class TrainedCoco(TrainedEncoder):
+    """Scores with what `Coco` saved."""
+
+    name = "coco"
+
+    tagger: TaggerModel
+
+    def score(self, texts: Sequence[str], engine: Engine) -> list[Score]:
+        with local(engine).bill.waiting():
+            from .coco import score
+
+        return score(self, texts, local(engine))
+
+
+@register("coco")
+class Coco(Recipe):
+    """Joins an encoder to a graph network over the text's named entities, which captures its coherence, and trains
+    both with a contrastive loss. The raw value is the machine logit minus the human logit.
+    """
+
+    paper = "Liu et al., EMNLP 2023, arXiv:2212.10341"
+    cost = "training, then a tagger pass and an encoder pass"
+    defaults = {"learning_rate": 1e-5, "epochs": 15, "batch_size": 16, "warm_up": 0.0}
+    presets = {"cpu": QUICK | {"epochs": 4, "tagger": _SMALL_TAGGER}}
+
+    tagger: TaggerModel = _TAGGER
+    """The model that finds named entities, in training and in scoring."""
+    contrastive_share: float = Field(0.6, ge=0, lt=1)
+    """The weight of the contrastive loss. Cross-entropy has the rest."""
+    temperature: float = Field(0.2, gt=0)
+    """Cosines are divided by this in the contrastive loss."""
+
+    def learner(self, engine: "LocalEngine") -> "Learner":
+        from .coco import CocoLearner
+
+        return CocoLearner(self, engine)
+
+    def load(self, folder: Path) -> Detector:
+        return TrainedCoco(model=str(folder), tagger=self.tagger, max_tokens=self.max_tokens)
+
+
+class TrainedDetective(TrainedEncoder):
+    """Scores with what `Detective` saved."""
+
+    name = "detective"
+
+    neighbours: int
+    temperature: float
+
+    def score(self, texts: Sequence[str], engine: Engine) -> list[Score]:
+        with local(engine).bill.waiting():
+            from .detective import score
+
+        return score(self, texts, local(engine))
+
+
+@register("detective")
+class Detective(Recipe):
+    """Learns to place texts by generator, family of generators and class, and then compares a text with its nearest
+    training texts. It reads the columns model and family. The raw value is the log-odds of the machine neighbours'
+    share of the similarity.
+    """
+
+    paper = "Guo et al., NeurIPS 2024, arXiv:2410.20964"
+    cost = "training, then one encoder pass and a search"
+    defaults = {
+        "model": "princeton-nlp/unsup-simcse-roberta-base",
+        "weight_decay": 1e-4,
+        "batch_size": 32,
+        "schedule": "cosine",
+        "freeze_embeddings": True,
+    }
+    presets = {"cpu": QUICK | {"epochs": 3, "batch_size": 16}}
+
+    epochs: int = Field(50, ge=0, le=1000)
+    """Passes over the training texts. With 0, the model is left as it is and the texts are only indexed."""
+    neighbours: int = Field(5, ge=1)
+    """How many of the nearest training texts of each class count."""
+    temperature: float = Field(0.07, gt=0)
+    """Cosines are divided by this, in the loss and in weighing neighbours."""
+
+    def learner(self, engine: "LocalEngine") -> "Learner":
+        from .detective import DetectiveLearner
+
+        return DetectiveLearner(self, engine)
+
+    def load(self, folder: Path) -> Detector:
+        own = self.model_dump(include={"max_tokens", "neighbours", "temperature"})
+        return TrainedDetective(model=str(folder), **own)
+
+
+@register("greater")
+class Greater(Recipe):
+    """Adversarial training. An adversary swaps the most telling tokens of machine texts until the detector is
+    fooled, and the detector learns from the result. The raw value is the machine logit minus the human logit.
+    """
+
+    paper = "Li et al., ACL 2025, arXiv:2502.12734"
+    cost = "training with two helper models, then one encoder pass"
+    defaults = {
+        "model": "FacebookAI/xlm-roberta-base",
+        "learning_rate": 1e-5,
+        "weight_decay": 0.0,
+        "epochs": 6,
+        "warm_up": 0.0,
+        "schedule": "constant",
+        "label_smoothing": 0.01,
+    }
+    presets = {
+        "cpu": QUICK | {"masked_model": SMALL_ENCODER, "surrogate": SMALL_ENCODER, "epochs": 2, "validations": 2}
+    }
+
+    masked_model: EncoderModel = _LARGE
+    """The masked language model that proposes other tokens. Only training needs it."""
+    surrogate: EncoderModel = _LARGE
+    """The backbone of a plain detector that is trained first. Its gradients teach the adversary which tokens tell."""
+    surrogate_epochs: int = Field(1, ge=1, le=1000)
+    """The surrogate's passes over the training texts."""
+    attack_share: float = Field(0.2, gt=0, le=1)
+    """The share of the machine training texts that is attacked, anew in each epoch."""
+    edit_rate: float = Field(0.12, gt=0, le=1)
+    """The most of a text's tokens that the adversary may change."""
+
+    def _surrogate(self) -> Recipe:
+        return self.plain(model=self.surrogate, epochs=self.surrogate_epochs, label_smoothing=0)
+
+    def fit(
+        self, train: Sequence[Record], validation: Sequence[Record], engine: Engine, folder: Path
+    ) -> dict[str, Any]:
+        from mgt_core.training import loop
+
+        from .greater import GreaterLearner
+
+        def make(engine: Any) -> GreaterLearner:
+            surrogate = loop.train(self._surrogate(), train, validation, engine, "surrogate").learner
+            return GreaterLearner(self, engine, surrogate)
+
+        trained = loop.train(self, train, validation, local(engine), make=make)
+        trained.learner.save(folder)
+        return trained.facts
+
+    def estimate(self, train: Sequence[Record], validation: Sequence[Record], engine: Engine) -> float:
+        from mgt_core.training.loop import rehearse
+
+        from .greater import GreaterLearner
+
+        def make(engine: Any) -> GreaterLearner:
+            return GreaterLearner(self, engine, self._surrogate().learner(engine))
+
+        own = rehearse(self, train, validation, local(engine), make)
+        return own + self._surrogate().estimate(train, validation, engine)

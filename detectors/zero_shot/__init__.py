@@ -1,0 +1,1 @@
+"""Detectors that learn no weights. Only their calibration and threshold are fitted."""

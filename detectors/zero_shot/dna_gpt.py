@@ -1,0 +1,197 @@
+"""DNA-GPT: cut a text, let a model write the rest several times, and compare those endings with the true one."""
+
+import functools
+import math
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal, Self
+
+import numpy as np
+import snowballstemmer
+from pydantic import Field, model_validator
+
+from mgt_core.building.screening import declines
+from mgt_core.contracts import (
+    DEFAULT_MODEL,
+    Engine,
+    GeneratorModel,
+    Prompt,
+    Refusal,
+    TokenRequest,
+    TokenStats,
+    Written,
+    register,
+)
+from mgt_core.contracts.detectors import WRITING_PASSES
+from mgt_core.contracts.settings import is_server
+from mgt_core.text import replies
+
+from ._presets import GPT_3_5
+from ._variants import Task, VariantDetector, for_each, make_variants
+
+_ATTEMPTS = 3
+_LEAST_WORDS = 4
+# At the usual cut, a piece's true ending is then no longer than the 300 tokens that are written.
+_PIECE_TOKENS = 600
+# The n-gram orders of each version of the black-box score, with the w of their weights w ln w.
+_ORDERS: dict[str, dict[int, int]] = {
+    "experiments": {order: 2 * order - 1 for order in range(3, 25)},
+    "demo": {order: 3 * order - 2 for order in range(2, 25)},
+    "paper": {order: order for order in range(4, 26)},
+}
+
+
+@dataclass(frozen=True)
+class Endings:
+    """The true ending of one piece of a text, and those that were written in its place."""
+
+    true: str
+    written: Sequence[Written]
+    share: float
+    """The piece's share of the text."""
+    log_prob: Sequence[float] = ()
+    """Of the true ending's tokens, for the white-box score."""
+
+
+@functools.lru_cache(maxsize=2**16)
+def _stem(word: str) -> str:
+    return str(snowballstemmer.stemmer("porter").stemWord(word)) if len(word) > 3 else word
+
+
+def _stems(text: str) -> list[str]:
+    return [_stem(word) for word in re.findall("[a-z0-9]+", text.lower())]
+
+
+def _comparable(ending: str) -> bool:
+    """Any other ending would share no n-gram with anything, and so get the most human score there is."""
+    letters = [character for character in ending if character.isalpha()]
+    return len(_stems(ending)) >= _LEAST_WORDS and 2 * sum(map(str.isascii, letters)) > len(letters)
+
+
+def _overlap(true: list[str], written: list[str], order: int) -> float:
+    one, other = (Counter(tuple(w[n : n + order]) for n in range(len(w) - order + 1)) for w in (true, written))
+    return (one & other).total() / (max(one.total(), 1) * len(written))
+
+
+@register("dna-gpt")
+class DnaGpt(VariantDetector):
+    """Compares the text's second half with halves that a model writes in its place: by log-probability (white-box),
+    or by the n-grams that they share (black-box). Machine text is higher.
+
+    It looks for the text of that one model. With another, the black-box score is mostly 0.
+    """
+
+    paper = "Yang et al. 2023, arXiv:2305.17359"
+    cost = "ten generations of 300 tokens"
+    presets = {"paper": {"model": "EleutherAI/gpt-neox-20b"}, "gpt-3.5": {"model": GPT_3_5, "mode": "black-box"}}
+
+    model: GeneratorModel = DEFAULT_MODEL
+    """The suspected generator. For black-box it may be a server, openai:MODEL[@URL], which is sent the text."""
+    mode: Literal["white-box", "black-box"] = "white-box"
+    """White-box needs a local causal model's probabilities. Black-box needs only its text, in Latin letters."""
+    generations: int = Field(10, ge=1, le=100)
+    """How many endings are written."""
+    kept: float = Field(0.5, gt=0, lt=1)
+    """The share of the characters that the model is given."""
+    new_tokens: int = Field(300, ge=1, le=4096)
+    """The most tokens in a written ending."""
+    temperature: float = Field(0.7, gt=0, le=10)
+    """The temperature that endings are written at."""
+    weights: Literal["experiments", "demo", "paper"] = "experiments"
+    """Whose weights the black-box score gives to n-grams: the authors published three versions."""
+
+    @model_validator(mode="after")
+    def _has_probabilities(self) -> Self:
+        if self.mode == "white-box" and is_server(self.model):
+            raise ValueError("a server gives no probabilities, so add mode=black-box")
+        return self
+
+    def passes(self) -> dict[str, float]:
+        return {"model": 1 + self.generations * (1 - self.kept) * WRITING_PASSES}
+
+    def gather(self, texts: Sequence[str], engine: Engine) -> list[list[Endings] | Refusal]:
+        pieces = {text: engine.split(self.model, text, tokens=_PIECE_TOKENS) for text in texts}
+        read: dict[str, list[TokenStats] | Refusal] = {}
+        if self.mode == "white-box":
+            found = for_each(pieces.values(), lambda parts: engine.token_stats(TokenRequest(self.model), parts))
+            read = dict(zip(pieces, found, strict=True))
+        else:
+            pieces = {text: [p for p in parts if _comparable(self._halves(p)[1])] for text, parts in pieces.items()}
+
+        def cut(text: str) -> list[str]:
+            if isinstance(refusal := read.get(text), Refusal):
+                raise refusal
+            if not pieces[text]:
+                raise Refusal("the ending has too few words in Latin letters to compare")
+            if not all(self._halves(piece)[0] for piece in pieces[text]):
+                raise Refusal("too short to cut in two")
+            return pieces[text]
+
+        def ask(tasks: list[Task]) -> list[Written | Refusal]:
+            return engine.write(self.model, [self._prompt(task) for task in tasks])
+
+        made = make_variants(
+            texts, engine, count=self.generations, attempts=_ATTEMPTS, cut=cut, ask=ask, accept=self._usable
+        )
+        return [
+            variants if isinstance(variants, Refusal) else self._endings(text, pieces[text], variants, read.get(text))
+            for text, variants in zip(texts, made, strict=True)
+        ]
+
+    def statistic(self, evidence: Sequence[Endings]) -> float:
+        """Over the pieces of a long text it is the mean."""
+        return float(np.mean([self._white(e) if self.mode == "white-box" else self._black(e) for e in evidence]))
+
+    def share_used(self, evidence: Sequence[Endings]) -> float:
+        return round(sum(endings.share for endings in evidence), 9)
+
+    def _halves(self, piece: str) -> tuple[str, str]:
+        cut = int(self.kept * len(piece))
+        return piece[:cut], piece[cut:]
+
+    def _prompt(self, task: Task) -> Prompt:
+        return Prompt(
+            text=self._halves(task.piece)[0],
+            origin=task.text,
+            seed=task.seed,
+            continues=True,
+            max_tokens=self.new_tokens,
+            temperature=self.temperature,
+        )
+
+    def _usable(self, task: Task, written: Written) -> Written:
+        if written.thought and not written.text:
+            raise Refusal(replies.NO_ANSWER)
+        if written.thought and self.mode == "white-box":
+            raise Refusal("the model wrote its ending after thinking, which changes its probabilities")
+        if written.mean_log_prob is None:
+            # A server that is asked to continue may repeat what it was given, or decline.
+            written = Written(written.text.strip().removeprefix(self._halves(task.piece)[0].strip()))
+            if declines(written.text):
+                raise Refusal("the generator declined to write an ending")
+        if not (_stems(written.text) if self.mode == "black-box" else written.text):
+            raise Refusal("the generator wrote no ending")
+        return written
+
+    def _endings(self, text: str, pieces: list[str], variants: list[list[Written]], read: object) -> list[Endings]:
+        endings = []
+        for number, (piece, *written) in enumerate(zip(pieces, *variants, strict=True)):
+            # As in the authors' code, the true ending is the piece without as many tokens as its first half has.
+            log_prob = read[number].log_prob[written[0].prompt_tokens - 1 :] if isinstance(read, list) else ()
+            endings.append(Endings(self._halves(piece)[1], written, len(piece) / len(text), log_prob))
+        return endings
+
+    def _white(self, endings: Endings) -> float:
+        if len(endings.log_prob) == 0:
+            raise Refusal("too short to cut in two")
+        return float(np.mean(endings.log_prob) - np.array([each.mean_log_prob for each in endings.written]).mean())
+
+    def _black(self, endings: Endings) -> float:
+        true, scores = _stems(endings.true), []
+        for written in (_stems(each.text) for each in endings.written):
+            shared = {w: part for order, w in _ORDERS[self.weights].items() if (part := _overlap(true, written, order))}
+            total = sum(w * math.log(w) * part for w, part in shared.items())
+            scores.append(total if self.weights == "paper" else total / (sum(shared) + 1e-8))
+        return sum(scores) if self.weights == "experiments" else sum(scores) / len(scores)

@@ -1,0 +1,178 @@
+"""Detectors that are a few lines of arithmetic on one model's token statistics."""
+
+import math
+
+import numpy as np
+
+from mgt_core.contracts import CausalModel, OneModelDetector, Refusal, TokenRequest, TokenStats, register
+
+from ._presets import DETECTGPT_BASELINES, FALCON, FALCON_INSTRUCT, GPT_J, GPT_NEO, IMGTB
+
+_LAST_RANKS = (10, 100, 1000)
+
+
+@register("likelihood")
+class Likelihood(OneModelDetector):
+    """Mean log-probability of the tokens, in nats. Machine text is higher."""
+
+    paper = "Solaiman et al. 2019, arXiv:1908.09203"
+    groups = ("fast", "zero-shot")
+    presets = DETECTGPT_BASELINES
+
+    def statistic(self, tokens: TokenStats) -> float:
+        return float(tokens.log_prob.mean())
+
+
+@register("rank")
+class Rank(OneModelDetector):
+    """Minus the mean rank of the tokens, where the model's first choice has rank 1. Machine text is higher."""
+
+    paper = "Gehrmann et al. 2019, arXiv:1906.04043"
+    groups = ("fast", "zero-shot")
+    presets = DETECTGPT_BASELINES
+
+    def statistic(self, tokens: TokenStats) -> float:
+        return -float(tokens.rank.mean())
+
+
+@register("log-rank")
+class LogRank(OneModelDetector):
+    """Minus the mean log rank of the tokens. Machine text is higher."""
+
+    paper = "Mitchell et al. 2023, arXiv:2301.11305"
+    groups = ("fast", "zero-shot")
+    presets = DETECTGPT_BASELINES
+
+    def statistic(self, tokens: TokenStats) -> float:
+        return -float(np.log(tokens.rank).mean())
+
+
+@register("entropy")
+class Entropy(OneModelDetector):
+    """Mean entropy of the model's predictions, in nats. Machine text is usually lower.
+
+    That holds for instruction-tuned generators. For others it can be the reverse, which a calibration learns.
+    """
+
+    paper = "Gehrmann et al. 2019, arXiv:1906.04043"
+    groups = ("fast", "zero-shot")
+    presets = DETECTGPT_BASELINES
+    direction = "lower"
+
+    def statistic(self, tokens: TokenStats) -> float:
+        return float(tokens.cross_entropy.mean())
+
+
+def log_rank_sum(tokens: TokenStats) -> float:
+    """It is divided by, so where every rank is 1 it counts half of one token as having rank 2."""
+    return max(float(np.log(tokens.rank).sum()), math.log(2) / 2)
+
+
+@register("lrr")
+class LogLikelihoodLogRankRatio(OneModelDetector):
+    """Minus the mean log-probability, divided by the mean log rank. Machine text is higher.
+
+    The authors divide by zero when every token is the model's first choice. Here such a text stays finite,
+    and above every other text of its length and likelihood.
+    """
+
+    paper = "Su et al. 2023, arXiv:2306.05540"
+    groups = ("fast", "zero-shot")
+    presets = DETECTGPT_BASELINES
+
+    def statistic(self, tokens: TokenStats) -> float:
+        return -float(tokens.log_prob.sum()) / log_rank_sum(tokens)
+
+
+@register("gltr")
+class Gltr(OneModelDetector):
+    """Shares of the tokens ranked 1-10, 11-100, 101-1000 and beyond. It has a score only once it is fitted."""
+
+    paper = "Gehrmann et al. 2019, arXiv:1906.04043"
+    groups = ("fast", "zero-shot")
+    presets = IMGTB
+    features = ("rank 1-10", "rank 11-100", "rank 101-1000", "rank over 1000")
+
+    def statistic(self, tokens: TokenStats) -> tuple[float, ...]:
+        buckets = np.searchsorted(_LAST_RANKS, tokens.rank)
+        return tuple(np.bincount(buckets, minlength=len(self.features)) / len(buckets))
+
+
+def _means(tokens: TokenStats, names: tuple[str, ...]) -> tuple[float, ...]:
+    log_rank = np.log(tokens.rank)
+    values = {
+        "log-probability": tokens.log_prob,
+        "entropy": tokens.cross_entropy,
+        "rank": tokens.rank,
+        "log rank": log_rank,
+        "squared log rank": log_rank**2,
+    }
+    return tuple(float(values[name].mean()) for name in names)
+
+
+@register("llm-deviation")
+class LlmDeviation(OneModelDetector):
+    """Mean squared log rank of the tokens. Machine text is lower."""
+
+    paper = "Research Square preprint rs-3226684, as IMGTB implements it"
+    groups = ("fast", "zero-shot")
+    presets = IMGTB
+    direction = "lower"
+
+    def statistic(self, tokens: TokenStats) -> float:
+        return _means(tokens, ("squared log rank",))[0]
+
+
+@register("mfd")
+class MultiFeatureDetection(OneModelDetector):
+    """Means of log rank, log-probability, entropy and squared log rank. It has a score only once it is fitted."""
+
+    paper = LlmDeviation.paper
+    groups = ("fast", "zero-shot")
+    presets = IMGTB
+    features = ("log rank", "log-probability", "entropy", "squared log rank")
+
+    def statistic(self, tokens: TokenStats) -> tuple[float, ...]:
+        return _means(tokens, self.features)
+
+
+@register("s5")
+class S5(OneModelDetector):
+    """Means of log-probability, entropy, rank, log rank and squared log rank. It has a score only once it is fitted."""
+
+    paper = "Spiegel and Macko 2024, arXiv:2402.13671"
+    groups = ("fast", "zero-shot")
+    presets = IMGTB
+    features = ("log-probability", "entropy", "rank", "log rank", "squared log rank")
+
+    def statistic(self, tokens: TokenStats) -> tuple[float, ...]:
+        return _means(tokens, self.features)
+
+
+@register("fast-detectgpt")
+class FastDetectGpt(OneModelDetector):
+    """How far the text's log-probability lies above that of sampled text, in standard deviations. Machine text
+    is higher.
+
+    It is made of sums over tokens, so its magnitude grows with the text's length.
+    """
+
+    paper = "Bao et al. 2024, arXiv:2310.05130"
+    cost = "one shared forward pass, or two with a reference model"
+    groups = ("fast", "zero-shot")
+    presets = {
+        "paper": {"model": GPT_NEO, "reference": GPT_J},
+        "falcon": {"model": FALCON_INSTRUCT, "reference": FALCON},
+    }
+
+    reference: CausalModel | None = None
+    """The model that alternative tokens are drawn from. Left empty, it is the scoring model."""
+
+    def request(self) -> TokenRequest:
+        return TokenRequest(self.model, self.reference)
+
+    def statistic(self, tokens: TokenStats) -> float:
+        variance = tokens.variance.sum()
+        if variance == 0:
+            raise Refusal("the model is certain of every token, so there is no spread to compare with")
+        return float(tokens.log_prob.sum() + tokens.cross_entropy.sum()) / math.sqrt(variance)

@@ -1,0 +1,138 @@
+"""What a generator is asked in each of Build's modes, and how its text is cut to match its human partner."""
+
+import re
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from mgt_core.contracts import InputError, Record, Refusal
+from mgt_core.data.names import normal
+from mgt_core.text.segment import collapse_whitespace, count_words, plain_words, sentence_cuts, word_spans
+
+OPENING_WORDS = 10
+LENGTH_TOLERANCE = 0.1
+_WORTH_OF_CLOSENESS = 6
+"""A gap of 1% between the two lengths is worth as much as this many percent of the text."""
+K = TypeVar("K", bound=Hashable)
+_PLAIN = "Use plain prose, without headings or lists, and reply with the text alone."
+TEMPLATES = {
+    "continue": f"Continue the text below for at least {{words}} words. Do not repeat it. {_PLAIN}\n\n{{opening}}",
+    "rewrite": f"Rewrite the text below in your own words, keeping its meaning and length. {_PLAIN}\n\n{{text}}",
+    "polish": f"Improve the grammar and style of the text below, keeping its length. {_PLAIN}\n\n{{text}}",
+    "topic": f"Write a text of at least {{words}} words on the topic of the following. {_PLAIN}\n\n{{topic}}",
+    "answer": f"Answer the question below in at least {{words}} words. {_PLAIN}\n\n{{question}}",
+}
+_FIELD = re.compile(r"\{(\w+)\}")
+_OWN_FIELDS = {"text", "opening", "words", "id", "source", "lang", "topic", "question"}
+# The text must run past its target, so that there are sentence ends on both sides of it to choose from.
+_SPARE_SHARE = 0.25
+
+
+@dataclass(frozen=True)
+class Excerpt:
+    """A human text's opening with the space after it, and the part that follows, with whitespace collapsed."""
+
+    lead: str
+    rest: str
+
+    @property
+    def opening(self) -> str:
+        return self.lead.rstrip()
+
+
+def excerpt(text: str, min_words: int, max_words: int, opening: bool, opening_words: int | None = None) -> Excerpt:
+    """Up to `max_words` in whole sentences, after an opening of whole sentences or of `opening_words` words."""
+    text, end = collapse_whitespace(text), 0
+    if opening and opening_words:
+        end = max((stop for _, stop in word_spans(text)[:opening_words]), default=len(text))
+    elif opening:
+        end = next((stop for _, stop in sentence_cuts(text, OPENING_WORDS)), len(text))
+    rest = text[end:].lstrip()
+    cuts = sentence_cuts(rest, min_words)
+    if not cuts:
+        after = " after its opening" if opening else ""
+        raise Refusal(f"the human text has under {max(min_words, 1)} words in whole sentences{after}")
+    fitting = [stop for words, stop in cuts if words <= max_words]
+    if not fitting:
+        raise Refusal(f"the human text has no sentence end between {min_words} and {max_words} words")
+    return Excerpt(text[: len(text) - len(rest)], rest[: fitting[-1]])
+
+
+def _one_starts_the_other(one: str, other: str) -> bool:
+    return all(a == b for a, b in zip(plain_words(one), plain_words(other), strict=False))
+
+
+def common_cut(human: str, machines: Mapping[K, str], min_words: int, max_words: int) -> tuple[str, dict[K, str]]:
+    """The start of the human text that the most machine texts can match, and those matches.
+
+    All of them share this one human text, as a cut for each would count one writer several times. Of equally
+    good cuts a closer one beats a slightly longer one, or machine lengths would spread wider than human ones.
+    """
+    cuts = {
+        key: [cut for cut in sentence_cuts(text, min_words) if cut[0] <= max_words] for key, text in machines.items()
+    }
+    own = sentence_cuts(human, min_words)
+    best, best_merit = (human, dict[K, str]()), (0, 0.0)
+    for words, end in own:
+        matches, worst = {}, 0.0
+        for key, text in machines.items():
+            gap, stop = min(((abs(count - words), offset) for count, offset in cuts[key]), default=(words, 0))
+            # A polished text may differ from its source only in the part that would be cut off.
+            if gap <= LENGTH_TOLERANCE * words and not _one_starts_the_other(text[:stop], human[:end]):
+                matches[key], worst = text[:stop], max(worst, gap / words)
+        merit = (len(matches), words / own[-1][0] - _WORTH_OF_CLOSENESS * worst)
+        if matches and merit > best_merit:
+            best, best_merit = (human[:end], matches), merit
+    return best
+
+
+def _columns(record: Record) -> Mapping[str, Any]:
+    return {normal(key): value for key, value in record.meta.items()}
+
+
+def check_template(template: str, records: list[Record]) -> None:
+    known = _OWN_FIELDS | {name for record in records for name in _columns(record)}
+    fields = {normal(name) for name in _FIELD.findall(template)}
+    if unknown := fields - known:
+        raise InputError(f"The template has no value for {{{min(unknown)}}}. It can use: {', '.join(sorted(known))}.")
+    if not fields - {"words"}:
+        raise InputError("The template is the same for every text: put a field such as {text} or {opening} in it.")
+
+
+def uses_opening(template: str, record: Record) -> bool:
+    """Whether the generator sees the opening, which then belongs to neither text of the pair."""
+    fields = set(map(normal, _FIELD.findall(template)))
+    return "opening" in fields or ("topic" in fields and not _topic(record))
+
+
+def _topic(record: Record) -> Any:
+    columns = _columns(record)
+    return columns.get("topic") or columns.get("title")
+
+
+def render(template: str, record: Record, excerpt: Excerpt) -> str:
+    """Fill in each {field}. Other braces, and those inside the values, stay as they are."""
+    columns = _columns(record)
+    values = {
+        **columns,
+        "id": record.id,
+        "source": record.source,
+        "lang": record.lang,
+        "text": excerpt.rest,
+        "opening": excerpt.opening,
+        "words": round(count_words(excerpt.rest) * (1 + _SPARE_SHARE)),
+        "topic": _topic(record) or excerpt.opening,
+        "question": columns.get("question") or columns.get("prompt"),
+    }
+
+    def fill(match: re.Match[str]) -> str:
+        if (value := values.get(normal(match[1]))) in (None, ""):
+            raise Refusal(f"the record has no {match[1]} for the prompt")
+        return str(value)
+
+    return _FIELD.sub(fill, template)
+
+
+def wording(template: str) -> list[str]:
+    """The template's own words, between its fields."""
+    return _FIELD.split(template)[::2]

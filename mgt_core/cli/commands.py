@@ -1,0 +1,265 @@
+"""One function for each verb. Each imports its workflow only when it runs, so that help is instant."""
+
+import json
+import sys
+from contextlib import redirect_stdout
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+import mgt_core
+from mgt_core.cli.options import DataArgument, JsonFlag, OverwriteFlag, PluginFiles, RemoteCodeFlag, options_of
+from mgt_core.cli.output import (
+    check_whole,
+    reporting,
+    say,
+    say_audit,
+    say_detections,
+    say_evaluation,
+    say_json,
+    say_outcomes,
+    say_table,
+)
+from mgt_core.contracts import InputError, registry
+from mgt_core.contracts.plugins import Plugin
+from mgt_core.workflows.config import (
+    AttackConfig,
+    BuildConfig,
+    CompareConfig,
+    DataConfig,
+    DetectConfig,
+    EvaluateConfig,
+    ScoreConfig,
+    TrainConfig,
+)
+
+_INSTEAD = "Use this in place of the file's own."
+
+
+def app(
+    port: Annotated[int | None, typer.Option(min=1, max=65535, help="By default, the first free from 7860.")] = None,
+    share: Annotated[bool, typer.Option("--share", help="Open a public Gradio link. Implies --public.")] = False,
+    public: Annotated[bool, typer.Option("--public", help="Offer only what is safe for strangers.")] = False,
+    user: Annotated[str | None, typer.Option(help="Ask for this user name and the password.")] = None,
+    password: Annotated[
+        str | None, typer.Option(help="Other users of this computer can see a flag: prefer MGT_APP_PASSWORD.")
+    ] = None,
+    plugin: PluginFiles = None,
+) -> None:
+    """Serve the app on this computer."""
+    from mgt_core.ui.app import launch
+
+    launch(port=port, share=share, public=public, user=user, password=password, plugins=plugin or ())
+
+
+def list_plugins(
+    kind: registry.Kind,
+    as_json: JsonFlag = False,
+    plugin: PluginFiles = None,
+    run_models: Annotated[
+        bool, typer.Option("--run-models", help="Also give examples of the attacks that need a model.")
+    ] = False,
+) -> None:
+    """List the detectors, attacks, readers or analyses, with their parameters."""
+    registry.load_files(plugin or ())
+    items = [_describe(each) for each in registry.available(kind).values()]
+    if kind == "attacks":
+        from mgt_core.workflows.attack import example_of
+
+        with reporting() as monitor:
+            for item in items:
+                item["example"] = example_of(registry.find(kind, item["name"]), {}, monitor if run_models else None)
+    for entry, problem in registry.broken().items():
+        typer.echo(f"Warning: the plug-in {entry} failed to load: {problem}", err=True)
+    if as_json:
+        say_json(items)
+        return
+    for item in items:
+        facts = [item["cost"], item["paper"], *(f"@{group}" for group in item["groups"])]
+        say(f"{item['name']}  ({'; '.join(filter(None, facts))})\n    {item['description']}")
+        if example := item.get("example"):
+            from mgt_core.report.attack_tables import mark_changes
+
+            say("    Example: " + "".join(text for text, _ in mark_changes(*example.values())[1]).replace("\n", ""))
+        for parameter in item["parameters"]:
+            say(f"    {parameter['name']}={parameter['default']}  {parameter['help']}")
+        for name, preset in item["presets"].items():
+            values = ",".join(f"{key}={value}" for key, value in preset["values"].items())
+            say(f"    preset={name}  {values} ({preset['note']})")
+        say("")
+
+
+def _describe(plugin: type[Plugin]) -> dict[str, Any]:
+    from mgt_core.models.hub import preset_note
+
+    defaults = plugin.model_construct().model_dump(mode="json")
+    return {
+        "name": plugin.name,
+        "version": plugin.version,
+        "description": plugin.description(),
+        "paper": plugin.paper,
+        "cost": plugin.cost,
+        "groups": list(plugin.groups),
+        "presets": {name: {"values": each, "note": preset_note(plugin, name)} for name, each in plugin.presets.items()},
+        "parameters": [
+            {
+                "name": p.name,
+                "default": defaults.get(p.name),
+                "choices": p.choices,
+                "help": " ".join(p.help.split()),
+            }
+            for p in plugin.parameters()
+        ],
+    }
+
+
+@options_of(DataConfig)
+def data(data: DataArgument, as_json: JsonFlag = False, **options: Any) -> None:
+    """Count, sample, convert, defend or audit a data set. Lists every row that could not be read."""
+    from mgt_core.workflows.data import inspect_data
+
+    with reporting() as monitor:
+        result = inspect_data(data, monitor=monitor, **options)
+    if as_json:
+        say_json(result.to_json())
+        return
+    say("\n".join([result.describe(), *(f"Skipped {item}" for item in result.skipped)]))
+    if result.defence:
+        say(result.defence.sentence)
+    if result.audit:
+        say_audit(result.audit)
+
+
+@options_of(BuildConfig)
+def build(data: DataArgument, **options: Any) -> None:
+    """Pair human texts with machine texts. Prints the folder that holds them."""
+    with reporting() as monitor:
+        result = mgt_core.build(data, monitor=monitor, **options)
+    say(result.path)
+
+
+@options_of(AttackConfig)
+def attack(data: DataArgument, **options: Any) -> None:
+    """Add attacked copies of the machine texts. Prints the file that holds the result."""
+    from mgt_core.report.attack_tables import damage_table
+
+    with reporting() as monitor:
+        result = mgt_core.attack(data, monitor=monitor, **options)
+    with redirect_stdout(sys.stderr):  # so that a script can take the path
+        say_table(damage_table(result.summaries))
+    say(result.path)
+
+
+@options_of(ScoreConfig)
+def score(data: DataArgument, **options: Any) -> None:
+    """Score every record. Without --out, the scores are printed as JSON Lines."""
+    with reporting() as monitor:
+        scores = mgt_core.score(data, monitor=monitor, **options)
+    saved = options.get("out") or options.get("raid")
+    for line in [saved] if saved else (json.dumps(item.to_json()) for item in scores):
+        say(line)
+    check_whole(scores.failures)
+
+
+@options_of(TrainConfig)
+def train(
+    data: DataArgument,
+    estimate: Annotated[bool, typer.Option("--estimate", help="Only say how long it would take.")] = False,
+    **options: Any,
+) -> None:
+    """Calibrate or fine-tune a detector. Prints its folder, which -d then accepts."""
+    from mgt_core.report.tables import held_out_table
+    from mgt_core.workflows import train
+
+    detector, *others = options.pop("detector")
+    if others:
+        raise InputError("train fits one detector at a time: give -d once.")
+    with reporting() as monitor:
+        result = (train.estimate if estimate else train.train)(data, detector=detector, monitor=monitor, **options)
+    if not isinstance(result, str) and result.summary.results:
+        # Standard output holds the folder alone, for scripts.
+        with redirect_stdout(sys.stderr):
+            say_table(held_out_table(result.summary.results))
+    say(result if isinstance(result, str) else result.path)
+
+
+@options_of(EvaluateConfig)
+def evaluate(
+    data: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="DATA", help="Data sets, each evaluated apart. By default: example."),
+    ] = None,
+    train: Annotated[str | None, typer.Option(metavar="DATA", help="Fit on this data set instead.")] = None,
+    **options: Any,
+) -> None:
+    """Compare detectors on clean and attacked texts. Writes a summary, predictions and a report."""
+    with reporting() as monitor:
+        evaluation = mgt_core.evaluate(data or "example", train=train, monitor=monitor, **options)
+    say_evaluation(evaluation)
+    say(evaluation.path)
+    check_whole(evaluation.summary.failures)
+
+
+@options_of(DetectConfig)
+def detect(
+    files: Annotated[list[Path] | None, typer.Argument(metavar="FILE", help="Text, Word or PDF files.")] = None,
+    text: Annotated[list[str] | None, typer.Option(help="A text to judge. Repeat it for several.")] = None,
+    as_json: JsonFlag = False,
+    **options: Any,
+) -> None:
+    """Judge single texts."""
+    with reporting() as monitor:
+        detections = mgt_core.detect([*(files or ()), *(text or ())], monitor=monitor, **options)
+    say_json([detection.to_json() for detection in detections]) if as_json else say_detections(detections)
+    check_whole(detections.failures)
+
+
+@options_of(CompareConfig)
+def report(
+    runs: Annotated[list[Path], typer.Argument(metavar="RUN", help="Evaluation folders.")], **options: Any
+) -> None:
+    """Print a saved evaluation and redraw its report, or merge several into a new one. No model is needed."""
+    from mgt_core.store.evaluations import REPORT
+
+    with reporting() as monitor:
+        evaluation = mgt_core.compare(runs, monitor=monitor, **options)
+    say_evaluation(evaluation)
+    say(evaluation.path / REPORT)
+
+
+def run(
+    config: Annotated[Path, typer.Argument(metavar="CONFIG.yaml", help="A study, or a saved run to repeat.")],
+    data: Annotated[str | None, typer.Option(metavar="DATA", help=_INSTEAD)] = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only list the work, the downloads and the time.")] = False,
+    device: Annotated[str | None, typer.Option(help=_INSTEAD)] = None,
+    engine: Annotated[str | None, typer.Option(metavar="local|ray", help=_INSTEAD)] = None,
+    workers: Annotated[int | None, typer.Option(help=_INSTEAD)] = None,
+    overwrite: OverwriteFlag = False,
+    plugin: PluginFiles = None,
+    trust_remote_code: RemoteCodeFlag = False,
+) -> None:
+    """Do the runs that a YAML file describes. Prints where each was saved, or its verdicts."""
+    from mgt_core.workflows.planning import describe_plan
+    from mgt_core.workflows.study import config_file, open_study, run_study
+
+    given = {"device": device, "engine": engine, "workers": workers, "overwrite": overwrite, "plugins": plugin}
+    shared = {key: value for key, value in (given | {"trust_remote_code": trust_remote_code}).items() if value}
+    if dry_run:
+        say(describe_plan(open_study(config_file(config), data, **shared)))
+        return
+    with reporting() as monitor:
+        failures = say_outcomes(run_study(config, data, monitor, **shared))
+    check_whole(failures)
+
+
+def cache(
+    clear: Annotated[bool, typer.Option("--clear", help="Empty both. Runs, paid replies and models stay.")] = False,
+    as_json: JsonFlag = False,
+) -> None:
+    """Show what the score cache and the checkpoints of unfinished runs hold, or clear them."""
+    from mgt_core.workflows.cache import cache_contents, clear_cache, describe_cache
+
+    if clear:
+        clear_cache()
+    say_json(cache_contents()) if as_json else say(describe_cache())

@@ -1,0 +1,151 @@
+"""Digests and seeds of values and of source code. They are the same in every process and on every machine."""
+
+import ast
+import functools
+import hashlib
+import importlib.metadata
+import importlib.util
+import json
+import sys
+import uuid
+from pathlib import Path
+
+UNSAVED = "unsaved "
+"""Begins the digest of code that no file holds as it runs, such as a notebook's. It never equals another."""
+_PACKAGE = "mgt_core"
+_SCORING_PACKAGES = ("contracts", "text", "data", "models", "engine", "training", "stats", "detectors", "attacks")
+_INSTALLED = {"site-packages", "dist-packages"}
+_as_imported: dict[Path, str] = {}
+
+
+def digest(*parts: object) -> str:
+    """The SHA-256 of JSON-serialisable values, in hexadecimal."""
+    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()
+
+
+def text_digest(text: str) -> str:
+    return hashlib.sha256(text.encode("utf-8", "surrogatepass")).hexdigest()
+
+
+def derive_seed(*parts: object) -> int:
+    """A 60-bit seed that depends on the parts alone, so that order and batching cannot change a draw."""
+    return int(digest(*parts)[:15], 16)
+
+
+@functools.cache
+def library_digest() -> str:
+    """Of all our own code that a detector or an attack can call."""
+    folders = (importlib.import_module(f"{_PACKAGE}.{name}").__path__[0] for name in _SCORING_PACKAGES)
+    files = (file for folder in folders for file in sorted(Path(folder).rglob("*")) if file.suffix in (".py", ".txt"))
+    return digest([hashlib.sha256(file.read_bytes()).hexdigest() for file in files])
+
+
+def plugin_digest(module: str) -> str:
+    """Of a user's module, the user's files that it imports at any depth, and the versions of the packages they import.
+
+    It is empty for a module of ours.
+    """
+    if module.partition(".")[0] == _PACKAGE:
+        return ""
+    first = Path(getattr(sys.modules.get(module), "__file__", None) or "")
+    if not first.is_file():
+        return UNSAVED + uuid.uuid4().hex
+    source = first.read_bytes()
+    files, installed = _reached(_imports(source), module)
+    digests = {file: hashlib.sha256(file.read_bytes()).hexdigest() for file in files - {first}}
+    # Python goes on running a helper as it first imported it, so an edited one no longer shows what runs.
+    if any(_as_imported.setdefault(file, now) != now for file, now in digests.items()):
+        return UNSAVED + uuid.uuid4().hex
+    packages = (package for name in installed for package in _distributions().get(name, ()))
+    versions = {package: importlib.metadata.version(package) for package in packages}
+    return digest(hashlib.sha256(source).hexdigest(), sorted(digests.values()), versions)
+
+
+def definition_digest(module: str, name: str) -> str:
+    """Of a user's class or function and the user's code that it uses, without comments, docstrings or layout.
+
+    The rest of its file does not count, as that may be a whole script. It is empty for ours, and without a file.
+    """
+    file = Path(getattr(sys.modules.get(module), "__file__", None) or "")
+    if module.partition(".")[0] == _PACKAGE or not file.is_file():
+        return ""
+    statements = _parse(file.read_bytes()).body
+    used: list[ast.stmt] = []
+    names = {name}
+    while more := [each for each in statements if each not in used and _sets(each) & names]:
+        used += more
+        names |= {name for each in more for name in _free_names(each)}
+    used = sorted(used, key=statements.index) or statements
+    files, _ = _reached(_imports(ast.unparse(ast.Module(used, [])).encode()), module)
+    helpers = sorted(ast.unparse(_parse(helper.read_bytes())) for helper in files - {file})
+    return digest([ast.unparse(each) for each in used if not isinstance(each, ast.Import | ast.ImportFrom)], helpers)
+
+
+def _sets(statement: ast.AST) -> set[str]:
+    """The names that a statement at the top of a file defines, imports or changes."""
+    match statement:
+        case ast.FunctionDef() | ast.AsyncFunctionDef() | ast.ClassDef():
+            return {statement.name}
+        case ast.alias():
+            return {statement.asname or statement.name.partition(".")[0]}
+        case ast.Name(ctx=ast.Store()):
+            return {statement.id}
+        case ast.Subscript(value=ast.Name(id=name), ctx=ast.Store()):
+            return {name}
+    return {name for child in ast.iter_child_nodes(statement) for name in _sets(child)}
+
+
+def _free_names(statement: ast.stmt) -> set[str]:
+    """The names that a statement reads, and that are no argument or variable of its own."""
+    nodes = list(ast.walk(statement))
+    own = {node.arg for node in nodes if isinstance(node, ast.arg)}
+    own |= {node.id for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)}
+    return {node.id for node in nodes if isinstance(node, ast.Name)} - own
+
+
+def _reached(names: frozenset[str], module: str) -> tuple[set[Path], set[str]]:
+    """The user's files, and the installed packages, that these imports of a module lead to at any depth."""
+    files, installed = set[Path](), set[str]()
+    pending, done = {name or module.partition(".")[0] for name in names}, {_PACKAGE, *sys.stdlib_module_names}
+    while pending := pending - done:
+        done.add(name := pending.pop())
+        places = _places(name)
+        if any(_INSTALLED & {*place.parts} for place in places):
+            installed.add(name)
+            continue
+        own = {file for place in places for file in (place, *place.rglob("*.py")) if file.suffix == ".py"}
+        files |= own
+        pending |= {each for file in own for each in _imports(file.read_bytes()) if each}
+    return files, installed
+
+
+@functools.lru_cache(maxsize=1024)
+def _parse(source: bytes) -> ast.Module:
+    """Without docstrings."""
+    try:
+        tree = ast.parse(source)
+    except (SyntaxError, ValueError):  # a file beside the imported ones, which cannot have run
+        return ast.Module([], [])
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Module | ast.ClassDef | ast.FunctionDef):
+            node.body = [e for e in node.body if not (isinstance(e, ast.Expr) and isinstance(e.value, ast.Constant))]
+            node.body = node.body or [ast.Pass()]
+    return tree
+
+
+@functools.lru_cache(maxsize=1024)
+def _imports(source: bytes) -> frozenset[str]:
+    """The top-level packages that a file imports. An empty name stands for its own package."""
+    nodes = list(ast.walk(_parse(source)))
+    names = [alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names]
+    names += ["" if node.level else node.module or "" for node in nodes if isinstance(node, ast.ImportFrom)]
+    return frozenset(name.partition(".")[0] for name in names)
+
+
+def _places(name: str) -> list[Path]:
+    """The file of a top-level module, or the folders of a package. Nothing is imported."""
+    spec = getattr(sys.modules[name], "__spec__", None) if name in sys.modules else importlib.util.find_spec(name)
+    return [Path(place) for place in (spec.submodule_search_locations or [spec.origin]) if place] if spec else []
+
+
+_distributions = functools.cache(importlib.metadata.packages_distributions)

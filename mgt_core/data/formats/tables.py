@@ -1,0 +1,268 @@
+"""Grids of cells: CSV, TSV, spreadsheets and Parquet."""
+
+import csv
+import itertools
+import json
+import re
+import zipfile
+from collections import Counter, deque
+from collections.abc import Iterable, Iterator, Sequence
+from typing import IO, Any
+
+from mgt_core.contracts.records import free_id
+from mgt_core.data import names
+from mgt_core.data.formats.decoding import (
+    MAX_LINE_CHARACTERS,
+    MAX_STREAMED_BYTES,
+    MAX_WHOLE_BYTES,
+    Source,
+    UnreadableFile,
+    lines,
+)
+from mgt_core.data.formats.rows import CUT, Row, Table
+from mgt_core.data.names import SPLIT_NAMES, Vocabulary, normal
+from mgt_core.store.files import CONFINEMENT
+
+HEADER_SEARCH_ROWS = 30
+_TITLE_ROWS = 4
+_DELIMITERS = ",;\t|"
+MAX_CELLS = 100_000_000
+_CELL_BYTES = 40
+_PARQUET_BATCH = 1024
+_LAST_CELL = re.compile(rb'<(?:\w+:)?dimension ref="\w+:([A-Z]+)(\d+)"')
+_ANY_CELL = re.compile(rb"""\sr\s*=\s*["']([A-Za-z]*)(\d+)""")
+
+
+def find_header(candidates: Sequence[Sequence[str]], vocabulary: Vocabulary) -> int:
+    """Which of the first rows names the columns. Spreadsheets put titles, notes and `sep=` above it."""
+    rows = [[cell.strip() for cell in cells] for cells in candidates]
+    widths = {index: sum(map(bool, cells)) for index, cells in enumerate(rows) if any(cells)}
+    # A title such as "Essay" has a column's name too, but not the width that most rows have.
+    usual = {width for width, count in Counter(widths.values()).items() if 2 * count > len(widths)}
+    return max(widths, key=lambda index: (vocabulary.header_score(rows[index]), widths[index] in usual), default=0)
+
+
+def warn_of_rows_above(rows: Sequence[Sequence[str]], source: Source) -> None:
+    if sum(any(map(str.strip, cells)) for cells in rows) > _TITLE_ROWS:
+        source.warn(f"The {len(rows)} rows above the header of {source.name} were taken for notes, and not read.")
+
+
+class Header:
+    """Turns the cells of a row into named values."""
+
+    def __init__(self, cells: Sequence[str], file: str, vocabulary: Vocabulary) -> None:
+        self._cells = [cell.strip() for cell in cells]
+        needed = [normal(cell) for cell in self._cells if vocabulary.is_needed(cell)]
+        if repeated := [name for name in needed if needed.count(name) > 1]:
+            raise UnreadableFile(f"{file} has two columns of the same name, {repeated[0]}: rename one.")
+        taken: set[str] = set()
+        self._names = [cell and free_id(cell, taken) for cell in self._cells]
+        self._least = max((i + 1 for i, cell in enumerate(self._cells) if vocabulary.is_needed(cell)), default=0)
+        self._width = max((index + 1 for index, cell in enumerate(self._cells) if cell), default=0)
+        self._last_is_filled = True
+
+    def __len__(self) -> int:
+        return len(self._cells)
+
+    def row(self, where: str, cells: list[str], unfinished: bool = False) -> Row | None:
+        """None for a blank row, or the header again, as where files were joined."""
+        if not any(map(str.strip, cells)) or self._repeats(cells):
+            return None
+        if len(cells) < (self._width if unfinished else self._least):
+            return Row(where, {}, CUT if unfinished else "it has fewer cells than the header")
+        # A file may have been cut just before a last cell that every other row has.
+        if self._last_is_filled and not "".join(cells[self._least - 1 : self._least]).strip():
+            self._last_is_filled = False
+            if unfinished and self._least == self._width:
+                return Row(where, {}, CUT)
+        if len(cells) > self._width and any(map(str.strip, cells[self._width :])):
+            return Row(where, {}, "it has more cells than the header; quote texts that hold the delimiter")
+        values = dict(zip(self._names, cells, strict=False))
+        values.pop("", None)
+        return Row(where, values)
+
+    def _repeats(self, cells: list[str]) -> bool:
+        if self._width < 2 or len(cells) < self._width or cells[1].strip() != self._cells[1]:
+            return False
+        return [cell.strip("\ufeff ") for cell in cells[: self._width]] == self._cells[: self._width]
+
+
+class _Feed:
+    """Hands lines to the csv module, and remembers those of the row that it is reading."""
+
+    def __init__(self, source: Iterable[str], number: int) -> None:
+        self._source, self._again = iter(source), deque[str]()
+        self.number = number
+        self.taken: list[str] = []
+        self.ended = False
+
+    def __iter__(self) -> Iterator[str]:
+        return self
+
+    def __next__(self) -> str:
+        line = self._again.popleft() if self._again else next(self._source, None)
+        self.ended = line is None
+        if line is None:
+            raise StopIteration
+        self.taken.append(line)
+        return line
+
+    def advance(self, count: int) -> None:
+        """Accept this many of the lines that were taken, and offer the others again."""
+        self._again.extendleft(reversed(self.taken[count:]))
+        self.number += count
+        self.taken = []
+
+
+def _split(line: str, delimiter: str) -> list[str]:
+    return next(csv.reader([line[:100_000]], delimiter=delimiter, skipinitialspace=True), [])
+
+
+def read(source: Source, vocabulary: Vocabulary) -> Iterator[Row]:
+    csv.field_size_limit(MAX_LINE_CHARACTERS)
+    rest = lines(source)
+    head = list(itertools.islice(rest, HEADER_SEARCH_ROWS))
+    if not head:
+        return
+    usual = "\t" if ".tsv" in source.name.lower() else ","
+    splits = [
+        max(
+            ((_split(line, delimiter), delimiter) for delimiter in (usual, *_DELIMITERS)),
+            key=lambda split: (vocabulary.header_score([cell.strip() for cell in split[0]]), len(split[0])),
+        )
+        for line in head
+    ]
+    start = find_header([cells for cells, _ in splits], vocabulary)
+    cells, delimiter = splits[start]
+    warn_of_rows_above([cells for cells, _ in splits[:start]], source)
+    header = Header(cells, source.name, vocabulary)
+    # Only a table that was typed with a space after each delimiter may lose a text's leading spaces.
+    spaced = f"{delimiter} " in head[start]
+    feed = _Feed(itertools.chain(head[start + 1 :], rest), start + 2)
+    reader = csv.reader(feed, delimiter=delimiter, strict=True, skipinitialspace=spaced)
+    while True:
+        where = f"line {feed.number}"
+        try:
+            cells = next(reader)
+        except StopIteration:
+            return
+        except csv.Error as error:
+            cells = feed.taken[0].removesuffix("\n").split("\t")
+            if delimiter == "\t" and len(cells) == len(header) and feed.taken[0].endswith("\n"):
+                used = 1  # many TSV files are written without quoting, so a quotation mark is just a character
+            elif feed.ended or len(feed.taken) == 1:
+                last = f"lines {feed.number} to {feed.number + len(feed.taken) - 1}" if feed.taken[1:] else where
+                yield Row(last, {}, f"a quote is not closed, or {CUT}" if feed.ended else "its quotes do not match")
+                feed.advance(len(feed.taken))
+                continue
+            else:
+                raise UnreadableFile(
+                    f"{source.name}, {where}, is not valid CSV ({error}): check its quotes."
+                ) from error
+        else:
+            used = len(feed.taken)
+            # A line that starts with a quotation mark, and a later one that ends with one, are not one row.
+            if delimiter == "\t" and used > 1 and all(0 < line.count("\t") == len(header) - 1 for line in feed.taken):
+                cells, used = feed.taken[0].removesuffix("\n").split("\t"), 1
+            elif len(header) == used == 1 < len(cells):  # one column, typed without quotes
+                cells = [feed.taken[0].removesuffix("\n")]
+        last = feed.taken[used - 1]
+        feed.advance(used)
+        if last.endswith("\udcff"):
+            yield Row(where, {}, CUT)
+        elif row := header.row(where, cells, unfinished=not last.endswith("\n")):
+            yield row
+
+
+def _cell(value: Any) -> str:
+    """A cell as the spreadsheet would write it into a CSV file."""
+    if isinstance(value, bool):
+        return str(value).upper()
+    return str(int(value)) if isinstance(value, float) and value.is_integer() else str(value).replace("\r\n", "\n")
+
+
+def _corner(part: IO[bytes], trusted: bool) -> tuple[bytes, int]:
+    """The last column and row of a sheet. A stranger's may understate them, so its cells are looked through."""
+    found = _LAST_CELL.findall(part.read(4096)) if trusted else _ANY_CELL.findall(part.read())
+    columns = (column.upper() for column, _ in found)
+    return max(columns, key=lambda c: (len(c), c), default=b""), max((int(row) for _, row in found), default=0)
+
+
+def _check_cells(source: Source) -> None:
+    """A sheet is held as a full grid, so one stray cell in a far corner could take all memory."""
+    confinement, cells = CONFINEMENT.get(), 0
+    most = confinement.unpacked_bytes // _CELL_BYTES if confinement else MAX_CELLS
+    if zipfile.is_zipfile(source.stream):
+        with zipfile.ZipFile(source.stream) as archive:
+            for name in archive.namelist():
+                with archive.open(name) as part:
+                    column, row = _corner(part, trusted=not confinement)
+                cells += row * sum(26**i * (letter - 64) for i, letter in enumerate(column[::-1]))
+                if cells > most:
+                    raise UnreadableFile(
+                        f"{source.name} has a sheet over the limit of {most:,} cells: delete what lies "
+                        f"near {column.decode()}{row}, or save it as CSV."
+                    )
+    source.stream.seek(0)
+
+
+def read_workbook(source: Source, stem: str, vocabulary: Vocabulary) -> Iterator[Table]:
+    """A table for each visible sheet. A sheet may be named after its class or its split."""
+    from python_calamine import CalamineWorkbook, SheetVisibleEnum
+
+    with source.parsed_as("a spreadsheet"):
+        source.check_archive()
+        _check_cells(source)
+        book = CalamineWorkbook.from_filelike(source.stream)
+        hidden = [sheet.name for sheet in book.sheets_metadata if sheet.visible != SheetVisibleEnum.Visible]
+        sheets = ((name, book.get_sheet_by_name(name)) for name in book.sheet_names if name not in hidden)
+        grids = {name: sheet.to_python(skip_empty_area=False) for name, sheet in sheets if sheet.start}
+    heads = {name: [list(map(_cell, row)) for row in grid[:HEADER_SEARCH_ROWS]] for name, grid in grids.items()}
+    named = [name for name, head in heads.items() if any(map(vocabulary.names_texts, head))]
+    if hidden and not named and not any(grid[1:] for grid in grids.values()):
+        raise UnreadableFile(
+            f"{source.name} shows no table, but has hidden sheets: {', '.join(hidden)}. Unhide the one with the data."
+        )
+    if hidden:
+        source.warn(f"The hidden sheets of {source.name} were left out: {', '.join(hidden)}. To read one, unhide it.")
+    beside = names.senses(named or grids)
+    if not grids:
+        yield Table(source.name, stem, [])
+    for name, grid in grids.items():
+        start = find_header(heads[name], vocabulary)
+        file = f"{source.name}, sheet {name}" if len(grids) > 1 else source.name
+        if name in named:
+            warn_of_rows_above(heads[name][:start], source)
+        header = Header(heads[name][start], file, vocabulary)
+        rows = [header.row(f"row {n}", list(map(_cell, row))) for n, row in enumerate(grid[start + 1 :], start + 2)]
+        yield Table(
+            file,
+            f"{stem}/{name}" if len(named) > 1 else stem,
+            filter(None, rows),
+            place=(names.named(name, beside),) if len(grids) + len(hidden) > 1 else (),
+            split=SPLIT_NAMES.get(normal(name)) if all(normal(each) in SPLIT_NAMES for each in named) else None,
+            optional=len(grids) > 1,
+        )
+
+
+def read_parquet(source: Source, stem: str, vocabulary: Vocabulary) -> Iterator[Table]:
+    from pyarrow import parquet
+
+    def rows() -> Iterator[Row]:
+        numbers, batches = itertools.count(1), file.iter_batches(_PARQUET_BATCH)
+        while True:
+            with source.parsed_as("Parquet"):
+                if (batch := next(batches, None)) is None:
+                    return
+                source.check_size(MAX_WHOLE_BYTES, batch.nbytes)
+                items = batch.to_pylist()
+            yield from (Row(f"row {next(numbers)}", item) for item in items)
+
+    with source.parsed_as("Parquet"):
+        file = parquet.ParquetFile(source.stream)
+        groups = (file.metadata.row_group(index) for index in range(file.num_row_groups))
+        source.check_unpacked(sum(group.total_byte_size for group in groups), MAX_STREAMED_BYTES)
+        stored = json.loads((file.schema_arrow.metadata or {}).get(b"huggingface", "{}"))
+        features = stored.get("info", {}).get("features", {})
+        names = {key: each["names"] for key, each in features.items() if isinstance(each, dict) and "names" in each}
+    yield Table(source.name, stem, rows(), class_names=names)

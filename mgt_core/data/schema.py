@@ -1,0 +1,326 @@
+"""Which columns of a table hold the texts and say who wrote them, told from its header and first rows."""
+
+import ast
+import json
+import re
+import statistics
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from mgt_core.contracts import HUMAN, MACHINE, InputError
+from mgt_core.data import names
+from mgt_core.data.formats.decoding import UnreadableFile
+from mgt_core.data.formats.rows import Row
+from mgt_core.data.labels import ORIGINAL_LABEL, says_more, token
+from mgt_core.data.names import class_named, class_of, is_attack, normal
+from mgt_core.data.options import ReadOptions
+from mgt_core.text.segment import count_words
+
+RECORDS_FORMAT = "mgt-records/1"
+_STRING = re.compile("|".join(rf"{quote}(?:[^{quote}\\\n]|\\.)*{quote}" for quote in "'\""))
+Values = dict[str, Any]
+_STANDARD = {"id", "text", "label", "source", "lang", "model", "attack"}
+_NOT_WRITERS = {"prompt", "question", "context", "title", "correct_answers", "incorrect_answers", "source"}
+_CONTENTS = names.TEXT_COLUMNS | {"answers", "reviews", "output", "completion", "story", "summary"}
+_PROSE_WORDS = 30
+
+
+@dataclass(slots=True)
+class Text:
+    """One text of a row. Its id is the row's, then `pair`, then `side`; texts of one `pair` form a group."""
+
+    value: Any
+    label: int | None = None
+    side: str = ""
+    pair: int = 0
+    fields: Values | None = None
+    """Values that replace the row's."""
+    base: str | None = None
+    """The side that it was attacked from."""
+
+
+@dataclass(frozen=True)
+class Shape:
+    """`texts` takes a row's values by their normal names. The columns in `used` are not metadata."""
+
+    name: str
+    texts: Callable[[Values], Iterator[Text]]
+    used: frozenset[str]
+    label_column: str | None = None
+    needs_proof: bool = False
+    is_ours: bool = False
+    """Our own format is never in doubt, so the options that describe other files do not apply to it."""
+    renamed: dict[str, str] = field(default_factory=dict)
+    """Columns that stand for a record's fields."""
+    warning: str | None = None
+    heading: str | None = None
+    """The name of the only column of texts, where that is all that labels them."""
+
+
+def flat(name: str, text: str, label: str, **more: Any) -> Shape:
+    def texts(values: Values) -> Iterator[Text]:
+        yield Text(values.get(text))
+
+    return Shape(name, texts, frozenset({text, label}), label, **more)
+
+
+def _literal(text: str) -> Any:
+    """NumPy writes a list without commas, and Python would join its strings into one."""
+    if re.fullmatch(r"\[[\s,]*\]\s*", _STRING.sub("", text)):
+        return list(map(ast.literal_eval, _STRING.findall(text)))
+    return ast.literal_eval(text)
+
+
+def listed(value: Any) -> list[Any]:
+    """A cell's texts. Tables write a list, or SQuAD's answers, as a Python or JSON literal."""
+    if isinstance(value, str) and value.startswith(("['", '["', "[]", "{'text': [", '{"text": [')):
+        for parse in (json.loads, _literal):
+            try:
+                value = parse(value)
+                break
+            except (ValueError, SyntaxError, RecursionError, MemoryError):
+                continue  # prose that only starts like a literal stays as it is
+    if isinstance(value, dict) and isinstance(value.get("text"), list):
+        return list(value["text"][:1])  # SQuAD lists several spellings of one answer
+    value = value.tolist() if hasattr(value, "tolist") else value
+    return list(value) if isinstance(value, list | tuple) else [value]
+
+
+def _side(name: str, label: int, items: Sequence[Any], fields: Values, pair: int = 0) -> Iterator[Text]:
+    for number, item in enumerate(items, 1):
+        own = {normal(k): v for k, v in item.items() if k not in ("id", "text", "label")} if is_object(item) else {}
+        side = f"{name}-{number}" if number > 1 else name
+        if is_object(item) and says_more(item.get("label")):
+            own[ORIGINAL_LABEL] = item["label"]
+        yield Text(item.get("text") if is_object(item) else item, label, side, pair, fields | own)
+
+
+def is_object(item: Any) -> bool:
+    return isinstance(item, dict)
+
+
+_HUMAN_FIELDS = {"model": None, "attack": None}  # in a row with both classes, these describe the machine text
+
+
+def wide(name: str, humans: Sequence[str], machines: dict[str, str | None], whole_file: bool, **more: Any) -> Shape:
+    """A column for each writer. `machines` maps a column to its generator, if its name tells.
+
+    The texts of a row are related, unless the row is a `whole_file` of lists: then only those of one position are.
+    """
+    sides: list[tuple[str, str, int, Values]] = [
+        (c, c, HUMAN, _HUMAN_FIELDS | {ORIGINAL_LABEL: c}) if humans[1:] else (c, "human", HUMAN, _HUMAN_FIELDS)
+        for c in humans
+    ]
+    for column, model in machines.items():
+        side = normal(model or column).replace("_", "-") if len(machines) > 1 else "machine"
+        sides.append((column, side, MACHINE, {"model": model} if model else {}))
+
+    def texts(values: Values) -> Iterator[Text]:
+        for column, side, label, fields in sides:
+            items = listed(values.get(column)) or [None]
+            for pair, part in enumerate(([item] for item in items), 1) if whole_file else [(0, items)]:
+                yield from _side(side, label, part, fields, pair)
+
+    return Shape(name, texts, frozenset({*humans, *machines}), renamed={"source_id": "id"}, **more)
+
+
+def parallel(values: Values) -> Iterator[Text]:
+    original, sampled = listed(values.get("original")), listed(values.get("sampled"))
+    if len(original) != len(sampled):
+        raise InputError(
+            f"it has {len(original)} original and {len(sampled)} sampled texts. Make the lists equally long"
+        )
+    for number, (human, machine) in enumerate(zip(original, sampled, strict=True), 1):
+        yield from _side("human", HUMAN, [human], _HUMAN_FIELDS, number)
+        yield from _side("machine", MACHINE, [machine], {}, number)
+
+
+def nested(values: Values) -> Iterator[Text]:
+    """MGT-Eval's rows: `original` is human, unless the row only records an attack on it."""
+    meta = values["meta"] if is_object(values.get("meta")) else {}
+    items = [item for column in names.PAIR_COLUMNS if values.get(column) is not None for item in listed(values[column])]
+    machines = list(_side("machine", MACHINE, items or [None], {}))
+    originals = [] if values.get("original") is None else listed(values["original"])
+    for text in machines:
+        fields = text.fields = text.fields or {}
+        attack = fields.get("attack", values.get("attack"))
+        if attack is None and text is machines[-1]:
+            attack = str(meta.get("active_attack") or "").removeprefix("text_") or None
+        fields["attack"] = attack if is_attack(attack) else None
+    clean = next((text for text in machines if text.fields and not text.fields["attack"]), None)
+    repeats_clean = clean and [clean.value] == [text.value for text in _side("", MACHINE, originals, {})]
+    attacked = any(text.fields and text.fields["attack"] for text in machines)
+    only_attack = meta.get("attack_dataset_only") or (attacked and (repeats_clean or not originals))
+    if not only_attack:
+        yield from _side("human", HUMAN, originals or [None], _HUMAN_FIELDS)
+    elif clean is None and originals:
+        clean = next(_side("source", MACHINE, originals, {}))
+        clean.fields = (clean.fields or {}) | {"attack": None}
+        machines.insert(0, clean)
+    for text in machines:
+        if says_more(values.get("label")):
+            text.fields = {ORIGINAL_LABEL: values["label"]} | (text.fields or {})
+        if only_attack and token(values.get("label")) in ("0", "human"):
+            text.label = HUMAN
+        if text.fields and text.fields["attack"]:
+            text.base = clean.side if clean else None
+            text.fields["base_id"] = None if clean else meta.get("base_id")
+        if text.fields is not None and meta.get("base_id") is not None:
+            text.fields["family_id"] = meta["base_id"]
+        yield text
+
+
+def raid(values: Values) -> Iterator[Text]:
+    model = normal(str(values.get("model") or ""))
+    attacked = is_attack(values.get("attack"))
+    label = (HUMAN if class_of(model) == HUMAN else MACHINE) if token(model) else None
+    yield Text(values.get("generation"), label, fields={"base_id": values.get("adv_source_id") if attacked else None})
+
+
+class _Columns:
+    """A table's column names and first rows."""
+
+    def __init__(self, rows: Sequence[Row], file: str) -> None:
+        self.file = file
+        self.rows = [{normal(key): value for key, value in row.values.items()} for row in rows if row.values]
+        self.given = {normal(key): key for row in rows for key in row.values}
+
+    def __contains__(self, name: str) -> bool:
+        return name in self.given
+
+    def sample(self, column: str) -> list[Any]:
+        return [row[column] for row in self.rows if row.get(column) is not None]
+
+    def words(self, column: str) -> float:
+        """The usual length of the column's texts."""
+        texts = [text for value in self.sample(column) for text in listed(value) if isinstance(text, str) and text]
+        return statistics.median(count_words(text[:2000]) for text in texts) if texts else 0
+
+    def holds_codes(self, column: str) -> bool:
+        """Whether it holds yes and no, numbers or the names of classes, rather than texts."""
+        found = {token(value) for value in self.sample(column) if not isinstance(value, list | dict)} - {None}
+        codes = (v in names.ANSWERS or normal(v).replace("_", "").isdigit() for v in map(str, found))
+        return bool(found) and (all(codes) or all(class_named(str(value)) is not None for value in found))
+
+    def listing(self) -> str:
+        return ", ".join(list(self.given.values())[:15])[:400]
+
+    def chosen(self, name: str, option: str) -> str:
+        if normal(name) not in self.given:
+            raise UnreadableFile(f"{self.file} has no column {name} (found: {self.listing()}). Correct {option}.")
+        return normal(name)
+
+    def only(self, found: Sequence[str], what: str, option: str) -> str | None:
+        if len(found) > 1:
+            both = " and ".join(self.given[name] for name in found)
+            raise InputError(f"{self.file} could have its {what} in {both}. Choose with {option}.")
+        return next(iter(found), None)
+
+    def label_columns(self) -> list[str]:
+        named = [column for column in self.given if class_of(column) is not None]
+        questions = [column for column in named if column.startswith("is") or self.holds_codes(column)]
+        classes = [column for column in self.given if column in names.CLASS_COLUMNS]
+        return [column for column in self.given if column in names.LABEL_COLUMNS] or questions or classes
+
+    def text_columns(self) -> list[str]:
+        found = [column for column in self.given if column in names.TEXT_COLUMNS]
+        return ["text"] if "text" in self else [column for column in found if self.words(column) > 1] or found
+
+    def wide(self, name: str, humans: Sequence[str], machines: Sequence[str], warning: str | None = None) -> Shape:
+        generators = {column: _generator(self.given[column]) for column in machines}
+        return wide(name, humans, generators, len(self.rows) == 1 and name != "hc3", warning=warning)
+
+
+def _writer(column: str) -> str:
+    """A column's name without what it holds: GPT4 for GPT4_answer."""
+    name = column.strip()
+    last = normal(name).rpartition("_")[2]
+    return name[: -len(last) - 1] if last in _CONTENTS and "_" in normal(name) else name
+
+
+def _generator(column: str) -> str | None:
+    return None if class_of(_writer(column)) is not None else _writer(column)
+
+
+def _by_writer(columns: _Columns) -> Shape | None:
+    """HC3, M4, MGTBench and their like: tables with a column of human texts beside those of machines."""
+    texts = [column for column in columns.given if not columns.holds_codes(column)]
+    answers = [c for c in texts if "best_answer" in columns and c.endswith("_answer") and c != "best_answer"]
+    machines = [column for column in texts if class_named(_writer(column)) == MACHINE or column in answers]
+    twins = [column.removeprefix("machine_") for column in machines if column.startswith("machine_")]
+    humans = [column for column in texts if class_of(_writer(column)) == HUMAN]
+    humans += [column for column in ("best_answer", "answers", *twins, *["text"] * bool(twins)) if column in texts]
+    if not (humans and machines):
+        return None
+    name = "hc3" if humans[0] == "human_answers" else "m4" if twins else "mgtbench"
+    least = max(2, min(columns.words(humans[0]) / 2, _PROSE_WORDS))
+    others = [c for c in texts if c not in {humans[0], *machines, *_NOT_WRITERS} and columns.words(c) >= least]
+    warning = (
+        f"{columns.file} also has texts in {', '.join(columns.given[c] for c in others)}, which were kept only "
+        "as metadata. To read them, name all columns with --human-column and --machine-column."
+    )
+    return columns.wide(name, humans[:1], machines, warning if others else None)
+
+
+def _one_writer(columns: _Columns) -> Shape | None:
+    """A table whose only texts stand in a column that is named after their class."""
+    texts = [column for column in columns.given if columns.words(column) > 1 and not columns.holds_codes(column)]
+    if len(texts) != 1 or columns.text_columns() or columns.label_columns():
+        return None
+    label = class_named(_writer(texts[0]))
+    if label is None:
+        return None
+    shape = columns.wide("one writer", texts, []) if label == HUMAN else columns.wide("one writer", [], texts)
+    return replace(shape, heading=_writer(columns.given[texts[0]]))
+
+
+def _paired(columns: _Columns) -> Shape | None:
+    machines = [column for column in names.PAIR_COLUMNS if column in columns]
+    items = [item for column in machines for value in columns.sample(column) for item in listed(value)]
+    aligned = any(is_object(item) and "attack" in item for item in items)
+    if not machines or not ("original" in columns or aligned):
+        return None
+    used = frozenset({"original", "label", *machines})
+    bare = all(not is_object(item) for item in items) and machines == ["sampled"]
+    if bare and len(columns.rows) == 1 and isinstance(columns.rows[0].get("original"), list):
+        return Shape("fastdetectgpt", parallel, used)
+    return Shape("attack-aligned" if aligned else "paired", nested, used)
+
+
+def _raid(columns: _Columns) -> Shape | None:
+    if "generation" not in columns or "model" not in columns:
+        return None
+    return Shape("raid", raid, frozenset({"generation", "adv_source_id"}), renamed={"source_id": "family_id"})
+
+
+def _flat(columns: _Columns, options: ReadOptions) -> Shape:
+    texts = [columns.chosen(options.text_column, "--text-column")] if options.text_column else columns.text_columns()
+    if not (text := columns.only(texts, "texts", "--text-column")):
+        raise UnreadableFile(
+            f"{columns.file} has no text column that is recognised (found: {columns.listing()}). "
+            "Name it with --text-column, or add a header row."
+        )
+    named = options.label_column
+    labels = [columns.chosen(named, "--label-column")] if named else columns.label_columns()
+    label = columns.only(labels, "labels", "--label-column") or "label"  # which later rows may still bring
+    if "src" in columns and labels and label in names.LABEL_COLUMNS:
+        return flat("mage", text, label, needs_proof=True, renamed={"src": "source"})
+    return flat("standardised" if all(row.keys() >= _STANDARD for row in columns.rows) else "flat", text, label)
+
+
+def recognise(rows: Sequence[Row], file: str, options: ReadOptions) -> Shape:
+    columns = _Columns(rows, file)
+    if not columns.given:
+        problem = f" ({rows[0].where}: {rows[0].problem})" if rows and rows[0].problem else ""
+        raise UnreadableFile(f"{file} holds no records{problem}. Give a file with a header and one text a row.")
+    if any(str(value).startswith("mgt-records/") for value in columns.sample("format")):
+        return flat("standardised", "text", "label", is_ours=True)
+    if options.human_column or options.machine_column:
+        humans = [columns.chosen(name, "--human-column") for name in options.human_column]
+        machines = [columns.chosen(name, "--machine-column") for name in options.machine_column]
+        return columns.wide("a column for each writer", humans, machines)
+    # A table that labels its texts is taken at its word, whatever its other columns are called.
+    labelled = options.text_column or options.label_column or (columns.text_columns() and columns.label_columns())
+    found = None if labelled else _raid(columns) or _paired(columns) or _by_writer(columns) or _one_writer(columns)
+    return found or _flat(columns, options)

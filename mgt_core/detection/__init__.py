@@ -1,0 +1,4 @@
+"""From a detector's name to its verdict on a text.
+
+`load` opens detectors, `score` runs them, `fit` and `calibrate` set thresholds, and `verdict` applies those.
+"""

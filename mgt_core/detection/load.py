@@ -1,0 +1,255 @@
+"""From specs, folders and Hub ids to candidates whose models have all been found and checked."""
+
+import os
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+from typing import cast
+
+from mgt_core.contracts import Detector, InputError, Monitor, TrainableDetector, registry, specs
+from mgt_core.contracts.detectors import RecordDetector
+from mgt_core.contracts.plugins import Plugin
+from mgt_core.contracts.settings import is_server
+from mgt_core.data.sources import HUB_PREFIX
+from mgt_core.detection.fitted import Candidate, Failures, Method
+from mgt_core.engine.engine import LocalEngine
+from mgt_core.engine.generate.server import name_and_address
+from mgt_core.models import hub
+from mgt_core.models.hub import pinned_name
+from mgt_core.stats.classifiers import Classifier
+from mgt_core.store.detections import FalsePositives
+from mgt_core.store.detectors import (
+    SEEN,
+    SHIPPED_PREFIX,
+    WEIGHTS,
+    DetectorSummary,
+    Fit,
+    read_classifier,
+    read_seen,
+    shipped_folders,
+)
+from mgt_core.store.files import CONFINEMENT, expand, is_folder, workspace
+from mgt_core.store.runs import read_header
+from mgt_core.text.defence import Defence
+
+TRUSTED_VARIABLE = "MGT_TRUSTED_SERVERS"
+
+
+def open_candidates(
+    given: Iterable[str],
+    engine: LocalEngine,
+    shipped: Callable[[Method], bool] = lambda method: False,
+    failures: Failures | None = None,
+    *,
+    methods_only: bool = False,
+) -> list[Candidate]:
+    """Expand specs and open trained folders. Every model is looked up and checked now, before any work is done.
+
+    Where `shipped` is true of a method at its default settings, the fit that comes with the package is used.
+    With `failures`, a detector whose model cannot be had is left out. A spec that is wrong is always an error.
+    `methods_only` says that a method's name cannot mean a folder, as when the names are our defaults.
+    """
+
+    def checked(opened: Sequence[Candidate]) -> list[Candidate]:
+        candidates = [as_shipped(each, engine) if shipped(each.method) else each for each in opened]
+        methods = [candidate.scorer for candidate in candidates]
+        check_models(methods, engine)
+        for request in (request for each in methods if isinstance(each, Detector) for request in each.requests()):
+            engine.tables.check(request)
+        return candidates
+
+    given = list(given)
+    for spec in () if methods_only else given:
+        _check_one_meaning(spec)
+    opened = list({each.label: each for spec in given for each in _open(spec, engine)}.values())
+    return [candidate for _, candidate in failures.spare(opened, checked)] if failures else checked(opened)
+
+
+def needs_training(method: Method) -> bool:
+    return isinstance(method, TrainableDetector)
+
+
+def as_shipped(candidate: Candidate, engine: LocalEngine) -> Candidate:
+    """A calibration holds only for the settings and the precision that it was made at."""
+    method, folder = candidate.method, shipped_folders().get(candidate.method.name)
+    if candidate.folder or folder is None or method.model_dump() != type(method)().model_dump():
+        return candidate
+    exact = not method.models() or (engine.dtype, engine.quantization) == ("float32", None)
+    return _open_folder(candidate.label, folder, engine) if exact or needs_training(method) else candidate
+
+
+def check_models(methods: Sequence[Plugin], engine: LocalEngine) -> None:
+    """Say what will be downloaded and where texts will be sent. A missing model or key is an error now."""
+    hub.announce((name for method in methods for name in method.models().values()), engine.monitor)
+    for method in methods:
+        for name in method.models().values():
+            engine.resolve(name)
+            if is_server(name):
+                engine.server(name)
+        method.check(engine)
+        for address in destinations(method):
+            engine.monitor.warn(f"{method.name} sends the texts to {address}.")
+
+
+def destinations(method: Plugin) -> dict[str, bool]:
+    """Where it sends texts, and whether its own parameters name each address."""
+    servers = map(name_and_address, filter(is_server, method.models().values()))
+    return {address: named for _, address, named in servers} | method.destinations()
+
+
+def _open(spec: str, engine: LocalEngine) -> list[Candidate]:
+    if spec.startswith(HUB_PREFIX):
+        return [_open_folder(spec, hub.detector_folder(spec.removeprefix(HUB_PREFIX), engine.monitor), engine)]
+    if spec.startswith(SHIPPED_PREFIX):
+        if (folder := shipped_folders().get(spec.removeprefix(SHIPPED_PREFIX))) is None:
+            raise InputError(f"There is no {spec}. These come fitted: {', '.join(shipped_folders())}.")
+        return [_open_folder(spec, folder, engine)]
+    name = spec.partition(":")[0].strip()
+    if name not in registry.available("detectors"):
+        if is_folder(spec):
+            return [_open_folder(spec, expand(spec).absolute(), engine)]
+        if is_folder((given := spec.rpartition(":file="))[0]):
+            return [_open_folder(spec, expand(given[0]).absolute(), engine, given[2])]
+        if "/" in name or os.sep in name:
+            raise InputError(f"There is no folder {spec}: give a folder that mgt train wrote, hf:owner/name or a name.")
+    parsed = specs.parse("detectors", spec)
+    return [
+        Candidate(label.removesuffix(":"), cast(Method, method), seen=_inherited(method)) for label, method in parsed
+    ]
+
+
+def _check_one_meaning(spec: str) -> None:
+    """A visitor of a public app can name no folder of the server's."""
+    if CONFINEMENT.get() or spec not in registry.available("detectors"):
+        return
+    if read_header(Path(spec)).get("kind") == DetectorSummary.expected_kind():
+        raise InputError(
+            f"{spec} is both a method and a trained detector in this folder. Give ./{spec} for the trained one, "
+            f'or "{spec}:" with a colon for the method.'
+        )
+
+
+def _inherited(method: Plugin) -> frozenset[str]:
+    """A model that is part of a trained folder has seen that folder's texts."""
+    models = (expand(name).resolve() for name in method.models().values() if is_folder(name))
+    folders = (folder for model in models for folder in (model, *model.parents[:2]))
+    kind = DetectorSummary.expected_kind()
+    return frozenset().union(
+        *(read_seen(each) for each in folders if (each / SEEN).is_file() and read_header(each).get("kind") == kind)
+    )
+
+
+def _open_folder(label: str, folder: Path, engine: LocalEngine, table: str | None = None) -> Candidate:
+    summary = DetectorSummary.read(folder)
+    fit = summary.fit
+    if fit is None or summary.status != "success":
+        raise InputError(f"The training in {folder} has the status {summary.status}: train it again.")
+    plugin = registry.find("detectors", fit.name)
+    # A method's own weights lie wherever the folder does.
+    pinned = {
+        key: pinned_name(model)
+        for key, model in fit.models.items()
+        if model.source != WEIGHTS and key in fit.parameters
+    }
+    parameters = fit.parameters | pinned | ({"file": table} if table else {})
+    restored, version = plugin.restore(str(folder), fit.version, parameters)
+    method = cast(Method, restored)
+    bound = isinstance(method, RecordDetector) and method.file and not table
+    classifier = None
+    if fit.classifier_sha256 and isinstance(method, Detector):
+        classifier = Classifier(method.classifier, read_classifier(folder, fit.classifier_sha256))
+    counts = (
+        fit.calibration and f" (calibrated on {fit.calibration.n_human:,} human, {fit.calibration.n_machine:,} machine)"
+    )
+    candidate = Candidate(
+        label,
+        method,
+        folder,
+        fit.calibration,
+        fit.threshold,
+        fit.threshold_policy,
+        fit.certificate,
+        read_seen(folder),
+        trained_on="; ".join(data.name for data in summary.data) + (counts or "") + ", defended" * fit.defended,
+        scope=fit.scope,
+        false_positives=_false_positives(summary),
+        passage_check=summary.passage_check,
+        classifier=classifier,
+        collapses=any(data.whitespace_normalised for data in summary.data),
+        bound_to=frozenset(data.sha256 for data in summary.data if bound),
+        defence=Defence(fit.defend_also) if fit.defended else None,
+    )
+    if not folder.resolve().is_relative_to(workspace().resolve()):
+        check_trusted(folder, (address for address, named in destinations(candidate.detector).items() if named))
+    for warning in summary.warnings:
+        engine.monitor.warn(f"From the training of {label if label.startswith(HUB_PREFIX) else folder.name}: {warning}")
+    for key, name in candidate.detector.models().items():
+        fitted, found = fit.models.get(key), engine.resolve(name)
+        if fitted is None or found.revision != fitted.revision:
+            raise InputError(f"{name} has changed since {folder} was fitted: restore it, or train again.")
+        if found.precision != fitted.precision:
+            weights = f"--quantization {fitted.quantization}" if fitted.quantization else "no --quantization"
+            raise InputError(
+                f"{folder} was fitted at {fitted.precision}, and its calibration does not hold at {found.precision}: "
+                f"pass --dtype {fitted.dtype} and {weights}, or train again."
+            )
+    if changed := _changed_code(candidate, fit, version):
+        return _without_calibration(candidate, changed, engine.monitor)
+    return candidate
+
+
+def _changed_code(candidate: Candidate, fit: Fit, version: int) -> str | None:
+    """Names what no longer gives the numbers that the folder was calibrated on."""
+    now = candidate.versions()
+    changed = [name for name, old in fit.member_versions.items() if now["member_versions"].get(name) != old]
+    if version != fit.version:
+        changed.append(fit.name)
+    elif version == candidate.method.version:  # otherwise its `migrate` has vouched for the change
+        changed += [name for name, old in fit.own_code.items() if now["own_code"].get(name, old) != old]
+    if now["defence_version"] != fit.defence_version:
+        changed.append("the Unicode defence")
+    return " and ".join(dict.fromkeys(changed)) or None
+
+
+def _without_calibration(candidate: Candidate, changed: str, monitor: Monitor) -> Candidate:
+    """Its weights still score, but a threshold that was set on other numbers would give wrong verdicts."""
+    why = f"{candidate.label} was calibrated with another version of {changed}. Train it again"
+    if not candidate.detector.features:
+        why += ", or give it a new threshold with mgt train DATA -d FOLDER --fpr RATE"
+    monitor.warn(f"There are raw scores but no verdicts, as {why}.")
+    kept = ("label", "method", "folder", "seen", "trained_on", "defence", "collapses", "bound_to")
+    return Candidate(**{name: getattr(candidate, name) for name in kept}, unfitted=why)
+
+
+def _false_positives(summary: DetectorSummary) -> tuple[FalsePositives, ...]:
+    """The validation texts may have chosen the threshold, so they do not count."""
+    return tuple(
+        FalsePositives(
+            "its test split" if each.dataset == "test" else each.dataset,
+            each.confusion.false_machine,
+            each.n_human,
+            each.metrics["fpr"],
+        )
+        for each in summary.results
+        if each.confusion and each.n_human and each.dataset != "validation"
+    )
+
+
+def check_trusted(chooser: Path | str, addresses: Iterable[str]) -> None:
+    """A folder or a file may come from anyone, so it cannot choose where texts and keys go."""
+    trusted = [address.strip().rstrip("/") for address in os.environ.get(TRUSTED_VARIABLE, "").split(",")]
+    for address in addresses:
+        if address not in trusted:
+            raise InputError(
+                f"{chooser} would send your texts to {address}. To allow it, set {TRUSTED_VARIABLE} to that."
+            )
+
+
+def check_spared(out: Path | None, candidates: Iterable[Candidate], owned: Iterable[str] = ()) -> None:
+    """Refuse an output that would replace a detector's model or table. `owned` names what is replaced inside it."""
+    for candidate in candidates if out else ():
+        method, target = candidate.method, expand(out or "").resolve()
+        used = [name for name in method.models().values() if is_folder(name)]
+        used += [method.file] if isinstance(method, RecordDetector) and method.file else []
+        for source in (expand(name).resolve() for name in used):
+            if source == target or any(source.is_relative_to(target / name) for name in owned):
+                raise InputError(f"{candidate.label} needs {source}, which this run would replace: write elsewhere.")

@@ -1,0 +1,189 @@
+"""The scale on which imported scores were typed, and what a threshold that the user types means on it."""
+
+import itertools
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+from mgt_core.contracts import InputError, Monitor
+from mgt_core.contracts.detectors import LOGISTIC, RecordDetector
+from mgt_core.data.options import Percentage, share_of
+from mgt_core.data.partition import Parts
+from mgt_core.detection import fit
+from mgt_core.detection.fitted import Candidate
+from mgt_core.engine.engine import LocalEngine
+from mgt_core.report.cells import as_typed
+from mgt_core.store.evaluations import TypedScale
+from mgt_core.workflows.config import POLICIES, Fits
+
+Thresholds = Mapping[str, str | float | None]
+"""For each detector's label, a policy or a number on the scale of its stored scores. None is the default policy."""
+_LONGEST_RATING = 10
+
+
+@dataclass(frozen=True)
+class Span:
+    """The lowest and highest of some scores, in which 85% is 0.85."""
+
+    low: float
+    high: float
+    percent: bool = False
+    """Whether any has a % sign."""
+    shares: bool = False
+    """Whether any is a bare number between 0 and 1."""
+
+    @classmethod
+    def of(cls, numbers: Sequence[float]) -> Self:
+        bare = [number for number in numbers if not isinstance(number, Percentage)]
+        return cls(min(numbers), max(numbers), len(bare) < len(numbers), any(0 < number < 1 for number in bare))
+
+    @property
+    def to_one(self) -> bool:
+        return self.low >= 0 and self.high <= 1
+
+    @property
+    def to_hundred(self) -> bool:
+        return not self.percent and self.low >= 0 and 1 < self.high <= 100
+
+    def holds(self, number: float) -> bool:
+        """Percentages and shares range from nothing to all, whichever of those values these texts happen to have."""
+        return 0 <= number <= 1 if self.to_one else self.low <= number <= self.high
+
+    def __str__(self) -> str:
+        scale = TypedScale(percent=self.percent)
+        return f"run from {as_typed(self.low, scale)} to {as_typed(self.high, scale)}"
+
+
+def _typed(candidate: Candidate) -> list[float]:
+    return [raw for each in candidate.imported.values() if isinstance(raw := each.score.raw, float)]
+
+
+def scale_of(candidate: Candidate) -> TypedScale | None:
+    """How its scores were typed. None if they are computed, or turned into a classifier's margins."""
+    if not isinstance(method := candidate.method, RecordDetector) or method.classifier != LOGISTIC:
+        return None
+    reverses = bool(candidate.calibration and candidate.calibration.reverses)
+    percent = any(isinstance(each.score.raw, Percentage) for each in candidate.imported.values())
+    return TypedScale(percent=percent, negated=(method.model_dump().get("higher") == "human") != reverses)
+
+
+def check_scales(fitted_on: Sequence[Candidate], tested_on: Sequence[Candidate]) -> None:
+    """What was fitted on shares or on "85%" says nothing about scores from 0 to 100, and the other way round."""
+    for before, now in zip(fitted_on, tested_on, strict=True):
+        if not (typed := _typed(now)) or now.bound_to or (now.folder and now.classifier):
+            continue
+        span = Span.of(typed)
+        if now.folder:  # it keeps no scores, but the point at which it divides the classes lies among them
+            cut = abs(now.calibration.midpoint if now.calibration else now.threshold or 0)
+            was_to_one, was_to_hundred = 0 < cut < 1, cut > 1
+        else:
+            earlier = Span.of(_typed(before) or typed)
+            was_to_one, was_to_hundred = earlier.to_one and earlier.high > 0, _is_hundred(earlier)
+        if (was_to_one and _is_hundred(span)) or (was_to_hundred and span.to_one and (span.percent or span.shares)):
+            raise InputError(
+                f"{now.label} is fitted on {'shares or scores with a % sign' if was_to_one else 'scores above 1'}, "
+                f"but those to test {span}. Write both sets of scores in the same way."
+            )
+
+
+def _is_hundred(span: Span) -> bool:
+    return span.to_hundred and span.high > _LONGEST_RATING
+
+
+def read_thresholds(typed: str | float | None, joined: Sequence[Sequence[Candidate]], monitor: Monitor) -> Thresholds:
+    """What `typed` means for each detector. `joined` has them all once for each data set, with its imported scores.
+
+    A percentage is only for imported scores, and leaves the other detectors their usual thresholds.
+    """
+    found: dict[str, str | float | None] = {candidate.label: typed for candidate in joined[0]}
+    if typed is None or typed in POLICIES:
+        return found
+    importers = [own for own in zip(*joined, strict=True) if isinstance(own[0].method, RecordDetector)]
+    others = found.keys() - {own[0].label for own in importers}
+    is_percentage = isinstance(typed, str)
+    if is_percentage and not importers:
+        raise InputError(
+            f"The threshold {typed} is a percentage, which only imported scores have. Give a number on the detector's "
+            "own scale, or probability to flag texts above a probability of 50%."
+        )
+    for own in importers:
+        label, scale = own[0].label, scale_of(own[0])
+        if scale is None:
+            raise InputError(f"{label} turns its scores into a classifier's margins: leave out that, or --threshold.")
+        span = _common_span(label, [numbers for each in own if (numbers := _typed(each))])
+        number = _on_scale(typed, span, label, scale.negated)
+        found[label] = stored = 0.0 - number if scale.negated else number
+        is_percentage |= span.percent or (span.to_hundred and number > 1)
+        if scale.percent or scale.negated:
+            monitor.log(f"The threshold {as_typed(stored, scale)} of {label} is saved as {stored:g}.")
+    if is_percentage and others:
+        monitor.warn("The threshold is on the imported scores' scale, so the other detectors keep their usual ones.")
+        found |= dict.fromkeys(others)
+    return found
+
+
+def _common_span(label: str, columns: Sequence[Sequence[float]]) -> Span:
+    spans = [Span.of(numbers) for numbers in columns]
+    if not spans:
+        raise InputError(f"{label} has no score for any of these texts, so no threshold applies: check its scores.")
+    for one, other in itertools.permutations(spans, 2):
+        if (one.percent and other.high > 1 and not other.percent) or (one.to_one and one.shares and _is_hundred(other)):
+            raise InputError(
+                f"The scores of {label} {one} in one data set, and {other} in another. Write them in the same way."
+            )
+    return Span.of(list(itertools.chain(*columns)))
+
+
+def _on_scale(typed: str | float, span: Span, label: str, negated: bool) -> float:
+    """The threshold on the scale of the raw values."""
+    shown = typed if isinstance(typed, str) else f"{typed:g}"
+    if isinstance(typed, str):
+        if not (span.percent or span.to_one or span.to_hundred):
+            raise InputError(f"The scores of {label} {span}, so they are no percentages: give the threshold without %.")
+        number = float(typed[:-1]) if span.to_hundred else share_of(typed[:-1])
+    elif not span.percent or (span.shares and typed <= 1):
+        number = typed
+    elif 0 < typed <= 1:
+        raise InputError(
+            f"The scores of {label} have a % sign, so the threshold {shown} could mean {100 * typed:g}% or {shown}%. "
+            "Write the one that you mean, with its sign."
+        )
+    else:
+        number = share_of(typed)
+    if span.holds(number):
+        return float(number)
+    fix = "Give one within that range, written as they are."
+    if negated and number < 0 and span.holds(-number):
+        fix = "Leave out its minus sign: with higher=human, the texts below the threshold are flagged."
+    elif span.to_one and not span.percent and 1 < number <= 100:
+        fix = f"If they are shares, as a spreadsheet stores percentages, write {shown}%."
+    raise InputError(f"The threshold {shown} lies outside the scores of {label}, which {span}. {fix}")
+
+
+def check_shared(candidate: Candidate, scores: Iterable[float]) -> None:
+    """A number that was meant for imported scores must not pass for the threshold of a detector on another scale."""
+    if (numbers := list(scores)) and not (span := Span.of(numbers)).holds(candidate.threshold or 0):
+        raise InputError(
+            f"The threshold {candidate.threshold:g} suits the imported scores, but not those of {candidate.label}, "
+            f"which {span}. Evaluate the two apart and merge them with mgt report, or write it as a percentage, "
+            "which applies to imported scores alone."
+        )
+
+
+def fit_at(
+    thresholds: Thresholds,
+    candidates: Sequence[Candidate],
+    folders: Sequence[Path],
+    parts: Parts,
+    config: Fits,
+    engine: LocalEngine,
+) -> list[fit.Fitted]:
+    """Fit each candidate with its own threshold. Those that have the same one go together, as they share work."""
+    done: dict[int, fit.Fitted] = {}
+    for threshold in dict.fromkeys(thresholds[candidate.label] for candidate in candidates):
+        places = [place for place, candidate in enumerate(candidates) if thresholds[candidate.label] == threshold]
+        own = config.model_copy(update={"threshold": threshold})
+        fitted = fit.fit([candidates[at] for at in places], [folders[at] for at in places], parts, own, engine)
+        done |= dict(zip(places, fitted, strict=True))
+    return [done[place] for place in range(len(candidates))]

@@ -1,0 +1,142 @@
+"""The test texts of one data set: clean, under each attack, and behind the defence."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from mgt_core.contracts import HUMAN, MACHINE, InputError, Monitor, Record
+from mgt_core.contracts.records import has_failed
+from mgt_core.contracts.specs import AttackChain
+from mgt_core.data.dataset import Dataset, class_counts
+from mgt_core.data.partition import Parts
+from mgt_core.data.splits import families
+from mgt_core.engine.engine import LocalEngine
+from mgt_core.evaluation.attacks import attack_records
+from mgt_core.evaluation.damage import summarise, with_damage
+from mgt_core.stats.intervals import Integers
+from mgt_core.store.analyses import HUMANS_TOO, AttackSummary, DefenceSummary
+from mgt_core.store.predictions import Subject, Subjects
+from mgt_core.text.defence import Defence
+from mgt_core.text.segment import count_words, fingerprint
+from mgt_core.workflows.config import EvaluateConfig
+
+
+@dataclass(frozen=True)
+class Bench:
+    """A data set's test texts in each condition: None is the clean one, and the others are attacks."""
+
+    name: str
+    seed: int
+    conditions: dict[str | None, list[Record]]
+    attacks: list[AttackSummary]
+    similarity_floor: float
+    leaked: int = 0
+    """The test texts that are not among them, as they or related texts were fitted on."""
+
+    @cached_property
+    def records(self) -> dict[str, Record]:
+        return {record.id: record for records in self.conditions.values() for record in records}
+
+    @cached_property
+    def subjects(self) -> dict[str | None, Subjects]:
+        known = {id: _subject(record, self._family_numbers[id]) for id, record in self.records.items()}
+        return {attack: Subjects([known[r.id] for r in records]) for attack, records in self.conditions.items()}
+
+    @cached_property
+    def copy_numbers(self) -> dict[str | None, Integers]:
+        """In each condition, a number for each text, which its copies share."""
+        numbers: dict[str, int] = {}
+        own = {id: numbers.setdefault(fingerprint(record.text), len(numbers)) for id, record in self.records.items()}
+        return {attack: np.array([own[r.id] for r in records]) for attack, records in self.conditions.items()}
+
+    @cached_property
+    def _family_numbers(self) -> dict[str, int]:
+        family = families(list(self.records.values()))
+        numbers = {name: number for number, name in enumerate(sorted(set(family.values())))}
+        return {id: numbers[name] for id, name in family.items()}
+
+
+def _subject(record: Record, family: int) -> Subject:
+    """A build's prompt quotes the human text, and predictions should be safe to share without the texts."""
+    meta = record.meta
+    if isinstance(generation := meta.get("generation"), dict):
+        meta = {**meta, "generation": {key: value for key, value in generation.items() if key != "prompt"}}
+    known = {name: getattr(record, name) for name in ("id", "label", "source", "lang", "model", "base_id", "group")}
+    return Subject(**known, words=count_words(record.text), family=family, meta=meta)
+
+
+def make_bench(
+    dataset: Dataset, parts: Parts, chains: Sequence[AttackChain], config: EvaluateConfig, engine: LocalEngine
+) -> Bench:
+    """The clean test texts, then each attack: those that the data holds, and those that were asked for."""
+    monitor, clean = engine.monitor, [record for record in parts.test if record.attack is None]
+    humans = [record for record in clean if record.label == HUMAN]
+    conditions: dict[str | None, list[Record]] = {None: clean} if clean else {}
+    summaries, untested = [], 0
+    for name, copies in _copies(dataset, parts.test, chains, config, engine).items():
+        machines = [copy for copy in copies if copy.label == MACHINE]
+        attacked = [copy for copy in machines if not has_failed(copy)]
+        disguised = [copy for copy in copies if copy.label == HUMAN and not has_failed(copy)]
+        # The false-positive rate is that of clean human texts, as nobody disguises an honest text.
+        if attacked or (disguised and not humans):
+            conditions[name] = [*(humans or disguised), *attacked]
+        if humans and disguised and config.attack_humans:
+            conditions[name + HUMANS_TOO] = [*disguised, *attacked]
+        elif humans:
+            untested += len(disguised)
+        if machines:
+            summaries.append(summary := summarise(dataset.name, name, machines))
+            if clean and summary.n_unpaired:
+                monitor.warn(
+                    f"{summary.n_unpaired:,} texts of {dataset.name} under {name} have no base_id that names a clean "
+                    "test text, so they are not compared with one."
+                )
+    if untested:
+        monitor.warn(f"{untested:,} attacked human texts of {dataset.name} are tested only with --attack-humans.")
+    if not conditions:
+        raise InputError(f"{dataset.name} has no test text but those on which an attack failed: add the clean ones.")
+    return Bench(dataset.name, config.seed, conditions, summaries, config.similarity_floor, parts.leaked)
+
+
+def _copies(
+    dataset: Dataset, test: Sequence[Record], chains: Sequence[AttackChain], config: EvaluateConfig, engine: LocalEngine
+) -> dict[str, list[Record]]:
+    clean = {record.id: record for record in test if record.attack is None}
+    targets = [record for record in clean.values() if record.label == MACHINE or config.attack_humans]
+    if chains and all(record.label == HUMAN for record in targets):
+        raise InputError(f"The test texts of {dataset.name} hold no clean machine text: leave the attacks out.")
+    asked, ids = {chain.label for chain in chains}, {record.id for record in dataset}
+    stored = [record for record in test if record.attack is not None]
+    fresh = [copy for chain in chains for copy in attack_records(targets, chain, config.variants, 0, ids, engine)]
+    copies = defaultdict(list)
+    for place, copy in enumerate(with_damage([*stored, *fresh], clean, config, engine)):
+        clashes = place < len(stored) and copy.attack in asked
+        copies[f"{copy.attack} (stored)" if clashes else str(copy.attack)].append(copy)
+    return copies
+
+
+class Defender:
+    def __init__(self, defence: Defence, monitor: Monitor) -> None:
+        self._defence, self._monitor = defence, monitor
+        self._texts, self._altered, self._changes = Counter[int | None](), Counter[int | None](), Counter[str]()
+
+    def defend(self, record: Record) -> Record:
+        """A record that changes says how, in `meta["defence"]`."""
+        self._monitor.check()
+        text = self._defence.apply(record.text, changes := Counter[str]())
+        if record.attack is None:
+            self._texts[record.label] += 1
+            self._altered[record.label] += text != record.text
+            self._changes += changes
+        return (
+            record
+            if text == record.text
+            else replace(record, text=text, meta={**record.meta, "defence": dict(changes)})
+        )
+
+    def summary(self, dataset: str) -> DefenceSummary:
+        texts, altered = class_counts(self._texts), class_counts(self._altered)
+        return DefenceSummary(dataset=dataset, texts=texts, altered=altered, changes=self._changes)

@@ -1,0 +1,205 @@
+"""From one detector's scores on one test set to its predictions, metrics, cautions and worst errors."""
+
+import math
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from statistics import fmean
+from typing import Any
+
+import numpy as np
+from scipy.stats import fisher_exact
+
+from mgt_core.contracts import HUMAN, MACHINE, Metric, Monitor, Record
+from mgt_core.data.columns import DOMAIN, shown, values_of
+from mgt_core.detection.fitted import Candidate
+from mgt_core.detection.thresholds import scale_of
+from mgt_core.engine.scoring import Scored
+from mgt_core.evaluation.analyses import members_of
+from mgt_core.evaluation.conditions import Bench
+from mgt_core.evaluation.robustness import Rows, add_attack_success
+from mgt_core.report.cells import percent
+from mgt_core.stats.comparisons import LEVEL
+from mgt_core.stats.intervals import numbered, proportion
+from mgt_core.stats.metrics import (
+    DECISION_KEYS,
+    PROBABILITY_KEYS,
+    RAID_KEYS,
+    RANKING_KEYS,
+    decision_metrics,
+    probability_metrics,
+    raid_metrics,
+    ranking_metrics,
+)
+from mgt_core.store.analyses import HUMANS_TOO, Mistake
+from mgt_core.store.evaluations import Confusion, Cost, Result
+from mgt_core.store.predictions import UNDECIDED, Answer, Outcomes, Subject
+
+FEW_TEXTS = 30
+_REFUSAL_GAP = 0.02
+_OF_EACH_CLASS = 3
+_CHARACTERS = 1500
+
+
+def warn_of_result(result: Result, own: Outcomes, monitor: Monitor) -> None:
+    subject = f"{result.detector}{' (defended)' * result.defended} on {result.dataset}" + (
+        f" under {result.attack}" if result.attack else ""
+    )
+    if result.untested:
+        monitor.warn(f"{subject}: {result.untested}.")
+        return
+    scores, high = own.score[own.scored], result.metrics["auroc"].high
+    if own.was_refused.all():
+        monitor.warn(f"{subject} refused every text ({'; '.join(result.refusal_reasons)}).")
+    elif len(scores) > 1 and np.ptp(scores) == 0:
+        monitor.warn(f"{subject} gave every text the same score.")
+    elif result.attack is None and high is not None and high < 0.5:
+        monitor.warn(f"{subject} looks inverted: it scores human texts above machine texts.")
+    if cut := int((own.share_read < 1).sum()):
+        monitor.warn(f"{subject} read only the start of {cut:,} texts; predictions.csv gives the share read.")
+
+    counts = [[result.n_refused_human, result.n_human], [result.n_refused_machine, result.n_machine]]
+    if result.n_refused and all(map(sum, counts)):
+        human, machine = (refused / (refused + scored) for refused, scored in counts)
+        if abs(human - machine) >= _REFUSAL_GAP and fisher_exact(np.array(counts)).pvalue < LEVEL:
+            monitor.warn(
+                f"{subject} refused {percent(human)} of the human texts but {percent(machine)} of the machine texts, "
+                "so its rates describe only the texts that it accepts."
+            )
+    if result.certificate:
+        for band in (band for band in result.certificate.bands if band.threshold is None):
+            if count := sum(map(band.holds, own.subjects.words[own.scored].tolist())):
+                monitor.warn(f"{subject} is not certified for {band.name}, the length of {count:,} test texts.")
+        if column := result.certificate.column:
+            tested = {*values_of(column, [each for each in own.subjects.items if each.label == HUMAN])}
+            known = {shown(column, group) for group in result.certificate.groups}
+            if new := sorted({shown(column, value) for value in tested} - known):
+                whose = f"whose {column} is {' or '.join(new[:5])}"
+                monitor.warn(f"{subject} is not certified for the human texts {whose}.")
+    if result.attack is None:
+        labels, families = own.subjects.labels, own.subjects.families
+        sizes = {name: numbered(families[side])[0] for name, side in (("human", ~labels), ("machine", labels))}
+        if few := [
+            f"{size} unrelated {name} text{'s' * (size > 1)}" for name, size in sizes.items() if 0 < size < FEW_TEXTS
+        ]:
+            monitor.warn(f"Only {' and '.join(few)} of {result.dataset} were tested: too few to conclude from.")
+
+
+def judge(
+    bench: Bench, candidate: Candidate, scores: Mapping[str, Scored], folder: str | None, monitor: Monitor
+) -> tuple[list[Result], Rows]:
+    """A result for each condition, all at the threshold that the candidate brings."""
+    results, predictions = [], dict[str | None, Outcomes]()
+    scale = scale_of(candidate)
+    for attack, subjects in bench.subjects.items():
+        monitor.check()
+        condition: dict[str, Any] = {
+            "dataset": bench.name,
+            "detector": candidate.label,
+            "attack": attack,
+            "seed": bench.seed,
+        }
+        condition["defended"] = candidate.defence is not None
+        answers = (_answer(candidate, scores[subject.id], subject) for subject in subjects.items)
+        predictions[attack] = own = Outcomes.of(subjects, answers, **condition)
+        humans, machines = np.bincount(subjects.labels[~own.was_refused], minlength=2).tolist()
+        refused = np.bincount(subjects.labels[own.was_refused], minlength=2).tolist()
+        result = Result(
+            **condition,
+            threshold=candidate.threshold,
+            threshold_policy=candidate.policy,
+            typed_scale=scale,
+            certificate=candidate.certificate,
+            detector_folder=folder,
+            cost=_cost([scores[subject.id] for subject in subjects.items]),
+            n_human=humans,
+            n_machine=machines,
+            n_refused=sum(refused),
+            n_refused_human=refused[HUMAN],
+            n_refused_machine=refused[MACHINE],
+            n_leaked=bench.leaked,
+            refusal_reasons=Counter(filter(None, own.refused)),
+            confusion=_confusion(own),
+            metrics=_metrics(bench, own, candidate),
+        )
+        add_attack_success(result, predictions, bench.similarity_floor)
+        warn_of_result(result, own, monitor)
+        results.append(result)
+    return results, predictions
+
+
+def _answer(candidate: Candidate, scored: Scored, subject: Subject) -> Answer:
+    score = scored.score
+    found, share = candidate.judge(score, subject.words), None if score.refused else score.share_read
+    return found.score, found.probability, found.flagged, score.refused, score.raw, share, found.threshold, found.note
+
+
+def _cost(scored: Sequence[Scored]) -> Cost | None:
+    usages = [each.usage for each in scored if each.usage]
+    if not usages:
+        return None
+    seconds = max(fmean(usage.seconds for usage in usages), 1e-9)
+    return Cost(
+        latency_ms=1000 * seconds,
+        texts_per_second=1 / seconds,
+        peak_memory_mb=max(usage.peak_bytes for usage in usages) / 1e6,
+        peak_gpu_memory_mb=max(usage.gpu_bytes for usage in usages) / 1e6 or None,
+        device=" and ".join(sorted({usage.device for usage in usages})),
+    )
+
+
+def _confusion(own: Outcomes) -> Confusion | None:
+    if not (decided := own.prediction != UNDECIDED).any():
+        return None
+    cells = np.bincount(2 * own.subjects.labels[decided] + own.prediction[decided], minlength=4).tolist()
+    return Confusion(**dict(zip(("true_human", "false_machine", "false_human", "true_machine"), cells, strict=True)))
+
+
+def _metrics(bench: Bench, own: Outcomes, candidate: Candidate) -> dict[str, Metric]:
+    subjects, scored, seed = own.subjects, own.scored, bench.seed
+    metrics = {"refusal_rate": proportion(own.was_refused, subjects.families, seed, "no texts")}
+    if not scored.any():
+        vector = f"its features give no score until they are fitted, and {candidate.unfitted}"
+        absent = Metric(reason="every text was refused" if own.was_refused.all() else vector)
+        return metrics | dict.fromkeys((*RANKING_KEYS, *RAID_KEYS, *DECISION_KEYS, *PROBABILITY_KEYS), absent)
+    labels, scores, groups = subjects.labels[scored], own.score[scored], subjects.families[scored]
+    humans = bench.copy_numbers[own.attack][scored & ~subjects.labels]
+    metrics |= ranking_metrics(labels, scores, groups, seed, len(humans) - len(np.unique(humans)))
+
+    if (own.attack or "").endswith(HUMANS_TOO):
+        metrics |= dict.fromkeys(RAID_KEYS, Metric(reason="RAID's thresholds come from clean human texts"))
+    elif not any(subject.source for subject in subjects.items):
+        metrics |= dict.fromkeys(RAID_KEYS, Metric(reason="the data names no domains"))
+    else:
+        domains = {name: np.flatnonzero(inside[scored]) for name, inside in members_of(subjects, DOMAIN, None).items()}
+        metrics |= raid_metrics(labels, scores, groups, domains, seed)
+
+    if candidate.threshold is None:
+        metrics |= dict.fromkeys(DECISION_KEYS, Metric(reason=candidate.unfitted))
+    else:
+        metrics |= decision_metrics(labels, own.prediction[scored] == MACHINE, groups, seed)
+    if candidate.calibration is None:
+        return metrics | dict.fromkeys(
+            PROBABILITY_KEYS, Metric(reason="it was not calibrated, so it has no probability")
+        )
+    return metrics | probability_metrics(labels, own.probability[scored], groups, seed)
+
+
+def mistakes_of(own: Outcomes, records: Mapping[str, Record]) -> Iterator[Mistake]:
+    """The texts furthest on the wrong side of their threshold, or without one, at the wrong end of the scale."""
+    subjects, distance = own.subjects, own.score - np.nan_to_num(own.threshold)
+    for label, sign in ((HUMAN, -1), (MACHINE, 1)):
+        wrong = np.flatnonzero(own.scored & (subjects.labels == label) & (own.prediction != label))
+        for place in wrong[np.lexsort([subjects.families[wrong], sign * distance[wrong]])][:_OF_EACH_CLASS]:
+            subject, probability = subjects.items[place], float(own.probability[place])
+            text = records[subject.id].text
+            yield Mistake(
+                dataset=own.dataset,
+                detector=own.detector,
+                defended=own.defended,
+                id=subject.id,
+                label=label,
+                score=float(own.score[place]),
+                probability=None if math.isnan(probability) else probability,
+                words=subject.words,
+                text=text[:_CHARACTERS] + "…" * (len(text) > _CHARACTERS),
+            )

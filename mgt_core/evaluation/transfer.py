@@ -1,0 +1,103 @@
+"""Fitting on one domain or generator, and testing on each."""
+
+import tempfile
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from mgt_core.contracts import HUMAN, MACHINE, InputError, Monitor, Record
+from mgt_core.contracts.events import silent
+from mgt_core.contracts.records import smaller_class
+from mgt_core.data.columns import GENERATOR, find_column, shown, values_of
+from mgt_core.data.partition import Parts
+from mgt_core.detection.fitted import Candidate
+from mgt_core.detection.score import measure
+from mgt_core.detection.thresholds import Thresholds, fit_at
+from mgt_core.engine.engine import LocalEngine
+from mgt_core.evaluation.conditions import Bench
+from mgt_core.evaluation.metrics import judge
+from mgt_core.evaluation.redacting import with_short_groups
+from mgt_core.stats.calibration import MIN_PER_CLASS
+from mgt_core.store.analyses import Transfer
+from mgt_core.workflows.config import EvaluateConfig, Fits
+
+MOST_VALUES = 30
+_KEYS = ("auroc", "tpr@0.01", "accuracy", "recall", "fpr", "f1")
+
+
+@dataclass(frozen=True)
+class Plan:
+    column: str
+    fitted_on: dict[str, Parts]
+    tested_on: dict[str, list[Record]]
+
+
+def _divide(records: Sequence[Record], column: str, with_texts: bool) -> dict[str, list[Record]]:
+    """Human texts have no generator, so every generator gets them all."""
+    names = [value if with_texts else shown(column, value) for value in values_of(column, records)]
+    named = list(zip(names, records, strict=True))
+    shared = column == GENERATOR
+    values = sorted({value for value, record in named if not shared or record.label == MACHINE})
+    if len(values) > MOST_VALUES:
+        raise InputError(f"The column {column} has {len(values):,} values, and --transfer takes up to {MOST_VALUES}.")
+    return {value: [r for own, r in named if own == value or (shared and r.label == HUMAN)] for value in values}
+
+
+def plan_transfer(
+    config: EvaluateConfig, dataset: str, parts: Parts, candidates: Sequence[Candidate], monitor: Monitor
+) -> Plan:
+    if not parts.train or all(candidate.folder for candidate in candidates):
+        raise InputError("--transfer fits each detector anew, so it needs training texts and an untrained detector.")
+    column = find_column(str(config.transfer), [*parts.fitting, *parts.test], dataset)
+    fitted_on = {}
+    for value, records in _divide(parts.fitting, column, config.with_texts).items():
+        ids = {record.id for record in records}
+        train, validation = ([r for r in part if r.id in ids] for part in (parts.train, parts.validation))
+        if smaller_class(train) < 5 * MIN_PER_CLASS:
+            monitor.warn(f"Nothing is fitted on the {column} {value}: it lacks ten training texts of each class.")
+        else:
+            fitted_on[value] = with_short_groups(Parts(train, validation, []), config.worst_group)
+    tested_on = _divide([record for record in parts.test if record.attack is None], column, config.with_texts)
+    if not fitted_on or len({*fitted_on, *tested_on}) < 2:
+        raise InputError(
+            f"--transfer needs two values of {column} in {dataset}, and one with training texts of both classes."
+        )
+    return Plan(column, fitted_on, tested_on)
+
+
+def transfer(
+    plan: Plan,
+    dataset: str,
+    to_fit: Sequence[Candidate],
+    to_test: Sequence[Candidate],
+    thresholds: Thresholds,
+    scratch: Path,
+    config: Fits,
+    engine: LocalEngine,
+) -> Iterator[Transfer]:
+    """The two lists hold the same candidates, with the imported scores of the training and of the test data."""
+    to_fit, to_test = ([each for each in own if not each.folder] for own in (to_fit, to_test))
+    benches = {value: Bench(dataset, config.seed, {None: own}, [], 0) for value, own in plan.tested_on.items()}
+    tested = list({record.id: record for own in plan.tested_on.values() for record in own}.values())
+    for value, parts in plan.fitted_on.items():
+        engine.monitor.log(f"Transfer: fitting on the {plan.column} {value}.")
+        with tempfile.TemporaryDirectory(dir=scratch) as folder, engine.monitor.about(f"Fitted on {value}"):
+            folders = [Path(folder, str(number)) for number in range(len(to_fit))]
+            try:
+                fitted = fit_at(thresholds, to_fit, folders, parts, config, engine)
+            except InputError as problem:  # such as too few humans to certify on; the other rows still stand
+                engine.monitor.warn(f"Nothing is fitted on the {plan.column} {value}. {problem}")
+                continue
+            candidates = [replace(f.candidate, imported=c.imported) for f, c in zip(fitted, to_test, strict=True)]
+            measured = measure(candidates, tested, engine, config.min_words, "Scoring test texts")
+        for candidate, scores in zip(candidates, measured, strict=True):
+            for target, bench in benches.items():
+                # The cells show their own counts, and the whole test set has had its warnings.
+                [result], _ = judge(bench, candidate, scores, None, silent())
+                yield Transfer(
+                    **result.model_dump(include={"dataset", "detector", "defended", "n_human", "n_machine"}),
+                    column=plan.column,
+                    fitted_on=value,
+                    tested_on=target,
+                    metrics={key: result.metrics[key] for key in _KEYS},
+                )

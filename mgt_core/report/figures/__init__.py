@@ -1,0 +1,1 @@
+"""Plotly figures of saved runs. `style` holds what they share."""

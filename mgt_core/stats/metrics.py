@@ -1,0 +1,239 @@
+"""Metrics of how scores rank the classes, of decisions at a threshold, and of probabilities."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mgt_core.contracts import Metric
+from mgt_core.stats.intervals import (
+    Flags,
+    Floats,
+    Integers,
+    Weights,
+    divide,
+    numbered,
+    percentile,
+    proportion,
+    ratio,
+    resample,
+    resampled_counts,
+    resampled_sums,
+    widened,
+)
+
+# One false positive in this many human texts. Whole numbers keep floor(rate * n) free of rounding.
+BUDGETS = {"0.01": 100, "0.001": 1000}
+RAID_BUDGETS = {"0.05": 20, "0.01": 100}
+RANKING_KEYS = (*(f"{kind}@{name}" for name in BUDGETS for kind in ("tpr", "fpr")), "auroc", "aupr")
+RAID_KEYS = tuple(f"raid@{name}" for name in RAID_BUDGETS)
+BOTH_CLASSES = "it needs both human and machine texts with a score"
+Counts = NDArray[np.int32]
+DECISION_KEYS = ("accuracy", "precision", "recall", "f1", "fpr")
+PROBABILITY_KEYS = ("ece", "brier", "humans@0.95")
+BINS = 10
+_SURE = 0.95
+
+
+def _running(weights: Weights) -> Counts:
+    sums = np.zeros((len(weights), weights.shape[1] + 1), np.int32)
+    np.cumsum(weights, axis=1, dtype=np.int32, out=sums[:, 1:])
+    return sums
+
+
+class Ranking:
+    """Texts that are sorted once, and can then be weighed by draws of their groups, which are `members`."""
+
+    def __init__(self, labels: Flags, scores: Floats, members: Integers) -> None:
+        order = np.argsort(-scores, kind="stable")
+        humans, machines = order[~labels[order]], order[labels[order]]
+        self._humans, self._machines = members[humans], members[machines]
+        low, high = -scores[humans], -scores[machines]
+        self._humans_above, self._humans_level = low.searchsorted(high, "left"), low.searchsorted(high, "right")
+        self._machines_level = high.searchsorted(high, "right")
+        self._machines_above = np.append(high.searchsorted(low, "left"), 0)
+
+    def _weigh(self, weights: Weights) -> tuple[Weights, Counts, Counts]:
+        own = weights.take(self._machines, axis=1)
+        return own, _running(weights.take(self._humans, axis=1)), _running(own)
+
+    def _caught(self, humans: Counts, machines: Counts, one_in: int) -> Integers:
+        """Those above the first human text that would break the budget. Ties never exceed it."""
+        first = (humans > humans[:, -1:] // one_in).argmax(axis=1) - 1
+        return np.asarray(machines[np.arange(len(machines)), self._machines_above[first]], np.int64)
+
+    def caught(self, weights: Weights, budgets: Mapping[str, int]) -> Integers:
+        """For each draw, the machine texts caught within each budget, and last all machine texts."""
+        _, humans, machines = self._weigh(weights)
+        return np.stack([*(self._caught(humans, machines, n) for n in budgets.values()), machines[:, -1]], axis=1)
+
+    def metrics(self, weights: Weights) -> dict[str, Floats]:
+        own, humans, machines = self._weigh(weights)
+        total = np.where(humans[:, -1] == 0, 0, machines[:, -1]).astype(np.int64)  # one class gives no metric
+        level, found = humans.take(self._humans_level, axis=1), machines.take(self._machines_level, axis=1)
+        lost = np.einsum("ij,ij->i", own, humans.take(self._humans_above, axis=1) + level, dtype=np.int64)
+        precision = found / np.maximum(found + level, 1)
+        return {
+            "auroc": 1 - divide(lost, 2 * total * humans[:, -1]),
+            "aupr": np.minimum(divide(np.einsum("ij,ij->i", own, precision), total), 1.0),
+            **{f"tpr@{name}": divide(self._caught(humans, machines, n), total) for name, n in BUDGETS.items()},
+        }
+
+
+def ranking_metrics(labels: Flags, scores: Floats, groups: Integers, seed: int, copies: int = 0) -> dict[str, Metric]:
+    """AUROC, AUPR (average precision), and for each budget the TPR and the FPR that was reached.
+
+    `copies` of the human texts repeat another, and do not count towards the number that a budget needs.
+    """
+    humans = np.sort(scores[~labels])[::-1]
+    if len(humans) in (0, len(labels)):
+        return dict.fromkeys(RANKING_KEYS, Metric(reason=BOTH_CLASSES))
+    count, members = numbered(groups)
+    # Ties are put in the order of their groups, so that the order of rows cannot change even the rounding.
+    order = np.argsort(members, kind="stable")
+    ranking = Ranking(labels[order], scores[order], members[order])
+    draws = [ranking.metrics(weights) for weights in resample(count, seed)]
+    trials = min(numbered(groups[side])[0] for side in (labels, ~labels))
+    metrics = {
+        key: percentile(value[0], np.concatenate([block[key] for block in draws]), trials)
+        for key, value in ranking.metrics(np.ones((1, count), np.uint8)).items()
+    }
+    for name, one_in in BUDGETS.items():
+        reason = f"{100 / one_in:g}% FPR needs {one_in:,} scored human texts, and there are {len(humans) - copies:,}"
+        reason += " different ones" if copies else ""
+        if len(humans) - copies < one_in:
+            metrics[f"tpr@{name}"] = metrics[f"fpr@{name}"] = Metric(reason=reason)
+        else:
+            metrics[f"tpr@{name}"] = widened(metrics[f"tpr@{name}"], int(labels.sum()))
+            flagged = scores[~labels] > humans[len(humans) // one_in]
+            metrics[f"fpr@{name}"] = proportion(flagged, groups[~labels], seed, reason)
+    return {key: metrics[key] for key in RANKING_KEYS}
+
+
+def raid_metrics(
+    labels: Flags, scores: Floats, groups: Integers, domains: Mapping[str, Integers], seed: int
+) -> dict[str, Metric]:
+    """RAID's accuracy: the TPR over all machine texts, with a threshold for each domain from its own human texts."""
+    domains = {name: own for name, own in domains.items() if labels[own].any()}
+    if not domains:
+        return dict.fromkeys(RAID_KEYS, Metric(reason=BOTH_CLASSES))
+    fewest = min(int((~labels[own]).sum()) for own in domains.values())
+    budgets = {key: one_in for key, one_in in RAID_BUDGETS.items() if fewest >= one_in}
+    metrics = {
+        f"raid@{key}": Metric(reason=f"each domain needs {one_in} scored human texts, and one has {fewest}")
+        for key, one_in in RAID_BUDGETS.items()
+    }
+    if budgets:
+        count, members = numbered(groups)
+        rankings = [Ranking(labels[own], scores[own], members[own]) for own in domains.values()]
+
+        def shares(weights: Weights) -> Floats:
+            caught = np.sum([ranking.caught(weights, budgets) for ranking in rankings], axis=0)
+            return divide(caught[:, :-1], caught[:, -1:])
+
+        values, draws = shares(np.ones((1, count), np.uint8))[0], np.concatenate([*map(shares, resample(count, seed))])
+        trials = numbered(groups[labels])[0]
+        for n, key in enumerate(budgets):
+            metrics[f"raid@{key}"] = widened(percentile(values[n], draws[:, n], trials), int(labels.sum()))
+    return metrics
+
+
+@dataclass(frozen=True)
+class Curve:
+    """How many texts of each class have each distinct score or more, from the highest down. The counts start at 0."""
+
+    scores: Floats
+    machine: Integers
+    human: Integers
+
+    @classmethod
+    def of(cls, labels: Flags, scores: Floats) -> Self:
+        order = np.argsort(-scores, kind="stable")
+        ordered = scores[order]
+        ends = np.flatnonzero(np.append(ordered[1:] != ordered[:-1], True))
+        machine, human = (np.append(0, np.cumsum(side)[ends]) for side in (labels[order], ~labels[order]))
+        return cls(ordered[ends], machine, human)
+
+
+def roc(labels: Flags, scores: Floats) -> tuple[Floats, Floats]:
+    """The false- and true-positive rates at the corners of the ROC curve."""
+    curve = Curve.of(labels, scores)
+    x, y = curve.human, curve.machine
+    across, up = np.diff(x), np.diff(y)
+    corners = np.concatenate([[True], across[1:] * up[:-1] != across[:-1] * up[1:], [True]])
+    return x[corners] / x[-1], y[corners] / y[-1]
+
+
+def precision_recall(labels: Flags, scores: Floats) -> tuple[Floats, Floats]:
+    """The recall and the precision at each distinct score."""
+    curve = Curve.of(labels, scores)
+    return curve.machine[1:] / curve.machine[-1], curve.machine[1:] / (curve.machine + curve.human)[1:]
+
+
+def risk_coverage(wrong: Flags, distance: Floats) -> tuple[Floats, Floats]:
+    """The share of texts that are decided, and of errors among those, if the furthest from the threshold go first."""
+    curve = Curve.of(wrong, distance)
+    decided = (curve.machine + curve.human)[1:]
+    return decided / decided[-1], curve.machine[1:] / decided
+
+
+def decision_metrics(labels: Flags, flagged: Flags, groups: Integers, seed: int) -> dict[str, Metric]:
+    """The metrics in `KEYS`, with machine text as the positive class."""
+    if labels.all() or not labels.any():
+        # With one class, precision is 0 or 1 whatever the detector does.
+        precision = f1 = Metric(reason=BOTH_CLASSES)
+    else:
+        precision = proportion(labels[flagged], groups[flagged], seed, "no text was flagged")
+        f1 = ratio(2 * (labels & flagged).astype(np.int64), labels.astype(np.int64) + flagged, groups, seed)
+    return {
+        "accuracy": proportion(labels == flagged, groups, seed, "no text has a score"),
+        "precision": precision,
+        "recall": proportion(flagged[labels], groups[labels], seed, "no machine text has a score"),
+        "f1": f1,
+        "fpr": proportion(flagged[~labels], groups[~labels], seed, "no human text has a score"),
+    }
+
+
+def bin_of(probabilities: Floats, bins: int = BINS) -> Integers:
+    """Bins of equal width. Each holds its upper edge, and the first also holds 0."""
+    return (np.arange(1, bins) / bins).searchsorted(probabilities)
+
+
+def probability_metrics(labels: Flags, probabilities: Floats, groups: Integers, seed: int) -> dict[str, Metric]:
+    """The expected calibration error, the Brier score, and the share of human texts given 0.95 or more."""
+    sure = proportion(probabilities[~labels] >= _SURE, groups[~labels], seed, "no human text has a score")
+    if labels.all() or not labels.any():
+        return {"ece": Metric(reason=BOTH_CLASSES), "brier": Metric(reason=BOTH_CLASSES), "humans@0.95": sure}
+    order = np.lexsort([labels, probabilities])  # so that the order of rows cannot change the rounding
+    errors, groups, bins = (probabilities - labels)[order], groups[order], bin_of(probabilities[order])
+    columns = np.column_stack([np.ones(len(errors)), errors**2, errors[:, None] * np.eye(BINS)[bins]])
+    sums = np.vstack([columns.sum(axis=0), resampled_sums(columns, groups, seed)])
+    found = {"ece": np.abs(sums[:, 2:]).sum(axis=1) / sums[:, 0], "brier": sums[:, 1] / sums[:, 0]}
+    trials = numbered(groups)[0]
+    return {key: percentile(own[0], own[1:], trials) for key, own in found.items()} | {"humans@0.95": sure}
+
+
+def reliability(labels: Flags, probabilities: Floats) -> tuple[Floats, Floats, Integers]:
+    """For each bin that holds a text: the mean probability, the share of machine texts, and the number of texts."""
+    bins = bin_of(probabilities)
+    counts = np.bincount(bins)
+    stated, true = (np.bincount(bins, each)[counts > 0] / counts[counts > 0] for each in (probabilities, labels))
+    return stated, true, counts[counts > 0]
+
+
+def recovery(clean: Flags, attacked: Flags, defended: Flags, groups: Integers, seed: int) -> Metric:
+    """(defended - attacked) / (clean - attacked), from whether each text was caught in the three conditions.
+
+    It can lie outside 0 to 1. The interval comes from the draws in which the attack did some damage.
+    """
+    lost, regained = clean.astype(np.int64) - attacked, defended.astype(np.int64) - attacked
+    if lost.sum() <= 0:
+        return Metric(reason="the attack cost nothing, so there is nothing to recover")
+    won, cost = resampled_counts(regained, lost, groups, seed)
+    value, found = regained.sum() / lost.sum(), divide(won, np.maximum(cost, 0))
+    if not 0 <= value <= 1 and np.nanmin(found) == np.nanmax(found):
+        return Metric(reason="too few unrelated texts were lost to give an interval")
+    drawn = percentile(value, found, len(np.unique(groups[lost > 0])))
+    return widened(drawn, int((lost > 0).sum())) if 0 <= value <= 1 else drawn

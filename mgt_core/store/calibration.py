@@ -1,0 +1,131 @@
+"""The stored form of a detector's thresholds, and of the texts that they were set on."""
+
+from collections.abc import Iterable
+
+from pydantic import BaseModel
+
+CERTIFIED = "certified"
+
+
+def rate(share: float) -> str:
+    """A rate that the user chose, in full."""
+    return f"{100 * share:.6g}%"
+
+
+class Band(BaseModel):
+    """A range of lengths. It has no threshold if it had too few human texts."""
+
+    min_words: int
+    max_words: int | None
+    n_human: int = 0
+    shortest: int = 0
+    longest: int = 0
+    """The lengths that those texts really had."""
+    threshold: float | None = None
+    worst_group: str | None = None
+    """The group that needed the highest threshold, or else the one that had too few texts."""
+    n_worst_group: int | None = None
+    kinds: dict[str, int] = {}
+    """The unrelated human texts of each language or kind. The threshold holds for each that has enough of them."""
+
+    def holds(self, words: int) -> bool:
+        return self.min_words <= words and (self.max_words is None or words <= self.max_words)
+
+    @property
+    def lengths(self) -> str:
+        return f"{self.shortest:,} to {self.longest:,} words"
+
+    @property
+    def name(self) -> str:
+        if self.max_words is None:
+            return f"{self.min_words:,} words or more" if self.min_words else "any length"
+        return (
+            f"{self.min_words:,} to {self.max_words:,} words"
+            if self.min_words
+            else f"under {self.max_words + 1:,} words"
+        )
+
+
+def bands_between(edges: Iterable[int]) -> list[Band]:
+    """A new band starts at each of these lengths."""
+    starts = sorted({0, *edges})
+    ends = [*(start - 1 for start in starts[1:]), None]
+    return [Band(min_words=start, max_words=end) for start, end in zip(starts, ends, strict=True)]
+
+
+class Certificate(BaseModel):
+    """With this confidence, the true false-positive rate on texts like those used is at most `fpr`, in each band."""
+
+    fpr: float
+    confidence: float
+    n_needed: int
+    """The fewest human texts that can certify a band, or a group within it."""
+    column: str | None = None
+    """If there is one, the rate holds for each of the groups that it names."""
+    groups: list[str] = []
+    related: bool = False
+    """Whether some texts were related, so that one stood for each family."""
+    bands: list[Band]
+
+    @property
+    def n_human(self) -> int:
+        return sum(band.n_human for band in self.bands)
+
+    def band_of(self, words: int) -> Band:
+        return next(band for band in self.bands if band.holds(words))
+
+    def shortage(self, kind: str, band: Band) -> str | None:
+        """Why the band's threshold is not certified for texts of this language or kind, if it is not."""
+        if (count := band.kinds.get(kind, 0)) >= self.n_needed:
+            return None
+        length = f" and of {band.name}" if self.bands[1:] else ""
+        return (
+            f"a verdict needs a threshold certified on {self.n_needed:,} human texts of that kind{length}, where this "
+            f"detector had {count:,}"
+        )
+
+
+class HumanScores(BaseModel):
+    """How the human texts of one band of lengths scored."""
+
+    min_words: int
+    max_words: int | None
+    n_human: int
+    percentiles: list[float]
+    """From the lowest score to the highest, in 100 steps."""
+
+
+class HumanLimit(BaseModel):
+    """A text of this band of lengths can get the verdict human only if it scores below `score`."""
+
+    min_words: int
+    max_words: int | None
+    score: float
+
+
+class Scope(BaseModel):
+    kinds: list[str]
+    """The languages that get verdicts, by their codes, and "code or tables" or "repetition" if those do."""
+    refused_kinds: dict[str, str] = {}
+    """The other kinds among its calibration texts, each with the reason why it gets no verdict."""
+    shortest: int
+    longest: int
+    humans: list[HumanScores]
+    human_limits: list[HumanLimit] = []
+    """Empty if it was calibrated without machine texts."""
+    n_machine: int = 0
+    n_missed: int = 0
+    """Those of the machine calibration texts that score below their limit."""
+
+    def human_limit(self, words: int) -> float | None:
+        """The limit for a text of this length."""
+        return next((each.score for each in reversed(self.human_limits) if each.min_words <= words), None)
+
+
+class PassageCheck(BaseModel):
+    """How the passages of documents that were spliced from human and machine texts were judged."""
+
+    source: str
+    n_documents: int
+    flagged: dict[str, tuple[int, int]]
+    """The passages that were flagged, and all passages, for those that are human, mixed and machine."""

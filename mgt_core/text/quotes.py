@@ -1,0 +1,64 @@
+"""Keeping users' texts out of saved messages. A server or a plug-in may quote the text that it failed on."""
+
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
+
+from mgt_core.contracts import InputError, Monitor, Record
+from mgt_core.text.segment import collapse_whitespace
+
+_SHORTEST_QUOTE = 40
+_WINDOW = _SHORTEST_QUOTE // 2
+"""A text is looked up in steps of this many characters, one of which lies wholly inside any quote."""
+_GAP = "[…]"
+
+
+def without_quotes(messages: Collection[str], texts: Iterable[str]) -> dict[str, str]:
+    """Each message, with a gap wherever it shares 40 characters or more with one of the texts."""
+    plain = {message: collapse_whitespace(message) for message in messages if len(message) >= _SHORTEST_QUOTE}
+    windows: dict[str, list[tuple[str, int]]] = {}
+    for message, line in plain.items():
+        for at in range(len(line) - _WINDOW + 1):
+            windows.setdefault(line[at : at + _WINDOW], []).append((message, at))
+    quoted: dict[str, set[int]] = {}
+    for text in map(collapse_whitespace, texts if windows else ()):
+        for start in range(0, len(text), _WINDOW):
+            for message, at in windows.get(text[start : start + _WINDOW], ()):
+                if len(run := _shared_run(plain[message], at, text, start)) >= _SHORTEST_QUOTE:
+                    quoted.setdefault(message, set()).update(run)
+    return {each: _with_gaps(plain[each], quoted[each]) if each in quoted else each for each in messages}
+
+
+def _shared_run(message: str, at: int, text: str, start: int) -> range:
+    """The places around `at` in the message at which it agrees with the text around `start`."""
+    first, last, shift = at, at + _WINDOW, start - at
+    while first > max(0, -shift) and message[first - 1] == text[first - 1 + shift]:
+        first -= 1
+    while last < min(len(message), len(text) - shift) and message[last] == text[last + shift]:
+        last += 1
+    return range(first, last)
+
+
+def _with_gaps(message: str, hidden: set[int]) -> str:
+    kept = (letter if at not in hidden else "" if at - 1 in hidden else _GAP for at, letter in enumerate(message))
+    return "".join(kept)
+
+
+@contextmanager
+def unquoted(records: Iterable[Record], monitor: Monitor, failures: dict[str, str]) -> Iterator[None]:
+    """When the block ends, take quotes of these records out of the warnings, the failures and its own error."""
+
+    def clear(*more: str) -> dict[str, str]:
+        cleared = without_quotes([*monitor.warnings, *failures.values(), *more], (record.text for record in records))
+        monitor.warnings[:] = dict.fromkeys(cleared[warning] for warning in monitor.warnings)
+        failures.update({name: cleared[reason] for name, reason in failures.items()})
+        return cleared
+
+    try:
+        yield
+    except InputError as error:
+        error.args = (clear(str(error))[str(error)],)
+        raise
+    except BaseException:
+        clear()
+        raise
+    clear()

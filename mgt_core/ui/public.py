@@ -1,0 +1,211 @@
+"""What a stranger may run on a public app, and the folder that each visitor works in.
+
+An option or parameter that takes a free string could name a file or an address, so each is refused unless listed.
+"""
+
+import hashlib
+import os
+import secrets
+import shutil
+import threading
+import time
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from mgt_core.contracts import InputError, specs
+from mgt_core.contracts.plugins import Plugin
+from mgt_core.contracts.settings import Parameter, Settings
+from mgt_core.data.dataset import EXAMPLE
+from mgt_core.store.detectors import SHIPPED_PREFIX
+from mgt_core.store.files import CONFINEMENT, Confinement, home, workspace
+from mgt_core.store.runs import read_header
+from mgt_core.ui import sources
+from mgt_core.ui.sources import Limits
+from mgt_core.workflows.calls import Call, listed, names_method
+from mgt_core.workflows.common import RUNS_CODE
+
+_UNPACKED_PER_UPLOAD = 5
+_HOST_OPTIONS = {
+    *("device", "dtype", "quantization", "batch_size", "trust_remote_code", "no_cache"),
+    *("concurrency", "timeout", "retries", "engine", "workers", "overwrite"),
+}
+_HARMLESS_STRINGS = {
+    *("text_column", "label_column", "human_label", "human_column", "machine_column", "encoding"),
+    *("split", "threshold", "worst_group", "by", "transfer", "template", "detector", "detectors", "attacks"),
+    *("column", "machine", "language", "pivot", "members"),
+}
+_COSTS_NOTHING = {"seed", "generation_seed", "limit", "min_words", "bands", "top_k", "train_size"}
+_GROWTH, _LARGEST_UNSET = 4, 1024
+_SPEC_CHARACTERS = 400
+
+
+class Visitors:
+    def __init__(self, limits: Limits) -> None:
+        self._limits, self._root = limits, home() / "visitors"
+        self._secret = secrets.token_bytes()
+        self._busy, self._lock = Counter[Path](), threading.Lock()
+
+    def confinement(self, session: str | None) -> Confinement:
+        """The folder is made only once something is saved. Its name does not give the session away."""
+        name = hashlib.blake2b((session or secrets.token_hex()).encode(errors="replace"), key=self._secret)
+        folder, limits = self._root / name.hexdigest()[:32], self._limits
+        with suppress(FileNotFoundError):
+            os.utime(folder)
+        unpacked = _UNPACKED_PER_UPLOAD * limits.upload_bytes
+        return Confinement(folder, limits.rows, limits.characters, unpacked, limits.models)
+
+    def check_room(self) -> None:
+        """Before the present visitor saves more."""
+        allowed, held = self._limits.workspace_mb * 1e6, 0
+        for file in home().rglob("*"):
+            with suppress(FileNotFoundError):  # a job may be moving it
+                held += file.stat().st_size
+        if held > allowed:
+            raise InputError(
+                f"Your workspace is over its {self._limits.workspace_mb:,g} MB. Download what you need, "
+                "and reload the page for an empty one."
+            )
+        if shutil.disk_usage(next(each for each in self._root.parents if each.is_dir())).free < allowed:
+            raise InputError("This server's disk is nearly full: try again later.")
+
+    @contextmanager
+    def busy(self, data: Sequence[str]) -> Iterator[None]:
+        """The present visitor's folder does not expire during this block, nor soon after it.
+
+        Data that Build or Attack made from an upload has more rows than the upload may.
+        """
+        confinement = CONFINEMENT.get()
+        if confinement and data and all(Path(each).is_relative_to(workspace()) for each in data):
+            confinement = replace(confinement, rows=confinement.rows * (self._limits.methods + 1))
+        token = CONFINEMENT.set(confinement)
+        with self._lock:
+            self._busy += {home(): 1}
+        try:
+            yield
+        finally:
+            CONFINEMENT.reset(token)
+            with self._lock, suppress(FileNotFoundError):
+                self._busy -= {home(): 1}
+                os.utime(home())
+
+    @property
+    def sweep_seconds(self) -> float:
+        return min(60, 30 * self._limits.expiry_minutes)
+
+    def sweep(self) -> None:
+        for folder in self._root.glob("*"):
+            with self._lock, suppress(FileNotFoundError):  # another app may share the folder
+                idle = time.time() - folder.stat().st_mtime
+                if folder not in self._busy and idle > 60 * self._limits.expiry_minutes:
+                    shutil.rmtree(folder)
+
+    def keep_sweeping(self) -> None:
+        def repeat() -> None:
+            while True:
+                self.sweep()
+                time.sleep(self.sweep_seconds)
+
+        threading.Thread(target=repeat, daemon=True).start()
+
+
+def may_set(settings: type[Settings], parameter: Parameter) -> bool:
+    if parameter.name in RUNS_CODE or (parameter.name in _HOST_OPTIONS and not issubclass(settings, Plugin)):
+        return False
+    known = parameter.name in _HARMLESS_STRINGS and settings.__module__.startswith("mgt_core.")
+    return bool(known or parameter.role or parameter.choices or parameter.type in (bool, int, float))
+
+
+def check_keywords(keywords: dict[str, Any], limits: Limits) -> None:
+    """Before they are parsed, which could take long for a large value."""
+    for name, value in keywords.items():
+        most = limits.characters if name in ("text", "texts", "template") else _SPEC_CHARACTERS
+        if len(listed(value)) > max(limits.methods, sources.MOST_FILES):
+            raise InputError(f"This server takes up to {limits.methods} values for {name}: give fewer.")
+        for each in listed(value):
+            if isinstance(each, list | dict) or len(str(each)) > most:
+                raise InputError(f"This server takes plain values of up to {most:,} characters for {name}.")
+
+
+def admit(call: Call, limits: Limits) -> Call:
+    """The call as it may run, with the visitor's names turned into paths."""
+    _check_settings(call.config, call.verb, limits)
+    ways = getattr(call.config, "combinations", 1)
+    methods = list(islice(_with_members(call.methods()), limits.methods + 1))
+    if max(ways, len(methods), len(call.detectors)) > limits.methods:
+        raise InputError(f"This server runs up to {limits.methods} methods or settings at once: choose fewer.")
+    for method in methods:
+        check_method(method, limits, quick=call.verb == "detect")
+    _check_models([*getattr(call.config, "generator", ()), *getattr(call.config, "damage_models", ())], limits)
+
+    inputs = dict(call.inputs)
+    for name in inputs.keys() & {"data", "train", "runs"}:
+        found = [each if each == EXAMPLE and name in ("data", "train") else _own(each) for each in listed(inputs[name])]
+        inputs[name] = found if isinstance(inputs[name], list) else found[0]
+    if "files" in inputs:
+        inputs["files"] = [each if sources.is_upload(each) else _own(each) for each in inputs["files"]]
+    changes: dict[str, Any] = {"no_cache": True} if call.verb in ("detect", "try") else {}
+    if detectors := tuple(map(_detector, call.detectors)):
+        changes |= {"detector": detectors[0]} if call.verb in ("train", "estimate") else {"detectors": detectors}
+    return replace(call, inputs=inputs, config=call.config.model_copy(update=changes))
+
+
+def check_method(method: Plugin, limits: Limits, quick: bool = False) -> None:
+    if method.key_variable or method.destinations():
+        raise InputError(f"{method.name} uses an outside service, which this server does not: choose another.")
+    if quick and method.slow:
+        raise InputError(f"{method.name} is too slow for this server's Demo: use it in Attack or Evaluate.")
+    _check_settings(method, method.name, limits)
+    _check_models(method.models().values(), limits)
+
+
+def is_slow(call: Call) -> bool:
+    """Whether an admitted call has a method that takes minutes, also inside a trained folder."""
+    fits = (read_header(Path(spec)).get("fit") for spec in call.detectors if not names_method(spec))
+    trained = [name for fit in fits if fit for name in (fit["name"], *fit["parameters"].get("members", ()))]
+    inside = (method for spec in trained for _, method in specs.parse("detectors", spec))
+    return any(method.slow for method in (*_with_members(call.methods()), *inside))
+
+
+def _with_members(methods: Iterable[Plugin]) -> Iterator[Plugin]:
+    for method in methods:
+        yield method
+        for spec in getattr(method, "members", ()):
+            yield from _with_members(member for _, member in specs.parse("detectors", spec))
+
+
+def _check_settings(settings: Settings, owner: str, limits: Limits) -> None:
+    for parameter in settings.parameters():
+        if (value := getattr(settings, parameter.name)) == parameter.default:
+            continue
+        if not may_set(type(settings), parameter):
+            raise InputError(f"This server does not let visitors set {parameter.name} for {owner}: leave it out.")
+        if parameter.role:
+            _check_models(listed(value), limits)
+        if parameter.type is int and parameter.name not in _COSTS_NOTHING:
+            most = _GROWTH * max(listed(parameter.default), default=0) or _LARGEST_UNSET
+            if any(each > most for each in listed(value)):
+                raise InputError(f"On this server {parameter.name} for {owner} may be up to {most:,}: lower it.")
+
+
+def _check_models(names: Iterable[str], limits: Limits) -> None:
+    for name in names:
+        if name not in limits.models:
+            raise InputError(f"This server does not run {name}. Its models are: {', '.join(limits.models)}.")
+
+
+def _detector(spec: str) -> str:
+    offered = names_method(spec) or spec.startswith(SHIPPED_PREFIX) or spec in sources.shelf()
+    return spec if offered else _own(spec, saved=True)
+
+
+def _own(name: str, saved: bool = False) -> str:
+    """One answer for every other name, so that it tells nothing of what exists."""
+    if (path := sources.own_path(name, saved)) is None:
+        shown = Path(name).name if Path(name).is_absolute() else name
+        raise InputError(f"{shown} is not in your workspace, or has expired: pick from the list, or upload it again.")
+    return str(path)

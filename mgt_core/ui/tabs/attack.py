@@ -1,0 +1,102 @@
+"""The Attack tab."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import gradio as gr
+
+from mgt_core.contracts import InputError, Monitor, Record
+from mgt_core.contracts.records import attack_facts, has_failed
+from mgt_core.report.attack_tables import mark_changes
+from mgt_core.report.page import fragment
+from mgt_core.ui.host import Host
+from mgt_core.ui.jobs import Values
+from mgt_core.ui.sources import name_of
+from mgt_core.ui.tabs.base import Tab
+from mgt_core.ui.widgets.data_picker import DataPicker
+from mgt_core.ui.widgets.method_pickers import AttackPicker
+from mgt_core.ui.widgets.panel import JobPanel, download
+from mgt_core.workflows.attack import SAMPLE_TEXT, AttackResult
+from mgt_core.workflows.calls import Call
+from mgt_core.workflows.config import DEFAULT_ATTACK
+
+_PREVIEW_PER_ATTACK = 2
+_PREVIEWED_ATTACKS = 30
+
+
+class AttackTab(Tab):
+    title, verb = "Attack", "attack"
+    presets = {
+        "Invisible characters": {"attacks": [DEFAULT_ATTACK]},
+        "Four quick edits": {"attacks": ["typo", "homoglyph", "synonym", DEFAULT_ATTACK]},
+        "Typos at three strengths": {"attacks": ["typo:rate=[0.02,0.1,0.3]"]},
+        "A paraphrase, with its damage": {"attacks": ["paraphrase-llm"], "damage": ["similarity"], "limit": 10},
+        "RAID's set": {"attacks": ["@raid"], "limit": 10},
+    }
+
+    def __init__(self, host: Host) -> None:
+        super().__init__(
+            host,
+            "**Attacks are for testing detectors,** not for passing machine text off as a person's. This adds "
+            "disguised copies of the machine texts, and keeps every original.",
+        )
+        self.data = self.add(DataPicker(host, "Data", "attack-data"))
+        self.offer_presets()
+        info = "Each makes its own copies. A name with @ is a published set."
+        self.add(AttackPicker(host, [DEFAULT_ATTACK], "attack-attacks", info, opened=True))
+        with gr.Accordion("Try them on one text", open=False):
+            self._text = gr.Textbox(SAMPLE_TEXT, label="Text", lines=3, max_lines=10, elem_id="try-text")
+            trial = JobPanel(host, "try", "Try")
+            with gr.Column(visible=False) as tried:
+                self._example = gr.HTML(padding=False, elem_id="try-example")
+        self.more_settings(
+            {
+                "Which texts": ("variants", "limit", "attack_humans", "all_splits", "min_words"),
+                "Damage": ("damage", "embedder", "perplexity_model"),
+            }
+        )
+        self.actions(
+            "Attack",
+            "Press Attack. The changed texts appear here, and are offered in Train and Evaluate.",
+            "What a model has rewritten is cached. Press Attack to go on from there.",
+        )
+        with gr.Column(visible=False) as results:
+            self._outcome = gr.HTML(padding=False, elem_id="attack-outcome")
+            self._download = gr.DownloadButton("Download the data set", elem_id="attack-download")
+            self._preview = gr.HTML(padding=False, elem_id="attack-preview")
+        trial.connect(self._plan_trial, self._show_trial, [self._text, *self.inputs], tried, [self._example])
+        self.connect(results, [self._outcome, self._preview, self._download])
+
+    def keywords(self, values: Values) -> dict[str, Any]:
+        if not (keywords := super().keywords(values))["attacks"]:
+            raise InputError("No attack is chosen: choose one from the list.")
+        return keywords
+
+    def _plan_trial(self, values: Values) -> Call:
+        options = {
+            name: value for name, value in self.keywords(values).items() if name not in (*self.data.names, "out")
+        }
+        return self.host.plan("try", options | {"text": str(values[self._text] or "")})
+
+    def _show_trial(self, copies: Sequence[Record], call: Call, monitor: Monitor) -> Values:
+        previews = _previews(copies, {copy.base_id: call.inputs["text"] for copy in copies})
+        return {self._example: self.outcome("", monitor) + previews}
+
+    def show(self, result: AttackResult, call: Call, monitor: Monitor) -> Values:
+        made = sum(not has_failed(copy) for copy in result.attacked)
+        sentence = f"Saved {made:,} attacked texts in {result.path.name}. It is now chosen in Train and Evaluate."
+        return download(self._download, result.path) | {
+            self._outcome: self.outcome(sentence, monitor) + fragment("damage", result.summaries),
+            self._preview: _previews(result.attacked, {record.id: record.text for record in result.dataset}),
+            self.output: name_of(result.path),
+        }
+
+
+def _previews(copies: Sequence[Record], originals: Mapping[str | None, str]) -> str:
+    """Each attack's first copies beside their clean forms, the changed ones first."""
+    previews, shown = [], [copy for copy in copies if not has_failed(copy)]
+    for name in list(dict.fromkeys(copy.attack for copy in shown))[:_PREVIEWED_ATTACKS]:
+        own = sorted((c for c in shown if c.attack == name), key=lambda c: attack_facts(c)["status"] != "changed")
+        rows = [mark_changes(originals[copy.base_id], copy.text) for copy in own[:_PREVIEW_PER_ATTACK]]
+        previews.append(fragment("pairs", "Clean", name, rows))
+    return "".join(previews)

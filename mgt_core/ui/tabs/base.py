@@ -1,0 +1,209 @@
+"""What the five tabs have in common: forms that stand for one call, which can be checked, shown, loaded and run."""
+
+import uuid
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, ClassVar, TypeVar
+
+import gradio as gr
+import yaml
+
+from mgt_core.contracts import InputError, Monitor
+from mgt_core.contracts.specs import has_alias
+from mgt_core.report.page import fragment
+from mgt_core.ui.host import Host
+from mgt_core.ui.jobs import Values
+from mgt_core.ui.widgets.forms import Fields, Form
+from mgt_core.ui.widgets.panel import PANELS, QUIET, JobPanel
+from mgt_core.workflows.calls import VERBS, Call, listed
+from mgt_core.workflows.study import calls_in, check_destinations
+
+_MOST_CHARACTERS = 2_000_000
+_NAME = "The YAML"
+F = TypeVar("F", bound=Form)
+_KEPT_BY_PRESETS = ("data", "train", "texts", "files")
+
+
+class Recipe:
+    def __init__(self, host: Host, verb: str, name: str) -> None:
+        self._host, self._verb = host, verb
+        with gr.Accordion("Command and YAML", open=False, elem_id=f"{name}-recipe") as box:
+            shared: dict[str, Any] = {"buttons": ["copy"], "elem_classes": "mgt-code", "autoscroll": False}
+            self._command = gr.Textbox(
+                label="Command", max_lines=5, interactive=False, elem_id=f"{name}-command", **shared
+            )
+            self._yaml = gr.Textbox(
+                label="YAML",
+                info="Save it for mgt run, or paste another here and load it.",
+                lines=4,
+                max_lines=16,
+                interactive=True,
+                elem_id=f"{name}-yaml",
+                **shared,
+            )
+            with gr.Row():
+                self._load = gr.Button("Load this YAML", size="sm", elem_id=f"{name}-load")
+                self._upload = gr.UploadButton(
+                    "Load a YAML file", file_types=[".yaml", ".yml"], size="sm", elem_id=f"{name}-yaml-upload"
+                )
+            self._note = gr.HTML(padding=False, elem_id=f"{name}-loaded")
+        self._loaded = gr.State("")
+        self.outputs = [self._command, self._yaml]
+        self.asks = [box.expand, self._loaded.change]
+        """When the form should be described anew. YAML that fails to load stays in its box, to be mended."""
+
+    def describe(self, call: Call | None) -> Values:
+        return {self._command: call.command() if call else "", self._yaml: call.to_yaml() if call else ""}
+
+    def connect(self, fill: Callable[[Mapping[str, Any]], Values], controls: list[Any]) -> None:
+        def load(text: str) -> Values:
+            try:
+                call, others = self._read(text or "")
+            except InputError as error:
+                return {self._note: fragment("outcome", "", [self._host.shown(str(error))])}
+            left = f" It describes {others} more run{'s' * (others > 1)}, which mgt run would also do." * bool(others)
+            note = fragment("outcome", f"Loaded into the form above.{left}", [])
+            return fill(call.keywords) | {self._note: note, self._loaded: uuid.uuid4().hex}
+
+        def read(path: str) -> str:
+            with Path(path).open(encoding="utf-8-sig", errors="replace") as file:
+                return file.read(_MOST_CHARACTERS + 1)
+
+        uploaded = self._upload.upload(read, self._upload, self._yaml, **QUIET)
+        for on in (self._load.click, uploaded.success):
+            on(load, self._yaml, [self._note, self._loaded, *controls], **QUIET)
+
+    def _read(self, text: str) -> tuple[Call, int]:
+        most = self._host.limits.characters if self._host.limits else _MOST_CHARACTERS
+        if len(text) > most:
+            raise InputError(f"{_NAME} is over the limit of {most:,} characters: shorten it, or use mgt run.")
+        try:
+            if self._host.public and has_alias(text):
+                raise InputError(f"{_NAME} has an alias, which this server does not read: write its value out.")
+        except yaml.YAMLError:
+            pass  # the reading below says what is wrong with it
+        calls = list(calls_in(text, _NAME))
+        if not (own := [call for call in calls if call.verb == self._verb]):
+            found = calls[0].verb if calls else "no"
+            raise InputError(f"{_NAME} describes a {found} run, and this tab needs a section {self._verb}.")
+        call = self._host.plan(self._verb, own[0].keywords)
+        check_destinations(call, _NAME)
+        if "files" in call.inputs or len(listed(call.inputs.get("texts"))) > 1:
+            raise InputError(f"{_NAME} names files or several texts, which this tab cannot fill in: use mgt run.")
+        if self._verb != "evaluate" and len(listed(call.inputs.get("data"))) > 1:
+            raise InputError(f"{_NAME} names several data sets, and this tab takes one: use mgt run.")
+        return call, len(calls) - 1
+
+
+class Tab:
+    """A subclass lays out its forms with `add`, `fields` and `more_settings`, then its results, and calls `connect`."""
+
+    title: ClassVar[str]
+    verb: ClassVar[str]
+    presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
+
+    def __init__(self, host: Host, introduction: str) -> None:
+        self.host, self.name = host, self.title.lower()
+        self._forms: list[Form] = []
+        self._presets: dict[gr.Button, Mapping[str, Any]] = {}
+        self._kept: set[str] = set()
+        self.panels: list[JobPanel] = []
+        PANELS.set(self.panels)
+        self.output = gr.State()
+        """Changes when a run has made something for the other tabs."""
+        gr.Markdown(introduction, elem_classes="mgt-introduction")
+
+    def add(self, form: F) -> F:
+        self._forms.append(form)
+        return form
+
+    def fields(self, *names: str, start: Mapping[str, Any] = {}) -> Fields:
+        return self.add(Fields(self.host, VERBS[self.verb].config, names, self.name, start))
+
+    def offer_presets(self) -> None:
+        """They leave alone the forms above them, which hold the data."""
+        self._kept = {name for form in self._forms for name in form.names} | set(_KEPT_BY_PRESETS)
+        with gr.Row(elem_classes="mgt-presets"):
+            gr.Markdown("Presets", elem_classes="mgt-caption")
+            for label, keywords in self.presets.items():
+                if self._allowed(keywords):
+                    self._presets[gr.Button(label, size="sm", scale=0, min_width=0)] = keywords
+
+    def _allowed(self, keywords: Mapping[str, Any]) -> bool:
+        try:
+            self.host.plan(self.verb, {"data": "example", **keywords})
+        except InputError:
+            return False
+        return True
+
+    def more_settings(self, sections: Mapping[str, Sequence[str]] = {}, start: Mapping[str, Any] = {}) -> None:
+        """Every option that has no control yet."""
+        with gr.Accordion("More settings", open=False, elem_id=f"{self.name}-settings"):
+            for title, names in sections.items():
+                self._section(title, names, start)
+            placed = {name for form in self._forms for name in form.names}
+            rest = [name for name in VERBS[self.verb].config.model_fields if name not in placed]
+            self._section("Seed and more" if self.host.public else "Seed, hardware and more", rest, start)
+
+    def _section(self, title: str, names: Sequence[str], start: Mapping[str, Any]) -> None:
+        heading = gr.Markdown(f"**{title}**")
+        heading.visible = bool(self.fields(*names, start=start).inputs)
+
+    @property
+    def inputs(self) -> list[Any]:
+        return [control for form in self._forms for control in form.inputs]
+
+    def keywords(self, values: Values) -> dict[str, Any]:
+        return {name: value for form in self._forms for name, value in form.read(values).items()}
+
+    def plan(self, values: Values) -> Call:
+        return self.host.plan(self.verb, self.keywords(values))
+
+    def fill(self, keywords: Mapping[str, Any]) -> Values:
+        return {control: value for form in self._forms for control, value in form.show(keywords).items()}
+
+    def show(self, result: Any, call: Call, monitor: Monitor) -> Values:
+        raise NotImplementedError
+
+    def outcome(self, sentence: str, monitor: Monitor) -> str:
+        return fragment("outcome", sentence, list(map(self.host.shown, monitor.warnings)))
+
+    def actions(self, label: str, hint: str, kept: str) -> None:
+        self._recipe = Recipe(self.host, self.verb, self.name)
+        self.panel = JobPanel(self.host, self.name, label, hint, kept, main=True)
+
+    def connect(
+        self, results: gr.Column, outputs: Sequence[Any], live: Callable[[Monitor], Values] | None = None
+    ) -> None:
+        self.panel.connect(self.plan, self.show, self.inputs, results, [*outputs, self.output], live)
+        # A text is sent once its box is left, and not with every key.
+        edits = [c.blur if getattr(c, "lines", 1) > 1 else c.change for c in self.inputs if not isinstance(c, gr.State)]
+        self._recipe.connect(self.fill, self.inputs)
+        checking = (self._check, set(self.inputs), [self.panel.problem, *self._recipe.outputs])
+        # A control that is folded away reports no change, so whatever fills one must ask for the check itself.
+        gr.on([*edits, *self._recipe.asks], *checking, trigger_mode="always_last", **QUIET)
+        for button, keywords in self._presets.items():
+            button.click(lambda own=keywords: self._preset(own), outputs=self.inputs, **QUIET).then(*checking, **QUIET)
+
+    def find_again(self, panel: JobPanel, found: gr.State, bar: gr.Tabs) -> None:
+        """When a page has `found` a job, go to its place. The tab's own job also gets its form back."""
+        form = self.inputs if panel is self.panel else []
+
+        def restore() -> Values:
+            call = job.call if form and (job := panel.unseen()) else None
+            opened = {fold: gr.update(open=True) for fold in panel.folds}
+            return {bar: gr.update(selected=self.verb)} | opened | (self.fill(call.keywords) if call else {})
+
+        panel.take_up(found.change(restore, outputs=[bar, *panel.folds, *form], **QUIET))
+
+    def _preset(self, keywords: Mapping[str, Any]) -> Values:
+        forms = [form for form in self._forms if self._kept.isdisjoint(form.names)]
+        return {control: value for form in forms for control, value in form.show(keywords).items()}
+
+    def _check(self, values: Values) -> Values:
+        try:
+            call = self.plan(values)
+        except InputError as error:
+            problem = fragment("outcome", "", [self.host.shown(str(error))])
+            return self._recipe.describe(None) | {self.panel.problem: problem}
+        return self._recipe.describe(call) | {self.panel.problem: ""}

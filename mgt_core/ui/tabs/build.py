@@ -1,0 +1,71 @@
+"""The Build tab."""
+
+import gradio as gr
+
+from mgt_core.contracts import HUMAN, MACHINE, Monitor
+from mgt_core.report.figures.distributions import length_histogram
+from mgt_core.report.page import fragment
+from mgt_core.store.builds import DATA
+from mgt_core.ui.host import Host
+from mgt_core.ui.jobs import Values
+from mgt_core.ui.sources import name_of
+from mgt_core.ui.tabs.base import Tab
+from mgt_core.ui.tabs.tools import Converter
+from mgt_core.ui.widgets.data_picker import DataPicker
+from mgt_core.ui.widgets.panel import download
+from mgt_core.workflows.build import BuildResult
+from mgt_core.workflows.calls import Call
+
+_PREVIEW_PAIRS = 5
+# Small enough for a first click on a CPU, and large enough to train and test on.
+_START = {"limit": 20, "split": "6:2:2"}
+_SECTIONS = {
+    "Sampling and lengths. Several values with commas between them are a sweep.": (
+        *("temperature", "top_p", "top_k", "repetition_penalty"),
+        *("min_words", "max_words", "generation_seed"),
+    ),
+    "Your own prompt, and unfair pairs": ("template", "prefix_words", "keep_prefix", "untrimmed"),
+    "Servers. A key is read from OPENAI_API_KEY or MGT_API_KEY.": ("concurrency", "timeout", "retries", "extra_body"),
+}
+
+
+class BuildTab(Tab):
+    title, verb = "Build", "build"
+    presets = {
+        "Continue 20 texts": _START,
+        "Rewrite and polish": _START | {"mode": ["rewrite", "polish"]},
+        "Three temperatures": _START | {"temperature": [0.5, 0.8, 1.2]},
+        "Every text": {},
+    }
+
+    def __init__(self, host: Host) -> None:
+        super().__init__(host, "Give each human text a machine partner that is as long and is laid out alike.")
+        self.data = self.add(DataPicker(host, "Human texts", "build-data"))
+        self.offer_presets()
+        self.fields("generator", "mode", "limit", "split", start=_START)
+        self.more_settings(_SECTIONS)
+        self.actions(
+            "Build",
+            "Press Build. The pairs and their audit appear here, and are offered in Attack, Train and Evaluate.",
+            "The finished pairs are kept. Press Build to go on from there.",
+        )
+        with gr.Column(visible=False) as results:
+            self._outcome = gr.HTML(padding=False, elem_id="build-outcome")
+            self._download = gr.DownloadButton("Download the data set", elem_id="build-download")
+            self._lengths = gr.Plot(show_label=False, elem_id="build-lengths")
+            self._pairs = gr.HTML(padding=False, elem_id="build-pairs")
+        self.converter = Converter(host, self.data)
+        self.connect(results, [self._outcome, self._lengths, self._pairs, self._download])
+
+    def show(self, result: BuildResult, call: Call, monitor: Monitor) -> Values:
+        summary, records = result.summary, result.dataset.records
+        humans = {record.group: record.text for record in reversed(records) if record.label == HUMAN}
+        machines = [record for record in records if record.label == MACHINE][:_PREVIEW_PAIRS]
+        pairs = [([(humans[record.group], False)], [(record.text, False)]) for record in machines]
+        sentence = f"Built {summary.pairs:,} pairs as {result.path.name}, now chosen in Attack, Train and Evaluate."
+        return download(self._download, result.path / DATA) | {
+            self._outcome: self.outcome(sentence, monitor) + fragment("audit", summary.audit),
+            self._lengths: summary.audit and length_histogram(summary.audit),
+            self._pairs: fragment("pairs", "Human", "Machine", pairs),
+            self.output: name_of(result.path),
+        }

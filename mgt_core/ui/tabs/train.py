@@ -1,0 +1,88 @@
+"""The Train tab."""
+
+import gradio as gr
+
+from mgt_core.contracts import Monitor
+from mgt_core.report.figures.distributions import loss_curve, score_histogram
+from mgt_core.report.page import fragment
+from mgt_core.report.tables import held_out_table
+from mgt_core.report.wording import describe_fit
+from mgt_core.store.detectors import SHIPPED_PREFIX
+from mgt_core.ui.host import Host
+from mgt_core.ui.jobs import Values
+from mgt_core.ui.sources import name_of
+from mgt_core.ui.tabs.base import Tab
+from mgt_core.ui.widgets.data_picker import DataPicker
+from mgt_core.ui.widgets.method_pickers import PluginPicker
+from mgt_core.ui.widgets.panel import JobPanel, download
+from mgt_core.workflows.calls import Call
+from mgt_core.workflows.config import DEFAULT_CALIBRATED, DEFAULT_DETECTOR
+from mgt_core.workflows.train import TrainResult
+
+FITTING_SECTIONS = {
+    "Certify a false-positive rate": ("fpr", "confidence", "bands", "worst_group"),
+    "Threshold and texts": ("threshold", "split", "limit", "min_words"),
+}
+
+
+class TrainTab(Tab):
+    title, verb = "Train", "train"
+    presets = {
+        "Calibrate Fast-DetectGPT": {"detector": DEFAULT_CALIBRATED},
+        "No model, in seconds": {"detector": "stylometric"},
+        "Fine-tune on a CPU": {"detector": "finetuned:preset=cpu"},
+        "Certify 1% on 300 or more of your human texts": {
+            "detector": SHIPPED_PREFIX + DEFAULT_DETECTOR,
+            "fpr": 0.01,
+            "split": "none",
+        },
+    }
+
+    def __init__(self, host: Host) -> None:
+        super().__init__(
+            host,
+            "Calibrate a detector so that it gives probabilities and verdicts, or train one with weights of its own.",
+        )
+        self.data = self.add(DataPicker(host, "Data", "train-data"))
+        self.offer_presets()
+        detectors, shipped = host.methods("detectors"), [SHIPPED_PREFIX + DEFAULT_DETECTOR]
+        info = "Without a GPU, fill in the preset cpu for a method that has one."
+        self.detector = self.add(
+            PluginPicker(host, "detector", detectors, [DEFAULT_CALIBRATED], "train-detector", info=info, more=shipped)
+        )
+        self.more_settings(FITTING_SECTIONS | {"The Unicode defence": ("defend", "defend_also")})
+        with gr.Accordion("How long will it take?", open=False):
+            timing = JobPanel(host, "train-estimate", "Estimate the time")
+            with gr.Column(visible=False) as estimated:
+                self._time = gr.HTML(padding=False, elem_id="train-time")
+        self.actions(
+            "Train",
+            "Press Train. The detector's results appear here, and it is offered in Evaluate and Demo.",
+            "The scores and the last checkpoint are kept. Press Train to go on from there.",
+        )
+        self._loss = gr.Plot(show_label=False, visible=False, elem_id="train-loss")
+        with gr.Column(visible=False) as results:
+            self._outcome = gr.HTML(padding=False, elem_id="train-outcome")
+            self._download = gr.DownloadButton("Download the detector", elem_id="train-download")
+            self._scores = gr.Plot(show_label=False, elem_id="train-scores")
+        timing.connect(
+            lambda values: host.plan("estimate", self.keywords(values)),
+            lambda sentence, call, monitor: {self._time: fragment("outcome", sentence, [])},
+            self.inputs,
+            estimated,
+            [self._time],
+        )
+        self.connect(results, [self._loss, self._outcome, self._scores, self._download], self._live)
+
+    def _live(self, monitor: Monitor) -> Values:
+        losses = list(monitor.losses)
+        return {self._loss: gr.update(value=loss_curve(losses) if losses else None, visible=bool(losses))}
+
+    def show(self, result: TrainResult, call: Call, monitor: Monitor) -> Values:
+        sentence = f"{describe_fit(result.fit)} Saved as {result.path.name}, now chosen in Evaluate and Demo."
+        table = fragment("table", held_out_table(result.summary.results)) if result.summary.results else ""
+        return download(self._download, result.path) | {
+            self._outcome: self.outcome(sentence, monitor) + table,
+            self._scores: score_histogram(result.human_scores, result.machine_scores, result.fit.threshold),
+            self.output: name_of(result.path),
+        }

@@ -1,0 +1,217 @@
+"""Choosing detectors and attacks, with the description and parameters of those that are chosen.
+
+Only their controls exist, as the time that a page takes for an event grows with the square of their number. The
+browser itself copies each value into one hidden box, so a click on Run can never overtake an edit.
+"""
+
+import json
+import uuid
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import gradio as gr
+from gradio.context import Context
+
+from mgt_core.contracts import InputError, TextAttack, registry, specs
+from mgt_core.contracts.plugins import Plugin
+from mgt_core.contracts.specs import format_spec, parse_value
+from mgt_core.models.hub import preset_note
+from mgt_core.report.attack_tables import mark_changes
+from mgt_core.report.page import fragment
+from mgt_core.ui.host import Host
+from mgt_core.ui.jobs import Values
+from mgt_core.ui.widgets.forms import Fields, from_controls, settable, to_controls
+from mgt_core.ui.widgets.panel import QUIET, key_field
+from mgt_core.workflows.attack import SAMPLE_TEXT, example_of
+from mgt_core.workflows.calls import listed
+
+_COPY = """(box, ...values) => JSON.stringify({
+    ...JSON.parse(box), [%s]: Object.fromEntries(%s.map((name, place) => [name, values[place]]))
+})"""
+
+
+class PluginPicker:
+    """`keyword` is detector, detectors or attacks.
+
+    Whatever else the dropdown holds, such as a group or a trained detector's folder, is passed on as a spec.
+    `more` are such choices, and `hidden` parameters get no control. `default` is what the keyword's absence means.
+    """
+
+    def __init__(
+        self,
+        host: Host,
+        keyword: str,
+        plugins: Mapping[str, type[Plugin]],
+        value: Sequence[str],
+        elem_id: str,
+        *,
+        info: str,
+        default: Sequence[str] = (),
+        hidden: Sequence[str] = (),
+        more: Sequence[str] = (),
+        opened: bool = False,
+    ) -> None:
+        self.names: Sequence[str] = [keyword]
+        self._kind: registry.Kind = "attacks" if keyword == "attacks" else "detectors"
+        self._many, self._default, self.choices = keyword != "detector", default, [*plugins, *more]
+        self.dropdown = gr.Dropdown(
+            self.choices,
+            value=list(value) if self._many else value[0],
+            multiselect=self._many,
+            allow_custom_value=True,
+            label=keyword.capitalize(),
+            info=info,
+            elem_id=elem_id,
+        )
+        self._host, self._plugins, self._elem_id = host, plugins, elem_id
+        self._parameters = {
+            name: [each for each in settable(host, plugin).values() if each.name not in hidden]
+            for name, plugin in plugins.items()
+        }
+        self._box = gr.Textbox("{}", container=False, visible="hidden")
+        self._filled = gr.State("")
+        """Changes when the box is filled from elsewhere, so that the controls are drawn again."""
+        if not self._many:
+            about = gr.HTML(self._describe(value[0]), padding=False, elem_id=f"{elem_id}-about")
+            self.dropdown.change(self._describe, self.dropdown, about, **QUIET)
+        title = f"About these {keyword}, and their parameters" if self._many else "Its parameters and presets"
+        with gr.Accordion(title, open=opened) as folded:
+            triggers = [self.dropdown.change, self._filled.change, folded.expand]
+            triggers += [Context.root_block.load] if opened and Context.root_block else []
+            gr.render([self.dropdown, self._box], triggers, show_progress="hidden")(self._draw)
+            shared = self._shared_controls()
+        self._keys = {
+            name: key_field(plugin.key_variable, f"{elem_id}-{name}-key")
+            for name, plugin in plugins.items()
+            if plugin.key_variable
+        }
+        self.inputs = [self.dropdown, self._box, self._filled, *self._keys.values(), *shared]
+        if self._keys:
+            self.dropdown.change(self._show_keys, self.dropdown, list(self._keys.values()), **QUIET)
+
+    def _describe(self, spec: str | None) -> str:
+        plugin = self._plugins.get(str(spec).partition(":")[0])
+        return fragment("plugin", plugin) if plugin else ""
+
+    def _draw(self, chosen: str | list[str] | None, box: str) -> None:
+        for name in dict.fromkeys(each for each in listed(chosen) if each in self._plugins):
+            plugin, prefix, held = self._plugins[name], f"{self._elem_id}-{name}", json.loads(box).get(name, {})
+            about = gr.HTML(self._about(plugin, held), visible=self._many, padding=False, elem_id=f"{prefix}-about")
+            presets = _presets(plugin, self._host, f"{prefix}-preset")
+            fields = Fields(self._host, plugin, [each.name for each in self._parameters[name]], prefix, held)
+            if presets:
+                _fill_in(presets, plugin, fields)
+            if changes := [control.change for control in fields.inputs]:
+                copy = _COPY % (json.dumps(name), json.dumps(list(fields.controls)))
+                gr.on(changes, None, [self._box, *fields.inputs], self._box, js=copy, trigger_mode="multiple", **QUIET)
+                self._keep_current(plugin, about, fields)
+
+    def _shared_controls(self) -> list[Any]:
+        return []
+
+    def _about(self, plugin: type[Plugin], held: dict[str, Any]) -> str:
+        return fragment("plugin", plugin)
+
+    def _keep_current(self, plugin: type[Plugin], about: gr.HTML, fields: Fields) -> None:
+        """For a description that depends on the parameters."""
+
+    def _show_keys(self, chosen: str | list[str] | None) -> Values:
+        names = {str(spec).partition(":")[0] for spec in listed(chosen)}
+        return {field: gr.update(visible=name in names) for name, field in self._keys.items()}
+
+    def _specs(self, values: Values, also: Mapping[str, Any] = {}) -> list[str]:
+        held = json.loads(values[self._box])
+        return [
+            specs.format_spec(name, {**from_controls(self._parameters.get(name, ()), held.get(name, {})), **also})
+            for name in map(str, listed(values[self.dropdown] or None))
+        ]
+
+    def read(self, values: Values) -> dict[str, Any]:
+        if not (chosen := self._specs(values)):
+            raise InputError("No detector is chosen: choose one from the list.")
+        return {self.names[0]: chosen if self._many else chosen[0]}
+
+    def show(self, keywords: Mapping[str, Any]) -> Values:
+        """A spec goes into its method's controls if they give it back to the letter, and else stands as typed."""
+        given, chosen, box = listed(keywords.get(self.names[0], self._default)), list[str](), {}
+        for spec in given:
+            name = spec.partition(":")[0]
+            if name in self._plugins and name not in (*given, *chosen) and "+" not in spec:
+                own = self._parameters[name]
+                held = to_controls(own, specs.parse(self._kind, spec)[0][1].model_dump(mode="json"))
+                if specs.format_spec(name, from_controls(own, held)) == spec:
+                    box[name], spec = held, name
+            chosen.append(spec)
+        shown = {self._box: json.dumps(box), self._filled: uuid.uuid4().hex}
+        return shown | {self.dropdown: chosen if self._many else chosen[0]}
+
+
+def groups_of(plugins: Mapping[str, type[Plugin]], kind: registry.Kind) -> list[str]:
+    """Those whose members are all on offer."""
+    groups = sorted({group for plugin in plugins.values() for group in plugin.groups})
+    return [f"@{group}" for group in groups if set(registry.group(kind, group)) <= plugins.keys()]
+
+
+def _presets(plugin: type[Plugin], host: Host, elem_id: str) -> gr.Radio | None:
+    offered = [name for name in plugin.presets if host.allows(plugin, name)]
+    choices = [("defaults", ""), *((f"{name}: {preset_note(plugin, name)}", name) for name in offered)]
+    return gr.Radio(choices, value="", label="Fill in a preset", interactive=True, elem_id=elem_id) if offered else None
+
+
+def _fill_in(presets: gr.Radio, plugin: type[Plugin], fields: Fields) -> None:
+    presets.input(lambda name: fields.show(plugin.presets.get(name, {})), presets, fields.inputs, **QUIET)
+
+
+class AttackPicker(PluginPicker):
+    def __init__(
+        self, host: Host, value: Sequence[str], elem_id: str, info: str, opened: bool = False, quick: bool = False
+    ) -> None:
+        attacks = host.methods("attacks", quick)
+        groups = groups_of(attacks, "attacks")
+        super().__init__(host, "attacks", attacks, value, elem_id, info=info, more=groups, opened=opened)
+
+    def _shared_controls(self) -> list[Any]:
+        with gr.Row():
+            self._rates = gr.Textbox(
+                label="Sweep the rate",
+                info="Such as 0.05, 0.2, 0.6. Each attack is run at each of these, instead of its own rate.",
+                max_lines=1,
+                min_width=220,
+                elem_id=f"{self._elem_id}-sweep",
+            )
+            self._chain = gr.Checkbox(
+                label="Chain them",
+                info="Apply the attacks one after the other, in the order chosen, instead of apart.",
+                elem_classes="mgt-box",
+                elem_id=f"{self._elem_id}-chain",
+            )
+        return [self._rates, self._chain]
+
+    def _about(self, plugin: type[Plugin], held: dict[str, Any]) -> str:
+        try:
+            given = from_controls(self._parameters[plugin.name], held)
+            if self._host.public and issubclass(plugin, TextAttack):
+                self._host.plan("try", {"text": SAMPLE_TEXT, "attacks": format_spec(plugin.name, given)})
+            example = example_of(plugin, given)
+        except InputError as error:
+            return fragment("plugin", plugin) + fragment("outcome", "", [str(error)])
+        return fragment("plugin", plugin, example and mark_changes(*example.values())[1])
+
+    def _keep_current(self, plugin: type[Plugin], about: gr.HTML, fields: Fields) -> None:
+        def redraw(*values: Any) -> str:
+            return self._about(plugin, dict(zip(fields.controls, values, strict=True)))
+
+        if issubclass(plugin, TextAttack):
+            changes = [control.change for control in fields.inputs]
+            gr.on(changes, redraw, fields.inputs, about, trigger_mode="always_last", **QUIET)
+
+    def read(self, values: Values) -> dict[str, Any]:
+        rates = str(values[self._rates] or "").strip().strip("[]")
+        for name in listed(values[self.dropdown]):
+            if rates and ":" in str(name):
+                raise InputError(f"{name} has parameters of its own: write the sweep into it, as rate=[{rates}].")
+        chosen = self._specs(values, {"rate": parse_value(str(self._rates.label), f"[{rates}]")} if rates else {})
+        return {"attacks": ["+".join(chosen)] if chosen and values[self._chain] else chosen}
+
+    def show(self, keywords: Mapping[str, Any]) -> Values:
+        return super().show(keywords) | {self._rates: "", self._chain: False}

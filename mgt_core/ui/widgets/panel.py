@@ -1,0 +1,142 @@
+"""The buttons, status line and log of a job, and the streaming of them to the page."""
+
+from collections.abc import Callable, Iterable, Iterator
+from contextvars import ContextVar
+from pathlib import Path
+from typing import Any, Final
+
+import gradio as gr
+
+from mgt_core.contracts import Monitor
+from mgt_core.engine.service import typed_keys
+from mgt_core.report.page import fragment
+from mgt_core.ui.host import Host
+from mgt_core.ui.jobs import Job, Values
+from mgt_core.ui.sources import packed
+from mgt_core.workflows.calls import Call
+
+QUIET: dict[str, Any] = {"api_visibility": "private", "show_progress": "hidden"}
+"""For every listener: it is no part of the API, and draws no spinner over its outputs."""
+Show = Callable[[Any, Call, Monitor], Values]
+PANELS: ContextVar[list["JobPanel"]] = ContextVar("panels")
+"""Those of the tab that is being laid out."""
+_REFRESH_SECONDS = 0.25
+_SCROLL = "() => document.querySelector('#%s textarea:not(:hover, :focus)')?.scrollTo(0, 1e9)"
+_PASSWORD: Final = "password"
+
+
+class JobPanel:
+    """`hint` stands where the status will, and `kept` says what a stopped job leaves."""
+
+    def __init__(self, host: Host, name: str, label: str, hint: str = "", kept: str = "", main: bool = False) -> None:
+        PANELS.get().append(self)
+        with gr.Row(elem_classes="mgt-actions") as row:
+            variant: Any = "primary" if main else "secondary"
+            self.run = gr.Button(label, variant=variant, scale=3, min_width=140, elem_id=f"{name}-run")
+            self.stop = gr.Button("Stop", interactive=False, min_width=80, elem_id=f"{name}-stop")
+        self.problem = gr.HTML(padding=False, elem_id=f"{name}-problem")
+        self.status = gr.HTML(fragment("hint", hint), padding=False, elem_id=f"{name}-status")
+        with gr.Accordion("Log", open=main and name != "demo", visible=False) as self._log_box:
+            self.log = gr.Textbox(
+                label="Log", container=False, lines=6, max_lines=6, interactive=False, elem_id=f"{name}-log"
+            )
+        self.folds = [row.parent] if isinstance(row.parent, gr.Accordion) else []
+        self._host, self._kept = host, kept
+        self._jobs: dict[str | None, Job] = {}  # by browser session; a gr.State cannot hold a thread
+        self._unseen: list[Job] = []
+
+    def connect(
+        self,
+        plan: Callable[[Values], Call],
+        show: Show,
+        inputs: Iterable[Any],
+        results: gr.Column,
+        outputs: Iterable[Any],
+        live: Callable[[Monitor], Values] | None = None,
+    ) -> Any:
+        """On a click, run the call that `plan` makes, and `show` its result. `live` gives updates while it runs.
+
+        `results` is hidden until then, so that an old result never stands beside an error.
+        """
+        self._results, self._live = results, live or (lambda monitor: {})
+        self._outputs = [self.run, self.stop, self.problem, self.status, self._log_box, self.log, results, *outputs]
+
+        def start(values: Values, request: gr.Request) -> Iterator[Values]:
+            keys = {c: key for c, key in values.items() if getattr(c, "type", "") == _PASSWORD}
+
+            def work(job: Job) -> Values:
+                with typed_keys({control.label: key for control, key in keys.items()}):
+                    job.call = call = plan(values)
+                    return show(self._host.run(call, job.monitor, job.waits), call, job.monitor)
+
+            job = Job(work, self._host)
+            job.thread.start()
+            self._unseen = [] if self._host.public else [*self._unseen[-7:], job]
+            yield from self._follow(job, request.session_hash)
+
+        def stop(request: gr.Request) -> None:
+            if job := self._jobs.get(request.session_hash):
+                job.monitor.log("Stopping at the end of this batch.")
+                job.monitor.cancel()
+
+        self.stop.click(stop, **QUIET)
+        self.log.change(None, js=_SCROLL % self.log.elem_id, **QUIET)
+        return self._confirmed(self.run.click(start, set(inputs), self._outputs, **QUIET))
+
+    def unseen(self) -> Job | None:
+        """On a local app, the last job whose end no page has shown."""
+        return self._unseen[-1] if self._unseen else None
+
+    def take_up(self, after: Any) -> None:
+        """Follow that job once this event has happened."""
+
+        def follow(request: gr.Request) -> Iterator[Values]:
+            yield from self._follow(job, request.session_hash) if (job := self.unseen()) else [gr.skip()]
+
+        self._confirmed(after.then(follow, outputs=self._outputs, **QUIET))
+
+    def _confirmed(self, following: Any) -> Any:
+        """Only a page that is still open sends this event."""
+
+        def seen(request: gr.Request) -> None:
+            if (job := self._jobs.get(request.session_hash)) and not job.thread.is_alive():
+                self._unseen = [each for each in self._unseen if each is not job]
+                del self._jobs[request.session_hash]
+
+        return following if self._host.public else following.then(seen, **QUIET)
+
+    def _follow(self, job: Job, session: str | None) -> Iterator[Values]:
+        self._jobs[session] = job
+        try:
+            yield self._state(job, running=True) | {self._results: gr.update(visible=False), self.problem: ""}
+            while job.thread.is_alive():
+                yield self._state(job, running=True)
+                job.thread.join(_REFRESH_SECONDS)
+            shown = {self._results: gr.update(visible=job.result is not None), self.problem: ""}
+            yield self._state(job, running=False) | shown | (job.result or {})
+        finally:
+            if self._host.public:  # reached early when the page is closed, and then nobody could fetch the result
+                job.monitor.cancel()
+                self._jobs.pop(session, None)
+
+    def _state(self, job: Job, running: bool) -> Values:
+        """All of it each time, as a busy page can pass over an update."""
+        lines = job.lines.copy()
+        return self._live(job.monitor) | {
+            self.run: gr.update(interactive=not running),
+            self.stop: gr.update(interactive=running),
+            self.status: job.status() if running else job.outcome(self._kept),
+            self.log: "\n".join(lines),
+            self._log_box: gr.update(visible=bool(lines)),
+        }
+
+
+def key_field(variable: str, elem_id: str) -> gr.Textbox:
+    """Among a job's inputs, it stands in for that environment variable while the job runs."""
+    info = "It is neither logged nor saved. Left empty, the environment variable is read."
+    return gr.Textbox(type=_PASSWORD, label=variable, info=info, interactive=True, visible=False, elem_id=elem_id)
+
+
+def download(button: gr.DownloadButton, path: Path) -> Values:
+    """Offer what a workflow wrote. Only this copy is served, never the workspace."""
+    return {button: button.move_resource_to_block_cache(packed(path))}

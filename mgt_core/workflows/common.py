@@ -1,0 +1,170 @@
+"""What every verb does: read its data, make its engine, check its output, and open its run's folder."""
+
+import hashlib
+import os
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any, TypeVar
+
+import yaml
+
+from mgt_core.contracts import InputError, Message, Monitor, registry
+from mgt_core.contracts.digests import UNSAVED, digest
+from mgt_core.contracts.plugins import Plugin
+from mgt_core.data.dataset import EXAMPLE, Dataset
+from mgt_core.data.loading import load
+from mgt_core.data.sources import HUB_PREFIX, Data, inputs
+from mgt_core.detection.fitted import Candidate
+from mgt_core.engine.cluster import Cluster
+from mgt_core.engine.engine import LocalEngine
+from mgt_core.models.hub import files_digest, named_files
+from mgt_core.store.analyses import Audit
+from mgt_core.store.builds import DATA
+from mgt_core.store.detectors import CARD, DetectorSummary
+from mgt_core.store.files import expand, holds_content
+from mgt_core.store.run_folder import RunFolder
+from mgt_core.store.runs import SUMMARY, Summary, read_header
+from mgt_core.text.defence import Defence
+from mgt_core.workflows.config import Common, Defends, Reads, RunsModels, Saves, Scales
+
+S = TypeVar("S", bound=Summary)
+FORMAT = 1
+RUNS_CODE = {"plugins": "--plugin", "trust_remote_code": "--trust-remote-code"}
+"""The options that a file cannot give, with their flags."""
+_WHERE = {"out", "overwrite", "engine", "workers"}
+_HOW = {*_WHERE, "with_texts", "device", "batch_size", "no_cache", "concurrency", "timeout", "retries"}
+"""The options that change how the work is done, but not what is asked for."""
+
+
+def start(config: Common, monitor: Monitor | None) -> Monitor:
+    """Load the user's plug-ins, and return a monitor that holds nothing from an earlier run."""
+    registry.load_files(config.plugins)
+    monitor = monitor or Monitor()
+    monitor.warnings, monitor.losses = [], []
+    return monitor
+
+
+def read(data: Data, config: Reads, monitor: Monitor) -> Dataset:
+    """Load data, and report what was found and what was left out."""
+    dataset = load(data, config, monitor)
+    monitor.log(f"Read {dataset.describe()}.")
+    for warning in dataset.warnings:
+        monitor.warn(warning)
+    return dataset
+
+
+def warn_of(audit: Audit, monitor: Monitor) -> None:
+    """Repeat an audit's problems as warnings. An uneven class mix shows in every table already."""
+    for finding in audit.problems:
+        if finding.check != "balance":
+            monitor.warn(f"{audit.dataset}: {finding.sentence} {finding.remedy}")
+
+
+def check_output(path: Path, data: Data, config: Reads, monitor: Monitor) -> None:
+    """Refuse, before any work is done, a file that could not be read back or would replace the input."""
+    if path.suffix.lower() != ".jsonl" or path.is_dir():
+        raise InputError(f"Cannot write JSON Lines to {path}: give a file name that ends in .jsonl.")
+    check_apart(path, data)
+    if holds_content(path) and not config.overwrite:
+        monitor.emit(Message(f"{path} exists. If the results differ, only --overwrite replaces it.", "warning"))
+
+
+def check_apart(out: Path | None, *data: Data, owned: Iterable[str] = ()) -> None:
+    """Refuse an output that would replace an input, or lie in an input folder and be read with it next time.
+
+    `owned` names what a run replaces inside its folder.
+    """
+    given = (item for each in data for item in inputs(each) if isinstance(item, str | os.PathLike))
+    for source in (expand(item).resolve() for item in given) if out else ():
+        target = expand(out or "").resolve()
+        if source == target or any(source.is_relative_to(target / name) for name in owned):
+            raise InputError(f"{source} is part of the input and would be overwritten: choose another --out.")
+        # A saved run is read through its summary, so nothing else inside it is taken for data.
+        if target.is_relative_to(source) and not read_header(source).get("kind"):
+            raise InputError(f"{out} lies inside the data folder {source}, and would be read as data: move it out.")
+        if target.parent == source and target.name in (DATA, SUMMARY):
+            raise InputError(f"{out} is part of the input and would be overwritten: choose another --out.")
+
+
+def defence_of(config: Defends) -> Defence | None:
+    return Defence(tuple(sorted(set(config.defend_also)))) if config.defend else None
+
+
+def make_engine(config: RunsModels, monitor: Monitor) -> LocalEngine:
+    engine = LocalEngine(
+        monitor,
+        seed=config.seed,
+        device=config.device,
+        dtype=config.dtype,
+        quantization=config.quantization,
+        batch_size=config.batch_size,
+        remote_code=config.trust_remote_code,
+        cache=not config.no_cache,
+    )
+    if isinstance(config, Scales) and config.engine == "ray":
+        engine.cluster = Cluster(engine, config.workers, config.plugins)
+    return engine
+
+
+def to_yaml(verb: str, keywords: Mapping[str, Any]) -> str:
+    section = {key: value for key, value in keywords.items() if key not in RUNS_CODE}
+    notes = "".join(f"# Run it with {flag}.\n" for key, flag in RUNS_CODE.items() if keywords.get(key))
+    return notes + yaml.safe_dump({"format": FORMAT, verb: section}, sort_keys=False, allow_unicode=True)
+
+
+def asked(config: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in config.items() if key not in _HOW}
+
+
+def inputs_of(
+    datasets: Iterable[Dataset], candidates: Iterable[Candidate], engine: LocalEngine, attacks: Iterable[Plugin] = ()
+) -> dict[str, str]:
+    """A digest of each thing, beside the options and the texts, that a run's numbers depend on."""
+    found = {}
+    for dataset in datasets:
+        content = hashlib.sha256()
+        for record in dataset:
+            content.update(repr((record.source, record.lang, record.model, sorted(record.meta.items()))).encode())
+        found[f"the columns of {dataset.name}"] = content.hexdigest()[:40]
+    untrained, trained = list(attacks), list[Plugin]()
+    for candidate in candidates:
+        (trained if candidate.folder else untrained).append(candidate.method)
+        if candidate.folder:  # which pins its own models
+            found[f"the trained detector {candidate.label}"] = _trained_digest(candidate.folder)
+    for method in untrained:
+        found |= {f"the model {Path(name).name}": engine.resolve(name).revision for name in method.models().values()}
+    for method in (*untrained, *trained):
+        found |= {f"the file {Path(name).name} of {method.name}": mark for name, mark in named_files(method).items()}
+        if method.code and UNSAVED not in method.code:
+            found[f"the code of {method.name}"] = method.code
+    return found
+
+
+def _trained_digest(folder: Path) -> str:
+    """Of what was fitted, without when and where."""
+    owned = (folder / name for name in DetectorSummary.contents if name != CARD)
+    files = (file for path in owned for file in (path, *path.rglob("*")))
+    return digest(read_header(folder).get("fit"), files_digest(files))[:40]
+
+
+def run_folder(
+    path: Path, summary: S, verb: str, config: Saves, monitor: Monitor, **given: Data | None
+) -> RunFolder[S]:
+    """`given` has the verb's inputs by name. Defaults are written out, as a later release may have others."""
+    summary.request = digest(asked(summary.config), [data.sha256 for data in summary.data])
+    places = {name: _places(data) for name, data in given.items() if data is not None}
+    options = config.model_dump(mode="json", exclude=_WHERE)
+    text = to_yaml(verb, places | {key: value for key, value in options.items() if value not in (None, [])})
+    note = "# Its data was given from memory: put a file's name in place of null.\n" * (None in places.values())
+    return RunFolder(path, summary, monitor, config=note + text, overwrite=config.overwrite)
+
+
+def _places(data: Data) -> str | list[str] | None:
+    """Names that hold from any working folder."""
+    names = []
+    for each in inputs(data):
+        if not isinstance(each, str | os.PathLike):
+            return None
+        is_path = not isinstance(each, str) or not (each == EXAMPLE or each.startswith(HUB_PREFIX))
+        names.append(str(expand(each).absolute() if is_path else each))
+    return names if names[1:] else names[0]
