@@ -15,7 +15,7 @@ from calibrations import corpus
 from detectors.trained.stacking import Examples, fit_stack
 from mgt_core.contracts import Calibration, Detector, Metric, Monitor, Record, specs
 from mgt_core.engine.engine import LocalEngine
-from mgt_core.engine.scoring import score_texts
+from mgt_core.engine.scoring import Job, score_texts
 from mgt_core.stats.calibration import calibrate
 from mgt_core.stats.intervals import Flags, Floats
 from mgt_core.stats.metrics import ranking_metrics
@@ -87,8 +87,10 @@ def main() -> None:
     engine = LocalEngine(Monitor())
     examples = _examples(records, engine)
     texts = np.array([part for record in records for part in passages(record.text)], object)
-    scored = score_texts(_detectors(*_RIVALS), list(texts[examples.measured]), engine)
-    rivals = [np.array([own[text].score.value if text in own else np.nan for text in texts], float) for own in scored]
+    measured = list(texts[examples.measured])
+    found = score_texts([Job(rival, measured) for rival in _detectors(*_RIVALS)], engine, "Scoring")
+    scored = [dict(zip(measured, own, strict=True)) for own in found]
+    rivals = [np.array([own[text].value if text in own else np.nan for text in texts], float) for own in scored]
 
     print("| Held out | Human / machine | Ensemble | Binoculars | Fast-DetectGPT | Ensemble's TPR at 1% FPR |")
     print("|---|---|---|---|---|---|")

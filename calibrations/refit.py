@@ -19,7 +19,7 @@ from calibrations.held_out import calibration_for_new_domains
 from calibrations.splices import check_passages, spliced
 from mgt_core.contracts import MACHINE, Record, registry
 from mgt_core.data.dataset import Dataset
-from mgt_core.data.partition import marks_of
+from mgt_core.data.partition import fingerprints_of
 from mgt_core.data.splits import balanced
 from mgt_core.store.detectors import SHIPPED, WEIGHTS, DetectorSummary, shipped_folders, write_seen
 from mgt_core.store.evaluations import Result
@@ -68,7 +68,7 @@ def copy_fit(name: str, records: Sequence[Record], folder: Path) -> None:
     summary = DetectorSummary.read(shutil.copytree(SHIPPED / name, folder))
     summary.data = [data for data in summary.data if data.name == _FITTED]
     summary.write(folder)
-    write_seen(folder, marks_of(records))
+    write_seen(folder, fingerprints_of(records))
 
 
 def certify(name: str, fitted: Path, texts: Sequence[Record], data: Path) -> None:
@@ -130,7 +130,7 @@ def main() -> None:
     few = [replace(record, split="train") for record in balanced(paired, corpus.SMALL_SAMPLE)]
     humans, originals = corpus.humans(data, corpus.HUMANS), corpus.originals(data)
     # A later evaluation must also know these texts in their published form.
-    seen = marks_of([originals[r.id] for r in (*paired, *(r for r in humans if r.split == "train"))])
+    seen = fingerprints_of([originals[r.id] for r in (*paired, *(r for r in humans if r.split == "train"))])
     wide = [*corpus.learners(data, corpus.LEARNERS), *corpus.machines(data, corpus.MACHINES, seen)]
     every = list(shipped_folders()) if arguments.keep_fits else [ENSEMBLE, *registry.group("detectors", "fast")]
     print("| Detector | Texts | Count | Flagged | Called human |\n|---|---|---|---|---|")
@@ -139,7 +139,7 @@ def main() -> None:
             fitted = Path(scratch, "fitted")
             (copy_fit if arguments.keep_fits else fit)(name, paired if name == ENSEMBLE else few, fitted)
             certify(name, fitted, [*humans, *wide], data)
-    write_seen(SHIPPED, seen | marks_of([record for record in wide if record.split == "train"]))
+    write_seen(SHIPPED, seen | fingerprints_of([record for record in wide if record.split == "train"]))
 
 
 if __name__ == "__main__":

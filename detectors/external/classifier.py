@@ -25,7 +25,7 @@ def _meaning(label: str) -> int | None:
 
 
 def _labels(model: str, engine: Engine) -> list[str]:
-    with local(engine).bill.waiting():
+    with local(engine).meter.waiting():
         names = local(engine).vocabulary(model).config.id2label
     return [str(names[index]) for index in sorted(names)]
 

@@ -6,18 +6,18 @@ from typing import Literal
 
 from pydantic import field_validator
 
-from mgt_core.contracts import Monitor, Record, Score, register
-from mgt_core.contracts.detectors import RecordDetector
+from mgt_core.contracts import Detector, Engine, InputError, Monitor, Record, Score, register
 
 
 @register("scores")
-class Scores(RecordDetector):
+class Scores(Detector):
     """Scores from another tool, such as a commercial product, on any scale: from a table of ids and scores, or from
     a column of the data. A missing or unreadable one is a refusal. The raw value is the number given, and 85% is 0.85.
     """
 
     paper = "whatever made the scores"
     cost = "none here"
+    imports_scores = True
 
     file: str | None = None
     """A csv, tsv, xlsx, jsonl or json table with the columns id and score. Left empty, the data's own is read."""
@@ -32,7 +32,13 @@ class Scores(RecordDetector):
         """A calibrated copy must find it from any working folder."""
         return file and os.path.abspath(os.path.expanduser(file))  # noqa: PTH100, PTH111
 
-    def look_up(self, records: Sequence[Record], monitor: Monitor) -> list[Score]:
+    def score(self, texts: Sequence[str], engine: Engine) -> list[Score]:
+        raise InputError(f"{self.name} has scores only for the records of a data set: use mgt evaluate or mgt score.")
+
+    def score_table(self) -> str | None:
+        return self.file
+
+    def look_up_scores(self, records: Sequence[Record], monitor: Monitor) -> list[Score]:
         from mgt_core.data.imported import from_column, from_file
 
         given = (self.column, records, monitor)

@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 import safetensors.numpy
@@ -25,7 +25,7 @@ from mgt_core.contracts import (
     registry,
     specs,
 )
-from mgt_core.contracts.detectors import PassageDetector, RecordDetector
+from mgt_core.contracts.detectors import Method
 from mgt_core.contracts.plugins import Plugin
 from mgt_core.training.recipe import local
 
@@ -47,11 +47,12 @@ def member_folder(folder: Path, place: int) -> Path:
     return folder / f"member-{place + 1}"
 
 
-class FittedEnsemble(PassageDetector):
+class FittedEnsemble(Detector):
     """Scores with what `Ensemble` saved. The engine caches what its members ask of it."""
 
     name = "ensemble"
     cached = False
+    uses_defence = True
 
     members: tuple[Any, ...]
     digest: str
@@ -81,31 +82,28 @@ class FittedEnsemble(PassageDetector):
         for member in self.members:
             member.check(engine)
 
-    def passages(self, text: str) -> list[str]:
+    def passages_read(self, text: str) -> list[str]:
         from mgt_core.text.normalise import passages, plain_prose
 
         return passages(plain_prose(text))
 
-    def passage_requests(self) -> tuple[TokenRequest, ...]:
+    def requests(self) -> tuple[TokenRequest, ...]:
         return tuple(request for member in self.members for request in member.requests())
 
     def score(self, texts: Sequence[str], engine: Engine) -> list[Score]:
-        divided = [self.passages(text) for text in texts]
+        divided = [self.passages_read(text) for text in texts]
         parts = list(dict.fromkeys(part for own in divided for part in own if part))
-        long = any(len(own) > _CPU_PASSAGES for own in divided)
-        found = dict(zip(parts, self._score_passages(parts, local(engine), long), strict=True))
+        found = dict(zip(parts, self._score_passages(parts, local(engine)), strict=True))
         found[""] = Score(refused="the text has nothing but markup and invisible characters")
         return [_mean([found[part] for part in own], [len(part) for part in own]) for own in divided]
 
-    def _score_passages(self, parts: Sequence[str], engine: "LocalEngine", long: bool) -> Iterator[Score]:
+    def _score_passages(self, parts: Sequence[str], engine: "LocalEngine") -> Iterator[Score]:
         from .stacking import count_phrases
 
         size = _ACCELERATOR_PASSAGES if engine.accelerated else _CPU_PASSAGES
         for start in range(0, len(parts), size):
             chunk = parts[start : start + size]
             engine.monitor.check()
-            with engine.bill.waiting():  # all that the members ask for comes from one pass of each model
-                engine.tables.prepare([(request, chunk) for request in self.passage_requests()])
             answers = [member.score(chunk, engine) for member in self.members]
             for place, part in enumerate(chunk):
                 own = [each[place] for each in answers]
@@ -116,8 +114,6 @@ class FittedEnsemble(PassageDetector):
                 phrases = count_phrases([part]) if len(self._stack.phrase_weights) else None
                 [margin] = self._stack.margins(features, phrases).tolist()
                 yield Score(margin, margin, share_read=min((score.share_read for score in own), default=1.0))
-            if long:
-                engine.monitor.progress("Reading passages", start + len(chunk), len(parts))
 
 
 def _mean(scores: Sequence[Score], sizes: Sequence[int]) -> Score:
@@ -194,9 +190,9 @@ class Ensemble(TrainableDetector):
     def _once_each(cls, members: tuple[str, ...]) -> tuple[str, ...]:
         return tuple(dict.fromkeys(members))
 
-    def _methods(self) -> list[Plugin]:
-        methods = [method for spec in self.members for _, method in specs.parse("detectors", spec)]
-        if unfit := [method.name for method in methods if isinstance(method, RecordDetector | Ensemble)]:
+    def _methods(self) -> list[Method]:
+        methods = [cast(Method, method) for spec in self.members for _, method in specs.parse("detectors", spec)]
+        if unfit := [method.name for method in methods if method.imports_scores or method.name == self.name]:
             raise InputError(f"{unfit[0]} cannot score passages for the ensemble: leave it out of members.")
         if not methods and not self.phrases:
             raise InputError("The ensemble has nothing to go by: give it members, or phrases=true.")
@@ -243,7 +239,7 @@ class Ensemble(TrainableDetector):
     def examples(self, records: Sequence[Record], members: Sequence[Detector], engine: Engine) -> Any:
         """The stack's training passages, from records of plain prose."""
         from mgt_core.data.splits import balanced, families
-        from mgt_core.engine.scoring import score_texts
+        from mgt_core.engine.scoring import Job, score_texts
         from mgt_core.text.normalise import passages
 
         from .stacking import Examples, count_phrases
@@ -251,17 +247,19 @@ class Ensemble(TrainableDetector):
         family = families(records)
         parts = [replace(record, text=part) for record in records for part in passages(record.text)]
         sampled = {part.text for part in balanced(parts, self.sample)} if members else {part.text for part in parts}
-        scores = score_texts(members, list(sampled), local(engine), "Scoring for the ensemble")
+        texts = list(sampled)
+        found = score_texts([Job(member, texts) for member in members], local(engine), "Scoring for the ensemble")
+        scores = [dict(zip(texts, own, strict=True)) for own in found]
         rows = {
-            text: [value for own in scores for value in own[text].score.features]
+            text: [value for own in scores for value in own[text].features]
             for text in sampled
-            if not any(own[text].score.refused for own in scores)
+            if not any(own[text].refused for own in scores)
         }
         if refused := len(sampled) - len(rows):
             engine.monitor.warn(f"A member of the ensemble refused {refused:,} of {len(sampled):,} training passages.")
         if not rows:
             raise InputError("The members of the ensemble refused every training passage: choose other members.")
-        first = [own[next(iter(rows))].score for own in scores]
+        first = [own[next(iter(rows))] for own in scores]
         declared = [not isinstance(score.raw, tuple) for score in first for _ in score.features]
         absent = [np.nan] * len(declared)
 

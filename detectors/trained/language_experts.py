@@ -11,7 +11,6 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, Field
 
 from mgt_core.contracts import MACHINE, Detector, Engine, InputError, Record, Score, register
-from mgt_core.contracts.detectors import Router
 from mgt_core.contracts.records import smaller_class
 from mgt_core.training.recipe import QUICK, Recipe, TrainedEncoder, local
 
@@ -55,19 +54,24 @@ class Expert(TrainedEncoder):
         return [replace(score, value=value, raw=value) for score, value in zip(scores, odds, strict=True)]
 
 
-class TrainedExperts(Router):
+class TrainedExperts(Detector):
     """Scores with what `LanguageExperts` saved."""
 
     name = "language-experts"
+    has_experts = True
 
     experts: dict[str, Expert]
 
     def models(self) -> dict[str, str]:
         return {f"expert {language}": expert.model for language, expert in self.experts.items()}
 
-    def route(self, record: Record) -> tuple[str, Detector]:
+    def expert_for(self, record: Record) -> tuple[str, Detector]:
         name = found if (found := language(record)) in self.experts else FALLBACK
         return f"expert: {name}", self.experts[name]
+
+    def score(self, texts: Sequence[str], engine: Engine) -> list[Score]:
+        routes = [self.expert_for(Record("", text)) for text in texts]
+        return [replace(to.score([text], engine)[0], note=note) for text, (note, to) in zip(texts, routes, strict=True)]
 
 
 @dataclass(frozen=True)

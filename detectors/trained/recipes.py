@@ -124,7 +124,7 @@ class TrainedCoco(TrainedEncoder):
     tagger: TaggerModel
 
     def score(self, texts: Sequence[str], engine: Engine) -> list[Score]:
-        with local(engine).bill.waiting():
+        with local(engine).meter.waiting():
             from .coco import score
 
         return score(self, texts, local(engine))
@@ -166,7 +166,7 @@ class TrainedDetective(TrainedEncoder):
     temperature: float
 
     def score(self, texts: Sequence[str], engine: Engine) -> list[Score]:
-        with local(engine).bill.waiting():
+        with local(engine).meter.waiting():
             from .detective import score
 
         return score(self, texts, local(engine))

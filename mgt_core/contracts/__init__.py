@@ -12,7 +12,7 @@ from mgt_core.contracts.engine import Engine, Gaps, Prompt, TokenRequest, TokenS
 from mgt_core.contracts.errors import Cancelled, InputError, Refusal
 from mgt_core.contracts.events import Event, Loss, Message, Monitor, Progress
 from mgt_core.contracts.plugins import Analysis, Attack, Reader, TextAttack
-from mgt_core.contracts.records import HUMAN, MACHINE, Record
+from mgt_core.contracts.records import HUMAN, MACHINE, Record, Span
 from mgt_core.contracts.registry import register
 from mgt_core.contracts.scores import Calibration, Metric, Probability, Score
 from mgt_core.contracts.settings import CausalModel, EmbeddingModel, EncoderModel, GeneratorModel, Seq2SeqModel
@@ -47,6 +47,7 @@ __all__ = [
     "Refusal",
     "Score",
     "Seq2SeqModel",
+    "Span",
     "TextAttack",
     "TextDetector",
     "TokenDetector",

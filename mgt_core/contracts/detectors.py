@@ -6,7 +6,7 @@ from abc import abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, TypeVar, get_type_hints
+from typing import Any, ClassVar, Literal, TypeVar, get_type_hints
 
 from pydantic import Field, create_model
 
@@ -19,9 +19,6 @@ from mgt_core.contracts.records import Record
 from mgt_core.contracts.scores import Raw, Score
 from mgt_core.contracts.settings import CausalModel
 
-if TYPE_CHECKING:
-    pass
-
 DEFAULT_MODEL = "EleutherAI/gpt-neo-125m"
 Classifier = Literal[
     "logistic-regression", "nearest-neighbours", "svc", "decision-tree", "random-forest", "mlp", "adaboost"
@@ -29,11 +26,33 @@ Classifier = Literal[
 LOGISTIC: Classifier = "logistic-regression"
 WRITING_PASSES = 7
 """About what writing a text costs, against reading it."""
+Output = Literal["score", "spans", "classes"]
 T = TypeVar("T")
 ScoringFunction = Callable[..., Iterable[Any]]
 
 
-class Detector(Plugin):
+class Method(Plugin):
+    """What a detector and the recipe for a trained one both declare. The core goes by this, and not by their class."""
+
+    outputs: ClassVar[tuple[Output, ...]] = ("score",)
+    """What its scores hold. With "spans" or "classes", it fills that field of `Score` too."""
+    imports_scores: ClassVar[bool] = False
+    """Whether it reads no text, but looks up scores that records were given elsewhere. See `look_up_scores`."""
+
+    def requests(self) -> tuple[TokenRequest, ...]:
+        """The statistics that `score` will ask for, so that the engine can share passes between detectors."""
+        return ()
+
+    def score_table(self) -> str | None:
+        """The file that it imports scores from, if they are not part of the records."""
+        return None
+
+    def look_up_scores(self, records: Sequence[Record], monitor: Monitor) -> list[Score]:
+        """One score for each record of a data set. A method that declares `imports_scores` defines it."""
+        raise InputError(f"{self.name} declares imports_scores, so it must define look_up_scores.")
+
+
+class Detector(Method):
     """Turns texts into scores. Most detectors extend one of the narrower classes below."""
 
     direction: ClassVar[Literal["higher", "lower"]] = "higher"
@@ -42,17 +61,25 @@ class Detector(Plugin):
     """The names of the raw values, if they form a vector."""
     cached: ClassVar[bool] = True
     """Whether its scores depend on its code, parameters and models alone, and so can be kept."""
+    has_experts: ClassVar[bool] = False
+    """Whether it hands each record to one of several detectors. See `expert_for`."""
+    uses_defence: ClassVar[bool] = False
+    """Whether it puts every text through the Unicode defence by itself."""
 
     classifier: Classifier = LOGISTIC
     """What is fitted to the detector's values when it is trained."""
 
-    def requests(self) -> tuple[TokenRequest, ...]:
-        """The statistics that `score` will ask for, so that the engine can share passes between detectors."""
-        return ()
-
     @abstractmethod
     def score(self, texts: Sequence[str], engine: Engine) -> list[Score]:
         """One score for each text, in order, that does not depend on the other texts."""
+
+    def passages_read(self, text: str) -> list[str] | None:
+        """The passages that it scores a text by, if it does not read it whole. `requests` then apply to those."""
+        return None
+
+    def expert_for(self, record: Record) -> "tuple[str, Detector]":
+        """A note that names the expert for this record, and that expert. One that declares `has_experts` defines it."""
+        raise InputError(f"{self.name} declares has_experts, so it must define expert_for.")
 
     def member_versions(self) -> dict[str, int]:
         """For each other detector that it is built on, the version whose numbers it gets."""
@@ -131,45 +158,7 @@ class OneModelDetector(TokenDetector):
         return TokenRequest(self.model)
 
 
-class RecordDetector(Detector):
-    """Looks up the scores that records were given elsewhere. It reads no text."""
-
-    file: str | None = None
-    """The table that it finds them in, by id. Without one they are part of the records."""
-
-    @abstractmethod
-    def look_up(self, records: Sequence[Record], monitor: Monitor) -> list[Score]:
-        """One score for each record of a data set."""
-
-    def score(self, texts: Sequence[str], engine: Engine) -> list[Score]:
-        raise InputError(f"{self.name} has scores only for the records of a data set: use mgt evaluate or mgt score.")
-
-
-class Router(Detector):
-    """Hands each record to one of several detectors."""
-
-    @abstractmethod
-    def route(self, record: Record) -> tuple[str, Detector]:
-        """A note that names the route, and the detector at its end."""
-
-    def score(self, texts: Sequence[str], engine: Engine) -> list[Score]:
-        routes = [self.route(Record("", text)) for text in texts]
-        return [replace(to.score([text], engine)[0], note=note) for text, (note, to) in zip(texts, routes, strict=True)]
-
-
-class PassageDetector(Detector):
-    """Scores a text by its passages, in a form that no layout or invisible character changes."""
-
-    @abstractmethod
-    def passages(self, text: str) -> list[str]:
-        """The parts that it reads."""
-
-    @abstractmethod
-    def passage_requests(self) -> tuple[TokenRequest, ...]:
-        """The statistics that it asks for of each."""
-
-
-class TrainableDetector(Plugin):
+class TrainableDetector(Method):
     """A recipe for a detector with weights of its own. It holds only settings; what it learns is a folder."""
 
     @abstractmethod

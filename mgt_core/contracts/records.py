@@ -1,5 +1,6 @@
 """One text and what is known about it."""
 
+import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Final, TypeVar, overload
@@ -34,6 +35,23 @@ class Lazy(Sequence[T]):
 
 
 @dataclass(frozen=True, slots=True)
+class Span:
+    """The characters `text[start:end]` and who wrote them: "human", "machine", or another class such as "edited".
+
+    On a record it is the truth. On a score it is a detector's finding, and `score` is higher for machine-like text.
+    """
+
+    start: int
+    end: int
+    label: str
+    score: float | None = None
+
+    def __post_init__(self) -> None:
+        if not (0 <= self.start < self.end and self.label and math.isfinite(self.score or 0.0)):
+            raise ValueError("a span starts before it ends, and has a label and no score that is not finite")
+
+
+@dataclass(frozen=True, slots=True)
 class Record:
     """A text with its label (0 human, 1 machine, None unknown) and origin.
 
@@ -52,6 +70,12 @@ class Record:
     group: str | None = None
     split: str | None = None
     meta: Mapping[str, Any] = field(default_factory=dict)
+    author_class: str | None = None
+    """Who wrote it, where the data says more than `label` can: "mixed", "edited" or a generator's name, for example."""
+    machine_share: float | None = None
+    """The share of its characters that a machine wrote, from 0 to 1, if that is known."""
+    spans: tuple[Span, ...] = ()
+    """Who wrote each part, if that is known."""
 
 
 def texts_of(records: Sequence[Record]) -> Sequence[str]:

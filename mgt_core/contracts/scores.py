@@ -1,10 +1,23 @@
-"""Three types that cannot hold a misleading number: Score, Probability and Metric."""
+"""What a detector says about a text, and the types that cannot hold a misleading number: Probability and Metric."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
 from typing import Any, Self
 
+from mgt_core.contracts.records import Span
+
 Raw = float | tuple[float, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Usage:
+    """The time and memory that one text cost one detector."""
+
+    seconds: float = 0.0
+    peak_bytes: int = 0
+    device: str = "cpu"
+    gpu_bytes: int = 0
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,14 +34,20 @@ class Score:
     share_read: float = 1.0
     note: str | None = None
     """Where the number came from, if that varies from text to text."""
+    spans: tuple[Span, ...] = ()
+    """Which parts of the text look machine-made, from a detector that declares the output "spans"."""
+    classes: Mapping[str, float] = field(default_factory=dict, hash=False)
+    """A score for each class of author, such as each generator, from one that declares the output "classes"."""
+    usage: Usage | None = field(default=None, compare=False, repr=False)
+    """What it cost when it was first computed. The engine fills it in."""
 
     def __post_init__(self) -> None:
         if self.refused is not None:
-            if not self.refused or self.value is not None or self.raw is not None:
+            if not self.refused or self.value is not None or self.raw is not None or self.spans or self.classes:
                 raise ValueError("a refusal has a reason and no number")
         elif self.raw is None or (self.value is None and not isinstance(self.raw, tuple)):
             raise ValueError("a score has a value and a raw value, a feature vector, or a refusal")
-        elif not all(map(math.isfinite, (*self.features, self.value or 0.0))):
+        elif not all(map(math.isfinite, (*self.features, self.value or 0.0, *self.classes.values()))):
             raise ValueError("a score is finite; refuse the text instead")
 
     @property
@@ -39,6 +58,17 @@ class Score:
         if self.value is None:
             raise ValueError("a refused text has no features")
         return (self.value,)
+
+    def to_json(self) -> dict[str, Any]:
+        """Its fields as JSON values."""
+        return asdict(self)
+
+    @classmethod
+    def from_json(cls, item: Mapping[str, Any]) -> Self:
+        """The score that `to_json` described."""
+        raw = tuple(item["raw"]) if isinstance(item["raw"], list) else item["raw"]
+        spans, usage = tuple(Span(**span) for span in item["spans"]), item["usage"] and Usage(**item["usage"])
+        return cls(**{**item, "raw": raw, "spans": spans, "usage": usage})
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from mgt_core.workflows.config import Fits
 
 
 @dataclass(frozen=True)
-class Parts:
+class Splits:
     """Labelled records. Only `test` may hold attacked ones: thresholds are always fitted on clean text."""
 
     train: list[Record]
@@ -25,7 +25,7 @@ class Parts:
         return [*self.train, *self.validation]
 
 
-def partition(dataset: Dataset, config: Fits, monitor: Monitor, unsplit: str | None) -> Parts:
+def partition(dataset: Dataset, config: Fits, monitor: Monitor, unsplit: str | None) -> Splits:
     """Follow the data's stored split, or make one.
 
     `unsplit` is the part that takes every record of data without a stored split, unless the user gave ratios.
@@ -65,10 +65,10 @@ def partition(dataset: Dataset, config: Fits, monitor: Monitor, unsplit: str | N
                 "member among the training texts."
             )
         validation = fresh
-    return Parts(train, validation, test)
+    return Splits(train, validation, test)
 
 
-def keep_apart(parts: Parts, dataset: Dataset, training: Dataset | None = None) -> Parts:
+def keep_apart(parts: Splits, dataset: Dataset, training: Dataset | None = None) -> Splits:
     """Leave out each test text that has a copy, a near copy or a family member among the fitting texts.
 
     Those come from `training` if it is given, and otherwise from the same data set.
@@ -98,21 +98,21 @@ def set_apart(records: Sequence[Record], training: Dataset, dataset: Dataset) ->
     ]
 
 
-def keep_unseen(parts: Parts, dataset: Dataset, seen: frozenset[str]) -> Parts:
+def keep_unseen(parts: Splits, dataset: Dataset, seen: frozenset[str]) -> Splits:
     """Leave out each test text of which a trained detector has seen any family member, in whichever split."""
     fresh = {record.id for record in unseen(dataset.records, seen)}
     return _tested_on([record for record in parts.test if record.id in fresh], parts)
 
 
-def _tested_on(test: list[Record], parts: Parts) -> Parts:
+def _tested_on(test: list[Record], parts: Splits) -> Splits:
     gone = len(splits.originals(parts.test)) - len(splits.originals(test))
     return replace(parts, test=test, leaked=parts.leaked + gone)
 
 
-def marks_of(records: Sequence[Record]) -> frozenset[str]:
+def fingerprints_of(records: Sequence[Record]) -> frozenset[str]:
     """What these texts are known by, even when they come again cut at another length or lightly edited."""
     sketches = duplicates.sketches(texts_of(splits.originals(records)))
-    return frozenset(mark for own in (*splits.marks(records), sketches) for mark in own)
+    return frozenset(mark for own in (*splits.record_fingerprints(records), sketches) for mark in own)
 
 
 def unseen(records: Sequence[Record], seen: frozenset[str]) -> list[Record]:
@@ -120,7 +120,7 @@ def unseen(records: Sequence[Record], seen: frozenset[str]) -> list[Record]:
     if not seen:
         return list(records)
     compared = splits.originals(records)
-    hits = [r for r, own in zip(records, splits.marks(records), strict=True) if not seen.isdisjoint(own)]
+    hits = [r for r, own in zip(records, splits.record_fingerprints(records), strict=True) if not seen.isdisjoint(own)]
     hits += [r for r, near in zip(compared, duplicates.resemble(texts_of(compared), seen), strict=True) if near]
     family = splits.families(records) if hits else {}
     known = {family[record.id] for record in hits}

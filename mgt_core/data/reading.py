@@ -13,7 +13,7 @@ from mgt_core.data.names import Placing, class_named, normal
 from mgt_core.data.options import ReadOptions
 from mgt_core.data.sources import Data, Finder, inputs, name_of
 from mgt_core.data.spilling import Spool
-from mgt_core.store.files import CONFINEMENT
+from mgt_core.store.files import VISITOR_LIMITS
 from mgt_core.text.unions import Unions
 
 _MOST_WRITER_GROUPS = 50
@@ -90,7 +90,7 @@ class Reading:
         """The clean texts of a group column, by value, table, label and whether they name a model."""
         self._has_ties = False
         self._total = 0
-        self._attacked, self._confinement = False, CONFINEMENT.get()
+        self._attacked, self._confinement = False, VISITOR_LIMITS.get()
         for table in Finder(options, self._warn).tables(data):
             self._read(table)
         self._meanings = [reader.meanings() for reader in self._readers]

@@ -30,7 +30,7 @@ def parse_ratios(split: str) -> tuple[float, ...]:
     return tuple(ratio / sum(ratios) for ratio in ratios)
 
 
-def marks(records: Sequence[Record]) -> list[tuple[str, ...]]:
+def record_fingerprints(records: Sequence[Record]) -> list[tuple[str, ...]]:
     """Each record's fingerprint, and that of its opening unless so many texts have it that it is boilerplate.
 
     A disguised text also has the marks of what a reader sees, as the defence would turn it into that.
@@ -58,7 +58,7 @@ def families(records: Sequence[Record], clusters: Mapping[str, int] | None = Non
     if clusters is None:
         compared = originals(records)
         clusters = dict(zip((r.id for r in compared), duplicates.clusters(texts_of(compared)), strict=True))
-    unions, found = Unions[str](), marks(records)
+    unions, found = Unions[str](), record_fingerprints(records)
     for record, own in zip(records, found, strict=True):
         links = [f"text {mark}" for mark in own]
         links += [f"group {record.group}"] * (record.group is not None)

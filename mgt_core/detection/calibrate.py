@@ -9,14 +9,12 @@ from dataclasses import replace
 import numpy as np
 from scipy.stats import fisher_exact
 
-from mgt_core.contracts import HUMAN, MACHINE, InputError, Monitor, Record
-from mgt_core.contracts.detectors import RecordDetector
+from mgt_core.contracts import HUMAN, MACHINE, InputError, Monitor, Record, Score
 from mgt_core.contracts.digests import digest
 from mgt_core.data.columns import find_column, values_of
-from mgt_core.data.partition import Parts
+from mgt_core.data.partition import Splits
 from mgt_core.data.splits import families
-from mgt_core.detection.fitted import Candidate
-from mgt_core.engine.scoring import Scored
+from mgt_core.detection.fitted import FittedDetector
 from mgt_core.stats.calibration import MACHINES_NEEDED, Unfittable, certified_threshold, human_limit, humans_needed
 from mgt_core.store.calibration import CERTIFIED, Band, Certificate, HumanLimit, HumanScores, Scope, bands_between, rate
 from mgt_core.text.language import kind_of
@@ -41,9 +39,9 @@ def kind_finder() -> KindOf:
     return lambda record: known.get(record.id) or known.setdefault(record.id, kind_of(record.text))
 
 
-def scope_of(candidate: Candidate, scores: Scores, kind: KindOf) -> Scope | None:
+def scope_of(candidate: FittedDetector, scores: Scores, kind: KindOf) -> Scope | None:
     """From the fitted scores of the human texts that its threshold rests on, and of its machine calibration texts."""
-    if not scores or isinstance(candidate.method, RecordDetector):
+    if not scores or candidate.method.imports_scores:
         return None
     by_kind = defaultdict(list)
     for record, value in heapq.nsmallest(_MOST_IDENTIFIED, scores, key=lambda pair: digest(pair[0].text)):
@@ -139,7 +137,7 @@ def _human_limits(by_band: Sequence[list[float]], by_kind: Sequence[list[float]]
 class Certifier:
     """The guarantee needs independent texts, so a family of related texts counts as one."""
 
-    def __init__(self, parts: Parts, config: Fits, kind: KindOf, monitor: Monitor) -> None:
+    def __init__(self, parts: Splits, config: Fits, kind: KindOf, monitor: Monitor) -> None:
         self._parts, self._config, self._kind, self._monitor = parts, config, kind, monitor
         self._fpr = config.certified_fpr or 0
         self._needed = humans_needed(self._fpr, config.confidence)
@@ -161,7 +159,7 @@ class Certifier:
             f"confidence needs {self._needed:,} unrelated human texts, and there are {count:,}{where}"
         )
 
-    def set_aside(self, name: str) -> tuple[Parts, list[Record]]:
+    def set_aside(self, name: str) -> tuple[Splits, list[Record]]:
         """For a detector whose scores are themselves fitted: the texts to fit on, and the humans to certify on."""
         count = max(round(self._needed * (1 + _SPARE)), len(self._units) // 2)
         if len(self._units) < count + self._needed // 10:
@@ -174,22 +172,24 @@ class Certifier:
             [r for r in own if self._family[r.id] not in aside] for own in (parts.train, parts.validation)
         )
         self._monitor.log(f"{count:,} human texts, with those related to them, are kept from {name} to certify it.")
-        return Parts(train, validation, parts.test), [
+        return Splits(train, validation, parts.test), [
             record for record in self.humans if self._family[record.id] in aside
         ]
 
-    def certify(self, candidate: Candidate, humans: Sequence[Record], scores: Mapping[str, Scored]) -> Candidate:
+    def certify(
+        self, candidate: FittedDetector, humans: Sequence[Record], scores: Mapping[str, Score]
+    ) -> FittedDetector:
         """Raises `Unfittable` if no band has enough scored texts."""
         ordered = sorted(humans, key=lambda record: digest("certify", self._config.seed, record.text))
-        scored = [(r, value) for r in ordered if (value := candidate.judge(scores[r.id].score).score) is not None]
-        if not scored and not all(scores[record.id].score.refused for record in humans):
+        scored = [(r, value) for r in ordered if (value := candidate.judge(scores[r.id]).score) is not None]
+        if not scored and not all(scores[record.id].refused for record in humans):
             raise Unfittable("its features give no score until they are fitted on both classes")
         words = [count_words(record.text) for record, _ in scored]
         bands = []
         for band in bands_between(self._config.bands):
             own = [each for each, length in zip(scored, words, strict=True) if band.holds(length)]
             band = self._band(band, own)
-            bands.append(band if isinstance(candidate.method, RecordDetector) else self._for_each_kind(band, own))
+            bands.append(band if candidate.method.imports_scores else self._for_each_kind(band, own))
         found = [band.threshold for band in bands if band.threshold is not None]
         if not found:
             raise Unfittable("c" + self._lack(max(bands, key=lambda band: band.n_human))[1:])

@@ -11,13 +11,12 @@ import numpy as np
 from mgt_core.contracts import MACHINE, Detector, InputError, Loss, Monitor, Record, Score, TrainableDetector
 from mgt_core.contracts.detectors import LOGISTIC
 from mgt_core.contracts.records import smaller_class
-from mgt_core.data.partition import Parts, marks_of, unseen
+from mgt_core.data.partition import Splits, fingerprints_of, unseen
 from mgt_core.data.splits import assign_splits, families
 from mgt_core.detection.calibrate import FEW_PER_CLASS, Certifier, KindOf, kind_finder, scope_of
-from mgt_core.detection.fitted import Candidate, used_models
-from mgt_core.detection.score import measure, refusal
+from mgt_core.detection.fitted import FittedDetector, used_models
+from mgt_core.detection.score import refusal, score_records
 from mgt_core.engine.engine import LocalEngine
-from mgt_core.engine.scoring import Scored
 from mgt_core.stats.calibration import MIN_PER_CLASS, Unfittable, best_threshold, calibrate
 from mgt_core.stats.classifiers import Classifier, fit_classifier
 from mgt_core.store.calibration import CERTIFIED
@@ -44,7 +43,7 @@ class Fitted:
     With a classifier, those scores are its cross-validated margins.
     """
 
-    candidate: Candidate
+    candidate: FittedDetector
     examples: list[tuple[bool, Score]]
     losses: list[Loss]
     warnings: list[str]
@@ -54,7 +53,7 @@ class Fitted:
 
 
 def fit(
-    candidates: Sequence[Candidate], folders: Sequence[Path], parts: Parts, config: Fits, engine: LocalEngine
+    candidates: Sequence[FittedDetector], folders: Sequence[Path], parts: Splits, config: Fits, engine: LocalEngine
 ) -> Iterator[Fitted]:
     """Fit each candidate. One whose scores cannot be calibrated gets no threshold, and says why.
 
@@ -69,8 +68,8 @@ def fit(
     scorers = [each for each in candidates if not isinstance(each.method, TrainableDetector)]
     validates = certifier or config.threshold in ("accuracy", "f1", "youden")
     needed = parts.fitting if validates else parts.train
-    measured = iter(measure(scorers, needed, engine, config.min_words, "Scoring training texts"))
-    seen = marks_of(parts.fitting)
+    measured = iter(score_records(scorers, needed, engine, config.min_words, "Scoring training texts"))
+    seen = fingerprints_of(parts.fitting)
     for candidate, folder in zip(candidates, folders, strict=True):
         scores = {} if isinstance(candidate.method, TrainableDetector) else next(measured)
         warnings, losses = len(monitor.warnings), len(monitor.losses)
@@ -82,10 +81,10 @@ def fit(
 
 
 def _fit_one(
-    given: Candidate,
+    given: FittedDetector,
     folder: Path,
-    scores: Mapping[str, Scored],
-    parts: Parts,
+    scores: Mapping[str, Score],
+    parts: Splits,
     certifier: Certifier | None,
     kind: KindOf,
     config: Fits,
@@ -98,7 +97,7 @@ def _fit_one(
     if (
         certifier
         and has_machines
-        and (classifies or not scores or any(isinstance(s.score.raw, tuple) for s in scores.values()))
+        and (classifies or not scores or any(isinstance(s.raw, tuple) for s in scores.values()))
     ):
         parts, humans = certifier.set_aside(given.title)
     # A model that has been fitted on a text is too sure of it to be calibrated or certified on it.
@@ -109,7 +108,9 @@ def _fit_one(
         monitor.log(f"{given.title} has {len(train):,} texts to train on, and {len(held_out):,} held out.")
         facts = method.fit(train, held_out, engine, folder / WEIGHTS)
         settle_weights(folder)
-        [scores] = measure([candidate], [*held_out, *humans], engine, config.min_words, "Scoring validation texts")
+        [scores] = score_records(
+            [candidate], [*held_out, *humans], engine, config.min_words, "Scoring validation texts"
+        )
         train = held_out
     examples, validation = examples_of(train, scores), examples_of([r for r in held_out if r.id in scores], scores)
     if refused := len(train) - len(examples):
@@ -117,7 +118,7 @@ def _fit_one(
 
     warnings: list[str] = []
     try:
-        fitted, scored = candidate, [record for record in train if not scores[record.id].score.refused]
+        fitted, scored = candidate, [record for record in train if not scores[record.id].refused]
         if isinstance(method, Detector) and classifies:
             classifier, examples = _classified(method.classifier, examples, scored, config.seed)
             validation = [(label, classifier.score(score)) for label, score in validation]
@@ -130,7 +131,7 @@ def _fit_one(
         # A classifier's examples are its cross-validated margins, as it is too sure of its own training texts.
         calibrated = fitted_scores(replace(candidate, classifier=None), scored, [score for _, score in examples])
         if certifier:
-            certifying = fitted_scores(candidate, humans, [scores[record.id].score for record in humans])
+            certifying = fitted_scores(candidate, humans, [scores[record.id] for record in humans])
             calibrated = [*certifying, *(pair for pair in calibrated if pair[0].label == MACHINE)]
         candidate = replace(candidate, scope=scope_of(candidate, calibrated, kind))
         warn_of_scope(candidate, monitor)
@@ -141,20 +142,20 @@ def _fit_one(
     return Fitted(candidate, examples, [], warnings, held_out, dict(facts or {}))
 
 
-def examples_of(records: Sequence[Record], scores: Mapping[str, Scored]) -> list[tuple[bool, Score]]:
-    labelled = ((record.label == MACHINE, scores[record.id].score) for record in records)
+def examples_of(records: Sequence[Record], scores: Mapping[str, Score]) -> list[tuple[bool, Score]]:
+    labelled = ((record.label == MACHINE, scores[record.id]) for record in records)
     return [(label, score) for label, score in labelled if not score.refused]
 
 
 def fitted_scores(
-    candidate: Candidate, records: Sequence[Record], scores: Sequence[Score]
+    candidate: FittedDetector, records: Sequence[Record], scores: Sequence[Score]
 ) -> list[tuple[Record, float]]:
     """Each record that has a score, with that score on the threshold's scale."""
     values = (candidate.judge(score).score for score in scores)
     return [(record, value) for record, value in zip(records, values, strict=True) if value is not None]
 
 
-def warn_of_scope(candidate: Candidate, monitor: Monitor) -> None:
+def warn_of_scope(candidate: FittedDetector, monitor: Monitor) -> None:
     """Say at once if `detect` will give no verdict on any kind of text that the detector was calibrated on."""
     if candidate.scope and not candidate.scope.kinds:
         reasons = "; ".join(f"{describe_kind(kind)}, {why}" for kind, why in candidate.scope.refused_kinds.items())
@@ -172,7 +173,7 @@ def _classified(
 
 
 def training_texts(
-    candidate: Candidate, parts: Parts, config: Fits, monitor: Monitor
+    candidate: FittedDetector, parts: Splits, config: Fits, monitor: Monitor
 ) -> tuple[list[Record], list[Record]]:
     name = candidate.title
     seen = ([replace(r, text=candidate.sees(r.text)) for r in part] for part in (parts.train, parts.validation))
@@ -203,12 +204,12 @@ def training_texts(
 
 
 def _calibrated(
-    candidate: Candidate,
+    candidate: FittedDetector,
     examples: list[tuple[bool, Score]],
     validation: list[tuple[bool, Score]],
     policy: str | float | None,
     warn: Callable[[str], None],
-) -> Candidate:
+) -> FittedDetector:
     name = candidate.title
     labels = np.array([label for label, _ in examples], bool)
     calibration = calibrate(labels, np.array([score.features for _, score in examples]))
@@ -278,16 +279,16 @@ def record_fit(fitted: Fitted, folder: Path, summary: DetectorSummary, engine: L
 
 
 def recertify(
-    candidate: Candidate, parts: Parts, summary: DetectorSummary, folder: Path, config: Fits, engine: LocalEngine
+    candidate: FittedDetector, parts: Splits, summary: DetectorSummary, folder: Path, config: Fits, engine: LocalEngine
 ) -> Fitted:
     """Copy its weights and calibration into `folder`, and complete `summary`. Only the threshold and scope are new."""
     monitor, source = engine.monitor, Path(candidate.folder or "")
-    fresh = Parts(unseen(parts.fitting, candidate.seen), [], parts.test)
+    fresh = Splits(unseen(parts.fitting, candidate.seen), [], parts.test)
     if known := len(parts.fitting) - len(fresh.train):
         monitor.warn(f"{known:,} texts cannot certify {candidate.label}, as it was fitted on them.")
     kind, outdated = kind_finder(), candidate.threshold is None
     certifier = Certifier(fresh, config, kind, monitor)
-    [scores] = measure([candidate], fresh.train, engine, config.min_words, "Scoring calibration texts")
+    [scores] = score_records([candidate], fresh.train, engine, config.min_words, "Scoring calibration texts")
     try:
         candidate = certifier.certify(candidate, certifier.humans, scores)
     except Unfittable as problem:
@@ -297,8 +298,8 @@ def recertify(
     for name in {*DetectorSummary.contents} - {SEEN, CARD}:
         if (source / name).exists():
             (shutil.copytree if (source / name).is_dir() else shutil.copyfile)(source / name, folder / name)
-    write_seen(folder, candidate.seen | marks_of(fresh.train))
-    scope = scope_of(candidate, fitted_scores(candidate, fresh.train, [scores[r.id].score for r in fresh.train]), kind)
+    write_seen(folder, candidate.seen | fingerprints_of(fresh.train))
+    scope = scope_of(candidate, fitted_scores(candidate, fresh.train, [scores[r.id] for r in fresh.train]), kind)
     if scope and candidate.scope and not scope.n_machine and {*scope.kinds} <= {*candidate.scope.kinds}:
         # No new machine text was given, and the earlier ones score as they did.
         kept = {name: getattr(candidate.scope, name) for name in ("human_limits", "n_machine", "n_missed")}

@@ -17,9 +17,8 @@ from mgt_core.contracts import (
     Score,
     TrainableDetector,
 )
-from mgt_core.contracts.detectors import LOGISTIC, PassageDetector
+from mgt_core.contracts.detectors import LOGISTIC
 from mgt_core.engine.engine import LocalEngine
-from mgt_core.engine.scoring import Scored
 from mgt_core.models.costs import SAVE_MEMORY, is_out_of_memory
 from mgt_core.models.hub import named_files
 from mgt_core.stats.classifiers import Classifier
@@ -47,7 +46,7 @@ class Judgement(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Candidate:
+class FittedDetector:
     """A detector under the label that results show, with whatever has been fitted for it."""
 
     label: str
@@ -73,7 +72,7 @@ class Candidate:
     """Whether it was fitted on texts with their whitespace normalised, and so must see every text that way."""
     bound_to: frozenset[str] = frozenset()
     """For a trained folder that names a table of scores, the digests of the data sets that its ids belong to."""
-    imported: Mapping[str, Scored] = field(default_factory=dict, repr=False)
+    imported: Mapping[str, Score] = field(default_factory=dict, repr=False)
     """For a method that imports its scores, those of the data set in hand, by id."""
 
     @property
@@ -83,7 +82,7 @@ class Candidate:
     @property
     def uses_defence(self) -> bool:
         """Whether texts go through the Unicode defence, before the detector or inside it."""
-        return self.defence is not None or isinstance(self.detector, PassageDetector)
+        return self.defence is not None or self.detector.uses_defence
 
     def versions(self) -> dict[str, Any]:
         """The fields of a `Fit` that say which code gives its numbers, beside the method's version."""
@@ -100,7 +99,7 @@ class Candidate:
 
     @property
     def view(self) -> Hashable:
-        """Candidates with the same view see the same form of each text."""
+        """Detectors with the same view see the same form of each text."""
         return self.defence, self.collapses
 
     def sees(self, text: str) -> str:
@@ -143,12 +142,12 @@ class Candidate:
         return Judgement(value, probability, flagged, threshold, note)
 
 
-def used_models(candidates: Iterable[Candidate], engine: LocalEngine) -> list[ModelInfo]:
+def used_models(candidates: Iterable[FittedDetector], engine: LocalEngine) -> list[ModelInfo]:
     models = (engine.resolve(name) for candidate in candidates for name in candidate.scorer.models().values())
     return list({model.revision: model for model in models}.values())
 
 
-def warn_of_unfitted(candidates: Iterable[Candidate], monitor: Monitor) -> None:
+def warn_of_unfitted(candidates: Iterable[FittedDetector], monitor: Monitor) -> None:
     """For candidates that are about to be judged as they are."""
     for each in candidates:
         if isinstance(each.method, Detector) and each.method.classifier != LOGISTIC and not each.classifier:
@@ -182,13 +181,13 @@ class Failures:
         self.reasons: dict[str, str] = {}
         self._monitor = monitor
 
-    def spare(
+    def run_isolated(
         self,
-        candidates: Sequence[Candidate],
-        work: Callable[[Sequence[Candidate]], Sequence[T]],
+        candidates: Sequence[FittedDetector],
+        work: Callable[[Sequence[FittedDetector]], Sequence[T]],
         *,
         others: bool = False,
-    ) -> list[tuple[Candidate, T]]:
+    ) -> list[tuple[FittedDetector, T]]:
         """Each candidate that `work` succeeds for, with its result. `others` says that the run has more of them.
 
         They go together, as they share work. After a failure each goes alone, and the cache spares the repetition.
@@ -214,8 +213,8 @@ class Failures:
 
     @staticmethod
     def _attempt(
-        candidates: Sequence[Candidate], work: Callable[[Sequence[Candidate]], Sequence[T]]
-    ) -> list[tuple[Candidate, T]] | Exception:
+        candidates: Sequence[FittedDetector], work: Callable[[Sequence[FittedDetector]], Sequence[T]]
+    ) -> list[tuple[FittedDetector, T]] | Exception:
         try:
             return list(zip(candidates, work(candidates), strict=True))
         except Exception as error:

@@ -6,11 +6,10 @@ from pathlib import Path
 from typing import cast
 
 from mgt_core.contracts import Detector, InputError, Monitor, TrainableDetector, registry, specs
-from mgt_core.contracts.detectors import RecordDetector
 from mgt_core.contracts.plugins import Plugin
 from mgt_core.contracts.settings import is_server
 from mgt_core.data.sources import HUB_PREFIX
-from mgt_core.detection.fitted import Candidate, Failures, Method
+from mgt_core.detection.fitted import Failures, FittedDetector, Method
 from mgt_core.engine.engine import LocalEngine
 from mgt_core.engine.generate.server import name_and_address
 from mgt_core.models import hub
@@ -27,21 +26,21 @@ from mgt_core.store.detectors import (
     read_seen,
     shipped_folders,
 )
-from mgt_core.store.files import CONFINEMENT, expand, is_folder, workspace
+from mgt_core.store.files import VISITOR_LIMITS, expand, is_folder, workspace
 from mgt_core.store.runs import read_header
 from mgt_core.text.defence import Defence
 
 TRUSTED_VARIABLE = "MGT_TRUSTED_SERVERS"
 
 
-def open_candidates(
+def load_detectors(
     given: Iterable[str],
     engine: LocalEngine,
     shipped: Callable[[Method], bool] = lambda method: False,
     failures: Failures | None = None,
     *,
     methods_only: bool = False,
-) -> list[Candidate]:
+) -> list[FittedDetector]:
     """Expand specs and open trained folders. Every model is looked up and checked now, before any work is done.
 
     Where `shipped` is true of a method at its default settings, the fit that comes with the package is used.
@@ -49,11 +48,11 @@ def open_candidates(
     `methods_only` says that a method's name cannot mean a folder, as when the names are our defaults.
     """
 
-    def checked(opened: Sequence[Candidate]) -> list[Candidate]:
+    def checked(opened: Sequence[FittedDetector]) -> list[FittedDetector]:
         candidates = [as_shipped(each, engine) if shipped(each.method) else each for each in opened]
         methods = [candidate.scorer for candidate in candidates]
         check_models(methods, engine)
-        for request in (request for each in methods if isinstance(each, Detector) for request in each.requests()):
+        for request in (request for each in methods for request in each.requests()):
             engine.tables.check(request)
         return candidates
 
@@ -61,14 +60,14 @@ def open_candidates(
     for spec in () if methods_only else given:
         _check_one_meaning(spec)
     opened = list({each.label: each for spec in given for each in _open(spec, engine)}.values())
-    return [candidate for _, candidate in failures.spare(opened, checked)] if failures else checked(opened)
+    return [candidate for _, candidate in failures.run_isolated(opened, checked)] if failures else checked(opened)
 
 
 def needs_training(method: Method) -> bool:
     return isinstance(method, TrainableDetector)
 
 
-def as_shipped(candidate: Candidate, engine: LocalEngine) -> Candidate:
+def as_shipped(candidate: FittedDetector, engine: LocalEngine) -> FittedDetector:
     """A calibration holds only for the settings and the precision that it was made at."""
     method, folder = candidate.method, shipped_folders().get(candidate.method.name)
     if candidate.folder or folder is None or method.model_dump() != type(method)().model_dump():
@@ -96,7 +95,7 @@ def destinations(method: Plugin) -> dict[str, bool]:
     return {address: named for _, address, named in servers} | method.destinations()
 
 
-def _open(spec: str, engine: LocalEngine) -> list[Candidate]:
+def _open(spec: str, engine: LocalEngine) -> list[FittedDetector]:
     if spec.startswith(HUB_PREFIX):
         return [_open_folder(spec, hub.detector_folder(spec.removeprefix(HUB_PREFIX), engine.monitor), engine)]
     if spec.startswith(SHIPPED_PREFIX):
@@ -113,13 +112,14 @@ def _open(spec: str, engine: LocalEngine) -> list[Candidate]:
             raise InputError(f"There is no folder {spec}: give a folder that mgt train wrote, hf:owner/name or a name.")
     parsed = specs.parse("detectors", spec)
     return [
-        Candidate(label.removesuffix(":"), cast(Method, method), seen=_inherited(method)) for label, method in parsed
+        FittedDetector(label.removesuffix(":"), cast(Method, method), seen=_inherited(method))
+        for label, method in parsed
     ]
 
 
 def _check_one_meaning(spec: str) -> None:
     """A visitor of a public app can name no folder of the server's."""
-    if CONFINEMENT.get() or spec not in registry.available("detectors"):
+    if VISITOR_LIMITS.get() or spec not in registry.available("detectors"):
         return
     if read_header(Path(spec)).get("kind") == DetectorSummary.expected_kind():
         raise InputError(
@@ -138,7 +138,7 @@ def _inherited(method: Plugin) -> frozenset[str]:
     )
 
 
-def _open_folder(label: str, folder: Path, engine: LocalEngine, table: str | None = None) -> Candidate:
+def _open_folder(label: str, folder: Path, engine: LocalEngine, table: str | None = None) -> FittedDetector:
     summary = DetectorSummary.read(folder)
     fit = summary.fit
     if fit is None or summary.status != "success":
@@ -153,14 +153,14 @@ def _open_folder(label: str, folder: Path, engine: LocalEngine, table: str | Non
     parameters = fit.parameters | pinned | ({"file": table} if table else {})
     restored, version = plugin.restore(str(folder), fit.version, parameters)
     method = cast(Method, restored)
-    bound = isinstance(method, RecordDetector) and method.file and not table
+    bound = method.imports_scores and method.score_table() and not table
     classifier = None
     if fit.classifier_sha256 and isinstance(method, Detector):
         classifier = Classifier(method.classifier, read_classifier(folder, fit.classifier_sha256))
     counts = (
         fit.calibration and f" (calibrated on {fit.calibration.n_human:,} human, {fit.calibration.n_machine:,} machine)"
     )
-    candidate = Candidate(
+    candidate = FittedDetector(
         label,
         method,
         folder,
@@ -197,7 +197,7 @@ def _open_folder(label: str, folder: Path, engine: LocalEngine, table: str | Non
     return candidate
 
 
-def _changed_code(candidate: Candidate, fit: Fit, version: int) -> str | None:
+def _changed_code(candidate: FittedDetector, fit: Fit, version: int) -> str | None:
     """Names what no longer gives the numbers that the folder was calibrated on."""
     now = candidate.versions()
     changed = [name for name, old in fit.member_versions.items() if now["member_versions"].get(name) != old]
@@ -210,14 +210,14 @@ def _changed_code(candidate: Candidate, fit: Fit, version: int) -> str | None:
     return " and ".join(dict.fromkeys(changed)) or None
 
 
-def _without_calibration(candidate: Candidate, changed: str, monitor: Monitor) -> Candidate:
+def _without_calibration(candidate: FittedDetector, changed: str, monitor: Monitor) -> FittedDetector:
     """Its weights still score, but a threshold that was set on other numbers would give wrong verdicts."""
     why = f"{candidate.label} was calibrated with another version of {changed}. Train it again"
     if not candidate.detector.features:
         why += ", or give it a new threshold with mgt train DATA -d FOLDER --fpr RATE"
     monitor.warn(f"There are raw scores but no verdicts, as {why}.")
     kept = ("label", "method", "folder", "seen", "trained_on", "defence", "collapses", "bound_to")
-    return Candidate(**{name: getattr(candidate, name) for name in kept}, unfitted=why)
+    return FittedDetector(**{name: getattr(candidate, name) for name in kept}, unfitted=why)
 
 
 def _false_positives(summary: DetectorSummary) -> tuple[FalsePositives, ...]:
@@ -244,12 +244,12 @@ def check_trusted(chooser: Path | str, addresses: Iterable[str]) -> None:
             )
 
 
-def check_spared(out: Path | None, candidates: Iterable[Candidate], owned: Iterable[str] = ()) -> None:
+def check_spared(out: Path | None, candidates: Iterable[FittedDetector], owned: Iterable[str] = ()) -> None:
     """Refuse an output that would replace a detector's model or table. `owned` names what is replaced inside it."""
     for candidate in candidates if out else ():
         method, target = candidate.method, expand(out or "").resolve()
         used = [name for name in method.models().values() if is_folder(name)]
-        used += [method.file] if isinstance(method, RecordDetector) and method.file else []
+        used += filter(None, [method.score_table()])
         for source in (expand(name).resolve() for name in used):
             if source == target or any(source.is_relative_to(target / name) for name in owned):
                 raise InputError(f"{candidate.label} needs {source}, which this run would replace: write elsewhere.")

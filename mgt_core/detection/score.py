@@ -1,23 +1,22 @@
 """What each detector says about each record. All scoring goes through here."""
 
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 
 from mgt_core.contracts import Detector, InputError, Monitor, Record, Score
-from mgt_core.contracts.detectors import RecordDetector, Router
 from mgt_core.contracts.digests import text_digest
 from mgt_core.contracts.records import Lazy
 from mgt_core.data.dataset import Dataset
 from mgt_core.data.options import ReadOptions
-from mgt_core.detection.fitted import Candidate
+from mgt_core.detection.fitted import FittedDetector
 from mgt_core.engine.engine import LocalEngine
-from mgt_core.engine.scoring import Scored, score_each
+from mgt_core.engine.scoring import Job, score_texts
 from mgt_core.text.quotes import without_quotes
 from mgt_core.text.segment import count_words, unusable
 
-_NOT_IMPORTED = Scored(Score(refused="the imported scores do not cover texts made in this run"))
+_NOT_IMPORTED = Score(refused="the imported scores do not cover texts made in this run")
 
 
 def refusal(text: str, min_words: int) -> str | None:
@@ -25,91 +24,70 @@ def refusal(text: str, min_words: int) -> str | None:
     return unusable(text) or (f"too short: under {min_words} words" if count_words(text) < min_words else None)
 
 
-def measure(
-    candidates: Sequence[Candidate], records: Iterable[Record], engine: LocalEngine, min_words: int, task: str
-) -> list[dict[str, Scored]]:
-    """For each candidate, the score or refusal of each record, by id."""
+def score_records(
+    detectors: Sequence[FittedDetector], records: Iterable[Record], engine: LocalEngine, min_words: int, task: str
+) -> list[dict[str, Score]]:
+    """For each detector, the score or refusal of each record, by id."""
     records = list(records)
-    plain = [each for each in candidates if not isinstance(each.detector, RecordDetector | Router)]
-    by_text = iter(_measure_texts(plain, records, engine, min_words, task))
-    measured = []
-    for candidate in candidates:
-        if isinstance(detector := candidate.detector, RecordDetector):
-            measured.append({record.id: candidate.imported.get(record.id, _NOT_IMPORTED) for record in records})
-        elif isinstance(detector, Router):
-            measured.append(_measure_routed(candidate, detector, records, engine, min_words, task))
+    found: list[dict[str, Score]] = [{} for _ in detectors]
+    # Detectors that see the same form of each text are given the same list, which is then read only once.
+    forms = {each.view: _forms(each, records) for each in detectors}
+    jobs: list[tuple[Job, dict[str, Score], Sequence[Record], str | None]] = []
+    for fitted, scores in zip(detectors, found, strict=True):
+        if fitted.method.imports_scores:
+            scores |= {record.id: fitted.imported.get(record.id, _NOT_IMPORTED) for record in records}
+        elif fitted.detector.has_experts:
+            for (route, expert), routed in _routes(fitted, records, scores, min_words).items():
+                jobs.append((Job(expert, _forms(fitted, routed), fitted.method.name), scores, routed, route))
         else:
-            measured.append({record.id: scored for record, scored in zip(records, next(by_text), strict=True)})
-    for scores in measured:
-        scores.update(
-            (record.id, _unquoted(scores[record.id], record)) for record in records if scores[record.id].score.refused
-        )
-    return measured
+            jobs.append((Job(fitted.detector, forms[fitted.view], fitted.method.name), scores, records, None))
+
+    answers = score_texts([job for job, *_ in jobs], engine, task, partial(refusal, min_words=min_words))
+    for (_, scores, scored, note), answer in zip(jobs, answers, strict=True):
+        scores |= {r.id: replace(score, note=note) if note else score for r, score in zip(scored, answer, strict=True)}
+    for scores in found:
+        scores |= {r.id: _unquoted(scores[r.id], r) for r in records if scores[r.id].refused}
+    return found
 
 
-def _unquoted(scored: Scored, record: Record) -> Scored:
-    """The reasons for refusals go into reports."""
-    reason = str(scored.score.refused)
-    cleared = without_quotes([reason], [record.text])[reason]
-    return scored if cleared == reason else replace(scored, score=replace(scored.score, refused=cleared))
+def _forms(fitted: FittedDetector, records: Sequence[Record]) -> Sequence[str]:
+    return Lazy(lambda record: fitted.sees(record.text), records)
 
 
-def _measure_routed(
-    candidate: Candidate, router: Router, records: Sequence[Record], engine: LocalEngine, min_words: int, task: str
-) -> dict[str, Scored]:
-    routes: dict[tuple[str, Detector], list[Record]] = defaultdict(list)
-    measured = {}
+def _routes(
+    fitted: FittedDetector, records: Sequence[Record], scores: dict[str, Score], min_words: int
+) -> dict[tuple[str, Detector], list[Record]]:
+    """The records that go to each expert. A text that no expert would be asked about gets its refusal in `scores`."""
+    routes = defaultdict(list)
     for record in records:
-        if reason := refusal(seen := candidate.sees(record.text), min_words):
-            measured[record.id] = Scored(Score(refused=reason))
+        if reason := refusal(seen := fitted.sees(record.text), min_words):
+            scores[record.id] = Score(refused=reason)
         else:
-            routes[router.route(replace(record, text=seen))].append(record)
-    for (note, detector), own in routes.items():
-        [scores] = measure([replace(candidate, method=detector)], own, engine, min_words, task)
-        measured |= {id: replace(scored, score=replace(scored.score, note=note)) for id, scored in scores.items()}
-    return measured
+            routes[fitted.detector.expert_for(replace(record, text=seen))].append(record)
+    return routes
 
 
-def _measure_texts(
-    candidates: Sequence[Candidate], records: Sequence[Record], engine: LocalEngine, min_words: int, task: str
-) -> list[list[Scored]]:
-    # A detector that is tested with and without the defence scores a text that it leaves alone only once.
-    given, count = [candidate.detector for candidate in candidates], len(records)
-    firsts, teams = [given.index(detector) for detector in given], defaultdict(list)
-    for first in dict.fromkeys(firsts):
-        teams[frozenset(c.view for c, own in zip(candidates, firsts, strict=True) if own == first)].append(first)
-    found: dict[tuple[int, Hashable], list[Scored]] = {}
-    for views, team in teams.items():
-        viewers = list({each.view: each for each in candidates if each.view in views}.values())
-        forms = Lazy(partial(_form, viewers, records), range(len(viewers) * count))
-        detectors, names = [given[first] for first in team], [candidates[first].method.name for first in team]
-        scored = score_each(detectors, forms, engine, task, partial(refusal, min_words=min_words), names)
-        for first, scores in zip(team, scored, strict=True):
-            found |= {(first, each.view): scores[n * count : (n + 1) * count] for n, each in enumerate(viewers)}
-    return [found[first, candidate.view] for candidate, first in zip(candidates, firsts, strict=True)]
+def _unquoted(score: Score, record: Record) -> Score:
+    """The reasons for refusals go into reports."""
+    return replace(score, refused=without_quotes([str(score.refused)], [record.text])[str(score.refused)])
 
 
-def _form(viewers: Sequence[Candidate], records: Sequence[Record], place: int) -> str:
-    viewer, record = divmod(place, len(records))
-    return viewers[viewer].sees(records[record].text)
-
-
-def with_imports(candidates: Sequence[Candidate], dataset: Dataset, monitor: Monitor) -> list[Candidate]:
+def with_imports(candidates: Sequence[FittedDetector], dataset: Dataset, monitor: Monitor) -> list[FittedDetector]:
     """The candidates, of which those that import scores now hold the ones of this data set."""
     joined = []
     for candidate in candidates:
-        if isinstance(candidate.method, RecordDetector):
-            scores = zip(dataset.records, candidate.method.look_up(dataset.records, monitor), strict=True)
-            candidate = replace(candidate, imported={record.id: Scored(score) for record, score in scores})
+        if candidate.method.imports_scores:
+            scores = zip(dataset.records, candidate.method.look_up_scores(dataset.records, monitor), strict=True)
+            candidate = replace(candidate, imported={record.id: score for record, score in scores})
         joined.append(candidate)
     return joined
 
 
 def check_imports(
-    candidates: Sequence[Candidate], datasets: Sequence[Dataset], options: ReadOptions, monitor: Monitor
+    candidates: Sequence[FittedDetector], datasets: Sequence[Dataset], options: ReadOptions, monitor: Monitor
 ) -> None:
     for candidate in candidates:
-        if not isinstance(candidate.method, RecordDetector):
+        if not candidate.method.imports_scores:
             continue
         if options.match_lengths or options.normalise_whitespace:
             monitor.warn(f"The scores of {candidate.label} are those of the texts as they were before cleaning.")
@@ -118,7 +96,7 @@ def check_imports(
                 f"The table of {candidate.label} holds the scores of other texts than those of {others[0]}, whatever "
                 f"their ids. Give theirs, as in {candidate.label}:file=TABLE."
             )
-        if candidate.method.file and datasets[1:]:
+        if candidate.method.score_table() and datasets[1:]:
             texts = {(record.id, text_digest(record.text)) for dataset in datasets for record in dataset}
             if shared := sorted(id for id, count in Counter(id for id, _ in texts).items() if count > 1):
                 raise InputError(

@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import Self
 
 from mgt_core.contracts import InputError, Monitor
-from mgt_core.contracts.detectors import LOGISTIC, RecordDetector
+from mgt_core.contracts.detectors import LOGISTIC
 from mgt_core.data.options import Percentage, share_of
-from mgt_core.data.partition import Parts
+from mgt_core.data.partition import Splits
 from mgt_core.detection import fit
-from mgt_core.detection.fitted import Candidate
+from mgt_core.detection.fitted import FittedDetector
 from mgt_core.engine.engine import LocalEngine
 from mgt_core.report.cells import as_typed
 from mgt_core.store.evaluations import TypedScale
@@ -55,20 +55,20 @@ class Span:
         return f"run from {as_typed(self.low, scale)} to {as_typed(self.high, scale)}"
 
 
-def _typed(candidate: Candidate) -> list[float]:
-    return [raw for each in candidate.imported.values() if isinstance(raw := each.score.raw, float)]
+def _typed(candidate: FittedDetector) -> list[float]:
+    return [raw for each in candidate.imported.values() if isinstance(raw := each.raw, float)]
 
 
-def scale_of(candidate: Candidate) -> TypedScale | None:
+def scale_of(candidate: FittedDetector) -> TypedScale | None:
     """How its scores were typed. None if they are computed, or turned into a classifier's margins."""
-    if not isinstance(method := candidate.method, RecordDetector) or method.classifier != LOGISTIC:
+    if not (method := candidate.method).imports_scores or candidate.detector.classifier != LOGISTIC:
         return None
     reverses = bool(candidate.calibration and candidate.calibration.reverses)
-    percent = any(isinstance(each.score.raw, Percentage) for each in candidate.imported.values())
+    percent = any(isinstance(each.raw, Percentage) for each in candidate.imported.values())
     return TypedScale(percent=percent, negated=(method.model_dump().get("higher") == "human") != reverses)
 
 
-def check_scales(fitted_on: Sequence[Candidate], tested_on: Sequence[Candidate]) -> None:
+def check_scales(fitted_on: Sequence[FittedDetector], tested_on: Sequence[FittedDetector]) -> None:
     """What was fitted on shares or on "85%" says nothing about scores from 0 to 100, and the other way round."""
     for before, now in zip(fitted_on, tested_on, strict=True):
         if not (typed := _typed(now)) or now.bound_to or (now.folder and now.classifier):
@@ -91,7 +91,9 @@ def _is_hundred(span: Span) -> bool:
     return span.to_hundred and span.high > _LONGEST_RATING
 
 
-def read_thresholds(typed: str | float | None, joined: Sequence[Sequence[Candidate]], monitor: Monitor) -> Thresholds:
+def read_thresholds(
+    typed: str | float | None, joined: Sequence[Sequence[FittedDetector]], monitor: Monitor
+) -> Thresholds:
     """What `typed` means for each detector. `joined` has them all once for each data set, with its imported scores.
 
     A percentage is only for imported scores, and leaves the other detectors their usual thresholds.
@@ -99,7 +101,7 @@ def read_thresholds(typed: str | float | None, joined: Sequence[Sequence[Candida
     found: dict[str, str | float | None] = {candidate.label: typed for candidate in joined[0]}
     if typed is None or typed in POLICIES:
         return found
-    importers = [own for own in zip(*joined, strict=True) if isinstance(own[0].method, RecordDetector)]
+    importers = [own for own in zip(*joined, strict=True) if own[0].method.imports_scores]
     others = found.keys() - {own[0].label for own in importers}
     is_percentage = isinstance(typed, str)
     if is_percentage and not importers:
@@ -161,7 +163,7 @@ def _on_scale(typed: str | float, span: Span, label: str, negated: bool) -> floa
     raise InputError(f"The threshold {shown} lies outside the scores of {label}, which {span}. {fix}")
 
 
-def check_shared(candidate: Candidate, scores: Iterable[float]) -> None:
+def check_shared(candidate: FittedDetector, scores: Iterable[float]) -> None:
     """A number that was meant for imported scores must not pass for the threshold of a detector on another scale."""
     if (numbers := list(scores)) and not (span := Span.of(numbers)).holds(candidate.threshold or 0):
         raise InputError(
@@ -173,9 +175,9 @@ def check_shared(candidate: Candidate, scores: Iterable[float]) -> None:
 
 def fit_at(
     thresholds: Thresholds,
-    candidates: Sequence[Candidate],
+    candidates: Sequence[FittedDetector],
     folders: Sequence[Path],
-    parts: Parts,
+    parts: Splits,
     config: Fits,
     engine: LocalEngine,
 ) -> list[fit.Fitted]:

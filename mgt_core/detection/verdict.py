@@ -6,10 +6,9 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from mgt_core.contracts import Probability, Record, Refusal, Score, TokenRequest
-from mgt_core.contracts.detectors import PassageDetector
-from mgt_core.detection.fitted import Candidate, Judgement
+from mgt_core.detection.fitted import FittedDetector, Judgement
 from mgt_core.detection.load import destinations
-from mgt_core.detection.score import measure
+from mgt_core.detection.score import score_records
 from mgt_core.engine.engine import LocalEngine
 from mgt_core.report.wording import describe_certificate, describe_misses
 from mgt_core.store.calibration import Band, rate
@@ -22,7 +21,7 @@ from mgt_core.text.segment import count_words, sentence_cuts, word_spans
 _MUCH_SHORTER, _MUCH_LONGER = 0.8, 1.25
 
 
-def out_of_scope(candidate: Candidate, kind: str, words: int) -> str | None:
+def out_of_scope(candidate: FittedDetector, kind: str, words: int) -> str | None:
     """Why a text of this kind and length gets no verdict, if there is a reason."""
     scope, certificate = candidate.scope, candidate.certificate
     if scope is None:
@@ -36,7 +35,7 @@ def out_of_scope(candidate: Candidate, kind: str, words: int) -> str | None:
     return f"the text is {describe_kind(kind)}, and {why}" if why else None
 
 
-def standing_of(candidate: Candidate, score: float | None, words: int) -> Standing | None:
+def standing_of(candidate: FittedDetector, score: float | None, words: int) -> Standing | None:
     """Where the score lies among those of human calibration texts of that length."""
     for own in candidate.scope.humans if candidate.scope and score is not None else ():
         if score is not None and (band := Band(min_words=own.min_words, max_words=own.max_words)).holds(words):
@@ -45,7 +44,7 @@ def standing_of(candidate: Candidate, score: float | None, words: int) -> Standi
     return None
 
 
-def answer(blank: Detection, candidate: Candidate, score: Score, score_of: Callable[[str], Score]) -> Detection:
+def answer(blank: Detection, candidate: FittedDetector, score: Score, score_of: Callable[[str], Score]) -> Detection:
     """`blank` names the text and the detector. `score_of` scores a part of the text, if the verdict needs that."""
     hidden = _hidden_characters(blank.text)
     effect = "They were undone before scoring." if candidate.uses_defence else "They were scored as they are."
@@ -78,7 +77,7 @@ def answer(blank: Detection, candidate: Candidate, score: Score, score_of: Calla
     )
 
 
-def _uncalibrated(candidate: Candidate, judgement: Judgement, words: int) -> str | None:
+def _uncalibrated(candidate: FittedDetector, judgement: Judgement, words: int) -> str | None:
     if judgement.flagged is None and candidate.folder:
         return f"There is no verdict, as {candidate.unfitted}."
     if judgement.flagged is None:
@@ -93,7 +92,7 @@ def _uncalibrated(candidate: Candidate, judgement: Judgement, words: int) -> str
     return None
 
 
-def _against_machine(candidate: Candidate, text: str, score_of: Callable[[str], Score]) -> str | None:
+def _against_machine(candidate: FittedDetector, text: str, score_of: Callable[[str], Score]) -> str | None:
     """Some scores grow with length. So a text that is longer than those which set the threshold is flagged only if
     its opening, cut to their length, is flagged too.
     """
@@ -109,7 +108,7 @@ def _against_machine(candidate: Candidate, text: str, score_of: Callable[[str], 
     )
 
 
-def _against_human(candidate: Candidate, judgement: Judgement, words: int, *, disguised: bool) -> str | None:
+def _against_human(candidate: FittedDetector, judgement: Judgement, words: int, *, disguised: bool) -> str | None:
     """Why a text that is not flagged is not called human either, if there is a reason."""
     if (judgement.probability or 0) >= 0.5 or _is_flagged_at_some_length(candidate, judgement):
         why = f", which may flag only {rate(candidate.certificate.fpr)} of human texts" if candidate.certificate else ""
@@ -126,19 +125,19 @@ def _against_human(candidate: Candidate, judgement: Judgement, words: int, *, di
     return None
 
 
-def _is_flagged_at_some_length(candidate: Candidate, judgement: Judgement) -> bool:
+def _is_flagged_at_some_length(candidate: FittedDetector, judgement: Judgement) -> bool:
     bands = candidate.certificate.bands if candidate.certificate else []
     thresholds = [each for each in (candidate.threshold, *(band.threshold for band in bands)) if each is not None]
     return judgement.score is not None and any(judgement.score > threshold for threshold in thresholds)
 
 
-def _is_human_at_some_length(candidate: Candidate, judgement: Judgement) -> bool:
+def _is_human_at_some_length(candidate: FittedDetector, judgement: Judgement) -> bool:
     limits = candidate.scope.human_limits if candidate.scope else []
     is_low = judgement.score is not None and any(judgement.score < limit.score for limit in limits)
     return is_low and (judgement.probability or 0) < 0.5
 
 
-def _probability(candidate: Candidate, judgement: Judgement, verdict: Verdict) -> Probability | None:
+def _probability(candidate: FittedDetector, judgement: Judgement, verdict: Verdict) -> Probability | None:
     """The calibration ignores a text's length and disguise, and the verdict does not. The probability is given only
     where the two agree, so that of any two texts the one with the higher probability never has the milder verdict.
     """
@@ -157,19 +156,16 @@ def _hidden_characters(text: str) -> str:
     return " and ".join(f"{changes[kind]:,} {kind}" for kind in ("invisible", "look-alike") if changes[kind])
 
 
-def explain(candidate: Candidate, text: str, engine: LocalEngine) -> tuple[Passage, ...]:
+def explain(candidate: FittedDetector, text: str, engine: LocalEngine) -> tuple[Passage, ...]:
     """A detector that is slow, or sends texts away, is not asked again."""
     detector, seen = candidate.detector, candidate.sees(text)
     if detector.slow or destinations(detector):
         return ()
-    if isinstance(detector, PassageDetector):
-        parts, requests = detector.passages(seen), detector.passage_requests()
-    else:
-        parts, requests = passages(seen), detector.requests()
-    [scores] = measure([candidate], (Record(part, part) for part in parts), engine, 0, "Scoring passages")
+    parts, requests = detector.passages_read(seen) or passages(seen), detector.requests()
+    [scores] = score_records([candidate], (Record(part, part) for part in parts), engine, 0, "Scoring passages")
     explained = []
     for part in parts:
-        found = candidate.judge(scores[part].score, words := count_words(part))
+        found = candidate.judge(scores[part], words := count_words(part))
         standing = standing_of(candidate, found.score, words)
         ranks = _ranks(requests[0], part, engine) if requests else ()
         explained.append(Passage(part, found.score, found.flagged, standing.share_below if standing else None, ranks))

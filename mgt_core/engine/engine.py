@@ -17,7 +17,7 @@ from mgt_core.engine.cache import Entry, Memo, PaidMemo
 from mgt_core.engine.generate.requests import estimated_tokens
 from mgt_core.engine.generate.server import Served
 from mgt_core.engine.token_stats import TokenTables
-from mgt_core.models.costs import Bill, Work
+from mgt_core.models.costs import CostMeter, Work
 from mgt_core.models.runtime import Runtime
 from mgt_core.stats.intervals import Floats
 from mgt_core.store.cache import Cache, Kind, PaidReplies
@@ -45,7 +45,7 @@ class LocalEngine(Runtime):
         self.cache, self.replies = Cache(cache, tell), PaidReplies(cache, tell)
         self.cluster: Cluster | None = None
         """If there is one, scoring and attacks go there."""
-        self.bill = Bill()
+        self.meter = CostMeter()
         self.checkpoints: list[Path] = []
         """Those of this run's trainings and shards, to be discarded once it is saved."""
         self.holds = False
@@ -79,11 +79,11 @@ class LocalEngine(Runtime):
         return self.service(name, lambda: Served(name, self.replies, self.monitor))
 
     def token_stats(self, request: TokenRequest, texts: Sequence[str]) -> list[TokenStats | Refusal]:
-        with self.bill.waiting():
+        with self.meter.waiting():
             self.tables.prepare([(request, texts)])
             found = [self.tables.get(request, text) for text in texts]
         for text, (_, work) in zip(texts, found, strict=True):
-            self.bill.charge(text, work)
+            self.meter.charge(text, work)
         return [stats for stats, _ in found]
 
     def classify(self, model: str, texts: Sequence[str], max_tokens: int, machine: Sequence[int] = (1,)) -> list[Score]:
@@ -100,7 +100,7 @@ class LocalEngine(Runtime):
         """Like `classify`, for a network with layers of its own. `prepare` is not timed, as it may load them."""
         if not texts:
             return []
-        with self.bill.waiting():
+        with self.meter.waiting():
             from mgt_core.engine import encoders
             from mgt_core.models import devices
 
@@ -111,7 +111,7 @@ class LocalEngine(Runtime):
                 read = list(encoders.classify(loaded, texts, max_tokens, margins, self.batch_size, self.monitor))
                 per_token = (time.perf_counter() - began) / sum(tokens for _, tokens in read)
         for text, (_, tokens) in zip(texts, read, strict=True):
-            self.bill.charge(text, [Work(per_token * tokens, memory.of([loaded]))])
+            self.meter.charge(text, [Work(per_token * tokens, memory.of([loaded]))])
         return [score for score, _ in read]
 
     def entities(self, model: str, texts: Sequence[str]) -> list[list[tuple[int, int]]]:
@@ -152,7 +152,7 @@ class LocalEngine(Runtime):
         """Replies are stored as they came, so that none has to be asked for again when this reading changes."""
 
         def began_inside() -> bool:
-            with self.bill.waiting():
+            with self.meter.waiting():
                 return is_server(model) and self.server(model).writer.was_thinking(reply.text, reply.cut_off)
 
         text, thought = replies.answer(reply.text, prompt.text, began_inside)
@@ -208,15 +208,15 @@ class LocalEngine(Runtime):
         return [each if isinstance(each, Refusal) else np.array(each) for each in found]
 
     def token_spans(self, model: str, text: str) -> list[tuple[int, int]]:
-        with self.bill.waiting():
+        with self.meter.waiting():
             return self.vocabulary(model).spans(text)
 
     def architecture(self, model: str) -> str:
-        with self.bill.waiting():
+        with self.meter.waiting():
             return "server" if is_server(model) else str(self.vocabulary(model).config.model_type)
 
     def split(self, model: str, text: str, *, tokens: int, words: int | None = None, share: float = 1) -> list[str]:
-        with self.bill.waiting():
+        with self.meter.waiting():
             vocabulary = None if is_server(model) else self.vocabulary(model)
         most = min(tokens, share * vocabulary.context) if vocabulary else tokens
 
@@ -242,7 +242,7 @@ class LocalEngine(Runtime):
         What is `paid` for is kept for good, and found again on any device and after any upgrade.
         """
         memo = self._paid if paid else self._memo
-        with self.bill.waiting():
+        with self.meter.waiting():
             keys = [digest(source, each) for each in asked]
             memo.fetch(keys)
             missing = {key: item for key, item in zip(keys, items, strict=True) if key not in memo.held}
@@ -257,5 +257,5 @@ class LocalEngine(Runtime):
                 compute(list(missing.values()), keep)
         entries = [memo.held[key] for key in keys]
         for (text, _), entry in dict(zip(zip(charged, keys, strict=True), entries, strict=True)).items():
-            self.bill.charge(text, [entry.work])
+            self.meter.charge(text, [entry.work])
         return [Refusal(entry.value) if isinstance(entry.value, str) else entry.value for entry in entries]

@@ -1,11 +1,10 @@
-"""Many detectors on many texts: refusals, the score cache, shared passes and stand-alone cost."""
+"""Many detectors on many texts: the score cache, shared passes, and what each text would cost a detector alone."""
 
 import json
 import time
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import asdict, dataclass, field
-from typing import Self
+from dataclasses import dataclass, field, replace
 
 from mgt_core.contracts import Detector, InputError, Score
 from mgt_core.contracts.digests import digest, text_digest
@@ -13,7 +12,7 @@ from mgt_core.contracts.records import Lazy
 from mgt_core.engine.cluster import Stage
 from mgt_core.engine.engine import LocalEngine
 from mgt_core.engine.token_stats import linked
-from mgt_core.models.costs import Bill, Usage
+from mgt_core.models.costs import CostMeter
 from mgt_core.models.runtime import sends_texts
 
 # Texts whose statistics are held at once. Each chunk is cached when it is done, so a stop loses at most one.
@@ -21,125 +20,132 @@ _CPU_CHUNK = 24
 _ACCELERATOR_CHUNK = 512
 _SLOW_SHARE = 8
 _LOOKED_UP = 5000
+_CPU_PASSAGES = 4
 
 
-@dataclass(frozen=True, slots=True)
-class Scored:
-    """A score, and what it cost when it was first computed. A text that no detector saw has no usage."""
+@dataclass(frozen=True)
+class Job:
+    """Texts for one detector to score. Progress goes by `name`, as several trained methods score with one class."""
 
-    score: Score
-    usage: Usage | None = None
-
-    def to_bytes(self) -> bytes:
-        return json.dumps(asdict(self)).encode()
-
-    @classmethod
-    def from_bytes(cls, stored: bytes) -> Self:
-        item = json.loads(stored)
-        raw = item["score"].pop("raw")
-        score = Score(raw=tuple(raw) if isinstance(raw, list) else raw, **item["score"])
-        return cls(score, Usage(**item["usage"]))
+    detector: Detector
+    texts: Sequence[str]
+    name: str = ""
 
 
 @dataclass
-class _Job:
-    """One detector's progress through the texts, which it knows by their digests."""
+class _Work:
+    """One detector's progress through the texts of all its jobs, which it knows by their digests."""
 
     detector: Detector
     name: str
     identity: str
-    done: dict[str, Scored] = field(default_factory=dict)
+    wanted: set[str] = field(default_factory=set)
+    done: dict[str, Score] = field(default_factory=dict)
 
-    def key(self, mark: str) -> str:
-        return digest(self.identity, mark)
+    def key(self, text_id: str) -> str:
+        return digest(self.identity, text_id)
+
+    def lacks(self, text_id: str) -> bool:
+        return text_id in self.wanted and text_id not in self.done
 
 
-def _identity(detector: Detector, engine: LocalEngine) -> str:
-    """A digest of all that a score depends on, apart from the text."""
-    method = engine.method_identity(detector, ignoring={"classifier"})
-    return digest("score", method) if detector.cached else uuid.uuid4().hex
+class _Texts:
+    """The distinct texts of all jobs, by digest. Only their places are held, as large data does not fit in memory."""
+
+    def __init__(self, jobs: Sequence[Job], refusal: Callable[[str], str | None], engine: LocalEngine) -> None:
+        self.ids: dict[int, list[str]] = {}
+        """The digests of each list of texts, by the `id` of that list."""
+        self.refused: dict[str, Score] = {}
+        self._places: dict[str, tuple[int, Sequence[str], int]] = {}
+        for texts in {id(job.texts): job.texts for job in jobs}.values():
+            self.ids[id(texts)] = ids = []
+            for place, text in enumerate(texts):
+                engine.monitor.check()
+                ids.append(text_id := text_digest(text))
+                if text_id in self._places or text_id in self.refused:
+                    continue
+                if reason := refusal(text):
+                    self.refused[text_id] = Score(refused=reason)
+                else:
+                    self._places[text_id] = len(text), texts, place
+        # Texts of like length then share a batch.
+        self.longest_first = sorted(self._places, key=lambda text_id: (-self._places[text_id][0], text_id))
+
+    def read(self, text_id: str) -> str:
+        _, texts, place = self._places[text_id]
+        return texts[place]
 
 
 def score_texts(
-    detectors: Sequence[Detector], texts: Sequence[str], engine: LocalEngine, task: str = "Scoring"
-) -> list[dict[str, Scored]]:
-    """For each detector, the score of each text."""
-    return [dict(zip(texts, scores, strict=True)) for scores in score_each(detectors, texts, engine, task)]
+    jobs: Sequence[Job], engine: LocalEngine, task: str, refusal: Callable[[str], str | None] = lambda text: None
+) -> list[list[Score]]:
+    """For each job, a score for each of its texts. No detector is asked about a text for which there is a `refusal`.
 
-
-def score_each(
-    detectors: Sequence[Detector],
-    texts: Sequence[str],
-    engine: LocalEngine,
-    task: str,
-    refusal: Callable[[str], str | None] = lambda text: None,
-    names: Sequence[str] = (),
-) -> list[list[Scored]]:
-    """For each detector, a score for each text in order. Only a chunk of the texts is held at a time.
-
-    Progress goes by `names` if they are given, as several methods score with one class once they are trained.
+    A detector scores a text once, however many jobs ask for it, and a model reads it once for all detectors.
     """
-    marks, places, refused = list[str](), dict[str, tuple[int, int]](), dict[str, Scored]()
-    for place, text in enumerate(texts):
-        engine.monitor.check()
-        marks.append(mark := text_digest(text))
-        if mark not in places and mark not in refused:
-            if reason := refusal(text):
-                refused[mark] = Scored(Score(refused=reason))
-            else:
-                places[mark] = -len(text), place
-    unique = sorted(places, key=lambda mark: (places[mark][0], mark))  # like lengths then share a batch
-    names = names or [detector.name for detector in detectors]
-    jobs = [_Job(each, name, _identity(each, engine)) for each, name in zip(detectors, names, strict=True)]
-    for job in (job for job in jobs if job.detector.cached):
-        for start in range(0, len(unique), _LOOKED_UP):
-            engine.monitor.check()
-            keys = {job.key(mark): mark for mark in unique[start : start + _LOOKED_UP]}
-            job.done |= {keys[key]: Scored.from_bytes(stored) for key, stored in engine.cache.get(keys).items()}
-    if cached := sum(len(job.done) for job in jobs):
-        engine.monitor.log(f"{task}: {cached:,} of {len(jobs) * len(unique):,} scores come from the cache.")
-
-    def text_of(mark: str) -> str:
-        return texts[places[mark][1]]
-
-    def models(job: _Job) -> list[str]:
-        return [engine.resolve(name).revision for name in job.detector.models().values()]
+    texts, (works, work_of_job) = _Texts(jobs, refusal, engine), _works(jobs, engine)
+    for job, work in zip(jobs, work_of_job, strict=True):
+        work.wanted.update(text_id for text_id in texts.ids[id(job.texts)] if text_id not in texts.refused)
+    _read_cache(works, engine, task)
 
     # Detectors that share a model go through the texts together. The others wait their turn, so that no
     # model has to be loaded twice when they do not all fit in memory.
-    for team in linked(jobs, models):
-        name = f"{task} with {team[0].name}" + (f" and {len(team) - 1} more" if team[1:] else "")
-        on_cluster = engine.cluster and not any(sends_texts(job.detector) for job in team)
-        (_score_on_cluster if on_cluster else _score_here)(team, unique, text_of, engine, name)
-    return [[refused.get(mark) or job.done[mark] for mark in marks] for job in jobs]
+    for team in linked(works, lambda work: [engine.resolve(name).revision for name in work.detector.models().values()]):
+        title = f"{task} with {team[0].name}" + (f" and {len(team) - 1} more" if team[1:] else "")
+        if engine.cluster and not any(sends_texts(work.detector) for work in team):
+            _score_on_cluster(team, texts, engine, title)
+            continue
+        pending, done = [each for each in texts.longest_first if any(work.lacks(each) for work in team)], 0
+        engine.pin(work.detector for work in team)
+        for chunk in _chunks(pending, any(work.detector.slow for work in team), engine):
+            engine.monitor.check()
+            engine.monitor.progress(title, done, len(pending))
+            held = {text_id: texts.read(text_id) for text_id in chunk}
+            todo = [(work, ids) for work in team if (ids := list(filter(work.lacks, chunk)))]
+            found = _score_chunk([(work.detector, [held[each] for each in ids]) for work, ids in todo], engine)
+            _keep([(work, ids, scores) for (work, ids), scores in zip(todo, found, strict=True)], engine)
+            done += len(chunk)
+        if pending:
+            engine.monitor.progress(title, done, len(pending))
+    return [
+        [texts.refused.get(text_id) or work.done[text_id] for text_id in texts.ids[id(job.texts)]]
+        for job, work in zip(jobs, work_of_job, strict=True)
+    ]
 
 
-def _score_here(
-    team: Sequence[_Job], marks: Sequence[str], text_of: Callable[[str], str], engine: LocalEngine, task: str
-) -> None:
-    pending, done = [mark for mark in marks if any(mark not in job.done for job in team)], 0
-    engine.pin(job.detector for job in team)
-    for chunk in _chunks(pending, any(job.detector.slow for job in team), engine):
-        engine.monitor.check()
-        engine.monitor.progress(task, done, len(pending))
-        texts = {mark: text_of(mark) for mark in chunk}
-        todo = [(job, own) for job in team if (own := [mark for mark in chunk if mark not in job.done])]
-        found = _score_chunk([(job.detector, [texts[mark] for mark in own]) for job, own in todo], engine)
-        _keep([(job, own, scores) for (job, own), scores in zip(todo, found, strict=True)], engine)
-        done += len(chunk)
-    if pending:
-        engine.monitor.progress(task, done, len(pending))
+def _works(jobs: Sequence[Job], engine: LocalEngine) -> tuple[list[_Work], list[_Work]]:
+    """The work of each distinct detector, and that which each job belongs to."""
+    works: list[_Work] = []
+    of_job = []
+    for job in jobs:
+        if not (work := next((each for each in works if each.detector == job.detector), None)):
+            # All that a score depends on, apart from the text.
+            method = engine.method_identity(job.detector, ignoring={"classifier"})
+            identity = digest("score", method) if job.detector.cached else uuid.uuid4().hex
+            works.append(work := _Work(job.detector, job.name or job.detector.name, identity))
+        of_job.append(work)
+    return works, of_job
 
 
-def _score_on_cluster(
-    team: Sequence[_Job], marks: Sequence[str], text_of: Callable[[str], str], engine: LocalEngine, task: str
-) -> None:
+def _read_cache(works: Sequence[_Work], engine: LocalEngine, task: str) -> None:
+    for work in (work for work in works if work.detector.cached):
+        wanted = list(work.wanted)
+        for start in range(0, len(wanted), _LOOKED_UP):
+            engine.monitor.check()
+            keys = {work.key(text_id): text_id for text_id in wanted[start : start + _LOOKED_UP]}
+            work.done |= {keys[key]: _from_bytes(stored) for key, stored in engine.cache.get(keys).items()}
+    if cached := sum(len(work.done) for work in works):
+        engine.monitor.log(f"{task}: {cached:,} of {sum(len(w.wanted) for w in works):,} scores come from the cache.")
+
+
+def _score_on_cluster(team: Sequence[_Work], texts: _Texts, engine: LocalEngine, task: str) -> None:
     assert engine.cluster
-    detectors = [job.detector for job in team]
-    stage = Stage(task, _score_shard, detectors, [job.identity for job in team], detectors)
-    shards = engine.cluster.map(stage, Lazy(text_of, marks), marks, lambda n, mark: mark in team[n].done)
-    for number, own, values in shards:
-        _keep([(team[number], own, list(map(Scored.from_bytes, values)))], engine)
+    detectors = [work.detector for work in team]
+    ids = [text_id for text_id in texts.longest_first if any(text_id in work.wanted for work in team)]
+    stage = Stage(task, _score_shard, detectors, [work.identity for work in team], detectors)
+    shards = engine.cluster.map(stage, Lazy(texts.read, ids), ids, lambda n, text_id: not team[n].lacks(text_id))
+    for number, done, values in shards:
+        _keep([(team[number], done, list(map(_from_bytes, values)))], engine)
 
 
 def _score_shard(detectors: Sequence[Detector], texts: Sequence[str], engine: LocalEngine) -> list[list[bytes]]:
@@ -148,7 +154,7 @@ def _score_shard(detectors: Sequence[Detector], texts: Sequence[str], engine: Lo
     values: list[list[bytes]] = [[] for _ in detectors]
     for chunk in _chunks(texts, any(detector.slow for detector in detectors), engine):
         for own, scores in zip(values, _score_chunk([(each, chunk) for each in detectors], engine), strict=True):
-            own += map(Scored.to_bytes, scores)
+            own += map(_to_bytes, scores)
     return values
 
 
@@ -161,29 +167,57 @@ def _chunks(items: Sequence[str], slow: bool, engine: LocalEngine) -> Iterator[S
         start += size
 
 
-def _score_chunk(todo: Sequence[tuple[Detector, Sequence[str]]], engine: LocalEngine) -> list[list[Scored]]:
-    engine.tables.prepare([(request, texts) for each, texts in todo for request in each.requests()], spare=True)
+def _score_chunk(todo: Sequence[tuple[Detector, Sequence[str]]], engine: LocalEngine) -> list[list[Score]]:
+    """Run each model once for all the statistics that the detectors have declared, and then let each score."""
+    whole, in_passages = [], []
+    for detector, texts in todo:
+        for text in texts if (requests := detector.requests()) else ():
+            if (passages := detector.passages_read(text)) is None:
+                whole += [(request, [text]) for request in requests]
+            else:
+                in_passages += [(requests, passage) for passage in passages if passage]
+    engine.tables.prepare(whole, spare=True)
+    step = _ACCELERATOR_CHUNK if engine.accelerated else _CPU_PASSAGES
+    for start in range(0, len(in_passages), step):
+        some = in_passages[start : start + step]
+        engine.tables.prepare([(request, [passage]) for requests, passage in some for request in requests])
+        if len(in_passages) > _CPU_PASSAGES * len(todo[0][1]):  # long texts would otherwise show no progress
+            engine.monitor.progress("Reading passages", start + len(some), len(in_passages))
     found = [_run(detector, texts, engine) for detector, texts in todo]
     engine.release()
     return found
 
 
-def _keep(found: Iterable[tuple[_Job, Sequence[str], Sequence[Scored]]], engine: LocalEngine) -> None:
-    fresh: dict[str, bytes] = {}
-    for job, marks, scores in found:
-        job.done |= (scored := dict(zip(marks, scores, strict=True)))
-        served = sends_texts(job.detector)  # a server that failed today may answer tomorrow
-        if job.detector.cached and engine.cache.enabled:
-            fresh |= {job.key(mark): s.to_bytes() for mark, s in scored.items() if not (served and s.score.refused)}
-    engine.cache.put(fresh, "scores")
-
-
-def _run(detector: Detector, texts: Sequence[str], engine: LocalEngine) -> list[Scored]:
+def _run(detector: Detector, texts: Sequence[str], engine: LocalEngine) -> list[Score]:
     """Score the texts, charging each in full for the passes that it used, whoever else used them."""
-    engine.bill = bill = Bill()
+    engine.meter = meter = CostMeter()
     began = time.perf_counter()
     scores = detector.score(texts, engine)
     elapsed = time.perf_counter() - began
     if len(scores) != len(texts) or not all(isinstance(score, Score) for score in scores):
         raise InputError(f"The detector {detector.name} must return one Score for each text: fix its score method.")
-    return [Scored(*each) for each in zip(scores, bill.usages(texts, elapsed), strict=True)]
+    for text, score in zip(texts, scores, strict=True):
+        for output in ("spans", "classes"):
+            if getattr(score, output) and output not in detector.outputs:
+                raise InputError(f'The detector {detector.name} gave {output}: add "{output}" to its outputs.')
+        if any(span.end > len(text) for span in score.spans):
+            raise InputError(f"The detector {detector.name} gave a span that ends after its text: fix its code.")
+    return [replace(score, usage=usage) for score, usage in zip(scores, meter.usages(texts, elapsed), strict=True)]
+
+
+def _keep(found: Iterable[tuple[_Work, Sequence[str], Sequence[Score]]], engine: LocalEngine) -> None:
+    fresh: dict[str, bytes] = {}
+    for work, ids, scores in found:
+        work.done |= (new := dict(zip(ids, scores, strict=True)))
+        served = sends_texts(work.detector)  # a server that failed today may answer tomorrow
+        if work.detector.cached and engine.cache.enabled:
+            fresh |= {work.key(each): _to_bytes(s) for each, s in new.items() if not (served and s.refused)}
+    engine.cache.put(fresh, "scores")
+
+
+def _to_bytes(score: Score) -> bytes:
+    return json.dumps(score.to_json()).encode()
+
+
+def _from_bytes(stored: bytes) -> Score:
+    return Score.from_json(json.loads(stored))

@@ -13,7 +13,7 @@ from mgt_core.contracts.digests import derive_seed, digest, text_digest
 from mgt_core.contracts.records import FAILED, free_id, texts_of
 from mgt_core.contracts.settings import is_server
 from mgt_core.contracts.specs import AttackChain, parse_attacks
-from mgt_core.data.partition import marks_of
+from mgt_core.data.partition import fingerprints_of
 from mgt_core.detection.load import check_models
 from mgt_core.detection.score import refusal
 from mgt_core.engine.cluster import Stage
@@ -42,7 +42,7 @@ def check_unseen(chains: Sequence[AttackChain], test: Sequence[Record], seed: in
     """No attack may learn from a text that is tested, now or when its copies are."""
     for chain in chains:
         shown = [record for step in chain.steps for record in step.shown_texts(seed)]
-        if shown and not marks_of(shown).isdisjoint(marks_of(test)):
+        if shown and not fingerprints_of(shown).isdisjoint(fingerprints_of(test)):
             raise InputError(
                 f"{chain.label} would learn from texts that it attacks, or test texts: give it other examples."
             )

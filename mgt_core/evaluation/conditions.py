@@ -11,7 +11,7 @@ from mgt_core.contracts import HUMAN, MACHINE, InputError, Monitor, Record
 from mgt_core.contracts.records import has_failed
 from mgt_core.contracts.specs import AttackChain
 from mgt_core.data.dataset import Dataset, class_counts
-from mgt_core.data.partition import Parts
+from mgt_core.data.partition import Splits
 from mgt_core.data.splits import families
 from mgt_core.engine.engine import LocalEngine
 from mgt_core.evaluation.attacks import attack_records
@@ -25,7 +25,7 @@ from mgt_core.workflows.config import EvaluateConfig
 
 
 @dataclass(frozen=True)
-class Bench:
+class TestSet:
     """A data set's test texts in each condition: None is the clean one, and the others are attacks."""
 
     name: str
@@ -68,9 +68,9 @@ def _subject(record: Record, family: int) -> Subject:
     return Subject(**known, words=count_words(record.text), family=family, meta=meta)
 
 
-def make_bench(
-    dataset: Dataset, parts: Parts, chains: Sequence[AttackChain], config: EvaluateConfig, engine: LocalEngine
-) -> Bench:
+def make_test_set(
+    dataset: Dataset, parts: Splits, chains: Sequence[AttackChain], config: EvaluateConfig, engine: LocalEngine
+) -> TestSet:
     """The clean test texts, then each attack: those that the data holds, and those that were asked for."""
     monitor, clean = engine.monitor, [record for record in parts.test if record.attack is None]
     humans = [record for record in clean if record.label == HUMAN]
@@ -98,7 +98,7 @@ def make_bench(
         monitor.warn(f"{untested:,} attacked human texts of {dataset.name} are tested only with --attack-humans.")
     if not conditions:
         raise InputError(f"{dataset.name} has no test text but those on which an attack failed: add the clean ones.")
-    return Bench(dataset.name, config.seed, conditions, summaries, config.similarity_floor, parts.leaked)
+    return TestSet(dataset.name, config.seed, conditions, summaries, config.similarity_floor, parts.leaked)
 
 
 def _copies(

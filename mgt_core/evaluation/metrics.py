@@ -9,13 +9,12 @@ from typing import Any
 import numpy as np
 from scipy.stats import fisher_exact
 
-from mgt_core.contracts import HUMAN, MACHINE, Metric, Monitor, Record
+from mgt_core.contracts import HUMAN, MACHINE, Metric, Monitor, Record, Score
 from mgt_core.data.columns import DOMAIN, shown, values_of
-from mgt_core.detection.fitted import Candidate
+from mgt_core.detection.fitted import FittedDetector
 from mgt_core.detection.thresholds import scale_of
-from mgt_core.engine.scoring import Scored
 from mgt_core.evaluation.analyses import members_of
-from mgt_core.evaluation.conditions import Bench
+from mgt_core.evaluation.conditions import TestSet
 from mgt_core.evaluation.robustness import Rows, add_attack_success
 from mgt_core.report.cells import percent
 from mgt_core.stats.comparisons import LEVEL
@@ -85,7 +84,7 @@ def warn_of_result(result: Result, own: Outcomes, monitor: Monitor) -> None:
 
 
 def judge(
-    bench: Bench, candidate: Candidate, scores: Mapping[str, Scored], folder: str | None, monitor: Monitor
+    bench: TestSet, candidate: FittedDetector, scores: Mapping[str, Score], folder: str | None, monitor: Monitor
 ) -> tuple[list[Result], Rows]:
     """A result for each condition, all at the threshold that the candidate brings."""
     results, predictions = [], dict[str | None, Outcomes]()
@@ -127,13 +126,12 @@ def judge(
     return results, predictions
 
 
-def _answer(candidate: Candidate, scored: Scored, subject: Subject) -> Answer:
-    score = scored.score
+def _answer(candidate: FittedDetector, score: Score, subject: Subject) -> Answer:
     found, share = candidate.judge(score, subject.words), None if score.refused else score.share_read
     return found.score, found.probability, found.flagged, score.refused, score.raw, share, found.threshold, found.note
 
 
-def _cost(scored: Sequence[Scored]) -> Cost | None:
+def _cost(scored: Sequence[Score]) -> Cost | None:
     usages = [each.usage for each in scored if each.usage]
     if not usages:
         return None
@@ -154,7 +152,7 @@ def _confusion(own: Outcomes) -> Confusion | None:
     return Confusion(**dict(zip(("true_human", "false_machine", "false_human", "true_machine"), cells, strict=True)))
 
 
-def _metrics(bench: Bench, own: Outcomes, candidate: Candidate) -> dict[str, Metric]:
+def _metrics(bench: TestSet, own: Outcomes, candidate: FittedDetector) -> dict[str, Metric]:
     subjects, scored, seed = own.subjects, own.scored, bench.seed
     metrics = {"refusal_rate": proportion(own.was_refused, subjects.families, seed, "no texts")}
     if not scored.any():

@@ -9,7 +9,7 @@ from typing import Any
 from mgt_core.contracts import Record
 from mgt_core.data.columns import META, NAMING, alias, is_long, may_be_text, shown
 from mgt_core.data.names import normal
-from mgt_core.data.partition import Parts
+from mgt_core.data.partition import Splits
 from mgt_core.store.evaluations import EvaluationSummary
 from mgt_core.store.predictions import Outcomes, Subject, Subjects
 from mgt_core.text.segment import count_words
@@ -112,7 +112,7 @@ def _renamed(stored: Any, aliases: Mapping[str, str]) -> Any:
     return walk(stored)
 
 
-def with_short_groups(parts: Parts, column: str | None) -> Parts:
+def with_short_groups(parts: Splits, column: str | None) -> Splits:
     """A trained detector may be published, so its certificate names a group with a long value by a number."""
     if column is None:
         return parts

@@ -10,11 +10,10 @@ from statistics import fmean
 
 import numpy as np
 
-from mgt_core.contracts import HUMAN, MACHINE, Metric, Record
-from mgt_core.detection.fitted import Candidate
-from mgt_core.detection.score import measure
+from mgt_core.contracts import HUMAN, MACHINE, Metric, Record, Score
+from mgt_core.detection.fitted import FittedDetector
+from mgt_core.detection.score import score_records
 from mgt_core.engine.engine import LocalEngine
-from mgt_core.engine.scoring import Scored
 from mgt_core.stats.intervals import Flags, Integers, proportion
 from mgt_core.stats.metrics import recovery
 from mgt_core.store.analyses import HUMANS_TOO, NOT_TESTED, Sensitivity
@@ -136,7 +135,7 @@ def _mean(values: Sequence[float]) -> float | None:
 def sensitivities(
     dataset: str,
     records: Sequence[Record],
-    scored: Sequence[tuple[Candidate, Mapping[str, Scored]]],
+    scored: Sequence[tuple[FittedDetector, Mapping[str, Score]]],
     engine: LocalEngine,
     min_words: int,
 ) -> list[Sensitivity]:
@@ -147,7 +146,7 @@ def sensitivities(
         for name, change in CHOICES.items()
     }
     new = [new for own in versions.values() for old, new in zip(records, own, strict=True) if new.text != old.text]
-    measured = measure([each for each, _ in scored], new, engine, min_words, "Scoring preprocessed texts")
+    measured = score_records([each for each, _ in scored], new, engine, min_words, "Scoring preprocessed texts")
     return [
         _compare(dataset, choice, candidate, zip(records, own, strict=True), known, more)
         for (candidate, known), more in zip(scored, measured, strict=True)
@@ -158,17 +157,17 @@ def sensitivities(
 def _compare(
     dataset: str,
     choice: str,
-    candidate: Candidate,
+    candidate: FittedDetector,
     pairs: Iterable[tuple[Record, Record]],
-    known: Mapping[str, Scored],
-    more: Mapping[str, Scored],
+    known: Mapping[str, Score],
+    more: Mapping[str, Score],
 ) -> Sensitivity:
     levels: dict[int | None, list[float]] = {HUMAN: [], MACHINE: []}
     shifts: dict[int | None, list[float]] = {HUMAN: [], MACHINE: []}
     changed = refused = flipped = 0
     for record, version in pairs:
-        before = candidate.judge(known[record.id].score, count_words(record.text))
-        after = candidate.judge(more.get(version.id, known[record.id]).score, count_words(version.text))
+        before = candidate.judge(known[record.id], count_words(record.text))
+        after = candidate.judge(more.get(version.id, known[record.id]), count_words(version.text))
         if before.score is None:
             continue
         levels[record.label].append(before.score)

@@ -9,12 +9,12 @@ from mgt_core.contracts import HUMAN, MACHINE, InputError, Monitor, Record
 from mgt_core.contracts.events import silent
 from mgt_core.contracts.records import smaller_class
 from mgt_core.data.columns import GENERATOR, find_column, shown, values_of
-from mgt_core.data.partition import Parts
-from mgt_core.detection.fitted import Candidate
-from mgt_core.detection.score import measure
+from mgt_core.data.partition import Splits
+from mgt_core.detection.fitted import FittedDetector
+from mgt_core.detection.score import score_records
 from mgt_core.detection.thresholds import Thresholds, fit_at
 from mgt_core.engine.engine import LocalEngine
-from mgt_core.evaluation.conditions import Bench
+from mgt_core.evaluation.conditions import TestSet
 from mgt_core.evaluation.metrics import judge
 from mgt_core.evaluation.redacting import with_short_groups
 from mgt_core.stats.calibration import MIN_PER_CLASS
@@ -28,7 +28,7 @@ _KEYS = ("auroc", "tpr@0.01", "accuracy", "recall", "fpr", "f1")
 @dataclass(frozen=True)
 class Plan:
     column: str
-    fitted_on: dict[str, Parts]
+    fitted_on: dict[str, Splits]
     tested_on: dict[str, list[Record]]
 
 
@@ -44,7 +44,7 @@ def _divide(records: Sequence[Record], column: str, with_texts: bool) -> dict[st
 
 
 def plan_transfer(
-    config: EvaluateConfig, dataset: str, parts: Parts, candidates: Sequence[Candidate], monitor: Monitor
+    config: EvaluateConfig, dataset: str, parts: Splits, candidates: Sequence[FittedDetector], monitor: Monitor
 ) -> Plan:
     if not parts.train or all(candidate.folder for candidate in candidates):
         raise InputError("--transfer fits each detector anew, so it needs training texts and an untrained detector.")
@@ -56,7 +56,7 @@ def plan_transfer(
         if smaller_class(train) < 5 * MIN_PER_CLASS:
             monitor.warn(f"Nothing is fitted on the {column} {value}: it lacks ten training texts of each class.")
         else:
-            fitted_on[value] = with_short_groups(Parts(train, validation, []), config.worst_group)
+            fitted_on[value] = with_short_groups(Splits(train, validation, []), config.worst_group)
     tested_on = _divide([record for record in parts.test if record.attack is None], column, config.with_texts)
     if not fitted_on or len({*fitted_on, *tested_on}) < 2:
         raise InputError(
@@ -68,8 +68,8 @@ def plan_transfer(
 def transfer(
     plan: Plan,
     dataset: str,
-    to_fit: Sequence[Candidate],
-    to_test: Sequence[Candidate],
+    to_fit: Sequence[FittedDetector],
+    to_test: Sequence[FittedDetector],
     thresholds: Thresholds,
     scratch: Path,
     config: Fits,
@@ -77,7 +77,7 @@ def transfer(
 ) -> Iterator[Transfer]:
     """The two lists hold the same candidates, with the imported scores of the training and of the test data."""
     to_fit, to_test = ([each for each in own if not each.folder] for own in (to_fit, to_test))
-    benches = {value: Bench(dataset, config.seed, {None: own}, [], 0) for value, own in plan.tested_on.items()}
+    benches = {value: TestSet(dataset, config.seed, {None: own}, [], 0) for value, own in plan.tested_on.items()}
     tested = list({record.id: record for own in plan.tested_on.values() for record in own}.values())
     for value, parts in plan.fitted_on.items():
         engine.monitor.log(f"Transfer: fitting on the {plan.column} {value}.")
@@ -89,7 +89,7 @@ def transfer(
                 engine.monitor.warn(f"Nothing is fitted on the {plan.column} {value}. {problem}")
                 continue
             candidates = [replace(f.candidate, imported=c.imported) for f, c in zip(fitted, to_test, strict=True)]
-            measured = measure(candidates, tested, engine, config.min_words, "Scoring test texts")
+            measured = score_records(candidates, tested, engine, config.min_words, "Scoring test texts")
         for candidate, scores in zip(candidates, measured, strict=True):
             for target, bench in benches.items():
                 # The cells show their own counts, and the whole test set has had its warnings.

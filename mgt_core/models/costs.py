@@ -9,6 +9,8 @@ from dataclasses import dataclass, field
 
 import psutil
 
+from mgt_core.contracts.scores import Usage
+
 SAVE_MEMORY = "Pass --dtype bfloat16 or --quantization 4bit, give each model a device, or choose a smaller model."
 ACCELERATORS: dict[str, Callable[[], tuple[int, int]]] = {}
 """Those that a run has chosen, each with a way to read its used and its total bytes."""
@@ -38,17 +40,7 @@ class Work:
     """For each device, the bytes of each model's weights, by revision, and those of `WORKING`."""
 
 
-@dataclass(frozen=True)
-class Usage:
-    """All that one text cost one detector."""
-
-    seconds: float = 0.0
-    peak_bytes: int = 0
-    device: str = "cpu"
-    gpu_bytes: int = 0
-
-
-class Bill:
+class CostMeter:
     """The model work that one detector asked for, by text, and the time that the engine kept it waiting."""
 
     def __init__(self) -> None:

@@ -11,7 +11,7 @@ from mgt_core.contracts.digests import library_digest
 from mgt_core.contracts.plugins import Plugin
 from mgt_core.contracts.settings import is_server
 from mgt_core.models.hub import named_files, resolve
-from mgt_core.store.files import CONFINEMENT, is_folder
+from mgt_core.store.files import VISITOR_LIMITS, is_folder
 from mgt_core.store.runs import ModelInfo, package_versions
 
 if TYPE_CHECKING:
@@ -68,8 +68,8 @@ class Runtime:
     def resolve(self, name: str) -> ModelInfo:
         """The weights that a name stands for throughout this run."""
         if name not in self.resolved:
-            if (confinement := CONFINEMENT.get()) and not is_folder(name):
-                confinement.check_model(name)
+            if (visitor_limits := VISITOR_LIMITS.get()) and not is_folder(name):
+                visitor_limits.check_model(name)
             found = resolve(name, self.dtype, self.quantization)
             self.resolved[name] = found.model_copy(update={"remote_code": self.remote_code})
         return self.resolved[name]

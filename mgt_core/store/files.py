@@ -26,7 +26,7 @@ _HOST = digest(platform.node())[:6]
 
 
 @dataclass(frozen=True)
-class Confinement:
+class VisitorLimits:
     home: Path
     """In place of `MGT_HOME`, so that neither the workspace nor the cache is shared."""
     rows: int
@@ -46,7 +46,7 @@ class Confinement:
             raise InputError(f"This server reads texts of up to {self.characters:,} characters: give shorter ones.")
 
 
-CONFINEMENT: ContextVar[Confinement | None] = ContextVar("confinement", default=None)
+VISITOR_LIMITS: ContextVar[VisitorLimits | None] = ContextVar("confinement", default=None)
 
 
 def expand(path: str | os.PathLike[str]) -> Path:
@@ -66,8 +66,8 @@ def exists(path: str | os.PathLike[str]) -> bool:
 
 def home() -> Path:
     """The folder of the cache and the workspace: `MGT_HOME`, or the user's data folder."""
-    if confinement := CONFINEMENT.get():
-        return confinement.home
+    if visitor_limits := VISITOR_LIMITS.get():
+        return visitor_limits.home
     return expand(os.environ.get("MGT_HOME") or platformdirs.user_data_dir("mgt-lab")).absolute()
 
 

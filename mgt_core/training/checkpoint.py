@@ -85,7 +85,7 @@ class Stepper:
         self.scaler.update()
 
 
-class Course(BaseModel):
+class TrainState(BaseModel):
     """All that is not a tensor."""
 
     step: int = 0
@@ -104,7 +104,7 @@ class State:
     """Only trainable parameters are held, so the checkpoint of an adapter is small."""
 
     def __init__(self, learner: Learner, stepper: Stepper, file: Path) -> None:
-        self.course = Course()
+        self.course = TrainState()
         self._parameters = {name: each for name, each in learner.named_parameters() if each.requires_grad}
         self._best: dict[str, torch.Tensor] = {}
         self._stepper, self._file = stepper, file
@@ -149,7 +149,7 @@ class State:
         parts: dict[str, dict[str, torch.Tensor]] = defaultdict(dict)
         try:
             with safe_open(self._file, "pt") as file:
-                course = Course.model_validate_json(file.metadata()["course"])
+                course = TrainState.model_validate_json(file.metadata()["course"])
                 for key in file.keys():  # noqa: SIM118 - it cannot be iterated
                     part, _, name = key.partition("/")
                     parts[part][name] = file.get_tensor(key).clone()  # a view would keep the file open

@@ -22,7 +22,7 @@ from mgt_core.contracts.plugins import Plugin
 from mgt_core.contracts.settings import Parameter, Settings
 from mgt_core.data.dataset import EXAMPLE
 from mgt_core.store.detectors import SHIPPED_PREFIX
-from mgt_core.store.files import CONFINEMENT, Confinement, home, workspace
+from mgt_core.store.files import VISITOR_LIMITS, VisitorLimits, home, workspace
 from mgt_core.store.runs import read_header
 from mgt_core.ui import sources
 from mgt_core.ui.sources import Limits
@@ -50,14 +50,14 @@ class Visitors:
         self._secret = secrets.token_bytes()
         self._busy, self._lock = Counter[Path](), threading.Lock()
 
-    def confinement(self, session: str | None) -> Confinement:
+    def visitor_limits(self, session: str | None) -> VisitorLimits:
         """The folder is made only once something is saved. Its name does not give the session away."""
         name = hashlib.blake2b((session or secrets.token_hex()).encode(errors="replace"), key=self._secret)
         folder, limits = self._root / name.hexdigest()[:32], self._limits
         with suppress(FileNotFoundError):
             os.utime(folder)
         unpacked = _UNPACKED_PER_UPLOAD * limits.upload_bytes
-        return Confinement(folder, limits.rows, limits.characters, unpacked, limits.models)
+        return VisitorLimits(folder, limits.rows, limits.characters, unpacked, limits.models)
 
     def check_room(self) -> None:
         """Before the present visitor saves more."""
@@ -79,16 +79,16 @@ class Visitors:
 
         Data that Build or Attack made from an upload has more rows than the upload may.
         """
-        confinement = CONFINEMENT.get()
-        if confinement and data and all(Path(each).is_relative_to(workspace()) for each in data):
-            confinement = replace(confinement, rows=confinement.rows * (self._limits.methods + 1))
-        token = CONFINEMENT.set(confinement)
+        visitor_limits = VISITOR_LIMITS.get()
+        if visitor_limits and data and all(Path(each).is_relative_to(workspace()) for each in data):
+            visitor_limits = replace(visitor_limits, rows=visitor_limits.rows * (self._limits.methods + 1))
+        token = VISITOR_LIMITS.set(visitor_limits)
         with self._lock:
             self._busy += {home(): 1}
         try:
             yield
         finally:
-            CONFINEMENT.reset(token)
+            VISITOR_LIMITS.reset(token)
             with self._lock, suppress(FileNotFoundError):
                 self._busy -= {home(): 1}
                 os.utime(home())

@@ -15,7 +15,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from mgt_core.contracts import InputError
 from mgt_core.data.formats.decoding import MAX_STREAMED_BYTES
-from mgt_core.store.files import CONFINEMENT
+from mgt_core.store.files import VISITOR_LIMITS
 from mgt_core.ui.host import Host
 from mgt_core.ui.jobs import explain
 
@@ -101,7 +101,7 @@ class App(gr.Blocks):
     async def process_api(self, block_fn: Any, inputs: list[Any], *rest: Any, **options: Any) -> dict[str, Any]:
         """Every event passes here, and so does each step of one that streams."""
         visitors = self.host.visitors
-        token = CONFINEMENT.set(visitors.confinement(options.get("session_hash")) if visitors else None)
+        token = VISITOR_LIMITS.set(visitors.visitor_limits(options.get("session_hash")) if visitors else None)
         try:
             if visitors:
                 client_utils.traverse(inputs, _refuse_address, client_utils.is_file_obj)
@@ -113,4 +113,4 @@ class App(gr.Blocks):
             # A page shows the message as HTML.
             raise gr.Error(html.escape(explain(error, self.host), quote=False), print_exception=False) from None
         finally:
-            CONFINEMENT.reset(token)
+            VISITOR_LIMITS.reset(token)

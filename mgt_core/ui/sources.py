@@ -23,7 +23,7 @@ from mgt_core.report.cells import short_name
 from mgt_core.store.builds import DATA, BuildSummary
 from mgt_core.store.detectors import DetectorSummary
 from mgt_core.store.evaluations import DETECTORS, EvaluationSummary
-from mgt_core.store.files import CONFINEMENT, home, workspace
+from mgt_core.store.files import VISITOR_LIMITS, home, workspace
 from mgt_core.store.runs import SUMMARY, read_header, saved_runs
 
 PREFIX = "MGT_PUBLIC_"
@@ -88,7 +88,7 @@ def upload_types(public: bool) -> list[str]:
 
 
 def name_of(path: Path) -> str:
-    return path.relative_to(home()).as_posix() if CONFINEMENT.get() else str(path)
+    return path.relative_to(home()).as_posix() if VISITOR_LIMITS.get() else str(path)
 
 
 def own_path(name: str, saved: bool = False) -> Path | None:
@@ -110,7 +110,7 @@ def receive(uploads: Sequence[str]) -> str:
     if not uploads or not all(map(is_upload, uploads)):
         raise InputError("That is no uploaded file: upload it again.")
     files, types = list(map(Path, uploads)), upload_types(public=True)
-    for file in files if CONFINEMENT.get() else ():
+    for file in files if VISITOR_LIMITS.get() else ():
         if file.suffix.lower() not in types:
             raise InputError(f"This server does not read {file.name}. It takes {', '.join(types)}.")
     if len({file.name for file in files}) < len(files):

@@ -14,7 +14,7 @@ from mgt_core.contracts.plugins import Plugin
 from mgt_core.data.dataset import EXAMPLE, Dataset
 from mgt_core.data.loading import load
 from mgt_core.data.sources import HUB_PREFIX, Data, inputs
-from mgt_core.detection.fitted import Candidate
+from mgt_core.detection.fitted import FittedDetector
 from mgt_core.engine.cluster import Cluster
 from mgt_core.engine.engine import LocalEngine
 from mgt_core.models.hub import files_digest, named_files
@@ -117,7 +117,10 @@ def asked(config: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def inputs_of(
-    datasets: Iterable[Dataset], candidates: Iterable[Candidate], engine: LocalEngine, attacks: Iterable[Plugin] = ()
+    datasets: Iterable[Dataset],
+    candidates: Iterable[FittedDetector],
+    engine: LocalEngine,
+    attacks: Iterable[Plugin] = (),
 ) -> dict[str, str]:
     """A digest of each thing, beside the options and the texts, that a run's numbers depend on."""
     found = {}

@@ -7,19 +7,18 @@ from dataclasses import replace
 from typing import Any
 
 from mgt_core.contracts import InputError, Monitor, Record, Refusal, Score
-from mgt_core.contracts.detectors import RecordDetector
 from mgt_core.contracts.specs import AttackChain
 from mgt_core.data.formats.files import read_document
-from mgt_core.detection.fitted import Candidate, Failures, warn_of_unfitted
-from mgt_core.detection.load import open_candidates
-from mgt_core.detection.score import measure, refusal
+from mgt_core.detection.fitted import Failures, FittedDetector, warn_of_unfitted
+from mgt_core.detection.load import load_detectors
+from mgt_core.detection.score import refusal, score_records
 from mgt_core.detection.verdict import answer, explain, out_of_scope
 from mgt_core.engine.engine import LocalEngine
 from mgt_core.evaluation.attacks import attack_texts, open_attacks
 from mgt_core.report.page import Detections
 from mgt_core.report.wording import describe_passage_check
 from mgt_core.store.detections import Detection
-from mgt_core.store.files import CONFINEMENT, expand
+from mgt_core.store.files import VISITOR_LIMITS, expand
 from mgt_core.text.language import kind_of
 from mgt_core.text.segment import count_words
 from mgt_core.workflows.common import make_engine, start
@@ -41,34 +40,34 @@ def detect(texts: Text | Iterable[Text], *, monitor: Monitor | None = None, **op
     chains = open_attacks(config.attacks, engine)
     failures = Failures(monitor)
     is_default = "detectors" not in config.model_fields_set
-    candidates = open_candidates(config.detectors, engine, lambda method: True, failures, methods_only=is_default)
+    candidates = load_detectors(config.detectors, engine, lambda method: True, failures, methods_only=is_default)
     for candidate in candidates:
-        if isinstance(candidate.method, RecordDetector):
+        if candidate.method.imports_scores:
             raise InputError(
                 f"{candidate.label} has scores only for a data set's records: use mgt evaluate or mgt score."
             )
     warn_of_unfitted(candidates, monitor)
     versions = list(_versions(named, chains, engine))
 
-    def judge(some: Sequence[Candidate]) -> list[list[Detection]]:
+    def judge(some: Sequence[FittedDetector]) -> list[list[Detection]]:
         scores = _scores(some, [text for *_, text in versions], config, engine)
         return [list(_answers(each, own, versions, config, engine)) for each, own in zip(some, scores, strict=True)]
 
-    judged = [answers for _, answers in failures.spare(candidates, judge)]
+    judged = [answers for _, answers in failures.run_isolated(candidates, judge)]
     detections = Detections(found for side_by_side in zip(*judged, strict=True) for found in side_by_side)
     detections.failures = failures.reasons
     return detections
 
 
 def _answers(
-    candidate: Candidate,
+    candidate: FittedDetector,
     scores: Mapping[str, Score],
     versions: Sequence[tuple[str, str | None, str]],
     config: DetectConfig,
     engine: LocalEngine,
 ) -> Iterator[Detection]:
     def score_of(part: str) -> Score:
-        return measure([candidate], [Record(part, part)], engine, 0, "Scoring an opening")[0][part].score
+        return score_records([candidate], [Record(part, part)], engine, 0, "Scoring an opening")[0][part]
 
     for name, attack, text in versions:
         blank = Detection(name=name, attack=attack, detector=candidate.label, words=count_words(text), text=text)
@@ -89,8 +88,8 @@ def _named(texts: Text | Iterable[Text], encoding: str | None, monitor: Monitor)
             named.append((os.fspath(item), read_document(expand(item), monitor.warn, encoding)))
         else:
             raise InputError(f"Item {number} is of type {type(item).__name__}: give a string or a Path.")
-        if confinement := CONFINEMENT.get():
-            confinement.check(number, len(named[-1][1]))
+        if visitor_limits := VISITOR_LIMITS.get():
+            visitor_limits.check(number, len(named[-1][1]))
     if not named:
         raise InputError("There is no text to judge: name a text file, or pass --text.")
     return named
@@ -113,12 +112,12 @@ def _versions(
 
 
 def _scores(
-    candidates: Sequence[Candidate], texts: Sequence[str], config: DetectConfig, engine: LocalEngine
+    candidates: Sequence[FittedDetector], texts: Sequence[str], config: DetectConfig, engine: LocalEngine
 ) -> list[dict[str, Score]]:
     """For each candidate, each text's score. No model reads a text that is out of its detector's scope."""
     kind = functools.cache(kind_of)
 
-    def reason(candidate: Candidate, text: str) -> str | None:
+    def reason(candidate: FittedDetector, text: str) -> str | None:
         screened = candidate.scope and not config.any_text and not refusal(candidate.sees(text), config.min_words)
         return out_of_scope(candidate, kind(text), count_words(text)) if screened else None
 
@@ -128,7 +127,7 @@ def _scores(
     for refused in dict.fromkeys(map(frozenset, scores)):
         team = [place for place, own in enumerate(scores) if own.keys() == refused]
         records = [Record(text, text) for text in texts if text not in refused]
-        measured = measure([candidates[place] for place in team], records, engine, config.min_words, "Scoring")
+        measured = score_records([candidates[place] for place in team], records, engine, config.min_words, "Scoring")
         for place, own in zip(team, measured, strict=True):
-            scores[place] = scores[place] | {text: scored.score for text, scored in own.items()}
+            scores[place] = scores[place] | own
     return scores

@@ -8,23 +8,22 @@ from pathlib import Path
 from typing import Any
 
 from mgt_core.contracts import HUMAN, MACHINE, InputError, Monitor, Record, TrainableDetector
-from mgt_core.contracts.detectors import RecordDetector
 from mgt_core.contracts.records import free_id
 from mgt_core.data.audit import audit
 from mgt_core.data.dataset import EXAMPLE, Dataset
 from mgt_core.data.duplicates import remembering
-from mgt_core.data.partition import Parts, keep_apart, keep_unseen, partition, set_apart
+from mgt_core.data.partition import Splits, keep_apart, keep_unseen, partition, set_apart
 from mgt_core.data.sources import Data, inputs, name_of
 from mgt_core.data.splits import NO_SPLIT
 from mgt_core.detection.fit import Fitted, record_fit
-from mgt_core.detection.fitted import Candidate, Failures, used_models, warn_of_unfitted
-from mgt_core.detection.load import as_shipped, check_spared, needs_training, open_candidates
-from mgt_core.detection.score import check_imports, measure, with_imports
+from mgt_core.detection.fitted import Failures, FittedDetector, used_models, warn_of_unfitted
+from mgt_core.detection.load import as_shipped, check_spared, load_detectors, needs_training
+from mgt_core.detection.score import check_imports, score_records, with_imports
 from mgt_core.detection.thresholds import Thresholds, check_scales, check_shared, fit_at, read_thresholds
 from mgt_core.engine.engine import LocalEngine
 from mgt_core.evaluation.analyses import find_columns
 from mgt_core.evaluation.attacks import check_unseen, open_attacks
-from mgt_core.evaluation.conditions import Bench, Defender, make_bench
+from mgt_core.evaluation.conditions import Defender, TestSet, make_test_set
 from mgt_core.evaluation.damage import check_measures
 from mgt_core.evaluation.metrics import judge, mistakes_of
 from mgt_core.evaluation.redacting import with_short_groups
@@ -71,7 +70,7 @@ def evaluate(
     engine = make_engine(config, monitor)
     chains = open_attacks(config.attacks, engine)
     failures = Failures(monitor)
-    candidates = open_candidates(config.detectors, engine, failures=failures, methods_only=is_default)
+    candidates = load_detectors(config.detectors, engine, failures=failures, methods_only=is_default)
     check_measures(config, engine)
     if train is not None and all(candidate.folder for candidate in candidates):
         raise InputError("Every detector is trained already, so nothing would be fitted on --train: leave it out.")
@@ -109,7 +108,7 @@ def evaluate(
         for (dataset, parts, found), crossing, to_fit, to_test in zip(plans, transfers, trained, tested, strict=True):
             in_hand = [*parts.fitting, *parts.test]
             with unquoted(in_hand, monitor, failures.reasons):
-                bench = make_bench(dataset, parts, chains, config, engine)
+                bench = make_test_set(dataset, parts, chains, config, engine)
                 in_hand += (record for record in bench.records.values() if record.attack)
                 fitted = run.fit(to_fit, parts, training or dataset, found)
                 imported = {each.title: each.imported for each in to_test}
@@ -130,13 +129,13 @@ def evaluate(
     return evaluation
 
 
-def _with_defence(candidates: list[Candidate], config: EvaluateConfig, monitor: Monitor) -> list[Candidate]:
+def _with_defence(candidates: list[FittedDetector], config: EvaluateConfig, monitor: Monitor) -> list[FittedDetector]:
     """Each candidate, and after it the same behind the defence, unless it was trained behind one."""
     if (defence := defence_of(config)) is None:
         return candidates
-    single = [each for each in candidates if each.defence or isinstance(each.method, RecordDetector)]
+    single = [each for each in candidates if each.defence or each.method.imports_scores]
     for each in candidates:
-        if isinstance(each.method, RecordDetector):
+        if each.method.imports_scores:
             monitor.warn(f"{each.label} cannot score a text anew, so it has no defended results.")
         elif each.defence:
             monitor.warn(f"{each.label} was trained behind the defence, so it has no undefended results.")
@@ -146,13 +145,13 @@ def _with_defence(candidates: list[Candidate], config: EvaluateConfig, monitor: 
                 + " It is not certified there." * bool(each.certificate)
             )
 
-    def defended(each: Candidate) -> Candidate:
+    def defended(each: FittedDetector) -> FittedDetector:
         return replace(each, defence=defence, certificate=None, policy="fixed" if each.certificate else each.policy)
 
     return [c for each in candidates for c in ([each] if each in single else [each, defended(each)])]
 
 
-def _check_out(config: EvaluateConfig, data: list[Data], candidates: Sequence[Candidate]) -> None:
+def _check_out(config: EvaluateConfig, data: list[Data], candidates: Sequence[FittedDetector]) -> None:
     """A new run replaces the old one's detectors, so none may be in use, or have been put there by the user."""
     check_apart(config.out, *data, owned=EvaluationSummary.contents)
     check_spared(config.out, candidates, EvaluationSummary.contents)
@@ -186,10 +185,10 @@ def _can_fit(records: Iterable[Record], config: EvaluateConfig) -> bool:
 def _plan(
     dataset: Dataset,
     training: Dataset | None,
-    candidates: Sequence[Candidate],
+    candidates: Sequence[FittedDetector],
     config: EvaluateConfig,
     monitor: Monitor,
-) -> tuple[Parts, Audit]:
+) -> tuple[Splits, Audit]:
     """What is fitted on and what is tested, and an audit of those texts."""
     untrained = [candidate for candidate in candidates if candidate.folder is None]
     # Texts are held back for fitting only where something can be fitted on them.
@@ -248,7 +247,9 @@ class Evaluator:
         self._names: set[str] = set()
         self.outcomes: list[Outcomes] = []
 
-    def fit(self, candidates: Sequence[Candidate], parts: Parts, source: Dataset, found: Audit) -> list[Candidate]:
+    def fit(
+        self, candidates: Sequence[FittedDetector], parts: Splits, source: Dataset, found: Audit
+    ) -> list[FittedDetector]:
         """Fit the untrained candidates, and save each as a trained detector of its own."""
         monitor, run = self._engine.monitor, self._folder.summary
         untrained = [candidate for candidate in candidates if candidate.folder is None]
@@ -269,26 +270,26 @@ class Evaluator:
         left = (candidate for candidate in candidates if candidate.label not in self._failures.reasons)
         return [self._with_threshold(done.get(candidate.title, candidate)) for candidate in left]
 
-    def _fit_all(self, untrained: Sequence[Candidate], parts: Parts, others: bool) -> list[tuple[Path, Fitted]]:
+    def _fit_all(self, untrained: Sequence[FittedDetector], parts: Splits, others: bool) -> list[tuple[Path, Fitted]]:
         """Each training is a team of its own, so that another's failure never has it repeated."""
         root = self._folder.draft / DETECTORS
         folders = {each.title: root / free_id(_folder_name(each.title), self._names) for each in untrained}
         scorers = [each for each in untrained if not needs_training(each.method)]
         teams = [team for team in (scorers, *([each] for each in untrained if needs_training(each.method))) if team]
 
-        def work(team: Sequence[Candidate]) -> list[Fitted]:
+        def work(team: Sequence[FittedDetector]) -> list[Fitted]:
             own = [folders[each.title] for each in team]
             return fit_at(self._thresholds, team, own, parts, self._config, self._engine)
 
         done: dict[str, Fitted] = {}
         for place, team in enumerate(teams, 1):
-            spared = self._failures.spare(team, work, others=others or bool(done) or place < len(teams))
+            spared = self._failures.run_isolated(team, work, others=others or bool(done) or place < len(teams))
             done |= {each.title: fitted for each, fitted in spared}
         for title in folders.keys() - done.keys():
             shutil.rmtree(folders[title], ignore_errors=True)
         return [(folder, done[title]) for title, folder in folders.items() if title in done]
 
-    def _with_threshold(self, candidate: Candidate) -> Candidate:
+    def _with_threshold(self, candidate: FittedDetector) -> FittedDetector:
         wanted = self._thresholds[candidate.label]
         if isinstance(wanted, float):
             return replace(candidate, threshold=wanted, policy="fixed", certificate=None)
@@ -297,13 +298,13 @@ class Evaluator:
             self._engine.monitor.warn(f"{candidate.label} keeps its stored threshold ({candidate.policy}).")
         return candidate
 
-    def test(self, candidates: Sequence[Candidate], bench: Bench) -> None:
+    def test(self, candidates: Sequence[FittedDetector], bench: TestSet) -> None:
         config, monitor, draft, run = self._config, self._engine.monitor, self._folder.draft, self._folder.summary
         warn_of_unfitted(candidates, monitor)
         records = bench.records.values()
-        measured = self._failures.spare(
+        measured = self._failures.run_isolated(
             candidates,
-            lambda some: measure(some, records, self._engine, config.min_words, "Scoring test texts"),
+            lambda some: score_records(some, records, self._engine, config.min_words, "Scoring test texts"),
             others=bool(run.results),
         )
         undefended: dict[str, Rows] = {}

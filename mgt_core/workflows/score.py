@@ -12,8 +12,8 @@ from mgt_core.contracts.scores import Raw
 from mgt_core.data.sources import Data
 from mgt_core.data.splits import sample
 from mgt_core.detection.fitted import Failures, warn_of_unfitted
-from mgt_core.detection.load import check_spared, needs_training, open_candidates
-from mgt_core.detection.score import check_imports, measure, with_imports
+from mgt_core.detection.load import check_spared, load_detectors, needs_training
+from mgt_core.detection.score import check_imports, score_records, with_imports
 from mgt_core.report.page import Items
 from mgt_core.store import checkpoints
 from mgt_core.store.files import write_atomically, write_json_lines
@@ -50,7 +50,7 @@ def score(data: Data, *, monitor: Monitor | None = None, **options: Any) -> Item
         check_apart(path, data)
     engine = make_engine(config, monitor)
     failures = Failures(monitor)
-    candidates = open_candidates(config.detectors, engine, needs_training, failures)
+    candidates = load_detectors(config.detectors, engine, needs_training, failures)
     check_spared(config.out, candidates)
     check_spared(config.raid, candidates, FILES)
     warn_of_unfitted(candidates, monitor)
@@ -59,13 +59,15 @@ def score(data: Data, *, monitor: Monitor | None = None, **options: Any) -> Item
     dataset = read(data, config, monitor)
     check_imports(candidates, [dataset], config, monitor)
     candidates, records = with_imports(candidates, dataset, monitor), sample(dataset.records, config.limit, config.seed)
-    measured = failures.spare(candidates, lambda some: measure(some, records, engine, config.min_words, "Scoring"))
+    measured = failures.run_isolated(
+        candidates, lambda some: score_records(some, records, engine, config.min_words, "Scoring")
+    )
 
     items = Items[RecordScore]()
     items.failures = failures.reasons
     for record in records:
         for candidate, scores in measured:
-            found = scores[record.id].score
+            found = scores[record.id]
             value, share = candidate.judge(found).score, None if found.refused else found.share_read
             items.append(RecordScore(record.id, candidate.label, value, found.raw, found.refused, share, found.note))
     if refused := [item.refused for item in items if item.refused]:

@@ -19,7 +19,7 @@ from mgt_core.data.dataset import EXAMPLE
 from mgt_core.data.loading import load
 from mgt_core.data.sources import HUB_PREFIX
 from mgt_core.detection.fitted import used_models
-from mgt_core.detection.load import check_trusted, destinations, open_candidates
+from mgt_core.detection.load import check_trusted, destinations, load_detectors
 from mgt_core.engine.generate.server import name_and_address
 from mgt_core.report.page import Detections
 from mgt_core.store.checkpoints import FinishedRuns
@@ -250,13 +250,13 @@ def _trained_already(call: Call, monitor: Monitor) -> Path | None:
         return None
     engine = make_engine(config, silent())
     try:
-        [trained] = open_candidates([str(config.out.absolute())], engine)
+        [trained] = load_detectors([str(config.out.absolute())], engine)
     except InputError:  # it is damaged, or its model has changed
         return None
     if trained.threshold is None:  # it was calibrated with another version
         return None
     dataset = load(call.inputs["data"], config, monitor)
-    candidates = open_candidates([config.detector], engine, methods_only=True)
+    candidates = load_detectors([config.detector], engine, methods_only=True)
     now = {
         "data": [dataset.info().model_dump()],
         "models": [model.model_dump() for model in used_models(candidates, engine)],

@@ -6,20 +6,19 @@ from statistics import fmean
 from typing import TYPE_CHECKING, Any
 
 from mgt_core.contracts import InputError, Monitor, TrainableDetector
-from mgt_core.contracts.detectors import RecordDetector
 from mgt_core.contracts.events import duration, silent
 from mgt_core.data.dataset import Dataset
 from mgt_core.data.duplicates import remembering
-from mgt_core.data.partition import Parts, keep_apart, keep_unseen, partition
+from mgt_core.data.partition import Splits, keep_apart, keep_unseen, partition
 from mgt_core.data.sources import Data
 from mgt_core.data.splits import NO_SPLIT, sample
 from mgt_core.detection.fit import Fitted, recertify, record_fit, training_texts
-from mgt_core.detection.fitted import Candidate
-from mgt_core.detection.load import check_spared, destinations, open_candidates
-from mgt_core.detection.score import check_imports, measure, with_imports
+from mgt_core.detection.fitted import FittedDetector
+from mgt_core.detection.load import check_spared, destinations, load_detectors
+from mgt_core.detection.score import check_imports, score_records, with_imports
 from mgt_core.detection.thresholds import check_scales, fit_at, read_thresholds
 from mgt_core.engine.engine import LocalEngine
-from mgt_core.evaluation.conditions import Bench
+from mgt_core.evaluation.conditions import TestSet
 from mgt_core.evaluation.metrics import judge
 from mgt_core.evaluation.redacting import with_short_groups
 from mgt_core.report.cells import leak_sentence
@@ -85,8 +84,8 @@ def train(data: Data, *, monitor: Monitor | None = None, **options: Any) -> Trai
         # The rate on the texts that certified a threshold is low by construction.
         for name, records in (("validation", [] if fit_record.certificate else fitted.held_out), ("test", parts.test)):
             if clean := [record for record in records if record.attack is None]:
-                [scores] = measure([fitted.candidate], clean, engine, config.min_words, f"Scoring {name} texts")
-                bench = Bench(name, config.seed, {None: clean}, [], 0, parts.leaked if name == "test" else 0)
+                [scores] = score_records([fitted.candidate], clean, engine, config.min_words, f"Scoring {name} texts")
+                bench = TestSet(name, config.seed, {None: clean}, [], 0, parts.leaked if name == "test" else 0)
                 summary.results += judge(
                     bench, fitted.candidate, scores, None, monitor if name == "test" else silent()
                 )[0]
@@ -111,17 +110,19 @@ def estimate(data: Data, *, monitor: Monitor | None = None, **options: Any) -> s
         if destinations(method):
             raise InputError(f"{method.name} would send texts away to be timed: train it without an estimate.")
         records = [*parts.fitting, *parts.test]
-        [scores] = measure([candidate], sample(records, _TEXTS_TIMED, config.seed), engine, config.min_words, "Timing")
+        [scores] = score_records(
+            [candidate], sample(records, _TEXTS_TIMED, config.seed), engine, config.min_words, "Timing"
+        )
         seconds = len(records) * fmean(each.usage.seconds if each.usage else 0 for each in scores.values())
         ending = "less for scores that are in the cache. Downloads come on top"
     return f"Training {method.name} with these settings takes {duration(seconds)} here, and {ending}."
 
 
-def _prepare(data: Data, config: TrainConfig, engine: LocalEngine) -> tuple[Candidate, Dataset, Parts]:
+def _prepare(data: Data, config: TrainConfig, engine: LocalEngine) -> tuple[FittedDetector, Dataset, Splits]:
     monitor = engine.monitor
     # A trained folder takes only a new threshold, and never in its own place.
     is_method = not config.certified_fpr or config.out == Path(config.detector)
-    candidate, *others = open_candidates([config.detector], engine, methods_only=is_method)
+    candidate, *others = load_detectors([config.detector], engine, methods_only=is_method)
     if others:
         raise InputError(f"{config.detector} stands for {len(others) + 1} detectors: train one at a time.")
     if candidate.folder and (config.defend or not config.certified_fpr):
@@ -129,7 +130,7 @@ def _prepare(data: Data, config: TrainConfig, engine: LocalEngine) -> tuple[Cand
             f"{config.detector} is already trained, and takes only a new threshold, with --fpr. To fit anew, give "
             f"{candidate.method.name}."
         )
-    if config.defend and isinstance(candidate.method, RecordDetector):
+    if config.defend and candidate.method.imports_scores:
         raise InputError(f"{config.detector} cannot score a defended text: leave --defend out.")
     check_spared(config.out, [candidate], DetectorSummary.contents)
     dataset = read(data, config, monitor)

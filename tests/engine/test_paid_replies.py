@@ -15,7 +15,7 @@ from mgt_core.engine.engine import LocalEngine
 from mgt_core.models import devices, runtime
 from mgt_core.store.builds import BuildSummary
 from mgt_core.store.cache import Cache
-from mgt_core.store.files import CONFINEMENT, Confinement
+from mgt_core.store.files import VISITOR_LIMITS, VisitorLimits
 from mgt_core.workflows.cache import cache_contents, clear_cache
 from tests import synthetic
 from tests.servers import serving
@@ -157,11 +157,11 @@ def test_a_build_s_texts_cannot_be_read_from_the_file_and_no_visitor_gets_anothe
     texts = build(stand)
     stored = (home / "replies.sqlite3").read_bytes()
     assert not any(text[:20].encode() in stored for text in (*texts, ROWS[0]["text"]))
-    token = CONFINEMENT.set(Confinement(tmp_path / "visitor", 100, 10**4, 10**6, (stand.name,)))
+    token = VISITOR_LIMITS.set(VisitorLimits(tmp_path / "visitor", 100, 10**4, 10**6, (stand.name,)))
     try:
         build(stand)
     finally:
-        CONFINEMENT.reset(token)
+        VISITOR_LIMITS.reset(token)
     assert len(stand.paid) == 2 * 2
     assert (home / "replies.sqlite3").read_bytes() == stored
 

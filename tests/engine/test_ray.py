@@ -11,7 +11,7 @@ import pytest
 
 import mgt_core
 from mgt_core.contracts import InputError, registry
-from mgt_core.detection.load import open_candidates
+from mgt_core.detection.load import load_detectors
 from mgt_core.store.evaluations import Evaluation
 from tests import synthetic
 
@@ -49,7 +49,7 @@ def test_a_trained_detector_scores_alike_once_it_is_sent_to_a_worker(name, small
     from ray import cloudpickle
 
     folder = mgt_core.train(data, detector=stack() if name == "ensemble" else small(name), limit=40).path
-    [candidate], texts = open_candidates([str(folder)], engine), [synthetic.text(0)]
+    [candidate], texts = load_detectors([str(folder)], engine), [synthetic.text(0)]
     scores = candidate.detector.score(texts, engine)
     assert cloudpickle.loads(cloudpickle.dumps(candidate.detector)).score(texts, engine) == scores
 

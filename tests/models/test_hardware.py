@@ -12,7 +12,7 @@ from mgt_core.engine import forward
 from mgt_core.engine.engine import LocalEngine
 from mgt_core.engine.generate import local, sampling
 from mgt_core.models import devices, pool
-from mgt_core.models.costs import WORKING, Bill, Work
+from mgt_core.models.costs import WORKING, CostMeter, Work
 from mgt_core.models.loading import Loaded
 from tests import synthetic
 
@@ -134,10 +134,10 @@ def test_a_pass_over_two_devices_never_mixes_their_tensors(engine, model, monkey
 
 
 def test_peak_memory_adds_up_models_and_devices_but_not_passes():
-    bill = Bill()
-    bill.charge("text", [Work(1, {"cuda:0": {"a": 100, WORKING: 7}, "cpu": {"b": 50, WORKING: 1}})] * 2)
-    bill.charge("its variant", [Work(3, {"cuda:0": {"c": 200, WORKING: 9}})])
-    [usage] = bill.usages(["text"], 0.5)
+    meter = CostMeter()
+    meter.charge("text", [Work(1, {"cuda:0": {"a": 100, WORKING: 7}, "cpu": {"b": 50, WORKING: 1}})] * 2)
+    meter.charge("its variant", [Work(3, {"cuda:0": {"c": 200, WORKING: 9}})])
+    [usage] = meter.usages(["text"], 0.5)
     assert (usage.seconds, usage.gpu_bytes, usage.peak_bytes, usage.device) == (5.5, 309, 360, "cpu,cuda:0")
 
 

@@ -15,7 +15,7 @@ from mgt_core.contracts import Detector, InputError, register, registry
 from mgt_core.contracts.events import silent
 from mgt_core.data.formats.files import read_document
 from mgt_core.models.lanes import LOADING, import_libraries
-from mgt_core.store.files import CONFINEMENT
+from mgt_core.store.files import VISITOR_LIMITS
 from mgt_core.ui.app import Api
 from mgt_core.ui.host import Host
 from mgt_core.ui.public import is_slow
@@ -34,9 +34,9 @@ def uploads(tmp_path, monkeypatch):
 @pytest.fixture
 def public():
     host = Host(Limits(rows=90, characters=2000, upload_mb=1))
-    token = CONFINEMENT.set(host.visitors.confinement("a visitor"))
+    token = VISITOR_LIMITS.set(host.visitors.visitor_limits("a visitor"))
     yield host
-    CONFINEMENT.reset(token)
+    VISITOR_LIMITS.reset(token)
 
 
 def test_files_uploaded_together_are_one_data_set_that_outlives_gradio_s_copies(uploads):
@@ -93,7 +93,7 @@ def test_a_small_file_cannot_unpack_to_a_large_grid_or_text(public, tmp_path):
     with pytest.raises(InputError, match="near ZZ300"):
         mgt_core.load_data(tmp_path / "modest.xlsx")
     *_, printed = writers.essay_files(tmp_path, [synthetic.text(n, sentences=15) for n in range(6)])
-    CONFINEMENT.set(replace(CONFINEMENT.get(), characters=500))
+    VISITOR_LIMITS.set(replace(VISITOR_LIMITS.get(), characters=500))
     with pytest.raises(InputError, match="up to 500 characters"):
         read_document(printed, print)
 

@@ -12,8 +12,8 @@ from mgt_core.contracts.scores import Raw
 from mgt_core.data.loading import load
 from mgt_core.data.partition import partition
 from mgt_core.data.splits import NO_SPLIT
-from mgt_core.detection.load import open_candidates
-from mgt_core.detection.score import measure
+from mgt_core.detection.load import load_detectors
+from mgt_core.detection.score import score_records
 from mgt_core.engine.engine import LocalEngine
 from mgt_core.store.evaluations import Evaluation, Result
 from mgt_core.store.files import write_atomically
@@ -84,12 +84,10 @@ def _entries(
 def _training_rows(result: Result, run: Path, records: list[Record], min_words: int, engine: LocalEngine) -> list[_Row]:
     if result.detector_folder is None:
         return []
-    [fitted] = open_candidates([str(run.absolute() / result.detector_folder)], engine)
-    [scores] = measure([fitted], records, engine, min_words, "Scoring training texts")
-    judged = ((record, fitted.judge(scores[record.id].score, count_words(record.text))) for record in records)
-    return [
-        _Row(r, None if j.flagged is None else int(j.flagged), j.probability, scores[r.id].score.raw) for r, j in judged
-    ]
+    [fitted] = load_detectors([str(run.absolute() / result.detector_folder)], engine)
+    [scores] = score_records([fitted], records, engine, min_words, "Scoring training texts")
+    judged = ((record, fitted.judge(scores[record.id], count_words(record.text))) for record in records)
+    return [_Row(r, None if j.flagged is None else int(j.flagged), j.probability, scores[r.id].raw) for r, j in judged]
 
 
 def _entry(method: Method, result: Result, rows: dict[str, list[_Row]]) -> dict[str, Any]:

@@ -15,7 +15,7 @@ from typing import IO, Any, cast
 import chardet
 
 from mgt_core.contracts import InputError
-from mgt_core.store.files import CONFINEMENT
+from mgt_core.store.files import VISITOR_LIMITS
 
 MIB = 1024**2
 MAX_STREAMED_BYTES = 64 * 1024 * MIB
@@ -65,9 +65,9 @@ class Source:
             )
 
     def check_unpacked(self, unpacked: int, limit: int) -> None:
-        if (confinement := CONFINEMENT.get()) and unpacked > confinement.unpacked_bytes:
+        if (visitor_limits := VISITOR_LIMITS.get()) and unpacked > visitor_limits.unpacked_bytes:
             raise UnreadableFile(
-                f"{self.name} unpacks to over the {confinement.unpacked_bytes / 1e6:g} MB that this server reads: "
+                f"{self.name} unpacks to over the {visitor_limits.unpacked_bytes / 1e6:g} MB that this server reads: "
                 "give a smaller file."
             )
         if unpacked > ALWAYS_UNPACKED_BYTES and unpacked > MAX_PACKING * self.size:

@@ -10,7 +10,7 @@ from itertools import pairwise
 import regex
 
 from mgt_core.data.formats.decoding import MAX_WHOLE_BYTES, Source, UnreadableFile, whole
-from mgt_core.store.files import CONFINEMENT
+from mgt_core.store.files import VISITOR_LIMITS
 from mgt_core.text.segment import ends_a_sentence
 
 _EDGE_LINES = 2
@@ -108,12 +108,12 @@ def _pdf(source: Source) -> str:
     import pypdfium2
 
     source.check_size(MAX_WHOLE_BYTES)
-    pages, confinement = list[str](), CONFINEMENT.get()
+    pages, visitor_limits = list[str](), VISITOR_LIMITS.get()
     with _PDFIUM, source.parsed_as("a PDF"), closing(pypdfium2.PdfDocument(source.stream.read())) as document:
         for page in document:
             pages.append(page.get_textpage().get_text_bounded())
-            if confinement:  # reflowing drops far less than half
-                confinement.check(0, sum(map(len, pages)) // 2)
+            if visitor_limits:  # reflowing drops far less than half
+                visitor_limits.check(0, sum(map(len, pages)) // 2)
     if not any(map(str.strip, pages)):
         raise UnreadableFile(f"{source.name} holds no text, so it may be a scan: run text recognition on it first.")
     if blank := sum(not page.strip() for page in pages):

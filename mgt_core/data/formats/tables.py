@@ -21,7 +21,7 @@ from mgt_core.data.formats.decoding import (
 )
 from mgt_core.data.formats.rows import CUT, Row, Table
 from mgt_core.data.names import SPLIT_NAMES, Vocabulary, normal
-from mgt_core.store.files import CONFINEMENT
+from mgt_core.store.files import VISITOR_LIMITS
 
 HEADER_SEARCH_ROWS = 30
 _TITLE_ROWS = 4
@@ -190,13 +190,13 @@ def _corner(part: IO[bytes], trusted: bool) -> tuple[bytes, int]:
 
 def _check_cells(source: Source) -> None:
     """A sheet is held as a full grid, so one stray cell in a far corner could take all memory."""
-    confinement, cells = CONFINEMENT.get(), 0
-    most = confinement.unpacked_bytes // _CELL_BYTES if confinement else MAX_CELLS
+    visitor_limits, cells = VISITOR_LIMITS.get(), 0
+    most = visitor_limits.unpacked_bytes // _CELL_BYTES if visitor_limits else MAX_CELLS
     if zipfile.is_zipfile(source.stream):
         with zipfile.ZipFile(source.stream) as archive:
             for name in archive.namelist():
                 with archive.open(name) as part:
-                    column, row = _corner(part, trusted=not confinement)
+                    column, row = _corner(part, trusted=not visitor_limits)
                 cells += row * sum(26**i * (letter - 64) for i, letter in enumerate(column[::-1]))
                 if cells > most:
                     raise UnreadableFile(

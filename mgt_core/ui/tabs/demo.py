@@ -7,7 +7,6 @@ from typing import Any
 import gradio as gr
 
 from mgt_core.contracts import HUMAN, MACHINE, Detector, InputError, Monitor
-from mgt_core.contracts.detectors import RecordDetector
 from mgt_core.contracts.plugins import Plugin
 from mgt_core.data.dataset import load_example
 from mgt_core.data.formats.documents import READERS
@@ -31,7 +30,7 @@ _HIDDEN = ("classifier", "members", "phrases", "sample")
 
 def _judges_texts(plugin: type[Plugin]) -> bool:
     """A method with weights of its own is offered once Train has saved it."""
-    return plugin.name in shipped_folders() or (issubclass(plugin, Detector) and not issubclass(plugin, RecordDetector))
+    return plugin.name in shipped_folders() or (issubclass(plugin, Detector) and not plugin.imports_scores)
 
 
 class Texts:
