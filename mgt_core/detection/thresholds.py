@@ -13,7 +13,6 @@ from mgt_core.data.partition import Splits
 from mgt_core.detection import fit
 from mgt_core.detection.fitted import FittedDetector
 from mgt_core.engine.engine import LocalEngine
-from mgt_core.report.cells import as_typed
 from mgt_core.store.evaluations import TypedScale
 from mgt_core.workflows.config import POLICIES, Fits
 
@@ -52,7 +51,7 @@ class Span:
 
     def __str__(self) -> str:
         scale = TypedScale(percent=self.percent)
-        return f"run from {as_typed(self.low, scale)} to {as_typed(self.high, scale)}"
+        return f"run from {scale.show(self.low)} to {scale.show(self.high)}"
 
 
 def _typed(candidate: FittedDetector) -> list[float]:
@@ -118,7 +117,7 @@ def read_thresholds(
         found[label] = stored = 0.0 - number if scale.negated else number
         is_percentage |= span.percent or (span.to_hundred and number > 1)
         if scale.percent or scale.negated:
-            monitor.log(f"The threshold {as_typed(stored, scale)} of {label} is saved as {stored:g}.")
+            monitor.log(f"The threshold {scale.show(stored)} of {label} is saved as {stored:g}.")
     if is_percentage and others:
         monitor.warn("The threshold is on the imported scores' scale, so the other detectors keep their usual ones.")
         found |= dict.fromkeys(others)

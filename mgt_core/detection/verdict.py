@@ -10,7 +10,6 @@ from mgt_core.detection.fitted import FittedDetector, Judgement
 from mgt_core.detection.load import destinations
 from mgt_core.detection.score import score_records
 from mgt_core.engine.engine import LocalEngine
-from mgt_core.report.wording import describe_certificate, describe_misses
 from mgt_core.store.calibration import Band, rate
 from mgt_core.store.detections import Detection, Passage, Standing, Verdict
 from mgt_core.text.defence import Defence
@@ -66,10 +65,10 @@ def answer(blank: Detection, candidate: FittedDetector, score: Score, score_of: 
         raw=score.raw,
         probability=_probability(candidate, judgement, verdict),
         threshold=judgement.threshold,
-        certificate=describe_certificate(candidate.certificate, words) if candidate.certificate else None,
+        certificate=candidate.certificate.describe(words) if candidate.certificate else None,
         verdict=verdict,
         undecided=undecided,
-        misses=describe_misses(candidate.scope) if candidate.scope and verdict == "human" else None,
+        misses=candidate.scope.describe_misses() if candidate.scope and verdict == "human" else None,
         share_read=score.share_read,
         standing=standing_of(candidate, judgement.score, words),
         false_positives=candidate.false_positives,

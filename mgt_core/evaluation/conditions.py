@@ -65,7 +65,12 @@ def _subject(record: Record, family: int) -> Subject:
     if isinstance(generation := meta.get("generation"), dict):
         meta = {**meta, "generation": {key: value for key, value in generation.items() if key != "prompt"}}
     known = {name: getattr(record, name) for name in ("id", "label", "source", "lang", "model", "base_id", "group")}
-    return Subject(**known, words=count_words(record.text), family=family, meta=meta)
+    truth = {
+        "author_class": record.author_class,
+        "machine_share": record.machine_share,
+        "true_spans": record.spans or None,
+    }
+    return Subject(**known | truth, words=count_words(record.text), family=family, meta=meta)
 
 
 def make_test_set(

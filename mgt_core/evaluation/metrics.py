@@ -16,7 +16,6 @@ from mgt_core.detection.thresholds import scale_of
 from mgt_core.evaluation.analyses import members_of
 from mgt_core.evaluation.conditions import TestSet
 from mgt_core.evaluation.robustness import Rows, add_attack_success
-from mgt_core.report.cells import percent
 from mgt_core.stats.comparisons import LEVEL
 from mgt_core.stats.intervals import numbered, proportion
 from mgt_core.stats.metrics import (
@@ -30,8 +29,9 @@ from mgt_core.stats.metrics import (
     ranking_metrics,
 )
 from mgt_core.store.analyses import HUMANS_TOO, Mistake
+from mgt_core.store.calibration import percent
 from mgt_core.store.evaluations import Confusion, Cost, Result
-from mgt_core.store.predictions import UNDECIDED, Answer, Outcomes, Subject
+from mgt_core.store.predictions import UNDECIDED, Decision, Outcomes, Subject
 
 FEW_TEXTS = 30
 _REFUSAL_GAP = 0.02
@@ -126,9 +126,11 @@ def judge(
     return results, predictions
 
 
-def _answer(candidate: FittedDetector, score: Score, subject: Subject) -> Answer:
+def _answer(candidate: FittedDetector, score: Score, subject: Subject) -> Decision:
     found, share = candidate.judge(score, subject.words), None if score.refused else score.share_read
-    return found.score, found.probability, found.flagged, score.refused, score.raw, share, found.threshold, found.note
+    return Decision(
+        found.score, found.probability, found.flagged, score.refused, score.raw, share, found.threshold, found.note
+    )
 
 
 def _cost(scored: Sequence[Score]) -> Cost | None:

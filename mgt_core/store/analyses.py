@@ -43,6 +43,8 @@ class Finding(BaseModel):
 
 
 class Audit(BaseModel):
+    """What the checks of one data set found."""
+
     dataset: str
     texts: int
     lengths: dict[str, Lengths]
@@ -123,6 +125,8 @@ class Mistake(BaseModel):
 
 
 class AttackStep(BaseModel):
+    """One attack of a chain, with its parameters."""
+
     name: str
     version: int
     parameters: dict[str, Any]
@@ -161,7 +165,8 @@ class DefenceSummary(BaseModel):
             return "There is no clean text to show what the defence does to one."
         classes = ", ".join(f"{self.altered[name]:,} of {n:,} {name}" for name, n in self.texts.items() if n)
         kinds = ", ".join(f"{count:,} {kind}" for kind, count in self.changes.items())
-        return f"Of the clean texts, the defence altered {classes}" + f" (characters: {kinds})" * bool(kinds) + "."
+        characters = f" (characters: {kinds})" if kinds else ""
+        return f"Of the clean texts, the defence altered {classes}{characters}."
 
 
 class Sensitivity(BaseModel):

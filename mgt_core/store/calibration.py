@@ -5,11 +5,19 @@ from collections.abc import Iterable
 from pydantic import BaseModel
 
 CERTIFIED = "certified"
+_GROUPS_NAMED = 6
 
 
 def rate(share: float) -> str:
     """A rate that the user chose, in full."""
     return f"{100 * share:.6g}%"
+
+
+def percent(share: float) -> str:
+    """A share that is never rounded to 0% or 100% unless it is exactly that."""
+    if 0 < share < 0.0005:
+        return "<0.1%"
+    return ">99.9%" if 0.9995 <= share < 1 else f"{share:.1%}"
 
 
 class Band(BaseModel):
@@ -27,6 +35,8 @@ class Band(BaseModel):
     n_worst_group: int | None = None
     kinds: dict[str, int] = {}
     """The unrelated human texts of each language or kind. The threshold holds for each that has enough of them."""
+    thresholds: dict[str, float] = {}
+    """If several languages have enough texts, the threshold of each. `threshold` is then at least as high as any."""
 
     def holds(self, words: int) -> bool:
         return self.min_words <= words and (self.max_words is None or words <= self.max_words)
@@ -74,6 +84,37 @@ class Certificate(BaseModel):
     def band_of(self, words: int) -> Band:
         return next(band for band in self.bands if band.holds(words))
 
+    def describe(self, words: int | None = None, language: str | None = None) -> str:
+        """What is certified, in a sentence or two: for a text of this length and language, or for all texts."""
+        bands = self.bands if words is None else [self.band_of(words)]
+        sentences = []
+        if held := [band for band in bands if band.threshold is not None]:
+            sentences.append(self._promise(held, language if language in held[0].thresholds else None))
+        if lacking := " or ".join(band.name for band in bands if band.threshold is None):
+            sentences.append(f"It is not certified for {lacking}.")
+        return " ".join(sentences)
+
+    def _promise(self, bands: list[Band], language: str | None) -> str:
+        if language:
+            basis = f"{bands[0].kinds[language]:,} human texts in its language,"
+        else:
+            basis = f"{sum(band.n_human for band in bands):,} human texts"
+        basis += f" of {bands[0].shortest:,} to {bands[-1].longest:,} words"
+        alike, bound = "like those", rate(self.fpr)
+        if self.related:
+            basis, alike = f"{basis}, one from each group of related texts", "drawn like those"
+        if self.column:
+            others = " and others" if self.groups[_GROUPS_NAMED:] else ""
+            bound += f" for each {self.column} ({', '.join(self.groups[:_GROUPS_NAMED])}{others})"
+        if not language and (languages := sorted({name for band in bands for name in band.thresholds})):
+            bound += f" in each language ({', '.join(languages)})"
+        if bands[1:]:
+            bound += f" at {' and at '.join(band.name for band in bands)}"
+        return (
+            f"Its threshold is certified on {basis}: on texts {alike}, the false-positive rate is at most {bound}, "
+            f"with {rate(self.confidence)} confidence."
+        )
+
     def shortage(self, kind: str, band: Band) -> str | None:
         """Why the band's threshold is not certified for texts of this language or kind, if it is not."""
         if (count := band.kinds.get(kind, 0)) >= self.n_needed:
@@ -104,10 +145,14 @@ class HumanLimit(BaseModel):
 
 
 class Scope(BaseModel):
+    """The languages and lengths that a detector was calibrated on, and how each class scored there."""
+
     kinds: list[str]
     """The languages that get verdicts, by their codes, and "code or tables" or "repetition" if those do."""
     refused_kinds: dict[str, str] = {}
     """The other kinds among its calibration texts, each with the reason why it gets no verdict."""
+    n_human: dict[str, int] = {}
+    """The human texts of each kind. Of very many calibration texts, only a sample is counted."""
     shortest: int
     longest: int
     humans: list[HumanScores]
@@ -120,6 +165,13 @@ class Scope(BaseModel):
     def human_limit(self, words: int) -> float | None:
         """The limit for a text of this length."""
         return next((each.score for each in reversed(self.human_limits) if each.min_words <= words), None)
+
+    def describe_misses(self) -> str:
+        """What the verdict human does not show."""
+        return (
+            f"This is no proof that a person wrote it: {self.n_missed:,} of the {self.n_machine:,} machine texts in "
+            "the detector's calibration also show no sign, and edited or disguised ones more often do."
+        )
 
 
 class PassageCheck(BaseModel):

@@ -12,7 +12,7 @@ from pydantic import BaseModel
 from mgt_core.contracts import Calibration, InputError, Loss
 from mgt_core.store.calibration import Certificate, PassageCheck, Scope
 from mgt_core.store.evaluations import Result
-from mgt_core.store.runs import SUMMARY, ModelInfo, Summary
+from mgt_core.store.runs import DETECTION, SUMMARY, ModelInfo, Summary
 
 SHIPPED_PREFIX = "shipped:"
 SHIPPED = Path(__file__).parent / "fitted"
@@ -33,6 +33,7 @@ _PLAIN_MODEL = (
 
 
 def shipped_folders() -> dict[str, Path]:
+    """The trained detectors that come with the package, by name."""
     return {summary.parent.name: summary.parent for summary in sorted(SHIPPED.glob("*/summary.json"))}
 
 
@@ -64,9 +65,12 @@ class Fit(BaseModel):
 
 
 class DetectorSummary(Summary):
+    """The summary.json of a trained detector."""
+
     contents: ClassVar[tuple[str, ...]] = (WEIGHTS, SEEN, CLASSIFIER, CARD, *_PLAIN_MODEL)
 
     kind: Literal["trained detector"] = "trained detector"
+    task: str = DETECTION
     fit: Fit | None = None
     losses: list[Loss] = []
     training: dict[str, Any] = {}
@@ -86,6 +90,7 @@ def settle_weights(folder: Path) -> None:
 
 
 def weights_of(folder: Path) -> Path:
+    """Where a trained detector's weights lie: at the top of its folder, or in weights/."""
     return folder if (folder / _PLAIN_MODEL[0]).is_file() and not (folder / WEIGHTS).is_dir() else folder / WEIGHTS
 
 
@@ -95,6 +100,7 @@ def write_seen(folder: Path, fingerprints: frozenset[str]) -> None:
 
 
 def read_seen(folder: Path) -> frozenset[str]:
+    """The fingerprints of the texts that a detector was fitted on. The shipped detectors share one file."""
     folder = SHIPPED if folder.parent == SHIPPED else folder
     try:
         return frozenset((folder / SEEN).read_text(encoding="ascii").split())
@@ -110,6 +116,7 @@ def write_classifier(folder: Path, arrays: Mapping[str, NDArray[Any]]) -> str:
 
 
 def read_classifier(folder: Path, sha256: str) -> dict[str, NDArray[Any]]:
+    """A classifier's arrays, if its file still has this digest."""
     file = folder / CLASSIFIER
     content = file.read_bytes() if file.is_file() else b""
     if hashlib.sha256(content).hexdigest() != sha256:

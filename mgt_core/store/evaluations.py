@@ -1,8 +1,9 @@
 """The stored form of an evaluation: results per condition, and what follows from them."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from decimal import Decimal
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar, Literal, Self
@@ -24,7 +25,7 @@ from mgt_core.store.analyses import (
 )
 from mgt_core.store.calibration import Certificate
 from mgt_core.store.predictions import PREDICTIONS, Outcomes, Predictions, read_predictions, to_frame
-from mgt_core.store.runs import Summary
+from mgt_core.store.runs import DETECTION, Summary
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -57,6 +58,8 @@ class Cost(BaseModel):
 
 
 class Confusion(BaseModel):
+    """The texts by decision and truth. `false_machine` counts the human texts that were flagged."""
+
     true_human: int
     false_machine: int
     false_human: int
@@ -69,6 +72,11 @@ class TypedScale(BaseModel):
     percent: bool = False
     negated: bool = False
     """Whether what is stored is the negative of what was typed."""
+
+    def show(self, value: float, style: Callable[[float], str] = lambda number: repr(number).removesuffix(".0")) -> str:
+        """A stored score or threshold as the user's own file would have it, by default with every digit."""
+        value = 0.0 - value if self.negated else float(value)
+        return f"{style(float(Decimal(str(value)) * 100))}%" if self.percent else style(value)
 
 
 class Result(BaseModel):
@@ -117,9 +125,12 @@ class Result(BaseModel):
 
 
 class EvaluationSummary(Summary):
+    """The summary.json of an evaluation."""
+
     contents: ClassVar[tuple[str, ...]] = (PREDICTIONS, REPORT, DETECTORS, TABLES)
 
     kind: Literal["evaluation"] = "evaluation"
+    task: str = DETECTION
     results: list[Result] = []
     audits: list[Audit] = []
     attacks: list[AttackSummary] = []

@@ -9,15 +9,15 @@ import re
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, fields
+from dataclasses import asdict, dataclass, field, fields
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self, overload
+from typing import TYPE_CHECKING, Any, NamedTuple, Self, overload
 
 import numpy as np
 from numpy.typing import NDArray
 
-from mgt_core.contracts import InputError
+from mgt_core.contracts import HUMAN, MACHINE, InputError, Span
 from mgt_core.contracts.scores import Raw
 from mgt_core.store.files import write_atomically
 
@@ -35,6 +35,7 @@ _META = "meta."
 
 
 def to_cell(value: Any) -> str:
+    """A value as a CSV cell that a spreadsheet shows as it is, and never runs as a formula."""
     if value is None:
         return ""
     if type(value) in (float, int):
@@ -42,12 +43,13 @@ def to_cell(value: Any) -> str:
     text = (
         (f"'{value}" if _FORMULA.match(value) else value)
         if isinstance(value, str)
-        else json.dumps(value, ensure_ascii=False)
+        else json.dumps(value, ensure_ascii=False, default=asdict)
     )
     return '"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES.search(text) else text
 
 
 def to_line(values: Iterable[Any]) -> str:
+    """A row of CSV, without its line break."""
     return ",".join(map(to_cell, values))
 
 
@@ -69,6 +71,10 @@ class Subject:
     base_id: str | None = None
     group: str | None = None
     family: int = 0
+    author_class: str | None = None
+    machine_share: float | None = None
+    true_spans: tuple[Span, ...] | None = None
+    """The record's spans, if it has any."""
     meta: Mapping[str, Any] = field(default_factory=dict)
 
     def facts(self, key: str) -> dict[str, Any] | None:
@@ -97,6 +103,8 @@ class Prediction(Subject):
     share_read: float | None = None
     threshold: float | None = None
     note: str | None = None
+    spans: tuple[Span, ...] | None = None
+    classes: Mapping[str, float] | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -118,12 +126,25 @@ class Subjects:
         return np.array([each.words for each in self.items], np.int64)
 
 
-Answer = tuple[float | None, float | None, int | None, str | None, Raw | None, float | None, float | None, str | None]
-"""A row's `ANSWER_COLUMNS`."""
-ANSWER_COLUMNS = ("score", "probability", "prediction", "refused", "raw", "share_read", "threshold", "note")
+class Decision(NamedTuple):
+    """A score on the scale of its threshold, and whether that flags the text. What nothing supports is None."""
+
+    score: float | None = None
+    probability: float | None = None
+    prediction: int | None = None
+    """1 if the text is flagged, and 0 if it is not."""
+    refused: str | None = None
+    raw: Raw | None = None
+    share_read: float | None = None
+    threshold: float | None = None
+    note: str | None = None
+    spans: tuple[Span, ...] | None = None
+    classes: Mapping[str, float] | None = None
+
+
 _CONDITION_COLUMNS = ("dataset", "seed", "detector", "attack", "defended")
 _SUBJECT_COLUMNS = tuple(each.name for each in fields(Subject) if each.name not in ("id", "label", "meta"))
-COLUMNS = ("id", *_CONDITION_COLUMNS, "label", *ANSWER_COLUMNS, *_SUBJECT_COLUMNS)
+COLUMNS = ("id", *_CONDITION_COLUMNS, "label", *Decision._fields, *_SUBJECT_COLUMNS)
 
 
 def _known(numbers: NDArray[np.float64]) -> list[float | None]:
@@ -148,10 +169,12 @@ class Outcomes:
     share_read: NDArray[np.float64]
     threshold: NDArray[np.float64]
     note: Sequence[str | None]
+    spans: Sequence[tuple[Span, ...] | None]
+    classes: Sequence[Mapping[str, float] | None]
 
     @classmethod
-    def of(cls, subjects: Subjects, answers: Iterable[Answer], **condition: Any) -> Self:
-        columns: dict[str, Any] = dict(zip(ANSWER_COLUMNS, zip(*answers, strict=True), strict=True))
+    def of(cls, subjects: Subjects, decisions: Iterable[Decision], **condition: Any) -> Self:
+        columns: dict[str, Any] = dict(zip(Decision._fields, zip(*decisions, strict=True), strict=True))
         columns |= {key: np.array(columns[key], float) for key in ("score", "probability", "share_read", "threshold")}
         columns["prediction"] = np.nan_to_num(np.array(columns["prediction"], float), nan=UNDECIDED).astype(np.int8)
         return cls(subjects=subjects, **columns, **condition)
@@ -164,20 +187,23 @@ class Outcomes:
     def was_refused(self) -> NDArray[np.bool_]:
         return np.array([reason is not None for reason in self.refused])
 
-    def answers(self, part: slice = slice(None)) -> Iterator[Answer]:
+    def decisions(self, part: slice = slice(None)) -> Iterator[Decision]:
         score, chance, share, limit = (
             _known(each[part]) for each in (self.score, self.probability, self.share_read, self.threshold)
         )
         decided = [None if each == UNDECIDED else each for each in self.prediction[part].tolist()]
-        return zip(
-            score, chance, decided, self.refused[part], self.raw[part], share, limit, self.note[part], strict=True
+        refused, raw, note, spans, classes = (
+            each[part] for each in (self.refused, self.raw, self.note, self.spans, self.classes)
+        )
+        return map(
+            Decision._make, zip(score, chance, decided, refused, raw, share, limit, note, spans, classes, strict=True)
         )
 
     def rows(self, part: slice = slice(None)) -> Iterator[Prediction]:
         condition = {name: getattr(self, name) for name in _CONDITION_COLUMNS}
-        for subject, answer in zip(self.subjects.items[part], self.answers(part), strict=True):
+        for subject, decision in zip(self.subjects.items[part], self.decisions(part), strict=True):
             known = {name: getattr(subject, name) for name in Subject.__slots__}
-            yield Prediction(**known, **condition, **dict(zip(ANSWER_COLUMNS, answer, strict=True)))  # type: ignore[arg-type]
+            yield Prediction(**known, **condition, **decision._asdict())
 
 
 class Predictions(Sequence[Prediction]):
@@ -209,6 +235,7 @@ class Predictions(Sequence[Prediction]):
 
 
 def to_frame(outcomes: Sequence[Outcomes]) -> "pd.DataFrame":
+    """The predictions as a DataFrame, with the columns of predictions.csv."""
     import pandas as pd
 
     def about(subject: Subject) -> dict[str, Any]:
@@ -217,7 +244,7 @@ def to_frame(outcomes: Sequence[Outcomes]) -> "pd.DataFrame":
 
     texts = {each: pd.DataFrame(map(about, each.items)) for each in {own.subjects for own in outcomes}}
     frames = (
-        texts[own.subjects].assign(**{name: getattr(own, name) for name in (*_CONDITION_COLUMNS, *ANSWER_COLUMNS)})
+        texts[own.subjects].assign(**{name: getattr(own, name) for name in (*_CONDITION_COLUMNS, *Decision._fields)})
         for own in outcomes
     )
     frame = pd.concat(frames, ignore_index=True)
@@ -226,6 +253,7 @@ def to_frame(outcomes: Sequence[Outcomes]) -> "pd.DataFrame":
 
 
 def write_predictions(folder: Path, outcomes: Sequence[Outcomes]) -> None:
+    """Write predictions.csv: one row for each text in each condition."""
     conditions = list(dict.fromkeys(each.subjects for each in outcomes))
     keys = list(dict.fromkeys(key for subjects in conditions for each in subjects.items for key in each.meta))
     # What a row says about its text is the same for every detector.
@@ -245,8 +273,8 @@ def write_predictions(folder: Path, outcomes: Sequence[Outcomes]) -> None:
         for own in outcomes:
             condition = to_line([getattr(own, name) for name in _CONDITION_COLUMNS])
             file.writelines(
-                f"{id},{condition},{label},{to_line(answer)},{rest}\r\n"
-                for (id, label, rest), answer in zip(texts[own.subjects], own.answers(), strict=True)
+                f"{id},{condition},{label},{to_line(decision)},{rest}\r\n"
+                for (id, label, rest), decision in zip(texts[own.subjects], own.decisions(), strict=True)
             )
 
 
@@ -257,7 +285,7 @@ def read_predictions(folder: Path) -> list[Outcomes]:
         with (folder / PREDICTIONS).open(encoding="utf-8", newline="") as file:
             rows = csv.reader(file)
             return list(_Reader(next(rows)).read(rows))
-    except (OSError, ValueError, LookupError, StopIteration, csv.Error) as error:
+    except (OSError, ValueError, TypeError, LookupError, StopIteration, csv.Error) as error:
         raise InputError(f"Cannot read {folder / PREDICTIONS}: restore it, or evaluate again.") from error
 
 
@@ -280,9 +308,9 @@ class _Reader:
             if ids not in self._subjects:
                 self._subjects[ids] = Subjects(list(map(self._subject, own)))
             condition = {"dataset": dataset, "detector": detector, "attack": attack, "defended": defended == "true"}
-            yield Outcomes.of(self._subjects[ids], self._answers(own), seed=int(seed or ""), **condition)
+            yield Outcomes.of(self._subjects[ids], self._decisions(own), seed=int(seed or ""), **condition)
 
-    def _answers(self, rows: Sequence[list[str]]) -> Iterator[Answer]:
+    def _decisions(self, rows: Sequence[list[str]]) -> Iterator[Decision]:
         def column(name: str, parse: Any) -> list[Any]:
             place = self._at[name]
             return [parse(row[place]) if row[place] else None for row in rows]
@@ -293,17 +321,23 @@ class _Reader:
         def text(cell: str) -> str:
             return sys.intern(from_cell(cell) or "")
 
-        parsers = (float, float, int, text, raw, float, float, text)
-        return zip(*map(column, ANSWER_COLUMNS, parsers), strict=True)
+        parsers = (float, float, int, text, raw, float, float, text, _spans, json.loads)
+        return map(Decision._make, zip(*map(column, Decision._fields, parsers), strict=True))
 
     def _subject(self, row: list[str]) -> Subject:
         cells = {name: value for name, cell in zip(self._header, row, strict=False) if (value := from_cell(cell))}
         related = cells.get("group") or cells.get("base_id") or cells.get("id", "")
         return Subject(
             id=cells.get("id", ""),
-            label=int(cells["label"]),
+            label={"0": HUMAN, "1": MACHINE}[cells["label"]],
             words=int(cells["words"]),
             family=int(cells.get("family") or self._families.setdefault(related, len(self._families))),
+            machine_share=float(cells["machine_share"]) if "machine_share" in cells else None,
+            true_spans=_spans(cells["true_spans"]) if "true_spans" in cells else None,
             meta={sys.intern(key.removeprefix(_META)): cell for key, cell in cells.items() if key.startswith(_META)},
-            **{name: cells.get(name) for name in ("source", "lang", "model", "base_id", "group")},
+            **{name: cells.get(name) for name in ("source", "lang", "model", "base_id", "group", "author_class")},
         )
+
+
+def _spans(cell: str) -> tuple[Span, ...]:
+    return tuple(Span(**span) for span in json.loads(cell))

@@ -16,6 +16,8 @@ from mgt_core.store.migrations import migrate
 
 FORMAT = 2
 """To raise it, add any step that it needs to `migrations`, and freeze samples of it for the tests."""
+DETECTION = "detection"
+"""The task of telling human texts from machine texts. It is the only one so far."""
 SUMMARY = "summary.json"
 CONFIG = "config.yaml"
 _PACKAGES = (
@@ -124,11 +126,13 @@ def read_header(folder: Path) -> dict[str, Any]:
 
 
 def check_format(folder: Path, header: dict[str, Any]) -> None:
-    """A newer release may have kinds of run that this one has never heard of."""
+    """Refuse a run that a newer release has written."""
     if "kind" in header and "status" in header and header.get("format") not in range(1, FORMAT + 1):
         raise InputError(
             f"{folder} has format {header.get('format')}, and this release reads up to {FORMAT}: upgrade MGT Lab."
         )
+    if "kind" in header and header.get("task", DETECTION) != DETECTION:
+        raise InputError(f"{folder} is for the task {header['task']}, which this release lacks: upgrade MGT Lab.")
 
 
 def changed_inputs(header: dict[str, Any], inputs: dict[str, str]) -> list[str]:
@@ -145,6 +149,7 @@ def saved_runs(kind: type[Summary]) -> list[Path]:
 
 
 def package_versions() -> dict[str, str]:
+    """The versions of Python and of the libraries that can move a score."""
     versions = {"mgt-core": mgt_core.__version__, "python": platform.python_version()}
     for name in _PACKAGES:
         with suppress(importlib.metadata.PackageNotFoundError):  # an Intel Mac has no bitsandbytes
