@@ -2,22 +2,21 @@
 
 import email.utils
 import math
-import os
 import random
 import re
 import threading
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent import futures
-from contextlib import contextmanager
-from contextvars import ContextVar
 from typing import Any, Generic, TypeVar
-from urllib.parse import urlsplit
 
 import httpx2
 
 from mgt_core.contracts import Cancelled, InputError, Monitor
+from mgt_core.models.servers import check_address as check_address
+from mgt_core.models.servers import read_key
+from mgt_core.models.servers import typed_keys as typed_keys
 
 Q = TypeVar("Q")
 A = TypeVar("A")
@@ -26,31 +25,6 @@ _FIRST_BACKOFF_SECONDS = 1.0
 _LONGEST_BACKOFF_SECONDS = 60
 _POLL_SECONDS = 0.2
 _KEY_LIKE = re.compile(r"\b(sk|hf|key)[-_][\w*-]{4,}")
-_typed_keys: ContextVar[Mapping[str, str] | None] = ContextVar("typed_keys", default=None)
-
-
-@contextmanager
-def typed_keys(keys: Mapping[str, str]) -> Iterator[None]:
-    """Let keys from password fields stand in for their environment variables, on this thread alone."""
-    token = _typed_keys.set(keys)
-    try:
-        yield
-    finally:
-        _typed_keys.reset(token)
-
-
-def check_address(address: str, variable: str = "MGT_API_KEY") -> None:
-    """An address is saved with the run, so it must not be able to hold a secret."""
-    try:
-        parts = urlsplit(address)
-        valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
-    except ValueError:
-        valid = False
-    if not valid or parts.username or parts.password or parts.query or parts.fragment:
-        raise InputError(
-            "A server's address must look like http://localhost:8000/v1, without a user, password or query. "
-            f"Put its key in {variable}."
-        )
 
 
 def retry_after(headers: Mapping[str, str]) -> float | None:
@@ -79,9 +53,7 @@ class Service(ABC, Generic[Q, A]):
         self, name: str, address: str, variable: str, concurrency: int, timeout: float, retries: int, monitor: Monitor
     ) -> None:
         self.name, self._address, self._variable = name, address, variable
-        self._key = ((_typed_keys.get() or {}).get(variable) or os.environ.get(variable, "")).strip()
-        if not (self._key.isascii() and self._key.isprintable()):
-            raise InputError(f"{variable} holds a character that no key has: set it again.")
+        self._key = read_key(variable)
         self._concurrency, self._timeout, self._retries, self._monitor = concurrency, timeout, retries, monitor
         self._stop = threading.Event()
         self._not_before = 0.0

@@ -3,7 +3,6 @@
 import contextlib
 import functools
 import json
-import os
 import re
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -26,8 +25,10 @@ from mgt_core.engine.generate.requests import (
     reply_tokens,
     request_key,
 )
-from mgt_core.engine.service import Service, TryAgain, check_address, retry_after
+from mgt_core.engine.service import Service, TryAgain, retry_after
 from mgt_core.models.costs import Work
+from mgt_core.models.servers import OPENAI
+from mgt_core.models.servers import name_and_address as name_and_address
 from mgt_core.store.builds import Reply
 from mgt_core.store.cache import PaidReplies
 from mgt_core.text.replies import END, closes_unopened
@@ -39,7 +40,6 @@ _IGNORED = {
     LLAMA_CPP: ("repetition_penalty",),  # its own name is repeat_penalty
     ANTHROPIC: ("repetition_penalty", "seed"),
 }
-OPENAI = "https://api.openai.com/v1"
 _TRANSIENT = {408, 409, 425, 429, 500, 502, 503, 504, 529}
 _ABOUT_ONE_TEXT = re.compile(r"context.(length|window)|content.(filter|policy|management)|too long", re.IGNORECASE)
 _LENGTH_FIELDS = ("max_tokens", "max_completion_tokens")
@@ -72,16 +72,6 @@ def settings_applied(sent: Mapping[str, Any], software: str | None) -> dict[str,
     if software == ANTHROPIC and "temperature" in settings:
         settings["temperature"] = min(settings["temperature"], 1.0)
     return settings
-
-
-def name_and_address(spec: str) -> tuple[str, str, bool]:
-    """The model, its server's address, and whether the spec itself names that address."""
-    name, *named = re.split(r"@(?=\w+://)", spec.partition(":")[2], maxsplit=1)
-    address = (named[0] if named else os.environ.get("OPENAI_BASE_URL") or OPENAI).rstrip("/")
-    check_address(address)
-    if not name or re.search(r"@(localhost|[\d.]+)|@[\w.-]+:\d", name):
-        raise InputError(f"The generator {spec} is not valid: give openai:MODEL, or openai:MODEL@http://HOST/v1.")
-    return name, address, bool(named)
 
 
 class ServerWriter(Service[Request, Reply]):
