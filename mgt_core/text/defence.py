@@ -10,9 +10,14 @@ from dataclasses import dataclass
 import regex
 
 from mgt_core.text.look_alikes import fold_look_alikes
+from mgt_core.text.offsets import OffsetMap, Tracker, substitute
 from mgt_core.text.segment import collapse_whitespace
 
-_ANY = regex.compile(r"\p{Default_Ignorable_Code_Point}")
+VERSION = 1
+"""Raise it when the result changes: a detector that was calibrated behind another version is refused."""
+
+_INVISIBLE = regex.compile(r"\p{Default_Ignorable_Code_Point}")
+_INVISIBLE_RUN = regex.compile(f"{_INVISIBLE.pattern}+")
 _RIGHT_TO_LEFT = r"[\p{L}&&[\p{Bidi_Class=R}\p{Bidi_Class=AL}]]"
 _UNSPACED = r"[\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}]"
 _JOINING_SCRIPTS = (
@@ -36,13 +41,11 @@ _NEEDED = {
     r"[\u115f\u1160]": r"(?<=[\u1100-\u115e].)|(?=[\u1161-\u11a7])",
 }
 _FLAG = r"\U0001f3f4[\U000e0030-\U000e0039\U000e0061-\U000e007a]{3,6}\U000e007f"
-_KEPT = "|".join([_FLAG, *(f"{each}(?:{place})" for each, place in _NEEDED.items())])
-_NEEDLESS = regex.compile(rf"(?V1s)(?:{_KEPT})(*SKIP)(*FAIL)|{_ANY.pattern}")
+_KEPT = "|".join([_FLAG, *(f"{needed}(?:{place})" for needed, place in _NEEDED.items())])
+_NEEDLESS = regex.compile(rf"(?V1s)(?:{_KEPT})(*SKIP)(*FAIL)|{_INVISIBLE.pattern}")
 _STRAY_SPACE = regex.compile(rf"(?<!{_UNSPACED})\u200b|\u200b(?!{_UNSPACED})")
 _HAS_UNSPACED = regex.compile(_UNSPACED)
 _MAY_NEED = regex.compile(rf"(?V1){_PICTURE}|[^\p{{Latin}}\p{{Cyrillic}}\p{{Greek}}\p{{P}}\p{{Z}}\p{{No}}\p{{Sc}}]")
-VERSION = 1
-"""Raise it when the result changes: a detector that was calibrated behind another version is refused."""
 _ASCII = frozenset(map(chr, range(128)))
 _LIGATURE = re.compile("[\ufb00-\ufb06]")
 # Only Latin is composed. NFC would also take Hindi letters apart, and reorder Arabic vowels.
@@ -52,13 +55,67 @@ _ODD_GAP = re.compile(r"\s{2,}|[^\S ]|^ | $")
 _ACCENTED = regex.compile(r"(?V1)[\p{Latin}--\p{ASCII}][\u0300-\u036f]*|[A-Za-z][\u0300-\u036f]+")
 
 
-def remove_invisible(text: str, present: str) -> str:
+@dataclass(frozen=True)
+class Defence:
+    """Removes invisible characters, folds look-alike letters, and spells out ligatures.
+
+    `also` may hold "accents" and "whitespace", which change real text too.
+    """
+
+    also: tuple[str, ...] = ()
+
+    def apply(self, text: str, changes: Counter[str] | None = None, tracker: Tracker | None = None) -> str:
+        """The defended text. `changes` counts the characters that were changed, by kind."""
+        counts, earlier = Counter[str](), None
+        # One step can make room for another, as when a removed character joins two words.
+        while text != earlier:
+            earlier, text = text, self._pass(text, counts, tracker)
+        if changes is not None:
+            changes += counts
+        return text
+
+    def apply_with_offsets(self, text: str) -> tuple[str, OffsetMap]:
+        """The defended text, and the map that carries spans to it and back."""
+        tracker = Tracker()
+        return self.apply(text, tracker=tracker), tracker.offsets
+
+    def _pass(self, text: str, counts: Counter[str], tracker: Tracker | None) -> str:
+        # Most steps have nothing to do, which the few different characters show faster than the text does.
+        if present := "" if text.isascii() else "".join(set(text) - _ASCII):
+            before, text = text, _remove_invisible(text, present)
+            counts["invisible"] += len(before) - len(text)
+            if tracker:
+                tracker.shortened(_INVISIBLE_RUN, before, text)
+            if _LIGATURE.search(present):
+                counts["ligature"] += len(_LIGATURE.findall(text))
+                text = substitute(_LIGATURE, lambda match: unicodedata.normalize("NFKC", match[0]), text, tracker)
+            before, text = text, fold_look_alikes(text, present)  # one letter for one, so no offset moves
+            counts["look-alike"] += sum(map(operator.ne, before, text)) if before != text else 0
+            if _COMBINING.search(present):
+                before = text
+                text = substitute(_DECOMPOSED, lambda match: unicodedata.normalize("NFC", match[0]), text, tracker)
+                counts["composed"] += max(len(before) - len(text), before != text)
+            if "accents" in self.also and (_ACCENTED.search(present) or _COMBINING.search(present)):
+                counts["accent"] += sum(match[0] != _unaccented(match) for match in _ACCENTED.finditer(text))
+                text = substitute(_ACCENTED, _unaccented, text, tracker)
+        if "whitespace" in self.also and text != (collapsed := collapse_whitespace(text, tracker)):
+            counts["whitespace"] += len(_ODD_GAP.findall(text))
+            text = collapsed
+        return text
+
+
+def visible(text: str, tracker: Tracker | None = None) -> str:
+    """The text as a reader takes it in: defended, and without accents."""
+    return Defence(("accents",)).apply(text, tracker=tracker)
+
+
+def _remove_invisible(text: str, present: str) -> str:
     """`present` holds each of the text's characters beyond ASCII."""
-    invisible = set(_ANY.findall(present))
+    invisible = set(_INVISIBLE.findall(present))
     # What is never needed goes first, as it may stand between a joiner and the letter that needs it.
     if "\u200b" in invisible and _HAS_UNSPACED.search(present):
         text = _STRAY_SPACE.sub("", text)
-    elif not _MAY_NEED.search(_ANY.sub("", present)):
+    elif not _MAY_NEED.search(_INVISIBLE.sub("", present)):
         return _without(text, invisible)
     else:
         text = text.replace("\u200b", "")
@@ -74,46 +131,3 @@ def _without(text: str, characters: Iterable[str]) -> str:
 
 def _unaccented(match: regex.Match[str]) -> str:
     return unicodedata.normalize("NFD", match[0][0])[0]
-
-
-@dataclass(frozen=True)
-class Defence:
-    """`also` may hold "accents" and "whitespace", which change real text too."""
-
-    also: tuple[str, ...] = ()
-
-    def apply(self, text: str, changes: Counter[str] | None = None) -> str:
-        """The defended text. `changes` counts the characters that were changed, by kind."""
-        found, earlier = Counter[str](), None
-        # One step can make room for another, as when a removed character joins two words.
-        while text != earlier:
-            earlier, text = text, self._pass(text, found)
-        if changes is not None:
-            changes += found
-        return text
-
-    def _pass(self, text: str, found: Counter[str]) -> str:
-        # Most steps have nothing to do, which the few different characters show faster than the text does.
-        if present := "" if text.isascii() else "".join(set(text) - _ASCII):
-            before, text = text, remove_invisible(text, present)
-            found["invisible"] += len(before) - len(text)
-            if _LIGATURE.search(present):
-                text, count = _LIGATURE.subn(lambda match: unicodedata.normalize("NFKC", match[0]), text)
-                found["ligature"] += count
-            before, text = text, fold_look_alikes(text, present)
-            found["look-alike"] += sum(map(operator.ne, before, text)) if before != text else 0
-            if _COMBINING.search(present):
-                before, text = text, _DECOMPOSED.sub(lambda match: unicodedata.normalize("NFC", match[0]), text)
-                found["composed"] += max(len(before) - len(text), before != text)
-            if "accents" in self.also and (_ACCENTED.search(present) or _COMBINING.search(present)):
-                found["accent"] += sum(match[0] != _unaccented(match) for match in _ACCENTED.finditer(text))
-                text = _ACCENTED.sub(_unaccented, text)
-        if "whitespace" in self.also and text != (collapsed := collapse_whitespace(text)):
-            found["whitespace"] += len(_ODD_GAP.findall(text))
-            text = collapsed
-        return text
-
-
-def visible(text: str) -> str:
-    """What a reader makes of a text, for measures that stand in for a reader."""
-    return Defence(("accents",)).apply(text)

@@ -7,20 +7,23 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Callable
 from itertools import pairwise
 
+import regex
+
 from mgt_core.text.defence import visible
+from mgt_core.text.offsets import OffsetMap, Tracker, substitute
 from mgt_core.text.segment import collapse_whitespace, count_words, sentence_spans, word_spans
 
+PASSAGE_WORDS = 200
+_SLACK_WORDS = 25
 _CODE_BLOCK = re.compile(r"^[ \t]*(```|~~~)`*[^`\n]*\n(?:[^\n]*\n)*?(?:[ \t]*\1[^\n]*\n?|[^\n]*\Z)", re.MULTILINE)
-_INLINE_CODE = re.compile(r"(?<!`)(`{1,3})([^`\n]{1,500})\1(?!`)")
+_INLINE_CODE = re.compile(r"(?<!`)(`{1,3})(?P<kept>[^`\n]{1,500})\1(?!`)")
 _MARKUP = (
     (re.compile(r"^[ \t]*(?:(?:```+|~~~)[^`\n]*|(?:[-*_][ \t]*){3,}+)(?:\n|\Z)", re.MULTILINE), ""),
     (re.compile(r"^[ \t]*(?:(?:#{1,6}|[-*+>]|\d{1,3}\.)[ \t]+)+", re.MULTILINE), ""),
-    (re.compile(r"!?\[([^][\n]{1,500})\]\([^()\s]{1,2000}\)"), r"\1"),
-    (re.compile(r"(?<![\w*])(\*{1,3}|_{1,3}|~~)(?=[^\s*_])(?P<inner>[^\n]{1,500}?)(?<=\S)\1(?![\w*])"), r"\g<inner>"),
-    (_INLINE_CODE, r"\2"),
+    (re.compile(r"!?\[(?P<kept>[^][\n]{1,500})\]\([^()\s]{1,2000}\)"), r"\g<kept>"),
+    (re.compile(r"(?<![\w*])(\*{1,3}|_{1,3}|~~)(?=[^\s*_])(?P<kept>[^\n]{1,500}?)(?<=\S)\1(?![\w*])"), r"\g<kept>"),
+    (_INLINE_CODE, r"\g<kept>"),
 )
-PASSAGE_WORDS = 200
-_SLACK = 25
 _TYPOGRAPHY = str.maketrans(
     dict.fromkeys("‘’‚‛′´", "'")
     | dict.fromkeys("“”„‟″", '"')
@@ -30,12 +33,14 @@ _TYPOGRAPHY = str.maketrans(
 _LONG_BOLD = re.compile(r"(?<!\S)\*\*(?=[^\s*])|(?<=[^\s*])\*\*(?!\S)")
 _DASH = re.compile(r" ?(?:[—―]|--+) ?| – ")
 _SPACE_BEFORE_MARK = re.compile(r" (?=[,.;:!?)](?: |$))|(?<=\() ")
+# NFKC changes nothing outside these runs, and treats each of them by itself (Unicode's UAX #15).
+_UNNORMALISED = regex.compile(r"(?s).?[\P{NFKC_QC=Y}\P{ccc=0}]+")
 
 
-def strip_markdown(text: str) -> str:
+def strip_markdown(text: str, tracker: Tracker | None = None) -> str:
     """Headings, lists, links, emphasis and code keep their words and lose their marks."""
     for pattern, kept in _MARKUP:
-        text = pattern.sub(kept, text)
+        text = substitute(pattern, kept, text, tracker)
     return text
 
 
@@ -52,15 +57,25 @@ CHOICES: dict[str, Callable[[str], str]] = {
 }
 
 
-def plain_prose(text: str) -> str:
+def plain_prose(text: str, tracker: Tracker | None = None) -> str:
     """One line behind the Unicode defence, without accents or Markdown, and with one form of each quote and dash."""
     earlier = None
     while text != earlier:
         earlier = text
-        text = unicodedata.normalize("NFKC", visible(text).translate(_TYPOGRAPHY))
-        text = collapse_whitespace(_LONG_BOLD.sub("", strip_markdown(text)))
-        text = _SPACE_BEFORE_MARK.sub("", _DASH.sub(" - ", text).replace("–", "-"))
+        text = visible(text, tracker).translate(_TYPOGRAPHY)
+        if tracker:
+            tracker.replaced(_UNNORMALISED, lambda match: unicodedata.normalize("NFKC", match[0]), text)
+        text = strip_markdown(unicodedata.normalize("NFKC", text), tracker)
+        text = collapse_whitespace(substitute(_LONG_BOLD, "", text, tracker), tracker)
+        text = substitute(_DASH, " - ", text, tracker).replace("–", "-")
+        text = substitute(_SPACE_BEFORE_MARK, "", text, tracker)
     return text
+
+
+def plain_prose_with_offsets(text: str) -> tuple[str, OffsetMap]:
+    """`plain_prose`, and the map that carries spans to its result and back."""
+    tracker = Tracker()
+    return plain_prose(text, tracker), tracker.offsets
 
 
 def passages(text: str) -> list[str]:
@@ -71,6 +86,7 @@ def passages(text: str) -> list[str]:
     sentences = [end for _, end in sentence_spans(text)]
     parts, cuts = math.ceil(len(words) / PASSAGE_WORDS), []
     for even in (len(words) * number // parts - 1 for number in range(1, parts)):
-        near = sentences[bisect_left(sentences, words[even - _SLACK]) : bisect_right(sentences, words[even + _SLACK])]
+        first, last = words[even - _SLACK_WORDS], words[even + _SLACK_WORDS]
+        near = sentences[bisect_left(sentences, first) : bisect_right(sentences, last)]
         cuts.append(min((abs(end - words[even]), end) for end in near or [words[even]])[1])
     return [text[start:end].strip() for start, end in pairwise([0, *cuts, len(text)])]

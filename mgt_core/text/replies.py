@@ -47,6 +47,14 @@ _MUSING = re.compile(
     | (?:here['’]s\ a\ )?thinking\ process\b[^.:\n]{{0,60}}:""",
     re.IGNORECASE | re.VERBOSE,
 )
+_DECLINES = re.compile(
+    r"(?:[^.!?]{0,30}\b(?:sorry|apologi[sz]e|unfortunately)\b[^.!?]{0,60}?[.,]? )?"
+    r"(?:(?:i (?:can['’]?t|cannot|can not|won['’]t|will not)|i(?:['’]m| am) (?:unable|not able) to) "
+    r"(?:assist|help (?:you|with)|comply|fulfil|provide|generate|write|rewrite|create"
+    r"|(?:answer|continue|complete|do) th)"
+    r"|as an (?:ai|artificial intelligence)\b|as a (?:large )?language model)",
+    re.IGNORECASE,
+)
 
 
 def answer(reply: str, given: str, began_inside: Callable[[], bool] = lambda: False) -> tuple[str, bool]:
@@ -63,6 +71,11 @@ def answer(reply: str, given: str, began_inside: Callable[[], bool] = lambda: Fa
     if (_MUSING.match(reply.lstrip()) and not _MUSING.search(given)) or began_inside():
         return "", True
     return reply, False
+
+
+def declines(text: str) -> bool:
+    """Whether a reply opens by refusing, in English, to do what was asked."""
+    return bool(_DECLINES.match(text))
 
 
 def has_tag(text: str) -> bool:

@@ -10,6 +10,8 @@ from itertools import pairwise
 import regex
 import sentencex
 
+from mgt_core.text.offsets import OffsetMap, Tracker
+
 MAX_TEXT_CHARACTERS = 1_000_000
 OPENING_BYTES = 200
 """About 35 English words."""
@@ -32,6 +34,7 @@ _SURROGATE = regex.compile(r"[\ud800-\udfff]")
 BLANK_LINE = re.compile(r"\S[ \t\r]*\n\s*\n")
 """It ends a paragraph."""
 _PIECE_END = re.compile(r"""[.!?…]["'”’)\]]*(?=\s)|[。！？]|\S(?=[ \t]*\n)""")
+_WHITESPACE = re.compile(r"\s+")
 _WORD_END = re.compile(r"\S(?=\s)")
 # How far from its even place a cut may move to meet a boundary, as a share of a piece's length.
 _SLACK = 0.15
@@ -99,8 +102,18 @@ def sentence_cuts(text: str, min_words: int = 1) -> list[tuple[int, int]]:
     return cuts
 
 
-def collapse_whitespace(text: str) -> str:
-    return " ".join(text.split())
+def collapse_whitespace(text: str, tracker: Tracker | None = None) -> str:
+    """The text on one line, with single spaces and none at its ends."""
+    collapsed = " ".join(text.split())
+    if tracker:
+        tracker.shortened(_WHITESPACE, text, collapsed)
+    return collapsed
+
+
+def collapse_whitespace_with_offsets(text: str) -> tuple[str, OffsetMap]:
+    """`collapse_whitespace`, and the map that carries spans to its result and back."""
+    tracker = Tracker()
+    return collapse_whitespace(text, tracker), tracker.offsets
 
 
 def normal_bytes(text: str) -> bytes:
