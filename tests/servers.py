@@ -13,6 +13,10 @@ from urllib.parse import parse_qs, unquote, urlsplit
 COMMIT = "a" * 40
 
 
+def retry_at_once(monkeypatch):
+    monkeypatch.setattr("mgt_core.engine.service._FIRST_BACKOFF_SECONDS", 0.001)
+
+
 def free_port():
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))

@@ -14,6 +14,9 @@ if TYPE_CHECKING:
     import numpy as np
     from numpy.typing import NDArray
 
+REWRITE_LEAD_IN = "Here is the new text:\n"
+"""A `Prompt.lead_in` for rewrites. It ends in one line break, as two would be a token that no word follows."""
+
 
 @dataclass(frozen=True)
 class TokenRequest:
@@ -130,6 +133,15 @@ class Engine(Protocol):
     def embed(self, model: str, texts: Sequence[str]) -> list[NDArray[np.float64] | Refusal]:
         """The mean of an encoder's last states over each whole text, as a vector of length 1."""
 
+    def entities(self, model: str, texts: Sequence[str]) -> list[list[tuple[int, int]]]:
+        """Where the named entities of each text lie, according to a tagger."""
+
+    def labels(self, model: str) -> list[str]:
+        """The names of a classifier's classes, in their order."""
+
+    def exact_name(self, model: str) -> str:
+        """A name that stands for the same weights in any later run and working folder. Store this one."""
+
     def token_spans(self, model: str, text: str) -> list[tuple[int, int]]:
         """Where each of the tokens that `token_stats` reads lies in the text."""
 
@@ -141,6 +153,13 @@ class Engine(Protocol):
 
         No piece has more than these tokens and words, or more than this share of the model's context.
         """
+
+    def release(self) -> None:
+        """Free the memory of the answers given so far. Call it between chunks of a long job."""
+
+    @property
+    def accelerated(self) -> bool:
+        """Whether a model has run on something other than the CPU."""
 
     @property
     def device(self) -> str:

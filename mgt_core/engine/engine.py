@@ -18,6 +18,7 @@ from mgt_core.engine.generate.requests import estimated_tokens
 from mgt_core.engine.generate.server import Served
 from mgt_core.engine.token_stats import TokenTables
 from mgt_core.models.costs import CostMeter, Work
+from mgt_core.models.hub import pinned_name
 from mgt_core.models.runtime import Runtime
 from mgt_core.stats.intervals import Floats
 from mgt_core.store.cache import Cache, Kind, PaidReplies
@@ -206,6 +207,14 @@ class LocalEngine(Runtime):
             self.identity(model), texts, [("embed", text) for text in texts], texts, "statistics", compute
         )
         return [each if isinstance(each, Refusal) else np.array(each) for each in found]
+
+    def labels(self, model: str) -> list[str]:
+        with self.meter.waiting():
+            names = self.vocabulary(model).config.id2label
+        return [str(names[index]) for index in sorted(names)]
+
+    def exact_name(self, model: str) -> str:
+        return pinned_name(self.resolve(model))
 
     def token_spans(self, model: str, text: str) -> list[tuple[int, int]]:
         with self.meter.waiting():

@@ -5,10 +5,8 @@ from dataclasses import asdict, dataclass
 from typing import Any, Protocol
 
 from mgt_core.contracts.digests import digest
+from mgt_core.contracts.engine import REWRITE_LEAD_IN as REWRITE_LEAD_IN
 from mgt_core.store.builds import Reply
-
-REWRITE_LEAD_IN = "Here is the new text:\n"
-"""It begins a rewrite. Two line breaks at its end would be a token that no word follows."""
 
 
 @dataclass(frozen=True)
