@@ -71,7 +71,7 @@ class FittedEnsemble(Detector):
     def member_versions(self) -> dict[str, int]:
         return dict(self._versions)
 
-    def parts(self) -> Sequence[Plugin]:
+    def built_on(self) -> Sequence[Plugin]:
         versions = dict(self._versions)
         return [each for each in self.members if versions.get(each.name, each.version) == each.version]
 

@@ -41,7 +41,7 @@ class VariantDetector(Detector):
         starts = [self._start(text) for text in texts]
         gathered = self.gather([start for start, _ in starts], engine)
         return [
-            self._measure(self.statistic, each, 0 if isinstance(each, Refusal) else share * self.share_used(each))
+            self.score_from(self.statistic, each, 0 if isinstance(each, Refusal) else share * self.share_used(each))
             for each, (_, share) in zip(gathered, starts, strict=True)
         ]
 

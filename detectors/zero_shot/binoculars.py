@@ -141,7 +141,7 @@ class TokenProfile(Detector):
 
     def score(self, texts: Sequence[str], engine: Engine) -> list[Score]:
         readings = zip(*(engine.token_stats(request, texts) for request in self.requests()), strict=True)
-        return [self._measure(_profile, each) for each in readings]
+        return [self.score_from(_profile, each) for each in readings]
 
 
 def _profile(readings: Sequence[TokenStats | Refusal]) -> tuple[float, ...]:

@@ -25,7 +25,7 @@ Classifier = Literal[
 ]
 LOGISTIC: Classifier = "logistic-regression"
 WRITING_PASSES = 7
-"""About what writing a text costs, against reading it."""
+"""Writing a text costs about this many times as much as reading it."""
 Output = Literal["score", "spans", "classes"]
 T = TypeVar("T")
 ScoringFunction = Callable[..., Iterable[Any]]
@@ -34,10 +34,13 @@ ScoringFunction = Callable[..., Iterable[Any]]
 class Method(Plugin):
     """What a detector and the recipe for a trained one both declare. The core goes by this, and not by their class."""
 
+    # Parameters share a namespace with these attributes, so give a new one a name that no parameter would have.
     outputs: ClassVar[tuple[Output, ...]] = ("score",)
     """What its scores hold. With "spans" or "classes", it fills that field of `Score` too."""
     imports_scores: ClassVar[bool] = False
     """Whether it reads no text, but looks up scores that records were given elsewhere. See `look_up_scores`."""
+    has_weights: ClassVar[bool] = False
+    """Whether it must learn weights before it can score, as a `TrainableDetector` does."""
 
     def requests(self) -> tuple[TokenRequest, ...]:
         """The statistics that `score` will ask for, so that the engine can share passes between detectors."""
@@ -85,7 +88,7 @@ class Detector(Method):
         """For each other detector that it is built on, the version whose numbers it gets."""
         return {}
 
-    def parts(self) -> Sequence[Plugin]:
+    def built_on(self) -> Sequence[Plugin]:
         """The other detectors that it is built on, unless they stand in for an earlier version."""
         return ()
 
@@ -93,7 +96,8 @@ class Detector(Method):
         """The score of a feature vector before anything is fitted, if the method has one."""
         return None
 
-    def _measure(self, statistic: Callable[[T], Raw], subject: T | Refusal, share_read: float = 1.0) -> Score:
+    def score_from(self, statistic: Callable[[T], Raw], subject: T | Refusal, share_read: float = 1.0) -> Score:
+        """The `Score` for `statistic(subject)`, signed by `direction`. A value that is not finite is refused."""
         if isinstance(subject, Refusal):
             return Score(refused=str(subject))
         try:
@@ -118,7 +122,7 @@ class TextDetector(Detector):
         """The method's own value. Raise `Refusal` for a text that has none."""
 
     def score(self, texts: Sequence[str], engine: Engine) -> list[Score]:
-        return [self._measure(self.statistic, text) for text in texts]
+        return [self.score_from(self.statistic, text) for text in texts]
 
 
 class TokenDetector(Detector):
@@ -141,7 +145,7 @@ class TokenDetector(Detector):
 
     def score(self, texts: Sequence[str], engine: Engine) -> list[Score]:
         return [
-            self._measure(self.statistic, tokens, getattr(tokens, "share_read", 1.0))
+            self.score_from(self.statistic, tokens, getattr(tokens, "share_read", 1.0))
             for tokens in engine.token_stats(self.requests()[0], texts)
         ]
 
@@ -161,6 +165,8 @@ class OneModelDetector(TokenDetector):
 class TrainableDetector(Method):
     """A recipe for a detector with weights of its own. It holds only settings; what it learns is a folder."""
 
+    has_weights = True
+
     @abstractmethod
     def fit(
         self, train: Sequence[Record], validation: Sequence[Record], engine: Engine, folder: Path
@@ -179,7 +185,7 @@ class TrainableDetector(Method):
         """The detector that scores with what `fit` wrote."""
 
 
-class FunctionDetector(Detector):
+class _FunctionDetector(Detector):
     function: ClassVar[ScoringFunction]
     cost = "your own function"
     cached = False  # it may depend on globals and files, of which nothing is known
@@ -189,7 +195,7 @@ class FunctionDetector(Detector):
         try:
             given = type(self).function(list(texts), **arguments)
             values = [given] * len(texts) if isinstance(given, Mapping | Set) else list(given)
-        except Refusal as refusal:  # about one of them
+        except Refusal as refusal:  # it refused one of the texts, so find out which
             alone = (score for text in texts for score in self.score([text], engine))
             return list(alone) if texts[1:] else [Score(refused=str(refusal) or "the function refused it")]
         except (Cancelled, InputError):
@@ -216,18 +222,20 @@ class FunctionDetector(Detector):
 
 
 def as_detector(function: ScoringFunction) -> type[Detector]:
-    """Its arguments after the first become the detector's parameters."""
+    """A detector class for a scoring function. The function's arguments after the first become its parameters."""
     name, hints = function.__name__, get_type_hints(function)
     fields: dict[str, Any] = {}
-    for key, each in list(inspect.signature(function).parameters.items())[1:]:
-        if key in Detector.model_fields or key in ("name", "preset") or hasattr(FunctionDetector, key):
+    for key, argument in list(inspect.signature(function).parameters.items())[1:]:
+        # `outputs` is read from the class, so it stays free as the name of a parameter.
+        if key in (*Detector.model_fields, "name", "preset") or (key != "outputs" and hasattr(_FunctionDetector, key)):
             raise InputError(f"The parameter {key!r} of {name} has a name that every detector uses: rename it.")
-        if each.kind not in (each.VAR_KEYWORD, each.VAR_POSITIONAL):
-            plain = type(each.default) if isinstance(each.default, bool | int | float | str) else str | None
-            fields[key] = (hints.get(key, plain), ... if each.default is each.empty else each.default)
+        if argument.kind not in (argument.VAR_KEYWORD, argument.VAR_POSITIONAL):
+            default = argument.default
+            inferred = type(default) if isinstance(default, bool | int | float | str) else str | None
+            fields[key] = (hints.get(key, inferred), ... if default is argument.empty else default)
     described = inspect.getdoc(function) or "A function of your own. Higher scores are more machine-like."
     detector = create_model(
-        name, __base__=FunctionDetector, __module__=function.__module__, __doc__=described, **fields
+        name, __base__=_FunctionDetector, __module__=function.__module__, __doc__=described, **fields
     )
     detector.function = function
     # A trained folder gives verdicts only while the function, and what it uses, is as it was.
@@ -241,4 +249,4 @@ def _source(function: ScoringFunction) -> str:
         return inspect.getsource(function)
     except OSError:  # it was typed at a prompt
         code = function.__code__
-        return repr([code.co_code, *(each for each in code.co_consts if not inspect.iscode(each))])
+        return repr([code.co_code, *(value for value in code.co_consts if not inspect.iscode(value))])

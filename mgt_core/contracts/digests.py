@@ -16,6 +16,7 @@ _PACKAGE = "mgt_core"
 _SCORING_PACKAGES = ("contracts", "text", "data", "models", "engine", "training", "stats", "detectors", "attacks")
 _INSTALLED = {"site-packages", "dist-packages"}
 _as_imported: dict[Path, str] = {}
+_distributions = functools.cache(importlib.metadata.packages_distributions)
 
 
 def digest(*parts: object) -> str:
@@ -24,6 +25,7 @@ def digest(*parts: object) -> str:
 
 
 def text_digest(text: str) -> str:
+    """The SHA-256 of any string, even one that is not valid Unicode."""
     return hashlib.sha256(text.encode("utf-8", "surrogatepass")).hexdigest()
 
 
@@ -34,16 +36,16 @@ def derive_seed(*parts: object) -> int:
 
 @functools.cache
 def library_digest() -> str:
-    """Of all our own code that a detector or an attack can call."""
+    """A digest of all our code that a detector or an attack can call."""
     folders = (importlib.import_module(f"{_PACKAGE}.{name}").__path__[0] for name in _SCORING_PACKAGES)
     files = (file for folder in folders for file in sorted(Path(folder).rglob("*")) if file.suffix in (".py", ".txt"))
     return digest([hashlib.sha256(file.read_bytes()).hexdigest() for file in files])
 
 
 def plugin_digest(module: str) -> str:
-    """Of a user's module, the user's files that it imports at any depth, and the versions of the packages they import.
+    """A digest of a user's module, and of the user's files that it imports at any depth.
 
-    It is empty for a module of ours.
+    It covers the versions of the packages that they import. It is empty for a module of ours.
     """
     if module.partition(".")[0] == _PACKAGE:
         return ""
@@ -62,9 +64,9 @@ def plugin_digest(module: str) -> str:
 
 
 def definition_digest(module: str, name: str) -> str:
-    """Of a user's class or function and the user's code that it uses, without comments, docstrings or layout.
+    """A digest of a user's class or function and the user's code that it uses, without comments, docstrings or layout.
 
-    The rest of its file does not count, as that may be a whole script. It is empty for ours, and without a file.
+    The rest of its file does not count, as that may be a whole script. It is empty for our code and in a notebook.
     """
     file = Path(getattr(sys.modules.get(module), "__file__", None) or "")
     if module.partition(".")[0] == _PACKAGE or not file.is_file():
@@ -98,9 +100,9 @@ def _sets(statement: ast.AST) -> set[str]:
 def _free_names(statement: ast.stmt) -> set[str]:
     """The names that a statement reads, and that are no argument or variable of its own."""
     nodes = list(ast.walk(statement))
-    own = {node.arg for node in nodes if isinstance(node, ast.arg)}
-    own |= {node.id for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)}
-    return {node.id for node in nodes if isinstance(node, ast.Name)} - own
+    local = {node.arg for node in nodes if isinstance(node, ast.arg)}
+    local |= {node.id for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)}
+    return {node.id for node in nodes if isinstance(node, ast.Name)} - local
 
 
 def _reached(names: frozenset[str], module: str) -> tuple[set[Path], set[str]]:
@@ -113,15 +115,15 @@ def _reached(names: frozenset[str], module: str) -> tuple[set[Path], set[str]]:
         if any(_INSTALLED & {*place.parts} for place in places):
             installed.add(name)
             continue
-        own = {file for place in places for file in (place, *place.rglob("*.py")) if file.suffix == ".py"}
-        files |= own
-        pending |= {each for file in own for each in _imports(file.read_bytes()) if each}
+        sources = {file for place in places for file in (place, *place.rglob("*.py")) if file.suffix == ".py"}
+        files |= sources
+        pending |= {package for file in sources for package in _imports(file.read_bytes()) if package}
     return files, installed
 
 
 @functools.lru_cache(maxsize=1024)
 def _parse(source: bytes) -> ast.Module:
-    """Without docstrings."""
+    """The syntax tree, without docstrings."""
     try:
         tree = ast.parse(source)
     except (SyntaxError, ValueError):  # a file beside the imported ones, which cannot have run
@@ -146,6 +148,3 @@ def _places(name: str) -> list[Path]:
     """The file of a top-level module, or the folders of a package. Nothing is imported."""
     spec = getattr(sys.modules[name], "__spec__", None) if name in sys.modules else importlib.util.find_spec(name)
     return [Path(place) for place in (spec.submodule_search_locations or [spec.origin]) if place] if spec else []
-
-
-_distributions = functools.cache(importlib.metadata.packages_distributions)

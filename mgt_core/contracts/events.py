@@ -47,8 +47,9 @@ def duration(seconds: float) -> str:
     """An estimate of time, in words."""
     if seconds < 60:
         return "under a minute"
-    minutes = round(seconds / 60)
-    return f"about {minutes} minute{'s' * (minutes > 1)}" if minutes < 120 else f"about {minutes / 60:,.1f} hours"
+    if (minutes := round(seconds / 60)) == 1:
+        return "about 1 minute"
+    return f"about {minutes} minutes" if minutes < 120 else f"about {minutes / 60:,.1f} hours"
 
 
 def _to_logger(event: Event) -> None:
@@ -70,11 +71,13 @@ class Monitor:
         self._stop = threading.Event()
 
     def emit(self, event: Event) -> None:
+        """Pass an event to the listener. Losses are also kept for the run's record."""
         if isinstance(event, Loss):
             self.losses.append(event)
         self._listener(event)
 
     def cancel(self) -> None:
+        """Make the next `check` raise `Cancelled`."""
         self._stop.set()
 
     def check(self) -> None:
@@ -83,6 +86,7 @@ class Monitor:
             raise Cancelled("The run was stopped.")
 
     def log(self, text: str) -> None:
+        """Report a line that is not kept."""
         self.emit(Message(text))
 
     def warn(self, text: str) -> None:
@@ -102,9 +106,10 @@ class Monitor:
             self._topic = outer
 
     def progress(self, task: str, done: int, total: int) -> None:
+        """Report that `done` of `total` steps of a task are finished."""
         self.emit(Progress(task, done, total))
 
 
 def silent() -> Monitor:
-    """For a step whose messages would only repeat those of the run."""
+    """A monitor that reports nothing, for a step whose messages would only repeat those of the run."""
     return Monitor(lambda event: None)

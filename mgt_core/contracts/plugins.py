@@ -37,7 +37,6 @@ class Plugin(Settings):
     """The environment variable that holds the key of its service. The app offers a password field for it."""
     code: ClassVar[str] = ""
     """A digest of the user's code that defined it and its bases, as it was then. It is empty for a built-in one."""
-
     definition_code: ClassVar[str] = ""
     """The same for only the statements that it uses. A trained folder gives verdicts while they are unchanged."""
 
@@ -53,6 +52,7 @@ class Plugin(Settings):
 
     @classmethod
     def create(cls, owner: str, /, **values: Any) -> Self:
+        """Validate a user's values, on top of those of the preset that they name."""
         if "preset" in values and "preset" not in cls.model_fields:
             if (name := str(values.pop("preset"))) not in cls.presets:
                 raise InputError(f"{owner} has no preset {name!r}. Choose from: {', '.join(cls.presets) or 'none'}.")
@@ -88,6 +88,7 @@ class Plugin(Settings):
 
     @classmethod
     def description(cls) -> str:
+        """The first paragraph of its docstring, on one line."""
         return " ".join(inspect.cleandoc(cls.__doc__ or "").split("\n\n")[0].split())
 
     def models(self) -> dict[str, str]:
@@ -102,7 +103,7 @@ class Plugin(Settings):
         """Raise `InputError` for whatever would fail later. It is called before any work is done."""
 
     def destinations(self) -> dict[str, bool]:
-        """The addresses, beside its models', that it sends texts to, and whether a stored folder could choose each."""
+        """Each address that it sends texts to, apart from its models, and whether a parameter sets that address."""
         return {}
 
 

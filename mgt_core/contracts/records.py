@@ -13,7 +13,7 @@ FAILED: Final = "failed"
 
 
 class Lazy(Sequence[T]):
-    """What `make` gives for each of the sources."""
+    """A sequence that computes `make(source)` whenever an item is read, so that the items need not fit in memory."""
 
     def __init__(self, make: Callable[[Any], T], sources: Sequence[Any]) -> None:
         self._make, self._sources = make, sources
@@ -79,6 +79,7 @@ class Record:
 
 
 def texts_of(records: Sequence[Record]) -> Sequence[str]:
+    """The texts, each read only when it is needed."""
     return Lazy(lambda record: record.text, records)
 
 
@@ -94,7 +95,7 @@ def attack_facts(record: Record) -> Mapping[str, Any]:
 
 
 def has_failed(record: Record) -> bool:
-    """An attack that failed leaves a record without a text, so that nothing can pass for its result."""
+    """Whether the record stands for a failed attack. It has no text, so nothing can be mistaken for a result."""
     return record.attack is not None and not record.text
 
 

@@ -10,9 +10,9 @@ import sys
 import threading
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal, TypeVar, cast
 
-from mgt_core.contracts.detectors import ScoringFunction, as_detector
+from mgt_core.contracts.detectors import Method, ScoringFunction, as_detector
 from mgt_core.contracts.digests import digest
 from mgt_core.contracts.errors import InputError, did_you_mean
 from mgt_core.contracts.plugins import Analysis, Attack, Plugin, Reader
@@ -77,6 +77,7 @@ def broken() -> dict[str, str]:
 
 
 def find(kind: Kind, name: str) -> type[Plugin]:
+    """The plug-in of this name, or an `InputError` that lists the choices."""
     plugins = available(kind)
     if name in plugins:
         return plugins[name]
@@ -86,18 +87,23 @@ def find(kind: Kind, name: str) -> type[Plugin]:
     raise InputError(f"There is no {kind[:-1]} {name!r}. {hint}Choose from: {known}.{failures}")
 
 
+def find_detector(name: str) -> type[Method]:
+    """The class of the detector that is registered under this name."""
+    return cast(type[Method], find("detectors", name))
+
+
 def group(kind: Kind, name: str) -> list[str]:
-    """The members of the preset `@name`."""
+    """The members of the group `@name`."""
     plugins = available(kind)
     if members := [key for key, plugin in plugins.items() if name in plugin.groups]:
         return members
-    known = ", ".join(sorted({f"@{each}" for plugin in plugins.values() for each in plugin.groups}))
+    known = ", ".join(sorted({f"@{group}" for plugin in plugins.values() for group in plugin.groups}))
     raise InputError(f"There is no group @{name} of {kind}. Choose from: {known or 'none'}.")
 
 
 def load_files(paths: Iterable[Path]) -> None:
     """Run users' plug-in files, which register their classes."""
-    available("detectors")  # first, so that a clash is laid at the file's door
+    available("detectors")  # first, so that the error for a name that is taken names the user's file
     for path in paths:
         name = f"mgt_plugin_{digest(str(path.resolve()))[:12]}"
         spec = importlib.util.spec_from_file_location(name, path)

@@ -94,6 +94,7 @@ class Calibration:
         return -self.bias / abs(self.weights[0]) if len(self.weights) == 1 else 0.0
 
     def log_odds(self, score: Score) -> float:
+        """The log-odds that a text with this score is machine-made."""
         return math.fsum(w * x for w, x in zip(self.weights, score.features, strict=True)) + self.bias
 
     def fitted_score(self, score: Score) -> float:
@@ -136,6 +137,7 @@ class Metric:
             raise ValueError("a metric has a finite value and interval, or a reason")
 
     def to_json(self) -> dict[str, float | str | None]:
+        """The value with its interval, or with the reason that there is none."""
         if self.reason:
             return {"value": None, "reason": self.reason}
         return {"value": self.value, "low": self.low, "high": self.high}

@@ -52,6 +52,7 @@ CHAT, COMPLETIONS = "openai:", "openai-completions:"
 
 
 def is_server(model: str) -> bool:
+    """Whether a model's name stands for a server, which is sent the texts and gives no probabilities."""
     return model.startswith((CHAT, COMPLETIONS))
 
 
@@ -72,7 +73,7 @@ class Parameter:
 
 def _describe(name: str, info: FieldInfo) -> Parameter:
     annotation: Any = info.annotation
-    marks = list(info.metadata)
+    metadata = list(info.metadata)
     optional = False
     if get_origin(annotation) in (Union, UnionType):
         members = [member for member in get_args(annotation) if member is not type(None)]
@@ -83,7 +84,7 @@ def _describe(name: str, info: FieldInfo) -> Parameter:
         annotation = get_args(annotation)[0]
     if get_origin(annotation) is Annotated:
         annotation, *inner = get_args(annotation)
-        marks += inner
+        metadata += inner
     choices = get_args(annotation) if get_origin(annotation) is Literal else ()
     return Parameter(
         name=name,
@@ -94,7 +95,7 @@ def _describe(name: str, info: FieldInfo) -> Parameter:
         optional=optional,
         many=many,
         choices=choices,
-        role=next((mark for mark in marks if isinstance(mark, ModelRole)), None),
+        role=next((item for item in metadata if isinstance(item, ModelRole)), None),
     )
 
 
@@ -107,6 +108,7 @@ class Settings(BaseModel):
 
     @classmethod
     def parameters(cls) -> list[Parameter]:
+        """Its fields, described for a form or a command line."""
         return [_describe(name, info) for name, info in cls.model_fields.items()]
 
     @classmethod

@@ -11,6 +11,7 @@ from typing import Any, cast
 import yaml
 
 from mgt_core.contracts import registry
+from mgt_core.contracts.detectors import Method
 from mgt_core.contracts.errors import InputError
 from mgt_core.contracts.plugins import Attack, Plugin
 from mgt_core.contracts.settings import Parameter, is_server
@@ -41,11 +42,12 @@ def _split(text: str, separator: str) -> list[str]:
 
 
 def has_alias(text: str) -> bool:
-    """With aliases, a line of YAML can stand for gigabytes."""
+    """Whether YAML uses an alias, with which one line can stand for gigabytes."""
     return "*" in text and any(isinstance(event, yaml.AliasEvent) for event in yaml.parse(text))
 
 
 def parse_value(spec: str, text: str) -> Any:
+    """Read one value as a string, or a list of them. An error names the `spec` that it is part of."""
     try:
         if has_alias(text):
             raise yaml.YAMLError
@@ -63,6 +65,7 @@ def _typed(parameter: Parameter | None, value: Any) -> Any:
 
 
 def format_value(value: Any) -> str:
+    """Write a value so that `parse_value` reads it back, in quotes only where it needs them."""
     if isinstance(value, list | tuple):
         return f"[{','.join(map(format_value, value))}]"
     if isinstance(value, str) and re.fullmatch(r"[\w./][\w./@-]*", value):
@@ -94,10 +97,11 @@ def _members(kind: registry.Kind, group: str, arguments: str) -> list[str]:
         raise InputError(f"No member of @{group} has {lacking}: leave it out.")
     specs = []
     for name, plugin in members.items():
-        own = [each for each in given if _takes(plugin, each)]
-        keys = {each.partition("=")[0].strip().replace("-", "_") for each in own}
+        taken = [argument for argument in given if _takes(plugin, argument)]
+        keys = {argument.partition("=")[0].strip().replace("-", "_") for argument in taken}
         usual = plugin.groups[group] if isinstance(plugin.groups, Mapping) else {}
-        listed = ",".join([*(f"{key}={format_value(value)}" for key, value in usual.items() if key not in keys), *own])
+        defaults = [f"{key}={format_value(value)}" for key, value in usual.items() if key not in keys]
+        listed = ",".join(defaults + taken)
         specs.append(f"{name}:{listed}" if listed else name)
     return specs
 
@@ -125,6 +129,11 @@ def parse(kind: registry.Kind, spec: str) -> list[tuple[str, Plugin]]:
         raise InputError(f"{spec}: a sweep needs between 1 and {MAX_SWEEP:,} combinations of values.")
     settings = [dict(zip(options, point, strict=True)) for point in points]
     return [(format_spec(name, each) if swept else spec, plugin.create(name, **each)) for each in settings]
+
+
+def parse_detectors(spec: str) -> list[Method]:
+    """The detectors that a spec stands for: one, or several for a sweep or a group."""
+    return [cast(Method, method) for _, method in parse("detectors", spec)]
 
 
 def parse_attacks(specs: Iterable[str]) -> list[AttackChain]:

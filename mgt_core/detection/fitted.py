@@ -87,7 +87,7 @@ class FittedDetector:
     def versions(self) -> dict[str, Any]:
         """The fields of a `Fit` that say which code gives its numbers, beside the method's version."""
         own_code = {}
-        for method in (self.method, *self.detector.parts()):
+        for method in (self.method, *self.detector.built_on()):
             if method.definition_code:
                 own_code[method.name] = method.definition_code
                 own_code |= {Path(name).name: mark for name, mark in named_files(method).items()}
