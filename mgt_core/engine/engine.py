@@ -201,7 +201,8 @@ class LocalEngine(Runtime):
         def compute(missing: list[str], keep: Keep) -> None:
             from mgt_core.engine import encoders
 
-            keep(encoders.embed(model, missing, self))
+            for entries in encoders.embed(model, missing, self):
+                keep(entries)
 
         found = self.remembered(
             self.identity(model), texts, [("embed", text) for text in texts], texts, "statistics", compute

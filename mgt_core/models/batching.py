@@ -2,9 +2,11 @@
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from typing import TypeVar
 
 import torch
+from torch.nn.utils.rnn import pad_sequence
 
 from mgt_core.contracts import InputError, Monitor
 from mgt_core.models.costs import SAVE_MEMORY, is_out_of_memory
@@ -37,24 +39,32 @@ def batches(lengths: Sequence[int], device: str, batch_size: int | None) -> Iter
         yield batch
 
 
-def within_memory(
-    planned: Iterable[Sequence[T]], run: Callable[[Sequence[T]], R], models: Sequence[Loaded], monitor: Monitor
-) -> Iterator[tuple[Sequence[T], R]]:
-    """Each batch with its result. When one runs out of memory it is halved, and no later one is larger."""
-    waiting, most = deque(planned), None
+def attempts(
+    planned: Iterable[Sequence[T]], models: Sequence[Loaded], monitor: Monitor
+) -> Iterator[AbstractContextManager[Sequence[T]]]:
+    """Run each batch in a block `with attempt as batch`. One that runs out of memory comes again in halves.
+
+    No later batch is larger than those halves. The block must keep no tensor of a batch that failed.
+    """
+    waiting, most, ran_out = deque(planned), None, False
+
+    @contextmanager
+    def attempt(batch: Sequence[T]) -> Iterator[Sequence[T]]:
+        nonlocal ran_out
+        try:
+            yield batch
+        except RuntimeError as error:
+            if not (ran_out := is_out_of_memory(error)):
+                raise
+
     while waiting:
         monitor.check()
-        batch = waiting.popleft()
+        batch, ran_out = waiting.popleft(), False
         if most and len(batch) > most:
             waiting.appendleft(batch[most:])
             batch = batch[:most]
-        try:
-            result = run(batch)
-        except RuntimeError as error:
-            if not is_out_of_memory(error):
-                raise
-        else:
-            yield batch, result
+        yield attempt(batch)
+        if not ran_out:
             continue
         # Only here is the error gone, whose traceback kept the failed batch's tensors alive.
         for device in {model.device for model in models}:
@@ -68,15 +78,19 @@ def within_memory(
         waiting.appendleft(batch)
 
 
+def within_memory(
+    planned: Iterable[Sequence[T]], run: Callable[[Sequence[T]], R], models: Sequence[Loaded], monitor: Monitor
+) -> Iterator[tuple[Sequence[T], R]]:
+    """Each batch that fitted in memory, with what `run` gave for it."""
+    for attempt in attempts(planned, models, monitor):
+        with attempt as batch:
+            yield batch, run(batch)
+
+
 def pad(
     rows: Sequence[Sequence[int]], filler: int, device: str | torch.device, *, left: bool = False
 ) -> tuple[torch.Tensor, torch.Tensor]:
-    """Token ids and their attention mask."""
-    width = max(map(len, rows))
-    ids = torch.full((len(rows), width), filler)
-    mask = torch.zeros_like(ids)
-    for index, row in enumerate(rows):
-        place = slice(width - len(row), None) if left else slice(len(row))
-        ids[index, place] = torch.tensor(row)
-        mask[index, place] = 1
-    return ids.to(device), mask.to(device)
+    """Token ids that are padded to the longest row, and their attention mask."""
+    ids, side = [torch.tensor(row, dtype=torch.long) for row in rows], "left" if left else "right"
+    mask = pad_sequence(list(map(torch.ones_like, ids)), batch_first=True, padding_side=side)
+    return pad_sequence(ids, batch_first=True, padding_value=filler, padding_side=side).to(device), mask.to(device)

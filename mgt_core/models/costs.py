@@ -1,10 +1,14 @@
-"""The time and memory that model work costs, and memory running out. Nothing here imports torch."""
+"""The time and memory that model work takes, and what the runs of one process share. Nothing here imports torch."""
 
+import ctypes
 import re
+import sys
+import threading
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 
 import psutil
@@ -12,28 +16,23 @@ import psutil
 from mgt_core.contracts.scores import Usage
 
 SAVE_MEMORY = "Pass --dtype bfloat16 or --quantization 4bit, give each model a device, or choose a smaller model."
-ACCELERATORS: dict[str, Callable[[], tuple[int, int]]] = {}
-"""Those that a run has chosen, each with a way to read its used and its total bytes."""
-_FULL = re.compile("out of memory|can't allocate memory|ALLOC_FAILED")
 WORKING = "working memory"
+ACCELERATORS: dict[str, Callable[[], tuple[int, int]]] = {}
+"""The accelerators that a run has chosen, each with a function that reads its used and its total bytes."""
+MODEL_COPY: ContextVar[str] = ContextVar("model copy", default="")
+"""Names this thread's copy of each model and tokenizer. Runs put hooks on them, so two at once need a copy each."""
+LOADING_LOCK = threading.RLock()
+"""Held while transformers is imported or loads anything, as it then changes the state of the whole process."""
 
-
-def is_out_of_memory(error: BaseException) -> bool:
-    """CUDA has an error of its own for it. Its libraries, MPS and the CPU only say so."""
-    return isinstance(error, RuntimeError) and (
-        type(error).__name__ == "OutOfMemoryError" or bool(_FULL.search(str(error)))
-    )
-
-
-def memory_in_use() -> dict[str, tuple[int, int]]:
-    """By device: the bytes that this process holds, and those that there are."""
-    found = {device: read() for device, read in ACCELERATORS.copy().items()}
-    return found | {"cpu": (psutil.Process().memory_info().rss, psutil.virtual_memory().total)}
+_OUT_OF_MEMORY = re.compile("out of memory|can't allocate memory|ALLOC_FAILED")
+_LIBC = ctypes.CDLL(None) if sys.platform == "linux" else None
+_GLIBC = _LIBC if hasattr(_LIBC, "malloc_trim") else None
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
 
 
 @dataclass(frozen=True)
 class Work:
-    """One piece of model work, which several detectors may share."""
+    """What one piece of model work cost. Several detectors may share it."""
 
     seconds: float = 0.0
     memory: Mapping[str, Mapping[str, int]] = field(default_factory=dict)
@@ -49,22 +48,52 @@ class CostMeter:
         self._waited = 0.0
 
     def charge(self, text: str, work: Iterable[Work]) -> None:
-        for each in work:
-            self._seconds[text] += each.seconds
-            for device, uses in each.memory.items():
+        """Add the work's seconds to the text's. Of each use of memory, only the peak counts."""
+        for piece in work:
+            self._seconds[text] += piece.seconds
+            for device, uses in piece.memory.items():
                 for use, size in uses.items():
                     self._memory[device, use] = max(self._memory[device, use], size)
 
     @contextmanager
     def waiting(self) -> Iterator[None]:
+        """Leave this block's time out of the detector's own."""
         began, before = time.perf_counter(), self._waited
         yield
         self._waited = before + time.perf_counter() - began  # so that one wait inside another counts once
 
     def usages(self, texts: Sequence[str], elapsed: float) -> list[Usage]:
-        """The detector's own arithmetic, and work on texts that it made up, are spread evenly."""
+        """What each text cost. The detector's own arithmetic, and work on texts that it made up, are spread evenly."""
         direct = [self._seconds.get(text, 0.0) for text in texts]
         spread = (elapsed - self._waited + sum(self._seconds.values()) - sum(direct)) / len(texts)
         devices = ",".join(sorted({device for device, _ in self._memory})) or "cpu"
         on_gpus = sum(size for (device, _), size in self._memory.items() if device != "cpu")
         return [Usage(seconds + spread, sum(self._memory.values()), devices, on_gpus) for seconds in direct]
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    """CUDA has an error class for it. CUDA's libraries, MPS and the CPU only say so in their messages."""
+    return isinstance(error, RuntimeError) and (
+        type(error).__name__ == "OutOfMemoryError" or bool(_OUT_OF_MEMORY.search(str(error)))
+    )
+
+
+def memory_in_use() -> dict[str, tuple[int, int]]:
+    """By device: the bytes that this process holds, and the device's total."""
+    accelerators = {device: read() for device, read in ACCELERATORS.copy().items()}
+    return accelerators | {"cpu": (psutil.Process().memory_info().rss, psutil.virtual_memory().total)}
+
+
+def trim_heap() -> None:
+    """Hand freed memory back to the system. It changes none of the allocator's settings."""
+    if _GLIBC:
+        _GLIBC.malloc_trim(0)
+
+
+def tune_allocator(*, serving: bool = False) -> None:
+    """Have glibc keep freed memory for the next text. It lasts, so it is only for a process of ours, at its start."""
+    if _GLIBC:
+        _GLIBC.mallopt(_M_MMAP_THRESHOLD, 32 * 2**20)  # the most that it allows
+        _GLIBC.mallopt(_M_TRIM_THRESHOLD, 256 * 2**20)
+        if serving:  # each thread would otherwise keep its own freed memory, which trimming partly misses
+            _GLIBC.mallopt(_M_ARENA_MAX, 1)

@@ -10,8 +10,7 @@ import psutil
 import torch
 
 from mgt_core.contracts import InputError
-from mgt_core.models.costs import ACCELERATORS, WORKING
-from mgt_core.models.heap import trim_heap
+from mgt_core.models.costs import ACCELERATORS, WORKING, trim_heap
 
 if TYPE_CHECKING:
     from mgt_core.models.loading import Loaded

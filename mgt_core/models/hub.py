@@ -20,6 +20,7 @@ from mgt_core.contracts import InputError, Message, Monitor
 from mgt_core.contracts.digests import digest
 from mgt_core.contracts.plugins import Plugin
 from mgt_core.contracts.settings import is_server
+from mgt_core.models.servers import name_and_address
 from mgt_core.store.detectors import ABOUT_WEIGHTS
 from mgt_core.store.files import exists, expand, is_folder
 from mgt_core.store.runs import SUMMARY, ModelInfo, read_header
@@ -73,8 +74,6 @@ def resolve(name: str, dtype: str, quantization: str | None = None) -> ModelInfo
     A server's model is known only by its name and address.
     """
     if is_server(name):
-        from mgt_core.engine.generate.server import name_and_address
-
         revision = _SERVER_REVISION + digest(name.partition(":")[0], name_and_address(name)[:2])[:40]
         return ModelInfo(source=name, revision=revision, dtype="served")
     if is_folder(name):

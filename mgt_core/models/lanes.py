@@ -1,17 +1,7 @@
-"""What lets two runs use models at the same time, each on its own thread."""
+"""To be deleted once the app imports these from their new places."""
 
-import functools
-import threading
-from contextvars import ContextVar
+from mgt_core.models.costs import LOADING_LOCK as LOADING
+from mgt_core.models.costs import MODEL_COPY as LANE
+from mgt_core.models.runtime import import_libraries
 
-LANE: ContextVar[str] = ContextVar("lane", default="")
-"""Each lane has its own copies of models and tokenizers, as a run puts hooks and settings on those that it uses."""
-LOADING = threading.RLock()
-"""Held while transformers is imported or loads anything, as it then changes the state of the whole process."""
-
-
-@functools.cache
-def import_libraries() -> None:
-    """Only the first call waits for the lock, which another run holds for as long as it loads a model."""
-    with LOADING:
-        import mgt_core.models.pool  # noqa: F401
+__all__ = ["LANE", "LOADING", "import_libraries"]

@@ -26,9 +26,8 @@ from transformers.utils.import_utils import is_kernels_available
 
 from mgt_core.contracts import InputError
 from mgt_core.models import kernels
-from mgt_core.models.costs import is_out_of_memory
+from mgt_core.models.costs import LOADING_LOCK, MODEL_COPY, is_out_of_memory
 from mgt_core.models.hub import hub_problem, hub_revision
-from mgt_core.models.lanes import LANE, LOADING
 from mgt_core.store.runs import ModelInfo
 
 _UNLIMITED = 10**6
@@ -45,7 +44,7 @@ _KINDS: dict[str, tuple[str, Any]] = {
     "causal": ("a causal language model", transformers.AutoModelForCausalLM),
     "seq2seq": ("a sequence-to-sequence model", transformers.AutoModelForSeq2SeqLM),
     "masked": ("a masked language model", transformers.AutoModelForMaskedLM),
-    "tagger": ("a named-entity tagger", transformers.AutoModelForTokenClassification),
+    "tagger": ("a token classifier", transformers.AutoModelForTokenClassification),
     "encoder": ("a text encoder", transformers.AutoModel),
     "classifier": ("a text classifier", transformers.AutoModelForSequenceClassification),
 }
@@ -59,7 +58,7 @@ def _refuse(name: str, *given: Any, **options: Any) -> None:
 
 @contextmanager
 def kept_out(trusted: bool = False) -> Iterator[None]:
-    with LOADING:
+    with LOADING_LOCK:
         if trusted or not is_kernels_available():
             yield
             return
@@ -84,17 +83,20 @@ class Vocabulary:
         positions = getattr(config, "max_position_embeddings", None) or getattr(config, "max_seq_len", None)
         return int(positions) if positions and positions > 0 else min(int(self.tokenizer.model_max_length), _UNLIMITED)
 
+    def tokenize(self, texts: Sequence[str], **options: Any) -> Any:
+        """The tokenizer's output. A special token spelled out in a text, such as <|endoftext|>, stays ordinary text."""
+        return self.tokenizer(list(texts), **{"split_special_tokens": True, "verbose": False} | options)
+
     def encode(self, texts: Sequence[str], **options: Any) -> list[list[int]]:
-        """Token ids. A control token spelled out in a text, such as <|endoftext|>, stays ordinary text."""
-        options = {"split_special_tokens": True, "verbose": False} | options
-        return list(self.tokenizer(list(texts), **options)["input_ids"])
+        """The token ids of each text."""
+        return list(self.tokenize(texts, **options)["input_ids"])
 
     def spans(self, text: str, **options: Any) -> list[tuple[int, int]]:
         """Where each token of `encode` lies in the text."""
-        found = self.tokenizer(text, split_special_tokens=True, verbose=False, return_offsets_mapping=True, **options)
-        if "offset_mapping" not in found:
+        tokens = self.tokenize([text], return_offsets_mapping=True, **options)
+        if "offset_mapping" not in tokens:
             raise InputError(f"The tokenizer of {self.info.source} cannot say where tokens lie: choose another model.")
-        return [(start, end) for start, end in found["offset_mapping"]]
+        return [(start, end) for start, end in tokens["offset_mapping"][0]]
 
     def decode(self, ids: Sequence[int]) -> str:
         return str(self.tokenizer.decode(ids, skip_special_tokens=True, clean_up_tokenization_spaces=False))
@@ -128,14 +130,14 @@ def unloadable(info: ModelInfo, kind: str, error: Exception) -> InputError:
 
 
 def load_vocabulary(info: ModelInfo) -> Vocabulary:
-    return _load_vocabulary(info, LANE.get())
+    return _load_vocabulary(info, MODEL_COPY.get())
 
 
 @functools.lru_cache(maxsize=16)
-def _load_vocabulary(info: ModelInfo, lane: str) -> Vocabulary:
+def _load_vocabulary(info: ModelInfo, model_copy: str) -> Vocabulary:
     source: dict[str, Any] = {"revision": hub_revision(info), "trust_remote_code": info.remote_code}
     try:
-        with LOADING, quietly():
+        with LOADING_LOCK, quietly():
             config = transformers.AutoConfig.from_pretrained(info.source, **source)
             if lender := _BORROWED.get(info.source):
                 source["revision"] = None
@@ -194,13 +196,12 @@ def generator_task(info: ModelInfo) -> Task:
     return "seq2seq" if load_vocabulary(info).config.is_encoder_decoder else "causal"
 
 
-def load(info: ModelInfo, task: Task, device: str) -> Loaded:
-    """A "new" model is one to be trained. A new classifier is an encoder that gets a two-class head."""
+def load(info: ModelInfo, task: Task, device: str, labels: Sequence[str] = ("human", "machine")) -> Loaded:
+    """A "new" model is one to be trained. A new classifier is an encoder that gets a head for these labels."""
     vocabulary = load_vocabulary(info)
     options: dict[str, Any] = {"dtype": getattr(torch, info.dtype), "output_loading_info": True}
     if task == "new classifier":
-        labels = {0: "human", 1: "machine"}
-        options |= {"id2label": labels, "label2id": {name: index for index, name in labels.items()}}
+        options |= {"id2label": dict(enumerate(labels)), "label2id": {name: n for n, name in enumerate(labels)}}
         options |= {"ignore_mismatched_sizes": True, "problem_type": "single_label_classification"}
     if info.quantization:
         options["quantization_config"] = _quantization(info, _NEW_LAYERS if task.startswith("new") else None)
@@ -255,7 +256,7 @@ def _reset_output(model: Any) -> None:
     """A head that was trained for other labels, or for ours in the other order, must not pass for ours."""
     body = set(model.base_model.modules())
     for layer in model.modules():
-        if layer not in body and isinstance(layer, torch.nn.Linear) and layer.out_features == 2:
+        if layer not in body and isinstance(layer, torch.nn.Linear) and layer.out_features == model.config.num_labels:
             layer.weight.copy_(0.02 * torch.randn(layer.weight.shape))
             if layer.bias is not None:
                 layer.bias.zero_()

@@ -6,10 +6,9 @@ from collections import OrderedDict
 from collections.abc import Collection, Sequence
 
 from mgt_core.contracts import InputError, Monitor
-from mgt_core.models.costs import SAVE_MEMORY, is_out_of_memory
+from mgt_core.models.costs import MODEL_COPY, SAVE_MEMORY, is_out_of_memory
 from mgt_core.models.devices import release_memory, total_memory
 from mgt_core.models.hub import fetch_weights, loading_notice
-from mgt_core.models.lanes import LANE
 from mgt_core.models.loading import Loaded, Task, load
 from mgt_core.store.cache import gigabytes_from
 from mgt_core.store.runs import ModelInfo
@@ -35,7 +34,8 @@ class ModelPool:
         self, placed: Sequence[tuple[ModelInfo, str]], task: Task, monitor: Monitor, pinned: Collection[str] = ()
     ) -> list[Loaded]:
         """Each model, on the device that is given with it. The `pinned` revisions go only if memory runs out."""
-        keys = [(each.revision, each.precision, each.remote_code, task, LANE.get(), device) for each, device in placed]
+        copy = MODEL_COPY.get()
+        keys = [(model.revision, model.precision, model.remote_code, task, copy, device) for model, device in placed]
         found = []
         for key, (model, device) in zip(keys, placed, strict=True):
             if fresh := (loaded := self._models.get(key)) is None:

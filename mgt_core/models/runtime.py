@@ -3,13 +3,15 @@
 import sys
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from functools import cached_property
+from functools import cache, cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from mgt_core.contracts import InputError, Monitor
 from mgt_core.contracts.digests import library_digest
 from mgt_core.contracts.plugins import Plugin
 from mgt_core.contracts.settings import is_server
+from mgt_core.models.costs import LOADING_LOCK
 from mgt_core.models.hub import named_files, resolve
 from mgt_core.store.files import VISITOR_LIMITS, is_folder
 from mgt_core.store.runs import ModelInfo, package_versions
@@ -18,12 +20,8 @@ if TYPE_CHECKING:
     from mgt_core.models.loading import Loaded, Task, Vocabulary
 
 
-def sends_texts(method: Plugin) -> bool:
-    return any(map(is_server, method.models().values())) or bool(method.destinations())
-
-
 class Runtime:
-    """It imports torch only once a model or a tokenizer is needed."""
+    """A run's settings, and its models by name. It imports torch only once a model or a tokenizer is needed."""
 
     def __init__(
         self,
@@ -42,11 +40,12 @@ class Runtime:
         self.quantization = quantization
         self.batch_size = batch_size
         self.remote_code = remote_code
-        self.pinned: set[str] = set()
-        """The revisions of models that take turns, which must not push each other out of the pool."""
-        self._device = device
         self.resolved: dict[str, ModelInfo] = {}
-        self._places: dict[str, str] = {}
+        self.checkpoints: list[Path] = []
+        """The files of this run's trainings and shards, to be discarded once it is saved."""
+        self._pinned: set[str] = set()
+        self._device_of: dict[str, str] = {}
+        self._device = device
         if device not in ("auto", "cpu"):
             self._device = ",".join(self.devices)  # a device that is missing is an error even if all is cached
 
@@ -65,29 +64,6 @@ class Runtime:
         """Whether a model has run on something other than the CPU. Asking never imports torch."""
         return "devices" in vars(self) and set(self.devices) != {"cpu"}
 
-    def resolve(self, name: str) -> ModelInfo:
-        """The weights that a name stands for throughout this run."""
-        if name not in self.resolved:
-            if (visitor_limits := VISITOR_LIMITS.get()) and not is_folder(name):
-                visitor_limits.check_model(name)
-            found = resolve(name, self.dtype, self.quantization)
-            self.resolved[name] = found.model_copy(update={"remote_code": self.remote_code})
-        return self.resolved[name]
-
-    @property
-    def used(self) -> list[ModelInfo]:
-        """Every model that has been looked up."""
-        return list({model.revision: model for model in self.resolved.values()}.values())
-
-    def identity(self, name: str) -> tuple[str, str]:
-        """A model's weights, and the precision that they run at."""
-        model = self.resolve(name)
-        return model.revision, model.precision + " with remote code" * model.remote_code
-
-    @cached_property
-    def versions(self) -> dict[str, str]:
-        return package_versions()
-
     @cached_property
     def hardware(self) -> list[str]:
         """The kinds of device that models run on. Each has its own speed, and rounds in its own way."""
@@ -99,6 +75,34 @@ class Runtime:
 
         return list(map(device_name, self.devices))
 
+    @cached_property
+    def versions(self) -> dict[str, str]:
+        return package_versions()
+
+    def settings(self) -> dict[str, Any]:
+        """The keywords that make another runtime like this one."""
+        names = ("seed", "dtype", "quantization", "batch_size", "remote_code")
+        return {name: getattr(self, name) for name in names} | {"device": self._device}
+
+    def resolve(self, name: str) -> ModelInfo:
+        """The weights that a name stands for throughout this run."""
+        if name not in self.resolved:
+            if (visitor_limits := VISITOR_LIMITS.get()) and not is_folder(name):
+                visitor_limits.check_model(name)
+            model = resolve(name, self.dtype, self.quantization)
+            self.resolved[name] = model.model_copy(update={"remote_code": self.remote_code})
+        return self.resolved[name]
+
+    @property
+    def used(self) -> list[ModelInfo]:
+        """Every model that has been looked up."""
+        return list({model.revision: model for model in self.resolved.values()}.values())
+
+    def identity(self, name: str) -> tuple[str, str]:
+        """A model's weights, and the precision that they run at."""
+        model = self.resolve(name)
+        return model.revision, f"{model.precision} with remote code" if model.remote_code else model.precision
+
     def method_identity(self, method: Plugin, ignoring: set[str] | None = None) -> object:
         """All that a method's results and their cost depend on, apart from the text."""
         models = {field: self.identity(name) for field, name in method.models().items()}
@@ -109,31 +113,41 @@ class Runtime:
         return name, code, settings, named_files(method), hardware, self.dtype, self.quantization, self.seed
 
     def pin(self, methods: Iterable[Plugin]) -> None:
-        self.pinned = {self.resolve(name).revision for method in methods for name in method.models().values()}
-
-    def settings(self) -> dict[str, Any]:
-        """The keywords that make another like it."""
-        names = ("seed", "dtype", "quantization", "batch_size", "remote_code")
-        return {name: getattr(self, name) for name in names} | {"device": self._device}
+        """Keep these methods' models loaded while they take turns, so that none pushes another out of the pool."""
+        self._pinned = {self.resolve(name).revision for method in methods for name in method.models().values()}
 
     def vocabulary(self, name: str) -> "Vocabulary":
+        """A model's tokenizer and config, without its weights."""
         from mgt_core.models.loading import load_vocabulary
 
         return load_vocabulary(self._local(name))
 
     def load(self, names: Sequence[str], task: "Task") -> "list[Loaded]":
-        """Given several devices, models that work together go to different ones, and stay there."""
+        """Load models that work together. Given several devices, they go to different ones, and stay there."""
         from mgt_core.models.pool import POOL
 
         models = [self._local(name) for name in names]
         for model in models:
-            company = Counter(self._places.get(other.revision) for other in models)
-            everyone = Counter(self._places.values())
-            emptiest = min((company[device], everyone[device], n) for n, device in enumerate(self.devices))
-            self._places.setdefault(model.revision, self.devices[emptiest[-1]])
-        return POOL.get([(model, self._places[model.revision]) for model in models], task, self.monitor, self.pinned)
+            of_these = Counter(self._device_of.get(other.revision) for other in models)
+            of_all = Counter(self._device_of.values())
+            emptiest = min((of_these[device], of_all[device], n) for n, device in enumerate(self.devices))
+            self._device_of.setdefault(model.revision, self.devices[emptiest[-1]])
+        placed = [(model, self._device_of[model.revision]) for model in models]
+        return POOL.get(placed, task, self.monitor, self._pinned)
 
     def _local(self, name: str) -> ModelInfo:
         if is_server(name):
             raise InputError(f"{name} is a server, which can only write text: give a Hub id or a folder here.")
         return self.resolve(name)
+
+
+def sends_texts(method: Plugin) -> bool:
+    """Whether a method sends texts to a server or a service."""
+    return any(map(is_server, method.models().values())) or bool(method.destinations())
+
+
+@cache
+def import_libraries() -> None:
+    """Import torch and transformers. Only the first call waits for a run that is loading a model."""
+    with LOADING_LOCK:
+        import mgt_core.models.pool  # noqa: F401

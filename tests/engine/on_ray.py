@@ -81,9 +81,9 @@ def main(model):
     ray_module = sys.modules["ray"]
     while ray_module.available_resources().get("CPU") != ray_module.cluster_resources()["CPU"]:
         os.sched_yield()
-    damaged, *whole = sorted(cluster.place("").parent.glob("*.parquet"))
+    damaged, *whole = sorted(cluster._folder().glob("*.parquet"))
     damaged.write_bytes(damaged.read_bytes()[:-9])
-    found["kept"] = sum(len(cluster.read_shard(file)[0]) for file in whole)
+    found["kept"] = sum(len(cluster._read(file)[0]) for file in whole)
     Path("counted").unlink()
     scores = mgt_core.score(rows, detectors=["counted", "faulty"], **ray)
     found["counted again"] = len(Path("counted").read_text().split())

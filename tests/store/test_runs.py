@@ -11,7 +11,15 @@ from mgt_core.contracts import Cancelled, InputError
 from mgt_core.store.builds import DATA, BuildSummary
 from mgt_core.store.evaluations import EvaluationSummary
 from mgt_core.store.files import write_atomically
-from mgt_core.store.predictions import Outcomes, Predictions, Subject, Subjects, read_predictions, write_predictions
+from mgt_core.store.predictions import (
+    Decision,
+    Outcomes,
+    Predictions,
+    Subject,
+    Subjects,
+    read_predictions,
+    write_predictions,
+)
 from mgt_core.store.run_folder import RunFolder
 from mgt_core.store.runs import read_header
 from tests.interrupting import FAILED, FINISHED, WAYS, interrupted
@@ -99,7 +107,9 @@ def test_a_users_own_file_is_never_replaced(tmp_path, monitor, name):
 def test_predictions_read_back_exactly_and_hold_no_formula(tmp_path, name, score):
     subjects = Subjects([Subject(id=name, label=1, words=1, model=name, meta={name: name})])
     answer = (score, None, 1, None, (score, 1.0), 1.0, -0.5, name)
-    written = [Outcomes.of(subjects, [answer], dataset=name, seed=0, detector=name, attack=None, defended=False)]
+    written = [
+        Outcomes.of(subjects, [Decision(*answer)], dataset=name, seed=0, detector=name, attack=None, defended=False)
+    ]
     write_predictions(tmp_path, written)
     assert Predictions(read_predictions(tmp_path)) == Predictions(written)
     assert (Predictions(written)[-1].score, len(Predictions(written * 3)[1:])) == (score, 2)
