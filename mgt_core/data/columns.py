@@ -11,10 +11,13 @@ from mgt_core.data.names import normal
 GENERATOR, DOMAIN, LANGUAGE = "generator", "domain", "language"
 UNSTATED = "(not stated)"
 META = "meta."
-_FIELDS = {GENERATOR: "model", DOMAIN: "source", LANGUAGE: "lang", "group": "group"}
+_FIELDS = {GENERATOR: "model", DOMAIN: "source", LANGUAGE: "lang"}
+# A user's own column may have one of these names too, and then wins: a group of writers lies beside the pairs.
+_SHARED_NAMES = ("group", "author_class", "machine_share")
+_FIELDS |= {name: name for name in _SHARED_NAMES}
 _NAMES = {name: name for name in _FIELDS} | {field: name for name, field in _FIELDS.items()}
 LONGEST_LABEL = 60
-NAMING = ("source", "lang", "model", "group")
+NAMING = ("source", "lang", "model", "group", "author_class")
 """The fields of a record that the user's columns fill."""
 _SPECS = ("model", GENERATOR, "variant")
 
@@ -28,7 +31,7 @@ def find_column(given: str, items: Iterable[Described], dataset: str) -> str:
     """The name under which results know a column, whatever its case and spacing."""
     items = list(items)
     further = {key: None for item in items for key in item.meta}
-    filled = [name for name, field in _FIELDS.items() if any(getattr(item, field) for item in items)]
+    filled = [name for name, field in _FIELDS.items() if any(_is_filled(getattr(i, field)) for i in items)]
     for name in (given, _NAMES.get(normal(given)), *(key for key in further if normal(key) == normal(given))):
         if name is not None and (name in filled or name in further):
             return name
@@ -38,13 +41,16 @@ def find_column(given: str, items: Iterable[Described], dataset: str) -> str:
 
 def values_of(column: str, items: Sequence[Described]) -> list[str]:
     """As text, so that values which were read back from a table are the same."""
-    # A column called group that names groups of writers is metadata, and the field may hold the pairs beside it.
-    is_field = column in _FIELDS and not (column == "group" and any("group" in item.meta for item in items))
+    is_field = column in _FIELDS and not (column in _SHARED_NAMES and any(column in item.meta for item in items))
     found = [getattr(item, _FIELDS[column]) for item in items] if is_field else []
-    if not any(found):
+    if not any(map(_is_filled, found)):
         found = [item.meta.get(column, item.meta.get(column.removeprefix(META))) for item in items]
     texts = (each if each is None or isinstance(each, str) else json.dumps(each, ensure_ascii=False) for each in found)
     return [(text or "").strip() or UNSTATED for text in texts]
+
+
+def _is_filled(value: Any) -> bool:
+    return value not in (None, "")
 
 
 def is_long(value: Any) -> bool:

@@ -10,16 +10,17 @@ import html
 import json
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import asdict, astuple, dataclass, field, fields, replace
 from functools import cached_property
 from importlib import resources
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from mgt_core.contracts import HUMAN, MACHINE, InputError, Record
 from mgt_core.contracts.digests import digest
+from mgt_core.contracts.records import free_id
+from mgt_core.data.authorship import AUTHORSHIP_FIELDS, AUTHORSHIP_FORMAT, RECORDS_FORMAT, authorship_of
 from mgt_core.data.drafts import Skipped
-from mgt_core.data.schema import RECORDS_FORMAT
 from mgt_core.store.files import write_atomically, write_json_lines
 from mgt_core.store.runs import DataInfo
 from mgt_core.text.segment import collapse_whitespace
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _SHOWN_ROWS, _SHOWN_CHARACTERS = 5, 120
+_FIELDS = tuple(column.name for column in fields(Record) if column.name not in AUTHORSHIP_FIELDS)
 EXAMPLE = "example"
 EXAMPLE_FILE = "sotu.jsonl"
 NOTICE = (
@@ -60,17 +62,20 @@ class Dataset:
         return describe(self.name, self.counts(), self.shape)
 
     def frame(self) -> "pd.DataFrame":
-        """A row for each record, with a column for each key of their `meta`."""
+        """A row for each record, with a column for each key of their `meta`, and for authorship if any states it."""
         import pandas as pd
 
-        names = [each.name for each in fields(Record) if each.name != "meta"]
-        rows = [{**record.meta, **{name: getattr(record, name) for name in names}} for record in self.records]
+        columns = {name: name for name in _FIELDS if name != "meta"}
+        if any(map(authorship_of, self.records)):
+            taken = {key for record in self.records for key in record.meta}  # a user's own spans keep their column
+            columns |= {free_id(name, taken): name for name in AUTHORSHIP_FIELDS}
+        rows = [{**r.meta, **{column: getattr(r, name) for column, name in columns.items()}} for r in self.records]
         if any("group" in record.meta for record in self.records):  # groups of writers, which the field would hide
             for row, record in zip(rows, self.records, strict=True):
                 row |= {"group": record.meta.get("group"), "family_id": record.group}
         # A column of pandas' own type for text cannot hold a lone surrogate.
         return pd.DataFrame(
-            rows, columns=list(dict.fromkeys([*names, *(key for row in rows for key in row)])), dtype=object
+            rows, columns=list(dict.fromkeys([*columns, *(key for row in rows for key in row)])), dtype=object
         )
 
     def _repr_html_(self) -> str:
@@ -86,7 +91,8 @@ class Dataset:
     def _info(self) -> DataInfo:
         content = hashlib.sha256()
         for r in self.records:
-            content.update(digest(r.id, r.text, r.label, r.attack, r.base_id, r.group, r.split).encode())
+            spans = map(astuple, r.spans)
+            content.update(digest(r.id, r.text, r.label, r.attack, r.base_id, r.group, r.split, *spans).encode())
         return DataInfo(
             name=self.name,
             sha256=content.hexdigest(),
@@ -104,11 +110,22 @@ def describe(name: str, counts: dict[str, int], shape: str) -> str:
     return f"{name}: {listed} (shape: {shape})"
 
 
+def as_row(record: Record) -> dict[str, Any]:
+    """A record's fields by name, with the oldest format that can hold them."""
+    authorship = authorship_of(record)
+    row = {name: getattr(record, name) for name in _FIELDS} | authorship
+    return row | {"format": AUTHORSHIP_FORMAT if authorship else RECORDS_FORMAT}
+
+
 def save_records(path: Path, records: Iterable[Record], *, overwrite: bool = True) -> None:
-    names = [each.name for each in fields(Record)]
-    items = ({name: getattr(record, name) for name in names} for record in records)
+    """Write JSON Lines that load as the same records. The file appears whole or not at all."""
+
+    def line(record: Record) -> dict[str, Any]:
+        spans = {"spans": list(map(asdict, record.spans))} if record.spans else {}
+        return as_row(record) | {"meta": dict(record.meta)} | spans
+
     with write_atomically(path, overwrite=overwrite) as file:
-        write_json_lines(file, (item | {"meta": dict(item["meta"]), "format": RECORDS_FORMAT} for item in items))
+        write_json_lines(file, map(line, records))
 
 
 @functools.cache

@@ -4,16 +4,16 @@ import functools
 import itertools
 import math
 from collections import Counter
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import astuple, dataclass
 from typing import Any, NamedTuple
 
 from mgt_core.contracts import HUMAN, MACHINE, InputError, Refusal
 from mgt_core.contracts.records import FAILED
-from mgt_core.data import names
+from mgt_core.data import authorship, names
 from mgt_core.data.formats.nested import MAX_NESTING, TOO_DEEP
 from mgt_core.data.formats.rows import Row, Table
-from mgt_core.data.labels import ORIGINAL_LABEL, Labels, token
+from mgt_core.data.labels import Labels, token
 from mgt_core.data.names import (
     ANSWERS,
     CLASS_COLUMNS,
@@ -32,7 +32,7 @@ from mgt_core.data.names import (
     normal,
 )
 from mgt_core.data.options import ReadOptions
-from mgt_core.data.schema import RECORDS_FORMAT, Text, recognise
+from mgt_core.data.schema import Text, recognise
 from mgt_core.text.segment import unusable
 
 SAMPLE_ROWS = 200
@@ -63,6 +63,11 @@ class Draft(NamedTuple):
     meta: dict[str, Any]
     in_group: str | None
     original_label: str | None
+    """The label as the table spells it. It becomes the author class if any label says more than human or machine."""
+    author_class: str | None
+    machine_share: float | None
+    spans: Sequence[Sequence[Any]]
+    """The fields of each `Span`, as a draft must survive JSON."""
 
 
 @dataclass(frozen=True)
@@ -167,13 +172,16 @@ class TableReader:
     def _sort(self, row: Row) -> tuple[dict[str, Any], dict[str, Any], dict[str, Any]]:
         """All values by their normal names, those that are a record's fields, and the other metadata."""
         values, fields, meta = {}, {}, {}
+        states_authorship = self.shape.label_column and authorship.states_authorship(row.values)
         for key, value in row.values.items():
             values[name := normal(key)] = value
             if name == "meta" and isinstance(value, Mapping):
                 meta.update(_plain(value))
             elif name == "format" and str(value).startswith("mgt-records/"):
-                if value != RECORDS_FORMAT:
+                if value not in (authorship.RECORDS_FORMAT, authorship.AUTHORSHIP_FORMAT):
                     raise InputError(f"it has the format {value}, which is newer than this release. Upgrade MGT Lab")
+            elif states_authorship and key in authorship.AUTHORSHIP_FIELDS:
+                fields[key] = value
             elif name in self._fields and name not in ("meta", "format"):
                 fields[self._fields[name]] = value
                 if self._fields[name] == "family_id" and "group" in self._columns and as_string(value):
@@ -201,6 +209,9 @@ class TableReader:
         failed = not content and isinstance(facts, dict) and facts.get("status") == FAILED
         if not failed and (problem := unusable(content)):
             raise Refusal(problem)
+        spans = authorship.read_spans(fields.get("spans"), content)
+        share = authorship.read_share(fields.get("machine_share"), spans, content)
+        author_class = as_string(text.author_class or fields.get("author_class"))
         if text.fields:
             fields = fields | text.fields
             meta = meta | {k: _plain(v) for k, v in text.fields.items() if k not in _FIELDS and v is not None}
@@ -229,8 +240,8 @@ class TableReader:
             label, model = placing.label, model or placing.model
             if self.shape.heading and label != MACHINE:
                 model = None  # the heading was no generator after all
-        elif label == MACHINE and is_generator(own := get(ORIGINAL_LABEL) or ""):
-            model = model or own
+        elif label == MACHINE and is_generator(author_class or ""):
+            model = model or author_class
         return Draft(
             self._number,
             id,
@@ -247,6 +258,9 @@ class TableReader:
             meta,
             in_group,
             original,
+            author_class,
+            share,
+            tuple(map(astuple, spans)),
         )
 
     def _witnessed(self, values: dict[str, Any]) -> tuple[int | None, str]:

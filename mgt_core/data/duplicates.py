@@ -16,7 +16,6 @@ from numpy.typing import NDArray
 
 from mgt_core.contracts import Monitor
 from mgt_core.text.segment import fingerprint, normal_bytes
-from mgt_core.text.unions import Unions
 
 SIMILARITY = 0.8
 # A pair at 0.8 agrees on a whole band with probability 0.41, so all 16 miss it about twice in 10,000.
@@ -98,11 +97,13 @@ def similarity(one: str, other: str) -> float:
 
 def clusters(texts: Sequence[str], monitor: Monitor | None = None) -> list[int]:
     """A number for each text, which it shares with its copies and near copies, and with theirs."""
+    from scipy.cluster.hierarchy import DisjointSet  # takes half a second to import
+
     prints, signatures = _signatures(texts, monitor)
     # One text stands for its copies. They are sorted by content, so that the order of the rows changes nothing.
     places = {mark: index for index, mark in enumerate(prints)}
     distinct = np.array([places[mark] for mark in sorted(places)], np.int64)
-    unions, near = Unions[int](), (_MEMORY.get() or _Memory()).near
+    copies, near = DisjointSet(places.values()), (_MEMORY.get() or _Memory()).near
     for band in _bands(signatures):
         # Each text is compared with its neighbour in the bucket alone, so a large bucket costs no more.
         order = distinct[np.argsort(band[distinct], kind="stable")]
@@ -110,12 +111,12 @@ def clusters(texts: Sequence[str], monitor: Monitor | None = None) -> list[int]:
         ones, others = order[:-1][alike], order[1:][alike]
         likely = (signatures[ones] == signatures[others]).mean(1) >= _LEAST_AGREEMENT
         for one, other in zip(ones[likely].tolist(), others[likely].tolist(), strict=True):
-            if unions.root(one) != unions.root(other):
+            if not copies.connected(one, other):
                 if (pair := (prints[one], prints[other])) not in near:
                     near[pair] = similarity(texts[one], texts[other]) >= SIMILARITY
                 if near[pair]:
-                    unions.join(one, other)
-    return [unions.root(places[mark]) for mark in prints]
+                    copies.merge(one, other)
+    return [copies[places[mark]] for mark in prints]
 
 
 def sketches(texts: Iterable[str]) -> list[str]:

@@ -113,6 +113,11 @@ def _listed(items: Sequence[str]) -> str:
     return ", ".join(items[:_SHOWN]) + (f" and {len(items) - _SHOWN:,} more" if items[_SHOWN:] else "")
 
 
+def read_scores(file: str | None, column: str, records: Sequence[Record], monitor: Monitor) -> list[float | str]:
+    """Each record's score, or the reason why it has none: by id from a table, or else from its own metadata."""
+    return from_file(file, column, records, monitor) if file else from_column(column, records, monitor)
+
+
 def from_column(column: str, records: Sequence[Record], monitor: Monitor) -> list[float | str]:
     known = sorted(set().union(*(record.meta.keys() for record in records)))
     key = _key(known, column, "The data") or column

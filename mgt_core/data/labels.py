@@ -11,8 +11,6 @@ from mgt_core.contracts import HUMAN, MACHINE, InputError
 from mgt_core.data.names import ANSWERS, LABEL_COLUMNS, class_named, class_of, is_generator, normal
 
 MAX_LABELS = 1000
-ORIGINAL_LABEL = "original_label"
-"""The key in a record's `meta` for a label that says more than human or machine."""
 _TRUTH = {"0": 0, "false": 0, "1": 1, "true": 1}
 _MISSING = {"", "nan", "null", "none", "na", "n/a"}
 _NUMBER = re.compile(r"[+-]?\d{1,15}([.,]\d*)?(e[+-]?\d{1,2})?")

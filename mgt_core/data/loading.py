@@ -9,6 +9,7 @@ from typing import Any
 from mgt_core.contracts import HUMAN, MACHINE, InputError, Monitor, Record
 from mgt_core.contracts.records import texts_of
 from mgt_core.data import duplicates, splits
+from mgt_core.data.authorship import machine_spans, with_text
 from mgt_core.data.dataset import Dataset
 from mgt_core.data.formats.decoding import UnreadableFile
 from mgt_core.data.formats.rows import Table
@@ -17,7 +18,8 @@ from mgt_core.data.reading import Reading
 from mgt_core.data.sources import Data, Finder, name_of
 from mgt_core.data.spilling import Spool
 from mgt_core.store.files import home
-from mgt_core.text.segment import collapse_whitespace, fingerprint, sentence_cuts
+from mgt_core.text.offsets import align
+from mgt_core.text.segment import collapse_whitespace, collapse_whitespace_with_offsets, fingerprint, sentence_cuts
 
 Change = tuple[list[Record], str]
 
@@ -37,7 +39,12 @@ def clean(dataset: Dataset, options: ReadOptions) -> Dataset:
 
 
 def _normalise_whitespace(records: Sequence[Record]) -> Change:
-    result = [replace(record, text=collapse_whitespace(record.text)) for record in records]
+    def normalised(record: Record) -> Record:
+        if record.spans:
+            return with_text(record, *collapse_whitespace_with_offsets(record.text))
+        return replace(record, text=collapse_whitespace(record.text))
+
+    result = list(map(normalised, records))
     changed = sum(old.text != new.text for old, new in zip(records, result, strict=True))
     return result, f"Whitespace was normalised in {changed:,} of {len(records):,} texts."
 
@@ -78,7 +85,7 @@ def _match_lengths(records: Sequence[Record]) -> Change:
     """Within each split, cut a text to the length that stands at its own quantile in the other class."""
     if any(record.attack for record in records):
         raise InputError("The data holds attacked texts: match the lengths of the clean data, and then attack it.")
-    cuts = {record.id: sentence_cuts(record.text) for record in records if record.label is not None}
+    cuts = {record.id: _possible_cuts(record) for record in records if record.label is not None}
     for name, wanted in (("human", HUMAN), ("machine", MACHINE)):
         found = [bool(cuts[record.id]) for record in records if record.label == wanted]
         if 2 * sum(found) < len(found):
@@ -95,13 +102,28 @@ def _match_lengths(records: Sequence[Record]) -> Change:
         for rank, id in enumerate(own):
             target = cuts[other[(2 * rank + 1) * len(other) // (2 * len(own))]][-1][0]
             ends[id] = min((abs(words - target), end) for words, end in cuts[id])[1]
-    result = [replace(r, text=r.text[: ends.get(r.id)]) for r in records if r.id in ends or r.label is None]
+    result = [_cut(r, ends.get(r.id)) for r in records if r.id in ends or r.label is None]
     shortened = sum(ends[r.id] < len(r.text.rstrip()) for r in records if r.id in ends)
     lost = Counter(record.label for record in records if record.id not in ends)
     return result, (
         f"To match lengths, {shortened:,} texts were cut at a sentence end. {lost[HUMAN]:,} human and "
         f"{lost[MACHINE]:,} machine texts have none, and were left out."
     )
+
+
+def _possible_cuts(record: Record) -> list[tuple[int, int]]:
+    """A text that is only partly a machine's must keep some of that part, or its label would turn false."""
+    first = min((span.start for span in machine_spans(record.spans)), default=0)
+    return [(words, end) for words, end in sentence_cuts(record.text) if end > first]
+
+
+def _cut(record: Record, end: int | None) -> Record:
+    text = record.text[:end]
+    if record.spans:
+        return with_text(record, text, align(record.text, text))
+    # Without spans, nothing tells the share of what is left of a mixed text.
+    share_holds = record.machine_share in (0, 1) or text.rstrip() == record.text.rstrip()
+    return replace(record, text=text, machine_share=record.machine_share if share_holds else None)
 
 
 def load_data(data: Data, *, monitor: Monitor | None = None, **options: Any) -> Dataset:

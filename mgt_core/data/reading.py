@@ -3,18 +3,17 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
-from mgt_core.contracts import HUMAN, MACHINE, InputError, Monitor, Record
+from mgt_core.contracts import HUMAN, MACHINE, InputError, Monitor, Record, Span
 from mgt_core.contracts.records import free_id
 from mgt_core.data.drafts import Draft, Skipped, TableReader, group_of
 from mgt_core.data.formats.decoding import UnreadableFile
 from mgt_core.data.formats.rows import Table
-from mgt_core.data.labels import ORIGINAL_LABEL, Labels, says_more, token
+from mgt_core.data.labels import Labels, says_more, token
 from mgt_core.data.names import Placing, class_named, normal
 from mgt_core.data.options import ReadOptions
 from mgt_core.data.sources import Data, Finder, inputs, name_of
 from mgt_core.data.spilling import Spool
 from mgt_core.store.files import VISITOR_LIMITS
-from mgt_core.text.unions import Unions
 
 _MOST_WRITER_GROUPS = 50
 _LEAST_TEXTS, _TEXTS_PER_GROUP = 20, 2
@@ -59,13 +58,16 @@ class Joiner:
 
     def learn(self, ties: Iterable[tuple[str, str | None]]) -> None:
         """Take each text's pair and group. Pairs that are whole inside groups may just be numbered anew in each."""
-        counts, unions = Counter(ties), Unions[str]()
+        from scipy.cluster.hierarchy import DisjointSet  # takes half a second to import
+
+        counts = Counter(ties)
         parted = {pair for (pair, group), count in counts.items() if count == 1 or group is None}
         links = sorted((group, pair) for pair, group in counts if group and pair in parted)
+        joined = DisjointSet(group for group, _ in links)
         for group, pair in links:
-            unions.join(self._group_of_pair.setdefault(pair, group), group)
-        first: dict[str, str] = {}
-        self._names = {group: first.setdefault(unions.root(group), group) for group, _ in links}
+            joined.merge(self._group_of_pair.setdefault(pair, group), group)
+        for groups in joined.subsets():
+            self._names |= dict.fromkeys(groups, min(groups))
 
     def family(self, group: str | None, pair: str | None) -> str | None:
         """The family of a text with these values."""
@@ -223,13 +225,8 @@ class Reading:
         are_writers, keeping = self._group_column.holds_writer_groups, self._keeping_labels()
         for draft, id in self._with_ids():
             label = self._label(draft.table, draft.label)
-            given, group, base, meta, model = (
-                draft.given,
-                self._family(draft, id),
-                draft.base_id,
-                draft.meta,
-                draft.model,
-            )
+            given, base, meta, group = draft.given, draft.base_id, draft.meta, self._family(draft, id)
+            model, author_class = draft.model, draft.author_class
             if given is not None and given != id:
                 meta, base = meta | {"source_id": given}, base or (given if draft.attack else None)
             if base is not None and self._uses[base] > 1:
@@ -239,12 +236,12 @@ class Reading:
             elif draft.in_group:
                 meta = meta | {"group": draft.in_group}
             if draft.original_label and (labels := keeping.get(draft.table)):
-                meta = meta | {free_id(ORIGINAL_LABEL, set(meta)): draft.original_label}
+                author_class = author_class or draft.original_label
                 if label == MACHINE:
                     model = model or labels.generator(draft.original_label)
-            yield Record(
-                id, draft.text, label, draft.source, draft.lang, model, draft.attack, base, group, draft.split, meta
-            )
+            origin = draft.source, draft.lang, model, draft.attack, base, group, draft.split
+            spans = tuple(Span(*span) for span in draft.spans)
+            yield Record(id, draft.text, label, *origin, meta, author_class, draft.machine_share, spans)
 
     def _family(self, draft: Draft, id: str) -> str | None:
         """What ties a text to others, apart from a column called group."""

@@ -12,18 +12,18 @@ from mgt_core.contracts import HUMAN, MACHINE, InputError
 from mgt_core.data import names
 from mgt_core.data.formats.decoding import UnreadableFile
 from mgt_core.data.formats.rows import Row
-from mgt_core.data.labels import ORIGINAL_LABEL, says_more, token
+from mgt_core.data.labels import says_more, token
 from mgt_core.data.names import class_named, class_of, is_attack, normal
 from mgt_core.data.options import ReadOptions
 from mgt_core.text.segment import count_words
 
-RECORDS_FORMAT = "mgt-records/1"
 _STRING = re.compile("|".join(rf"{quote}(?:[^{quote}\\\n]|\\.)*{quote}" for quote in "'\""))
 Values = dict[str, Any]
 _STANDARD = {"id", "text", "label", "source", "lang", "model", "attack"}
 _NOT_WRITERS = {"prompt", "question", "context", "title", "correct_answers", "incorrect_answers", "source"}
 _CONTENTS = names.TEXT_COLUMNS | {"answers", "reviews", "output", "completion", "story", "summary"}
 _PROSE_WORDS = 30
+_HUMAN_FIELDS: Values = {"model": None, "attack": None}  # in a row with both classes, these describe the machine text
 
 
 @dataclass(slots=True)
@@ -34,10 +34,11 @@ class Text:
     label: int | None = None
     side: str = ""
     pair: int = 0
-    fields: Values | None = None
+    fields: Values = field(default_factory=dict)
     """Values that replace the row's."""
     base: str | None = None
     """The side that it was attacked from."""
+    author_class: Any = None
 
 
 @dataclass(frozen=True)
@@ -89,18 +90,11 @@ def listed(value: Any) -> list[Any]:
 
 def _side(name: str, label: int, items: Sequence[Any], fields: Values, pair: int = 0) -> Iterator[Text]:
     for number, item in enumerate(items, 1):
-        own = {normal(k): v for k, v in item.items() if k not in ("id", "text", "label")} if is_object(item) else {}
-        side = f"{name}-{number}" if number > 1 else name
-        if is_object(item) and says_more(item.get("label")):
-            own[ORIGINAL_LABEL] = item["label"]
-        yield Text(item.get("text") if is_object(item) else item, label, side, pair, fields | own)
-
-
-def is_object(item: Any) -> bool:
-    return isinstance(item, dict)
-
-
-_HUMAN_FIELDS = {"model": None, "attack": None}  # in a row with both classes, these describe the machine text
+        item = item if isinstance(item, dict) else {"text": item}
+        stated = {normal(key): value for key, value in item.items() if key not in ("id", "text", "label")}
+        text = Text(item.get("text"), label, f"{name}-{number}" if number > 1 else name, pair, fields | stated)
+        text.author_class = item["label"] if says_more(item.get("label")) else None
+        yield text
 
 
 def wide(name: str, humans: Sequence[str], machines: dict[str, str | None], whole_file: bool, **more: Any) -> Shape:
@@ -108,10 +102,7 @@ def wide(name: str, humans: Sequence[str], machines: dict[str, str | None], whol
 
     The texts of a row are related, unless the row is a `whole_file` of lists: then only those of one position are.
     """
-    sides: list[tuple[str, str, int, Values]] = [
-        (c, c, HUMAN, _HUMAN_FIELDS | {ORIGINAL_LABEL: c}) if humans[1:] else (c, "human", HUMAN, _HUMAN_FIELDS)
-        for c in humans
-    ]
+    sides = [(column, column if len(humans) > 1 else "human", HUMAN, _HUMAN_FIELDS) for column in humans]
     for column, model in machines.items():
         side = normal(model or column).replace("_", "-") if len(machines) > 1 else "machine"
         sides.append((column, side, MACHINE, {"model": model} if model else {}))
@@ -120,7 +111,10 @@ def wide(name: str, humans: Sequence[str], machines: dict[str, str | None], whol
         for column, side, label, fields in sides:
             items = listed(values.get(column)) or [None]
             for pair, part in enumerate(([item] for item in items), 1) if whole_file else [(0, items)]:
-                yield from _side(side, label, part, fields, pair)
+                for text in _side(side, label, part, fields, pair):
+                    if label == HUMAN and len(humans) > 1:
+                        text.author_class = text.author_class or column
+                    yield text
 
     return Shape(name, texts, frozenset({*humans, *machines}), renamed={"source_id": "id"}, **more)
 
@@ -138,35 +132,34 @@ def parallel(values: Values) -> Iterator[Text]:
 
 def nested(values: Values) -> Iterator[Text]:
     """MGT-Eval's rows: `original` is human, unless the row only records an attack on it."""
-    meta = values["meta"] if is_object(values.get("meta")) else {}
+    meta = values["meta"] if isinstance(values.get("meta"), dict) else {}
     items = [item for column in names.PAIR_COLUMNS if values.get(column) is not None for item in listed(values[column])]
     machines = list(_side("machine", MACHINE, items or [None], {}))
     originals = [] if values.get("original") is None else listed(values["original"])
     for text in machines:
-        fields = text.fields = text.fields or {}
-        attack = fields.get("attack", values.get("attack"))
+        attack = text.fields.get("attack", values.get("attack"))
         if attack is None and text is machines[-1]:
             attack = str(meta.get("active_attack") or "").removeprefix("text_") or None
-        fields["attack"] = attack if is_attack(attack) else None
-    clean = next((text for text in machines if text.fields and not text.fields["attack"]), None)
+        text.fields["attack"] = attack if is_attack(attack) else None
+    clean = next((text for text in machines if not text.fields["attack"]), None)
     repeats_clean = clean and [clean.value] == [text.value for text in _side("", MACHINE, originals, {})]
-    attacked = any(text.fields and text.fields["attack"] for text in machines)
+    attacked = any(text.fields["attack"] for text in machines)
     only_attack = meta.get("attack_dataset_only") or (attacked and (repeats_clean or not originals))
     if not only_attack:
         yield from _side("human", HUMAN, originals or [None], _HUMAN_FIELDS)
     elif clean is None and originals:
         clean = next(_side("source", MACHINE, originals, {}))
-        clean.fields = (clean.fields or {}) | {"attack": None}
+        clean.fields["attack"] = None
         machines.insert(0, clean)
     for text in machines:
         if says_more(values.get("label")):
-            text.fields = {ORIGINAL_LABEL: values["label"]} | (text.fields or {})
+            text.author_class = text.author_class or values["label"]
         if only_attack and token(values.get("label")) in ("0", "human"):
             text.label = HUMAN
-        if text.fields and text.fields["attack"]:
+        if text.fields["attack"]:
             text.base = clean.side if clean else None
             text.fields["base_id"] = None if clean else meta.get("base_id")
-        if text.fields is not None and meta.get("base_id") is not None:
+        if meta.get("base_id") is not None:
             text.fields["family_id"] = meta["base_id"]
         yield text
 
@@ -278,11 +271,11 @@ def _one_writer(columns: _Columns) -> Shape | None:
 def _paired(columns: _Columns) -> Shape | None:
     machines = [column for column in names.PAIR_COLUMNS if column in columns]
     items = [item for column in machines for value in columns.sample(column) for item in listed(value)]
-    aligned = any(is_object(item) and "attack" in item for item in items)
+    aligned = any(isinstance(item, dict) and "attack" in item for item in items)
     if not machines or not ("original" in columns or aligned):
         return None
     used = frozenset({"original", "label", *machines})
-    bare = all(not is_object(item) for item in items) and machines == ["sampled"]
+    bare = not any(isinstance(item, dict) for item in items) and machines == ["sampled"]
     if bare and len(columns.rows) == 1 and isinstance(columns.rows[0].get("original"), list):
         return Shape("fastdetectgpt", parallel, used)
     return Shape("attack-aligned" if aligned else "paired", nested, used)

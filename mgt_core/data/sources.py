@@ -14,7 +14,7 @@ from typing import Any, TypeVar, cast
 from mgt_core.contracts import InputError, Reader, Record, specs
 from mgt_core.contracts.records import free_id
 from mgt_core.data import names
-from mgt_core.data.dataset import EXAMPLE, Dataset, load_example
+from mgt_core.data.dataset import EXAMPLE, Dataset, as_row, load_example
 from mgt_core.data.formats import files
 from mgt_core.data.formats.decoding import Source, UnreadableFile
 from mgt_core.data.formats.documents import READERS as DOCUMENTS
@@ -22,7 +22,6 @@ from mgt_core.data.formats.nested import unwrap
 from mgt_core.data.formats.rows import Row, Table
 from mgt_core.data.names import SPLIT_NAMES, Place, Sense, Vocabulary, class_named, normal
 from mgt_core.data.options import ReadOptions
-from mgt_core.data.schema import RECORDS_FORMAT
 from mgt_core.store import builds
 from mgt_core.store.files import expand, is_folder
 from mgt_core.store.runs import check_format, read_header
@@ -50,7 +49,7 @@ def class_names(data: Any) -> dict[str, list[str]]:
 def memory_row(number: int, item: object) -> Row:
     where = f"item {number}"
     if isinstance(item, Record):
-        return Row(where, {name: getattr(item, name) for name in Record.__slots__} | {"format": RECORDS_FORMAT})
+        return Row(where, as_row(item))
     if isinstance(item, Mapping):
         return Row(where, {str(key): value for key, value in item.items()})
     return Row(where, {"text": item}) if isinstance(item, str) else Row(where, {}, "it is not a record or a mapping")

@@ -88,6 +88,9 @@ def _values(record: Record) -> tuple[Any, ...]:
 
 
 def _shared(value: Any) -> Any:
+    """Equal strings, such as a domain or a key of the metadata, are held once for all records."""
+    if isinstance(value, dict):
+        return {_shared(key): _shared(inner) for key, inner in value.items()}
     return sys.intern(value) if isinstance(value, str) else value
 
 
@@ -114,7 +117,7 @@ def _on_disk(records: Iterable[Record], folder: Path) -> list[Record]:
             return Record, _values(self)
 
     def moved(record: Record) -> Record:
-        id, text, *described, meta = _values(record)
-        return RecordOnDisk(id, text, *map(_shared, described), {_shared(k): _shared(v) for k, v in meta.items()})  # type: ignore[call-arg]
+        id, text, *others = _values(record)
+        return RecordOnDisk(id, text, *map(_shared, others))
 
     return list(map(moved, records))

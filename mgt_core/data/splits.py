@@ -13,7 +13,6 @@ from mgt_core.contracts.records import SPLITS, texts_of
 from mgt_core.data import duplicates
 from mgt_core.text.defence import visible
 from mgt_core.text.segment import fingerprints
-from mgt_core.text.unions import Unions
 
 DEFAULT_SPLIT = "8:1:1"
 NO_SPLIT = "none"
@@ -55,24 +54,24 @@ def families(records: Sequence[Record], clusters: Mapping[str, int] | None = Non
 
     `clusters` numbers the near copies by id, where the caller has found them already.
     """
+    from scipy.cluster.hierarchy import DisjointSet  # takes half a second to import
+
     if clusters is None:
         compared = originals(records)
         clusters = dict(zip((r.id for r in compared), duplicates.clusters(texts_of(compared)), strict=True))
-    unions, found = Unions[str](), record_fingerprints(records)
-    for record, own in zip(records, found, strict=True):
-        links = [f"text {mark}" for mark in own]
-        links += [f"group {record.group}"] * (record.group is not None)
-        links += [f"id {record.base_id}"] * (record.base_id is not None)
-        links += [f"cluster {clusters[record.id]}"] if record.id in clusters else []
-        for link in links:
-            unions.join(f"id {record.id}", link)
+    prints, related = record_fingerprints(records), DisjointSet(range(len(records)))
+    first_with: dict[str, int] = {}
+    for index, record in enumerate(records):
+        ties = {"id": record.id, "group": record.group, "cluster": clusters.get(record.id)}
+        for kind, value in (*ties.items(), ("id", record.base_id), *(("text", text) for text in prints[index])):
+            if value is not None and (first := first_with.setdefault(f"{kind} {value}", index)) != index:
+                related.merge(first, index)
     # A family is named after its texts, so that renaming a file or attacking its records moves nothing.
-    roots = [unions.root(f"id {record.id}") for record in records]
-    names: dict[str, tuple[bool, str]] = {}
-    for record, root, own in zip(records, roots, found, strict=True):
-        name = (record.attack is not None, own[0])
+    names: dict[int, tuple[bool, str]] = {}
+    for index, record in enumerate(records):
+        root, name = related[index], (record.attack is not None, prints[index][0])
         names[root] = min(names.get(root, name), name)
-    return {record.id: names[root][1] for record, root in zip(records, roots, strict=True)}
+    return {record.id: names[related[index]][1] for index, record in enumerate(records)}
 
 
 def _apportion(total: int, weights: Sequence[float]) -> list[int]:

@@ -17,8 +17,6 @@ from typing import NamedTuple
 
 import regex
 
-from mgt_core.text.unions import Unions
-
 LATIN, CYRILLIC, GREEK = "Latin", "Cyrillic", "Greek"
 ALPHABETS = r"\p{Latin}\p{Cyrillic}\p{Greek}\p{Armenian}\p{Cherokee}\p{Coptic}\p{Lisu}"
 """Scripts that put spaces between words, so that a word which mixes them is suspect."""
@@ -76,15 +74,13 @@ class Tables:
 def _classes() -> list[list[str]]:
     from confusable_homoglyphs.confusables import confusables_data
 
-    unions, classes = Unions[str](), defaultdict(list)
     # The package puts direction marks around right-to-left letters.
-    links = {key.strip("\u200e"): [each["c"].strip("\u200e") for each in row] for key, row in confusables_data.items()}
-    for one, others in links.items():
-        for other in others:
-            unions.join(one, other)
-    for each in sorted(links):
-        if len(each) == 1 and (each.isalpha() or unicodedata.category(each) == "Nl"):
-            classes[unions.root(each)].append(each)
+    links = {key.strip("\u200e"): [link["c"].strip("\u200e") for link in row] for key, row in confusables_data.items()}
+    classes = defaultdict(list)
+    for letter, others in sorted(links.items()):
+        if len(letter) == 1 and (letter.isalpha() or unicodedata.category(letter) == "Nl"):
+            # Each character is linked with one prototype, so two steps reach its whole class.
+            classes[frozenset(others).union(*(links[other] for other in others))].append(letter)
     return list(classes.values())
 
 

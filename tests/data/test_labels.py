@@ -19,7 +19,7 @@ def rows(names, column="label"):
 
 
 def kept(dataset):
-    return [(record.label, record.model, record.meta.get("original_label")) for record in dataset]
+    return [(record.label, record.model, record.author_class) for record in dataset]
 
 
 @pytest.mark.parametrize("suffix", ["csv", "jsonl", "json", "xml", "xlsx", "parquet"])

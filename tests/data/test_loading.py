@@ -127,7 +127,7 @@ def test_a_folder_is_one_data_set(tmp_path):
         ("a.csv", b"PK\x03\x04\x14\0\0\0\x08\0", "not a plain text file"),
         ("a.json", "[" * 100_000, "nested deeper than the limit"),
         ("a.json", '{"original": ["a"], "sampled": []}', "equally long"),
-        ("a.jsonl", '{"text": "x", "format": "mgt-records/2"}', "Upgrade"),
+        ("a.jsonl", '{"text": "x", "format": "mgt-records/3"}', "Upgrade"),
         ("a.jsonl", '{"text": "x", "label": 1, "model": "human"}', "1 for human"),
         ("a.exe", "text", "convert it"),
     ],
