@@ -23,6 +23,8 @@ from mgt_core.text.defence import Defence
 from mgt_core.text.segment import count_words, fingerprint
 from mgt_core.workflows.config import EvaluateConfig
 
+_SUBJECT_FIELDS = ("id", "label", "source", "lang", "model", "base_id", "group", "author_class", "machine_share")
+
 
 @dataclass(frozen=True)
 class TestSet:
@@ -64,13 +66,8 @@ def _subject(record: Record, family: int) -> Subject:
     meta = record.meta
     if isinstance(generation := meta.get("generation"), dict):
         meta = {**meta, "generation": {key: value for key, value in generation.items() if key != "prompt"}}
-    known = {name: getattr(record, name) for name in ("id", "label", "source", "lang", "model", "base_id", "group")}
-    truth = {
-        "author_class": record.author_class,
-        "machine_share": record.machine_share,
-        "true_spans": record.spans or None,
-    }
-    return Subject(**known | truth, words=count_words(record.text), family=family, meta=meta)
+    known = {name: getattr(record, name) for name in _SUBJECT_FIELDS}
+    return Subject(**known, words=count_words(record.text), family=family, true_spans=record.spans or None, meta=meta)
 
 
 def make_test_set(
