@@ -61,11 +61,11 @@ def passes(name: str, plain: Plain, work: Callable[[Sequence[str]], object], rou
     return statistics.median(ratios)
 
 
-def cache_spares_the_model(text: str, specs: Sequence[str]) -> bool:
-    """After likelihood alone, a new process gives all the scores twice without importing torch."""
+def cache_needs_no_model(text: str, specs: Sequence[str]) -> bool:
+    """After Lastde++ alone, a new process gives all the scores twice without importing torch."""
     with TemporaryDirectory() as home:
         os.environ["MGT_HOME"] = home
-        mgt_core.detect(text, detectors=specs[0], device="cpu")
+        mgt_core.detect(text, detectors=specs[ONE_PASS.index("lastde-pp")], device="cpu")
         return not any(subprocess.call([sys.executable, "-c", _FROM_THE_CACHE, text, *specs]) for _ in range(2))
 
 
@@ -90,7 +90,7 @@ def main() -> None:
         <= 1.1,
         "DetectGPT and NPR in 22": passes("DetectGPT and NPR", plain, lambda some: score(some, perturbing), rounds(2))
         <= 22,
-        "No model for cached statistics": cache_spares_the_model(first, specs),
+        "No model for cached statistics": cache_needs_no_model(first, specs),
     }
     for target, met in verdicts.items():
         print(f"{target}: {'met' if met else 'MISSED'}")

@@ -178,9 +178,10 @@ def passes(monkeypatch):
 
     seen, run_pass = [], forward.run_pass
 
-    def spy(models, pairs, texts, *rest):
-        seen.extend((loaded.info.source, text) for loaded in models for text in texts)
-        return run_pass(models, pairs, texts, *rest)
+    def spy(requests, texts, runtime):
+        models = {runtime.resolve(name).source for r in requests for name in (r.model, r.reference) if name}
+        seen.extend((model, text) for model in sorted(models) for text in texts)
+        return run_pass(requests, texts, runtime)
 
     monkeypatch.setattr(forward, "run_pass", spy)
     return seen

@@ -1,72 +1,75 @@
 """Results of model work: held in memory while detectors share them, and kept in the cache for later runs."""
 
-import hashlib
 import json
-import os
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 
+from mgt_core.contracts import TokenStats
 from mgt_core.contracts.digests import digest
 from mgt_core.models.costs import Work
 from mgt_core.store.cache import Cache, Kind, PaidReplies
 
-VERSION = 3
+VERSION = 4
 """Part of the key of all that is computed here. Raise it when the engine's numbers change."""
-_PAID_VERSION = 3
-_SALT_BYTES = 16
 
 
 @dataclass(frozen=True)
 class Entry:
-    """A JSON value, packed numbers that go with it, and what they cost."""
+    """A result and what it cost. The value is `TokenStats` or a JSON value, and a string is a refusal."""
 
     value: Any
     work: Work
-    numbers: bytes = b""
     paid: bool = False
     """Marks a refusal that a server charged for, which is kept like an answer."""
 
     def to_bytes(self) -> bytes:
-        return json.dumps([self.value, vars(self.work)]).encode() + b"\n" + self.numbers
+        """A line of JSON. Token statistics follow it as a table of float32, in which they were computed."""
+        value, table = self.value, np.empty(0)
+        if isinstance(stats := value, TokenStats):
+            columns = stats.log_prob, stats.rank, stats.cross_entropy, stats.variance, stats.top_log_prob
+            table = np.column_stack([*columns, stats.sampled_log_prob])
+            value = len(table), stats.last_cross_entropy, stats.share_read
+        return json.dumps([value, vars(self.work)]).encode() + b"\n" + table.astype("<f4").tobytes()
 
     @classmethod
     def from_bytes(cls, stored: bytes) -> Self:
-        header, _, numbers = stored.partition(b"\n")
-        value, work = json.loads(header)
-        return cls(value, Work(**work), numbers)
+        """The reverse of `to_bytes`."""
+        line, _, numbers = stored.partition(b"\n")
+        value, work = json.loads(line)
+        if numbers:
+            rows, last_cross_entropy, share_read = value
+            table = np.frombuffer(numbers, "<f4").reshape(rows, -1).astype(np.float64)
+            log_prob, rank, cross_entropy, variance, top = table[:, :5].T
+            value = TokenStats(
+                log_prob, rank, cross_entropy, variance, last_cross_entropy, top, table[:, 5:], share_read
+            )
+        return cls(value, Work(**work))
 
 
 class Memo:
-    """Entries by key. A key is a digest of all that the entry depends on, the text included.
+    """Entries by key, in memory and in the cache. A key is a digest of all that the entry depends on, its text too."""
 
-    A rewrite says much of what its text said, and ranks under a known model spell it out. So an entry is stored
-    encrypted with its key, under a digest of that key, and only someone who has the text can read it.
-    """
-
-    def __init__(self, cache: Cache, setting: Callable[[], str]) -> None:
-        """`setting` gives what all its entries depend on, such as the device. It is asked only when one is needed."""
-        self.cache, self._setting = cache, setting
+    def __init__(self, cache: Cache, environment: Callable[[], str]) -> None:
+        """`environment` gives what all entries depend on, such as the device. It is asked only when one is needed."""
+        self._cache, self._environment = cache, environment
         self.held: dict[str, Entry] = {}
 
     def fetch(self, keys: Iterable[str]) -> None:
         """Hold those of the entries that the cache has."""
-        wanted = {self._name(key): key for key in keys if key not in self.held}
-        for name, stored in self.cache.get(wanted).items():
-            self.held[wanted[name]] = Entry.from_bytes(_mask(stored[_SALT_BYTES:], wanted[name], stored[:_SALT_BYTES]))
+        wanted = {self._cache_key(key): key for key in keys if key not in self.held}
+        self.held |= {wanted[key]: Entry.from_bytes(stored) for key, stored in self._cache.get(wanted).items()}
 
-    def keep(self, entries: Mapping[str, Entry], kind: Kind, *, spare: bool = False) -> None:
-        if not spare:
-            self.held |= entries
-        if self.cache.enabled:
-            salt = os.urandom(_SALT_BYTES)
-            stored = {self._name(key): salt + _mask(each.to_bytes(), key, salt) for key, each in entries.items()}
-            self.cache.put(stored, kind, spare=spare)
+    def keep(self, entries: Mapping[str, Entry], kind: Kind) -> None:
+        """Hold the entries, and store them in the cache."""
+        self.held |= entries
+        if self._cache.enabled:
+            self._cache.put({self._cache_key(key): entry.to_bytes() for key, entry in entries.items()}, kind)
 
-    def _name(self, key: str) -> str:
-        return digest(VERSION, self._setting(), key)
+    def _cache_key(self, key: str) -> str:
+        return digest(VERSION, self._environment(), key)
 
 
 class PaidMemo(Memo):
@@ -78,10 +81,5 @@ class PaidMemo(Memo):
     def __init__(self, replies: PaidReplies) -> None:
         super().__init__(replies, str)
 
-    def _name(self, key: str) -> str:
-        return digest(_PAID_VERSION, key)
-
-
-def _mask(content: bytes, key: str, salt: bytes) -> bytes:
-    stream = hashlib.shake_256(key.encode() + salt).digest(len(content))
-    return (np.frombuffer(content, np.uint8) ^ np.frombuffer(stream, np.uint8)).tobytes()
+    def _cache_key(self, key: str) -> str:
+        return key

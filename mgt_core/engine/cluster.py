@@ -26,7 +26,7 @@ from mgt_core.models.costs import tune_allocator
 from mgt_core.models.hub import weight_bytes
 from mgt_core.models.runtime import Runtime
 from mgt_core.store import checkpoints
-from mgt_core.store.files import drafted, expand, flush
+from mgt_core.store.files import drafted, expand
 from mgt_core.store.runs import ModelInfo
 
 _ADDRESS_VARIABLE, _FOLDER_VARIABLE = "RAY_ADDRESS", "MGT_SHARDS"
@@ -258,11 +258,8 @@ def _write(file: Path, values: Sequence[bytes], notes: Any = None) -> None:
 
     about = {"format": _FORMAT, "notes": json.dumps(notes)}
     table = pa.table({"value": pa.array(values, pa.large_binary())}, metadata=about)
-    file.parent.mkdir(parents=True, exist_ok=True)
-    with drafted(file) as draft:
+    with checkpoints.replacing(file) as draft:
         pq.write_table(table, draft, write_page_checksum=True, write_statistics=False)
-        flush(draft)
-        draft.replace(file)
 
 
 def _read(file: Path) -> tuple[list[bytes], Any] | None:

@@ -113,7 +113,7 @@ def _token_logits(loaded: Loaded, texts: Sequence[str], overlap: float, runtime:
     options = {"truncation": True, "max_length": loaded.context, "stride": stride, "return_overflowing_tokens": True}
     windows = loaded.tokenize(texts, **options)
     rows, owners = windows["input_ids"], windows["overflow_to_sample_mapping"]
-    output: dict[int, torch.Tensor] = {}
+    output: dict[int, torch.Tensor] = defaultdict(lambda: torch.empty(0, loaded.config.num_labels))
     for attempt in attempts(_batches(rows, owners, loaded, runtime), [loaded], runtime.monitor):
         with attempt as batch, torch.inference_mode():
             output.update(zip(batch, run(loaded, [rows[n] for n in batch])[0].logits.float().cpu(), strict=True))
@@ -282,10 +282,11 @@ def _special_tokens(loaded: Loaded) -> tuple[list[int], list[int]]:
 
 
 def _batches(rows: Sequence[list[int]], owners: Sequence[object], loaded: Loaded, runtime: Runtime) -> list[list[int]]:
-    """Indices into `rows`. Unless the model mixes texts, only the rows of one owner share a batch."""
+    """The indices of the rows with tokens. Unless the model mixes texts, only the rows of one owner share a batch."""
     groups = defaultdict(list)
     for index, owner in enumerate(owners):
-        groups[None if loaded.mixes_texts else owner].append(index)
+        if rows[index]:
+            groups[None if loaded.mixes_texts else owner].append(index)
     size = runtime.batch_size if loaded.mixes_texts else None
     return [
         [group[place] for place in batch]

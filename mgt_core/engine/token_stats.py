@@ -1,12 +1,12 @@
 """Token statistics: found in memory or in the cache, or computed once for all who ask."""
 
+import math
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
 
 from mgt_core.contracts import Refusal, TokenRequest, TokenStats
 from mgt_core.contracts.digests import digest
@@ -15,28 +15,39 @@ from mgt_core.engine.cache import Entry, Memo
 from mgt_core.models.costs import Work
 from mgt_core.models.runtime import Runtime
 
-SPARE_SAMPLES = 100
-"""Drawn during any one-model pass that is cached, so that Lastde++ too can be added later without a model."""
 T = TypeVar("T")
-Need = tuple[TokenRequest, Sequence[str]]
-
-
-def linked(items: Iterable[T], keys: Callable[[T], Iterable[Hashable]]) -> list[list[T]]:
-    """Group the items that share a key, directly or through other items."""
-    groups: list[tuple[set[Hashable], list[T]]] = []
-    for item in items:
-        own = set(keys(item))
-        joined = [group for group in groups if group[0] & own]
-        groups = [group for group in groups if not group[0] & own]
-        groups.append((own.union(*(g[0] for g in joined)), [*(each for g in joined for each in g[1]), item]))
-    return [members for _, members in groups]
 
 
 class TokenTables:
-    """A text has a table of statistics for each pair of models, and beside it the samples of each seed."""
+    """The token statistics of a run's texts, under each pair of models: without samples, and with the seed's."""
 
     def __init__(self, runtime: Runtime, memo: Memo) -> None:
         self._runtime, self._memo = runtime, memo
+
+    def prepare(self, needs: Sequence[tuple[TokenRequest, Sequence[str]]], *, spare: bool = False) -> None:
+        """Hold these statistics in memory, running each model at most once on each text and length."""
+        wanted = list(dict.fromkeys((request, text) for request, texts in needs for text in texts))
+        self._memo.fetch(self._key(request, text, cut) for request, text in wanted for cut in _cuts(request))
+        # Higher limits come first, as they also serve a lower one that does not cut the text.
+        for limit in sorted({request.max_tokens for request, _ in needs}, key=lambda n: -(n or math.inf)):
+            for requests, texts in self._missing(wanted, limit).items():
+                from mgt_core.engine import forward
+
+                for request in requests:
+                    self.check(request)
+                self._keep(forward.run_pass(requests, texts, self._runtime), texts)
+
+    def get(self, request: TokenRequest, text: str) -> tuple[TokenStats | Refusal, list[Work]]:
+        """What `prepare` made ready, and the work that it took. The arrays are copies, which a detector may change."""
+        entry = self._find(request, text)
+        assert entry
+        if isinstance(entry.value, str):
+            return Refusal(entry.value), [entry.work]
+        fields = vars(entry.value) | {"sampled_log_prob": entry.value.sampled_log_prob[:, : request.samples]}
+        if not all(np.isfinite(numbers).all() for numbers in fields.values()):
+            return Refusal(NOT_FINITE), [entry.work]
+        copies = {name: numbers.copy() for name, numbers in fields.items() if isinstance(numbers, np.ndarray)}
+        return replace(entry.value, **copies), [entry.work]
 
     def check(self, request: TokenRequest) -> None:
         """Refuse two models that do not share a vocabulary. It needs no weights, and its answer is cached."""
@@ -50,90 +61,56 @@ class TokenTables:
                 check_alike(*(self._runtime.vocabulary(name) for name in (request.model, str(request.reference))))
                 self._memo.keep({key: Entry(True, Work())}, "statistics")
 
-    def prepare(self, needs: Sequence[Need], *, spare: bool = False) -> None:
-        """Hold these statistics in memory, running each model at most once on each text and length."""
-        wanted = list(dict.fromkeys((request, text) for request, texts in needs for text in texts))
-        keys = [(request, self._keys(request, text, cut)) for request, text in wanted for cut in _cuts(request)]
-        self._memo.fetch(table for _, (table, _) in keys)
-        self._memo.fetch(samples for request, (_, samples) in keys if request.samples)
-        # Longer readings come first, as they also serve a shorter limit that does not cut the text.
-        for limit in sorted({request.max_tokens for request, _ in needs}, key=lambda n: -(n or np.inf)):
-            missing = defaultdict(list)
-            for request, text in wanted:
-                if request.max_tokens == limit and not self._find(request, text):
-                    missing[text].append(request)
-            jobs = defaultdict(list)
-            for text, requests in missing.items():
-                for group in linked(requests, self._pair):
-                    jobs[tuple(group)].append(text)
-            for job, texts in jobs.items():
-                self._compute(job, texts, limit, spare and self._memo.cache.enabled)
+    def _missing(
+        self, wanted: Sequence[tuple[TokenRequest, str]], limit: int | None
+    ) -> dict[tuple[TokenRequest, ...], list[str]]:
+        """The passes to run at this limit: requests that share a model, and the texts that they all lack."""
+        by_text, passes = defaultdict(list), defaultdict(list)
+        for request, text in wanted:
+            if request.max_tokens == limit and not self._find(request, text):
+                by_text[text].append(request)
+        for text, requests in by_text.items():
+            for group in linked(requests, self._pair):
+                passes[tuple(group)].append(text)
+        return passes
 
-    def get(self, request: TokenRequest, text: str) -> tuple[TokenStats | Refusal, list[Work]]:
-        """What `prepare` made ready, and the work that it took."""
-        entries = self._find(request, text)
-        work = [entry.work for entry in entries]
-        if refused := entries[0].value["refused"]:
-            return Refusal(refused), work
-        table = _numbers(entries[0])
-        sampled = _numbers(entries[1])[:, : request.samples] if request.samples else table[:, :0]
-        if not (np.isfinite(table).all() and np.isfinite(sampled).all()):
-            return Refusal(NOT_FINITE), work
-        log_prob, rank, cross_entropy, variance, top = table[:-1].T.copy()
-        last, share = float(table[-1, 2]), len(table) / entries[0].value["tokens"]
-        return TokenStats(log_prob, rank, cross_entropy, variance, last, top, sampled[:-1], share), work
+    def _keep(self, results: Mapping[TokenRequest, Sequence[Entry]], texts: Sequence[str]) -> None:
+        for request, entries in results.items():
+            keyed = {}
+            for text, entry in zip(texts, entries, strict=True):
+                whole = isinstance(entry.value, TokenStats) and entry.value.share_read == 1
+                keyed[self._key(request, text, None if whole else request.max_tokens)] = entry
+            self._memo.keep(keyed, "samples" if request.samples else "statistics")
+
+    def _find(self, request: TokenRequest, text: str) -> Entry | None:
+        for cut in _cuts(request):
+            entry = self._memo.held.get(self._key(request, text, cut))
+            if entry and isinstance(entry.value, TokenStats):
+                rows, samples = entry.value.sampled_log_prob.shape
+                if rows < (request.max_tokens or math.inf) and samples >= request.samples:
+                    return entry
+            elif entry and cut == request.max_tokens:  # the cause of a refusal may lie beyond another limit
+                return entry
+        return None
 
     def _pair(self, request: TokenRequest) -> tuple[tuple[str, str], tuple[str, str]]:
         return self._runtime.identity(request.model), self._runtime.identity(request.reference or request.model)
 
-    def _keys(self, request: TokenRequest, text: str, cut: int | None) -> tuple[str, str]:
-        table = digest("tokens", self._pair(request), cut, text)
-        return table, digest("samples", table, self._runtime.seed)
-
-    def _find(self, request: TokenRequest, text: str) -> list[Entry]:
-        """The table, followed by the samples if any are asked for. It is empty if either is missing."""
-        for cut in _cuts(request):
-            table, samples = map(self._memo.held.get, self._keys(request, text, cut))
-            if table and (cut or table.value["tokens"] <= (request.max_tokens or np.inf)):
-                if not request.samples:
-                    return [table]
-                if samples and samples.value["columns"] >= request.samples:
-                    return [table, samples]
-        return []
-
-    def _compute(self, requests: Sequence[TokenRequest], texts: list[str], limit: int | None, spare: bool) -> None:
-        from mgt_core.engine import forward
-        from mgt_core.models import devices
-
-        runtime = self._runtime
-        merged: dict[Hashable, TokenRequest] = {}
-        for request in sorted(requests, key=lambda request: request.samples):
-            self.check(request)
-            merged[self._pair(request)] = request
-        names = {runtime.identity(name): name for r in merged.values() for name in (r.model, r.reference) if name}
-        models, order = runtime.load(list(names.values()), "causal"), list(names)
-        places = {r: (order.index(self._pair(r)[0]), order.index(self._pair(r)[1])) for r in merged.values()}
-        pairs = {p: r.samples or SPARE_SAMPLES * (spare and p[0] == p[1]) for r, p in places.items()}
-        with devices.WorkingMemory(models) as memory:
-            result = forward.run_pass(models, pairs, texts, limit, runtime)
-
-        for request, pair in places.items():
-            tables, samples, work = {}, {}, Work(memory=memory.of([models[index] for index in pair]))
-            for text, reading in zip(texts, result[pair], strict=True):
-                keys = self._keys(request, text, limit if limit and reading.tokens > limit else None)
-                table, drawn = np.split(reading.table.astype("<f4"), [forward.COLUMNS], axis=1)
-                facts = {"columns": forward.COLUMNS, "tokens": reading.tokens, "refused": reading.refused}
-                tables[keys[0]] = Entry(facts, replace(work, seconds=reading.seconds), table.tobytes())
-                if pairs[pair]:
-                    samples[keys[1]] = Entry({"columns": pairs[pair]}, Work(reading.sampling_seconds), drawn.tobytes())
-            self._memo.keep(tables, "statistics")
-            self._memo.keep(samples, "samples", spare=not request.samples)
+    def _key(self, request: TokenRequest, text: str, cut: int | None) -> str:
+        return digest("tokens", self._pair(request), self._runtime.seed if request.samples else None, cut, text)
 
 
 def _cuts(request: TokenRequest) -> tuple[int | None, ...]:
-    """A text that a limit leaves whole is stored as a whole text."""
+    """The limits that a request's result may be stored under. A text that its limit leaves whole has none."""
     return (None, request.max_tokens) if request.max_tokens else (None,)
 
 
-def _numbers(entry: Entry) -> NDArray[np.float64]:
-    return np.frombuffer(entry.numbers, "<f4").reshape(-1, entry.value["columns"]).astype(np.float64)
+def linked(items: Iterable[T], keys: Callable[[T], Iterable[Hashable]]) -> list[list[T]]:
+    """Group the items that share a key, directly or through other items."""
+    groups: list[tuple[set[Hashable], list[T]]] = []
+    for item in items:
+        new = set(keys(item))
+        joined = [group for group in groups if group[0] & new]
+        groups = [group for group in groups if not group[0] & new]
+        groups.append((new.union(*(g[0] for g in joined)), [*(member for g in joined for member in g[1]), item]))
+    return [members for _, members in groups]

@@ -3,17 +3,14 @@
 import threading
 import time
 from collections.abc import Iterable
-from types import TracebackType
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
 import psutil
 import torch
 
 from mgt_core.contracts import InputError
 from mgt_core.models.costs import ACCELERATORS, WORKING, trim_heap
-
-if TYPE_CHECKING:
-    from mgt_core.models.loading import Loaded
+from mgt_core.models.loading import Loaded
 
 _SAMPLE_SECONDS = 0.01
 
@@ -36,7 +33,7 @@ def device_name(device: str) -> str:
 
 
 def operations_a_second(device: str) -> float:
-    """In a product of float32 matrices, which is most of a model's work."""
+    """A device's speed in a product of float32 matrices, which is most of a model's work."""
     side, times = 1024 if device == "cpu" else 4096, []
     matrix = torch.ones(side, side, device=device)
     for _ in range(5):
@@ -51,6 +48,7 @@ def _reserved(device: str) -> int:
 
 
 def total_memory(device: str) -> int:
+    """The bytes of a CUDA device, or else those of the computer, which MPS shares."""
     if device.startswith("cuda"):
         return int(torch.cuda.get_device_properties(device).total_memory)
     return psutil.virtual_memory().total
@@ -67,6 +65,8 @@ def release_memory(device: str) -> None:
 
 
 class Stopwatch:
+    """Times work on these devices, which an accelerator does after the call that asked for it has returned."""
+
     def __init__(self, devices: Iterable[str]) -> None:
         self._devices = set(devices) - {"cpu"}
         self._last = 0.0
@@ -86,13 +86,13 @@ class WorkingMemory:
     CUDA counts it exactly. Elsewhere a thread samples it, so a very brief peak can be missed.
     """
 
-    def __init__(self, models: Iterable["Loaded"]) -> None:
+    def __init__(self, models: Iterable[Loaded]) -> None:
         self._peaks = {model.device: 0 for model in models}
         self._process = psutil.Process()
         self._done = threading.Event()
         self._sampler = threading.Thread(target=self._sample, daemon=True)
 
-    def of(self, models: Iterable["Loaded"]) -> dict[str, dict[str, int]]:
+    def of(self, models: Iterable[Loaded]) -> dict[str, dict[str, int]]:
         """The `Work.memory` of these models."""
         memory: dict[str, dict[str, int]] = {}
         for model in models:
@@ -121,8 +121,6 @@ class WorkingMemory:
         self._sampler.start()
         return self
 
-    def __exit__(
-        self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
-    ) -> None:
+    def __exit__(self, *error: object) -> None:
         self._done.set()
         self._sampler.join()

@@ -64,7 +64,6 @@ _GIGABYTES = {
 _WEIGHTS = (("model", ".safetensors"), ("pytorch_model", ".bin"))
 _DETECTOR_FILES = ["*.json", "*.safetensors", "*.txt", "*.model", "*.jinja"]
 _LARGE_GIGABYTES = 1
-_WAIT_SECONDS = 10
 
 
 def resolve(name: str, dtype: str, quantization: str | None = None) -> ModelInfo:
@@ -81,7 +80,7 @@ def resolve(name: str, dtype: str, quantization: str | None = None) -> ModelInfo
         return ModelInfo(source=source, revision=revision, dtype=dtype, quantization=quantization)
     repo, _, revision = name.partition("@")
     try:
-        commit = hub_commit(repo, revision)
+        commit = _hub_commit(repo, revision)
     except HFValidationError:
         raise InputError(
             f"The model {name!r} is neither a folder nor a Hub id: give a folder that exists, or owner/name."
@@ -97,19 +96,18 @@ def resolve(name: str, dtype: str, quantization: str | None = None) -> ModelInfo
 def hub_problem(error: BaseException | None) -> str | None:
     """The cause and the fix, if the Hub is behind this error or one that led to it."""
     while error:
-        if found := next((words for kind, words in _HUB_PROBLEMS if isinstance(error, kind)), None):
-            return found
+        if problem := next((words for kind, words in _HUB_PROBLEMS if isinstance(error, kind)), None):
+            return problem
         error = error.__cause__
     return None
 
 
-def hub_commit(repo: str, revision: str) -> str:
+def _hub_commit(repo: str, revision: str) -> str:
     """The Hub is asked only about what has never been downloaded."""
     try:
-        found = huggingface_hub.resolve_revision(repo, revision=revision or None, local_files_only=True)
+        return huggingface_hub.resolve_revision(repo, revision=revision or None, local_files_only=True).resolved
     except RevisionResolutionError:
-        found = huggingface_hub.resolve_revision(repo, revision=revision or None)
-    return found.resolved
+        return huggingface_hub.resolve_revision(repo, revision=revision or None).resolved
 
 
 def hub_revision(model: ModelInfo) -> str | None:
@@ -118,6 +116,7 @@ def hub_revision(model: ModelInfo) -> str | None:
 
 
 def loading_notice(model: ModelInfo, device: str) -> str:
+    """The line of the log that tells the user why a run pauses."""
     return f"Loading {model.source} ({model.precision}, {device})."
 
 
@@ -135,14 +134,16 @@ def _folder_revision(folder: Path) -> str:
 
 def named_files(method: Plugin) -> dict[str, str]:
     """A digest of each file that one of its parameters names, such as a table of scores, or of a folder's files."""
-    found = {}
+    digests = {}
     for parameter in method.parameters():
+        if parameter.role or parameter.choices:
+            continue
         given = getattr(method, parameter.name)
-        for name in [] if parameter.role or parameter.choices else given if parameter.many and given else [given]:
+        for name in given if parameter.many and given else [given]:
             if isinstance(name, str | Path) and _is_input(name):
                 files = expand(name).iterdir() if is_folder(name) else [expand(name)]
-                found[str(name)] = files_digest(file for file in files if not file.name.startswith("."))
-    return found
+                digests[str(name)] = files_digest(file for file in files if not file.name.startswith("."))
+    return digests
 
 
 def _is_input(name: str | Path) -> bool:
@@ -154,7 +155,7 @@ def _is_input(name: str | Path) -> bool:
 
 
 def files_digest(files: Iterable[Path]) -> str:
-    """Of their names and contents. Folders among them are passed over."""
+    """A digest of the files' names and contents. Folders among them are passed over."""
     content = hashlib.sha256()
     for file in sorted(filter(Path.is_file, files)):
         state = file.stat()
@@ -185,6 +186,7 @@ def to_download(names: Iterable[str]) -> dict[str, float]:
 
 
 def describe(sizes: Mapping[str, float]) -> str:
+    """The result of `to_download`, in words."""
     listed = ", ".join(f"{name} ({f'{size:.1f} GB' if size else 'size unknown'})" for name, size in sizes.items())
     total = sum(sizes.values())
     amount = f"{'about' if all(sizes.values()) else 'at least'} {total:.1f} GB" if total else "models"
@@ -192,90 +194,84 @@ def describe(sizes: Mapping[str, float]) -> str:
 
 
 def announce(names: Iterable[str], monitor: Monitor) -> None:
+    """Say what a run will download, before it fetches anything."""
     if sizes := to_download(names):
         # It is about this computer, so it is not kept among the run's warnings.
         large = sum(sizes.values()) >= _LARGE_GIGABYTES
         monitor.emit(Message(f"This run downloads {describe(sizes)}.", "warning" if large else "info"))
 
 
+def _local_file(name: str, file: str) -> Path | None:
+    """A file of a model's folder, or of a Hub model if it has been downloaded."""
+    if is_folder(name):
+        return expand(name) / file if exists(expand(name) / file) else None
+    repo, _, revision = name.partition("@")
+    path = huggingface_hub.try_to_load_from_cache(repo, file, revision=revision or None)
+    return Path(path) if isinstance(path, str) else None
+
+
 def _at_hand(name: str) -> bool:
     """A name that is no Hub id counts as at hand, and gets its error when it is looked up."""
-    if is_server(name) or is_folder(name):
-        return True
-    repo, _, revision = name.partition("@")
-    files = [stem + suffix + index for stem, suffix in _WEIGHTS for index in ("", ".index.json")]
-    try:
-        found = (huggingface_hub.try_to_load_from_cache(repo, file, revision=revision or None) for file in files)
-        return any(isinstance(path, str) for path in found)
-    except HFValidationError:
-        return True
+    files = (stem + suffix + index for stem, suffix in _WEIGHTS for index in ("", ".index.json"))
+    with suppress(HFValidationError):
+        return is_server(name) or is_folder(name) or any(_local_file(name, file) for file in files)
+    return True
 
 
 def _gigabytes(name: str) -> float:
     """The size of the weights that will be loaded, or 0 if the Hub does not say."""
-    repo, _, revision = name.partition("@")
-    if repo in _GIGABYTES:
-        return _GIGABYTES[repo]
-    return sum(_weight_files(repo, revision).values()) / 1e9
+    return _GIGABYTES.get(name.partition("@")[0]) or sum(_weight_files(name).values()) / 1e9
 
 
 def weight_bytes(name: str) -> float:
     """What a model's weights take in float32, or 0 if that is not known. Nothing is downloaded."""
-    if is_server(name):
-        return 0
     if not _at_hand(name):
         return _gigabytes(name) * 1e9
+    with suppress(HFValidationError):
+        if not is_server(name) and (config := _local_file(name, "config.json")):
+            sizes = (sum(file.stat().st_size for file in config.parent.glob("*".join(kind))) for kind in _WEIGHTS)
+            halved = re.search(rb'dtype": *"b?float16"', config.read_bytes())
+            return next(filter(None, sizes), 0) * (2 if halved else 1)
+    return 0
+
+
+def _weight_files(name: str) -> dict[str, int]:
+    """The files that will be loaded, with their sizes. If the Hub does not say, the loading reports why."""
     repo, _, revision = name.partition("@")
-    config: object = expand(name) / "config.json"
-    if not is_folder(name):
-        with suppress(HFValidationError):
-            config = huggingface_hub.try_to_load_from_cache(repo, "config.json", revision=revision or None)
-    if not isinstance(config, str | Path) or not Path(config).is_file():
-        return 0
-    halved = re.search(rb'dtype": *"b?float16"', Path(config).read_bytes())
-    return _size_of_weights(Path(config).parent) * (2 if halved else 1)
-
-
-def _size_of_weights(folder: Path) -> int:
-    sizes = (sum(file.stat().st_size for file in folder.glob(f"{stem}*{suffix}")) for stem, suffix in _WEIGHTS)
-    return next(filter(None, sizes), 0)
-
-
-def _weight_files(repo: str, revision: str) -> dict[str, int]:
-    """With their sizes. If the Hub does not say, it is for the loading to report why."""
-    try:
-        info = huggingface_hub.model_info(repo, revision=revision or None, files_metadata=True, timeout=_WAIT_SECONDS)
-        sizes = {file.rfilename: file.size for file in info.siblings or ()}
+    with suppress(OSError, httpx2.HTTPError):
         for stem, suffix in _WEIGHTS:
-            if files := [f for f in sizes if f == stem + suffix or (f.startswith(f"{stem}-") and f.endswith(suffix))]:
-                whole = [stem + suffix] if stem + suffix in files else files
-                return {file: sizes[file] or _file_size(repo, file, info.sha) for file in whole}
-    except (OSError, httpx2.HTTPError):
-        return {}
+            whole, shards = stem + suffix, f"{stem}-*{suffix}"
+            if files := huggingface_hub.snapshot_download(
+                repo, revision=revision or None, allow_patterns=[whole, shards], dry_run=True, tqdm_class=_Hidden
+            ):
+                sizes = {file.filename: file.file_size or 0 for file in files}
+                return {whole: sizes[whole]} if whole in sizes else sizes
     return {}
 
 
+class _Hidden(tqdm):
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options | {"disable": True})  # type: ignore[no-untyped-call]
+
+
 def fetch_weights(model: ModelInfo, monitor: Monitor) -> None:
-    """Loading would fetch them too, but in silence, and while it holds up every other lane."""
+    """Download a model's weights, with progress. Loading would do it in silence, and hold up every other run."""
     if not hub_revision(model) or _at_hand(pinned_name(model)):
         return
-    files, caller = _weight_files(model.source, model.revision), threading.current_thread()
+    files, caller = _weight_files(pinned_name(model)), threading.current_thread()
     task, total = f"Downloading {model.source} (MB)", sum(files.values()) // 10**6
     before = reached = 0
 
-    class Report(tqdm):
-        def __init__(self, **options: Any) -> None:
-            super().__init__(**options | {"disable": True})  # type: ignore[no-untyped-call]
-            self._bytes = options.get("initial", 0)
-
+    class Report(_Hidden):
         def update(self, n: float | None = 1) -> None:
             nonlocal reached
-            self._bytes += n or 0
-            reached = max(reached, int(before + self._bytes) // 10**6)  # Xet has two bars for a file
+            self.n += n or 0
+            reached = max(reached, int(before + self.n) // 10**6)  # Xet has two bars for a file
             monitor.progress(task, min(reached, total), total)
             if threading.current_thread() is caller:  # Xet reports from its own threads, and cannot be interrupted
                 monitor.check()
 
+    # snapshot_download would fetch them on other threads, and wait for those to finish even after Ctrl-C.
     for file, size in files.items():
         try:
             huggingface_hub.hf_hub_download(model.source, file, revision=model.revision, tqdm_class=Report)
@@ -287,17 +283,12 @@ def fetch_weights(model: ModelInfo, monitor: Monitor) -> None:
         monitor.check()
 
 
-def _file_size(repo: str, file: str, revision: str | None) -> int:
-    """Mirrors of the Hub may list files without their sizes."""
-    return huggingface_hub.get_hf_file_metadata(huggingface_hub.hf_hub_url(repo, file, revision=revision)).size or 0
-
-
 def detector_folder(name: str, monitor: Monitor) -> Path:
     """A trained detector's folder on the Hub, as `owner/name[@revision]`. Neither code nor pickles are fetched."""
     repo, _, revision = name.partition("@")
     try:
-        commit = hub_commit(repo, revision)
-        if not isinstance(huggingface_hub.try_to_load_from_cache(repo, SUMMARY, revision=commit), str):
+        commit = _hub_commit(repo, revision)
+        if not _local_file(f"{repo}@{commit}", SUMMARY):
             monitor.log(f"Downloading the trained detector {repo}.")
         # The summary comes first, so that a large model which is no detector is not fetched for nothing.
         huggingface_hub.hf_hub_download(repo, SUMMARY, revision=commit)

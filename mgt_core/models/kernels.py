@@ -1,4 +1,7 @@
-"""Faster ways to compute what a model computes anyway. None moves a number by more than rounding does."""
+"""Faster ways to compute what a model computes anyway. None moves a number by more than rounding does.
+
+`benchmarks/kernels.py` measures what each gains.
+"""
 
 import platform
 from types import MethodType
@@ -19,16 +22,23 @@ def fuse_activations(model: torch.nn.Module) -> None:
                 setattr(module, name, torch.nn.GELU(approximate="tanh"))
 
 
-def speed_up_inference(model: Any) -> None:
-    """For a model that is on its device, and will be neither trained nor saved."""
-    if model.dtype != torch.float32:
-        return
-    on_x86 = model.device.type == "cpu" and platform.machine() in ("x86_64", "AMD64")
+def fuse_attention(model: torch.nn.Module) -> None:
+    """transformers has no fused attention for GPT-Neo. This is for float32, and not for training."""
     for module in model.modules():
         if type(module).__name__ == "GPTNeoSelfAttention":
-            module._attn = MethodType(_neo_attention, module)
-        elif type(module) is torch.nn.Linear and on_x86 and torch.backends.mkldnn.is_available():
-            module.__class__ = _FewRowsLinear
+            module._attn = MethodType(_neo_attention, module)  # type: ignore[assignment]
+
+
+def use_onednn(model: Any) -> None:
+    """Speed up the linear layers of a float32 model on an x86 CPU. It must not be trained or saved afterwards."""
+    if (
+        model.device.type == "cpu"
+        and platform.machine() in ("x86_64", "AMD64")
+        and torch.backends.mkldnn.is_available()
+    ):
+        for module in model.modules():
+            if type(module) is torch.nn.Linear:
+                module.__class__ = _FewRowsLinear
 
 
 class _FewRowsLinear(torch.nn.Linear):

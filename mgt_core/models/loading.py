@@ -1,9 +1,4 @@
-"""Loads a model with its tokenizer, and refuses one that would give wrong numbers without failing.
-
-It also keeps libraries from fetching code from the Hub. Where the package `kernels` is installed, importing
-GPT-Neo or bitsandbytes downloads and runs compiled kernels, and a model's config can name more.
-Both libraries do without one that they cannot get.
-"""
+"""Loads a model with its tokenizer, and refuses one that would give wrong numbers without failing."""
 
 import copy
 import functools
@@ -11,7 +6,7 @@ import importlib.util
 import logging
 import os
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pickle import UnpicklingError
@@ -52,26 +47,29 @@ _KINDS: dict[str, tuple[str, Any]] = {
 _NEW_LAYERS = ["classifier", "pre_classifier", "classification_head", "head", "score", r"(.*\.)?pooler"]
 
 
-def _refuse(name: str, *given: Any, **options: Any) -> None:
-    raise ValueError(f"it asks for the code of {name}, which runs only with --trust-remote-code.")
-
-
 @contextmanager
 def kept_out(trusted: bool = False) -> Iterator[None]:
-    with LOADING_LOCK:
-        if trusted or not is_kernels_available():
-            yield
-            return
-        # transformers holds on to the function that it finds when it is imported, so it comes first.
-        with (
-            mock.patch("transformers.integrations.hub_kernels.get_kernel_hub", _refuse),
-            mock.patch("kernels.get_kernel", _refuse),
-        ):
-            yield
+    """Keep libraries from fetching code from the Hub in this block, unless it is trusted.
+
+    Where the package `kernels` is installed, importing GPT-Neo or bitsandbytes downloads and runs compiled kernels,
+    and a model's config can name more. Both libraries do without one that they cannot get.
+    """
+
+    def refuse(name: str, *given: Any, **options: Any) -> None:
+        raise ValueError(f"it asks for the code of {name}, which runs only with --trust-remote-code.")
+
+    with LOADING_LOCK, ExitStack() as patches:
+        if not trusted and is_kernels_available():
+            # transformers holds on to the function that it finds when it is imported, so it comes first.
+            patches.enter_context(mock.patch("transformers.integrations.hub_kernels.get_kernel_hub", refuse))
+            patches.enter_context(mock.patch("kernels.get_kernel", refuse))
+        yield
 
 
-@dataclass
+@dataclass(eq=False)
 class Vocabulary:
+    """A model's tokenizer and config, without its weights."""
+
     info: ModelInfo
     tokenizer: Any
     config: Any
@@ -99,6 +97,7 @@ class Vocabulary:
         return [(start, end) for start, end in tokens["offset_mapping"][0]]
 
     def decode(self, ids: Sequence[int]) -> str:
+        """The text of these tokens, without the special ones."""
         return str(self.tokenizer.decode(ids, skip_special_tokens=True, clean_up_tokenization_spaces=False))
 
 
@@ -117,7 +116,7 @@ def quietly() -> Iterator[None]:
             logging.enable_progress_bar()
 
 
-def unloadable(info: ModelInfo, kind: str, error: Exception) -> InputError:
+def _unloadable(info: ModelInfo, kind: str, error: Exception) -> InputError:
     if "trust_remote_code" in str(error):
         return InputError(
             f"{info.source} comes with Python code of its own, which would run with your rights. If you have read "
@@ -130,6 +129,7 @@ def unloadable(info: ModelInfo, kind: str, error: Exception) -> InputError:
 
 
 def load_vocabulary(info: ModelInfo) -> Vocabulary:
+    """A model's tokenizer and config. They stay loaded for later runs."""
     return _load_vocabulary(info, MODEL_COPY.get())
 
 
@@ -143,7 +143,7 @@ def _load_vocabulary(info: ModelInfo, model_copy: str) -> Vocabulary:
                 source["revision"] = None
             tokenizer = transformers.AutoTokenizer.from_pretrained(lender or info.source, **source)
     except (OSError, ValueError, RuntimeError, StrictDataclassError) as error:
-        raise unloadable(info, "a model with a tokenizer", error) from error
+        raise _unloadable(info, "a model with a tokenizer", error) from error
     if len(tokenizer) <= len(tokenizer.all_special_ids) + 1:
         raise InputError(f"{info.source} has no tokenizer files. Save its tokenizer into the same folder.")
     tokenizer.truncation_side = "right"  # every share read and every offset counts from the start
@@ -151,7 +151,10 @@ def _load_vocabulary(info: ModelInfo, model_copy: str) -> Vocabulary:
 
 
 def check_alike(one: Vocabulary, other: Vocabulary) -> None:
-    """Two models may differ in the tokens that were added after training, as GPT-J and GPT-Neo do."""
+    """Refuse two models whose tokenizers differ.
+
+    They may differ in the tokens that were added after training, as GPT-J and GPT-Neo do.
+    """
     added = {*one.tokenizer.get_added_vocab(), *other.tokenizer.get_added_vocab()}
     differences = one.tokenizer.get_vocab().items() ^ other.tokenizer.get_vocab().items()
     probe = ["Two models must read one text alike."]
@@ -162,7 +165,7 @@ def check_alike(one: Vocabulary, other: Vocabulary) -> None:
         )
 
 
-@dataclass
+@dataclass(eq=False)
 class Loaded(Vocabulary):
     """A model in evaluation mode, with its tokenizer."""
 
@@ -193,6 +196,7 @@ class Loaded(Vocabulary):
 
 
 def generator_task(info: ModelInfo) -> Task:
+    """How to load a model that is to write text."""
     return "seq2seq" if load_vocabulary(info).config.is_encoder_decoder else "causal"
 
 
@@ -220,7 +224,7 @@ def load(info: ModelInfo, task: Task, device: str, labels: Sequence[str] = ("hum
     except (OSError, ValueError, RuntimeError, SafetensorError) as error:
         if is_out_of_memory(error):
             raise
-        raise unloadable(info, kind, error) from error
+        raise _unloadable(info, kind, error) from error
 
     untrained = {*report["missing_keys"], *(mismatch[0] for mismatch in report["mismatched_keys"])}
     if task == "new classifier":
@@ -239,8 +243,9 @@ def load(info: ModelInfo, task: Task, device: str, labels: Sequence[str] = ("hum
         # fails on some shapes. A calibration must hold on every CPU.
         if hasattr(module, "support_avx512bf16_for_cpu"):
             module.support_avx512bf16_for_cpu = False
-    if not task.startswith("new"):
-        kernels.speed_up_inference(model)
+    if not task.startswith("new") and model.dtype == torch.float32:
+        kernels.fuse_attention(model)
+        kernels.use_onednn(model)
     if task == "causal":
         loaded.plain_head = _probe_causal(loaded)
     elif task.endswith(("classifier", "encoder")) and getattr(model.config, "pad_token_id", None) is None:
@@ -262,7 +267,7 @@ def _reset_output(model: Any) -> None:
                 layer.bias.zero_()
 
 
-def _quantization(info: ModelInfo, spared: list[str] | None) -> transformers.BitsAndBytesConfig:
+def _quantization(info: ModelInfo, unquantised: list[str] | None) -> transformers.BitsAndBytesConfig:
     if not importlib.util.find_spec("bitsandbytes"):
         raise InputError("Quantisation needs bitsandbytes: run pip install bitsandbytes, or leave the option out.")
     # In 8 bits it would report a cast for every layer of every pass.
@@ -274,7 +279,7 @@ def _quantization(info: ModelInfo, spared: list[str] | None) -> transformers.Bit
         load_in_4bit=True,
         bnb_4bit_quant_type="nf4",
         bnb_4bit_compute_dtype=getattr(torch, info.dtype),
-        llm_int8_skip_modules=spared,
+        llm_int8_skip_modules=unquantised,
     )
 
 

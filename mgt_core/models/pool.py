@@ -1,4 +1,4 @@
-"""Keeps models loaded between runs, within a memory budget."""
+"""Keeps models loaded between runs, within half of each device's memory, or what MGT_MODEL_MEMORY_GB allows."""
 
 import gc
 import threading
@@ -13,14 +13,7 @@ from mgt_core.models.loading import Loaded, Task, load
 from mgt_core.store.cache import gigabytes_from
 from mgt_core.store.runs import ModelInfo
 
-BUDGET_VARIABLE = "MGT_MODEL_MEMORY_GB"
-_Key = tuple[str, str, bool, Task, str, str]  # revision, precision, remote code, task, lane, device
-
-
-def budget(device: str) -> float:
-    """The bytes that loaded weights may take: half of the device's memory, unless the user says otherwise."""
-    given = gigabytes_from(BUDGET_VARIABLE)
-    return total_memory(device) / 2 if given is None else given
+_Key = tuple[str, str, bool, Task, str, str]  # revision, precision, remote code, task, copy, device
 
 
 class ModelPool:
@@ -36,29 +29,27 @@ class ModelPool:
         """Each model, on the device that is given with it. The `pinned` revisions go only if memory runs out."""
         copy = MODEL_COPY.get()
         keys = [(model.revision, model.precision, model.remote_code, task, copy, device) for model, device in placed]
-        found = []
+        models = []
         for key, (model, device) in zip(keys, placed, strict=True):
             if fresh := (loaded := self._models.get(key)) is None:
                 monitor.check()
                 fetch_weights(model, monitor)
                 monitor.log(loading_notice(model, device))
-            found.append(loaded or self._load(model, task, device, keys))
-            with self._lock:  # not held while loading, so that another lane is served meanwhile
-                self._models[key] = found[-1]
+            models.append(loaded or self._load(model, task, device, keys))
+            with self._lock:  # not held while loading, so that another run is served meanwhile
+                self._models[key] = models[-1]
                 self._models.move_to_end(key)
                 if fresh:
-                    self._shrink(budget(device), device, [*keys, *(k for k in self._models if k[0] in pinned)])
-        return found
+                    given = gigabytes_from("MGT_MODEL_MEMORY_GB")
+                    budget = total_memory(device) / 2 if given is None else given
+                    self._shrink(budget, device, [*keys, *(other for other in self._models if other[0] in pinned)])
+        return models
 
     def drop_all_but(self, models: Sequence[Loaded]) -> bool:
-        """Whether any other model lay on their devices."""
+        """Drop every other model on these models' devices, and say whether there was one."""
         with self._lock:
             keep = [key for key, loaded in self._models.items() if any(loaded is model for model in models)]
             return sum(self._shrink(0, device, keep) for device in {model.device for model in models}) > 0
-
-    def sources(self) -> list[str]:
-        """The loaded models, least recently used first."""
-        return [loaded.info.source for loaded in self._models.values()]
 
     def _load(self, model: ModelInfo, task: Task, device: str, keep: Sequence[_Key]) -> Loaded:
         while True:

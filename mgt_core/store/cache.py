@@ -1,6 +1,7 @@
 """Two SQLite files: the cache of scores and of what they were computed from, and the replies that were paid for."""
 
 import errno
+import hashlib
 import math
 import os
 import shutil
@@ -8,24 +9,27 @@ import sqlite3
 import sys
 import time
 import zlib
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, TypeVar, get_args
 
+from cryptography.exceptions import InvalidTag
+from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+
 from mgt_core.contracts import InputError
+from mgt_core.contracts.digests import digest
 from mgt_core.store.files import home, is_disk_full
 
 FORMAT = 3
 LIMIT_VARIABLE = "MGT_CACHE_GB"
 Kind = Literal["scores", "statistics", "samples", "generations"]
-
 T = TypeVar("T")
 
 _DEFAULT_GIGABYTES = 5
 _WAIT_SECONDS = 60
-_CHECK_BYTES = 4
+_NONCE_BYTES = 12
 _DAMAGED = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 # Reading an entry again within this time writes nothing.
 _FRESH_SECONDS = 600
@@ -66,6 +70,9 @@ class Contents:
 class Cache:
     """Bytes by key, shared between processes. A disabled cache neither reads nor writes.
 
+    A rewrite says much of what its text said, and ranks under a known model spell it out. So a value is encrypted
+    with its key, which is a digest of the text, and only someone who has the text can read it.
+
     Over its limit it drops the entries that were used longest ago. A damaged entry counts as absent, and a damaged
     file is begun anew.
     """
@@ -79,40 +86,31 @@ class Cache:
         self.limit = int(_DEFAULT_GIGABYTES * 1e9 if given is None else given)
 
     def get(self, keys: Iterable[str]) -> dict[str, bytes]:
-        if not self.enabled or not (wanted := list(keys)):
-            return {}
-        query = "SELECT CAST(value AS BLOB), id, used < ? FROM entries JOIN uses USING (id) WHERE key = ?"
-        now = time.time()
-
-        def read(database: sqlite3.Connection) -> dict[str, bytes]:
-            rows = {key: row for key in wanted for row in database.execute(query, (now - _FRESH_SECONDS, key))}
-            if stale := [(now, id) for _, id, is_stale in rows.values() if is_stale]:
-                database.executemany("UPDATE uses SET used = ? WHERE id = ?", stale)
-            return {key: stored or b"" for key, (stored, _, _) in rows.items()}
-
-        found = self._transact(read)
-        whole = {key: value for key, stored in found.items() if _sealed(key, value := stored[_CHECK_BYTES:]) == stored}
-        if damaged := len(found) - len(whole):
+        """The values of those keys that it has."""
+        rows = self._rows(list(keys))
+        values = {key: value for key, row in rows.items() if (value := _decrypt(key, row)) is not None}
+        if damaged := len(rows) - len(values):
             self._tell(f"{damaged:,} entries of the cache are damaged, and are computed again.")
-        return whole
+        return values
 
-    def put(self, entries: Mapping[str, bytes], kind: Kind, *, spare: bool = False) -> None:
-        """Spare entries are those that nobody has asked for yet. Until someone does, they are the first to go."""
+    def put(self, entries: Mapping[str, bytes], kind: Kind) -> None:
+        """Store all the entries in one transaction."""
         if not self.enabled or not entries:
             return
         insert = "INSERT INTO entries VALUES (NULL, ?, ?) ON CONFLICT (key) DO UPDATE SET value = excluded.value"
         note = "INSERT OR REPLACE INTO uses SELECT id, ?, length(value), ? FROM entries WHERE key = ?"
-        used = 0 if spare else time.time()
+        rows, now = {_row_name(key): _encrypt(key, value) for key, value in entries.items()}, time.time()
 
         def write(database: sqlite3.Connection) -> None:
-            database.executemany(insert, ((key, _sealed(key, value)) for key, value in entries.items()))
-            database.executemany(note, ((kind, used, key) for key in entries))
+            database.executemany(insert, rows.items())
+            database.executemany(note, ((kind, now, name) for name in rows))
             if _size(database) > self.limit:
                 self._trim(database)
 
         self._transact(write)
 
     def contents(self) -> Contents:
+        """Count what it holds, without making a file if there is none."""
         kinds = {kind: {"entries": 0, "bytes": 0} for kind in get_args(Kind)}
         if self.path.exists():
             query = "SELECT kind, count(*), sum(bytes) FROM uses GROUP BY kind"
@@ -125,6 +123,21 @@ class Cache:
         """Delete the cache, also if it is damaged or of another format."""
         for file in self._files():
             file.unlink(missing_ok=True)
+
+    def _rows(self, keys: Sequence[str]) -> dict[str, bytes]:
+        """What is stored for each key, still encrypted. Reading a row counts as using it."""
+        if not self.enabled or not keys:
+            return {}
+        query = "SELECT CAST(value AS BLOB), id, used < ? FROM entries JOIN uses USING (id) WHERE key = ?"
+        now = time.time()
+
+        def read(database: sqlite3.Connection) -> dict[str, bytes]:
+            rows = {key: row for key in keys for row in database.execute(query, (now - _FRESH_SECONDS, _row_name(key)))}
+            if stale := [(now, id) for _, id, is_stale in rows.values() if is_stale]:
+                database.executemany("UPDATE uses SET used = ? WHERE id = ?", stale)
+            return {key: stored or b"" for key, (stored, _, _) in rows.items()}
+
+        return self._transact(read)
 
     def _files(self) -> list[Path]:
         return list(self.path.parent.glob("scores-v*.sqlite3*"))
@@ -183,11 +196,13 @@ class PaidReplies(Cache):
         self.path, self.limit = home() / "replies.sqlite3", sys.maxsize
         self._scores = Cache(enabled, tell)
 
-    def get(self, keys: Iterable[str]) -> dict[str, bytes]:
-        """The first release stored replies among the scores. Those that are asked for move here."""
-        found = super().get(wanted := list(keys))
-        self.put(moved := self._scores.get(key for key in wanted if key not in found), "generations")
-        return found | moved
+    def _rows(self, keys: Sequence[str]) -> dict[str, bytes]:
+        """Earlier versions masked replies, and the first kept them among the scores. Those are stored again here."""
+        rows = super()._rows(keys)
+        rows |= self._scores._rows([key for key in keys if key not in rows])
+        old = {key: value for key, row in rows.items() if _decrypt(key, row) is None and (value := _unmask(key, row))}
+        self.put(old, "generations")
+        return rows | super()._rows(list(old))
 
     def _files(self) -> list[Path]:
         return list(self.path.parent.glob(f"{self.path.name}*"))
@@ -196,8 +211,33 @@ class PaidReplies(Cache):
         """Most of a damaged file can be recovered, so only the user may give it up."""
 
 
-def _sealed(key: str, value: bytes) -> bytes:
-    return zlib.crc32(value, zlib.crc32(key.encode())).to_bytes(_CHECK_BYTES) + value
+def _row_name(key: str) -> str:
+    """It does not give the key away. Paid replies are found only as long as it stays the same."""
+    return digest(3, key)
+
+
+def _cipher(key: str) -> AESGCM:
+    return AESGCM(hashlib.sha256(key.encode()).digest())
+
+
+def _encrypt(key: str, value: bytes) -> bytes:
+    nonce = os.urandom(_NONCE_BYTES)
+    return nonce + _cipher(key).encrypt(nonce, value, None)
+
+
+def _decrypt(key: str, row: bytes) -> bytes | None:
+    """None if the row is damaged."""
+    with suppress(InvalidTag, ValueError):
+        return _cipher(key).decrypt(row[:_NONCE_BYTES], row[_NONCE_BYTES:], None)
+    return None
+
+
+def _unmask(key: str, row: bytes) -> bytes | None:
+    """The value of an earlier version's row: a CRC-32, a salt, and the value XOR a SHAKE-256 stream."""
+    checksum, salt, masked = row[:4], row[4:20], row[20:]
+    if checksum != zlib.crc32(_row_name(key).encode() + salt + masked).to_bytes(4):
+        return None
+    return bytes(a ^ b for a, b in zip(masked, hashlib.shake_256(key.encode() + salt).digest(len(masked)), strict=True))
 
 
 def _size(database: sqlite3.Connection) -> int:

@@ -27,6 +27,8 @@ _HOST = digest(platform.node())[:6]
 
 @dataclass(frozen=True)
 class VisitorLimits:
+    """What a visitor of a public app may use."""
+
     home: Path
     """In place of `MGT_HOME`, so that neither the workspace nor the cache is shared."""
     rows: int
@@ -35,18 +37,19 @@ class VisitorLimits:
     models: tuple[str, ...]
 
     def check_model(self, name: str) -> None:
-        """For a Hub id. Some methods choose a model only once they have seen the text."""
+        """Refuse a Hub id that is not on offer. Some methods choose a model only once they have seen the text."""
         if name not in self.models and name.partition("@")[0] not in self.models:
             raise InputError(f"This server does not run {name}. Its models are: {', '.join(self.models)}.")
 
     def check(self, rows: int, characters: int) -> None:
+        """Refuse too many rows, or too long a text."""
         if rows > self.rows:
             raise InputError(f"This server reads up to {self.rows:,} rows: give a smaller data set.")
         if characters > self.characters:
             raise InputError(f"This server reads texts of up to {self.characters:,} characters: give shorter ones.")
 
 
-VISITOR_LIMITS: ContextVar[VisitorLimits | None] = ContextVar("confinement", default=None)
+VISITOR_LIMITS: ContextVar[VisitorLimits | None] = ContextVar("visitor limits", default=None)
 
 
 def expand(path: str | os.PathLike[str]) -> Path:
@@ -77,6 +80,7 @@ def workspace() -> Path:
 
 
 def new_workspace_path(stem: str, suffix: str = "") -> Path:
+    """A name in the workspace that no other result has."""
     return workspace() / f"{stem}-{datetime.now():%Y%m%d-%H%M%S}-{uuid.uuid4().hex[:4]}{suffix}"
 
 
@@ -146,15 +150,17 @@ def stamp(name: str | os.PathLike[str]) -> list[tuple[str, int, int]]:
 
 
 def holds_content(path: Path) -> bool:
+    """Whether it is a file whose replacement would lose something."""
     return path.is_file() and path.stat().st_size > 0
 
 
 def is_disk_full(error: BaseException) -> bool:
-    """Libraries in Rust give only the system's words for it."""
+    """Whether the error comes from a full disk. Libraries in Rust give only the system's words for it."""
     return getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT) or "(os error 28)" in str(error)
 
 
 def write_json_lines(file: TextIO, items: Iterable[Mapping[str, Any]]) -> None:
+    """Write an item a line, in a form that every reader of JSON Lines splits alike."""
     encode = json.JSONEncoder(ensure_ascii=False).encode
     for item in items:
         line = encode(item)

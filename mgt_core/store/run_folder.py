@@ -7,7 +7,6 @@ import uuid
 from contextlib import ExitStack, suppress
 from datetime import UTC, datetime
 from pathlib import Path
-from types import TracebackType
 from typing import Any, Generic, Self, TypeVar
 
 import filelock
@@ -32,46 +31,6 @@ from mgt_core.store.runs import (
 _ROUNDING = 1e-3
 S = TypeVar("S", bound=Summary)
 _LOCK, _DRAFT = ".lock", ".draft-"
-
-
-def same_results(old: Path, new: Path) -> bool:
-    """Up to rounding. The new run may have more, as when a detector that had failed now answers."""
-    before, after = _numbers(old), _numbers(new)
-    return _built(old) <= _built(new) and all(
-        key in after and _close(numbers, after[key]) for key, numbers in before.items()
-    )
-
-
-def _built(folder: Path) -> set[str]:
-    """A digest of each text of a build, with its label and split."""
-    if read_header(folder).get("kind") == BuildSummary.expected_kind():
-        with suppress(OSError, ValueError, KeyError), (folder / DATA).open("rb") as file:
-            return {digest(row["text"], row["label"], row["split"]) for row in map(json.loads, file)}
-    return set()
-
-
-def _numbers(folder: Path) -> dict[tuple[Any, ...], Any]:
-    header = read_header(folder)
-    fit = header.get("fit") or {}
-    found: dict[tuple[Any, ...], Any] = {("threshold",): fit.get("threshold")}
-    if calibration := fit.get("calibration"):
-        found["calibration",] = [*calibration["weights"], calibration["bias"]]
-    # Data sets are known by their place, as a file that was only renamed is the same data.
-    names = list(dict.fromkeys(result["dataset"] for result in header.get("results", [])))
-    for result in header.get("results", []):
-        condition = names.index(result["dataset"]), result["detector"], result["attack"], result.get("defended", False)
-        found |= {(*condition, key): each["value"] for key, each in result["metrics"].items()}
-    with suppress(InputError, ValueError):  # only an evaluation has predictions, and damaged ones are not worth keeping
-        for own in read_predictions(folder):
-            found[names.index(own.dataset), own.detector, own.attack, own.defended] = own.score
-    return {key: numbers for key, numbers in found.items() if numbers is not None}
-
-
-def _close(old: Any, new: Any) -> bool:
-    if np.shape(old) != np.shape(new):
-        return False
-    scale = np.nanmax(np.abs(old), initial=0)
-    return bool(np.allclose(old, new, rtol=0, atol=_ROUNDING * scale + 1e-12, equal_nan=True))
 
 
 class RunFolder(Generic[S]):
@@ -148,9 +107,7 @@ class RunFolder(Generic[S]):
         self.summary.wall_seconds = round(time.perf_counter() - self._began, 2)
         self.summary.warnings = list(self._monitor.warnings)
 
-    def __exit__(
-        self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
-    ) -> None:
+    def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
         with self._held:
             if error is None:
                 self._publish(self.summary.status if self.summary.status != "started" else "success")
@@ -173,7 +130,7 @@ class RunFolder(Generic[S]):
         self.summary.write(self.draft)
         flush(self.draft)
         # No list of inputs is complete: a user's function, for one, may read anything.
-        if self._holds_finished_run and not self._overwrite and not same_results(self.path, self.draft):
+        if self._holds_finished_run and not self._overwrite and not _same_results(self.path, self.draft):
             raise InputError(
                 f"{self.path} holds other results, and was left as it is. The new ones are in {self._set_aside()}. "
                 "To replace a run, pass --overwrite."
@@ -203,6 +160,47 @@ def _difference(earlier: dict[str, Any], summary: Summary) -> str | None:
         return "with other options or data"
     changed = changed_inputs(earlier, summary.inputs)
     return f"from before a change to {' and '.join(changed)}" if changed else None
+
+
+def _same_results(old: Path, new: Path) -> bool:
+    """Up to rounding. The new run may have more, as when a detector that had failed now answers."""
+    before, after = _numbers(old), _numbers(new)
+    return _built(old) <= _built(new) and all(
+        key in after and _close(numbers, after[key]) for key, numbers in before.items()
+    )
+
+
+def _built(folder: Path) -> set[str]:
+    """A digest of each text of a build, with its label and split."""
+    if read_header(folder).get("kind") == BuildSummary.expected_kind():
+        with suppress(OSError, ValueError, KeyError), (folder / DATA).open("rb") as file:
+            return {digest(row["text"], row["label"], row["split"]) for row in map(json.loads, file)}
+    return set()
+
+
+def _numbers(folder: Path) -> dict[tuple[Any, ...], Any]:
+    """A run's threshold, calibration, metrics and scores."""
+    header = read_header(folder)
+    fit = header.get("fit") or {}
+    by_name: dict[tuple[Any, ...], Any] = {("threshold",): fit.get("threshold")}
+    if calibration := fit.get("calibration"):
+        by_name["calibration",] = [*calibration["weights"], calibration["bias"]]
+    # Data sets are known by their place, as a file that was only renamed is the same data.
+    names = list(dict.fromkeys(result["dataset"] for result in header.get("results", [])))
+    for result in header.get("results", []):
+        condition = names.index(result["dataset"]), result["detector"], result["attack"], result.get("defended", False)
+        by_name |= {(*condition, key): metric["value"] for key, metric in result["metrics"].items()}
+    with suppress(InputError, ValueError):  # only an evaluation has predictions, and damaged ones are not worth keeping
+        for scored in read_predictions(folder):
+            by_name[names.index(scored.dataset), scored.detector, scored.attack, scored.defended] = scored.score
+    return {key: numbers for key, numbers in by_name.items() if numbers is not None}
+
+
+def _close(old: Any, new: Any) -> bool:
+    if np.shape(old) != np.shape(new):
+        return False
+    scale = np.nanmax(np.abs(old), initial=0)
+    return bool(np.allclose(old, new, rtol=0, atol=_ROUNDING * scale + 1e-12, equal_nan=True))
 
 
 def _unlink(lock: Path) -> None:

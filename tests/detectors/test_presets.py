@@ -3,7 +3,7 @@ import pytest
 from huggingface_hub.errors import RevisionResolutionError
 
 import mgt_core
-from mgt_core.contracts import InputError, Message, registry, specs
+from mgt_core.contracts import InputError, registry, specs
 from mgt_core.models import hub
 
 
@@ -38,11 +38,3 @@ def test_the_download_size_is_heard_before_the_hub_is_asked_for_anything(monitor
     with pytest.raises(InputError, match="did not provide it"):
         mgt_core.detect("text", detectors="binoculars:preset=paper", monitor=monitor)
     assert [(event.level, "about 28.8 GB" in event.text) for event in events] == [("warning", True)]
-
-
-def test_any_other_model_s_size_is_that_of_the_weights_that_will_load(monitor, events, model, monkeypatch):
-    sizes = {"model-1-of-2.safetensors": 2e8, "model-2-of-2.safetensors": 1e8, "pytorch_model.bin": 7e8, "a.onnx": 9e8}
-    info = huggingface_hub.ModelInfo(id="a/b", siblings=[{"rfilename": n, "size": int(s)} for n, s in sizes.items()])
-    monkeypatch.setattr(huggingface_hub, "model_info", lambda *given, **options: info)
-    hub.announce([model, "a/b", "a/b"], monitor)
-    assert events == [Message("This run downloads about 0.3 GB from the Hugging Face Hub: a/b (0.3 GB).")]

@@ -25,6 +25,10 @@ def log_probabilities(folder, ids):
         return network(torch.tensor([ids])).logits[0].double().log_softmax(-1).numpy()
 
 
+def sources(pool):
+    return [loaded.info.source for loaded in pool._models.values()]
+
+
 def token_ids(folder, text):
     return transformers.AutoTokenizer.from_pretrained(folder)(text)["input_ids"]
 
@@ -103,12 +107,26 @@ def test_each_model_reads_each_text_once_for_all_detectors(model, sibling, passe
     assert sorted(passes) == sorted((name, row["text"]) for name in (model, sibling) for row in ROWS)
 
 
-def test_any_one_pass_detector_is_added_to_a_finished_run_without_a_model(model, no_models):
-    fresh = mgt_core.score(ROWS, detectors=f"@fast:model={model}", no_cache=True)
-    mgt_core.score(ROWS, detectors=f"likelihood:model={model}")
+def test_a_detector_that_needs_no_more_statistics_or_samples_is_added_without_a_model(model, no_models):
+    added = [f"@fast:model={model}", f"lastde-pp:model={model},samples=50,max_tokens=512"]
+    fresh = mgt_core.score(ROWS, detectors=added, no_cache=True)
+    mgt_core.score(ROWS, detectors=f"lastde-pp:model={model},max_tokens=null")
     no_models()
-    assert mgt_core.score(ROWS, detectors=f"@fast:model={model}") == fresh
-    assert mgt_core.score(ROWS, detectors=f"lastde-pp:model={model},samples=50,max_tokens=512")[0].score
+    assert mgt_core.score(ROWS, detectors=added) == fresh
+
+
+def test_more_samples_or_another_seed_read_the_text_again(monitor, model, passes):
+    for seed, samples, total in ((0, 0, 1), (0, 3, 2), (0, 2, 2), (0, 4, 3), (1, 0, 3), (1, 2, 4)):
+        [found] = LocalEngine(monitor, seed=seed).token_stats(TokenRequest(model, samples=samples), TEXTS[:1])
+        assert (found.sampled_log_prob.shape[1], len(passes)) == (samples, total)
+
+
+def test_a_detector_that_changes_its_statistics_changes_no_other_s(engine, model):
+    request = TokenRequest(model, samples=2)
+    [first] = engine.token_stats(request, TEXTS[:1])
+    first.log_prob[:], first.sampled_log_prob[:] = 1, 1
+    [second] = engine.token_stats(request, TEXTS[:1])
+    assert max(second.log_prob.max(), second.sampled_log_prob.max()) <= 0
 
 
 @pytest.mark.parametrize("options", [{"no_cache": True}, {"dtype": "bfloat16"}, {"quantization": "4bit"}])
@@ -151,6 +169,9 @@ def test_tokens_added_to_one_model_of_a_pair_refuse_only_the_texts_that_hold_the
     plain, extra = engine.token_stats(request, [TEXTS[0], "A <|extra|> river."])
     assert np.isfinite(plain.cross_entropy).all()
     assert "different tokens" in str(extra)
+    late = [f"{TEXTS[3]} <|extra|>"]
+    assert "different tokens" in str(engine.token_stats(request, late)[0])
+    assert len(engine.token_stats(dataclasses.replace(request, max_tokens=5), late)[0].rank) == 4
 
 
 def test_a_model_whose_numbers_overflow_gives_refusals_not_ranks(tiny, tmp_path, model):
@@ -189,8 +210,8 @@ def test_the_pool_drops_the_least_recently_used_model(engine, tiny, tmp_path, mo
     use(sibling)
     assert use(model)[0] is loaded
     use(third)
-    assert pool.sources() == [model, third]
-    assert len(use(model, sibling, third)) == len(pool.sources()) == 3
+    assert sources(pool) == [model, third]
+    assert len(use(model, sibling, third)) == len(sources(pool)) == 3
 
 
 def test_batches_are_sorted_by_length_and_within_the_token_budget():

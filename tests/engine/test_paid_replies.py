@@ -19,6 +19,7 @@ from mgt_core.store.files import VISITOR_LIMITS, VisitorLimits
 from mgt_core.workflows.cache import cache_contents, clear_cache
 from tests import synthetic
 from tests.servers import serving
+from tests.store.earlier import store_raw
 
 ROWS = synthetic.pairs(10, sentences=12)
 TEXT = ROWS[1]["text"]
@@ -181,7 +182,7 @@ def test_the_replies_that_the_first_release_cached_are_found_and_outlive_the_cac
     """The entries come from a stand-in. They also pin the keys: with others, users would pay again."""
     monkeypatch.setenv("GPTZERO_API_KEY", "made-up")
     monkeypatch.setattr(service.Service, "_post", lambda *given: pytest.fail("a request was sent"))
-    Cache().put({name: bytes.fromhex(stored) for name, stored in RELEASED.items()}, "generations")
+    store_raw(Cache(), {name: bytes.fromhex(stored) for name, stored in RELEASED.items()})
     for _ in range(2):
         prompt = Prompt(text="Rewrite this.", origin="", seed=1)
         assert LocalEngine(monitor).write("openai:any@http://127.0.0.1:1/v1", [prompt]) == [Written("A river.")]

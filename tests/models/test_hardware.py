@@ -1,19 +1,21 @@
 """Precisions, several devices and full memory. No test here needs a GPU."""
 
+import dataclasses
+import gc
+import weakref
+
 import numpy as np
 import pytest
 import torch
 import transformers
-from torch._subclasses.fake_tensor import FakeTensorMode
 
 import mgt_core
 from mgt_core.contracts import InputError, Message, TokenRequest
 from mgt_core.engine import forward
 from mgt_core.engine.engine import LocalEngine
 from mgt_core.engine.generate import local, sampling
-from mgt_core.models import devices, pool
+from mgt_core.models import batching, devices, pool
 from mgt_core.models.costs import WORKING, CostMeter, Work
-from mgt_core.models.loading import Loaded
 from tests import synthetic
 
 TEXTS = [synthetic.text(n, n % 2) for n in range(8)]
@@ -90,7 +92,7 @@ def test_a_model_that_does_not_fit_first_displaces_the_idle_ones(engine, model, 
     models, real = pool.ModelPool(), pool.load
 
     def one_at_a_time(*given):
-        if models.sources():
+        if models._models:
             raise torch.OutOfMemoryError
         return real(*given)
 
@@ -98,39 +100,61 @@ def test_a_model_that_does_not_fit_first_displaces_the_idle_ones(engine, model, 
     placed = [(engine.resolve(name), "cpu") for name in (model, sibling)]
     for each in placed:
         models.get([each], "causal", engine.monitor)
-    assert models.sources() == [sibling]
+    assert [loaded.info.source for loaded in models._models.values()] == [sibling]
     with pytest.raises(InputError, match="does not fit"):
         models.get(placed, "causal", engine.monitor)
 
 
-def test_the_models_of_a_pair_go_to_different_devices_and_stay_there(monitor, model, sibling, rewriter, monkeypatch):
+def test_a_failed_batch_s_tensors_are_freed_before_the_next_attempt(engine, model):
+    tensors, alive, models = [], [], engine.load([model], "causal")
+
+    def run(batch):
+        alive.append(sum(tensor() is not None for tensor in tensors))
+        tensors.append(weakref.ref(held := torch.zeros(len(batch))))
+        if len(held) > 1:
+            raise torch.OutOfMemoryError
+
+    gc.disable()
+    try:
+        done = [batch for batch, _ in batching.within_memory([[0, 1, 2]], run, models, engine.monitor)]
+    finally:
+        gc.enable()
+    assert (done, alive) == ([[0], [1], [2]], [0] * 5)
+
+
+@pytest.fixture
+def two_devices(monkeypatch):
+    """Two GPUs if there are two. Otherwise two names for the CPU, which we take for accelerators."""
+    if torch.cuda.device_count() > 1:
+        return "cuda:0", "cuda:1"
     monkeypatch.setattr(devices, "choose_device", lambda name: name)
-    monkeypatch.setattr(pool.POOL, "get", lambda placed, *rest: [device for _, device in placed])
-    engine = LocalEngine(monitor, device="cuda:0, cuda:1")
-    assert engine.load([model], "causal") + engine.load([rewriter], "causal") == ["cuda:0", "cuda:1"]
-    assert engine.load([sibling, model], "causal") == ["cuda:1", "cuda:0"]
+    monkeypatch.setattr(torch.accelerator, "synchronize", lambda device: None)
+    return "cpu:0", "cpu:1"
+
+
+def test_a_pair_is_split_over_two_devices_stays_there_and_scores_as_on_one(
+    monitor, engine, model, sibling, rewriter, two_devices
+):
+    split, request = LocalEngine(monitor, device=", ".join(two_devices), cache=False), TokenRequest(sibling, model)
+    assert tuple(split.load([name], "causal")[0].device for name in (model, rewriter)) == two_devices
+    for found, expected in zip(split.token_stats(request, TEXTS), engine.token_stats(request, TEXTS), strict=True):
+        assert found.cross_entropy == pytest.approx(expected.cross_entropy, abs=1e-4)
+        assert found.log_prob == pytest.approx(expected.log_prob, abs=1e-4)
+    assert tuple(loaded.device for loaded in split.load([model, sibling], "causal")) == two_devices
+    assert split.meter.usages(TEXTS, 1)[0].device == ",".join(two_devices)
 
 
 def test_a_pass_over_two_devices_never_mixes_their_tensors(engine, model, monkeypatch):
-    """torch's fake tensors hold no numbers, but fail as real ones do when their devices differ."""
+    """Beside the CPU, torch always has the device meta. It holds no numbers, but refuses tensors from elsewhere."""
     monkeypatch.setattr(torch.accelerator, "synchronize", lambda device: None)
-    vocabulary = engine.vocabulary(model)
-
-    def on(device):
-        table = torch.empty(len(vocabulary.tokenizer), len(vocabulary.tokenizer), device=device)
-
-        def network(input_ids, use_cache):
-            return [torch.nn.functional.embedding(input_ids, table) + input_ids.unsqueeze(-1)]
-
-        return Loaded(vocabulary.info, vocabulary.tokenizer, transformers.GPT2Config(), network, device)
-
-    with FakeTensorMode(allow_non_fake_inputs=True):
-        models = [on("meta:0"), on("meta:1")]
-        with pytest.raises(RuntimeError, match="device"):
-            models[0].model(torch.zeros(1, 2, dtype=torch.long, device="meta:1"), False)
-        windows = [*forward._windows(0, [5, 6, 7], 8, 0), *forward._windows(1, [5, 6], 8, 0)]
-        found = forward._run_batch(models, {(0, 1): 3, (1, 1): 0}, windows)
-    assert [(str(table.device), *table.shape) for table, _, _ in found.values()] == [("meta:0", 5, 8), ("meta:1", 5, 5)]
+    [on_cpu] = engine.load([model], "causal")
+    network = transformers.AutoModelForCausalLM.from_pretrained(model).to("meta")
+    network.base_model.forward = lambda input_ids, use_cache: [network.base_model.wte(input_ids) + input_ids[..., None]]
+    on_meta = dataclasses.replace(on_cpu, model=network, device="meta")
+    windows = [forward._Window(0, [5, 6, 7], 0, 0, 3, 0), forward._Window(1, [5, 6], 0, 0, 2, 0)]
+    with torch.inference_mode():
+        found = forward._run_batch({(on_meta, on_cpu): 3, (on_cpu, on_cpu): 0}, windows)
+    assert [(str(table.device), *table.shape) for table, _ in found.values()] == [("meta", 5, 8), ("cpu", 5, 5)]
 
 
 def test_peak_memory_adds_up_models_and_devices_but_not_passes():

@@ -1,3 +1,4 @@
+import hashlib
 import json
 import os
 import sqlite3
@@ -11,9 +12,11 @@ import pytest
 import mgt_core
 from mgt_core.cli import main
 from mgt_core.contracts import InputError, TokenRequest
+from mgt_core.contracts.digests import digest
 from mgt_core.engine.engine import LocalEngine
 from mgt_core.store import cache
 from tests import synthetic
+from tests.store.earlier import store_raw
 
 ROWS = synthetic.pairs(3)
 
@@ -37,14 +40,6 @@ def test_the_file_stays_within_its_limit_and_keeps_what_was_used_last(monkeypatc
     assert len(kept) > 14
 
 
-def test_spare_entries_go_first(monkeypatch):
-    monkeypatch.setenv("MGT_CACHE_GB", "0.001")
-    store = cache.Cache()
-    for key in ("old", "spare", "new"):
-        store.put({key: bytes(400_000)}, "samples", spare=key == "spare")
-    assert set(store.get(["old", "spare", "new"])) == {"old", "new"}
-
-
 def test_a_limit_of_nothing_changes_no_score(model, monkeypatch):
     expected = mgt_core.score(ROWS, detectors=f"@fast:model={model}", no_cache=True)
     monkeypatch.setenv("MGT_CACHE_GB", "0")
@@ -63,7 +58,7 @@ def test_the_command_inspects_and_clears_the_cache_and_nothing_else(model, data,
     run = mgt_core.evaluate(data, detectors=[f"rank:model={model}", "stylometric"], split="none", limit=6)
     before = command(capsys)
     entries = {name: kind["entries"] for name, kind in before["kinds"].items()}
-    assert entries == {"scores": 12, "statistics": 6, "samples": 6, "generations": 0}
+    assert entries == {"scores": 12, "statistics": 6, "samples": 0, "generations": 0}
     assert before["bytes"] == cache.Cache().path.stat().st_size
     assert command(capsys, "--clear")["bytes"] == 0
     assert (run.path / "summary.json").is_file()
@@ -75,6 +70,39 @@ def test_a_text_s_ranks_cannot_be_read_from_the_file(model, monitor):
     pairs = np.stack([found.log_prob, found.rank], axis=1).astype("<f4")
     assert not any(pair.tobytes() in stored for pair in pairs)
     assert cache.Cache().contents().kinds["statistics"]["bytes"] > pairs.nbytes
+
+
+def test_the_file_gives_away_neither_a_key_nor_its_value():
+    store = cache.Cache()
+    store.put({"the key": b"the value", "empty": b""}, "scores")
+    assert store.get(["the key", "empty", "absent"]) == {"the key": b"the value", "empty": b""}
+    assert not any(secret in store.path.read_bytes() for secret in (b"the key", b"the value"))
+
+
+def store_masked(store, key, value):
+    """Write a row as the versions before AES did."""
+    name, salt = digest(3, key), os.urandom(16)
+    stream = hashlib.shake_256(key.encode() + salt).digest(len(value))
+    masked = salt + (np.frombuffer(value, np.uint8) ^ np.frombuffer(stream, np.uint8)).tobytes()
+    store_raw(store, {name: masked})
+
+
+@pytest.mark.parametrize("old_home", [cache.Cache, cache.PaidReplies])
+def test_a_reply_that_an_earlier_version_masked_is_stored_again_under_the_cipher(old_home, monkeypatch):
+    store_masked(old_home(), "key", b"a reply")
+    assert cache.PaidReplies(tell=pytest.fail).get(["key", "absent"]) == {"key": b"a reply"}
+    cache.Cache().clear()
+    monkeypatch.setattr(cache, "_unmask", pytest.fail)
+    assert cache.PaidReplies().get(["key"]) == {"key": b"a reply"}
+    assert cache.PaidReplies().contents().kinds["generations"]["entries"] == 1
+
+
+def test_a_damaged_masked_reply_is_not_taken_for_an_answer():
+    told, replies = [], cache.PaidReplies(tell=lambda text: told.append(text))
+    store_masked(replies, "key", b"a reply")
+    with closing(sqlite3.connect(replies.path)) as database, database:
+        database.execute("UPDATE entries SET value = substr(value, 1, 25)")
+    assert (replies.get(["key"]), len(told)) == ({}, 1)
 
 
 @pytest.mark.parametrize(

@@ -1,30 +1,66 @@
+"""The app's memory stays level, and a library call leaves its caller's allocator as it was."""
+
+import os
 import platform
 import subprocess
 import sys
 
 import pytest
 
-# Once the app would be serving, eight threads allocate at once, and glibc lists its heaps.
-PROGRAM = """
-import ctypes, threading
+pytestmark = pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="only glibc's allocator is ever tuned")
+
+MEGABYTES_KEPT = """
+import sys, threading, psutil
+
+def megabytes_kept(work):
+    before = psutil.Process().memory_info().rss
+    work()
+    print((psutil.Process().memory_info().rss - before) / 1e6)
+"""
+# In place of serving, eight threads at once each use 20 MB, and then a pass hands freed memory back.
+APP = """
+from mgt_core.models.costs import trim_heap
 from mgt_core.ui import app
 
-def serve(*args, **keywords):
+def request(together):
+    blocks = [b"x" * 100_000 for _ in range(200)]
+    together.wait()
+
+def requests():
     together = threading.Barrier(8)
-    threads = [threading.Thread(target=lambda: (bytearray(10_000), together.wait())) for _ in range(8)]
-    ctypes.CDLL(None).malloc_stats()
-    ctypes.CDLL(None).perror(b"THREADS")
+    threads = [threading.Thread(target=request, args=[together]) for _ in range(8)]
     [thread.start() for thread in threads]
     [thread.join() for thread in threads]
-    ctypes.CDLL(None).malloc_stats()
+    trim_heap()
 
-app.App.launch = serve
+app.App.launch = lambda *given, **options: megabytes_kept(requests)
 app.launch()
+"""
+CALLER = """
+import contextlib, io, mgt_core
+from mgt_core.cli import main
+
+size = 30_000_000
+assert mgt_core.detect("A river runs. " * 30, detectors=f"rank:model={sys.argv[1]}", any_text=True)[0].raw
+megabytes_kept(lambda: b"x" * size)
+with contextlib.suppress(SystemExit), contextlib.redirect_stdout(io.StringIO()):
+    main(["--help"])
+megabytes_kept(lambda: b"x" * size)
 """
 
 
-@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="only glibc gives each thread a heap")
-def test_the_servers_threads_get_no_heaps_of_their_own():
-    listed = subprocess.run([sys.executable, "-c", PROGRAM], capture_output=True, text=True, check=True).stderr
-    before, after = (part.count("Arena ") for part in listed.split("THREADS"))
-    assert 0 < before == after
+def megabytes_kept(program, *arguments, **variables):
+    command = [sys.executable, "-c", MEGABYTES_KEPT + program, *arguments]
+    ended = subprocess.run(command, env=os.environ | variables, stdout=subprocess.PIPE, text=True, check=True)
+    return list(map(float, ended.stdout.split()))
+
+
+def test_the_app_hands_back_what_its_threads_have_freed():
+    [kept] = megabytes_kept(APP)
+    assert kept < 20
+
+
+def test_a_library_call_leaves_the_allocator_alone_and_only_our_command_tunes_it(model):
+    """The caller has asked that large blocks go back to the system as soon as they are freed."""
+    after_library, after_command = megabytes_kept(CALLER, model, MALLOC_MMAP_THRESHOLD_="131072")
+    assert after_library < 5 < 20 < after_command
