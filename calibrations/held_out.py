@@ -10,12 +10,12 @@ from statistics import fmean
 from typing import Any
 
 import numpy as np
+from mgt_core.detectors.trained.stacking import Examples, fit_stack  # type: ignore[import-not-found]
 
 from calibrations import corpus
-from detectors.trained.stacking import Examples, fit_stack
 from mgt_core.contracts import Calibration, Detector, Metric, Monitor, Record, specs
 from mgt_core.engine.engine import LocalEngine
-from mgt_core.engine.scoring import Job, score_texts
+from mgt_core.engine.scoring import score_with
 from mgt_core.stats.calibration import calibrate
 from mgt_core.stats.intervals import Flags, Floats
 from mgt_core.stats.metrics import ranking_metrics
@@ -88,7 +88,7 @@ def main() -> None:
     examples = _examples(records, engine)
     texts = np.array([part for record in records for part in passages(record.text)], object)
     measured = list(texts[examples.measured])
-    found = score_texts([Job(rival, measured) for rival in _detectors(*_RIVALS)], engine, "Scoring")
+    found = score_with(_detectors(*_RIVALS), measured, engine, "Scoring")
     scored = [dict(zip(measured, own, strict=True)) for own in found]
     rivals = [np.array([own[text].value if text in own else np.nan for text in texts], float) for own in scored]
 

@@ -10,7 +10,6 @@ from docs import make_catalogue
 from mgt_core.contracts import TextAttack, registry
 from mgt_core.contracts.detectors import DEFAULT_MODEL
 from mgt_core.contracts.settings import DEFAULT_GENERATOR
-from mgt_core.training.recipe import SMALL_ENCODER
 from mgt_core.workflows.study import calls_in
 from tests import synthetic
 from tests.data import writers
@@ -68,7 +67,12 @@ def test_the_robustness_study_has_every_attack_that_needs_no_model():
 def desk(tmp_path, monkeypatch, model, filler, backbone):
     """A working folder with the files that the docs name, and tiny models in folders named as the default ones."""
     monkeypatch.chdir(tmp_path)
-    tiny = {DEFAULT_MODEL: model, DEFAULT_GENERATOR: model, "google-t5/t5-small": filler, SMALL_ENCODER: backbone}
+    tiny = {
+        DEFAULT_MODEL: model,
+        DEFAULT_GENERATOR: model,
+        "google-t5/t5-small": filler,
+        "distilbert/distilroberta-base": backbone,
+    }
     for name, folder in (tiny | {"distilbert/distilgpt2": model}).items():
         Path(name).parent.mkdir(exist_ok=True)
         Path(name).symlink_to(folder)

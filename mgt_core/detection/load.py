@@ -1,7 +1,8 @@
-"""From specs, folders and Hub ids to candidates whose models have all been found and checked."""
+"""From specs, folders and Hub ids to detectors whose models have all been found and checked."""
 
 import os
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import cast
 
@@ -9,11 +10,12 @@ from mgt_core.contracts import Detector, InputError, Monitor, TrainableDetector,
 from mgt_core.contracts.plugins import Plugin
 from mgt_core.contracts.settings import is_server
 from mgt_core.data.sources import HUB_PREFIX
-from mgt_core.detection.fitted import Failures, FittedDetector, Method
+from mgt_core.detection.calibrator import Calibrator
+from mgt_core.detection.fitted import Failures, FittedDetector
 from mgt_core.engine.engine import LocalEngine
-from mgt_core.engine.generate.server import name_and_address
 from mgt_core.models import hub
 from mgt_core.models.hub import pinned_name
+from mgt_core.models.servers import name_and_address
 from mgt_core.stats.classifiers import Classifier
 from mgt_core.store.detections import FalsePositives
 from mgt_core.store.detectors import (
@@ -30,13 +32,14 @@ from mgt_core.store.files import VISITOR_LIMITS, expand, is_folder, workspace
 from mgt_core.store.runs import read_header
 from mgt_core.text.defence import Defence
 
+Method = Detector | TrainableDetector
 TRUSTED_VARIABLE = "MGT_TRUSTED_SERVERS"
 
 
 def load_detectors(
     given: Iterable[str],
     engine: LocalEngine,
-    shipped: Callable[[Method], bool] = lambda method: False,
+    shipped: Callable[[FittedDetector], object] = lambda detector: False,
     failures: Failures | None = None,
     *,
     methods_only: bool = False,
@@ -49,31 +52,27 @@ def load_detectors(
     """
 
     def checked(opened: Sequence[FittedDetector]) -> list[FittedDetector]:
-        candidates = [as_shipped(each, engine) if shipped(each.method) else each for each in opened]
-        methods = [candidate.scorer for candidate in candidates]
+        detectors = [as_shipped(each, engine) if shipped(each) else each for each in opened]
+        methods = [detector.scorer_or_recipe for detector in detectors]
         check_models(methods, engine)
         for request in (request for each in methods for request in each.requests()):
             engine.tables.check(request)
-        return candidates
+        return detectors
 
     given = list(given)
     for spec in () if methods_only else given:
         _check_one_meaning(spec)
     opened = list({each.label: each for spec in given for each in _open(spec, engine)}.values())
-    return [candidate for _, candidate in failures.run_isolated(opened, checked)] if failures else checked(opened)
+    return [detector for _, detector in failures.run_isolated(opened, checked)] if failures else checked(opened)
 
 
-def needs_training(method: Method) -> bool:
-    return isinstance(method, TrainableDetector)
-
-
-def as_shipped(candidate: FittedDetector, engine: LocalEngine) -> FittedDetector:
-    """A calibration holds only for the settings and the precision that it was made at."""
-    method, folder = candidate.method, shipped_folders().get(candidate.method.name)
-    if candidate.folder or folder is None or method.model_dump() != type(method)().model_dump():
-        return candidate
+def as_shipped(detector: FittedDetector, engine: LocalEngine) -> FittedDetector:
+    """The fit that comes with the package, if it has one for these settings and this precision."""
+    method, folder = detector.method, shipped_folders().get(detector.method.name)
+    if detector.folder or folder is None or method.model_dump() != type(method)().model_dump():
+        return detector
     exact = not method.models() or (engine.dtype, engine.quantization) == ("float32", None)
-    return _open_folder(candidate.label, folder, engine) if exact or needs_training(method) else candidate
+    return _open_folder(detector.label, folder, engine) if exact or detector.recipe else detector
 
 
 def check_models(methods: Sequence[Plugin], engine: LocalEngine) -> None:
@@ -155,34 +154,29 @@ def _open_folder(label: str, folder: Path, engine: LocalEngine, table: str | Non
     method = cast(Method, restored)
     bound = method.imports_scores and method.score_table() and not table
     classifier = None
-    if fit.classifier_sha256 and isinstance(method, Detector):
-        classifier = Classifier(method.classifier, read_classifier(folder, fit.classifier_sha256))
-    counts = (
-        fit.calibration and f" (calibrated on {fit.calibration.n_human:,} human, {fit.calibration.n_machine:,} machine)"
-    )
-    candidate = FittedDetector(
+    if fit.classifier_sha256:
+        classifier = Classifier(fit.parameters["classifier"], read_classifier(folder, fit.classifier_sha256))
+    trained_on = "; ".join(data.name for data in summary.data)
+    if fit.calibration:
+        trained_on += f" (calibrated on {fit.calibration.n_human:,} human, {fit.calibration.n_machine:,} machine)"
+    detector = FittedDetector(
         label,
         method,
         folder,
-        fit.calibration,
-        fit.threshold,
-        fit.threshold_policy,
-        fit.certificate,
+        Calibrator(classifier, fit.calibration, fit.threshold, fit.threshold_policy, fit.certificate, fit.scope),
         read_seen(folder),
-        trained_on="; ".join(data.name for data in summary.data) + (counts or "") + ", defended" * fit.defended,
-        scope=fit.scope,
+        trained_on=f"{trained_on}, defended" if fit.defended else trained_on,
         false_positives=_false_positives(summary),
         passage_check=summary.passage_check,
-        classifier=classifier,
-        collapses=any(data.whitespace_normalised for data in summary.data),
+        collapses_whitespace=any(data.whitespace_normalised for data in summary.data),
         bound_to=frozenset(data.sha256 for data in summary.data if bound),
         defence=Defence(fit.defend_also) if fit.defended else None,
     )
     if not folder.resolve().is_relative_to(workspace().resolve()):
-        check_trusted(folder, (address for address, named in destinations(candidate.detector).items() if named))
+        check_trusted(folder, (address for address, named in destinations(detector.scorer).items() if named))
     for warning in summary.warnings:
         engine.monitor.warn(f"From the training of {label if label.startswith(HUB_PREFIX) else folder.name}: {warning}")
-    for key, name in candidate.detector.models().items():
+    for key, name in detector.scorer.models().items():
         fitted, found = fit.models.get(key), engine.resolve(name)
         if fitted is None or found.revision != fitted.revision:
             raise InputError(f"{name} has changed since {folder} was fitted: restore it, or train again.")
@@ -192,32 +186,31 @@ def _open_folder(label: str, folder: Path, engine: LocalEngine, table: str | Non
                 f"{folder} was fitted at {fitted.precision}, and its calibration does not hold at {found.precision}: "
                 f"pass --dtype {fitted.dtype} and {weights}, or train again."
             )
-    if changed := _changed_code(candidate, fit, version):
-        return _without_calibration(candidate, changed, engine.monitor)
-    return candidate
+    if changed := _changed_code(detector, fit, version):
+        return _without_calibration(detector, changed, engine.monitor)
+    return detector
 
 
-def _changed_code(candidate: FittedDetector, fit: Fit, version: int) -> str | None:
+def _changed_code(detector: FittedDetector, fit: Fit, version: int) -> str | None:
     """Names what no longer gives the numbers that the folder was calibrated on."""
-    now = candidate.versions()
+    now = detector.versions()
     changed = [name for name, old in fit.member_versions.items() if now["member_versions"].get(name) != old]
     if version != fit.version:
         changed.append(fit.name)
-    elif version == candidate.method.version:  # otherwise its `migrate` has vouched for the change
+    elif version == detector.method.version:  # otherwise its `migrate` has vouched for the change
         changed += [name for name, old in fit.own_code.items() if now["own_code"].get(name, old) != old]
     if now["defence_version"] != fit.defence_version:
         changed.append("the Unicode defence")
     return " and ".join(dict.fromkeys(changed)) or None
 
 
-def _without_calibration(candidate: FittedDetector, changed: str, monitor: Monitor) -> FittedDetector:
+def _without_calibration(detector: FittedDetector, changed: str, monitor: Monitor) -> FittedDetector:
     """Its weights still score, but a threshold that was set on other numbers would give wrong verdicts."""
-    why = f"{candidate.label} was calibrated with another version of {changed}. Train it again"
-    if not candidate.detector.features:
+    why = f"{detector.label} was calibrated with another version of {changed}. Train it again"
+    if not detector.scorer.features:
         why += ", or give it a new threshold with mgt train DATA -d FOLDER --fpr RATE"
     monitor.warn(f"There are raw scores but no verdicts, as {why}.")
-    kept = ("label", "method", "folder", "seen", "trained_on", "defence", "collapses", "bound_to")
-    return FittedDetector(**{name: getattr(candidate, name) for name in kept}, unfitted=why)
+    return replace(detector, calibrator=Calibrator(unfitted=why), false_positives=(), passage_check=None)
 
 
 def _false_positives(summary: DetectorSummary) -> tuple[FalsePositives, ...]:
@@ -244,12 +237,12 @@ def check_trusted(chooser: Path | str, addresses: Iterable[str]) -> None:
             )
 
 
-def check_spared(out: Path | None, candidates: Iterable[FittedDetector], owned: Iterable[str] = ()) -> None:
+def check_spared(out: Path | None, detectors: Iterable[FittedDetector], owned: Iterable[str] = ()) -> None:
     """Refuse an output that would replace a detector's model or table. `owned` names what is replaced inside it."""
-    for candidate in candidates if out else ():
-        method, target = candidate.method, expand(out or "").resolve()
+    for detector in detectors if out else ():
+        method, target = detector.method, expand(out or "").resolve()
         used = [name for name in method.models().values() if is_folder(name)]
         used += filter(None, [method.score_table()])
         for source in (expand(name).resolve() for name in used):
             if source == target or any(source.is_relative_to(target / name) for name in owned):
-                raise InputError(f"{candidate.label} needs {source}, which this run would replace: write elsewhere.")
+                raise InputError(f"{detector.label} needs {source}, which this run would replace: write elsewhere.")

@@ -31,27 +31,33 @@ def score_records(
     records = list(records)
     found: list[dict[str, Score]] = [{} for _ in detectors]
     # Detectors that see the same form of each text are given the same list, which is then read only once.
-    forms = {each.view: _forms(each, records) for each in detectors}
+    forms = {each.preprocessing: _forms(each, records) for each in detectors}
     jobs: list[tuple[Job, dict[str, Score], Sequence[Record], str | None]] = []
     for fitted, scores in zip(detectors, found, strict=True):
         if fitted.method.imports_scores:
             scores |= {record.id: fitted.imported.get(record.id, _NOT_IMPORTED) for record in records}
-        elif fitted.detector.has_experts:
+        elif fitted.scorer.has_experts:
             for (route, expert), routed in _routes(fitted, records, scores, min_words).items():
                 jobs.append((Job(expert, _forms(fitted, routed), fitted.method.name), scores, routed, route))
         else:
-            jobs.append((Job(fitted.detector, forms[fitted.view], fitted.method.name), scores, records, None))
+            jobs.append((Job(fitted.scorer, forms[fitted.preprocessing], fitted.method.name), scores, records, None))
 
     answers = score_texts([job for job, *_ in jobs], engine, task, partial(refusal, min_words=min_words))
     for (_, scores, scored, note), answer in zip(jobs, answers, strict=True):
         scores |= {r.id: replace(score, note=note) if note else score for r, score in zip(scored, answer, strict=True)}
-    for scores in found:
-        scores |= {r.id: _unquoted(scores[r.id], r) for r in records if scores[r.id].refused}
+    for fitted, scores in zip(detectors, found, strict=True):
+        for record in records:
+            if (score := scores[record.id]).refused:  # the reasons go into reports, and a server's may quote the text
+                scores[record.id] = replace(
+                    score, refused=without_quotes([score.refused], [record.text])[score.refused]
+                )
+            elif score.spans:
+                scores[record.id] = replace(score, spans=fitted.original_spans(record.text, score.spans))
     return found
 
 
 def _forms(fitted: FittedDetector, records: Sequence[Record]) -> Sequence[str]:
-    return Lazy(lambda record: fitted.sees(record.text), records)
+    return Lazy(lambda record: fitted.preprocess(record.text), records)
 
 
 def _routes(
@@ -60,46 +66,42 @@ def _routes(
     """The records that go to each expert. A text that no expert would be asked about gets its refusal in `scores`."""
     routes = defaultdict(list)
     for record in records:
-        if reason := refusal(seen := fitted.sees(record.text), min_words):
+        if reason := refusal(seen := fitted.preprocess(record.text), min_words):
             scores[record.id] = Score(refused=reason)
         else:
-            routes[fitted.detector.expert_for(replace(record, text=seen))].append(record)
+            routes[fitted.scorer.expert_for(replace(record, text=seen))].append(record)
     return routes
 
 
-def _unquoted(score: Score, record: Record) -> Score:
-    """The reasons for refusals go into reports."""
-    return replace(score, refused=without_quotes([str(score.refused)], [record.text])[str(score.refused)])
-
-
-def with_imports(candidates: Sequence[FittedDetector], dataset: Dataset, monitor: Monitor) -> list[FittedDetector]:
-    """The candidates, of which those that import scores now hold the ones of this data set."""
+def with_imports(detectors: Sequence[FittedDetector], dataset: Dataset, monitor: Monitor) -> list[FittedDetector]:
+    """The detectors, of which those that import scores now hold the ones of this data set."""
     joined = []
-    for candidate in candidates:
-        if candidate.method.imports_scores:
-            scores = zip(dataset.records, candidate.method.look_up_scores(dataset.records, monitor), strict=True)
-            candidate = replace(candidate, imported={record.id: score for record, score in scores})
-        joined.append(candidate)
+    for detector in detectors:
+        if detector.method.imports_scores:
+            scores = zip(dataset.records, detector.method.look_up_scores(dataset.records, monitor), strict=True)
+            detector = replace(detector, imported={record.id: score for record, score in scores})
+        joined.append(detector)
     return joined
 
 
 def check_imports(
-    candidates: Sequence[FittedDetector], datasets: Sequence[Dataset], options: ReadOptions, monitor: Monitor
+    detectors: Sequence[FittedDetector], datasets: Sequence[Dataset], options: ReadOptions, monitor: Monitor
 ) -> None:
-    for candidate in candidates:
-        if not candidate.method.imports_scores:
+    """Refuse a table of scores whose ids could belong to other texts than those of these data sets."""
+    for detector in detectors:
+        if not detector.method.imports_scores:
             continue
         if options.match_lengths or options.normalise_whitespace:
-            monitor.warn(f"The scores of {candidate.label} are those of the texts as they were before cleaning.")
-        if candidate.bound_to and (others := [d.name for d in datasets if d.info().sha256 not in candidate.bound_to]):
+            monitor.warn(f"The scores of {detector.label} are those of the texts as they were before cleaning.")
+        if detector.bound_to and (others := [d.name for d in datasets if d.info().sha256 not in detector.bound_to]):
             raise InputError(
-                f"The table of {candidate.label} holds the scores of other texts than those of {others[0]}, whatever "
-                f"their ids. Give theirs, as in {candidate.label}:file=TABLE."
+                f"The table of {detector.label} holds the scores of other texts than those of {others[0]}, whatever "
+                f"their ids. Give theirs, as in {detector.label}:file=TABLE."
             )
-        if candidate.method.score_table() and datasets[1:]:
+        if detector.method.score_table() and datasets[1:]:
             texts = {(record.id, text_digest(record.text)) for dataset in datasets for record in dataset}
             if shared := sorted(id for id, count in Counter(id for id, _ in texts).items() if count > 1):
                 raise InputError(
-                    f"The id {shared[0]} names different texts in the data sets, so {candidate.label} cannot tell "
+                    f"The id {shared[0]} names different texts in the data sets, so {detector.label} cannot tell "
                     "whose score it holds. Make the ids unique, or put the scores into a column of each data set."
                 )

@@ -1,28 +1,21 @@
 """The scale on which imported scores were typed, and what a threshold that the user types means on it."""
 
 import itertools
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Self
 
 from mgt_core.contracts import InputError, Monitor
-from mgt_core.contracts.detectors import LOGISTIC
 from mgt_core.data.options import Percentage, share_of
-from mgt_core.data.partition import Splits
-from mgt_core.detection import fit
+from mgt_core.detection.fit import Policy
 from mgt_core.detection.fitted import FittedDetector
-from mgt_core.engine.engine import LocalEngine
 from mgt_core.store.evaluations import TypedScale
-from mgt_core.workflows.config import POLICIES, Fits
 
-Thresholds = Mapping[str, str | float | None]
-"""For each detector's label, a policy or a number on the scale of its stored scores. None is the default policy."""
 _LONGEST_RATING = 10
 
 
 @dataclass(frozen=True)
-class Span:
+class ScoreRange:
     """The lowest and highest of some scores, in which 85% is 0.85."""
 
     low: float
@@ -54,51 +47,51 @@ class Span:
         return f"run from {scale.show(self.low)} to {scale.show(self.high)}"
 
 
-def _typed(candidate: FittedDetector) -> list[float]:
-    return [raw for each in candidate.imported.values() if isinstance(raw := each.raw, float)]
+def _typed(detector: FittedDetector) -> list[float]:
+    return [raw for each in detector.imported.values() if isinstance(raw := each.raw, float)]
 
 
-def scale_of(candidate: FittedDetector) -> TypedScale | None:
+def scale_of(detector: FittedDetector) -> TypedScale | None:
     """How its scores were typed. None if they are computed, or turned into a classifier's margins."""
-    if not (method := candidate.method).imports_scores or candidate.detector.classifier != LOGISTIC:
+    if not (method := detector.method).imports_scores or detector.has_classifier:
         return None
-    reverses = bool(candidate.calibration and candidate.calibration.reverses)
-    percent = any(isinstance(each.raw, Percentage) for each in candidate.imported.values())
+    reverses = bool(detector.calibrator.calibration and detector.calibrator.calibration.reverses)
+    percent = any(isinstance(each.raw, Percentage) for each in detector.imported.values())
     return TypedScale(percent=percent, negated=(method.model_dump().get("higher") == "human") != reverses)
 
 
 def check_scales(fitted_on: Sequence[FittedDetector], tested_on: Sequence[FittedDetector]) -> None:
     """What was fitted on shares or on "85%" says nothing about scores from 0 to 100, and the other way round."""
     for before, now in zip(fitted_on, tested_on, strict=True):
-        if not (typed := _typed(now)) or now.bound_to or (now.folder and now.classifier):
+        if not (typed := _typed(now)) or now.bound_to or (now.folder and now.calibrator.classifier):
             continue
-        span = Span.of(typed)
+        extent = ScoreRange.of(typed)
         if now.folder:  # it keeps no scores, but the point at which it divides the classes lies among them
-            cut = abs(now.calibration.midpoint if now.calibration else now.threshold or 0)
+            cut = abs(now.calibrator.calibration.midpoint if now.calibrator.calibration else now.threshold or 0)
             was_to_one, was_to_hundred = 0 < cut < 1, cut > 1
         else:
-            earlier = Span.of(_typed(before) or typed)
+            earlier = ScoreRange.of(_typed(before) or typed)
             was_to_one, was_to_hundred = earlier.to_one and earlier.high > 0, _is_hundred(earlier)
-        if (was_to_one and _is_hundred(span)) or (was_to_hundred and span.to_one and (span.percent or span.shares)):
+        if (was_to_one and _is_hundred(extent)) or (
+            was_to_hundred and extent.to_one and (extent.percent or extent.shares)
+        ):
             raise InputError(
-                f"{now.label} is fitted on {'shares or scores with a % sign' if was_to_one else 'scores above 1'}, "
-                f"but those to test {span}. Write both sets of scores in the same way."
+                f"{now.label} is fitted on {'shares or extent with a % sign' if was_to_one else 'scores above 1'}, "
+                f"but those to test {extent}. Write both sets of scores in the same way."
             )
 
 
-def _is_hundred(span: Span) -> bool:
-    return span.to_hundred and span.high > _LONGEST_RATING
+def _is_hundred(extent: ScoreRange) -> bool:
+    return extent.to_hundred and extent.high > _LONGEST_RATING
 
 
-def read_thresholds(
-    typed: str | float | None, joined: Sequence[Sequence[FittedDetector]], monitor: Monitor
-) -> Thresholds:
+def read_thresholds(typed: Policy, joined: Sequence[Sequence[FittedDetector]], monitor: Monitor) -> dict[str, Policy]:
     """What `typed` means for each detector. `joined` has them all once for each data set, with its imported scores.
 
     A percentage is only for imported scores, and leaves the other detectors their usual thresholds.
     """
-    found: dict[str, str | float | None] = {candidate.label: typed for candidate in joined[0]}
-    if typed is None or typed in POLICIES:
+    found: dict[str, Policy] = {detector.label: typed for detector in joined[0]}
+    if typed is None or (isinstance(typed, str) and not typed.endswith("%")):
         return found
     importers = [own for own in zip(*joined, strict=True) if own[0].method.imports_scores]
     others = found.keys() - {own[0].label for own in importers}
@@ -112,10 +105,10 @@ def read_thresholds(
         label, scale = own[0].label, scale_of(own[0])
         if scale is None:
             raise InputError(f"{label} turns its scores into a classifier's margins: leave out that, or --threshold.")
-        span = _common_span(label, [numbers for each in own if (numbers := _typed(each))])
-        number = _on_scale(typed, span, label, scale.negated)
+        extent = _common_range(label, [numbers for each in own if (numbers := _typed(each))])
+        number = _on_scale(typed, extent, label, scale.negated)
         found[label] = stored = 0.0 - number if scale.negated else number
-        is_percentage |= span.percent or (span.to_hundred and number > 1)
+        is_percentage |= extent.percent or (extent.to_hundred and number > 1)
         if scale.percent or scale.negated:
             monitor.log(f"The threshold {scale.show(stored)} of {label} is saved as {stored:g}.")
     if is_percentage and others:
@@ -124,26 +117,28 @@ def read_thresholds(
     return found
 
 
-def _common_span(label: str, columns: Sequence[Sequence[float]]) -> Span:
-    spans = [Span.of(numbers) for numbers in columns]
-    if not spans:
+def _common_range(label: str, columns: Sequence[Sequence[float]]) -> ScoreRange:
+    ranges = [ScoreRange.of(numbers) for numbers in columns]
+    if not ranges:
         raise InputError(f"{label} has no score for any of these texts, so no threshold applies: check its scores.")
-    for one, other in itertools.permutations(spans, 2):
+    for one, other in itertools.permutations(ranges, 2):
         if (one.percent and other.high > 1 and not other.percent) or (one.to_one and one.shares and _is_hundred(other)):
             raise InputError(
                 f"The scores of {label} {one} in one data set, and {other} in another. Write them in the same way."
             )
-    return Span.of(list(itertools.chain(*columns)))
+    return ScoreRange.of(list(itertools.chain(*columns)))
 
 
-def _on_scale(typed: str | float, span: Span, label: str, negated: bool) -> float:
+def _on_scale(typed: str | float, extent: ScoreRange, label: str, negated: bool) -> float:
     """The threshold on the scale of the raw values."""
     shown = typed if isinstance(typed, str) else f"{typed:g}"
     if isinstance(typed, str):
-        if not (span.percent or span.to_one or span.to_hundred):
-            raise InputError(f"The scores of {label} {span}, so they are no percentages: give the threshold without %.")
-        number = float(typed[:-1]) if span.to_hundred else share_of(typed[:-1])
-    elif not span.percent or (span.shares and typed <= 1):
+        if not (extent.percent or extent.to_one or extent.to_hundred):
+            raise InputError(
+                f"The scores of {label} {extent}, so they are no percentages: give the threshold without %."
+            )
+        number = float(typed[:-1]) if extent.to_hundred else share_of(typed[:-1])
+    elif not extent.percent or (extent.shares and typed <= 1):
         number = typed
     elif 0 < typed <= 1:
         raise InputError(
@@ -152,39 +147,21 @@ def _on_scale(typed: str | float, span: Span, label: str, negated: bool) -> floa
         )
     else:
         number = share_of(typed)
-    if span.holds(number):
+    if extent.holds(number):
         return float(number)
     fix = "Give one within that range, written as they are."
-    if negated and number < 0 and span.holds(-number):
+    if negated and number < 0 and extent.holds(-number):
         fix = "Leave out its minus sign: with higher=human, the texts below the threshold are flagged."
-    elif span.to_one and not span.percent and 1 < number <= 100:
+    elif extent.to_one and not extent.percent and 1 < number <= 100:
         fix = f"If they are shares, as a spreadsheet stores percentages, write {shown}%."
-    raise InputError(f"The threshold {shown} lies outside the scores of {label}, which {span}. {fix}")
+    raise InputError(f"The threshold {shown} lies outside the scores of {label}, which {extent}. {fix}")
 
 
-def check_shared(candidate: FittedDetector, scores: Iterable[float]) -> None:
+def check_shared(detector: FittedDetector, values: Iterable[float]) -> None:
     """A number that was meant for imported scores must not pass for the threshold of a detector on another scale."""
-    if (numbers := list(scores)) and not (span := Span.of(numbers)).holds(candidate.threshold or 0):
+    if (numbers := list(values)) and not (extent := ScoreRange.of(numbers)).holds(detector.threshold or 0):
         raise InputError(
-            f"The threshold {candidate.threshold:g} suits the imported scores, but not those of {candidate.label}, "
-            f"which {span}. Evaluate the two apart and merge them with mgt report, or write it as a percentage, "
+            f"The threshold {detector.threshold:g} suits the imported scores, but not those of {detector.label}, "
+            f"which {extent}. Evaluate the two apart and merge them with mgt report, or write it as a percentage, "
             "which applies to imported scores alone."
         )
-
-
-def fit_at(
-    thresholds: Thresholds,
-    candidates: Sequence[FittedDetector],
-    folders: Sequence[Path],
-    parts: Splits,
-    config: Fits,
-    engine: LocalEngine,
-) -> list[fit.Fitted]:
-    """Fit each candidate with its own threshold. Those that have the same one go together, as they share work."""
-    done: dict[int, fit.Fitted] = {}
-    for threshold in dict.fromkeys(thresholds[candidate.label] for candidate in candidates):
-        places = [place for place, candidate in enumerate(candidates) if thresholds[candidate.label] == threshold]
-        own = config.model_copy(update={"threshold": threshold})
-        fitted = fit.fit([candidates[at] for at in places], [folders[at] for at in places], parts, own, engine)
-        done |= dict(zip(places, fitted, strict=True))
-    return [done[place] for place in range(len(candidates))]

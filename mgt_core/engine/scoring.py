@@ -5,8 +5,9 @@ import time
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from typing import cast
 
-from mgt_core.contracts import Detector, InputError, Score
+from mgt_core.contracts import Detector, Engine, InputError, Score
 from mgt_core.contracts.digests import digest, text_digest
 from mgt_core.contracts.records import Lazy
 from mgt_core.engine.cluster import Stage
@@ -113,6 +114,11 @@ def score_texts(
     ]
 
 
+def score_with(detectors: Sequence[Detector], texts: Sequence[str], engine: Engine, task: str) -> list[list[Score]]:
+    """Each detector's scores for the texts, with shared passes and the cache. `task` names it in progress bars."""
+    return score_texts([Job(detector, texts) for detector in detectors], cast(LocalEngine, engine), task)
+
+
 def _works(jobs: Sequence[Job], engine: LocalEngine) -> tuple[list[_Work], list[_Work]]:
     """The work of each distinct detector, and that which each job belongs to."""
     works: list[_Work] = []
@@ -176,7 +182,7 @@ def _score_chunk(todo: Sequence[tuple[Detector, Sequence[str]]], engine: LocalEn
                 whole += [(request, [text]) for request in requests]
             else:
                 in_passages += [(requests, passage) for passage in passages if passage]
-    engine.tables.prepare(whole, spare=True)
+    engine.tables.prepare(whole)
     step = _ACCELERATOR_CHUNK if engine.accelerated else _CPU_PASSAGES
     for start in range(0, len(in_passages), step):
         some = in_passages[start : start + step]
@@ -198,7 +204,7 @@ def _run(detector: Detector, texts: Sequence[str], engine: LocalEngine) -> list[
         raise InputError(f"The detector {detector.name} must return one Score for each text: fix its score method.")
     for text, score in zip(texts, scores, strict=True):
         for output in ("spans", "classes"):
-            if getattr(score, output) and output not in detector.outputs:
+            if getattr(score, output) and output not in type(detector).outputs:
                 raise InputError(f'The detector {detector.name} gave {output}: add "{output}" to its outputs.')
         if any(span.end > len(text) for span in score.spans):
             raise InputError(f"The detector {detector.name} gave a span that ends after its text: fix its code.")

@@ -4,7 +4,7 @@ import json
 import random
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -13,17 +13,30 @@ from mgt_core.contracts.digests import derive_seed, digest, text_digest
 from mgt_core.contracts.records import FAILED, free_id, texts_of
 from mgt_core.contracts.settings import is_server
 from mgt_core.contracts.specs import AttackChain, parse_attacks
+from mgt_core.data.authorship import with_text
 from mgt_core.data.partition import fingerprints_of
 from mgt_core.detection.load import check_models
 from mgt_core.detection.score import refusal
 from mgt_core.engine.cluster import Stage
 from mgt_core.engine.engine import LocalEngine
+from mgt_core.evaluation.damage import DamageModels
 from mgt_core.models.runtime import sends_texts
+from mgt_core.text.offsets import align
 from mgt_core.text.segment import unusable
 
 # Texts between two reports of progress: with a model on a CPU, and otherwise.
 _SLOW_CHUNK, _CHUNK = 2, 128
 _HELD = 4096
+
+
+@dataclass(frozen=True)
+class AttackPlan:
+    """The attacks of a run, and how they are applied and measured."""
+
+    chains: Sequence[AttackChain]
+    variants: int
+    attack_humans: bool
+    damage_models: DamageModels
 
 
 def open_attacks(specs: Iterable[str], engine: LocalEngine) -> list[AttackChain]:
@@ -58,7 +71,7 @@ def attack_texts(
     results: list[str | Refusal] = [Refusal(problem) if (problem := unusable(text)) else text for text in texts]
     for position, step in enumerate(chain.steps):
         unique = list(dict.fromkeys(text for text in results if isinstance(text, str)))
-        task = f"Attacking with {chain.label}" + f" ({step.name})" * (len(chain.steps) > 1)
+        task = f"Attacking with {chain.label}" + (f" ({step.name})" if chain.steps[1:] else "")
         done: dict[str, str | Refusal] = {}
         total = before + len(unique) + after
         engine.pin([step])
@@ -115,7 +128,7 @@ def attack_records(
     records: Sequence[Record], chain: AttackChain, variants: int, min_words: int, ids: set[str], engine: LocalEngine
 ) -> list[Record]:
     """A copy for each record and variant, under a new id that is added to `ids`. One that failed has no text."""
-    monitor, copies = engine.monitor, []
+    monitor, copies, rewrites = engine.monitor, [], any(step.writes for step in chain.steps)
     short = [refusal(record.text, min_words) for record in records]
     texts = texts_of([record for record, why in zip(records, short, strict=True) if not why])
     steps = [{"name": s.name, "version": s.version, "parameters": s.model_dump(mode="json")} for s in chain.steps]
@@ -132,17 +145,31 @@ def attack_records(
                 origin |= {"status": FAILED, "reason": str(text), "edit_rate": None}
             else:
                 origin["status"] = "unchanged" if text == record.text else "changed"
-            id = free_id(f"{record.id}+{chain.label}" + f"#{variant}" * (variant > 1), ids)
-            text, meta = "" if isinstance(text, Refusal) else text, {**record.meta, "attack": origin}
-            copies.append(replace(record, id=id, text=text, attack=chain.label, base_id=record.id, meta=meta))
+            id = free_id(f"{record.id}+{chain.label}" + (f"#{variant}" if variant > 1 else ""), ids)
+            copy = _with_attacked_text(record, "" if isinstance(text, Refusal) else text, rewrites)
+            if record.spans:
+                origin["spans"] = "carried" if copy.spans else "dropped"
+            meta = {**record.meta, "attack": origin}
+            copies.append(replace(copy, id=id, attack=chain.label, base_id=record.id, meta=meta))
 
     outcomes = [copy.meta["attack"] for copy in copies]
     if unchanged := sum(outcome["status"] == "unchanged" for outcome in outcomes):
         monitor.warn(f"{chain.label} left {unchanged:,} of {len(copies):,} texts unchanged. They still count.")
     for reason, count in Counter(outcome["reason"] for outcome in outcomes if "reason" in outcome).items():
         monitor.warn(f"{chain.label} failed on {count:,} of {len(copies):,} texts, which leave its rates: {reason}.")
-    if any(step.writes for step in chain.steps) and any(record.label == HUMAN for record in records):
+    if dropped := sum(outcome.get("spans") == "dropped" and "reason" not in outcome for outcome in outcomes):
+        monitor.warn(f"{dropped:,} texts lost their spans under {chain.label}, as a model wrote new words in them.")
+    if rewrites and any(record.label == HUMAN for record in records):
         monitor.warn(
             f"A model wrote words of the human texts under {chain.label}. They keep label 0 only as a control."
         )
     return copies
+
+
+def _with_attacked_text(record: Record, text: str, rewrites: bool) -> Record:
+    """Spans follow edits of the text. Once a model has rewritten it, nobody knows who wrote which part."""
+    if text == record.text:
+        return record
+    if rewrites or not text:
+        return replace(record, text=text, spans=(), machine_share=None)
+    return with_text(record, text, align(record.text, text)) if record.spans else replace(record, text=text)

@@ -9,19 +9,19 @@ import numpy as np
 
 from mgt_core.contracts import HUMAN, MACHINE, InputError, Monitor, Record
 from mgt_core.contracts.records import has_failed
-from mgt_core.contracts.specs import AttackChain
+from mgt_core.data.authorship import with_text
 from mgt_core.data.dataset import Dataset, class_counts
 from mgt_core.data.partition import Splits
 from mgt_core.data.splits import families
 from mgt_core.engine.engine import LocalEngine
-from mgt_core.evaluation.attacks import attack_records
+from mgt_core.evaluation.attacks import AttackPlan, attack_records
 from mgt_core.evaluation.damage import summarise, with_damage
 from mgt_core.stats.intervals import Integers
 from mgt_core.store.analyses import HUMANS_TOO, AttackSummary, DefenceSummary
 from mgt_core.store.predictions import Subject, Subjects
 from mgt_core.text.defence import Defence
+from mgt_core.text.language import kind_of
 from mgt_core.text.segment import count_words, fingerprint
-from mgt_core.workflows.config import EvaluateConfig
 
 _SUBJECT_FIELDS = ("id", "label", "source", "lang", "model", "base_id", "group", "author_class", "machine_share")
 
@@ -48,11 +48,16 @@ class TestSet:
         return {attack: Subjects([known[r.id] for r in records]) for attack, records in self.conditions.items()}
 
     @cached_property
+    def languages(self) -> dict[str, str]:
+        """The language that each record is found to be in, by id."""
+        return {id: kind_of(record.text) for id, record in self.records.items()}
+
+    @cached_property
     def copy_numbers(self) -> dict[str | None, Integers]:
         """In each condition, a number for each text, which its copies share."""
         numbers: dict[str, int] = {}
-        own = {id: numbers.setdefault(fingerprint(record.text), len(numbers)) for id, record in self.records.items()}
-        return {attack: np.array([own[r.id] for r in records]) for attack, records in self.conditions.items()}
+        by_id = {id: numbers.setdefault(fingerprint(record.text), len(numbers)) for id, record in self.records.items()}
+        return {attack: np.array([by_id[r.id] for r in records]) for attack, records in self.conditions.items()}
 
     @cached_property
     def _family_numbers(self) -> dict[str, int]:
@@ -71,21 +76,21 @@ def _subject(record: Record, family: int) -> Subject:
 
 
 def make_test_set(
-    dataset: Dataset, parts: Splits, chains: Sequence[AttackChain], config: EvaluateConfig, engine: LocalEngine
+    dataset: Dataset, splits: Splits, plan: AttackPlan, similarity_floor: float, engine: LocalEngine
 ) -> TestSet:
     """The clean test texts, then each attack: those that the data holds, and those that were asked for."""
-    monitor, clean = engine.monitor, [record for record in parts.test if record.attack is None]
+    monitor, clean = engine.monitor, [record for record in splits.test if record.attack is None]
     humans = [record for record in clean if record.label == HUMAN]
     conditions: dict[str | None, list[Record]] = {None: clean} if clean else {}
     summaries, untested = [], 0
-    for name, copies in _copies(dataset, parts.test, chains, config, engine).items():
+    for name, copies in _copies(dataset, splits.test, plan, engine).items():
         machines = [copy for copy in copies if copy.label == MACHINE]
         attacked = [copy for copy in machines if not has_failed(copy)]
         disguised = [copy for copy in copies if copy.label == HUMAN and not has_failed(copy)]
         # The false-positive rate is that of clean human texts, as nobody disguises an honest text.
         if attacked or (disguised and not humans):
             conditions[name] = [*(humans or disguised), *attacked]
-        if humans and disguised and config.attack_humans:
+        if humans and disguised and plan.attack_humans:
             conditions[name + HUMANS_TOO] = [*disguised, *attacked]
         elif humans:
             untested += len(disguised)
@@ -100,27 +105,27 @@ def make_test_set(
         monitor.warn(f"{untested:,} attacked human texts of {dataset.name} are tested only with --attack-humans.")
     if not conditions:
         raise InputError(f"{dataset.name} has no test text but those on which an attack failed: add the clean ones.")
-    return TestSet(dataset.name, config.seed, conditions, summaries, config.similarity_floor, parts.leaked)
+    return TestSet(dataset.name, engine.seed, conditions, summaries, similarity_floor, splits.leaked)
 
 
-def _copies(
-    dataset: Dataset, test: Sequence[Record], chains: Sequence[AttackChain], config: EvaluateConfig, engine: LocalEngine
-) -> dict[str, list[Record]]:
+def _copies(dataset: Dataset, test: Sequence[Record], plan: AttackPlan, engine: LocalEngine) -> dict[str, list[Record]]:
     clean = {record.id: record for record in test if record.attack is None}
-    targets = [record for record in clean.values() if record.label == MACHINE or config.attack_humans]
-    if chains and all(record.label == HUMAN for record in targets):
+    targets = [record for record in clean.values() if record.label == MACHINE or plan.attack_humans]
+    if plan.chains and all(record.label == HUMAN for record in targets):
         raise InputError(f"The test texts of {dataset.name} hold no clean machine text: leave the attacks out.")
-    asked, ids = {chain.label for chain in chains}, {record.id for record in dataset}
+    asked, ids = {chain.label for chain in plan.chains}, {record.id for record in dataset}
     stored = [record for record in test if record.attack is not None]
-    fresh = [copy for chain in chains for copy in attack_records(targets, chain, config.variants, 0, ids, engine)]
+    fresh = [copy for chain in plan.chains for copy in attack_records(targets, chain, plan.variants, 0, ids, engine)]
     copies = defaultdict(list)
-    for place, copy in enumerate(with_damage([*stored, *fresh], clean, config, engine)):
+    for place, copy in enumerate(with_damage([*stored, *fresh], clean, plan.damage_models, engine)):
         clashes = place < len(stored) and copy.attack in asked
         copies[f"{copy.attack} (stored)" if clashes else str(copy.attack)].append(copy)
     return copies
 
 
 class Defender:
+    """Applies the defence to records, and counts what it does to those that no attack has touched."""
+
     def __init__(self, defence: Defence, monitor: Monitor) -> None:
         self._defence, self._monitor = defence, monitor
         self._texts, self._altered, self._changes = Counter[int | None](), Counter[int | None](), Counter[str]()
@@ -133,11 +138,10 @@ class Defender:
             self._texts[record.label] += 1
             self._altered[record.label] += text != record.text
             self._changes += changes
-        return (
-            record
-            if text == record.text
-            else replace(record, text=text, meta={**record.meta, "defence": dict(changes)})
-        )
+        if text == record.text:
+            return record
+        defended = with_text(record, *self._defence.apply_with_offsets(record.text))
+        return replace(defended, meta={**record.meta, "defence": dict(changes)})
 
     def summary(self, dataset: str) -> DefenceSummary:
         texts, altered = class_counts(self._texts), class_counts(self._altered)

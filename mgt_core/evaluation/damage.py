@@ -4,7 +4,7 @@ import math
 import re
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from statistics import fmean, geometric_mean
 from typing import Any, TypeVar
 
@@ -20,7 +20,6 @@ from mgt_core.text.defence import visible
 from mgt_core.text.language import ENGLISH, language_of
 from mgt_core.text.quotes import without_quotes
 from mgt_core.text.segment import word_spans
-from mgt_core.workflows.config import Attacks
 
 _WORD = re.compile(r"[a-z]+(?:['’][a-z]+)*")
 _VOWELS = re.compile(r"[aeiouy]+")
@@ -60,14 +59,23 @@ def damage(before: str, after: str) -> dict[str, float]:
     return found
 
 
-def check_measures(config: Attacks, engine: LocalEngine) -> None:
-    hub.announce(config.damage_models, engine.monitor)
-    for name in config.damage_models:
-        engine.vocabulary(name)
+@dataclass(frozen=True)
+class DamageModels:
+    """The models that measure similarity and perplexity. A measure without one is left out."""
+
+    embedder: str | None = None
+    language_model: str | None = None
+
+    def check(self, engine: LocalEngine) -> None:
+        """Say what will be downloaded, and refuse a model that cannot be had."""
+        names = list(filter(None, [self.embedder, self.language_model]))
+        hub.announce(names, engine.monitor)
+        for name in names:
+            engine.vocabulary(name)
 
 
 def with_damage(
-    copies: Sequence[Record], bases: Mapping[str, Record], config: Attacks, engine: LocalEngine
+    copies: Sequence[Record], bases: Mapping[str, Record], models: DamageModels, engine: LocalEngine
 ) -> list[Record]:
     """The copies, with their damage in `meta["attack"]`. A stored figure is dropped: either text may have changed."""
     pairs = [(bases[str(c.base_id)], c) for c in copies if c.base_id in bases and not has_failed(c)]
@@ -77,8 +85,8 @@ def with_damage(
         before, after = base.text, copy.text
         found[copy.id] = {"status": "unchanged" if before == after else "changed"} | damage(before, after)
         engine.monitor.progress("Measuring the damage", done, len(pairs))
-    for start in range(0, len(pairs) if config.damage else 0, _HELD):
-        _add_modelled({c.id: (base.text, c.text) for base, c in pairs[start : start + _HELD]}, found, config, engine)
+    for start in range(0, len(pairs) if models.embedder or models.language_model else 0, _HELD):
+        _add_modelled({c.id: (base.text, c.text) for base, c in pairs[start : start + _HELD]}, found, models, engine)
 
     def measured(copy: Record) -> Record:
         facts = {key: value for key, value in attack_facts(copy).items() if key not in MEASURES}
@@ -90,12 +98,12 @@ def with_damage(
 
 
 def _add_modelled(
-    pairs: Mapping[str, tuple[str, str]], found: Mapping[str, dict[str, Any]], config: Attacks, engine: LocalEngine
+    pairs: Mapping[str, tuple[str, str]], found: Mapping[str, dict[str, Any]], models: DamageModels, engine: LocalEngine
 ) -> None:
     """These two stand in for a reader, who sees neither invisible characters nor look-alikes."""
     seen = {text: visible(text) for pair in pairs.values() for text in pair}
-    if "perplexity" in config.damage:
-        request = TokenRequest(config.perplexity_model)
+    if models.language_model:
+        request = TokenRequest(models.language_model)
 
         def losses(texts: list[str]) -> list[float | Refusal]:
             return [
@@ -106,8 +114,8 @@ def _add_modelled(
         for id, (before, after) in pairs.items():
             if before in loss and after in loss:
                 found[id]["perplexity_ratio"] = math.exp(loss[after] - loss[before])
-    if "similarity" in config.damage:
-        vector = _each(seen, lambda texts: engine.embed(config.embedder, texts), "similarity", engine)
+    if embedder := models.embedder:
+        vector = _each(seen, lambda texts: engine.embed(embedder, texts), "similarity", engine)
         for id, (before, after) in pairs.items():
             if before in vector and after in vector:
                 found[id]["similarity"] = 1.0 if seen[before] == seen[after] else float(vector[before] @ vector[after])
@@ -128,7 +136,7 @@ def _each(
 
 
 def summarise(dataset: str, attack: str, copies: Sequence[Record]) -> AttackSummary:
-    """For copies that `with_damage` gave."""
+    """Count what an attack did to the copies that `with_damage` gave, and average their damage."""
     facts = list(map(attack_facts, copies))
     failed = [each for each, copy in zip(facts, copies, strict=True) if has_failed(copy)]
     paired = [each for each in facts if each["edit_rate"] is not None]

@@ -1,5 +1,6 @@
 """From one detector's scores on one test set to its predictions, metrics, cautions and worst errors."""
 
+import functools
 import math
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -11,6 +12,7 @@ from scipy.stats import fisher_exact
 
 from mgt_core.contracts import HUMAN, MACHINE, Metric, Monitor, Record, Score
 from mgt_core.data.columns import DOMAIN, shown, values_of
+from mgt_core.detection.calibrator import Calibrator
 from mgt_core.detection.fitted import FittedDetector
 from mgt_core.detection.thresholds import scale_of
 from mgt_core.evaluation.analyses import members_of
@@ -31,7 +33,7 @@ from mgt_core.stats.metrics import (
 from mgt_core.store.analyses import HUMANS_TOO, Mistake
 from mgt_core.store.calibration import percent
 from mgt_core.store.evaluations import Confusion, Cost, Result
-from mgt_core.store.predictions import UNDECIDED, Decision, Outcomes, Subject
+from mgt_core.store.predictions import UNDECIDED, Outcomes
 
 FEW_TEXTS = 30
 _REFUSAL_GAP = 0.02
@@ -39,10 +41,9 @@ _OF_EACH_CLASS = 3
 _CHARACTERS = 1500
 
 
-def warn_of_result(result: Result, own: Outcomes, monitor: Monitor) -> None:
-    subject = f"{result.detector}{' (defended)' * result.defended} on {result.dataset}" + (
-        f" under {result.attack}" if result.attack else ""
-    )
+def _warn_of_result(result: Result, own: Outcomes, monitor: Monitor) -> None:
+    name = f"{result.detector} (defended)" if result.defended else result.detector
+    subject = f"{name} on {result.dataset}" + (f" under {result.attack}" if result.attack else "")
     if result.untested:
         monitor.warn(f"{subject}: {result.untested}.")
         return
@@ -78,59 +79,56 @@ def warn_of_result(result: Result, own: Outcomes, monitor: Monitor) -> None:
         labels, families = own.subjects.labels, own.subjects.families
         sizes = {name: numbered(families[side])[0] for name, side in (("human", ~labels), ("machine", labels))}
         if few := [
-            f"{size} unrelated {name} text{'s' * (size > 1)}" for name, size in sizes.items() if 0 < size < FEW_TEXTS
+            f"{size} unrelated {name} text{'s' if size > 1 else ''}"
+            for name, size in sizes.items()
+            if 0 < size < FEW_TEXTS
         ]:
             monitor.warn(f"Only {' and '.join(few)} of {result.dataset} were tested: too few to conclude from.")
 
 
-def judge(
-    bench: TestSet, candidate: FittedDetector, scores: Mapping[str, Score], folder: str | None, monitor: Monitor
+def results_of(
+    test_set: TestSet, detector: FittedDetector, scores: Mapping[str, Score], folder: str | None, monitor: Monitor
 ) -> tuple[list[Result], Rows]:
-    """A result for each condition, all at the threshold that the candidate brings."""
+    """A result for each condition, all at the threshold that the detector brings."""
     results, predictions = [], dict[str | None, Outcomes]()
-    scale = scale_of(candidate)
-    for attack, subjects in bench.subjects.items():
+    scale, calibrator = scale_of(detector), detector.calibrator
+    group_of, languages = functools.cache(calibrator.group_of), test_set.languages if calibrator.needs_language else {}
+    for attack, subjects in test_set.subjects.items():
         monitor.check()
         condition: dict[str, Any] = {
-            "dataset": bench.name,
-            "detector": candidate.label,
+            "dataset": test_set.name,
+            "detector": detector.label,
             "attack": attack,
-            "seed": bench.seed,
+            "seed": test_set.seed,
         }
-        condition["defended"] = candidate.defence is not None
-        answers = (_answer(candidate, scores[subject.id], subject) for subject in subjects.items)
-        predictions[attack] = own = Outcomes.of(subjects, answers, **condition)
+        condition["defended"] = detector.defence is not None
+        groups = (group_of(subject.words, languages.get(subject.id)) for subject in subjects.items)
+        tested = [scores[subject.id] for subject in subjects.items]
+        predictions[attack] = own = Outcomes.of(subjects, map(calibrator.decide, tested, groups), **condition)
         humans, machines = np.bincount(subjects.labels[~own.was_refused], minlength=2).tolist()
         refused = np.bincount(subjects.labels[own.was_refused], minlength=2).tolist()
         result = Result(
             **condition,
-            threshold=candidate.threshold,
-            threshold_policy=candidate.policy,
+            threshold=calibrator.threshold,
+            threshold_policy=calibrator.policy,
             typed_scale=scale,
-            certificate=candidate.certificate,
+            certificate=calibrator.certificate,
             detector_folder=folder,
-            cost=_cost([scores[subject.id] for subject in subjects.items]),
+            cost=_cost(tested),
             n_human=humans,
             n_machine=machines,
             n_refused=sum(refused),
             n_refused_human=refused[HUMAN],
             n_refused_machine=refused[MACHINE],
-            n_leaked=bench.leaked,
+            n_leaked=test_set.leaked,
             refusal_reasons=Counter(filter(None, own.refused)),
             confusion=_confusion(own),
-            metrics=_metrics(bench, own, candidate),
+            metrics=_metrics(test_set, own, calibrator),
         )
-        add_attack_success(result, predictions, bench.similarity_floor)
-        warn_of_result(result, own, monitor)
+        add_attack_success(result, predictions, test_set.similarity_floor)
+        _warn_of_result(result, own, monitor)
         results.append(result)
     return results, predictions
-
-
-def _answer(candidate: FittedDetector, score: Score, subject: Subject) -> Decision:
-    found, share = candidate.judge(score, subject.words), None if score.refused else score.share_read
-    return Decision(
-        found.score, found.probability, found.flagged, score.refused, score.raw, share, found.threshold, found.note
-    )
 
 
 def _cost(scored: Sequence[Score]) -> Cost | None:
@@ -154,15 +152,15 @@ def _confusion(own: Outcomes) -> Confusion | None:
     return Confusion(**dict(zip(("true_human", "false_machine", "false_human", "true_machine"), cells, strict=True)))
 
 
-def _metrics(bench: TestSet, own: Outcomes, candidate: FittedDetector) -> dict[str, Metric]:
-    subjects, scored, seed = own.subjects, own.scored, bench.seed
+def _metrics(test_set: TestSet, own: Outcomes, calibrator: Calibrator) -> dict[str, Metric]:
+    subjects, scored, seed = own.subjects, own.scored, test_set.seed
     metrics = {"refusal_rate": proportion(own.was_refused, subjects.families, seed, "no texts")}
     if not scored.any():
-        vector = f"its features give no score until they are fitted, and {candidate.unfitted}"
+        vector = f"its features give no score until they are fitted, and {calibrator.unfitted}"
         absent = Metric(reason="every text was refused" if own.was_refused.all() else vector)
         return metrics | dict.fromkeys((*RANKING_KEYS, *RAID_KEYS, *DECISION_KEYS, *PROBABILITY_KEYS), absent)
     labels, scores, groups = subjects.labels[scored], own.score[scored], subjects.families[scored]
-    humans = bench.copy_numbers[own.attack][scored & ~subjects.labels]
+    humans = test_set.copy_numbers[own.attack][scored & ~subjects.labels]
     metrics |= ranking_metrics(labels, scores, groups, seed, len(humans) - len(np.unique(humans)))
 
     if (own.attack or "").endswith(HUMANS_TOO):
@@ -173,11 +171,11 @@ def _metrics(bench: TestSet, own: Outcomes, candidate: FittedDetector) -> dict[s
         domains = {name: np.flatnonzero(inside[scored]) for name, inside in members_of(subjects, DOMAIN, None).items()}
         metrics |= raid_metrics(labels, scores, groups, domains, seed)
 
-    if candidate.threshold is None:
-        metrics |= dict.fromkeys(DECISION_KEYS, Metric(reason=candidate.unfitted))
+    if calibrator.threshold is None:
+        metrics |= dict.fromkeys(DECISION_KEYS, Metric(reason=calibrator.unfitted))
     else:
         metrics |= decision_metrics(labels, own.prediction[scored] == MACHINE, groups, seed)
-    if candidate.calibration is None:
+    if calibrator.calibration is None:
         return metrics | dict.fromkeys(
             PROBABILITY_KEYS, Metric(reason="it was not calibrated, so it has no probability")
         )
@@ -201,5 +199,5 @@ def mistakes_of(own: Outcomes, records: Mapping[str, Record]) -> Iterator[Mistak
                 score=float(own.score[place]),
                 probability=None if math.isnan(probability) else probability,
                 words=subject.words,
-                text=text[:_CHARACTERS] + "…" * (len(text) > _CHARACTERS),
+                text=text[:_CHARACTERS] + ("…" if text[_CHARACTERS:] else ""),
             )

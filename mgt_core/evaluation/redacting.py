@@ -112,10 +112,10 @@ def _renamed(stored: Any, aliases: Mapping[str, str]) -> Any:
     return walk(stored)
 
 
-def with_short_groups(parts: Splits, column: str | None) -> Splits:
+def with_short_groups(splits: Splits, column: str | None) -> Splits:
     """A trained detector may be published, so its certificate names a group with a long value by a number."""
     if column is None:
-        return parts
+        return splits
     wanted = normal(column)
 
     def short(record: Record) -> Record:
@@ -123,4 +123,4 @@ def with_short_groups(parts: Splits, column: str | None) -> Splits:
         meta = {key: shown(key, value) for key, value in record.meta.items() if normal(key) == wanted}
         return replace(record, **names, meta={**record.meta, **meta})
 
-    return replace(parts, train=list(map(short, parts.train)), validation=list(map(short, parts.validation)))
+    return replace(splits, train=list(map(short, splits.train)), validation=list(map(short, splits.validation)))

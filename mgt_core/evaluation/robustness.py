@@ -20,7 +20,6 @@ from mgt_core.store.analyses import HUMANS_TOO, NOT_TESTED, Sensitivity
 from mgt_core.store.evaluations import Result
 from mgt_core.store.predictions import Outcomes, Prediction
 from mgt_core.text.normalise import CHOICES
-from mgt_core.text.segment import count_words
 
 KEYS = ("asr", "asr_similar", "caught_clean", "caught_attacked")
 Rows = Mapping[str | None, Outcomes]
@@ -139,8 +138,8 @@ def sensitivities(
     engine: LocalEngine,
     min_words: int,
 ) -> list[Sensitivity]:
-    """`scored` has each candidate's scores of the records as they are. Imported scores cannot be had anew."""
-    scored = [(candidate, known) for candidate, known in scored if not candidate.imported]
+    """How far each preprocessing moves the scores that `scored` has of these records. Imported ones are left out."""
+    scored = [(detector, known) for detector, known in scored if not detector.imported]
     versions = {
         name: [replace(record, id=f"{name} {n}", text=change(record.text)) for n, record in enumerate(records)]
         for name, change in CHOICES.items()
@@ -148,8 +147,8 @@ def sensitivities(
     new = [new for own in versions.values() for old, new in zip(records, own, strict=True) if new.text != old.text]
     measured = score_records([each for each, _ in scored], new, engine, min_words, "Scoring preprocessed texts")
     return [
-        _compare(dataset, choice, candidate, zip(records, own, strict=True), known, more)
-        for (candidate, known), more in zip(scored, measured, strict=True)
+        _compare(dataset, choice, detector, zip(records, own, strict=True), known, more)
+        for (detector, known), more in zip(scored, measured, strict=True)
         for choice, own in versions.items()
     ]
 
@@ -157,7 +156,7 @@ def sensitivities(
 def _compare(
     dataset: str,
     choice: str,
-    candidate: FittedDetector,
+    detector: FittedDetector,
     pairs: Iterable[tuple[Record, Record]],
     known: Mapping[str, Score],
     more: Mapping[str, Score],
@@ -166,8 +165,8 @@ def _compare(
     shifts: dict[int | None, list[float]] = {HUMAN: [], MACHINE: []}
     changed = refused = flipped = 0
     for record, version in pairs:
-        before = candidate.judge(known[record.id], count_words(record.text))
-        after = candidate.judge(more.get(version.id, known[record.id]), count_words(version.text))
+        before = detector.calibrator.decide_text(known[record.id], record.text)
+        after = detector.calibrator.decide_text(more.get(version.id, known[record.id]), version.text)
         if before.score is None:
             continue
         levels[record.label].append(before.score)
@@ -176,15 +175,15 @@ def _compare(
             continue
         shifts[record.label].append(after.score - before.score)
         changed += version.text != record.text
-        flipped += before.flagged != after.flagged
+        flipped += before.prediction != after.prediction
     return Sensitivity(
         dataset=dataset,
-        detector=candidate.label,
+        detector=detector.label,
         choice=choice,
         n_texts=len(every := shifts[HUMAN] + shifts[MACHINE]),
         n_changed=changed,
         n_newly_refused=refused,
-        n_flipped=None if candidate.threshold is None else flipped,
+        n_flipped=None if detector.threshold is None else flipped,
         gap=fmean(levels[MACHINE]) - fmean(levels[HUMAN]) if all(levels.values()) else None,
         mean_absolute_shift=_mean(list(map(abs, every))),
         human_shift=_mean(shifts[HUMAN]),

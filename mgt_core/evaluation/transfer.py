@@ -10,23 +10,24 @@ from mgt_core.contracts.events import silent
 from mgt_core.contracts.records import smaller_class
 from mgt_core.data.columns import GENERATOR, find_column, shown, values_of
 from mgt_core.data.partition import Splits
+from mgt_core.detection.fit import FitSettings, fit
 from mgt_core.detection.fitted import FittedDetector
 from mgt_core.detection.score import score_records
-from mgt_core.detection.thresholds import Thresholds, fit_at
 from mgt_core.engine.engine import LocalEngine
 from mgt_core.evaluation.conditions import TestSet
-from mgt_core.evaluation.metrics import judge
+from mgt_core.evaluation.metrics import results_of
 from mgt_core.evaluation.redacting import with_short_groups
 from mgt_core.stats.calibration import MIN_PER_CLASS
 from mgt_core.store.analyses import Transfer
-from mgt_core.workflows.config import EvaluateConfig, Fits
 
 MOST_VALUES = 30
 _KEYS = ("auroc", "tpr@0.01", "accuracy", "recall", "fpr", "f1")
 
 
 @dataclass(frozen=True)
-class Plan:
+class TransferPlan:
+    """The training and the test texts that have each value of a column."""
+
     column: str
     fitted_on: dict[str, Splits]
     tested_on: dict[str, list[Record]]
@@ -44,56 +45,57 @@ def _divide(records: Sequence[Record], column: str, with_texts: bool) -> dict[st
 
 
 def plan_transfer(
-    config: EvaluateConfig, dataset: str, parts: Splits, candidates: Sequence[FittedDetector], monitor: Monitor
-) -> Plan:
-    if not parts.train or all(candidate.folder for candidate in candidates):
+    column: str, with_texts: bool, dataset: str, splits: Splits, detectors: Sequence[FittedDetector], monitor: Monitor
+) -> TransferPlan:
+    """Divide the texts by a column. A value with too few training texts is only tested on."""
+    if not splits.train or all(detector.folder for detector in detectors):
         raise InputError("--transfer fits each detector anew, so it needs training texts and an untrained detector.")
-    column = find_column(str(config.transfer), [*parts.fitting, *parts.test], dataset)
+    column = find_column(column, [*splits.fitting, *splits.test], dataset)
     fitted_on = {}
-    for value, records in _divide(parts.fitting, column, config.with_texts).items():
+    for value, records in _divide(splits.fitting, column, with_texts).items():
         ids = {record.id for record in records}
-        train, validation = ([r for r in part if r.id in ids] for part in (parts.train, parts.validation))
+        train, validation = ([r for r in part if r.id in ids] for part in (splits.train, splits.validation))
         if smaller_class(train) < 5 * MIN_PER_CLASS:
             monitor.warn(f"Nothing is fitted on the {column} {value}: it lacks ten training texts of each class.")
         else:
-            fitted_on[value] = with_short_groups(Splits(train, validation, []), config.worst_group)
-    tested_on = _divide([record for record in parts.test if record.attack is None], column, config.with_texts)
+            fitted_on[value] = Splits(train, validation, [])
+    tested_on = _divide([record for record in splits.test if record.attack is None], column, with_texts)
     if not fitted_on or len({*fitted_on, *tested_on}) < 2:
         raise InputError(
             f"--transfer needs two values of {column} in {dataset}, and one with training texts of both classes."
         )
-    return Plan(column, fitted_on, tested_on)
+    return TransferPlan(column, fitted_on, tested_on)
 
 
 def transfer(
-    plan: Plan,
+    plan: TransferPlan,
     dataset: str,
     to_fit: Sequence[FittedDetector],
     to_test: Sequence[FittedDetector],
-    thresholds: Thresholds,
     scratch: Path,
-    config: Fits,
+    settings: FitSettings,
     engine: LocalEngine,
 ) -> Iterator[Transfer]:
-    """The two lists hold the same candidates, with the imported scores of the training and of the test data."""
+    """Fit on each value and test on each. The two lists of detectors differ only in their imported scores."""
     to_fit, to_test = ([each for each in own if not each.folder] for own in (to_fit, to_test))
-    benches = {value: TestSet(dataset, config.seed, {None: own}, [], 0) for value, own in plan.tested_on.items()}
+    test_sets = {value: TestSet(dataset, engine.seed, {None: own}, [], 0) for value, own in plan.tested_on.items()}
     tested = list({record.id: record for own in plan.tested_on.values() for record in own}.values())
-    for value, parts in plan.fitted_on.items():
+    worst_group = settings.target.worst_group if settings.target else None
+    for value, splits in plan.fitted_on.items():
         engine.monitor.log(f"Transfer: fitting on the {plan.column} {value}.")
         with tempfile.TemporaryDirectory(dir=scratch) as folder, engine.monitor.about(f"Fitted on {value}"):
-            folders = [Path(folder, str(number)) for number in range(len(to_fit))]
+            folders = {each.title: Path(folder, str(number)) for number, each in enumerate(to_fit)}
             try:
-                fitted = fit_at(thresholds, to_fit, folders, parts, config, engine)
+                fitted = fit(to_fit, folders, with_short_groups(splits, worst_group), settings, engine)
             except InputError as problem:  # such as too few humans to certify on; the other rows still stand
                 engine.monitor.warn(f"Nothing is fitted on the {plan.column} {value}. {problem}")
                 continue
-            candidates = [replace(f.candidate, imported=c.imported) for f, c in zip(fitted, to_test, strict=True)]
-            measured = score_records(candidates, tested, engine, config.min_words, "Scoring test texts")
-        for candidate, scores in zip(candidates, measured, strict=True):
-            for target, bench in benches.items():
+            detectors = [replace(f.detector, imported=c.imported) for f, c in zip(fitted, to_test, strict=True)]
+            measured = score_records(detectors, tested, engine, settings.min_words, "Scoring test texts")
+        for detector, scores in zip(detectors, measured, strict=True):
+            for target, test_set in test_sets.items():
                 # The cells show their own counts, and the whole test set has had its warnings.
-                [result], _ = judge(bench, candidate, scores, None, silent())
+                [result], _ = results_of(test_set, detector, scores, None, silent())
                 yield Transfer(
                     **result.model_dump(include={"dataset", "detector", "defended", "n_human", "n_machine"}),
                     column=plan.column,

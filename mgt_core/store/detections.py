@@ -1,9 +1,10 @@
 """What `detect` returns, and `mgt detect --json` prints."""
 
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
-from mgt_core.contracts import Metric, Probability
+from mgt_core.contracts import Metric, Probability, Span
 from mgt_core.contracts.scores import Raw
 
 Verdict = Literal["machine", "human", "inconclusive"]
@@ -69,6 +70,9 @@ class Detection:
     trained_on: str | None = None
     note: str | None = None
     cautions: tuple[str, ...] = ()
+    spans: tuple[Span, ...] = ()
+    """From a detector that gives them, in characters of `text`."""
+    classes: Mapping[str, float] = field(default_factory=dict, hash=False)
     passages: tuple[Passage, ...] = field(default=(), repr=False)
     """With `explain`."""
     passage_reliability: str | None = None

@@ -12,14 +12,14 @@ from mgt_core.data.dataset import Dataset, save_records
 from mgt_core.data.sources import Data
 from mgt_core.data.splits import has_stored_split, sample
 from mgt_core.engine.engine import LocalEngine
-from mgt_core.evaluation.attacks import attack_records, check_unseen, open_attacks
-from mgt_core.evaluation.damage import check_measures, summarise, with_damage
+from mgt_core.evaluation.attacks import attack_records, check_unseen
+from mgt_core.evaluation.damage import summarise, with_damage
 from mgt_core.report.page import fragment, page
 from mgt_core.store import checkpoints
 from mgt_core.store.analyses import AttackSummary
 from mgt_core.store.files import new_workspace_path
 from mgt_core.text.segment import unusable
-from mgt_core.workflows.common import check_output, make_engine, read, start
+from mgt_core.workflows.common import attack_plan, check_output, make_engine, read, start
 from mgt_core.workflows.config import AttackConfig
 
 # A language model wrote it.
@@ -89,20 +89,20 @@ def _targets(dataset: Dataset, config: AttackConfig, monitor: Monitor) -> list[R
 def _copies(
     dataset: Dataset, targets: list[Record], config: AttackConfig, engine: LocalEngine
 ) -> dict[str, list[Record]]:
-    chains = open_attacks(config.attacks, engine)
+    plan = attack_plan(config.attacks, config, engine)
+    chains = plan.chains
     if repeated := {record.attack for record in dataset} & {chain.label for chain in chains}:
         raise InputError(
             f"{dataset.name} already holds texts attacked with {min(map(str, repeated))}: "
             "choose another attack, or start from the clean data."
         )
-    check_measures(config, engine)
     check_unseen(chains, [*targets, *(record for record in dataset if record.split == "test")], config.seed)
     ids, bases = {record.id for record in dataset}, {record.id: record for record in targets}
     copies = [
         c for each in chains for c in attack_records(targets, each, config.variants, config.min_words, ids, engine)
     ]
     made: dict[str, list[Record]] = {chain.label: [] for chain in chains}
-    for copy in with_damage(copies, bases, config, engine):
+    for copy in with_damage(copies, bases, plan.damage_models, engine):
         made[str(copy.attack)].append(copy)
     return made
 

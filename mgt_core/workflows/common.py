@@ -13,10 +13,15 @@ from mgt_core.contracts.digests import UNSAVED, digest
 from mgt_core.contracts.plugins import Plugin
 from mgt_core.data.dataset import EXAMPLE, Dataset
 from mgt_core.data.loading import load
+from mgt_core.data.partition import Splits, partition
 from mgt_core.data.sources import HUB_PREFIX, Data, inputs
+from mgt_core.detection.certify import Target
+from mgt_core.detection.fit import FitSettings, Policy
 from mgt_core.detection.fitted import FittedDetector
 from mgt_core.engine.cluster import Cluster
 from mgt_core.engine.engine import LocalEngine
+from mgt_core.evaluation.attacks import AttackPlan, open_attacks
+from mgt_core.evaluation.damage import DamageModels
 from mgt_core.models.hub import files_digest, named_files
 from mgt_core.store.analyses import Audit
 from mgt_core.store.builds import DATA
@@ -25,7 +30,7 @@ from mgt_core.store.files import expand, holds_content
 from mgt_core.store.run_folder import RunFolder
 from mgt_core.store.runs import SUMMARY, Summary, read_header
 from mgt_core.text.defence import Defence
-from mgt_core.workflows.config import Common, Defends, Reads, RunsModels, Saves, Scales
+from mgt_core.workflows.config import Attacks, Common, Defends, Fits, Reads, RunsModels, Saves, Scales
 
 S = TypeVar("S", bound=Summary)
 FORMAT = 1
@@ -87,10 +92,35 @@ def check_apart(out: Path | None, *data: Data, owned: Iterable[str] = ()) -> Non
 
 
 def defence_of(config: Defends) -> Defence | None:
+    """The defence that the options ask for, if any."""
     return Defence(tuple(sorted(set(config.defend_also)))) if config.defend else None
 
 
+def split(dataset: Dataset, config: Fits, monitor: Monitor, unsplit: str | None) -> Splits:
+    """Divide a data set as the options say. `unsplit` takes every record if neither they nor the data give a split."""
+    return partition(dataset, config.split, config.seed, config.limit, monitor, unsplit)
+
+
+def fit_settings(config: Fits, policies: Mapping[str, Policy]) -> FitSettings:
+    """What the options ask of the thresholds."""
+    fpr = config.certified_fpr
+    target = Target(fpr, config.confidence, config.bands, config.worst_group) if fpr else None
+    return FitSettings(policies, target, config.min_words)
+
+
+def attack_plan(specs: Iterable[str], config: Attacks, engine: LocalEngine) -> AttackPlan:
+    """The attacks that the options ask for. Every model that they need is looked up now."""
+    chains = open_attacks(specs, engine)
+    models = DamageModels(
+        config.embedder if "similarity" in config.damage else None,
+        config.perplexity_model if "perplexity" in config.damage else None,
+    )
+    models.check(engine)
+    return AttackPlan(chains, config.variants, config.attack_humans, models)
+
+
 def make_engine(config: RunsModels, monitor: Monitor) -> LocalEngine:
+    """The engine of one run."""
     engine = LocalEngine(
         monitor,
         seed=config.seed,
@@ -107,18 +137,20 @@ def make_engine(config: RunsModels, monitor: Monitor) -> LocalEngine:
 
 
 def to_yaml(verb: str, keywords: Mapping[str, Any]) -> str:
+    """A run as a file for `mgt run`."""
     section = {key: value for key, value in keywords.items() if key not in RUNS_CODE}
     notes = "".join(f"# Run it with {flag}.\n" for key, flag in RUNS_CODE.items() if keywords.get(key))
     return notes + yaml.safe_dump({"format": FORMAT, verb: section}, sort_keys=False, allow_unicode=True)
 
 
 def asked(config: Mapping[str, Any]) -> dict[str, Any]:
+    """The options that say what is asked for, without those that only say how or where."""
     return {key: value for key, value in config.items() if key not in _HOW}
 
 
 def inputs_of(
     datasets: Iterable[Dataset],
-    candidates: Iterable[FittedDetector],
+    detectors: Iterable[FittedDetector],
     engine: LocalEngine,
     attacks: Iterable[Plugin] = (),
 ) -> dict[str, str]:
@@ -130,10 +162,10 @@ def inputs_of(
             content.update(repr((record.source, record.lang, record.model, sorted(record.meta.items()))).encode())
         found[f"the columns of {dataset.name}"] = content.hexdigest()[:40]
     untrained, trained = list(attacks), list[Plugin]()
-    for candidate in candidates:
-        (trained if candidate.folder else untrained).append(candidate.method)
-        if candidate.folder:  # which pins its own models
-            found[f"the trained detector {candidate.label}"] = _trained_digest(candidate.folder)
+    for detector in detectors:
+        (trained if detector.folder else untrained).append(detector.method)
+        if detector.folder:  # which pins its own models
+            found[f"the trained detector {detector.label}"] = _trained_digest(detector.folder)
     for method in untrained:
         found |= {f"the model {Path(name).name}": engine.resolve(name).revision for name in method.models().values()}
     for method in (*untrained, *trained):
@@ -153,13 +185,14 @@ def _trained_digest(folder: Path) -> str:
 def run_folder(
     path: Path, summary: S, verb: str, config: Saves, monitor: Monitor, **given: Data | None
 ) -> RunFolder[S]:
-    """`given` has the verb's inputs by name. Defaults are written out, as a later release may have others."""
+    """Open a run's folder. Its config.yaml names the `given` inputs and every option, as defaults may change."""
     summary.request = digest(asked(summary.config), [data.sha256 for data in summary.data])
     places = {name: _places(data) for name, data in given.items() if data is not None}
     options = config.model_dump(mode="json", exclude=_WHERE)
     text = to_yaml(verb, places | {key: value for key, value in options.items() if value not in (None, [])})
-    note = "# Its data was given from memory: put a file's name in place of null.\n" * (None in places.values())
-    return RunFolder(path, summary, monitor, config=note + text, overwrite=config.overwrite)
+    note = "# Its data was given from memory: put a file's name in place of null.\n"
+    text = note + text if None in places.values() else text
+    return RunFolder(path, summary, monitor, config=text, overwrite=config.overwrite)
 
 
 def _places(data: Data) -> str | list[str] | None:

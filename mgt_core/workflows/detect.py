@@ -2,7 +2,8 @@
 
 import functools
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -12,7 +13,7 @@ from mgt_core.data.formats.files import read_document
 from mgt_core.detection.fitted import Failures, FittedDetector, warn_of_unfitted
 from mgt_core.detection.load import load_detectors
 from mgt_core.detection.score import refusal, score_records
-from mgt_core.detection.verdict import answer, explain, out_of_scope
+from mgt_core.detection.verdict import answer, explain
 from mgt_core.engine.engine import LocalEngine
 from mgt_core.evaluation.attacks import attack_texts, open_attacks
 from mgt_core.report.page import Detections
@@ -25,6 +26,8 @@ from mgt_core.workflows.common import make_engine, start
 from mgt_core.workflows.config import DetectConfig
 
 Text = str | os.PathLike[str]
+_Version = tuple[str, str | None, str]
+"""A text's name, an attack or None, and the text that this gave."""
 
 
 def detect(texts: Text | Iterable[Text], *, monitor: Monitor | None = None, **options: Any) -> Detections:
@@ -40,43 +43,61 @@ def detect(texts: Text | Iterable[Text], *, monitor: Monitor | None = None, **op
     chains = open_attacks(config.attacks, engine)
     failures = Failures(monitor)
     is_default = "detectors" not in config.model_fields_set
-    candidates = load_detectors(config.detectors, engine, lambda method: True, failures, methods_only=is_default)
-    for candidate in candidates:
-        if candidate.method.imports_scores:
+    detectors = load_detectors(config.detectors, engine, lambda detector: True, failures, methods_only=is_default)
+    for detector in detectors:
+        if detector.method.imports_scores:
             raise InputError(
-                f"{candidate.label} has scores only for a data set's records: use mgt evaluate or mgt score."
+                f"{detector.label} has scores only for a data set's records: use mgt evaluate or mgt score."
             )
-    warn_of_unfitted(candidates, monitor)
+    warn_of_unfitted(detectors, monitor)
     versions = list(_versions(named, chains, engine))
 
-    def judge(some: Sequence[FittedDetector]) -> list[list[Detection]]:
-        scores = _scores(some, [text for *_, text in versions], config, engine)
-        return [list(_answers(each, own, versions, config, engine)) for each, own in zip(some, scores, strict=True)]
-
-    judged = [answers for _, answers in failures.run_isolated(candidates, judge)]
+    judge = functools.partial(_judge, versions=versions, config=config, engine=engine)
+    judged = [answers for _, answers in failures.run_isolated(detectors, judge)]
     detections = Detections(found for side_by_side in zip(*judged, strict=True) for found in side_by_side)
     detections.failures = failures.reasons
     return detections
 
 
-def _answers(
-    candidate: FittedDetector,
-    scores: Mapping[str, Score],
-    versions: Sequence[tuple[str, str | None, str]],
-    config: DetectConfig,
-    engine: LocalEngine,
-) -> Iterator[Detection]:
-    def score_of(part: str) -> Score:
-        return score_records([candidate], [Record(part, part)], engine, 0, "Scoring an opening")[0][part]
+def _judge(
+    detectors: Sequence[FittedDetector], versions: Sequence[_Version], config: DetectConfig, engine: LocalEngine
+) -> list[list[Detection]]:
+    """Each detector's answers. No model reads a text of a group that gets no verdict."""
+    texts, kind = [text for *_, text in versions], functools.cache(kind_of)
 
-    for name, attack, text in versions:
-        blank = Detection(name=name, attack=attack, detector=candidate.label, words=count_words(text), text=text)
-        found = answer(blank, candidate, scores[text], score_of)
-        if config.explain and not found.refused:
-            parts = explain(candidate, text, engine)
-            reliability = describe_passage_check(candidate.passage_check) if parts[1:] else None
-            found = replace(found, passages=parts, passage_reliability=reliability)
-        yield found
+    def out_of_scope(detector: FittedDetector, text: str) -> str | None:
+        if config.any_text or not detector.calibrator.scope or refusal(detector.preprocess(text), config.min_words):
+            return None
+        return detector.calibrator.group_of(count_words(text), kind(text)).refusal
+
+    scores = [{text: Score(refused=why) for text in texts if (why := out_of_scope(each, text))} for each in detectors]
+    engine.holds = config.explain
+    # Those that accept the same texts go through them together, and share their passes.
+    teams = defaultdict(list)
+    for detector, known in zip(detectors, scores, strict=True):
+        teams[frozenset(known)].append((detector, known))
+    for refused, team in teams.items():
+        records = [Record(text, text) for text in texts if text not in refused]
+        found = score_records([detector for detector, _ in team], records, engine, config.min_words, "Scoring")
+        for (_, known), more in zip(team, found, strict=True):
+            known |= more
+    return [
+        [_answer(detector, version, known[version[2]], config.explain, engine) for version in versions]
+        for detector, known in zip(detectors, scores, strict=True)
+    ]
+
+
+def _answer(
+    detector: FittedDetector, version: _Version, score: Score, explains: bool, engine: LocalEngine
+) -> Detection:
+    name, attack, text = version
+    blank = Detection(name=name, attack=attack, detector=detector.label, words=count_words(text), text=text)
+    detection = answer(blank, detector, score, engine)
+    if not explains or detection.refused:
+        return detection
+    passages = explain(detector, text, engine)
+    reliability = describe_passage_check(detector.passage_check) if passages[1:] else None
+    return replace(detection, passages=passages, passage_reliability=reliability)
 
 
 def _named(texts: Text | Iterable[Text], encoding: str | None, monitor: Monitor) -> list[tuple[str, str]]:
@@ -97,8 +118,7 @@ def _named(texts: Text | Iterable[Text], encoding: str | None, monitor: Monitor)
 
 def _versions(
     named: Sequence[tuple[str, str]], chains: Sequence[AttackChain], engine: LocalEngine
-) -> Iterator[tuple[str, str | None, str]]:
-    """Each text's name, with each attack and the text that it gave."""
+) -> Iterator[_Version]:
     copies = {chain.label: attack_texts([text for _, text in named], chain, engine) for chain in chains}
     for number, (name, text) in enumerate(named):
         yield name, None, text
@@ -109,25 +129,3 @@ def _versions(
             if attacked == text:
                 engine.monitor.warn(f"{label} left {name} unchanged.")
             yield name, label, attacked
-
-
-def _scores(
-    candidates: Sequence[FittedDetector], texts: Sequence[str], config: DetectConfig, engine: LocalEngine
-) -> list[dict[str, Score]]:
-    """For each candidate, each text's score. No model reads a text that is out of its detector's scope."""
-    kind = functools.cache(kind_of)
-
-    def reason(candidate: FittedDetector, text: str) -> str | None:
-        screened = candidate.scope and not config.any_text and not refusal(candidate.sees(text), config.min_words)
-        return out_of_scope(candidate, kind(text), count_words(text)) if screened else None
-
-    scores = [{text: Score(refused=why) for text in texts if (why := reason(each, text))} for each in candidates]
-    engine.holds = config.explain
-    # Those that accept the same texts go through them together, and share their passes.
-    for refused in dict.fromkeys(map(frozenset, scores)):
-        team = [place for place, own in enumerate(scores) if own.keys() == refused]
-        records = [Record(text, text) for text in texts if text not in refused]
-        measured = score_records([candidates[place] for place in team], records, engine, config.min_words, "Scoring")
-        for place, own in zip(team, measured, strict=True):
-            scores[place] = scores[place] | own
-    return scores

@@ -4,28 +4,28 @@ import re
 import shutil
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from mgt_core.contracts import HUMAN, MACHINE, InputError, Monitor, Record, TrainableDetector
+from mgt_core.contracts import HUMAN, MACHINE, InputError, Monitor, Record
 from mgt_core.contracts.records import free_id
 from mgt_core.data.audit import audit
 from mgt_core.data.dataset import EXAMPLE, Dataset
 from mgt_core.data.duplicates import remembering
-from mgt_core.data.partition import Splits, keep_apart, keep_unseen, partition, set_apart
+from mgt_core.data.partition import Splits, keep_apart, keep_unseen, set_apart
 from mgt_core.data.sources import Data, inputs, name_of
 from mgt_core.data.splits import NO_SPLIT
-from mgt_core.detection.fit import Fitted, record_fit
+from mgt_core.detection.fit import FitSettings, Training, fit, record_fit
 from mgt_core.detection.fitted import Failures, FittedDetector, used_models, warn_of_unfitted
-from mgt_core.detection.load import as_shipped, check_spared, load_detectors, needs_training
+from mgt_core.detection.load import as_shipped, check_spared, load_detectors
 from mgt_core.detection.score import check_imports, score_records, with_imports
-from mgt_core.detection.thresholds import Thresholds, check_scales, check_shared, fit_at, read_thresholds
+from mgt_core.detection.thresholds import check_scales, check_shared, read_thresholds
 from mgt_core.engine.engine import LocalEngine
 from mgt_core.evaluation.analyses import find_columns
-from mgt_core.evaluation.attacks import check_unseen, open_attacks
+from mgt_core.evaluation.attacks import check_unseen
 from mgt_core.evaluation.conditions import Defender, TestSet, make_test_set
-from mgt_core.evaluation.damage import check_measures
-from mgt_core.evaluation.metrics import judge, mistakes_of
+from mgt_core.evaluation.metrics import mistakes_of, results_of
 from mgt_core.evaluation.redacting import with_short_groups
 from mgt_core.evaluation.robustness import Rows, add_recovery, sensitivities
 from mgt_core.evaluation.transfer import plan_transfer, transfer
@@ -41,18 +41,26 @@ from mgt_core.store.predictions import Outcomes
 from mgt_core.store.run_folder import RunFolder
 from mgt_core.store.runs import SUMMARY, read_header
 from mgt_core.text.quotes import unquoted
-from mgt_core.workflows.common import check_apart, defence_of, inputs_of, make_engine, read, run_folder, start, warn_of
+from mgt_core.workflows.common import (
+    attack_plan,
+    check_apart,
+    defence_of,
+    fit_settings,
+    inputs_of,
+    make_engine,
+    read,
+    run_folder,
+    split,
+    start,
+    warn_of,
+)
 from mgt_core.workflows.compare import conclude
 from mgt_core.workflows.config import DEFAULT_ATTACK, DEFAULT_DETECTORS, EvaluateConfig
 
 
 @remembering()
 def evaluate(
-    data: Data = EXAMPLE,
-    *,
-    train: Data | None = None,
-    monitor: Monitor | None = None,
-    **options: Any,
+    data: Data = EXAMPLE, *, train: Data | None = None, monitor: Monitor | None = None, **options: Any
 ) -> ShownEvaluation:
     """Evaluate on one data set, or on each of a list. The other keywords are `EvaluateConfig`'s fields.
 
@@ -63,60 +71,64 @@ def evaluate(
     monitor = start(config, monitor)
     sources = inputs(data)
     if is_default := not config.detectors:
-        attacks = config.attacks or ((DEFAULT_ATTACK,) if list(map(name_of, sources)) == [EXAMPLE] else ())
-        config = config.model_copy(update={"detectors": DEFAULT_DETECTORS, "attacks": attacks})
+        specs = config.attacks or ((DEFAULT_ATTACK,) if list(map(name_of, sources)) == [EXAMPLE] else ())
+        config = config.model_copy(update={"detectors": DEFAULT_DETECTORS, "attacks": specs})
     if train is not None and config.split is not None:
         raise InputError("--train and --split both say what to fit on: give one of them.")
     engine = make_engine(config, monitor)
-    chains = open_attacks(config.attacks, engine)
+    attacks = attack_plan(config.attacks, config, engine)
     failures = Failures(monitor)
-    candidates = load_detectors(config.detectors, engine, failures=failures, methods_only=is_default)
-    check_measures(config, engine)
-    if train is not None and all(candidate.folder for candidate in candidates):
+    detectors = load_detectors(config.detectors, engine, failures=failures, methods_only=is_default)
+    if train is not None and all(detector.folder for detector in detectors):
         raise InputError("Every detector is trained already, so nothing would be fitted on --train: leave it out.")
-    _check_out(config, sources if train is None else [*sources, train], candidates)
+    _check_out(config, sources if train is None else [*sources, train], detectors)
     datasets = _named_apart([read(source, config, monitor) for source in sources])
     training = None if train is None else read(train, config, monitor)
     if training is None and (config.split == NO_SPLIT or not any(map(_has_both_classes, datasets))):
-        candidates = [as_shipped(each, engine) if needs_training(each.method) else each for each in candidates]
-    candidates = _with_defence(candidates, config, monitor)
+        detectors = [as_shipped(each, engine) if each.recipe else each for each in detectors]
+    detectors = _with_defence(detectors, config, monitor)
     all_data = [*datasets, training] if training else datasets
-    check_imports(candidates, all_data, config, monitor)
-    tested = [with_imports(candidates, dataset, monitor) for dataset in datasets]
-    trained = [with_imports(candidates, training, monitor)] * len(datasets) if training else tested
+    check_imports(detectors, all_data, config, monitor)
+    tested = [with_imports(detectors, dataset, monitor) for dataset in datasets]
+    trained = [with_imports(detectors, training, monitor)] * len(datasets) if training else tested
     for to_fit, to_test in zip(trained, tested, strict=True):
         check_scales(to_fit, to_test)
-    thresholds = read_thresholds(config.threshold, [*tested, trained[0]] if training else tested, monitor)
-    plans = [(dataset, *_plan(dataset, training, candidates, config, monitor)) for dataset in datasets]
+    settings = fit_settings(
+        config, read_thresholds(config.threshold, [*tested, trained[0]] if training else tested, monitor)
+    )
+    plans = [(dataset, *_plan(dataset, training, detectors, config, monitor)) for dataset in datasets]
     everyone = [record for dataset in datasets for record in dataset]
     columns = list(dict.fromkeys(find_columns([*config.by, *filter(None, [config.worst_group])], everyone)))
-    transfers = [config.transfer and plan_transfer(config, d.name, parts, candidates, monitor) for d, parts, _ in plans]
-    check_unseen(chains, [record for _, parts, _ in plans for record in parts.test], config.seed)
+    transfers = [
+        config.transfer and plan_transfer(config.transfer, config.with_texts, d.name, splits, detectors, monitor)
+        for d, splits, _ in plans
+    ]
+    check_unseen(attacks.chains, [record for _, splits, _ in plans for record in splits.test], config.seed)
 
     summary = EvaluationSummary(
         seed=config.seed,
         config=config.model_dump(mode="json") | {"train": training.name if training else None},
         data=[dataset.info() for dataset in all_data],
-        inputs=inputs_of(all_data, candidates, engine, [step for chain in chains for step in chain.steps]),
-        models=used_models(candidates, engine),
+        inputs=inputs_of(all_data, detectors, engine, [step for chain in attacks.chains for step in chain.steps]),
+        models=used_models(detectors, engine),
         columns=columns,
         audits=[found for *_, found in plans],
     )
     path = config.out or new_workspace_path("evaluation")
     with run_folder(path, summary, "evaluate", config, monitor, data=data, train=train) as folder:
-        run = Evaluator(config, engine, folder, failures, thresholds)
-        for (dataset, parts, found), crossing, to_fit, to_test in zip(plans, transfers, trained, tested, strict=True):
-            in_hand = [*parts.fitting, *parts.test]
+        run = Evaluator(config, engine, folder, failures, settings)
+        for (dataset, splits, found), crossing, to_fit, to_test in zip(plans, transfers, trained, tested, strict=True):
+            in_hand = [*splits.fitting, *splits.test]
             with unquoted(in_hand, monitor, failures.reasons):
-                bench = make_test_set(dataset, parts, chains, config, engine)
-                in_hand += (record for record in bench.records.values() if record.attack)
-                fitted = run.fit(to_fit, parts, training or dataset, found)
+                test_set = make_test_set(dataset, splits, attacks, config.similarity_floor, engine)
+                in_hand += (record for record in test_set.records.values() if record.attack)
+                fitted = run.fit(to_fit, splits, training or dataset, found)
                 imported = {each.title: each.imported for each in to_test}
-                run.test([replace(each, imported=imported[each.title]) for each in fitted], bench)
+                run.test([replace(each, imported=imported[each.title]) for each in fitted], test_set)
                 if crossing:
                     to_fit, to_test = ([c for c in own if c.label not in failures.reasons] for own in (to_fit, to_test))
                     summary.transfers += transfer(
-                        crossing, dataset.name, to_fit, to_test, thresholds, folder.draft, config, engine
+                        crossing, dataset.name, to_fit, to_test, folder.draft, settings, engine
                     )
         # Some attacks choose their models by a text's language, and so name them only now.
         summary.models = [
@@ -129,12 +141,12 @@ def evaluate(
     return evaluation
 
 
-def _with_defence(candidates: list[FittedDetector], config: EvaluateConfig, monitor: Monitor) -> list[FittedDetector]:
-    """Each candidate, and after it the same behind the defence, unless it was trained behind one."""
+def _with_defence(detectors: list[FittedDetector], config: EvaluateConfig, monitor: Monitor) -> list[FittedDetector]:
+    """Each detector, and after it the same behind the defence, unless it was trained behind one."""
     if (defence := defence_of(config)) is None:
-        return candidates
-    single = [each for each in candidates if each.defence or each.method.imports_scores]
-    for each in candidates:
+        return detectors
+    single = [each for each in detectors if each.defence or each.method.imports_scores]
+    for each in detectors:
         if each.method.imports_scores:
             monitor.warn(f"{each.label} cannot score a text anew, so it has no defended results.")
         elif each.defence:
@@ -142,24 +154,26 @@ def _with_defence(candidates: list[FittedDetector], config: EvaluateConfig, moni
         elif each.folder:
             monitor.warn(
                 f"{each.label} keeps its stored threshold behind the defence, though it was fitted without it."
-                + " It is not certified there." * bool(each.certificate)
+                + (" It is not certified there." if each.calibrator.certificate else "")
             )
 
     def defended(each: FittedDetector) -> FittedDetector:
-        return replace(each, defence=defence, certificate=None, policy="fixed" if each.certificate else each.policy)
+        return replace(
+            each.calibrated(certificate=None, policy="fixed") if each.calibrator.certificate else each, defence=defence
+        )
 
-    return [c for each in candidates for c in ([each] if each in single else [each, defended(each)])]
+    return [c for each in detectors for c in ([each] if each in single else [each, defended(each)])]
 
 
-def _check_out(config: EvaluateConfig, data: list[Data], candidates: Sequence[FittedDetector]) -> None:
+def _check_out(config: EvaluateConfig, data: list[Data], detectors: Sequence[FittedDetector]) -> None:
     """A new run replaces the old one's detectors, so none may be in use, or have been put there by the user."""
     check_apart(config.out, *data, owned=EvaluationSummary.contents)
-    check_spared(config.out, candidates, EvaluationSummary.contents)
+    check_spared(config.out, detectors, EvaluationSummary.contents)
     header = read_header(config.out) if config.out else {}
     if config.out and "results" in header:
         results = header["results"] if header.get("status") == "success" else []
         own = {config.out / str(result.get("detector_folder")) for result in results}
-        used = [candidate.folder.resolve() for candidate in candidates if candidate.folder]
+        used = [detector.folder.resolve() for detector in detectors if detector.folder]
         for folder in (summary.parent for summary in (config.out / DETECTORS).rglob(SUMMARY)):
             if folder.resolve() in used or (results and folder not in own):
                 raise InputError(f"A run in {config.out} would delete the detector {folder}: choose another --out.")
@@ -185,50 +199,50 @@ def _can_fit(records: Iterable[Record], config: EvaluateConfig) -> bool:
 def _plan(
     dataset: Dataset,
     training: Dataset | None,
-    candidates: Sequence[FittedDetector],
+    detectors: Sequence[FittedDetector],
     config: EvaluateConfig,
     monitor: Monitor,
 ) -> tuple[Splits, Audit]:
     """What is fitted on and what is tested, and an audit of those texts."""
-    untrained = [candidate for candidate in candidates if candidate.folder is None]
+    untrained = [detector for detector in detectors if detector.folder is None]
     # Texts are held back for fitting only where something can be fitted on them.
     needs_split = untrained and _can_fit(dataset, config) and training is None and config.split != NO_SPLIT
-    parts = partition(dataset, config, monitor, unsplit=None if needs_split else "test")
-    if not parts.test:
+    splits = split(dataset, config, monitor, unsplit=None if needs_split else "test")
+    if not splits.test:
         raise InputError(f"{dataset.name} has no test texts. To test on every record, pass --split none.")
     if training is not None:
-        parts = replace(partition(training, config, monitor, unsplit="train"), test=parts.test)
-        if not parts.train:
+        splits = replace(split(training, config, monitor, unsplit="train"), test=splits.test)
+        if not splits.train:
             raise InputError(f"{training.name} has no texts in its training split: give other data for --train.")
-    parts = keep_unseen(parts, dataset, frozenset().union(*(candidate.seen for candidate in candidates)))
-    if not parts.test:
+    splits = keep_unseen(splits, dataset, frozenset().union(*(detector.seen for detector in detectors)))
+    if not splits.test:
         raise InputError(
             f"A trained detector was fitted on every test text of {dataset.name}, or on a related one: give other data."
         )
-    others = parts.fitting if training is None else set_apart(parts.fitting, training, dataset)
-    if untrained and _can_fit(parts.train, config):
-        parts = keep_apart(parts, dataset, training)
+    others = splits.fitting if training is None else set_apart(splits.fitting, training, dataset)
+    if untrained and _can_fit(splits.train, config):
+        splits = keep_apart(splits, dataset, training)
     else:  # nothing is fitted on them, so they cannot overlap with the test
         others = [replace(record, split=None) for record in others]
-    if parts.leaked:
-        monitor.warn(f"{dataset.name}: {leak_sentence(parts.leaked)}")
-    found = audit(dataset.name, [*others, *parts.test], config.seed, monitor)
+    if splits.leaked:
+        monitor.warn(f"{dataset.name}: {leak_sentence(splits.leaked)}")
+    found = audit(dataset.name, [*others, *splits.test], config.seed, monitor)
     warn_of(found, monitor)
 
-    parts = parts if untrained else replace(parts, train=[], validation=[])
-    for candidate in untrained:
-        if (isinstance(candidate.method, TrainableDetector) or config.certified_fpr) and not parts.train:
+    splits = splits if untrained else replace(splits, train=[], validation=[])
+    for detector in untrained:
+        if (detector.recipe or config.certified_fpr) and not splits.train:
+            name = detector.method.name
             raise InputError(
-                f"{candidate.label} needs training texts, and this run has none: "
+                f"{detector.label} needs training texts, and this run has none: "
                 "give --train DATA, a split, or a folder that mgt train wrote."
-                + f" {SHIPPED_PREFIX}{candidate.method.name} comes fitted."
-                * (candidate.method.name in shipped_folders())
+                + (f" {SHIPPED_PREFIX}{name} comes fitted." if name in shipped_folders() else "")
             )
     monitor.log(
-        f"{dataset.name}: {len(parts.train):,} training, {len(parts.validation):,} validation and "
-        f"{len(parts.test):,} test texts."
+        f"{dataset.name}: {len(splits.train):,} training, {len(splits.validation):,} validation and "
+        f"{len(splits.test):,} test texts."
     )
-    return parts, found
+    return splits, found
 
 
 class Evaluator:
@@ -240,26 +254,28 @@ class Evaluator:
         engine: LocalEngine,
         folder: RunFolder[EvaluationSummary],
         failures: Failures,
-        thresholds: Thresholds,
+        settings: FitSettings,
     ) -> None:
         self._config, self._engine, self._folder, self._failures = config, engine, folder, failures
-        self._thresholds = thresholds
+        self._settings = settings
         self._names: set[str] = set()
         self.outcomes: list[Outcomes] = []
 
     def fit(
-        self, candidates: Sequence[FittedDetector], parts: Splits, source: Dataset, found: Audit
+        self, detectors: Sequence[FittedDetector], splits: Splits, source: Dataset, found: Audit
     ) -> list[FittedDetector]:
-        """Fit the untrained candidates, and save each as a trained detector of its own."""
+        """Fit the untrained detectors, and save each as a trained detector of its own."""
         monitor, run = self._engine.monitor, self._folder.summary
-        untrained = [candidate for candidate in candidates if candidate.folder is None]
-        done = {each.title: replace(each, unfitted="there are no training texts") for each in untrained}
-        if parts.train:
-            short = with_short_groups(parts, self._config.worst_group)
-            for folder, fitted in self._fit_all(untrained, short, others=len(untrained) < len(candidates)):
-                done[fitted.candidate.title] = candidate = fitted.candidate
-                if candidate.threshold is None:
-                    monitor.warn(f"{candidate.title} was not calibrated on {source.name}: {candidate.unfitted}.")
+        untrained = [detector for detector in detectors if detector.folder is None]
+        done = {each.title: each.calibrated(unfitted="there are no training texts") for each in untrained}
+        if splits.train:
+            short = with_short_groups(splits, self._config.worst_group)
+            for folder, fitted in self._fit_all(untrained, short, others=len(untrained) < len(detectors)):
+                done[fitted.detector.title] = detector = fitted.detector
+                if detector.threshold is None:
+                    monitor.warn(
+                        f"{detector.title} was not calibrated on {source.name}: {detector.calibrator.unfitted}."
+                    )
                     continue
                 shared = run.model_dump(include={"started", "seed", "config", "versions"})
                 shortcuts = [finding.sentence for finding in found.problems if finding.auroc]
@@ -267,21 +283,20 @@ class Evaluator:
                 summary = DetectorSummary(status="success", data=[source.info()], warnings=warnings, **shared)
                 record_fit(fitted, folder, summary, self._engine)
                 summary.write(folder)
-        left = (candidate for candidate in candidates if candidate.label not in self._failures.reasons)
-        return [self._with_threshold(done.get(candidate.title, candidate)) for candidate in left]
+        left = (detector for detector in detectors if detector.label not in self._failures.reasons)
+        return [self._with_threshold(done.get(detector.title, detector)) for detector in left]
 
-    def _fit_all(self, untrained: Sequence[FittedDetector], parts: Splits, others: bool) -> list[tuple[Path, Fitted]]:
-        """Each training is a team of its own, so that another's failure never has it repeated."""
+    def _fit_all(
+        self, untrained: Sequence[FittedDetector], splits: Splits, others: bool
+    ) -> list[tuple[Path, Training]]:
+        """Train each detector with weights separately, so that one failure does not retrain the others."""
         root = self._folder.draft / DETECTORS
         folders = {each.title: root / free_id(_folder_name(each.title), self._names) for each in untrained}
-        scorers = [each for each in untrained if not needs_training(each.method)]
-        teams = [team for team in (scorers, *([each] for each in untrained if needs_training(each.method))) if team]
+        scorers = [each for each in untrained if not each.recipe]
+        teams = [team for team in (scorers, *([each] for each in untrained if each.recipe)) if team]
 
-        def work(team: Sequence[FittedDetector]) -> list[Fitted]:
-            own = [folders[each.title] for each in team]
-            return fit_at(self._thresholds, team, own, parts, self._config, self._engine)
-
-        done: dict[str, Fitted] = {}
+        work = partial(fit, folders=folders, splits=splits, settings=self._settings, engine=self._engine)
+        done: dict[str, Training] = {}
         for place, team in enumerate(teams, 1):
             spared = self._failures.run_isolated(team, work, others=others or bool(done) or place < len(teams))
             done |= {each.title: fitted for each, fitted in spared}
@@ -289,57 +304,64 @@ class Evaluator:
             shutil.rmtree(folders[title], ignore_errors=True)
         return [(folder, done[title]) for title, folder in folders.items() if title in done]
 
-    def _with_threshold(self, candidate: FittedDetector) -> FittedDetector:
-        wanted = self._thresholds[candidate.label]
+    def _with_threshold(self, detector: FittedDetector) -> FittedDetector:
+        wanted = self._settings.policies[detector.label]
         if isinstance(wanted, float):
-            return replace(candidate, threshold=wanted, policy="fixed", certificate=None)
+            return detector.calibrated(threshold=wanted, policy="fixed", certificate=None)
         asked = self._config.certified_fpr
-        if (wanted or asked) and candidate.trained_on and (asked or candidate.policy != wanted):
-            self._engine.monitor.warn(f"{candidate.label} keeps its stored threshold ({candidate.policy}).")
-        return candidate
+        if (wanted or asked) and detector.trained_on and (asked or detector.calibrator.policy != wanted):
+            self._engine.monitor.warn(f"{detector.label} keeps its stored threshold ({detector.calibrator.policy}).")
+        return detector
 
-    def test(self, candidates: Sequence[FittedDetector], bench: TestSet) -> None:
+    def test(self, detectors: Sequence[FittedDetector], test_set: TestSet) -> None:
+        """Score the test texts, and add each detector's results and predictions to the run."""
         config, monitor, draft, run = self._config, self._engine.monitor, self._folder.draft, self._folder.summary
-        warn_of_unfitted(candidates, monitor)
-        records = bench.records.values()
+        warn_of_unfitted(detectors, monitor)
+        records = test_set.records.values()
         measured = self._failures.run_isolated(
-            candidates,
-            lambda some: score_records(some, records, self._engine, config.min_words, "Scoring test texts"),
+            detectors,
+            partial(
+                score_records,
+                records=records,
+                engine=self._engine,
+                min_words=config.min_words,
+                task="Scoring test texts",
+            ),
             others=bool(run.results),
         )
         undefended: dict[str, Rows] = {}
-        imports = any(candidate.imported for candidate in candidates)
-        for done, (candidate, scores) in enumerate(measured, 1):
-            saved = candidate.folder if candidate.folder and read_header(candidate.folder) else None
+        imports = any(detector.imported for detector in detectors)
+        for done, (detector, scores) in enumerate(measured, 1):
+            saved = detector.folder if detector.folder and read_header(detector.folder) else None
             if saved and saved.is_relative_to(draft):
                 saved = saved.relative_to(draft)
-            results, rows = judge(bench, candidate, scores, saved.as_posix() if saved else None, monitor)
-            if imports and not candidate.imported and isinstance(self._thresholds[candidate.label], float):
-                check_shared(candidate, (score for own in rows.values() for score in own.score[own.scored].tolist()))
+            results, rows = results_of(test_set, detector, scores, saved.as_posix() if saved else None, monitor)
+            if imports and not detector.imported and isinstance(self._settings.policies[detector.label], float):
+                check_shared(detector, (score for own in rows.values() for score in own.score[own.scored].tolist()))
             if saved and not saved.is_absolute():
                 _add_test_result(draft / saved, results[0])
-            if candidate.defence is None:
-                undefended[candidate.label] = rows
-            elif candidate.label in undefended:
+            if detector.defence is None:
+                undefended[detector.label] = rows
+            elif detector.label in undefended:
                 for result in results:
-                    add_recovery(result, undefended[candidate.label], rows)
+                    add_recovery(result, undefended[detector.label], rows)
             run.results += results
             self.outcomes += rows.values()
-            run.mistakes += mistakes_of(rows[None], bench.records) if None in rows else ()
+            run.mistakes += mistakes_of(rows[None], test_set.records) if None in rows else ()
             monitor.progress("Computing metrics", done, len(measured))
 
-        run.attacks += bench.attacks
-        clean = bench.conditions.get(None, [])
+        run.attacks += test_set.attacks
+        clean = test_set.conditions.get(None, [])
         if defence := defence_of(config):
             defender = Defender(defence, monitor)
             for record in clean:
                 defender.defend(record)
-            run.defences.append(defender.summary(bench.name))
+            run.defences.append(defender.summary(test_set.name))
         if config.sensitivity:
             # The first of a label is the detector as it was given.
             given = {each.label: (each, scores) for each, scores in reversed(measured)}
             run.sensitivities += sensitivities(
-                bench.name, clean, [*given.values()][::-1], self._engine, config.min_words
+                test_set.name, clean, [*given.values()][::-1], self._engine, config.min_words
             )
 
 

@@ -2,17 +2,18 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, field
 from datetime import date
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from mgt_core.contracts import InputError, Monitor
+from mgt_core.contracts import InputError, Monitor, Span
 from mgt_core.contracts.scores import Raw
 from mgt_core.data.sources import Data
 from mgt_core.data.splits import sample
 from mgt_core.detection.fitted import Failures, warn_of_unfitted
-from mgt_core.detection.load import check_spared, load_detectors, needs_training
+from mgt_core.detection.load import check_spared, load_detectors
 from mgt_core.detection.score import check_imports, score_records, with_imports
 from mgt_core.report.page import Items
 from mgt_core.store import checkpoints
@@ -35,9 +36,13 @@ class RecordScore:
     refused: str | None
     share_read: float | None
     note: str | None
+    spans: tuple[Span, ...] = ()
+    classes: Mapping[str, float] = field(default_factory=dict, hash=False)
 
     def to_json(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in self.__slots__} | {"format": SCORES_FORMAT}
+        """A line of a file of scores. It has spans and classes only if the detector gave some."""
+        line = {name: getattr(self, name) for name in self.__slots__} | {"spans": list(map(asdict, self.spans))}
+        return {k: v for k, v in line.items() if v or k not in ("spans", "classes")} | {"format": SCORES_FORMAT}
 
 
 def score(data: Data, *, monitor: Monitor | None = None, **options: Any) -> Items[RecordScore]:
@@ -50,26 +55,27 @@ def score(data: Data, *, monitor: Monitor | None = None, **options: Any) -> Item
         check_apart(path, data)
     engine = make_engine(config, monitor)
     failures = Failures(monitor)
-    candidates = load_detectors(config.detectors, engine, needs_training, failures)
-    check_spared(config.out, candidates)
-    check_spared(config.raid, candidates, FILES)
-    warn_of_unfitted(candidates, monitor)
-    if config.raid and len(candidates) + len(failures.reasons) > 1:
+    detectors = load_detectors(config.detectors, engine, lambda detector: detector.recipe, failures)
+    check_spared(config.out, detectors)
+    check_spared(config.raid, detectors, FILES)
+    warn_of_unfitted(detectors, monitor)
+    if config.raid and len(detectors) + len(failures.reasons) > 1:
         raise InputError("A RAID submission holds one detector: give -d once.")
     dataset = read(data, config, monitor)
-    check_imports(candidates, [dataset], config, monitor)
-    candidates, records = with_imports(candidates, dataset, monitor), sample(dataset.records, config.limit, config.seed)
+    check_imports(detectors, [dataset], config, monitor)
+    detectors, records = with_imports(detectors, dataset, monitor), sample(dataset.records, config.limit, config.seed)
     measured = failures.run_isolated(
-        candidates, lambda some: score_records(some, records, engine, config.min_words, "Scoring")
+        detectors, partial(score_records, records=records, engine=engine, min_words=config.min_words, task="Scoring")
     )
 
     items = Items[RecordScore]()
     items.failures = failures.reasons
     for record in records:
-        for candidate, scores in measured:
+        for detector, scores in measured:
             found = scores[record.id]
-            value, share = candidate.judge(found).score, None if found.refused else found.share_read
-            items.append(RecordScore(record.id, candidate.label, value, found.raw, found.refused, share, found.note))
+            value, share = detector.calibrator.fitted_score(found), None if found.refused else found.share_read
+            given = found.raw, found.refused, share, found.note, found.spans, found.classes
+            items.append(RecordScore(record.id, detector.label, value, *given))
     if refused := [item.refused for item in items if item.refused]:
         monitor.warn(f"{len(refused):,} of {len(items):,} scores are refusals. The first: {refused[0]}.")
     if config.out:
@@ -78,14 +84,14 @@ def score(data: Data, *, monitor: Monitor | None = None, **options: Any) -> Item
         monitor.log(f"Saved {len(items):,} scores in {config.out}.")
     if config.raid and config.contact:
         name = config.raid.resolve().name
-        write_submission(
+        _write_submission(
             config.raid, {item.id: item.score for item in items}, name, config.contact, config.overwrite, monitor
         )
     checkpoints.discard(engine.checkpoints)
     return items
 
 
-def write_submission(
+def _write_submission(
     folder: Path, scores: Mapping[str, float | None], name: str, contact: str, overwrite: bool, monitor: Monitor
 ) -> None:
     """RAID's threshold search expects a unit scale, so each score becomes its rank, which keeps order and ties."""

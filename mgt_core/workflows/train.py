@@ -5,21 +5,21 @@ from pathlib import Path
 from statistics import fmean
 from typing import TYPE_CHECKING, Any
 
-from mgt_core.contracts import InputError, Monitor, TrainableDetector
+from mgt_core.contracts import HUMAN, MACHINE, InputError, Monitor
 from mgt_core.contracts.events import duration, silent
 from mgt_core.data.dataset import Dataset
 from mgt_core.data.duplicates import remembering
-from mgt_core.data.partition import Splits, keep_apart, keep_unseen, partition
+from mgt_core.data.partition import Splits, keep_apart, keep_unseen
 from mgt_core.data.sources import Data
 from mgt_core.data.splits import NO_SPLIT, sample
-from mgt_core.detection.fit import Fitted, recertify, record_fit, training_texts
+from mgt_core.detection.fit import fit, recertify, record_fit, training_texts
 from mgt_core.detection.fitted import FittedDetector
 from mgt_core.detection.load import check_spared, destinations, load_detectors
 from mgt_core.detection.score import check_imports, score_records, with_imports
-from mgt_core.detection.thresholds import check_scales, fit_at, read_thresholds
+from mgt_core.detection.thresholds import check_scales, read_thresholds
 from mgt_core.engine.engine import LocalEngine
 from mgt_core.evaluation.conditions import TestSet
-from mgt_core.evaluation.metrics import judge
+from mgt_core.evaluation.metrics import results_of
 from mgt_core.evaluation.redacting import with_short_groups
 from mgt_core.report.cells import leak_sentence
 from mgt_core.report.exports import write_card
@@ -30,7 +30,17 @@ from mgt_core.store import checkpoints
 from mgt_core.store.detectors import DetectorSummary, Fit
 from mgt_core.store.files import new_workspace_path
 from mgt_core.text.quotes import unquoted
-from mgt_core.workflows.common import check_apart, defence_of, inputs_of, make_engine, read, run_folder, start
+from mgt_core.workflows.common import (
+    check_apart,
+    defence_of,
+    fit_settings,
+    inputs_of,
+    make_engine,
+    read,
+    run_folder,
+    split,
+    start,
+)
 from mgt_core.workflows.config import TrainConfig
 
 if TYPE_CHECKING:
@@ -65,34 +75,38 @@ def train(data: Data, *, monitor: Monitor | None = None, **options: Any) -> Trai
     monitor = start(config, monitor)
     check_apart(config.out, data, owned=DetectorSummary.contents)
     engine = make_engine(config, monitor)
-    candidate, dataset, parts = _prepare(data, config, engine)
-    check_scales([candidate], [candidate])
-    thresholds = read_thresholds(config.threshold, [[candidate]], monitor)
+    detector, dataset, splits = _prepare(data, config, engine)
+    check_scales([detector], [detector])
+    settings = fit_settings(config, read_thresholds(config.threshold, [[detector]], monitor))
 
     summary = DetectorSummary(seed=config.seed, config=config.model_dump(mode="json"), data=[dataset.info()])
-    summary.inputs = inputs_of([dataset], [candidate], engine)
-    path = config.out or new_workspace_path(candidate.method.name)
+    summary.inputs = inputs_of([dataset], [detector], engine)
+    path = config.out or new_workspace_path(detector.method.name)
     with run_folder(path, summary, "train", config, monitor, data=data) as folder, unquoted(dataset, monitor, {}):
-        if candidate.folder:
-            fitted = recertify(candidate, parts, summary, folder.draft, config, engine)
+        if detector.folder:
+            training = recertify(detector, splits, summary, folder.draft, settings, engine)
         else:
-            [fitted] = fit_at(thresholds, [candidate], [folder.draft], parts, config, engine)
-        fit_record = summary.fit or record_fit(fitted, folder.draft, summary, engine)
+            [training] = fit([detector], {detector.title: folder.draft}, splits, settings, engine)
+        fit_record = summary.fit or record_fit(training, folder.draft, summary, engine)
         folder.stamp("success")  # before warnings about the test texts, which say nothing about later ones
-        if parts.leaked:
-            monitor.warn(f"{dataset.name}: {leak_sentence(parts.leaked)}")
+        if splits.leaked:
+            monitor.warn(f"{dataset.name}: {leak_sentence(splits.leaked)}")
         # The rate on the texts that certified a threshold is low by construction.
-        for name, records in (("validation", [] if fit_record.certificate else fitted.held_out), ("test", parts.test)):
+        for name, records in (
+            ("validation", [] if fit_record.certificate else training.held_out),
+            ("test", splits.test),
+        ):
             if clean := [record for record in records if record.attack is None]:
-                [scores] = score_records([fitted.candidate], clean, engine, config.min_words, f"Scoring {name} texts")
-                bench = TestSet(name, config.seed, {None: clean}, [], 0, parts.leaked if name == "test" else 0)
-                summary.results += judge(
-                    bench, fitted.candidate, scores, None, monitor if name == "test" else silent()
+                [scores] = score_records([training.detector], clean, engine, config.min_words, f"Scoring {name} texts")
+                test_set = TestSet(name, config.seed, {None: clean}, [], 0, splits.leaked if name == "test" else 0)
+                summary.results += results_of(
+                    test_set, training.detector, scores, None, monitor if name == "test" else silent()
                 )[0]
         write_card(summary, folder.draft)
     checkpoints.discard(engine.checkpoints)
     monitor.log(f"{describe_fit(fit_record)} Saved in {folder.path}.")
-    return TrainResult(folder.path, fit_record, summary, *_calibration_scores(fitted))
+    humans, machines = ([v for r, v in training.calibrated_on if r.label == label] for label in (HUMAN, MACHINE))
+    return TrainResult(folder.path, fit_record, summary, humans, machines)
 
 
 @remembering()
@@ -100,18 +114,19 @@ def estimate(data: Data, *, monitor: Monitor | None = None, **options: Any) -> s
     """Say how long `train` would take with these keywords, by timing a few texts. Nothing is saved."""
     config = TrainConfig.create("train", **options | {"no_cache": True})
     engine = make_engine(config, start(config, monitor))
-    candidate, _, parts = _prepare(data, config, engine)
-    if isinstance(method := candidate.scorer, TrainableDetector):
-        seconds = method.estimate(*training_texts(candidate, parts, config, engine.monitor), engine)
+    detector, _, splits = _prepare(data, config, engine)
+    method = detector.scorer_or_recipe
+    if detector.recipe and not detector.folder:
+        seconds = detector.recipe.estimate(*training_texts(detector, splits, config.min_words, engine), engine)
         if seconds is None:
             raise InputError(f"{method.name} cannot estimate its time: train it on a few texts with --limit.")
         ending = "less if it stops early. Downloads and the final scoring come on top"
     else:
         if destinations(method):
             raise InputError(f"{method.name} would send texts away to be timed: train it without an estimate.")
-        records = [*parts.fitting, *parts.test]
+        records = [*splits.fitting, *splits.test]
         [scores] = score_records(
-            [candidate], sample(records, _TEXTS_TIMED, config.seed), engine, config.min_words, "Timing"
+            [detector], sample(records, _TEXTS_TIMED, config.seed), engine, config.min_words, "Timing"
         )
         seconds = len(records) * fmean(each.usage.seconds if each.usage else 0 for each in scores.values())
         ending = "less for scores that are in the cache. Downloads come on top"
@@ -122,32 +137,23 @@ def _prepare(data: Data, config: TrainConfig, engine: LocalEngine) -> tuple[Fitt
     monitor = engine.monitor
     # A trained folder takes only a new threshold, and never in its own place.
     is_method = not config.certified_fpr or config.out == Path(config.detector)
-    candidate, *others = load_detectors([config.detector], engine, methods_only=is_method)
+    detector, *others = load_detectors([config.detector], engine, methods_only=is_method)
     if others:
         raise InputError(f"{config.detector} stands for {len(others) + 1} detectors: train one at a time.")
-    if candidate.folder and (config.defend or not config.certified_fpr):
+    if detector.folder and (config.defend or not config.certified_fpr):
         raise InputError(
             f"{config.detector} is already trained, and takes only a new threshold, with --fpr. To fit anew, give "
-            f"{candidate.method.name}."
+            f"{detector.method.name}."
         )
-    if config.defend and candidate.method.imports_scores:
+    if config.defend and detector.method.imports_scores:
         raise InputError(f"{config.detector} cannot score a defended text: leave --defend out.")
-    check_spared(config.out, [candidate], DetectorSummary.contents)
+    check_spared(config.out, [detector], DetectorSummary.contents)
     dataset = read(data, config, monitor)
-    only_certifies = config.certified_fpr and (candidate.folder or not dataset.counts()["machine"])
-    parts = partition(dataset, config, monitor, unsplit="train" if config.split == NO_SPLIT or only_certifies else None)
-    parts = keep_apart(keep_unseen(parts, dataset, candidate.seen), dataset)
-    if not parts.train:
+    only_certifies = config.certified_fpr and (detector.folder or not dataset.counts()["machine"])
+    splits = split(dataset, config, monitor, unsplit="train" if config.split == NO_SPLIT or only_certifies else None)
+    splits = keep_apart(keep_unseen(splits, dataset, detector.seen), dataset)
+    if not splits.train:
         raise InputError(f"{dataset.name} has no training split. To train on every record, pass --split none.")
-    check_imports([candidate], [dataset], config, monitor)
-    [candidate] = with_imports([replace(candidate, defence=candidate.defence or defence_of(config))], dataset, monitor)
-    return candidate, dataset, with_short_groups(parts, config.worst_group)
-
-
-def _calibration_scores(fitted: Fitted) -> tuple[list[float], list[float]]:
-    scores: tuple[list[float], list[float]] = [], []
-    calibrated = replace(fitted.candidate, classifier=None)  # the examples are its margins already
-    for is_machine, score in fitted.examples:
-        if (value := calibrated.judge(score).score) is not None:
-            scores[is_machine].append(value)
-    return scores
+    check_imports([detector], [dataset], config, monitor)
+    [detector] = with_imports([replace(detector, defence=detector.defence or defence_of(config))], dataset, monitor)
+    return detector, dataset, with_short_groups(splits, config.worst_group)

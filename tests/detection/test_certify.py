@@ -6,7 +6,7 @@ import pytest
 
 import mgt_core
 from mgt_core.contracts import InputError, register
-from mgt_core.detection import calibrate, fit
+from mgt_core.detection import certify, fit
 from mgt_core.report.findings import findings
 from mgt_core.report.wording import describe_fit
 from tests import synthetic
@@ -80,14 +80,14 @@ def test_the_worst_group_sets_the_threshold_and_every_group_needs_enough_texts()
 @pytest.mark.parametrize("name", ["stylometric", "stylometric:classifier=svc", "finetuned"])
 def test_a_fitted_score_is_certified_on_texts_that_no_fitting_used(name, small, monkeypatch):
     used, certified = set(), set()
-    examples_of, training_texts, certify = fit.examples_of, fit.training_texts, calibrate.Certifier.certify
+    with_scores, training_texts, run = fit.with_scores, fit.training_texts, certify.Certifier.certify
 
     def note(into, records):
         into.update(record.group for record in records)
 
-    monkeypatch.setattr(fit, "examples_of", lambda own, scores: (note(used, own), examples_of(own, scores))[1])
+    monkeypatch.setattr(fit, "with_scores", lambda own, scores: (note(used, own), with_scores(own, scores))[1])
     monkeypatch.setattr(fit, "training_texts", lambda *a: (note(used, a[1].fitting), training_texts(*a))[1])
-    monkeypatch.setattr(calibrate.Certifier, "certify", lambda *a: (note(certified, a[2]), certify(*a))[1])
+    monkeypatch.setattr(certify.Certifier, "certify", lambda *a: (note(certified, a[2]), run(*a))[1])
     trained = mgt_core.train(
         synthetic.split_pairs(40, 10, 5), detector=small(name) if name == "finetuned" else name, fpr=0.2
     )

@@ -10,16 +10,14 @@ from mgt_core.contracts import Monitor, Record
 from mgt_core.contracts.events import silent
 from mgt_core.contracts.scores import Raw
 from mgt_core.data.loading import load
-from mgt_core.data.partition import partition
 from mgt_core.data.splits import NO_SPLIT
 from mgt_core.detection.load import load_detectors
 from mgt_core.detection.score import score_records
 from mgt_core.engine.engine import LocalEngine
 from mgt_core.store.evaluations import Evaluation, Result
 from mgt_core.store.files import write_atomically
-from mgt_core.text.segment import count_words
 from mgt_core.workflows.calls import Call
-from mgt_core.workflows.common import make_engine
+from mgt_core.workflows.common import make_engine, split
 from mgt_core.workflows.config import EvaluateConfig
 
 RESULTS = "benchmark_results.json"
@@ -72,7 +70,7 @@ def _entries(
     dataset = load(call.inputs["data"], config, quiet)
     records, engine = {record.id: record for record in dataset}, make_engine(config, monitor)
     source = load(call.inputs["train"], config, quiet) if "train" in call.inputs else dataset
-    parts = partition(source, config, quiet, "test" if config.split == NO_SPLIT else "train")
+    parts = split(source, config, quiet, "test" if config.split == NO_SPLIT else "train")
     found = {result.detector: (result, own) for result, own in run.main}
     for method in (method for method in methods if method.spec in found):
         result, own = found[method.spec]
@@ -86,8 +84,8 @@ def _training_rows(result: Result, run: Path, records: list[Record], min_words: 
         return []
     [fitted] = load_detectors([str(run.absolute() / result.detector_folder)], engine)
     [scores] = score_records([fitted], records, engine, min_words, "Scoring training texts")
-    judged = ((record, fitted.judge(scores[record.id], count_words(record.text))) for record in records)
-    return [_Row(r, None if j.flagged is None else int(j.flagged), j.probability, scores[r.id].raw) for r, j in judged]
+    decided = ((record, fitted.calibrator.decide_text(scores[record.id], record.text)) for record in records)
+    return [_Row(record, each.prediction, each.probability, each.raw) for record, each in decided]
 
 
 def _entry(method: Method, result: Result, rows: dict[str, list[_Row]]) -> dict[str, Any]:
