@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 import mgt_core
 from mgt_core.contracts import register
+from mgt_core.detection.load import load_detectors
 from mgt_core.report import wording
 from mgt_core.stats.calibration import human_limit
 from mgt_core.store.detectors import DetectorSummary
@@ -64,6 +65,38 @@ def test_a_language_with_enough_texts_is_certified_by_its_own_scores():
     folder = train([*rows(english, spread(0, 1, 2000), 0), *rows(german, highest, 0)], fpr=0.05).path
     verdicts = [each.verdict for each in mgt_core.detect([*map(german, highest), german(2.1)], detectors=folder)]
     assert verdicts == ["inconclusive"] * 59 + ["machine"]
+
+
+def test_each_language_and_length_has_its_own_threshold_in_verdicts_and_in_evaluations(engine):
+    groups = {(english, 10): (0, 1), (german, 10): (1, 2), (english, 20): (2, 3), (german, 20): (3, 4)}
+    scores = {group: spread(*limits, 59 + limits[0]) for group, limits in groups.items()}
+    data = [row for (write, sentences), own in scores.items() for row in rows(write, own, 0, sentences)]
+    folder = train(data, fpr=0.05, bands=100).path
+    # So few texts allow none above the threshold, which is then the highest score of the group.
+    expected = [max(own) for own in scores.values()]
+    texts = [write(high + 0.001, sentences) for (write, sentences), high in zip(groups, expected, strict=True)]
+    judged = mgt_core.detect(texts, detectors=folder)
+    assert [(each.threshold, each.verdict) for each in judged] == [(high, "machine") for high in expected]
+    assert "certified on 60 human texts in its language" in judged[1].certificate
+    tested = mgt_core.evaluate([{"text": text, "label": 0} for text in texts], detectors=folder)
+    assert [row.threshold for row in tested.predictions] == expected
+
+    [calibrator] = (each.calibrator for each in load_detectors([str(folder)], engine))
+    assert [calibrator.group_of(words, code).n_human for words in (70, 140) for code in ("en", "de")] == [
+        59,
+        60,
+        61,
+        62,
+    ]
+    assert "never calibrated on such text" in calibrator.group_of(70, "fr").refusal
+
+
+def test_no_language_gets_a_threshold_below_that_of_the_worst_group_of_writers():
+    def by(writer, write, low, seed):
+        return [row | {"writer": writer} for row in rows(write, spread(low, low + 1, 59, seed), 0)]
+
+    fit = train([*by("first", english, 0, 0), *by("second", german, 1, 1)], fpr=0.05, worst_group="writer").fit
+    assert fit.certificate.bands[0].thresholds == dict.fromkeys(("de", "en"), max(spread(1, 2, 59, 1)))
 
 
 def test_a_language_needs_enough_texts_in_the_band_of_the_text():
