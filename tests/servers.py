@@ -14,7 +14,7 @@ COMMIT = "a" * 40
 
 
 def retry_at_once(monkeypatch):
-    monkeypatch.setattr("mgt_core.engine.service._FIRST_BACKOFF_SECONDS", 0.001)
+    monkeypatch.setattr("mgt_core.engine.client._FIRST_BACKOFF_SECONDS", 0.001)
 
 
 def free_port():

@@ -1,9 +1,9 @@
 """What a generator is asked in each of Build's modes, and how its text is cut to match its human partner."""
 
 import re
-from collections.abc import Hashable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 from mgt_core.contracts import InputError, Record, Refusal
 from mgt_core.data.names import normal
@@ -13,7 +13,6 @@ OPENING_WORDS = 10
 LENGTH_TOLERANCE = 0.1
 _WORTH_OF_CLOSENESS = 6
 """A gap of 1% between the two lengths is worth as much as this many percent of the text."""
-K = TypeVar("K", bound=Hashable)
 _PLAIN = "Use plain prose, without headings or lists, and reply with the text alone."
 TEMPLATES = {
     "continue": f"Continue the text below for at least {{words}} words. Do not repeat it. {_PLAIN}\n\n{{opening}}",
@@ -23,7 +22,7 @@ TEMPLATES = {
     "answer": f"Answer the question below in at least {{words}} words. {_PLAIN}\n\n{{question}}",
 }
 _FIELD = re.compile(r"\{(\w+)\}")
-_OWN_FIELDS = {"text", "opening", "words", "id", "source", "lang", "topic", "question"}
+_BUILT_IN_FIELDS = {"text", "opening", "words", "id", "source", "lang", "topic", "question"}
 # The text must run past its target, so that there are sentence ends on both sides of it to choose from.
 _SPARE_SHARE = 0.25
 
@@ -62,7 +61,7 @@ def _one_starts_the_other(one: str, other: str) -> bool:
     return all(a == b for a, b in zip(plain_words(one), plain_words(other), strict=False))
 
 
-def common_cut(human: str, machines: Mapping[K, str], min_words: int, max_words: int) -> tuple[str, dict[K, str]]:
+def common_cut(human: str, machines: Mapping[int, str], min_words: int, max_words: int) -> tuple[str, dict[int, str]]:
     """The start of the human text that the most machine texts can match, and those matches.
 
     All of them share this one human text, as a cut for each would count one writer several times. Of equally
@@ -71,16 +70,16 @@ def common_cut(human: str, machines: Mapping[K, str], min_words: int, max_words:
     cuts = {
         key: [cut for cut in sentence_cuts(text, min_words) if cut[0] <= max_words] for key, text in machines.items()
     }
-    own = sentence_cuts(human, min_words)
-    best, best_merit = (human, dict[K, str]()), (0, 0.0)
-    for words, end in own:
+    human_cuts = sentence_cuts(human, min_words)
+    best, best_merit = (human, dict[int, str]()), (0, 0.0)
+    for words, end in human_cuts:
         matches, worst = {}, 0.0
         for key, text in machines.items():
             gap, stop = min(((abs(count - words), offset) for count, offset in cuts[key]), default=(words, 0))
             # A polished text may differ from its source only in the part that would be cut off.
             if gap <= LENGTH_TOLERANCE * words and not _one_starts_the_other(text[:stop], human[:end]):
                 matches[key], worst = text[:stop], max(worst, gap / words)
-        merit = (len(matches), words / own[-1][0] - _WORTH_OF_CLOSENESS * worst)
+        merit = (len(matches), words / human_cuts[-1][0] - _WORTH_OF_CLOSENESS * worst)
         if matches and merit > best_merit:
             best, best_merit = (human[:end], matches), merit
     return best
@@ -91,7 +90,8 @@ def _columns(record: Record) -> Mapping[str, Any]:
 
 
 def check_template(template: str, records: list[Record]) -> None:
-    known = _OWN_FIELDS | {name for record in records for name in _columns(record)}
+    """Raise `InputError` for a template with a field that no record has, or with none that depends on the text."""
+    known = _BUILT_IN_FIELDS | {name for record in records for name in _columns(record)}
     fields = {normal(name) for name in _FIELD.findall(template)}
     if unknown := fields - known:
         raise InputError(f"The template has no value for {{{min(unknown)}}}. It can use: {', '.join(sorted(known))}.")

@@ -1,12 +1,13 @@
 """From a generator's reply to a machine text: what is stripped from it, and when it is rejected.
 
-The patterns for preambles and refusals are English.
+The patterns for preambles and sign-offs are English.
 """
 
 import regex
 
 from mgt_core.building.prompts import LENGTH_TOLERANCE, OPENING_WORDS, Excerpt, wording
 from mgt_core.contracts import Refusal
+from mgt_core.text.replies import declines as declines
 from mgt_core.text.segment import collapse_whitespace, count_words, plain_words, unusable, word_spans
 
 _PHRASE_WORDS = 5
@@ -41,18 +42,11 @@ _SIGN_OFF = regex.compile(
     r"\n\s*(?:-{3,}|```|\(?(?:i hope th(?:is|at) helps|let me know if|would you like me|note: i|word count)[^\n]*)\s*$",
     regex.IGNORECASE,
 )
-_DECLINES = regex.compile(
-    r"(?:[^.!?]{0,30}\b(?:sorry|apologi[sz]e|unfortunately)\b[^.!?]{0,60}?[.,]? )?"
-    r"(?:(?:i (?:can['’]?t|cannot|can not|won['’]t|will not)|i(?:['’]m| am) (?:unable|not able) to) "
-    r"(?:assist|help (?:you|with)|comply|fulfil|provide|generate|write|rewrite|create"
-    r"|(?:answer|continue|complete|do) th)"
-    r"|as an (?:ai|artificial intelligence)\b|as a (?:large )?language model)",
-    regex.IGNORECASE,
-)
 _LETTER = regex.compile(r"[\p{L}\p{M}]")
 
 
 def phrases_of(words: list[str], size: int = _PHRASE_WORDS) -> list[tuple[str, ...]]:
+    """Every run of `size` words: the word n-grams."""
     return [tuple(words[i : i + size]) for i in range(len(words) - size + 1)]
 
 
@@ -82,11 +76,6 @@ def strip(reply: str, prompt: str, opening: str) -> str:
     return _without(opening, _BOLD.sub(r"\1", text))
 
 
-def declines(text: str) -> bool:
-    """Whether a reply opens by refusing to do what was asked."""
-    return bool(_DECLINES.match(text))
-
-
 def check(text: str, excerpt: Excerpt, mode: str, template: str, min_words: int) -> None:
     """Raise `Refusal` for a stripped text that must not become a record."""
     if not text.strip():
@@ -98,16 +87,16 @@ def check(text: str, excerpt: Excerpt, mode: str, template: str, min_words: int)
     if count_words(text) < min_words:
         raise Refusal("the generated text is too short")
     text = collapse_whitespace(text)
-    own, human = plain_words(text), plain_words(excerpt.rest)
+    words, human = plain_words(text), plain_words(excerpt.rest)
     # What lies beyond the human text's length is cut off, and may decay without harm.
-    kept = own[: round(len(human) * (1 + LENGTH_TOLERANCE))]
+    kept = words[: round(len(human) * (1 + LENGTH_TOLERANCE))]
     phrases, source = phrases_of(kept), set(phrases_of(plain_words(excerpt.lead + excerpt.rest)))
     copied = sum(phrase in source for phrase in phrases) > _MAX_COPIED.get(mode, _MAX_COPIED_OTHERWISE) * len(phrases)
-    same_start = mode != "polish" and own[:OPENING_WORDS] == human[:OPENING_WORDS]
-    if copied or same_start or own[: len(human)] == human or _holds(own, plain_words(excerpt.opening)):
+    same_start = mode != "polish" and words[:OPENING_WORDS] == human[:OPENING_WORDS]
+    if copied or same_start or words[: len(human)] == human or _holds(words, plain_words(excerpt.opening)):
         raise Refusal("the generated text copies the human text")
     asked = {phrase for part in wording(template) for phrase in phrases_of(plain_words(part), _PROMPT_PHRASE_WORDS)}
-    if asked & set(phrases_of(own, _PROMPT_PHRASE_WORDS)):
+    if asked & set(phrases_of(words, _PROMPT_PHRASE_WORDS)):
         raise Refusal("the generated text repeats the prompt")
     if len(set(phrases)) < (1 - _MAX_REPEATED) * len(phrases):
         raise Refusal("the generated text repeats itself")

@@ -8,7 +8,7 @@ from mgt_core.contracts.detectors import (
     TokenDetector,
     TrainableDetector,
 )
-from mgt_core.contracts.engine import Engine, Gaps, Prompt, TokenRequest, TokenStats, Written
+from mgt_core.contracts.engine import Engine, Gaps, Prompt, ScoringService, TokenRequest, TokenStats, Written
 from mgt_core.contracts.errors import Cancelled, InputError, Refusal
 from mgt_core.contracts.events import Event, Loss, Message, Monitor, Progress
 from mgt_core.contracts.plugins import Analysis, Attack, Reader, TextAttack
@@ -46,6 +46,7 @@ __all__ = [
     "Record",
     "Refusal",
     "Score",
+    "ScoringService",
     "Seq2SeqModel",
     "Span",
     "TextAttack",

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Protocol
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Protocol
 
 from mgt_core.contracts.errors import Refusal
 from mgt_core.contracts.events import Monitor
@@ -55,6 +55,17 @@ class TokenStats:
     """The share of the text's tokens that `max_tokens` left."""
 
 
+@dataclass(frozen=True)
+class TokenScores:
+    """What a token classifier gives for each token of a text. Special tokens are left out."""
+
+    offsets: list[tuple[int, int]]
+    """Where each token lies, in characters, without the space before it. Tokens can share a character."""
+    logits: NDArray[np.float64]
+    """A row for each token and a column for each class. The softmax of a row gives its probabilities."""
+    classes: tuple[str, ...]
+
+
 @dataclass(frozen=True, kw_only=True)
 class Prompt:
     """An instruction to follow, or with `continues`, a text to go on from."""
@@ -66,8 +77,15 @@ class Prompt:
     continues: bool = False
     max_tokens: int | None = None
     """By default a reply may be a quarter longer than its prompt."""
+    as_long_as: str = ""
+    """A text whose length the reply should reach, in place of that default. The model does not see it."""
+    opening: str = ""
+    """The text that an instruction asks to continue. A model that can go on from it directly is made to."""
     temperature: float = 1.0
     top_p: float = 1.0
+    top_k: int = 0
+    """Sample from this many of the likeliest tokens. 0 means all."""
+    repetition_penalty: float = 1.0
     beams: int = 1
     """With more than one, a local encoder-decoder searches for its likeliest reply instead of sampling."""
     lead_in: str = ""
@@ -89,6 +107,18 @@ class Written:
     thought: bool = False
     """Whether the model spent tokens on thinking. If it never got to its answer, the text is empty."""
 
+    # Build stores the rest with each reply. `Engine.write` leaves them empty, and gives a `Refusal` for a refusal.
+    prompt: str = ""
+    """What the model read, with any chat template."""
+    refused: str | None = None
+    settings: dict[str, Any] = field(default_factory=dict, hash=False)
+    """What the generator chose itself, such as the number of tokens. A request that failed has none."""
+
+    @property
+    def ran(self) -> bool:
+        """Whether the generator got to work, if only to decline."""
+        return bool(self.settings)
+
 
 @dataclass(frozen=True, kw_only=True)
 class Gaps:
@@ -98,6 +128,26 @@ class Gaps:
     origin: str
     """The text being scored, which is charged for the work."""
     seed: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class ScoringService:
+    """A paid service that scores one text for each POST request."""
+
+    name: str
+    """What messages call it."""
+    address: str
+    path: str
+    key_variable: str
+    """The environment variable that holds the key."""
+    key_header: str
+    identity: tuple[str | None, ...]
+    """All that an answer depends on, beside the text. Change it, and every text is paid for again."""
+    max_characters: int
+    body: Callable[[str], Mapping[str, Any]]
+    """From a text to the JSON that is sent."""
+    read: Callable[[Any], tuple[float, str]]
+    """From the JSON answer, or None if it is not JSON, to a score and a note of its origin. It may raise `Refusal`."""
 
 
 class Engine(Protocol):
@@ -117,6 +167,15 @@ class Engine(Protocol):
 
     def classify(self, model: str, texts: Sequence[str], max_tokens: int, machine: Sequence[int] = (1,)) -> list[Score]:
         """The log-odds of a classifier's `machine` classes, for the first `max_tokens` tokens of each text."""
+
+    def token_scores(self, model: str, texts: Sequence[str]) -> list[TokenScores | Refusal]:
+        """A token classifier's scores for every token of each text, however long.
+
+        A long text is read in windows that overlap by half. A token is scored in the one in which it is most central.
+        """
+
+    def ask(self, service: ScoringService, texts: Sequence[str]) -> list[Score]:
+        """A paid service's score for each text, which is kept for good. Without texts, it checks address and key."""
 
     def write(self, model: str, prompts: Sequence[Prompt]) -> list[Written | Refusal]:
         """Sample a reply to each prompt from a local model or a server."""

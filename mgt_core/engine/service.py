@@ -1,155 +1,55 @@
-"""Asking a service over HTTP: several requests at once, bounded retries, and a key that no message shows."""
+"""Scoring texts with a paid service, such as GPTZero."""
 
-import email.utils
-import math
-import random
-import re
-import threading
+import contextlib
 import time
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
-from concurrent import futures
-from typing import Any, Generic, TypeVar
+from collections.abc import Callable, Sequence
 
-import httpx2
-
-from mgt_core.contracts import Cancelled, InputError, Monitor
-from mgt_core.models.servers import check_address as check_address
-from mgt_core.models.servers import read_key
+from mgt_core.contracts import InputError, Monitor, Refusal, ScoringService
+from mgt_core.engine.cache import Entry
+from mgt_core.engine.client import Client, Limits, Unanswered
+from mgt_core.models.costs import Work
 from mgt_core.models.servers import typed_keys as typed_keys
 
-Q = TypeVar("Q")
-A = TypeVar("A")
-LONGEST_PAUSE_SECONDS = 900
-_FIRST_BACKOFF_SECONDS = 1.0
-_LONGEST_BACKOFF_SECONDS = 60
-_POLL_SECONDS = 0.2
-_KEY_LIKE = re.compile(r"\b(sk|hf|key)[-_][\w*-]{4,}")
+_LIMITS = Limits(concurrency=2, timeout=60, retries=3)
+# After this many texts in a row have failed, the others are refused without being sent.
+_FAILURES_IN_A_ROW = 10
+_NOTE_CHARACTERS = 100
 
 
-def retry_after(headers: Mapping[str, str]) -> float | None:
-    if (value := headers.get("retry-after")) is None:
-        return None
-    try:
-        seconds = float(value)
-    except ValueError:
-        date = email.utils.parsedate_tz(value)
-        seconds = email.utils.mktime_tz(date) - time.time() if date else math.nan
-    return max(seconds, 0) if math.isfinite(seconds) else None
+class ServiceScorer:
+    """Asks one service throughout a run. An entry's value is a score with its note, or the reason for a refusal."""
 
+    def __init__(self, service: ScoringService, monitor: Monitor) -> None:
+        self._service = service
+        self._client = Client(service.name, service.address, service.key_variable, _LIMITS, monitor, service.key_header)
+        if not self._client.key:
+            raise InputError(
+                f"{service.name} needs a key: set {service.key_variable}, or type it into the app's password field."
+            )
 
-class TryAgain(Exception):
-    """A fault that may pass. The message says what the service gave, and `pause` how long it asked to be left."""
+    def score(self, texts: Sequence[str], keep: Callable[[dict[int, Entry]], None]) -> None:
+        """Keep each text's entry as soon as it arrives."""
+        self._client.ask(texts, self._score_one, lambda index, entry: keep({index: entry}))
 
-    def __init__(self, problem: str, pause: float | None = None) -> None:
-        super().__init__(problem)
-        self.pause = pause
-
-
-class Service(ABC, Generic[Q, A]):
-    """Turns questions into answers. An `InputError` is a fault that every request would meet, and ends the run."""
-
-    def __init__(
-        self, name: str, address: str, variable: str, concurrency: int, timeout: float, retries: int, monitor: Monitor
-    ) -> None:
-        self.name, self._address, self._variable = name, address, variable
-        self._key = read_key(variable)
-        self._concurrency, self._timeout, self._retries, self._monitor = concurrency, timeout, retries, monitor
-        self._stop = threading.Event()
-        self._not_before = 0.0
-
-    @abstractmethod
-    def _headers(self) -> dict[str, str]: ...
-
-    @abstractmethod
-    def _attempt(self, client: httpx2.Client, question: Q) -> A:
-        """Ask once. It may raise `TryAgain`."""
-
-    @abstractmethod
-    def _give_up(self, question: Q, problem: str, failures: int) -> A:
-        """The answer that stands for a question whose retries are used up."""
-
-    def ask(self, questions: Sequence[Q], deliver: Callable[[Q, A], None]) -> None:
-        """Deliver each answer as soon as it arrives."""
-        limits = httpx2.Limits(max_connections=self._concurrency)
-        self._stop.clear()
-        with (
-            httpx2.Client(headers=self._headers(), timeout=self._timeout, limits=limits) as client,
-            futures.ThreadPoolExecutor(self._concurrency) as pool,
-        ):
-            waiting = {pool.submit(self._ask, client, question): question for question in questions}
-            try:
-                while waiting:
-                    self._monitor.check()
-                    self._monitor.progress(f"Asking {self.name}", len(questions) - len(waiting), len(questions))
-                    for future in futures.wait(waiting, _POLL_SECONDS, futures.FIRST_COMPLETED).done:
-                        question = waiting.pop(future)
-                        if (answer := future.result()) is not None:
-                            deliver(question, answer)
-            finally:
-                # What has been sent will be paid for, so it is waited for and kept.
-                self._stop.set()
-                for future in futures.as_completed(waiting):
-                    if not future.exception() and (answer := future.result()) is not None:
-                        deliver(waiting[future], answer)
-
-    def _ask(self, client: httpx2.Client, question: Q) -> A | None:
-        """None if the run ended first."""
+    def _score_one(self, text: str) -> Entry:
+        service, client = self._service, self._client
+        if client.failures_in_a_row >= _FAILURES_IN_A_ROW:
+            return Entry(f"not sent, as {service.name} had failed on {_FAILURES_IN_A_ROW} texts in a row", Work())
+        began = time.perf_counter()
         try:
-            return self._ask_until_answered(client, question)
-        except Cancelled:
-            return None
-        except InputError:
-            self._stop.set()
-            raise
-
-    def _ask_until_answered(self, client: httpx2.Client, question: Q) -> A:
-        failures = 0
-        while True:
-            while not self._stop.is_set() and (pause := self._not_before - time.monotonic()) > 0:
-                self._stop.wait(pause)
-            if self._stop.is_set():
-                raise Cancelled
-            try:
-                return self._attempt(client, question)
-            except TryAgain as fault:
-                failures += 1
-                if failures > self._retries:
-                    return self._give_up(question, str(fault), failures)
-                self._back_off(str(fault), failures, fault.pause)
-
-    def _post(self, client: httpx2.Client, path: str, body: Mapping[str, Any]) -> httpx2.Response:
+            response = client.post(service.path, service.body(text))
+        except Unanswered as unanswered:
+            return Entry(f"{service.name} gave {unanswered}", Work())
+        if response.status_code in (401, 402, 403):
+            raise client.failure(response, f"Check {service.key_variable} and its plan")
+        work, answer = Work(time.perf_counter() - began), None
+        if not response.is_success:
+            # An error's own words are left out: they may quote the text, and reasons go into shared reports.
+            return Entry(f"{service.name} gave status {response.status_code}", work)
+        with contextlib.suppress(ValueError):
+            answer = response.json()
         try:
-            return client.post(f"{self._address}/{path}", json=body)
-        except httpx2.RequestError as error:
-            timed_out = isinstance(error, httpx2.TimeoutException)
-            raise TryAgain(f"no answer within {self._timeout:g} s" if timed_out else type(error).__name__) from None
-
-    def _back_off(self, problem: str, failures: int, asked_pause: float | None) -> None:
-        if asked_pause is not None and asked_pause > LONGEST_PAUSE_SECONDS:
-            raise self._failure(problem, f"It asks for a pause of {asked_pause:,.0f} s, so wait")
-        backoff = min(_FIRST_BACKOFF_SECONDS * 2 ** (failures - 1), _LONGEST_BACKOFF_SECONDS)
-        pause = backoff * random.SystemRandom().uniform(0.5, 1) if asked_pause is None else asked_pause
-        self._monitor.log(f"{self.name} gave {problem}. Trying again in {pause:.1f} s.")
-        if asked_pause is None:
-            self._stop.wait(pause)
-        else:  # the server means the whole client, so every thread waits
-            self._not_before = max(self._not_before, time.monotonic() + pause)
-
-    def _without_key(self, text: str) -> str:
-        return _KEY_LIKE.sub("[key]", text.replace(self._key, "[key]") if self._key else text)
-
-    def _message(self, response: httpx2.Response) -> str:
-        """Servers quote a wrong key in their errors, whole or in part."""
-        try:
-            found = response.json()
-            message = found.get("error") or found.get("detail") or found
-            message = message.get("message", message) if isinstance(message, dict) else message
-        except (ValueError, AttributeError):
-            message = response.reason_phrase
-        return " ".join(self._without_key(str(message)).split())[:300]
-
-    def _failure(self, problem: str, fix: str) -> InputError:
-        return InputError(
-            f"{self.name} at {self._address} gave {problem}. {fix}, and run the same command again: it resumes."
-        )
+            score, note = service.read(answer)
+        except Refusal as refusal:
+            return Entry(client.without_key(str(refusal)), work)
+        return Entry([score, client.without_key(note)[:_NOTE_CHARACTERS]], work)

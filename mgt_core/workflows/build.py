@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from mgt_core.building import prompts
-from mgt_core.building.builder import Builder, variants
+from mgt_core.building.builder import Builder, Trimming, sweep
 from mgt_core.contracts import HUMAN, InputError, Monitor, Record
 from mgt_core.contracts.settings import is_server
 from mgt_core.data import splits
@@ -17,8 +17,7 @@ from mgt_core.data.dataset import Dataset, save_records
 from mgt_core.data.names import mentions_generator
 from mgt_core.data.sources import Data
 from mgt_core.engine.engine import LocalEngine
-from mgt_core.engine.generate import server
-from mgt_core.engine.generate.requests import Writer
+from mgt_core.engine.generate.requests import Generator
 from mgt_core.models import hub
 from mgt_core.report.page import fragment, page
 from mgt_core.store.builds import DATA, BuildSummary, Journal
@@ -54,7 +53,10 @@ def build(data: Data, *, monitor: Monitor | None = None, **options: Any) -> Buil
     check_apart(config.out, data, owned=BuildSummary.contents)
     engine = make_engine(config, monitor)
     hub.announce(config.generator, monitor)
-    ways = variants(config, [_writer(name, config, engine) for name in config.generator])
+    axes = {name: getattr(config, name) for name in BuildConfig.swept}
+    axes["generator"] = [_generator(name, config, engine) for name in config.generator]
+    axes |= {"mode": config.modes, "generation_seed": config.generation_seed or (config.seed,)}
+    variants = sweep(axes, config.template)
     dataset = read(data, config, monitor)
     humans = _humans(dataset, monitor)
     if config.template:
@@ -75,10 +77,11 @@ def build(data: Data, *, monitor: Monitor | None = None, **options: Any) -> Buil
     journal = Journal(folder.path)
     if journal.replies:
         monitor.log(f"{folder.path} holds {len(journal.replies):,} earlier replies, which are not asked for again.")
-    builder = Builder(config, ways, journal, summary, monitor)
+    trimming = Trimming(config.min_words, config.prefix_words, config.keep_prefix, config.untrimmed)
+    builder = Builder(variants, trimming, journal, summary, monitor)
     with folder, unquoted(humans, monitor, {}):
         try:
-            builder.run(splits.shuffled(humans, config.seed))
+            builder.run(splits.shuffled(humans, config.seed), config.limit)
         finally:
             records = _split(builder.records(humans), keep_split, config)
             save_records(folder.draft / DATA, records)
@@ -89,14 +92,17 @@ def build(data: Data, *, monitor: Monitor | None = None, **options: Any) -> Buil
     return BuildResult(folder.path, Dataset(folder.path.name, records), summary)
 
 
-def _writer(name: str, config: BuildConfig, engine: LocalEngine) -> Writer:
+def _generator(name: str, config: BuildConfig, engine: LocalEngine) -> Generator:
+    """A server needs no torch, and a local model no `openai`. Both are slow to import."""
     if is_server(name):
-        extra = json.loads(config.extra_body or "{}")
-        limits = config.concurrency, config.timeout, config.retries
-        return server.ServerWriter(name, *limits, extra, engine.replies, engine.monitor)
-    from mgt_core.engine.generate.local import LocalWriter  # imports torch
+        from mgt_core.engine.client import Limits
+        from mgt_core.engine.generate.server import ServerGenerator
 
-    return LocalWriter(name, engine)
+        limits = Limits(config.concurrency, config.timeout, config.retries)
+        return ServerGenerator(name, engine.replies, engine.monitor, limits, json.loads(config.extra_body or "{}"))
+    from mgt_core.engine.generate.local import LocalGenerator
+
+    return LocalGenerator(name, engine, for_build=True)
 
 
 def _unfinished(summary: BuildSummary) -> Path | None:

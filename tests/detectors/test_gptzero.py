@@ -8,9 +8,9 @@ import pytest
 
 import mgt_core
 from mgt_core.contracts import InputError, registry
-from mgt_core.engine import service
+from mgt_core.models.servers import typed_keys
 from tests import synthetic
-from tests.servers import serving
+from tests.servers import retry_at_once, serving
 
 KEY, TEXTS = "0123-a-made-up-key-4567", [synthetic.text(n, n % 2) for n in range(3)]
 
@@ -23,7 +23,7 @@ def document(**fields):
 def stand(monkeypatch):
     """Serve `answer(text, how often it was sent)`, and return the spec and the requests."""
     monkeypatch.setenv("GPTZERO_API_KEY", KEY)
-    monkeypatch.setattr(service, "_FIRST_BACKOFF_SECONDS", 0.001)
+    retry_at_once(monkeypatch)
     with ExitStack() as stack:
 
         def start(answer):
@@ -104,7 +104,7 @@ def test_the_key_reaches_no_log_and_no_file(stand, monitor, events, home, monkey
     monkeypatch.delenv("GPTZERO_API_KEY")
     with pytest.raises(InputError, match="needs a key"):
         mgt_core.detect(TEXTS[0], detectors=spec)
-    with service.typed_keys({"GPTZERO_API_KEY": "typed"}), pytest.raises(InputError, match="status 401"):
+    with typed_keys({"GPTZERO_API_KEY": "typed"}), pytest.raises(InputError, match="status 401"):
         mgt_core.detect(TEXTS[0], detectors=spec)
     assert requests[-1][2] == "typed"
 

@@ -4,28 +4,29 @@ import pytest
 import torch
 import transformers
 
+from mgt_core.contracts import Prompt
 from mgt_core.engine.generate import local, sampling
-from mgt_core.engine.generate.requests import Request, Sampling
+from mgt_core.engine.generate.requests import Sampling
 from tests import synthetic
 
 
 @pytest.mark.parametrize(
-    "sampling", [Sampling(1, 1, 0, 1), Sampling(0.6, 0.8, 0, 1), Sampling(1.5, 0.9, 4, 1), Sampling(1, 0.95, 0, 1.8)]
+    "settings", [Sampling(1, 1, 0, 1), Sampling(0.6, 0.8, 0, 1), Sampling(1.5, 0.9, 4, 1), Sampling(1, 0.95, 0, 1.8)]
 )
 @pytest.mark.parametrize("likeliest", [3, 512])
-def test_draws_follow_the_distribution_that_transformers_samples_from(monkeypatch, sampling, likeliest):
+def test_draws_follow_the_distribution_that_transformers_samples_from(monkeypatch, settings, likeliest):
     monkeypatch.setattr(sampling, "_LIKELIEST", likeliest)
     monkeypatch.setattr(sampling, "_BLOCK", likeliest)
     logits, seen = torch.tensor([0.5, 2.0, -1.0, 1.5, 0.0, 1.0, -0.5, -3.0]), [1, 2]
     steps = [
-        transformers.RepetitionPenaltyLogitsProcessor(float(sampling.repetition_penalty)),
-        transformers.TemperatureLogitsWarper(float(sampling.temperature)),
-        transformers.TopKLogitsWarper(sampling.top_k or len(logits)),
-        transformers.TopPLogitsWarper(sampling.top_p),
+        transformers.RepetitionPenaltyLogitsProcessor(float(settings.repetition_penalty)),
+        transformers.TemperatureLogitsWarper(float(settings.temperature)),
+        transformers.TopKLogitsWarper(settings.top_k or len(logits)),
+        transformers.TopPLogitsWarper(settings.top_p),
     ]
     expected = transformers.LogitsProcessorList(steps)(torch.tensor([seen]), logits[None].clone())[0].softmax(0)
     rng = torch.Generator().manual_seed(0)
-    drawn = Counter(sampling.draw(logits.clone(), sampling, set(seen), rng) for _ in range(3000))
+    drawn = Counter(sampling.draw(logits.clone(), settings, set(seen), rng) for _ in range(3000))
     assert [drawn[token] / 3000 for token in range(8)] == pytest.approx(expected.tolist(), abs=0.03)
     assert all(expected[token] > 0 for token in drawn)
 
@@ -37,15 +38,15 @@ def test_a_sequence_to_sequence_model_writes_in_a_batch_what_it_writes_alone(eng
     config = transformers.T5Config(vocab_size=len(words), eos_token_id=0, pad_token_id=1, **sizes)
     config.decoder_start_token_id = 1
     network = transformers.T5ForConditionalGeneration(config).eval()
-    writer = local.LocalWriter(tiny.save(tmp_path / "t5", network, words), engine)
-    requests = [Request(synthetic.text(n, sentences=n), "A text.", 2, Sampling(0, 1, 0, 1.5), n) for n in (1, 5, 9)]
-    replies = {}
-    writer.write(requests, replies.__setitem__)
-    for request in requests:
-        options = {"max_new_tokens": replies[request].settings["max_tokens"], "repetition_penalty": 1.5}
-        ids = words(request.prompt, return_tensors="pt")["input_ids"]
+    generator = local.LocalGenerator(tiny.save(tmp_path / "t5", network, words), engine)
+    greedy = {"origin": "", "as_long_as": "A text.", "temperature": 0, "repetition_penalty": 1.5}
+    prompts, replies = [Prompt(text=synthetic.text(n, sentences=n), seed=n, **greedy) for n in (1, 5, 9)], {}
+    generator.write(prompts, lambda batch, work: replies.update(batch))
+    for index, prompt in enumerate(prompts):
+        options = {"max_new_tokens": replies[index].settings["max_tokens"], "repetition_penalty": 1.5}
+        ids = words(prompt.text, return_tensors="pt")["input_ids"]
         alone = words.decode(network.generate(ids, do_sample=False, **options)[0], skip_special_tokens=True)
-        assert replies[request].text == alone != ""
+        assert replies[index].text == alone != ""
 
 
 @pytest.mark.parametrize("shared_prompt", [False, True])
@@ -64,7 +65,7 @@ def test_rows_that_end_early_or_share_a_prompt_write_what_plain_decoding_writes(
     [loaded], plain = engine.load([folder], "causal"), transformers.AutoModelForCausalLM.from_pretrained(folder)
     prompts = loaded.encode([synthetic.text(0, sentences=1 if shared_prompt else n) for n in (1, 3, 2, 4)])
     rows = [
-        sampling.Row(ids=ids, sampling=Sampling(0, 1, 0, 1), seed=0, max_tokens=length)
+        sampling.EncodedPrompt(ids=ids, sampling=Sampling(0, 1, 0, 1), seed=0, max_tokens=length)
         for ids, length in zip(prompts, (3, 20, 9, 14), strict=True)
     ]
     for row, output in zip(rows, sampling.generate(loaded, rows, lambda step: None), strict=True):

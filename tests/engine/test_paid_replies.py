@@ -10,7 +10,7 @@ import pytest
 
 import mgt_core
 from mgt_core.contracts import InputError, Prompt, Written
-from mgt_core.engine import cache, service
+from mgt_core.engine import cache
 from mgt_core.engine.engine import LocalEngine
 from mgt_core.models import devices, runtime
 from mgt_core.store.builds import BuildSummary
@@ -18,7 +18,7 @@ from mgt_core.store.cache import Cache
 from mgt_core.store.files import VISITOR_LIMITS, VisitorLimits
 from mgt_core.workflows.cache import cache_contents, clear_cache
 from tests import synthetic
-from tests.servers import serving
+from tests.servers import retry_at_once, serving
 from tests.store.earlier import store_raw
 
 ROWS = synthetic.pairs(10, sentences=12)
@@ -42,7 +42,7 @@ def stand(monkeypatch):
             stand.paid.append(request.body)
         return found
 
-    monkeypatch.setattr(service, "_FIRST_BACKOFF_SECONDS", 0.001)
+    retry_at_once(monkeypatch)
     monkeypatch.setenv("GPTZERO_API_KEY", "made-up")
     monkeypatch.delenv("MGT_API_KEY", raising=False)
     with serving(answer) as address:
@@ -181,8 +181,8 @@ RELEASED = json.loads(Path(__file__).with_name("released-replies.json").read_tex
 def test_the_replies_that_the_first_release_cached_are_found_and_outlive_the_cache(monitor, monkeypatch):
     """The entries come from a stand-in. They also pin the keys: with others, users would pay again."""
     monkeypatch.setenv("GPTZERO_API_KEY", "made-up")
-    monkeypatch.setattr(service.Service, "_post", lambda *given: pytest.fail("a request was sent"))
     store_raw(Cache(), {name: bytes.fromhex(stored) for name, stored in RELEASED.items()})
+    monkeypatch.setattr("mgt_core.engine.client.Client.post", lambda *given: pytest.fail("a request was sent"))
     for _ in range(2):
         prompt = Prompt(text="Rewrite this.", origin="", seed=1)
         assert LocalEngine(monitor).write("openai:any@http://127.0.0.1:1/v1", [prompt]) == [Written("A river.")]
@@ -196,7 +196,7 @@ def test_a_build_of_the_first_format_resumes_from_its_own_log(tmp_path, monkeypa
     monkeypatch.setattr(LocalEngine, "resolve", lambda self, name: writer)
     monkeypatch.setattr("mgt_core.models.hub.announce", lambda *given: None)
     monkeypatch.setattr(
-        "mgt_core.engine.generate.local.LocalWriter.write", lambda *given: pytest.fail("it asked again")
+        "mgt_core.engine.generate.local.LocalGenerator.write", lambda *given: pytest.fail("it asked again")
     )
     sources = [row for row in synthetic.pairs(3, sentences=12) if row["label"] == 0]
     assert mgt_core.build(sources, generator="writer", out=folder, overwrite=True).dataset.records == stored

@@ -14,10 +14,10 @@ from unittest.mock import ANY
 import pytest
 
 import mgt_core
-from mgt_core.contracts import Cancelled, InputError
-from mgt_core.engine import service
+from mgt_core.contracts import Cancelled, InputError, Monitor, Span
+from mgt_core.engine.client import Client
 from tests import synthetic
-from tests.servers import free_port, serving, wait_for
+from tests.servers import free_port, retry_at_once, serving, wait_for
 
 KEY = "not-a-real-secret-0123456789"
 SOURCES = [
@@ -40,6 +40,7 @@ class Stand:
         self.answer = completion
 
     def __call__(self, request):
+        self.request = request
         self.bodies.append(body := json.loads(request.body))
         self.keys.append(request.headers.get("Authorization"))
         self.times.append(time.monotonic())
@@ -53,7 +54,7 @@ def stand(monkeypatch, tmp_path, monitor):
         monkeypatch.setenv("OPENAI_BASE_URL", stand.address)
         monkeypatch.setenv("OPENAI_API_KEY", KEY)
         monkeypatch.delenv("MGT_API_KEY", raising=False)
-        monkeypatch.setattr(service, "_FIRST_BACKOFF_SECONDS", 0.01)
+        retry_at_once(monkeypatch)
         usual = {"generator": "openai:small:1b", "out": tmp_path / "out", "concurrency": 1, "monitor": monitor}
         stand.build = lambda count=1, **options: mgt_core.build(SOURCES[:count], **usual | options)
         yield stand
@@ -80,6 +81,14 @@ def test_each_mode_sends_its_prompt_and_keeps_only_the_text(stand, options, show
     assert "repetition_penalty" not in body
     assert synthetic.text(body["seed"], sentences=14).startswith(machine.text)
     assert len(human.text.split()) == len(machine.text.split()) == human_words
+
+
+def test_a_source_s_authorship_follows_its_cut_and_is_not_passed_to_its_partner(stand):
+    spans = [Span(0, len(SOURCES[0]["text"]), "human")]
+    source = SOURCES[0] | {"spans": spans, "author_class": "human"}
+    human, machine = mgt_core.build([source], generator="openai:any").dataset
+    assert [(span.start, span.end) for span in human.spans] == [(0, len(human.text))]
+    assert (machine.spans, machine.author_class, machine.machine_share) == ((), None, None)
 
 
 def test_local_and_served_generators_build_one_data_set(stand, model):
@@ -215,9 +224,8 @@ def pose(stand, monkeypatch):
             monkeypatch.setattr(BaseHTTPRequestHandler, "version_string", lambda self: software)
         if software != "Anthropic":
             return "openai:any"
-        monkeypatch.setattr(
-            service.Service, "_post", lambda self, client, path, body: client.post(f"{stand.address}/{path}", json=body)
-        )
+        post = Client.post  # the name is Anthropic's, but every request goes to the stand-in
+        monkeypatch.setattr(Client, "post", lambda self, path, body: post(self, f"{stand.address}/{path}", body))
         return "openai:any@https://api.anthropic.com/v1"
 
     return as_
@@ -292,7 +300,7 @@ def test_an_address_that_could_hold_a_secret_is_refused_unseen(stand, tmp_path):
 
 
 def test_a_real_transformers_server_is_made_to_sample(tiny, tmp_path, monkeypatch):
-    monkeypatch.setattr(service, "_FIRST_BACKOFF_SECONDS", 0.01)
+    retry_at_once(monkeypatch)
     words = tiny.tokenizer()
     words.chat_template = "{% for m in messages %}{{ m.content[-40:] }}{% endfor %}"
     folder, port = tiny.gpt2(tmp_path / "chat", steps=120, positions=256, words=words), free_port()
@@ -316,3 +324,24 @@ def test_a_generator_that_makes_no_pair_is_given_up_early(stand, tmp_path):
     with pytest.raises(InputError, match=r"is empty \(20\)"):
         mgt_core.build(synthetic.pairs(200, sentences=12), generator="openai:silent", out=tmp_path / "out")
     assert len(stand.bodies) == 20 * 3
+
+
+def test_no_setting_of_openai_s_client_reaches_a_server(stand, monkeypatch):
+    for name in ("ADMIN_KEY", "ORG_ID", "PROJECT_ID"):
+        monkeypatch.setenv(f"OPENAI_{name}", KEY)
+    monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", f"X-Gateway-Key: {KEY}\nAuthorization: Bearer {KEY}")
+    monkeypatch.setenv("OPENAI_BASE_URL", f"{stand.address}/elsewhere")
+    stand.build(generator=f"openai:one@{stand.address}")
+    assert (stand.request.path, stand.keys) == ("/v1/chat/completions", [None])
+    assert KEY not in str(stand.request.headers)
+
+
+@pytest.mark.parametrize("headers", [{}, {"Retry-After": "600"}], ids=["backoff", "asked for"])
+def test_stopping_cuts_the_pause_before_a_retry_short(stand, monkeypatch, headers):
+    monkeypatch.setattr("mgt_core.engine.client._FIRST_BACKOFF_SECONDS", 600)
+    monkeypatch.setattr(time, "sleep", lambda seconds: seconds and pytest.fail("nothing can wake it from that sleep"))
+    monitor = Monitor(lambda event: "Trying again" in getattr(event, "text", "") and monitor.cancel())
+    stand.faults = [(429, {}, headers)]
+    with pytest.raises(Cancelled):
+        stand.build(monitor=monitor)
+    assert len(stand.bodies) == 1

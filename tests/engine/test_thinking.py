@@ -8,10 +8,10 @@ import pytest
 
 import mgt_core
 from mgt_core.contracts import Cancelled, InputError, Prompt
-from mgt_core.engine import service
 from mgt_core.engine.generate import sampling
+from mgt_core.engine.generate.local import _in_chat_template
 from tests import synthetic
-from tests.servers import serving
+from tests.servers import retry_at_once, serving
 from tests.stand_in import passage
 
 ROWS = synthetic.pairs(2, sentences=12)
@@ -78,7 +78,7 @@ def stand(monkeypatch):
             return 200, {"choices": [{"message": stand.cut(text), "finish_reason": "length"}]}, {}
         return 200, {"choices": [{"message": stand.message(text), "finish_reason": "stop"}]}, {}
 
-    monkeypatch.setattr(service, "_FIRST_BACKOFF_SECONDS", 0.001)
+    retry_at_once(monkeypatch)
     monkeypatch.delenv("MGT_API_KEY", raising=False)
     with serving(answer) as address:
         name = f"openai:any@{address}/v1"
@@ -239,7 +239,7 @@ def local(tiny, tmp_path, monkeypatch):
 )
 def test_a_block_that_the_chat_template_opens_is_closed_before_the_reply_begins(local, engine, turn, closed):
     [loaded] = engine.load([local(turn)], "causal")
-    text, ids = sampling.chat_ids(loaded, "Say <think>", "It began")
+    text, ids = _in_chat_template(loaded, "Say <think>", "It began")
     assert (
         text == loaded.tokenizer.decode(ids) == f"<|endoftext|>user: Say <think>\n<|endoftext|>reply: {closed}It began"
     )

@@ -1,39 +1,96 @@
-"""What every generation back end is asked, and what it answers."""
+"""What a local model and a server have in common: each is a `Generator`, which turns a `Prompt` into a `Written`."""
 
-from collections.abc import Callable, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass
-from typing import Any, Protocol
+from typing import Any, Self
 
+from mgt_core.contracts import Prompt, Written
 from mgt_core.contracts.digests import digest
 from mgt_core.contracts.engine import REWRITE_LEAD_IN as REWRITE_LEAD_IN
-from mgt_core.store.builds import Reply
+from mgt_core.models.costs import Work
+from mgt_core.text.segment import count_words
+
+Deliver = Callable[[Mapping[int, Written], Work], None]
+"""Takes some replies, by the indices of their prompts, and what each of them cost."""
 
 
 @dataclass(frozen=True)
 class Sampling:
+    """Those settings of a prompt that shape the distribution from which tokens are drawn."""
+
     temperature: float
     top_p: float
     top_k: int
     repetition_penalty: float
+
+    @classmethod
+    def of(cls, prompt: Prompt) -> Self:
+        return cls(prompt.temperature, prompt.top_p, prompt.top_k, prompt.repetition_penalty)
 
     @property
     def is_greedy(self) -> bool:
         return self.temperature == 0 or self.top_k == 1
 
 
-@dataclass(frozen=True)
-class Request:
-    """A prompt, and the human text whose length the reply should reach, which the model is not shown."""
+class Generator(ABC):
+    """Writes replies, and leaves them as they came: with any thinking, and with a refusal in `Written.refused`."""
 
-    prompt: str
-    like: str
-    words: int
-    sampling: Sampling
-    seed: int
-    opening: str = ""
-    """A text to continue. A back end that can begin the reply with it does so, instead of asking."""
-    max_tokens: int | None = None
-    """For a server, a limit in place of the one that follows from `like`."""
+    name: str
+    """What records give as their generator."""
+    identity: object
+    """All that a reply depends on beside its prompt, as JSON values. It holds no secret."""
+    free_rows = 0
+    """A batch of up to this many texts costs hardly more than one."""
+
+    @abstractmethod
+    def write(self, prompts: Sequence[Prompt], deliver: Deliver) -> None:
+        """Deliver each reply as soon as it exists, so that none is lost if the run ends early."""
+
+    def recall_or_write(self, prompts: Sequence[Prompt], deliver: Deliver) -> None:
+        """Like `write`, for Build's prompts. A reply that an earlier build paid for is used again."""
+        self.write(prompts, deliver)
+
+    def was_thinking(self, reply: Written) -> bool:
+        """Whether a reply without any tag is thinking all the same."""
+        return False
+
+    def applied(self, sampling: Sampling, reply: Written | None = None) -> dict[str, Any]:
+        """Those of the settings that would take effect, by name. One of its replies can tell more about that."""
+        return asdict(sampling)
+
+    def recorded(self, prompt: Prompt, reply: Written) -> dict[str, Any]:
+        """The seed and the sampling settings that this reply was written with."""
+        return {"seed": prompt.seed, **asdict(Sampling.of(prompt))}
+
+    def build_key(self, prompt: Prompt) -> str:
+        """What Build keeps a reply under. Change it, and no stored build resumes and every user pays again."""
+        request = {
+            "prompt": prompt.text,
+            "like": prompt.as_long_as,
+            "words": count_words(prompt.as_long_as),
+            "sampling": asdict(Sampling.of(prompt)),
+            "seed": prompt.seed,
+            "opening": prompt.opening,
+            "max_tokens": prompt.max_tokens,
+        }
+        return digest(self.identity, request)
+
+
+def cache_fields(prompt: Prompt) -> dict[str, Any]:
+    """What the engine keeps a reply under. Change it, and every user pays again.
+
+    The first release lacked some fields, so those count only if they are set.
+    """
+    unset = {"top_k": 0, "repetition_penalty": 1, "opening": "", "as_long_as": ""}.items()
+    return {name: value for name, value in vars(prompt).items() if (name, value) not in unset} | {"origin": ""}
+
+
+def as_instruction(prompt: Prompt) -> str:
+    """What a model that cannot simply continue a text is asked."""
+    if prompt.continues:
+        return f"Continue this text from exactly where it stops. Reply with the continuation alone.\n\n{prompt.text}"
+    return prompt.text
 
 
 def estimated_tokens(text: str) -> int:
@@ -42,38 +99,5 @@ def estimated_tokens(text: str) -> int:
 
 
 def reply_tokens(prompt_tokens: int) -> int:
+    """The most tokens in a reply whose prompt sets no length."""
     return prompt_tokens * 5 // 4 + 16
-
-
-def asked_to_continue(text: str) -> str:
-    """The prompt for a generator that can only be asked."""
-    return f"Continue this text from exactly where it stops. Reply with the continuation alone.\n\n{text}"
-
-
-Deliver = Callable[[Request, Reply], None]
-
-
-class Writer(Protocol):
-    name: str
-    """What records give as their generator."""
-    identity: object
-    """All that a reply depends on beside the request, as JSON values. It holds no secret."""
-    free_rows: int
-    """A batch of up to this many texts costs hardly more than one."""
-
-    def write(self, requests: Sequence[Request], deliver: Deliver) -> None:
-        """Deliver each reply as soon as it exists, so that none is lost if the run ends early."""
-
-    def was_thinking(self, text: str, cut_off: bool) -> bool:
-        """Whether a reply without any tag is thinking all the same."""
-
-    def applied(self, sampling: Sampling, reply: Reply | None = None) -> dict[str, Any]:
-        """Those of the settings that would take effect, by name. A reply of this writer can tell more about that."""
-
-    def recorded(self, request: Request, reply: Reply) -> dict[str, Any]:
-        """The seed and the sampling settings that this reply was written with."""
-
-
-def request_key(writer: Writer, request: Request) -> str:
-    """What a reply is kept under. Stored replies are found only as long as this stays the same."""
-    return digest(writer.identity, asdict(request))

@@ -12,7 +12,6 @@ from torch.nn import functional
 from mgt_core.engine.generate.requests import Sampling
 from mgt_core.models.batching import pad
 from mgt_core.models.loading import Loaded, quietly
-from mgt_core.text import replies
 
 # Sorting a whole vocabulary for each token would cost as much as the model does.
 _LIKELIEST = 512
@@ -70,9 +69,9 @@ class KeyValues:
             self.cache.batch_select_indices(rows)
 
 
-@dataclass(frozen=True, kw_only=True)
-class Row:
-    """What the model reads, and how many tokens it must write and may write."""
+@dataclass(frozen=True)
+class EncodedPrompt:
+    """The tokens that the model reads, and how many it must write and may write. It is one row of a batch."""
 
     ids: list[int]
     sampling: Sampling
@@ -85,55 +84,13 @@ class Row:
 
 
 @dataclass
-class Output:
+class Completion:
     """The tokens that a row wrote, without the one that ended it, and their log-probability at temperature 1."""
 
     tokens: list[int] = field(default_factory=list)
     log_prob: float = 0.0
     ended: bool = False
     cut_off: bool = False
-
-
-def chat_ids(loaded: Loaded, prompt: str, opening: str = "") -> tuple[str, list[int]]:
-    """A user's message in the model's chat template, and then the start of the reply: as text, and as tokens."""
-    frame = loaded.tokenizer.apply_chat_template(
-        [{"role": "user", "content": prompt}], tokenize=False, add_generation_prompt=True, enable_thinking=False
-    )
-    # Only the template's own control tokens may act as such, never those spelled out in the user's text.
-    before, _, after = frame.rpartition(prompt)
-    # Some templates have no switch for thinking, and always begin the reply with it.
-    pieces = [(before, False), (prompt, True), (closed := replies.closed(after), False), (opening, True)]
-    return frame.removesuffix(after) + closed + opening, [
-        token
-        for piece, literal in pieces
-        for token in loaded.encode([piece], add_special_tokens=False, split_special_tokens=literal)[0]
-    ]
-
-
-def reply_text(loaded: Loaded, tokens: Sequence[int]) -> str:
-    """What a model wrote, without control tokens, except those that mark its thinking."""
-
-    def spelled_out(ids: Sequence[int]) -> str:
-        return str(loaded.tokenizer.decode(ids, clean_up_tokenization_spaces=False))
-
-    if not replies.has_tag(spelled_out(tokens)):
-        return loaded.decode(tokens)
-    added = loaded.tokenizer.added_tokens_decoder
-    dropped = {id for id, token in added.items() if token.special and not replies.is_part_of_tag(token.content)}
-    return spelled_out([token for token in tokens if token not in dropped])
-
-
-def row_batches(rows: Sequence[Row], loaded: Loaded, size: int) -> list[list[int]]:
-    """Indices of rows with like targets, none of which is run past the model's last position."""
-    batches: list[list[int]] = []
-    for index in sorted(range(len(rows)), key=lambda index: -rows[index].max_tokens):
-        last = batches[-1] if batches else []
-        read = 0 if loaded.config.is_encoder_decoder else len(rows[index].ids)
-        if last and len(last) < size and read + rows[last[0]].max_tokens <= loaded.context:
-            last.append(index)
-        else:
-            batches.append([index])
-    return batches
 
 
 def draw(logits: torch.Tensor, sampling: Sampling, seen: set[int], generator: torch.Generator) -> int:
@@ -166,8 +123,10 @@ def _race(weights: torch.Tensor, generator: torch.Generator) -> int:
 class _Sampler(transformers.LogitsProcessor):
     """Draws each row's token itself, and leaves the library that one token to choose."""
 
-    def __init__(self, rows: Sequence[Row], stops: list[int], causal: bool, on_step: Callable[[int], None]) -> None:
-        self.outputs = [Output() for _ in rows]
+    def __init__(
+        self, rows: Sequence[EncodedPrompt], stops: list[int], causal: bool, on_step: Callable[[int], None]
+    ) -> None:
+        self.outputs = [Completion() for _ in rows]
         self._rows, self._stops, self._on_step = rows, stops, on_step
         self._generators = [torch.Generator().manual_seed(row.seed) for row in rows]
         self._seen = [set(row.ids if causal else ()) for row in rows]
@@ -225,7 +184,7 @@ def _reset_defaults(loaded: Loaded) -> tuple[list[int], int]:
     return stops, filler
 
 
-def search(loaded: Loaded, rows: Sequence[Row], on_step: Callable[[], None]) -> list[Output]:
+def beam_search(loaded: Loaded, rows: Sequence[EncodedPrompt], on_step: Callable[[], None]) -> list[Completion]:
     """An encoder-decoder's likeliest replies by beam search. The rows must agree in beams and `max_tokens`."""
     stops, filler = _reset_defaults(loaded)
     ids, mask = pad([row.ids for row in rows], filler, loaded.device)
@@ -242,11 +201,11 @@ def search(loaded: Loaded, rows: Sequence[Row], on_step: Callable[[], None]) -> 
     outputs = []
     for written, mean in zip(found.sequences[:, 1:].tolist(), found.sequences_scores.tolist(), strict=True):
         tokens = list(itertools.takewhile(lambda token: token not in stops, written))
-        outputs.append(Output(tokens, mean * len(tokens), True, len(tokens) >= rows[0].max_tokens))
+        outputs.append(Completion(tokens, mean * len(tokens), True, len(tokens) >= rows[0].max_tokens))
     return outputs
 
 
-def generate(loaded: Loaded, rows: Sequence[Row], on_step: Callable[[int], None]) -> list[Output]:
+def generate(loaded: Loaded, rows: Sequence[EncodedPrompt], on_step: Callable[[int], None]) -> list[Completion]:
     model, causal = loaded.model, not loaded.config.is_encoder_decoder
     stops, filler = _reset_defaults(loaded)
     longest = max(row.max_tokens for row in rows)
