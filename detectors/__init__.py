@@ -1,6 +1,7 @@
 """The built-in detectors, one method or family a file. Importing a file registers its detectors.
 
-The networks in `trained` need torch, so each is imported only when its recipe trains or scores.
+They import only `mgt_core.contracts`, as any outside plug-in can. The networks in `trained` need torch, so each is
+imported only when its recipe trains or scores.
 """
 
 from .external import classifier, gptzero, scores

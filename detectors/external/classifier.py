@@ -3,36 +3,35 @@
 import re
 import unicodedata
 from collections.abc import Sequence
-from typing import Annotated, ClassVar
+from typing import Annotated, Any, ClassVar
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
-from mgt_core.contracts import HUMAN, MACHINE, Detector, Engine, InputError, Score, register
-from mgt_core.contracts.settings import ModelRole
-from mgt_core.data.names import class_named, normal
-from mgt_core.data.options import Names
-from mgt_core.training.recipe import local
+from mgt_core.contracts import HUMAN, MACHINE, Detector, Engine, InputError, ModelRole, Score, class_named, register
 
 _OPENAI = "openai-community/roberta-base-openai-detector"
 ClassifierModel = Annotated[str, ModelRole((_OPENAI, "Hello-SimpleAI/chatgpt-detector-roberta"))]
 _MORE_NAMES = {"fake": MACHINE, "real": HUMAN, "human_produced": HUMAN}
+_PUNCTUATION = str.maketrans(dict.fromkeys("“”„«»", '"') | dict.fromkeys("‘’‚´`", "'") | dict.fromkeys("–—‐−", "-"))
+_CONTACTS = re.compile(
+    r"(?:https?://|www\.)\S+|(?<![\w.+-])[\w.+-]+@[\w-]+\.[\w.-]*\w"
+    r"|(?<!\d)(?:\+\d{1,3} ?)?\(?\d{3}\)?[ .-]\d{3}[ .-]\d{4}\b"
+)
+
+
+def _normal(label: str) -> str:
+    return re.sub(r"[\W_]+", "_", unicodedata.normalize("NFKC", label).casefold()).strip("_")
 
 
 def _meaning(label: str) -> int | None:
-    if negated := re.fullmatch(r"(?:not|non|no|pre)_(.+)", normal(label)):
+    if negated := re.fullmatch(r"(?:not|non|no|pre)_(.+)", _normal(label)):
         return HUMAN if _meaning(negated[1]) == MACHINE else None
-    return _MORE_NAMES.get(normal(label), class_named(label))
-
-
-def _labels(model: str, engine: Engine) -> list[str]:
-    with local(engine).meter.waiting():
-        names = local(engine).vocabulary(model).config.id2label
-    return [str(names[index]) for index in sorted(names)]
+    return _MORE_NAMES.get(_normal(label), class_named(label))
 
 
 def machine_classes(model: str, given: Sequence[str], engine: Engine) -> tuple[int, ...]:
-    """Those that the user named, or those whose names leave no doubt. Nothing is guessed."""
-    labels = _labels(model, engine)
+    """The indices of the machine classes: those that the user named, or those whose labels leave no doubt."""
+    labels = engine.labels(model)
     listed = ", ".join(f"{index} ({label})" for index, label in enumerate(labels))
     if not given:
         meanings = [_meaning(label) for label in labels]
@@ -42,16 +41,16 @@ def machine_classes(model: str, given: Sequence[str], engine: Engine) -> tuple[i
             f"The labels of {model} do not say which class is machine text: {listed}. Look it up in the model's "
             "documentation, and give it as in classifier:model=...,machine=0."
         )
-    found = set()
+    classes = set()
     for name in given:
-        named = [index for index, label in enumerate(labels) if normal(label) == normal(name)]
+        named = [index for index, label in enumerate(labels) if _normal(label) == _normal(name)]
         numbered = [index for index in range(len(labels)) if str(index) == name]
         if len(matches := {*named, *numbered}) != 1:
             raise InputError(f"machine={name} is not one class of {model}. Choose from: {listed}.")
-        found |= matches
-    if len(found) == len(labels) > 1:
+        classes |= matches
+    if len(classes) == len(labels) > 1:
         raise InputError(f"machine names every class of {model}: leave the human one out.")
-    return tuple(sorted(found))
+    return tuple(sorted(classes))
 
 
 @register("classifier")
@@ -64,13 +63,18 @@ class Classifier(Detector):
 
     model: ClassifierModel
     """A Hub id or a folder, with the weights of its head."""
-    machine: Names = ()
+    machine: tuple[str, ...] = ()
     """The label or number of the machine class, or of several. Left empty, the labels' names must settle it."""
     max_tokens: int = Field(512, ge=8)
     """Texts are cut after this many tokens, or at the model's own limit. Results give the share read."""
 
+    @field_validator("machine", mode="before")
+    @classmethod
+    def _as_names(cls, given: Any) -> list[str]:
+        return [str(name) for name in (given if isinstance(given, list | tuple) else [given])]
+
     def check(self, engine: Engine) -> None:
-        classes, labels = machine_classes(self.model, self.machine, engine), _labels(self.model, engine)
+        classes, labels = machine_classes(self.model, self.machine, engine), engine.labels(self.model)
         against = [
             label
             for index, label in enumerate(labels)
@@ -87,7 +91,7 @@ class Classifier(Detector):
 
 
 class _Published(Classifier):
-    """Its class is the one that its authors' code reads. Labels that contradict it mean that the model has changed."""
+    """Its machine class is the one that its authors' code reads. Labels that say otherwise show a changed model."""
 
     checks_labels = True
 
@@ -140,15 +144,8 @@ class Mage(_Published):
         return [next(scores) if text else Score(refused="most of the text has no form in ASCII") for text in plain]
 
 
-_PUNCTUATION = str.maketrans(dict.fromkeys("“”„«»", '"') | dict.fromkeys("‘’‚´`", "'") | dict.fromkeys("–—‐−", "-"))
-_CONTACTS = re.compile(
-    r"(?:https?://|www\.)\S+|(?<![\w.+-])[\w.+-]+@[\w-]+\.[\w.-]*\w"
-    r"|(?<!\d)(?:\+\d{1,3} ?)?\(?\d{3}\)?[ .-]\d{3}[ .-]\d{4}\b"
-)
-
-
 def _plain_ascii(text: str) -> str:
-    """Empty if that would lose most of the text."""
+    """The text in ASCII on one line, or an empty string if that would lose most of it."""
     kept = unicodedata.normalize("NFKD", text.translate(_PUNCTUATION)).encode("ascii", "ignore").decode()
     lost = 2 * sum(map(str.isalnum, kept)) < sum(map(str.isalnum, text))
     return "" if lost else " ".join(_CONTACTS.sub("", kept).split())

@@ -39,9 +39,8 @@ class Scores(Detector):
         return self.file
 
     def look_up_scores(self, records: Sequence[Record], monitor: Monitor) -> list[Score]:
-        from mgt_core.data.imported import from_column, from_file
+        from mgt_core.contracts import read_scores  # it imports every reader of tables
 
-        given = (self.column, records, monitor)
-        found = from_file(self.file, *given) if self.file else from_column(*given)
+        values = read_scores(self.file, self.column, records, monitor)
         sign = 1 if self.higher == "machine" else -1
-        return [Score(refused=value) if isinstance(value, str) else Score(sign * value, value) for value in found]
+        return [Score(refused=value) if isinstance(value, str) else Score(sign * value, value) for value in values]

@@ -4,44 +4,45 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from types import MappingProxyType
-from typing import TYPE_CHECKING, Any
+from typing import Any, Self
 
 import torch
 from safetensors.torch import load_file, save_file
 from torch import nn
 from torch.nn import functional
 
-from mgt_core.contracts import HUMAN, MACHINE, Record, Score
-from mgt_core.engine import encoders
-from mgt_core.engine.engine import LocalEngine
-from mgt_core.models.loading import Loaded
-from mgt_core.training.learner import Example, Learner
+from mgt_core.contracts import HUMAN, MACHINE, Encoder, Engine, Example, Learner, Recipe, Record
 
-if TYPE_CHECKING:
-    from .recipes import Detective, TrainedDetective
-
-INDEX = "index.safetensors"
+_INDEX_FILE = "index.safetensors"
 
 
-def embed(loaded: Loaded, rows: Sequence[Sequence[int]]) -> torch.Tensor:
-    output, mask = encoders.run(loaded, rows)
+def embed(encoder: Encoder, rows: Sequence[Sequence[int]]) -> torch.Tensor:
+    """The mean of each text's last hidden states, scaled to length 1."""
+    output, mask = encoder.run(rows)
     return functional.normalize((output.last_hidden_state.float() * mask[..., None]).sum(1), dim=1)
 
 
 @dataclass(frozen=True)
 class Index:
+    """The vectors of the training texts, which a new text is compared with."""
+
     vectors: torch.Tensor
     labels: torch.Tensor
 
+    @classmethod
+    def load(cls, folder: Path, device: str) -> Self:
+        """The index that the learner saved."""
+        return cls(**load_file(folder / _INDEX_FILE, device))
+
     def log_odds(self, vectors: torch.Tensor, neighbours: int, temperature: float) -> torch.Tensor:
-        """The authors' majority vote has too few values to set a low false-positive rate by, so each class's
-        nearest texts are weighed by their similarity instead.
+        """Weigh each class's nearest texts by their similarity.
+
+        The authors' majority vote has too few values to set a low false-positive rate by.
         """
         similarity = vectors.to(self.vectors.device) @ self.vectors.T / temperature
         classes = [similarity[:, self.labels == label] for label in (HUMAN, MACHINE)]
-        count = min(neighbours, *(own.shape[1] for own in classes))
-        human, machine = (own.topk(count).values.logsumexp(1) for own in classes)
+        count = min(neighbours, *(side.shape[1] for side in classes))
+        human, machine = (side.topk(count).values.logsumexp(1) for side in classes)
         return machine - human
 
 
@@ -57,10 +58,10 @@ def _term(similarity: torch.Tensor, anchors: torch.Tensor, near: torch.Tensor, f
 def contrastive_terms(
     vectors: torch.Tensor, labels: torch.Tensor, generators: torch.Tensor, families: torch.Tensor, temperature: float
 ) -> dict[str, torch.Tensor]:
-    """Human texts must have a generator and a family of their own."""
+    """The four terms of the loss. Human texts must have a generator and a family of their own."""
     similarity = (vectors @ vectors.detach().T).float() / temperature
     machine = labels == MACHINE
-    same_class, same_generator, same_family = (each[:, None] == each[None] for each in (labels, generators, families))
+    same_class, same_generator, same_family = (ids[:, None] == ids[None] for ids in (labels, generators, families))
     return {
         "generator": _term(similarity, machine, same_generator, ~same_generator),
         "family": _term(similarity, machine, same_family & ~same_generator, ~same_family),
@@ -78,15 +79,15 @@ def _origin(record: Record) -> tuple[str, str]:
 
 
 class DetectiveLearner(Learner):
-    """A training example's `extra` is the numbers of its generator and its family."""
+    """Trains the encoder to place texts by origin. An example's `extra` numbers its generator and its family."""
 
-    recipe: "Detective"
-    task = "new encoder"
-    adam = MappingProxyType({"betas": (0.9, 0.98), "eps": 1e-6})
+    has_head = False
+    adam_options = {"betas": (0.9, 0.98), "eps": 1e-6}
 
-    def __init__(self, recipe: "Detective", engine: LocalEngine) -> None:
+    def __init__(self, recipe: Recipe, engine: Engine, neighbours: int, temperature: float) -> None:
         super().__init__(recipe, engine)
-        width = self.loaded.config.hidden_size
+        self._neighbours, self._temperature = neighbours, temperature
+        width = self.model.config.hidden_size
         wide, narrow = max(width // 4, 2), max(width // 16, 2)
         self.head = nn.Sequential(
             nn.Linear(width, wide), nn.Tanh(), nn.Linear(wide, narrow), nn.Tanh(), nn.Linear(narrow, 2)
@@ -96,42 +97,33 @@ class DetectiveLearner(Learner):
         origins = [_origin(record) for record in records]
         self._generators, self._families = (sorted(set(names)) for names in zip(*origins, strict=True))
         self._indexed = [
-            self.example(r.text, int(r.label or 0), (self._generators.index(generator), self._families.index(family)))
+            self.example(r.text, self.target(r), (self._generators.index(generator), self._families.index(family)))
             for r, (generator, family) in zip(records, origins, strict=True)
         ]
         return self._indexed
 
     def _embed(self, batch: Sequence[Example]) -> torch.Tensor:
-        return embed(self.loaded, [example.ids for example in batch])
+        return embed(self.encoder, [example.ids for example in batch])
 
     def loss(self, batch: Sequence[Example]) -> torch.Tensor:
         vectors = self._embed(batch)
         generators, families = torch.tensor([example.extra for example in batch], device=vectors.device).T
-        terms = contrastive_terms(vectors, self.labels(batch), generators, families, self.recipe.temperature)
+        terms = contrastive_terms(vectors, self.labels(batch), generators, families, self._temperature)
         machine = terms["generator"] + terms["family"] + terms["class"]
         return machine + 3 * terms["human"] + self.cross_entropy(self.head(vectors), batch)
 
-    def settle(self) -> None:
+    def refresh(self) -> None:
         self.index = Index(self.in_batches(self._embed, self._indexed), self.labels(self._indexed).cpu())
 
     def margins(self, examples: Sequence[Example]) -> torch.Tensor:
-        recipe = self.recipe
         return self.in_batches(
-            lambda batch: self.index.log_odds(self._embed(batch), recipe.neighbours, recipe.temperature), examples
+            lambda batch: self.index.log_odds(self._embed(batch), self._neighbours, self._temperature), examples
         )
 
     def facts(self, counts: Mapping[str, int]) -> dict[str, Any]:
         return {"generators": len(self._generators) - 1, "families": len(self._families) - 1}
 
     def save(self, folder: Path) -> None:
-        """The head served only the loss."""
+        """Save the encoder and the index. The head served only the loss."""
         super().save(folder)
-        save_file(vars(self.index), folder / INDEX)
-
-
-def score(detector: "TrainedDetective", texts: Sequence[str], engine: LocalEngine) -> list[Score]:
-    def prepare(loaded: Loaded) -> encoders.Margins:
-        index = Index(**load_file(Path(detector.model) / INDEX, loaded.device))
-        return lambda places, rows: index.log_odds(embed(loaded, rows), detector.neighbours, detector.temperature)
-
-    return engine.run_encoder(detector.model, "encoder", texts, detector.max_tokens, prepare)
+        save_file(vars(self.index), folder / _INDEX_FILE)

@@ -4,21 +4,25 @@ import random
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
 from torch import nn
 from torch.nn import functional
 
-from mgt_core.contracts import MACHINE, InputError, Record
-from mgt_core.contracts.digests import derive_seed
-from mgt_core.engine import encoders
-from mgt_core.engine.engine import LocalEngine
-from mgt_core.models.loading import Loaded
-from mgt_core.training.learner import Example, Group, Learner, Step, frozen, trainable
-
-if TYPE_CHECKING:
-    from .recipes import Greater
+from mgt_core.contracts import (
+    MACHINE,
+    Encoder,
+    Engine,
+    Example,
+    InputError,
+    Learner,
+    ParameterGroup,
+    Recipe,
+    Record,
+    Step,
+    derive_seed,
+)
 
 _PROBE_LENGTH, _STEP_LENGTH = 0.01, 0.3
 _CANDIDATES = 20
@@ -30,7 +34,7 @@ ATTACKS, CHANGED, FOOLED = "attacks", "attacks that changed the text", "attacks 
 
 
 @dataclass(frozen=True)
-class Reading:
+class Tokenised:
     """A text as the masked model reads it."""
 
     text: str
@@ -42,6 +46,8 @@ class Reading:
 
 @dataclass(frozen=True)
 class Outcome:
+    """The text that an attack ended with."""
+
     text: str
     selected: int
     """How many tokens it tried to change."""
@@ -49,45 +55,47 @@ class Outcome:
 
 
 class Adversary:
-    def __init__(self, masked: Loaded, max_tokens: int, edit_rate: float) -> None:
-        self._masked, self._max_tokens, self._edit_rate = masked, max_tokens, edit_rate
+    """Replaces tokens with those that a masked language model proposes, until the detector is fooled."""
+
+    def __init__(self, masked: Encoder, edit_rate: float) -> None:
+        self._masked, self._edit_rate = masked, edit_rate
         self._control = set(masked.tokenizer.all_special_ids)
 
-    def read(self, text: str) -> Reading:
-        [ids] = encoders.encode(self._masked, [text], self._max_tokens)
-        spans = encoders.spans(self._masked, text, self._max_tokens)
+    def tokenise(self, text: str) -> Tokenised:
+        """Split a text, and find the tokens that can be replaced."""
+        ids, spans = self._masked.encode(text), self._masked.offsets(text)
         real = [place for place, (start, end) in enumerate(spans) if start < end]
         shared = {p for a, b in pairwise(real) if spans[b][0] < spans[a][1] for p in (a, b)}
-        return Reading(text, ids, spans, [place for place in real if place not in shared])
+        return Tokenised(text, ids, spans, [place for place in real if place not in shared])
 
     @torch.no_grad()
-    def states(self, reading: Reading) -> torch.Tensor:
+    def states(self, tokens: Tokenised) -> torch.Tensor:
         """The last layer's vector of each editable token."""
-        ids = torch.tensor([reading.ids], device=self._masked.device)
+        ids = torch.tensor([tokens.ids], device=self._masked.device)
         states: torch.Tensor = self._masked.model.base_model(input_ids=ids)[0]
-        return states[0, reading.editable]
+        return states[0, tokens.editable]
 
     def attack(
-        self, reading: Reading, importance: torch.Tensor, fools: Callable[[list[str]], list[bool]], rng: random.Random
+        self, tokens: Tokenised, importance: torch.Tensor, fools: Callable[[list[str]], list[bool]], rng: random.Random
     ) -> Outcome:
         """Change the most important token, then the two most important, and so on, until a version fools."""
-        budget = max(1, int(self._edit_rate * len(reading.editable)))
-        ranked = [reading.editable[n] for n in importance.argsort(descending=True, stable=True)[:budget].tolist()]
+        budget = max(1, int(self._edit_rate * len(tokens.editable)))
+        ranked = [tokens.editable[n] for n in importance.argsort(descending=True, stable=True)[:budget].tolist()]
         seeds = [rng.getrandbits(60) for _ in ranked]
         with torch.no_grad():
-            clean = self._logits(reading, ranked, None)[0].log_softmax(1)
+            clean = self._logits(tokens, ranked, None)[0].log_softmax(1)
         size = 1 if self._masked.device == "cpu" else _AT_ONCE
         for first in range(1, budget + 1, size):
             counts = range(first, min(first + size, budget + 1))
             places = ranked[: counts[-1]]
-            proposed = self._propose(reading, places, counts, seeds[first - 1 :], clean[: len(places)])
-            texts = [self._edited(reading, places[:count], own) for count, own in zip(counts, proposed, strict=True)]
+            proposed = self._propose(tokens, places, counts, seeds[first - 1 :], clean[: len(places)])
+            texts = [self._edited(tokens, places[:count], top) for count, top in zip(counts, proposed, strict=True)]
             for count, text, fooled in zip(counts, texts, fools(texts), strict=True):
-                if fooled and text != reading.text:
+                if fooled and text != tokens.text:
                     return Outcome(text, count, True)
         return Outcome(texts[-1], budget, False)
 
-    def _logits(self, reading: Reading, places: Sequence[int], shifts: torch.Tensor | None) -> torch.Tensor:
+    def _logits(self, tokens: Tokenised, places: Sequence[int], shifts: torch.Tensor | None) -> torch.Tensor:
         """The model's predictions at these places, for each row of shifts to their embeddings. Nothing is masked."""
         model, rows = self._masked.model, 1 if shifts is None else len(shifts)
         at = torch.tensor(places, device=self._masked.device)
@@ -98,11 +106,11 @@ class Adversary:
             # The output layer is as costly as the rest of a small model, and only these places need it.
             model.get_output_embeddings().register_forward_pre_hook(lambda layer, given: given[0][:, at]),
         ):
-            logits: torch.Tensor = model(input_ids=at.new_tensor([reading.ids] * rows)).logits
+            logits: torch.Tensor = model(input_ids=at.new_tensor(tokens.ids).repeat(rows, 1)).logits
         return logits if logits.shape[1] == len(places) else logits[:, at]
 
     def _propose(
-        self, reading: Reading, places: Sequence[int], counts: range, seeds: Sequence[int], clean: torch.Tensor
+        self, tokens: Tokenised, places: Sequence[int], counts: range, seeds: Sequence[int], clean: torch.Tensor
     ) -> list[list[list[int]]]:
         """For each count, the likeliest tokens at each place, once that many embeddings have been pushed in the
         direction that most changes the model's predictions.
@@ -114,19 +122,19 @@ class Adversary:
         chosen = noise.any(2, keepdim=True).to(device)
         probe = (_PROBE_LENGTH * functional.normalize(noise, dim=2)).to(device).requires_grad_()
         with torch.enable_grad():
-            moved = self._logits(reading, places, probe).log_softmax(2)
+            moved = self._logits(tokens, places, probe).log_softmax(2)
             divergence = (clean.exp() * (clean - moved) * chosen).sum()
             [gradient] = torch.autograd.grad(divergence, probe)
         with torch.no_grad():
             # The gradient can be far shorter than the length that `normalize` takes for zero by default.
             shifts = _STEP_LENGTH * functional.normalize(gradient, dim=2, eps=1e-30) * chosen
-            return list(self._logits(reading, places, shifts).topk(min(_CANDIDATES, clean.shape[1])).indices.tolist())
+            return list(self._logits(tokens, places, shifts).topk(min(_CANDIDATES, clean.shape[1])).indices.tolist())
 
-    def _edited(self, reading: Reading, places: Sequence[int], proposed: Sequence[Sequence[int]]) -> str:
+    def _edited(self, tokens: Tokenised, places: Sequence[int], proposed: Sequence[Sequence[int]]) -> str:
         """Tokens are replaced where they lie in the text, which leaves all else as it was."""
-        text = reading.text
+        text = tokens.text
         for place, candidates in sorted(zip(places, proposed, strict=False), reverse=True):
-            start, end = reading.spans[place]
+            start, end = tokens.spans[place]
             for token in candidates:
                 word = self._masked.decode([token]).strip().removeprefix("##")
                 usable = token not in self._control and any(map(str.isalnum, word)) and "\ufffd" not in word
@@ -141,19 +149,20 @@ class Adversary:
 class Target:
     """A text that is attacked, with what the head should learn to say about each editable token."""
 
-    reading: Reading
+    tokens: Tokenised
     importance: torch.Tensor
     states: torch.Tensor | None = None
     """The head's input, held only for the step in progress."""
 
 
 def scaled(values: torch.Tensor) -> torch.Tensor:
+    """The values, stretched to run from 0 to 1."""
     return (values - values.min()) / (values.max() - values.min()).clamp(min=1e-8)
 
 
-def gradient_norms(surrogate: Learner, reading: Reading) -> torch.Tensor:
-    """How much the surrogate's loss depends on each editable token. The two tokenizers meet by character."""
-    example, embeddings = surrogate.example(reading.text, MACHINE), []
+def gradient_norms(surrogate: Learner, tokens: Tokenised) -> torch.Tensor:
+    """How much the surrogate's loss depends on each editable token. Two tokenizers are aligned by character."""
+    example, embeddings = surrogate.example(tokens.text, MACHINE), []
 
     def watch(layer: nn.Module, given: Any, output: torch.Tensor) -> torch.Tensor:
         embeddings.append(output.detach().requires_grad_())
@@ -164,51 +173,52 @@ def gradient_norms(surrogate: Learner, reading: Reading) -> torch.Tensor:
         logits = surrogate.logits([example])[0]
     # The loss's gradient is this one times a factor, which scaling removes, and which rounds to 0 on easy texts.
     [gradient] = torch.autograd.grad(logits[1] - logits[0], embeddings[0])
-    by_character = torch.zeros(len(reading.text))
-    spans = encoders.spans(surrogate.loaded, reading.text, surrogate.recipe.max_tokens)
+    by_character = torch.zeros(len(tokens.text))
+    spans = surrogate.encoder.offsets(tokens.text)
     for (start, end), norm in zip(spans, gradient[0].norm(dim=1).tolist(), strict=False):
         by_character[start:end] = norm
-    return torch.stack([by_character[slice(*reading.spans[place])].max() for place in reading.editable])
+    return torch.stack([by_character[slice(*tokens.spans[place])].max() for place in tokens.editable])
 
 
 class GreaterLearner(Learner):
-    """An attacked example's `extra` is its `Target`. Weights change after each batch, not after each text."""
+    """Trains on attacked texts too, whose `extra` is a `Target`. Weights change after each batch, not each text."""
 
-    recipe: "Greater"
-
-    def __init__(self, recipe: "Greater", engine: LocalEngine, surrogate: Learner) -> None:
+    def __init__(
+        self, recipe: Recipe, engine: Engine, surrogate: Learner, masked_model: str, share: float, edit_rate: float
+    ) -> None:
         super().__init__(recipe, engine)
-        width = engine.vocabulary(recipe.masked_model).config.hidden_size
+        masked = self.frozen(masked_model, "masked")
+        width = masked.model.config.hidden_size
         self.head = nn.Sequential(nn.Linear(width, _HEAD_WIDTH), nn.ReLU(), nn.Linear(_HEAD_WIDTH, 1), nn.Sigmoid())
-        self.adversary = Adversary(frozen(engine, recipe.masked_model, "masked"), recipe.max_tokens, recipe.edit_rate)
+        self.adversary, self._attack_share = Adversary(masked, edit_rate), share
         self._surrogate = [surrogate]  # in a list, so that its weights are not taken for ours
 
     def training_examples(self, records: Sequence[Record]) -> list[Example]:
-        """The surrogate never changes, so its part is done here once, and it is let go."""
+        """The surrogate never changes, so its gradients are taken here once, and it is then freed."""
         examples = self.examples(records)
         machines = [index for index, example in enumerate(examples) if example.label == MACHINE]
-        count = min(max(1, round(self.recipe.attack_share * len(machines))), len(machines))
+        count = min(max(1, round(self._attack_share * len(machines))), len(machines))
         for index in random.Random(derive_seed("attacked", self.engine.seed)).sample(machines, count):
             self.engine.monitor.check()
-            if (reading := self.adversary.read(examples[index].text)).editable:
-                target = Target(reading, scaled(gradient_norms(self._surrogate[0], reading)))
+            if (tokens := self.adversary.tokenise(examples[index].text)).editable:
+                target = Target(tokens, scaled(gradient_norms(self._surrogate[0], tokens)))
                 examples[index] = replace(examples[index], extra=target)
-        if not self.rehearsing:
+        if not self.estimating:
             self._surrogate.clear()
         return examples
 
     def _fools(self, texts: list[str]) -> list[bool]:
         margins = self.margins([self.example(text, MACHINE) for text in texts])
-        return [margin < 0 and not self.rehearsing for margin in margins.tolist()]
+        return [margin < 0 and not self.estimating for margin in margins.tolist()]
 
     def augment(self, batch: Sequence[Example], step: Step) -> Sequence[Example]:
         attacked = []
         for target in (example.extra for example in batch if example.extra):
-            states = self.adversary.states(target.reading)
+            states = self.adversary.states(target.tokens)
             with torch.no_grad():
                 importance = self.head(states)[:, 0]
-            outcome = self.adversary.attack(target.reading, importance, self._fools, step.rng)
-            changed = outcome.text != target.reading.text
+            outcome = self.adversary.attack(target.tokens, importance, self._fools, step.rng)
+            changed = outcome.text != target.tokens.text
             step.counts.update({ATTACKS: 1, CHANGED: int(changed), FOOLED: int(outcome.fooled)})
             attacked.append(self.example(outcome.text, MACHINE, replace(target, states=states)))
         return [*batch, *attacked]
@@ -216,20 +226,20 @@ class GreaterLearner(Learner):
     def loss(self, batch: Sequence[Example]) -> torch.Tensor:
         """The authors add the detector's loss to the head's, but no gradient crosses the discrete text."""
         loss = super().loss(batch)
-        if targets := [each.extra for each in batch if each.extra and each.extra.states is not None]:
+        if targets := [e.extra for e in batch if e.extra and e.extra.states is not None]:
             with torch.autocast(loss.device.type, enabled=False):
                 errors = [
-                    functional.mse_loss(scaled(self.head(each.states)[:, 0]), each.importance.to(loss.device))
-                    for each in targets
+                    functional.mse_loss(scaled(self.head(target.states)[:, 0]), target.importance.to(loss.device))
+                    for target in targets
                 ]
             head = _HEAD_WEIGHT * torch.stack(errors).mean()
             loss = loss + (head - head.detach())  # the curve shows the detector's loss alone
         return loss
 
-    def groups(self) -> list[Group]:
+    def parameter_groups(self) -> list[ParameterGroup]:
         return [
-            Group(trainable(self.model.parameters()), self.rate),
-            Group(list(self.head.parameters()), lambda step: _HEAD_RATE * _HEAD_DECAY**step.epoch),
+            ParameterGroup(list(self.model.parameters()), self.learning_rate),
+            ParameterGroup(list(self.head.parameters()), lambda step: _HEAD_RATE * _HEAD_DECAY**step.epoch),
         ]
 
     def facts(self, counts: Mapping[str, int]) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""Single-word keywords by YAKE's formulas (Campos et al. 2020). Its own package is under the AGPL."""
+"""Single-word keywords by YAKE's formulas (Campos et al. 2020). YAKE's package is under the AGPL, so it is not used."""
 
 import math
 from collections import Counter, defaultdict
@@ -8,13 +8,14 @@ from statistics import fmean, median, pstdev
 import regex
 from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 
-from mgt_core.text.segment import sentences
+from mgt_core.contracts import sentences
 
 WORD = regex.compile(r"[\p{L}\p{N}][\p{L}\p{M}\p{N}]*(?:['’-][\p{L}\p{M}\p{N}]+)*")
 _SHORTEST = 3
 
 
 def is_stop_word(word: str) -> bool:
+    """Whether it is an English stop word, in any case."""
     return word.casefold() in ENGLISH_STOP_WORDS
 
 

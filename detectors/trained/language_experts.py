@@ -2,56 +2,68 @@
 
 import json
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
+import numpy as np
 from pydantic import AfterValidator, Field
 
-from mgt_core.contracts import MACHINE, Detector, Engine, InputError, Record, Score, register
-from mgt_core.contracts.records import smaller_class
-from mgt_core.training.recipe import QUICK, Recipe, TrainedEncoder, local
+from mgt_core.contracts import (
+    HUMAN,
+    MACHINE,
+    Calibration,
+    Detector,
+    Engine,
+    InputError,
+    Recipe,
+    Record,
+    Score,
+    TrainedEncoder,
+    code_of,
+    language_of,
+    register,
+)
 
-FALLBACK = "unknown"
-EXPERTS, FORMAT = "experts.json", "mgt-experts/1"
+from ..external.classifier import machine_classes
+from .recipes import QUICK
+
+_FALLBACK = "unknown"
+_FILE, _FORMAT, _FIRST_FORMAT = "experts.json", "mgt-experts/2", "mgt-experts/1"
 _FEWEST_HELD_OUT = 5
 
 
 def _by_language(items: Sequence[str]) -> dict[str, str]:
-    from mgt_core.text.language import code_of
-
     pairs = [item.partition("=") for item in items]
-    found = {FALLBACK if name == FALLBACK else code_of(name): model.strip() for name, _, model in pairs}
-    if len(found) < len(pairs) or not all([*found, *found.values()]):
+    models = {_FALLBACK if name == _FALLBACK else code_of(name) or "": model.strip() for name, _, model in pairs}
+    if len(models) < len(pairs) or not all([*models, *models.values()]):
         raise ValueError("give each language once, as in [de=owner/model,fr=owner/other]")
-    return {str(language): model for language, model in found.items()}
+    return models
 
 
 ByLanguage = Annotated[tuple[str, ...], AfterValidator(lambda items: items if _by_language(items) else ())]
 
 
-def language(record: Record) -> str:
-    """The data's own language column if it names one, and otherwise the identifier's guess."""
-    from mgt_core.text.language import code_of, language_of
-
+def _language(record: Record) -> str:
+    """The data's language column if it names one, and otherwise the identifier's guess."""
     return code_of(record.lang or "") or language_of(record.text)
 
 
 class Expert(TrainedEncoder):
-    """One classifier, with its margin brought to the log-odds that all experts share."""
+    """One classifier. Its calibration turns its margin into log-odds, the scale that all experts share."""
 
     name = "language-experts"
 
-    machine: tuple[int, ...] = (1,)
-    scale: float = 1.0
-    shift: float = 0.0
+    calibration: Calibration | None = None
 
     def score(self, texts: Sequence[str], engine: Engine) -> list[Score]:
-        scores = engine.classify(self.model, texts, self.max_tokens, self.machine)
-        odds = (None if score.value is None else self.scale * score.value + self.shift for score in scores)
-        return [replace(score, value=value, raw=value) for score, value in zip(scores, odds, strict=True)]
+        scores = super().score(texts, engine)
+        if not self.calibration:
+            return scores
+        log_odds = (None if score.refused else self.calibration.log_odds(score) for score in scores)
+        return [replace(score, value=value, raw=value) for score, value in zip(scores, log_odds, strict=True)]
 
 
 class TrainedExperts(Detector):
@@ -66,20 +78,24 @@ class TrainedExperts(Detector):
         return {f"expert {language}": expert.model for language, expert in self.experts.items()}
 
     def expert_for(self, record: Record) -> tuple[str, Detector]:
-        name = found if (found := language(record)) in self.experts else FALLBACK
+        name = language if (language := _language(record)) in self.experts else _FALLBACK
         return f"expert: {name}", self.experts[name]
 
     def score(self, texts: Sequence[str], engine: Engine) -> list[Score]:
-        routes = [self.expert_for(Record("", text)) for text in texts]
-        return [replace(to.score([text], engine)[0], note=note) for text, (note, to) in zip(texts, routes, strict=True)]
+        routes = [(text, *self.expert_for(Record("", text))) for text in texts]
+        return [replace(expert.score([text], engine)[0], note=note) for text, note, expert in routes]
 
 
-@dataclass(frozen=True)
-class _Course:
+class _Splits(NamedTuple):
     """The texts of one expert."""
 
-    train: Sequence[Record]
-    validation: Sequence[Record]
+    train: list[Record]
+    validation: list[Record]
+
+
+def _has_each_class(records: Sequence[Record], least: int) -> bool:
+    counts = Counter(record.label for record in records)
+    return min(counts[HUMAN], counts[MACHINE]) >= least
 
 
 @register("language-experts")
@@ -109,89 +125,73 @@ class LanguageExperts(Recipe):
         named = _by_language(self.backbones) | _by_language(self.ready)
         return super().models() | {f"model for {language}": model for language, model in named.items()}
 
-    def _plan(self, train: Sequence[Record], validation: Sequence[Record]) -> tuple[dict[str, _Course], list[str]]:
+    def _plan(self, train: Sequence[Record], validation: Sequence[Record]) -> tuple[dict[str, _Splits], list[str]]:
         """Each expert's texts, and the languages that have too few for one."""
-        texts: dict[str, tuple[list[Record], list[Record]]] = defaultdict(lambda: ([], []))
+        texts: dict[str, _Splits] = defaultdict(lambda: _Splits([], []))
         for side, records in enumerate((train, validation)):
             for record in records:
-                texts[language(record)][side].append(record)
-        ready = _by_language(self.ready)
-        courses = {
-            name: _Course(*texts[name])
-            for name in sorted({*texts, *ready})
-            if name in ready
-            or (smaller_class(texts[name][0]) >= self.min_texts and smaller_class(texts[name][1]) >= _FEWEST_HELD_OUT)
-        }
-        others = sorted({*texts, *_by_language(self.backbones)} - {*courses, FALLBACK})
-        return {FALLBACK: _Course(train, validation)} | {k: v for k, v in courses.items() if k != FALLBACK}, others
+                texts[_language(record)][side].append(record)
+        plan, ready = {_FALLBACK: _Splits([*train], [*validation])}, _by_language(self.ready)
+        for name in sorted({*texts, *ready} - {_FALLBACK}):
+            if name in ready or all(map(_has_each_class, texts[name], (self.min_texts, _FEWEST_HELD_OUT))):
+                plan[name] = texts[name]
+        return plan, sorted({*texts, *_by_language(self.backbones)} - {*plan})
 
-    def _recipes(self, courses: dict[str, _Course]) -> dict[str, Recipe]:
-        """Those to train. The expert of the data's only language would be the fallback over again."""
+    def _recipes(self, plan: dict[str, _Splits]) -> dict[str, Recipe]:
+        """The experts to train. If the data has only one language, its expert would repeat the fallback."""
         ready, backbones = _by_language(self.ready), _by_language(self.backbones)
-        recipes = {name: self.plain(model=backbones.get(name, self.model)) for name in courses if name not in ready}
-        return {
-            name: recipe
-            for name, recipe in recipes.items()
-            if name == FALLBACK
-            or (recipe, len(courses[name].train)) != (recipes.get(FALLBACK), len(courses[FALLBACK].train))
-        }
+        recipes = {name: self.plain(model=backbones.get(name, self.model)) for name in plan if name not in ready}
+        fallback = recipes.get(_FALLBACK), len(plan[_FALLBACK].train)
+        return {name: r for name, r in recipes.items() if name == _FALLBACK or (r, len(plan[name].train)) != fallback}
 
     def estimate(self, train: Sequence[Record], validation: Sequence[Record], engine: Engine) -> float:
-        courses, _ = self._plan(train, validation)
-        recipes = self._recipes(courses).items()
-        return sum(recipe.estimate(courses[name].train, courses[name].validation, engine) for name, recipe in recipes)
+        plan, _ = self._plan(train, validation)
+        return sum(recipe.estimate(*plan[name], engine) for name, recipe in self._recipes(plan).items())
 
     def fit(
         self, train: Sequence[Record], validation: Sequence[Record], engine: Engine, folder: Path
     ) -> dict[str, Any]:
-        from mgt_core.models.hub import pinned_name
-        from mgt_core.training import loop
-
-        from ..external.classifier import machine_classes
-
-        courses, others = self._plan(train, validation)
+        plan, others = self._plan(train, validation)
         if others:
             engine.monitor.warn(f"These languages have too few texts for an expert of their own: {', '.join(others)}.")
-        experts, facts, recipes = {}, dict[str, Any](), self._recipes(courses)
+        ready, facts, recipes = {}, dict[str, Any](), self._recipes(plan)
         for name, model in _by_language(self.ready).items():
-            source, classes = pinned_name(local(engine).resolve(model)), machine_classes(model, (), engine)
-            experts[name] = Expert(model=source, machine=classes, max_tokens=self.max_tokens)
+            classes = machine_classes(model, (), engine)
+            ready[name] = Expert(model=engine.exact_name(model), machine=classes, max_tokens=self.max_tokens)
         for name, recipe in recipes.items():
-            course = courses[name]
-            engine.monitor.log(f"The expert for {name} has {len(course.train):,} training texts.")
-            trained = loop.train(recipe, course.train, course.validation, local(engine), f"expert for {name}")
-            trained.learner.save(folder / name)
-            facts |= {f"{fact} ({name})": value for fact, value in trained.facts.items()}
-            del trained
+            engine.monitor.log(f"The expert for {name} has {len(plan[name].train):,} training texts.")
+            trained = recipe.train(*plan[name], engine, f"expert for {name}").save(folder / name)
+            facts |= {f"{fact} ({name})": value for fact, value in trained.items()}
         stored = {}
-        for name, course in courses.items():
-            own = name if name in recipes else FALLBACK
-            expert = experts.get(name) or Expert(model=str(folder / own), max_tokens=self.max_tokens)
-            stored[name] = _calibrated(name, expert, course.validation, engine).model_dump(exclude={"classifier"})
-            stored[name] |= {} if name in experts else {"model": None, "folder": own}
+        for name, texts in plan.items():
+            subfolder = name if name in recipes else _FALLBACK
+            expert = ready.get(name) or Expert(model=str(folder / subfolder), max_tokens=self.max_tokens)
+            stored[name] = _calibrated(name, expert, texts.validation, engine).model_dump(exclude={"classifier"})
+            if name not in ready:
+                stored[name] |= {"model": None, "folder": subfolder}
         folder.mkdir(parents=True, exist_ok=True)
-        (folder / EXPERTS).write_text(json.dumps({"format": FORMAT, "experts": stored}, indent=2), encoding="utf-8")
+        (folder / _FILE).write_text(json.dumps({"format": _FORMAT, "experts": stored}, indent=2), encoding="utf-8")
         return {"experts": ", ".join(stored)} | facts
 
     def load(self, folder: Path) -> Detector:
         try:
-            stored = json.loads((folder / EXPERTS).read_bytes())
-            if stored["format"] != FORMAT:
-                raise InputError(f"{folder / EXPERTS} has the format {stored['format']}: upgrade MGT Lab.")
-            for each in stored["experts"].values():
-                each["model"] = each["model"] or str(folder / re.sub("[^a-z]", "", each.pop("folder")))
-            return TrainedExperts(experts={FALLBACK: stored["experts"][FALLBACK]} | stored["experts"])
+            stored = json.loads((folder / _FILE).read_bytes())
+            if stored["format"] not in (_FORMAT, _FIRST_FORMAT):
+                raise InputError(f"{folder / _FILE} has the format {stored['format']}: upgrade MGT Lab.")
+            for expert in stored["experts"].values():
+                expert["model"] = expert["model"] or str(folder / re.sub("[^a-z]", "", expert.pop("folder")))
+                if stored["format"] == _FIRST_FORMAT:  # it did not store how many texts the calibration had
+                    expert["calibration"] = Calibration((expert.pop("scale"),), expert.pop("shift"), 0, 0)
+            return TrainedExperts(experts={_FALLBACK: stored["experts"][_FALLBACK]} | stored["experts"])
         except InputError:
             raise
         except (OSError, ValueError, LookupError, TypeError) as error:
-            raise InputError(f"Cannot read {folder / EXPERTS}: copy the whole detector folder.") from error
+            raise InputError(f"Cannot read {folder / _FILE}: copy the whole detector folder.") from error
 
 
 def _calibrated(name: str, expert: Expert, validation: Sequence[Record], engine: Engine) -> Expert:
     """Experts differ in confidence, so one threshold would mean another false-positive rate in each language."""
-    import numpy as np
-
-    from mgt_core.stats.calibration import Unfittable, calibrate
+    from mgt_core.contracts import Unfittable, calibrate  # they import SciPy
 
     scores = expert.score([record.text for record in validation], engine)
     scored = [(r.label == MACHINE, s.features) for r, s in zip(validation, scores, strict=True) if not s.refused]
@@ -202,4 +202,4 @@ def _calibrated(name: str, expert: Expert, validation: Sequence[Record], engine:
         return expert
     if fitted.reverses:
         engine.monitor.warn(f"The expert for {name} did worse than chance on its validation texts, and is reversed.")
-    return expert.model_copy(update={"scale": fitted.weights[0], "shift": fitted.bias})
+    return expert.model_copy(update={"calibration": fitted})

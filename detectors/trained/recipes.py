@@ -1,22 +1,32 @@
-"""The settings of the fine-tuned detectors. Their networks and losses need torch, and lie in the files beside this."""
+"""The recipes of the fine-tuned detectors. Their networks and losses need torch, and lie in the files beside this."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from pydantic import Field
 
-from mgt_core.contracts import Detector, EncoderModel, Engine, InputError, Record, Score, Seq2SeqModel, register
-from mgt_core.contracts.settings import ModelRole
-from mgt_core.training.recipe import QUICK, SMALL_ENCODER, Recipe, TrainedEncoder, local
+from mgt_core.contracts import (
+    Detector,
+    EncoderModel,
+    Engine,
+    InputError,
+    ModelRole,
+    Recipe,
+    Record,
+    Seq2SeqModel,
+    TrainedNetwork,
+    register,
+)
 
 if TYPE_CHECKING:
-    from mgt_core.engine.engine import LocalEngine
-    from mgt_core.training.learner import Learner
+    from mgt_core.contracts import Encoder, Learner
 
+_SMALL, _LARGE = "distilbert/distilroberta-base", "FacebookAI/roberta-large"
 _TAGGER, _SMALL_TAGGER = "dslim/bert-base-NER", "dslim/distilbert-NER"
 TaggerModel = Annotated[str, ModelRole((_TAGGER, _SMALL_TAGGER))]
-_LARGE = "FacebookAI/roberta-large"
+QUICK = {"model": _SMALL, "max_tokens": 128, "batch_size": 8, "learning_rate": 5e-5, "freeze_embeddings": True}
+"""What the presets for a CPU share."""
 
 
 @register("finetuned")
@@ -83,10 +93,10 @@ class Mpu(Recipe):
     short_tokens: int = Field(55, ge=1)
     """Machine texts under this many tokens are unlabelled, and human texts from it on are the positives."""
 
-    def learner(self, engine: "LocalEngine") -> "Learner":
+    def learner(self, engine: Engine) -> "Learner":
         from .mpu import MpuLearner
 
-        return MpuLearner(self, engine)
+        return MpuLearner(self, engine, self.sentence_dropout, self.pu_weight, self.prior, self.short_tokens)
 
 
 @register("pecola")
@@ -110,24 +120,23 @@ class Pecola(Recipe):
     margin_weight: float = Field(0.9, ge=0)
     """The weight of the margin loss beside cross-entropy."""
 
-    def learner(self, engine: "LocalEngine") -> "Learner":
+    def learner(self, engine: Engine) -> "Learner":
         from .pecola import PecolaLearner
 
-        return PecolaLearner(self, engine)
+        return PecolaLearner(self, engine, self.filler, self.mask_rate, self.keywords, self.margin_weight)
 
 
-class TrainedCoco(TrainedEncoder):
+class TrainedCoco(TrainedNetwork):
     """Scores with what `Coco` saved."""
 
     name = "coco"
 
     tagger: TaggerModel
 
-    def score(self, texts: Sequence[str], engine: Engine) -> list[Score]:
-        with local(engine).meter.waiting():
-            from .coco import score
+    def prepare(self, encoder: "Encoder", texts: Sequence[str], engine: Engine) -> Callable[..., Any]:
+        from .coco import graphs_of, load_scorer
 
-        return score(self, texts, local(engine))
+        return load_scorer(Path(self.model), encoder, graphs_of(texts, encoder, self.tagger, engine))
 
 
 @register("coco")
@@ -148,16 +157,16 @@ class Coco(Recipe):
     temperature: float = Field(0.2, gt=0)
     """Cosines are divided by this in the contrastive loss."""
 
-    def learner(self, engine: "LocalEngine") -> "Learner":
+    def learner(self, engine: Engine) -> "Learner":
         from .coco import CocoLearner
 
-        return CocoLearner(self, engine)
+        return CocoLearner(self, engine, self.tagger, self.contrastive_share, self.temperature)
 
     def load(self, folder: Path) -> Detector:
         return TrainedCoco(model=str(folder), tagger=self.tagger, max_tokens=self.max_tokens)
 
 
-class TrainedDetective(TrainedEncoder):
+class TrainedDetective(TrainedNetwork):
     """Scores with what `Detective` saved."""
 
     name = "detective"
@@ -165,11 +174,11 @@ class TrainedDetective(TrainedEncoder):
     neighbours: int
     temperature: float
 
-    def score(self, texts: Sequence[str], engine: Engine) -> list[Score]:
-        with local(engine).meter.waiting():
-            from .detective import score
+    def prepare(self, encoder: "Encoder", texts: Sequence[str], engine: Engine) -> Callable[..., Any]:
+        from .detective import Index, embed
 
-        return score(self, texts, local(engine))
+        index = Index.load(Path(self.model), encoder.device)
+        return lambda indices, rows: index.log_odds(embed(encoder, rows), self.neighbours, self.temperature)
 
 
 @register("detective")
@@ -197,14 +206,14 @@ class Detective(Recipe):
     temperature: float = Field(0.07, gt=0)
     """Cosines are divided by this, in the loss and in weighing neighbours."""
 
-    def learner(self, engine: "LocalEngine") -> "Learner":
+    def learner(self, engine: Engine) -> "Learner":
         from .detective import DetectiveLearner
 
-        return DetectiveLearner(self, engine)
+        return DetectiveLearner(self, engine, self.neighbours, self.temperature)
 
     def load(self, folder: Path) -> Detector:
-        own = self.model_dump(include={"max_tokens", "neighbours", "temperature"})
-        return TrainedDetective(model=str(folder), **own)
+        settings = self.model_dump(include={"max_tokens", "neighbours", "temperature"})
+        return TrainedDetective(model=str(folder), **settings)
 
 
 @register("greater")
@@ -224,9 +233,7 @@ class Greater(Recipe):
         "schedule": "constant",
         "label_smoothing": 0.01,
     }
-    presets = {
-        "cpu": QUICK | {"masked_model": SMALL_ENCODER, "surrogate": SMALL_ENCODER, "epochs": 2, "validations": 2}
-    }
+    presets = {"cpu": QUICK | {"masked_model": _SMALL, "surrogate": _SMALL, "epochs": 2, "validations": 2}}
 
     masked_model: EncoderModel = _LARGE
     """The masked language model that proposes other tokens. Only training needs it."""
@@ -242,28 +249,20 @@ class Greater(Recipe):
     def _surrogate(self) -> Recipe:
         return self.plain(model=self.surrogate, epochs=self.surrogate_epochs, label_smoothing=0)
 
+    def learner(self, engine: Engine, surrogate: "Learner | None" = None) -> "Learner":
+        """Without a trained surrogate it gets an untrained one, which takes as long and so serves an estimate."""
+        from .greater import GreaterLearner
+
+        surrogate = surrogate or self._surrogate().learner(engine)
+        return GreaterLearner(self, engine, surrogate, self.masked_model, self.attack_share, self.edit_rate)
+
     def fit(
         self, train: Sequence[Record], validation: Sequence[Record], engine: Engine, folder: Path
     ) -> dict[str, Any]:
-        from mgt_core.training import loop
+        def learner(engine: Engine) -> "Learner":
+            return self.learner(engine, self._surrogate().train(train, validation, engine, "surrogate").learner)
 
-        from .greater import GreaterLearner
-
-        def make(engine: Any) -> GreaterLearner:
-            surrogate = loop.train(self._surrogate(), train, validation, engine, "surrogate").learner
-            return GreaterLearner(self, engine, surrogate)
-
-        trained = loop.train(self, train, validation, local(engine), make=make)
-        trained.learner.save(folder)
-        return trained.facts
+        return self.train(train, validation, engine, learner=learner).save(folder)
 
     def estimate(self, train: Sequence[Record], validation: Sequence[Record], engine: Engine) -> float:
-        from mgt_core.training.loop import rehearse
-
-        from .greater import GreaterLearner
-
-        def make(engine: Any) -> GreaterLearner:
-            return GreaterLearner(self, engine, self._surrogate().learner(engine))
-
-        own = rehearse(self, train, validation, local(engine), make)
-        return own + self._surrogate().estimate(train, validation, engine)
+        return super().estimate(train, validation, engine) + self._surrogate().estimate(train, validation, engine)

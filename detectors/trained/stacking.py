@@ -5,24 +5,27 @@ temperature on the other, so no straight boundary would do.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.spatial.distance import cdist
 
-from mgt_core.stats.calibration import MIN_PER_CLASS, check_classes, standardisation
-from mgt_core.stats.intervals import Flags, Floats, Integers, numbered
+from mgt_core.contracts import check_classes, standardisation
 
+Flags = NDArray[np.bool_]
+Floats = NDArray[np.float64]
+Integers = NDArray[np.int64]
 _BUCKETS = 2**16
 _PHRASE_C = 0.3
-_KERNEL_WIDTH, _DECLARED_WEIGHT = 0.5, 0.3
+_KERNEL_WIDTH, _LINEAR_WEIGHT = 0.5, 0.3
 _FOLDS = 5
 _CLIP = 4
 
 
 def count_phrases(texts: Sequence[str]) -> Any:
-    """A sparse row for each text. Words, marks and pairs of them are hashed, so the weights hold no text."""
+    """A sparse row for each text. Words, punctuation and pairs of them are hashed, so the weights hold no text."""
     from sklearn.feature_extraction.text import HashingVectorizer  # takes seconds to import
 
     return HashingVectorizer(
@@ -40,21 +43,23 @@ class Examples:
     families: Integers
     features: Floats
     phrases: Any | None
-    declared: tuple[int, ...] = ()
-    """The features that are scores, and so are higher for machine text by their own account."""
+    scalars: tuple[int, ...] = ()
+    """The columns of `features` that are scalar detectors' scores, which are meant to be higher for machine text."""
 
     @property
     def measured(self) -> Flags:
+        """The passages that the members scored."""
         return np.asarray(~np.isnan(self.features).any(axis=1))
 
     def take(self, rows: Flags) -> Self:
-        columns = {each.name: getattr(self, each.name) for each in fields(self) if each.name != "declared"}
-        return replace(self, **{name: own[rows] for name, own in columns.items() if own is not None})
+        """Only these passages."""
+        columns = {name: column for name, column in vars(self).items() if name != "scalars" and column is not None}
+        return replace(self, **{name: column[rows] for name, column in columns.items()})
 
     def weights(self) -> Floats:
-        """Equal for each domain, for the two classes within it, and for the generators within that."""
-        sides = numbered(2 * self.domains + self.labels)[1]
-        kinds = numbered(sides * (self.generators.max() + 1) + self.generators * self.labels)[1]
+        """Sample weights, equal for each domain, for the two classes within it, and for each generator within that."""
+        sides = np.unique(2 * self.domains + self.labels, return_inverse=True)[1]
+        kinds = sides * (self.generators.max() + 1) + self.generators * self.labels
         kinds_of_side = np.bincount(sides[np.unique(kinds, return_index=True)[1]])
         weights = 1 / (np.bincount(kinds)[kinds] * kinds_of_side[sides])
         return np.asarray(weights / weights.mean())
@@ -62,7 +67,7 @@ class Examples:
 
 @dataclass(frozen=True)
 class Stack:
-    """Each of `weights` and `phrase_weights` ends with its bias. The latter is empty without a model of phrases."""
+    """The fitted numbers. `weights` and `phrase_weights` end with their bias; the latter is empty without phrases."""
 
     centre: Floats
     scale: Floats
@@ -71,18 +76,19 @@ class Stack:
     phrase_weights: Floats
     human_centre: Floats
     slopes: Floats
-    """Above the human centre, declared scores and the phrases' margin also count by themselves, as a kernel levels off
+    """Above the human centre, scalar scores and the phrases' margin also count by themselves, as a kernel levels off
     among machine texts and says nothing of unseen regions.
     """
 
     def margins(self, features: Floats, phrases: Any | None) -> Floats:
+        """The raw value of each passage, higher for machine text."""
         if phrases is not None:
             features = np.column_stack([features, _phrase_margins(phrases, self.phrase_weights)])
         rows = _standardised(features, self.centre, self.scale)
         nearness = np.exp(-_KERNEL_WIDTH / rows.shape[1] * cdist(rows, self.supports, "sqeuclidean"))
         # A matrix product's rounding would depend on the other rows.
-        declared = (np.maximum(rows - self.human_centre, 0) * self.slopes).sum(axis=1)
-        return np.asarray((nearness * self.weights[:-1]).sum(axis=1) + self.weights[-1] + declared)
+        linear = (np.maximum(rows - self.human_centre, 0) * self.slopes).sum(axis=1)
+        return np.asarray((nearness * self.weights[:-1]).sum(axis=1) + self.weights[-1] + linear)
 
 
 def _phrase_margins(phrases: Any, weights: Floats) -> Floats:
@@ -108,7 +114,7 @@ def _held_out_margins(examples: Examples) -> Floats:
     Phrases give a topic away, so within a known domain they would earn more trust than they deserve in a new one.
     """
     classes = (np.bincount(examples.domains, side) for side in (examples.labels, ~examples.labels))
-    by_domain = (np.minimum(*classes) >= MIN_PER_CLASS).sum() >= 3
+    by_domain = (np.minimum(*classes) >= 2).sum() >= 3  # domains with two passages of each class
     folds = examples.domains % (2 * _FOLDS) if by_domain else examples.families % _FOLDS
     margins = np.zeros(len(folds))
     for held in (folds == fold for fold in np.unique(folds)):
@@ -117,6 +123,7 @@ def _held_out_margins(examples: Examples) -> Floats:
 
 
 def fit_stack(examples: Examples) -> Stack:
+    """Fit the model of phrases, and then a support-vector machine on its margin and the members' values."""
     from sklearn.svm import SVC
 
     features, phrase_weights = examples.features, np.zeros(0)
@@ -128,8 +135,8 @@ def fit_stack(examples: Examples) -> Stack:
     rows = _standardised(features, centre, scale)
     model = SVC(gamma=_KERNEL_WIDTH / rows.shape[1]).fit(rows, used.labels, used.weights())
     humans, slopes = rows[~used.labels], np.zeros(rows.shape[1])
-    for scores in (examples.declared, [] if examples.phrases is None else [-1]):
-        if borne_out := [n for n in scores if rows[used.labels, n].mean() > humans[:, n].mean()]:
-            slopes[borne_out] = _DECLARED_WEIGHT / len(borne_out) / np.maximum(humans.std(axis=0)[borne_out], 0.1)
+    for scores in (examples.scalars, [] if examples.phrases is None else [-1]):
+        if rising := [n for n in scores if rows[used.labels, n].mean() > humans[:, n].mean()]:
+            slopes[rising] = _LINEAR_WEIGHT / len(rising) / np.maximum(humans.std(axis=0)[rising], 0.1)
     weights = np.append(model.dual_coef_[0], model.intercept_)
     return Stack(centre, scale, model.support_vectors_, weights, phrase_weights, humans.mean(axis=0), slopes)

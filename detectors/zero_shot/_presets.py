@@ -1,11 +1,8 @@
 """The large models of the papers' own experiments."""
 
-GPT2_MEDIUM = "openai-community/gpt2-medium"
 GPT2_XL = "openai-community/gpt2-xl"
 GPT_J = "EleutherAI/gpt-j-6b"
 GPT_NEO = "EleutherAI/gpt-neo-2.7B"
 FALCON = "tiiuae/falcon-7b"
 FALCON_INSTRUCT = "tiiuae/falcon-7b-instruct"
 GPT_3_5 = "openai:gpt-3.5-turbo"
-DETECTGPT_BASELINES = {"paper": {"model": GPT2_MEDIUM}}
-IMGTB = {"paper": {"model": GPT2_MEDIUM, "max_tokens": 512}}

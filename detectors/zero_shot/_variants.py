@@ -7,13 +7,11 @@ from typing import Any, TypeVar
 
 from pydantic import Field
 
-from mgt_core.contracts import Detector, Engine, Refusal, Score
-from mgt_core.contracts.digests import derive_seed
-from mgt_core.contracts.scores import Raw
-from mgt_core.text.segment import word_spans
+from mgt_core.contracts import Detector, Engine, Refusal, Score, derive_seed, word_spans
 
 T = TypeVar("T")
 R = TypeVar("R")
+NO_ANSWER = "the model gave its thinking and no answer"
 
 
 class VariantDetector(Detector):
@@ -30,19 +28,19 @@ class VariantDetector(Detector):
         """For each text, what `statistic` needs, or a `Refusal`."""
 
     @abstractmethod
-    def statistic(self, evidence: Any) -> Raw:
+    def statistic(self, evidence: Any) -> float | tuple[float, ...]:
         """The method's own value. Raise `Refusal` for a text that has none."""
 
     def share_used(self, evidence: Any) -> float:
-        """Below 1 if the method had to leave part of the text out."""
+        """The share of the text that counted. It is below 1 if the method had to leave part of the text out."""
         return 1.0
 
     def score(self, texts: Sequence[str], engine: Engine) -> list[Score]:
         starts = [self._start(text) for text in texts]
         gathered = self.gather([start for start, _ in starts], engine)
         return [
-            self.score_from(self.statistic, each, 0 if isinstance(each, Refusal) else share * self.share_used(each))
-            for each, (_, share) in zip(gathered, starts, strict=True)
+            self.score_from(self.statistic, item, 0 if isinstance(item, Refusal) else share * self.share_used(item))
+            for item, (_, share) in zip(gathered, starts, strict=True)
         ]
 
     def _start(self, text: str) -> tuple[str, float]:
@@ -52,7 +50,7 @@ class VariantDetector(Detector):
 
 
 @dataclass(frozen=True)
-class Task:
+class Attempt:
     """One attempt at one variant of one piece of a text."""
 
     text: str
@@ -68,8 +66,8 @@ def make_variants(
     count: int,
     attempts: int,
     cut: Callable[[str], list[str]],
-    ask: Callable[[list[Task]], Sequence[T | Refusal]],
-    accept: Callable[[Task, T], R],
+    ask: Callable[[list[Attempt]], Sequence[T | Refusal]],
+    accept: Callable[[Attempt, T], R],
 ) -> list[list[list[R]] | Refusal]:
     """For each text, `count` variants of each of its pieces, by variant and then by piece.
 
@@ -85,26 +83,26 @@ def make_variants(
             refused[text] = refusal
     seeds = {text: derive_seed("variants", engine.seed, text) for text in pieces}
     waiting = {
-        (text, variant, number): Task(text, piece, variant, derive_seed(seeds[text], variant, number))
+        (text, variant, number): Attempt(text, piece, variant, derive_seed(seeds[text], variant, number))
         for text, parts in pieces.items()
         for variant in range(count)
         for number, piece in enumerate(parts)
     }
     done: dict[tuple[str, int, int], R] = {}
-    for attempt in range(1, attempts + 1):
-        for (place, task), answer in zip(waiting.items(), ask(list(waiting.values())), strict=True):
+    for left in range(attempts, 0, -1):
+        for (place, attempt), answer in zip(waiting.items(), ask(list(waiting.values())), strict=True):
             if isinstance(answer, Refusal):
-                refused.setdefault(task.text, answer)
+                refused.setdefault(attempt.text, answer)
                 continue
             try:
-                done[place] = accept(task, answer)
+                done[place] = accept(attempt, answer)
             except Refusal as failure:
-                if attempt == attempts:
-                    refused.setdefault(task.text, Refusal(f"{failure}, in {attempts} attempts"))
+                if left == 1:
+                    refused.setdefault(attempt.text, Refusal(f"{failure}, in {attempts} attempts"))
         waiting = {
-            place: replace(task, seed=derive_seed(task.seed))
-            for place, task in waiting.items()
-            if place not in done and task.text not in refused
+            place: replace(attempt, seed=derive_seed(attempt.seed))
+            for place, attempt in waiting.items()
+            if place not in done and attempt.text not in refused
         }
     return [
         refused.get(text) or [[done[text, v, n] for n in range(len(pieces[text]))] for v in range(count)]
@@ -112,7 +110,7 @@ def make_variants(
     ]
 
 
-def for_each(
+def ask_in_groups(
     groups: Iterable[Sequence[T] | Refusal], ask: Callable[[list[T]], Sequence[R | Refusal]]
 ) -> list[list[R] | Refusal]:
     """Ask about every group's items at once. A group gets its answers, or the first refusal among them."""
@@ -120,7 +118,7 @@ def for_each(
     answers = iter(ask([item for group in groups if not isinstance(group, Refusal) for item in group]))
     results: list[list[R] | Refusal] = []
     for group in groups:
-        own = [group] if isinstance(group, Refusal) else [next(answers) for _ in group]
-        refusals = [answer for answer in own if isinstance(answer, Refusal)]
-        results.append(refusals[0] if refusals else [answer for answer in own if not isinstance(answer, Refusal)])
+        taken = [group] if isinstance(group, Refusal) else [next(answers) for _ in group]
+        refusals = [answer for answer in taken if isinstance(answer, Refusal)]
+        results.append(refusals[0] if refusals else [answer for answer in taken if not isinstance(answer, Refusal)])
     return results

@@ -1,7 +1,7 @@
 """Detectors that compare two models: Binoculars, DNA-DetectLLM, and a feature vector from the same two passes."""
 
 from collections.abc import Callable, Sequence
-from typing import SupportsFloat
+from typing import Any, SupportsFloat
 
 import numpy as np
 from numpy.typing import NDArray
@@ -140,15 +140,12 @@ class TokenProfile(Detector):
         return TokenRequest(self.observer), TokenRequest(self.performer), TokenRequest(self.performer, self.observer)
 
     def score(self, texts: Sequence[str], engine: Engine) -> list[Score]:
-        readings = zip(*(engine.token_stats(request, texts) for request in self.requests()), strict=True)
-        return [self.score_from(_profile, each) for each in readings]
+        by_text = zip(*(engine.token_stats(request, texts) for request in self.requests()), strict=True)
+        return [self.score_from(_profile, stats) for stats in by_text]
 
 
-def _profile(readings: Sequence[TokenStats | Refusal]) -> tuple[float, ...]:
-    read = []
-    for reading in readings:
-        if isinstance(reading, Refusal):
-            raise reading
-        read.append(reading)
+def _profile(stats: Sequence[Any]) -> tuple[float, ...]:
+    if refusals := [tokens for tokens in stats if isinstance(tokens, Refusal)]:
+        raise refusals[0]
     with np.errstate(all="ignore"):  # what is not finite is refused
-        return tuple(float(feature(*read)) for feature in _FEATURES.values())
+        return tuple(float(feature(*stats)) for feature in _FEATURES.values())

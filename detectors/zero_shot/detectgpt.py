@@ -8,6 +8,7 @@ from pydantic import Field
 
 from mgt_core.contracts import (
     DEFAULT_MODEL,
+    WRITING_PASSES,
     CausalModel,
     Engine,
     Gaps,
@@ -17,10 +18,9 @@ from mgt_core.contracts import (
     TokenStats,
     register,
 )
-from mgt_core.contracts.detectors import WRITING_PASSES
 
 from ._presets import GPT2_XL
-from ._variants import Task, VariantDetector, for_each, make_variants
+from ._variants import Attempt, VariantDetector, ask_in_groups, make_variants
 from .likelihood import log_rank_sum
 
 _ATTEMPTS = 10
@@ -30,7 +30,7 @@ _PIECE_TOKENS = 512
 
 
 class Perturbing(VariantDetector):
-    """Two of these with the same settings get the same perturbations, which are made and read only once."""
+    """Compares a text with perturbations of it. Detectors with the same settings share them, so they cost once."""
 
     cost = "a T5 fill and a forward pass for each perturbation, shared by detectgpt and npr"
     presets = {"paper": {"model": GPT2_XL, "filler": "google-t5/t5-3b", "perturbations": 100}}
@@ -54,12 +54,14 @@ class Perturbing(VariantDetector):
 
     def gather(self, texts: Sequence[str], engine: Engine) -> list[list[TokenStats] | Refusal]:
         groups = (
-            each if isinstance(each, Refusal) else [text, *each]
-            for text, each in zip(texts, self.perturb(texts, engine), strict=True)
+            perturbed if isinstance(perturbed, Refusal) else [text, *perturbed]
+            for text, perturbed in zip(texts, self.perturb(texts, engine), strict=True)
         )
-        return for_each(groups, lambda versions: engine.token_stats(TokenRequest(self.model), versions))
+        return ask_in_groups(groups, lambda versions: engine.token_stats(TokenRequest(self.model), versions))
 
     def perturb(self, texts: Sequence[str], engine: Engine) -> list[list[str] | Refusal]:
+        """Each text's perturbations."""
+
         def cut(text: str) -> list[str]:
             words = int(_GAPS_IN_A_PIECE * (self.span + 2) / self.mask_rate)
             pieces = engine.split(self.filler, text, tokens=_PIECE_TOKENS, words=words)
@@ -67,15 +69,17 @@ class Perturbing(VariantDetector):
                 raise Refusal("too few words between spaces to mask any")
             return pieces
 
-        def ask(tasks: list[Task]) -> list[tuple[str, ...] | Refusal]:
-            gapped = [task for task in tasks if self._gap_count(task.piece)]
-            fills = dict(zip(gapped, engine.fill(self.filler, [self._gaps(task) for task in gapped]), strict=True))
-            return [fills.get(task, ()) for task in tasks]
+        def ask(attempts: list[Attempt]) -> list[tuple[str, ...] | Refusal]:
+            gapped = [attempt for attempt in attempts if self._gap_count(attempt.piece)]
+            fills = dict(
+                zip(gapped, engine.fill(self.filler, [self._gaps(attempt) for attempt in gapped]), strict=True)
+            )
+            return [fills.get(attempt, ()) for attempt in attempts]
 
         made = make_variants(
             texts, engine, count=self.perturbations, attempts=_ATTEMPTS, cut=cut, ask=ask, accept=self._filled
         )
-        return [each if isinstance(each, Refusal) else ["".join(pieces) for pieces in each] for each in made]
+        return [variants if isinstance(variants, Refusal) else list(map("".join, variants)) for variants in made]
 
     def mask(self, piece: str, seed: int) -> list[str | None]:
         """The words, with None for each gap. At least one word stands between two gaps."""
@@ -91,22 +95,22 @@ class Perturbing(VariantDetector):
     def _gap_count(self, piece: str) -> int:
         return int(self.mask_rate * len(piece.lstrip().split(" ")) / (self.span + 2))
 
-    def _gaps(self, task: Task) -> Gaps:
+    def _gaps(self, attempt: Attempt) -> Gaps:
         parts: list[list[str]] = [[]]
-        for word in self.mask(task.piece, task.seed):
+        for word in self.mask(attempt.piece, attempt.seed):
             if word is None:
                 parts.append([])
             else:
                 parts[-1].append(word)
-        return Gaps(parts=tuple(map(" ".join, parts)), origin=task.text, seed=task.seed)
+        return Gaps(parts=tuple(map(" ".join, parts)), origin=attempt.text, seed=attempt.seed)
 
-    def _filled(self, task: Task, fills: tuple[str, ...]) -> str:
-        words, remaining = self.mask(task.piece, task.seed), iter(fills)
+    def _filled(self, attempt: Attempt, fills: tuple[str, ...]) -> str:
+        words, remaining = self.mask(attempt.piece, attempt.seed), iter(fills)
         if len(fills) < words.count(None) or (None in words and not any(fills)):
             raise Refusal("the filler left gaps open")
-        lead = task.piece.removesuffix(task.piece.lstrip())
+        lead = attempt.piece.removesuffix(attempt.piece.lstrip())
         filled = lead + " ".join(next(remaining) if word is None else word for word in words)
-        if None in words and filled == task.piece:
+        if None in words and filled == attempt.piece:
             raise Refusal("the filler put back the very words that were masked")
         return filled
 

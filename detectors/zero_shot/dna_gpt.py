@@ -12,9 +12,9 @@ import numpy as np
 import snowballstemmer
 from pydantic import Field, model_validator
 
-from mgt_core.building.screening import declines
 from mgt_core.contracts import (
     DEFAULT_MODEL,
+    WRITING_PASSES,
     Engine,
     GeneratorModel,
     Prompt,
@@ -22,14 +22,13 @@ from mgt_core.contracts import (
     TokenRequest,
     TokenStats,
     Written,
+    declines,
+    is_server,
     register,
 )
-from mgt_core.contracts.detectors import WRITING_PASSES
-from mgt_core.contracts.settings import is_server
-from mgt_core.text import replies
 
 from ._presets import GPT_3_5
-from ._variants import Task, VariantDetector, for_each, make_variants
+from ._variants import NO_ANSWER, Attempt, VariantDetector, ask_in_groups, make_variants
 
 _ATTEMPTS = 3
 _LEAST_WORDS = 4
@@ -65,7 +64,7 @@ def _stems(text: str) -> list[str]:
 
 
 def _comparable(ending: str) -> bool:
-    """Any other ending would share no n-gram with anything, and so get the most human score there is."""
+    """Whether it has enough Latin words. Others would share no n-gram, and get the most human score there is."""
     letters = [character for character in ending if character.isalpha()]
     return len(_stems(ending)) >= _LEAST_WORDS and 2 * sum(map(str.isascii, letters)) > len(letters)
 
@@ -115,8 +114,8 @@ class DnaGpt(VariantDetector):
         pieces = {text: engine.split(self.model, text, tokens=_PIECE_TOKENS) for text in texts}
         read: dict[str, list[TokenStats] | Refusal] = {}
         if self.mode == "white-box":
-            found = for_each(pieces.values(), lambda parts: engine.token_stats(TokenRequest(self.model), parts))
-            read = dict(zip(pieces, found, strict=True))
+            stats = ask_in_groups(pieces.values(), lambda parts: engine.token_stats(TokenRequest(self.model), parts))
+            read = dict(zip(pieces, stats, strict=True))
         else:
             pieces = {text: [p for p in parts if _comparable(self._halves(p)[1])] for text, parts in pieces.items()}
 
@@ -129,8 +128,8 @@ class DnaGpt(VariantDetector):
                 raise Refusal("too short to cut in two")
             return pieces[text]
 
-        def ask(tasks: list[Task]) -> list[Written | Refusal]:
-            return engine.write(self.model, [self._prompt(task) for task in tasks])
+        def ask(attempts: list[Attempt]) -> list[Written | Refusal]:
+            return engine.write(self.model, [self._prompt(attempt) for attempt in attempts])
 
         made = make_variants(
             texts, engine, count=self.generations, attempts=_ATTEMPTS, cut=cut, ask=ask, accept=self._usable
@@ -151,24 +150,24 @@ class DnaGpt(VariantDetector):
         cut = int(self.kept * len(piece))
         return piece[:cut], piece[cut:]
 
-    def _prompt(self, task: Task) -> Prompt:
+    def _prompt(self, attempt: Attempt) -> Prompt:
         return Prompt(
-            text=self._halves(task.piece)[0],
-            origin=task.text,
-            seed=task.seed,
+            text=self._halves(attempt.piece)[0],
+            origin=attempt.text,
+            seed=attempt.seed,
             continues=True,
             max_tokens=self.new_tokens,
             temperature=self.temperature,
         )
 
-    def _usable(self, task: Task, written: Written) -> Written:
+    def _usable(self, attempt: Attempt, written: Written) -> Written:
         if written.thought and not written.text:
-            raise Refusal(replies.NO_ANSWER)
+            raise Refusal(NO_ANSWER)
         if written.thought and self.mode == "white-box":
             raise Refusal("the model wrote its ending after thinking, which changes its probabilities")
         if written.mean_log_prob is None:
             # A server that is asked to continue may repeat what it was given, or decline.
-            written = Written(written.text.strip().removeprefix(self._halves(task.piece)[0].strip()))
+            written = Written(written.text.strip().removeprefix(self._halves(attempt.piece)[0].strip()))
             if declines(written.text):
                 raise Refusal("the generator declined to write an ending")
         if not (_stems(written.text) if self.mode == "black-box" else written.text):
@@ -186,11 +185,11 @@ class DnaGpt(VariantDetector):
     def _white(self, endings: Endings) -> float:
         if len(endings.log_prob) == 0:
             raise Refusal("too short to cut in two")
-        return float(np.mean(endings.log_prob) - np.array([each.mean_log_prob for each in endings.written]).mean())
+        return float(np.mean(endings.log_prob) - np.array([ending.mean_log_prob for ending in endings.written]).mean())
 
     def _black(self, endings: Endings) -> float:
         true, scores = _stems(endings.true), []
-        for written in (_stems(each.text) for each in endings.written):
+        for written in (_stems(ending.text) for ending in endings.written):
             shared = {w: part for order, w in _ORDERS[self.weights].items() if (part := _overlap(true, written, order))}
             total = sum(w * math.log(w) * part for w, part in shared.items())
             scores.append(total if self.weights == "paper" else total / (sum(shared) + 1e-8))

@@ -63,9 +63,9 @@ class Lastde(OneModelDetector):
     """The series is averaged over 1 token, 2 tokens and so on, up to this many."""
 
     def statistic(self, tokens: TokenStats) -> float:
-        return float(self.of_series(tokens.log_prob[None])[0])
+        return float(self._of_series(tokens.log_prob[None])[0])
 
-    def of_series(self, series: Floats) -> Floats:
+    def _of_series(self, series: Floats) -> Floats:
         """The Lastde of each row."""
         if series.shape[1] < self.scales + self.window:
             raise Refusal(f"too short: under {self.scales + self.window + 1} tokens")
@@ -81,7 +81,6 @@ class LastdePlusPlus(Lastde):
     Machine text is higher.
     """
 
-    paper = Lastde.paper
     cost = "one shared forward pass, or two with a reference model"
     presets = {"paper": {"model": GPT_J}}
 
@@ -100,7 +99,9 @@ class LastdePlusPlus(Lastde):
         return TokenRequest(self.model, self.reference, self.samples)
 
     def statistic(self, tokens: TokenStats) -> float:
-        own, *sampled = self.of_series(np.ascontiguousarray(np.vstack([tokens.log_prob, tokens.sampled_log_prob.T])))
+        original, *sampled = self._of_series(
+            np.ascontiguousarray(np.vstack([tokens.log_prob, tokens.sampled_log_prob.T]))
+        )
         if np.ptp(sampled) == 0:
             raise Refusal("every sample is the same, so there is no spread to compare with")
-        return float((own - np.mean(sampled)) / np.std(sampled, ddof=1))
+        return float((original - np.mean(sampled)) / np.std(sampled, ddof=1))

@@ -6,57 +6,56 @@ import numpy as np
 
 from mgt_core.contracts import CausalModel, OneModelDetector, Refusal, TokenRequest, TokenStats, register
 
-from ._presets import DETECTGPT_BASELINES, FALCON, FALCON_INSTRUCT, GPT_J, GPT_NEO, IMGTB
+from ._presets import FALCON, FALCON_INSTRUCT, GPT_J, GPT_NEO
 
 _LAST_RANKS = (10, 100, 1000)
+_GPT2_MEDIUM = "openai-community/gpt2-medium"
+_IMGTB = {"paper": {"model": _GPT2_MEDIUM, "max_tokens": 512}}
+
+
+class _Fast(OneModelDetector):
+    groups = ("fast", "zero-shot")
+    presets = {"paper": {"model": _GPT2_MEDIUM}}  # as for the baselines of DetectGPT's paper
 
 
 @register("likelihood")
-class Likelihood(OneModelDetector):
+class Likelihood(_Fast):
     """Mean log-probability of the tokens, in nats. Machine text is higher."""
 
     paper = "Solaiman et al. 2019, arXiv:1908.09203"
-    groups = ("fast", "zero-shot")
-    presets = DETECTGPT_BASELINES
 
     def statistic(self, tokens: TokenStats) -> float:
         return float(tokens.log_prob.mean())
 
 
 @register("rank")
-class Rank(OneModelDetector):
+class Rank(_Fast):
     """Minus the mean rank of the tokens, where the model's first choice has rank 1. Machine text is higher."""
 
     paper = "Gehrmann et al. 2019, arXiv:1906.04043"
-    groups = ("fast", "zero-shot")
-    presets = DETECTGPT_BASELINES
 
     def statistic(self, tokens: TokenStats) -> float:
         return -float(tokens.rank.mean())
 
 
 @register("log-rank")
-class LogRank(OneModelDetector):
+class LogRank(_Fast):
     """Minus the mean log rank of the tokens. Machine text is higher."""
 
     paper = "Mitchell et al. 2023, arXiv:2301.11305"
-    groups = ("fast", "zero-shot")
-    presets = DETECTGPT_BASELINES
 
     def statistic(self, tokens: TokenStats) -> float:
         return -float(np.log(tokens.rank).mean())
 
 
 @register("entropy")
-class Entropy(OneModelDetector):
+class Entropy(_Fast):
     """Mean entropy of the model's predictions, in nats. Machine text is usually lower.
 
     That holds for instruction-tuned generators. For others it can be the reverse, which a calibration learns.
     """
 
     paper = "Gehrmann et al. 2019, arXiv:1906.04043"
-    groups = ("fast", "zero-shot")
-    presets = DETECTGPT_BASELINES
     direction = "lower"
 
     def statistic(self, tokens: TokenStats) -> float:
@@ -64,12 +63,12 @@ class Entropy(OneModelDetector):
 
 
 def log_rank_sum(tokens: TokenStats) -> float:
-    """It is divided by, so where every rank is 1 it counts half of one token as having rank 2."""
+    """The sum of the log ranks. It serves as a divisor, so it is at least half the log rank of a second choice."""
     return max(float(np.log(tokens.rank).sum()), math.log(2) / 2)
 
 
 @register("lrr")
-class LogLikelihoodLogRankRatio(OneModelDetector):
+class LogLikelihoodLogRankRatio(_Fast):
     """Minus the mean log-probability, divided by the mean log rank. Machine text is higher.
 
     The authors divide by zero when every token is the model's first choice. Here such a text stays finite,
@@ -77,20 +76,17 @@ class LogLikelihoodLogRankRatio(OneModelDetector):
     """
 
     paper = "Su et al. 2023, arXiv:2306.05540"
-    groups = ("fast", "zero-shot")
-    presets = DETECTGPT_BASELINES
 
     def statistic(self, tokens: TokenStats) -> float:
         return -float(tokens.log_prob.sum()) / log_rank_sum(tokens)
 
 
 @register("gltr")
-class Gltr(OneModelDetector):
+class Gltr(_Fast):
     """Shares of the tokens ranked 1-10, 11-100, 101-1000 and beyond. It has a score only once it is fitted."""
 
     paper = "Gehrmann et al. 2019, arXiv:1906.04043"
-    groups = ("fast", "zero-shot")
-    presets = IMGTB
+    presets = _IMGTB
     features = ("rank 1-10", "rank 11-100", "rank 101-1000", "rank over 1000")
 
     def statistic(self, tokens: TokenStats) -> tuple[float, ...]:
@@ -111,12 +107,11 @@ def _means(tokens: TokenStats, names: tuple[str, ...]) -> tuple[float, ...]:
 
 
 @register("llm-deviation")
-class LlmDeviation(OneModelDetector):
+class LlmDeviation(_Fast):
     """Mean squared log rank of the tokens. Machine text is lower."""
 
     paper = "Research Square preprint rs-3226684, as IMGTB implements it"
-    groups = ("fast", "zero-shot")
-    presets = IMGTB
+    presets = _IMGTB
     direction = "lower"
 
     def statistic(self, tokens: TokenStats) -> float:
@@ -124,12 +119,11 @@ class LlmDeviation(OneModelDetector):
 
 
 @register("mfd")
-class MultiFeatureDetection(OneModelDetector):
+class MultiFeatureDetection(_Fast):
     """Means of log rank, log-probability, entropy and squared log rank. It has a score only once it is fitted."""
 
     paper = LlmDeviation.paper
-    groups = ("fast", "zero-shot")
-    presets = IMGTB
+    presets = _IMGTB
     features = ("log rank", "log-probability", "entropy", "squared log rank")
 
     def statistic(self, tokens: TokenStats) -> tuple[float, ...]:
@@ -137,12 +131,11 @@ class MultiFeatureDetection(OneModelDetector):
 
 
 @register("s5")
-class S5(OneModelDetector):
+class S5(_Fast):
     """Means of log-probability, entropy, rank, log rank and squared log rank. It has a score only once it is fitted."""
 
     paper = "Spiegel and Macko 2024, arXiv:2402.13671"
-    groups = ("fast", "zero-shot")
-    presets = IMGTB
+    presets = _IMGTB
     features = ("log-probability", "entropy", "rank", "log rank", "squared log rank")
 
     def statistic(self, tokens: TokenStats) -> tuple[float, ...]:
@@ -150,7 +143,7 @@ class S5(OneModelDetector):
 
 
 @register("fast-detectgpt")
-class FastDetectGpt(OneModelDetector):
+class FastDetectGpt(_Fast):
     """How far the text's log-probability lies above that of sampled text, in standard deviations. Machine text
     is higher.
 
@@ -159,7 +152,6 @@ class FastDetectGpt(OneModelDetector):
 
     paper = "Bao et al. 2024, arXiv:2310.05130"
     cost = "one shared forward pass, or two with a reference model"
-    groups = ("fast", "zero-shot")
     presets = {
         "paper": {"model": GPT_NEO, "reference": GPT_J},
         "falcon": {"model": FALCON_INSTRUCT, "reference": FALCON},

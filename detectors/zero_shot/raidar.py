@@ -1,21 +1,29 @@
 """Raidar: asked to rewrite, a language model changes machine text less than human text."""
 
+import re
 from collections.abc import Sequence
 
 import numpy as np
 from pydantic import Field
 from rapidfuzz import fuzz, utils
 
-from mgt_core.building.screening import declines
-from mgt_core.contracts import Engine, GeneratorModel, Prompt, Refusal, Written, register
-from mgt_core.contracts.detectors import WRITING_PASSES
-from mgt_core.contracts.settings import is_server
-from mgt_core.engine.generate.requests import REWRITE_LEAD_IN
-from mgt_core.text import replies
-from mgt_core.text.segment import BLANK_LINE, count_words
+from mgt_core.contracts import (
+    REWRITE_LEAD_IN,
+    WRITING_PASSES,
+    Engine,
+    GeneratorModel,
+    Prompt,
+    Refusal,
+    Written,
+    check_untagged,
+    count_words,
+    declines,
+    is_server,
+    register,
+)
 
 from ._presets import GPT_3_5
-from ._variants import Task, VariantDetector, make_variants
+from ._variants import NO_ANSWER, Attempt, VariantDetector, make_variants
 
 INSTRUCTIONS = {
     "revise": "Revise this text as well as you can",
@@ -30,6 +38,7 @@ _ORDERS = (1, 2, 3, 4)
 _OVERLAPS = tuple(f"{order}-gram overlap" for order in _ORDERS)
 _ATTEMPTS = 3
 _PIECE_TOKENS = 500
+_BLANK_LINE = re.compile(r"\S[ \t\r]*\n\s*\n")
 
 
 def _overlaps(text: str, rewrite: str) -> list[float]:
@@ -65,41 +74,41 @@ class Raidar(VariantDetector):
         def cut(text: str) -> list[str]:
             if 2 * len(text.split()) < count_words(text):
                 raise Refusal("too few words between spaces to compare")
-            replies.check_untagged(text)
+            check_untagged(text)
             # The context must hold the instruction, the piece and a longer rewrite of it.
             return [p for p in engine.split(self.rewriter, text, tokens=_PIECE_TOKENS, share=0.3) if p.strip()]
 
-        def ask(tasks: list[Task]) -> list[Written | Refusal]:
-            return engine.write(self.rewriter, [self._prompt(task) for task in tasks])
+        def ask(attempts: list[Attempt]) -> list[Written | Refusal]:
+            return engine.write(self.rewriter, [self._prompt(attempt) for attempt in attempts])
 
         made = make_variants(
             texts, engine, count=len(INSTRUCTIONS), attempts=_ATTEMPTS, cut=cut, ask=ask, accept=self._usable
         )
         return [
-            each if isinstance(each, Refusal) else [text, *map(" ".join, each)]
-            for text, each in zip(texts, made, strict=True)
+            rewrites if isinstance(rewrites, Refusal) else [text, *map(" ".join, rewrites)]
+            for text, rewrites in zip(texts, made, strict=True)
         ]
 
-    def _prompt(self, task: Task) -> Prompt:
-        piece = task.piece.strip()
+    def _prompt(self, attempt: Attempt) -> Prompt:
+        piece = attempt.piece.strip()
         # Left to itself, a small chat model writes more about its changes than it writes of the text.
         return Prompt(
-            text=f"{_instruction(task)}: {piece}",
-            origin=task.text,
-            seed=task.seed,
+            text=f"{_instruction(attempt)}: {piece}",
+            origin=attempt.text,
+            seed=attempt.seed,
             temperature=self.temperature,
             lead_in=REWRITE_LEAD_IN,
-            paragraphs=len(BLANK_LINE.findall(piece)) + 1,
+            paragraphs=len(_BLANK_LINE.findall(piece)) + 1,
         )
 
-    def _usable(self, task: Task, written: Written) -> str:
-        rewrite, piece = written.text.strip(), task.piece.strip()
+    def _usable(self, attempt: Attempt, written: Written) -> str:
+        rewrite, piece = written.text.strip(), attempt.piece.strip()
         if not rewrite:
-            raise Refusal(replies.NO_ANSWER if written.thought else "the rewriter wrote nothing")
+            raise Refusal(NO_ANSWER if written.thought else "the rewriter wrote nothing")
         # The limit is well above the piece's length, so only thinking, which a server may hide, leaves too little.
         if written.cut_off and (written.thought or (is_server(self.rewriter) and len(rewrite) < len(piece))):
             raise Refusal("the rewrite was cut off")
-        if rewrite.startswith(_instruction(task)) and not piece.startswith(_instruction(task)):
+        if rewrite.startswith(_instruction(attempt)) and not piece.startswith(_instruction(attempt)):
             raise Refusal("the rewriter repeated its instruction")
         if declines(rewrite) and not declines(piece):
             raise Refusal("the rewriter declined")
@@ -112,11 +121,11 @@ class Raidar(VariantDetector):
             raise Refusal("the rewriter only copied the text")
         overlaps = [_overlaps(text, rewrite) for rewrite in rewrites]
         features: list[float] = []
-        for rewrite, own in zip(rewrites, overlaps, strict=True):
+        for rewrite, overlap in zip(rewrites, overlaps, strict=True):
             word_sets = fuzz.token_set_ratio(text, rewrite, processor=utils.default_process)
-            features += [*own, round(fuzz.ratio(text, rewrite)), round(word_sets)]
+            features += [*overlap, round(fuzz.ratio(text, rewrite)), round(word_sets)]
         return (*features, *np.mean(overlaps, axis=0), *_overlaps(text, " ".join(rewrites)))
 
 
-def _instruction(task: Task) -> str:
-    return list(INSTRUCTIONS.values())[task.variant]
+def _instruction(attempt: Attempt) -> str:
+    return list(INSTRUCTIONS.values())[attempt.variant]

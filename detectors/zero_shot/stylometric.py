@@ -6,8 +6,7 @@ from collections.abc import Sequence
 
 import regex
 
-from mgt_core.contracts import Refusal, TextDetector, register
-from mgt_core.text.segment import count_words, sentences, word_spans
+from mgt_core.contracts import Refusal, TextDetector, count_words, register, sentences, word_spans
 
 # Each feature, with the sign that it has in the unfitted score.
 _SIGNS = {

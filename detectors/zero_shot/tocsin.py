@@ -17,12 +17,12 @@ from mgt_core.contracts import (
     Seq2SeqModel,
     TokenDetector,
     TokenRequest,
+    derive_seed,
     register,
 )
-from mgt_core.contracts.digests import derive_seed
 
 from ._presets import GPT_J, GPT_NEO
-from ._variants import VariantDetector, for_each
+from ._variants import VariantDetector, ask_in_groups
 from .likelihood import FastDetectGpt, Likelihood, LogLikelihoodLogRankRatio, LogRank
 
 # Each base detector, with the sign of its exponent. It goes by the detector, never by the sign of a score.
@@ -37,6 +37,8 @@ _PIECE_TOKENS = 1000
 
 @dataclass(frozen=True)
 class Evidence:
+    """The base detector's score of a text, and how well BART restores the text."""
+
     base: float | None
     reconstructions: Sequence[tuple[float, int]]
     """The log-probability of a piece given a copy of it that lacks words, and its tokens: for every piece and copy."""
@@ -87,17 +89,17 @@ class Tocsin(VariantDetector):
             scores = _BASES[self.base][0].model_validate(models).score(texts, engine)
             bases = [Refusal(score.refused) if score.refused else score.value for score in scores]
         groups = (b if isinstance(b, Refusal) else self.deletions(t, engine) for t, b in zip(texts, bases, strict=True))
-        found = for_each(groups, lambda pairs: engine.reconstruct(self.bart, pairs))
+        restored = ask_in_groups(groups, lambda pairs: engine.reconstruct(self.bart, pairs))
         return [
-            base if isinstance(base, Refusal) else each if isinstance(each, Refusal) else Evidence(base, each)
-            for base, each in zip(bases, found, strict=True)
+            base if isinstance(base, Refusal) else pairs if isinstance(pairs, Refusal) else Evidence(base, pairs)
+            for base, pairs in zip(bases, restored, strict=True)
         ]
 
     def deletions(self, text: str, engine: Engine) -> list[tuple[str, str]] | Refusal:
         """For every copy and piece: the piece without the words that the copy loses, and the piece itself."""
         pieces = engine.split(self.bart, text, tokens=_PIECE_TOKENS, share=0.95)
         words = [piece.split(" ") for piece in pieces]
-        places = [(p, n) for p, own in enumerate(words) for n, word in enumerate(own) if word]
+        places = [(p, n) for p in range(len(pieces)) for n, word in enumerate(words[p]) if word]
         if not (count := int(self.deletion_rate * len(places))):
             return Refusal(f"under {math.ceil(1 / self.deletion_rate)} words between spaces, so none would be deleted")
         rng, pairs = random.Random(derive_seed("deletions", engine.seed, text)), []

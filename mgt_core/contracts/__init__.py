@@ -1,60 +1,96 @@
-"""The types that every layer and every plug-in shares. Nothing here imports torch."""
+"""All that a plug-in needs: the types that every layer shares, and helpers from the layers above. See docs/plugins.md.
+
+The helpers load on first use, so importing this package imports no torch, SciPy or scikit-learn.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
 
 from mgt_core.contracts.detectors import (
     DEFAULT_MODEL,
+    WRITING_PASSES,
     Detector,
+    Method,
     OneModelDetector,
     TextDetector,
     TokenDetector,
     TrainableDetector,
 )
-from mgt_core.contracts.engine import Engine, Gaps, Prompt, ScoringService, TokenRequest, TokenStats, Written
+from mgt_core.contracts.digests import derive_seed
+from mgt_core.contracts.engine import (
+    REWRITE_LEAD_IN,
+    Engine,
+    Gaps,
+    Prompt,
+    ScoringService,
+    TokenRequest,
+    TokenScores,
+    TokenStats,
+    Written,
+)
 from mgt_core.contracts.errors import Cancelled, InputError, Refusal
 from mgt_core.contracts.events import Event, Loss, Message, Monitor, Progress
 from mgt_core.contracts.plugins import Analysis, Attack, Reader, TextAttack
 from mgt_core.contracts.records import HUMAN, MACHINE, Record, Span
-from mgt_core.contracts.registry import register
+from mgt_core.contracts.registry import find_detector, register
 from mgt_core.contracts.scores import Calibration, Metric, Probability, Score
-from mgt_core.contracts.settings import CausalModel, EmbeddingModel, EncoderModel, GeneratorModel, Seq2SeqModel
+from mgt_core.contracts.settings import (
+    CausalModel,
+    EmbeddingModel,
+    EncoderModel,
+    GeneratorModel,
+    ModelRole,
+    Seq2SeqModel,
+    is_server,
+)
+from mgt_core.contracts.specs import parse_detectors
+
+if TYPE_CHECKING:
+    from mgt_core.data.imported import read_scores
+    from mgt_core.data.names import class_named
+    from mgt_core.data.splits import assign_splits, balanced, families
+    from mgt_core.engine.scoring import score_with
+    from mgt_core.stats.calibration import Unfittable, calibrate, check_classes, standardisation
+    from mgt_core.text.language import code_of, language_of
+    from mgt_core.text.normalise import passages, plain_prose
+    from mgt_core.text.replies import check_untagged, declines
+    from mgt_core.text.segment import count_words, sentence_spans, sentences, word_spans
+    from mgt_core.training.encoder import Encoder
+    from mgt_core.training.learner import Example, Learner, ParameterGroup, Step
+    from mgt_core.training.recipe import Recipe, TrainedEncoder, TrainedNetwork
 
 __all__ = [
-    "DEFAULT_MODEL",
-    "HUMAN",
-    "MACHINE",
-    "Analysis",
-    "Attack",
-    "Calibration",
-    "Cancelled",
-    "CausalModel",
-    "Detector",
-    "EmbeddingModel",
-    "EncoderModel",
-    "Engine",
-    "Event",
-    "Gaps",
-    "GeneratorModel",
-    "InputError",
-    "Loss",
-    "Message",
-    "Metric",
-    "Monitor",
-    "OneModelDetector",
-    "Probability",
-    "Progress",
-    "Prompt",
-    "Reader",
-    "Record",
-    "Refusal",
-    "Score",
-    "ScoringService",
-    "Seq2SeqModel",
-    "Span",
-    "TextAttack",
-    "TextDetector",
-    "TokenDetector",
-    "TokenRequest",
-    "TokenStats",
-    "TrainableDetector",
-    "Written",
-    "register",
-]
+    "DEFAULT_MODEL", "HUMAN", "MACHINE", "REWRITE_LEAD_IN", "WRITING_PASSES", "Analysis", "Attack", "Calibration",
+    "Cancelled", "CausalModel", "Detector", "EmbeddingModel", "Encoder", "EncoderModel", "Engine", "Event", "Example",
+    "Gaps", "GeneratorModel", "InputError", "Learner", "Loss", "Message", "Method", "Metric", "ModelRole", "Monitor",
+    "OneModelDetector", "ParameterGroup", "Probability", "Progress", "Prompt", "Reader", "Recipe", "Record", "Refusal",
+    "Score", "ScoringService", "Seq2SeqModel", "Span", "Step", "TextAttack", "TextDetector", "TokenDetector",
+    "TokenRequest", "TokenScores", "TokenStats", "TrainableDetector", "TrainedEncoder", "TrainedNetwork", "Unfittable",
+    "Written", "assign_splits", "balanced", "calibrate", "check_classes", "check_untagged", "class_named", "code_of",
+    "count_words", "declines", "derive_seed", "families", "find_detector", "is_server", "language_of",
+    "parse_detectors", "passages", "plain_prose", "read_scores", "register", "score_with", "sentence_spans",
+    "sentences", "standardisation", "word_spans",
+]  # fmt: skip
+
+_HELPERS = {
+    "data.imported": ("read_scores",),
+    "data.names": ("class_named",),
+    "data.splits": ("assign_splits", "balanced", "families"),
+    "engine.scoring": ("score_with",),
+    "stats.calibration": ("Unfittable", "calibrate", "check_classes", "standardisation"),
+    "text.language": ("code_of", "language_of"),
+    "text.normalise": ("passages", "plain_prose"),
+    "text.replies": ("check_untagged", "declines"),
+    "text.segment": ("count_words", "sentence_spans", "sentences", "word_spans"),
+    "training.encoder": ("Encoder",),
+    "training.learner": ("Example", "Learner", "ParameterGroup", "Step"),
+    "training.recipe": ("Recipe", "TrainedEncoder", "TrainedNetwork"),
+}
+
+if not TYPE_CHECKING:  # a type checker would take every misspelt name for one of these
+
+    def __getattr__(name: str) -> Any:
+        for module, names in _HELPERS.items():
+            if name in names:
+                return getattr(import_module(f"mgt_core.{module}"), name)
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -74,16 +74,16 @@ def definition_digest(module: str, name: str) -> str:
     statements = _parse(file.read_bytes()).body
     used: list[ast.stmt] = []
     names = {name}
-    while more := [each for each in statements if each not in used and _sets(each) & names]:
+    while more := [node for node in statements if node not in used and _names_set(node) & names]:
         used += more
-        names |= {name for each in more for name in _free_names(each)}
+        names |= {name for node in more for name in _free_names(node)}
     used = sorted(used, key=statements.index) or statements
     files, _ = _reached(_imports(ast.unparse(ast.Module(used, [])).encode()), module)
     helpers = sorted(ast.unparse(_parse(helper.read_bytes())) for helper in files - {file})
-    return digest([ast.unparse(each) for each in used if not isinstance(each, ast.Import | ast.ImportFrom)], helpers)
+    return digest([ast.unparse(node) for node in used if not isinstance(node, ast.Import | ast.ImportFrom)], helpers)
 
 
-def _sets(statement: ast.AST) -> set[str]:
+def _names_set(statement: ast.AST) -> set[str]:
     """The names that a statement at the top of a file defines, imports or changes."""
     match statement:
         case ast.FunctionDef() | ast.AsyncFunctionDef() | ast.ClassDef():
@@ -94,7 +94,7 @@ def _sets(statement: ast.AST) -> set[str]:
             return {statement.id}
         case ast.Subscript(value=ast.Name(id=name), ctx=ast.Store()):
             return {name}
-    return {name for child in ast.iter_child_nodes(statement) for name in _sets(child)}
+    return {name for child in ast.iter_child_nodes(statement) for name in _names_set(child)}
 
 
 def _free_names(statement: ast.stmt) -> set[str]:
@@ -111,11 +111,11 @@ def _reached(names: frozenset[str], module: str) -> tuple[set[Path], set[str]]:
     pending, done = {name or module.partition(".")[0] for name in names}, {_PACKAGE, *sys.stdlib_module_names}
     while pending := pending - done:
         done.add(name := pending.pop())
-        places = _places(name)
-        if any(_INSTALLED & {*place.parts} for place in places):
+        locations = _locations(name)
+        if any(_INSTALLED & {*path.parts} for path in locations):
             installed.add(name)
             continue
-        sources = {file for place in places for file in (place, *place.rglob("*.py")) if file.suffix == ".py"}
+        sources = {file for path in locations for file in (path, *path.rglob("*.py")) if file.suffix == ".py"}
         files |= sources
         pending |= {package for file in sources for package in _imports(file.read_bytes()) if package}
     return files, installed
@@ -144,7 +144,7 @@ def _imports(source: bytes) -> frozenset[str]:
     return frozenset(name.partition(".")[0] for name in names)
 
 
-def _places(name: str) -> list[Path]:
+def _locations(name: str) -> list[Path]:
     """The file of a top-level module, or the folders of a package. Nothing is imported."""
     spec = getattr(sys.modules[name], "__spec__", None) if name in sys.modules else importlib.util.find_spec(name)
-    return [Path(place) for place in (spec.submodule_search_locations or [spec.origin]) if place] if spec else []
+    return [Path(path) for path in (spec.submodule_search_locations or [spec.origin]) if path] if spec else []

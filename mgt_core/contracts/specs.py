@@ -83,15 +83,15 @@ def _takes(plugin: type[Plugin], argument: str) -> bool:
     key, _, value = (part.strip() for part in argument.partition("="))
     if key == "preset" and value in plugin.presets:
         # No group sends text away unless the user names the server.
-        return not any(is_server(str(each)) for each in plugin.presets[value].values())
+        return not any(is_server(str(setting)) for setting in plugin.presets[value].values())
     return key.replace("-", "_") in plugin.model_fields
 
 
 def _members(kind: registry.Kind, group: str, arguments: str) -> list[str]:
     """The spec of each member of a group, with its parameters there and those of the arguments that it takes."""
-    given = [each for each in _split(arguments, ",") if each]
+    given = list(filter(None, _split(arguments, ",")))
     members = {name: registry.find(kind, name) for name in registry.group(kind, group)}
-    if unknown := [each for each in given if not any(_takes(plugin, each) for plugin in members.values())]:
+    if unknown := [argument for argument in given if not any(_takes(plugin, argument) for plugin in members.values())]:
         key, _, value = (part.strip() for part in unknown[0].partition("="))
         lacking = f"a preset {value!r}" if key == "preset" else f"a parameter {key!r}"
         raise InputError(f"No member of @{group} has {lacking}: leave it out.")
@@ -122,13 +122,13 @@ def parse(kind: registry.Kind, spec: str) -> list[tuple[str, Plugin]]:
             raise InputError(f"{spec}: write each parameter once, as key=value (found {argument!r}).")
         value, parameter = parse_value(spec, text), parameters.get(key)
         sweep = isinstance(value, list) and not (parameter and parameter.many)
-        options[key] = [_typed(parameter, each) for each in (value if sweep else [value])]
+        options[key] = [_typed(parameter, item) for item in (value if sweep else [value])]
         swept |= sweep
     points = list(itertools.islice(itertools.product(*options.values()), MAX_SWEEP + 1))
     if not 0 < len(points) <= MAX_SWEEP:
         raise InputError(f"{spec}: a sweep needs between 1 and {MAX_SWEEP:,} combinations of values.")
     settings = [dict(zip(options, point, strict=True)) for point in points]
-    return [(format_spec(name, each) if swept else spec, plugin.create(name, **each)) for each in settings]
+    return [(format_spec(name, values) if swept else spec, plugin.create(name, **values)) for values in settings]
 
 
 def parse_detectors(spec: str) -> list[Method]:

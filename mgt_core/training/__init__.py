@@ -1,4 +1,4 @@
-"""The one training loop, and what a detector supplies to it: a recipe of settings, and a learner with its loss.
+"""Fine-tuning. A detector supplies a `Recipe` with its settings and a `Learner` with its loss; `loop` trains them all.
 
-Only `recipe` can be imported without torch.
+Only `settings` and `recipe` can be imported without torch.
 """

@@ -1,62 +1,31 @@
-"""The training loop of every trained detector: steps, validation, early stopping and resuming."""
+"""The training loop of every fine-tuned detector, with validation, early stopping, resuming and a time estimate."""
 
 import math
 import random
 import time
-from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
 from typing import Any
 
-import torch
-from torch.nn import functional
-
-from mgt_core.contracts import HUMAN, MACHINE, Cancelled, Loss, Record
+from mgt_core.contracts import HUMAN, MACHINE, Cancelled, Engine, Loss, Record
 from mgt_core.contracts.digests import derive_seed, digest, library_digest
 from mgt_core.contracts.events import duration
 from mgt_core.engine.engine import LocalEngine
 from mgt_core.models.devices import Stopwatch
 from mgt_core.store import checkpoints
-from mgt_core.training.checkpoint import State, Stepper, finite, training_on
+from mgt_core.training.checkpoint import Checkpoint
 from mgt_core.training.learner import Example, Learner, Step
-from mgt_core.training.recipe import Recipe
+from mgt_core.training.settings import TrainingSettings
+from mgt_core.training.steps import Stepper, epoch_batches, finite, training_on
 
-# Texts are sorted by length only among this many batches, so that their company changes from epoch to epoch.
-_BATCHES_SORTED = 20
 CHECKPOINT_SECONDS = 60.0
 # A large model's checkpoints are rarer, so that writing them takes at most this share of the time.
 _CHECKPOINT_SHARE = 0.03
-_STEPS_TIMED = 5
-MakeLearner = Callable[[LocalEngine], Learner]
-_CPU_TEXTS = 20
-_ACCELERATOR_BATCHES = 8
-
-
-def sample(records: Sequence[Record], size: int | None, seed: int) -> list[Record]:
-    """A sample with the classes in their proportions, and never without one. A smaller one is part of a larger."""
-    if size is None or size >= len(records):
-        return list(records)
-    drawn = sorted(records, key=lambda record: derive_seed("train size", seed, record.text))
-    humans, machines = ([record for record in drawn if record.label == label] for label in (HUMAN, MACHINE))
-    count = min(max(round(size * len(humans) / len(records)), 1), size - 1)
-    return [*humans[:count], *machines[: size - count]]
-
-
-def epoch_batches(examples: Sequence[Example], size: int, rng: random.Random) -> list[list[Example]]:
-    """Batches of like lengths, in a random order.
-
-    Texts are ranked by length within their class. Otherwise classes that differ in length would fill batches of
-    their own, in which a contrastive loss has nothing to contrast.
-    """
-    shuffled, batches = rng.sample(examples, len(examples)), []
-    for start in range(0, len(shuffled), size * _BATCHES_SORTED):
-        classes = defaultdict(list)
-        for example in sorted(shuffled[start : start + size * _BATCHES_SORTED], key=lambda each: -len(each.ids)):
-            classes[example.label].append(example)
-        places = [((rank + 0.5) / len(own), each) for own in classes.values() for rank, each in enumerate(own)]
-        ranked = [example for _, example in sorted(places, key=lambda place: place[0])]
-        batches += [ranked[first : first + size] for first in range(0, len(ranked), size)]
-    return rng.sample(batches, len(batches))
+_STEPS_BEFORE_FORECAST = 5
+# How much an estimate trains on.
+_CPU_TEXTS, _ACCELERATOR_BATCHES = 20, 8
 
 
 @dataclass(frozen=True)
@@ -66,178 +35,200 @@ class Trained:
     learner: Learner
     facts: dict[str, Any]
 
+    def save(self, folder: Path) -> dict[str, Any]:
+        """Write the weights and return the facts, as `fit` must."""
+        self.learner.save(folder)
+        return self.facts
+
 
 def train(
-    recipe: Recipe,
+    recipe: TrainingSettings,
+    make_learner: Callable[[Engine], Learner],
     records: Sequence[Record],
     validation: Sequence[Record],
     engine: LocalEngine,
-    part: str = "",
-    make: MakeLearner | None = None,
+    part: str,
 ) -> Trained:
-    """`part` names one of several networks of a detector. `make` stands in for the recipe's own learner."""
+    """Train a new learner, or resume from the checkpoint that the same settings and data have left."""
     records = sample(records, recipe.train_size, engine.seed)
     with training_on(engine):
-        learner = (make or recipe.learner)(engine)
-        loop = _Loop(learner, learner.training_examples(records), learner.examples(validation), part)
-        facts = loop.run(_key(recipe, records, validation, engine))
+        learner = make_learner(engine)
+        examples, held_out = learner.training_examples(records), learner.examples(validation)
+        engine.checkpoints.append(file := checkpoints.place(_key(recipe, records, validation, engine)))
+        facts = _Loop(learner, examples, held_out, part, file).run()
     return Trained(learner, {"training texts": len(records), "validation texts": len(validation)} | facts)
 
 
-def _key(recipe: Recipe, records: Sequence[Record], validation: Sequence[Record], engine: LocalEngine) -> str:
+def estimate(
+    recipe: TrainingSettings,
+    make_learner: Callable[[Engine], Learner],
+    records: Sequence[Record],
+    validation: Sequence[Record],
+    engine: Engine,
+) -> float:
+    """The seconds that `train` takes without loading, checkpoints or an early stop, from a few real steps."""
+    records = sample(records, recipe.train_size, engine.seed)
+    size = _CPU_TEXTS if engine.device == "cpu" else max(_ACCELERATOR_BATCHES * recipe.batch_size, _CPU_TEXTS)
+    few, few_held_out = sample(records, size, engine.seed), validation[:size]
+    with training_on(engine):
+        learner = make_learner(engine)
+        learner.estimating = True
+        stepper = Stepper(learner)
+
+        def run_epoch(examples: Sequence[Example]) -> None:
+            for step, batches in _epoch_steps(learner, examples, 0):
+                stepper.gradients(batches, step)
+                stepper.update(step)
+
+        run_epoch(learner.training_examples(validation[:1])[:1] * 2)  # not timed: it loads models and sets up memory
+        watch = Stopwatch([engine.device])
+        examples, preparing = learner.training_examples(few), watch.lap()
+        run_epoch(examples)
+        epoch = watch.lap()
+        learner.refresh()
+        refreshing = watch.lap()
+        learner.validate(learner.examples(few_held_out))
+        validating = watch.lap() * len(validation) / len(few_held_out)
+    scale = len(records) / len(few)
+    validations = recipe.epochs * min(recipe.validations, _steps_per_epoch(recipe, len(examples) * scale)) + 1
+    return scale * (preparing + recipe.epochs * epoch + validations * refreshing) + validations * validating
+
+
+def sample(records: Sequence[Record], size: int | None, seed: int) -> list[Record]:
+    """A stratified sample with at least one text of each class. A smaller one is part of a larger."""
+    if size is None or size >= len(records):
+        return list(records)
+    drawn = sorted(records, key=lambda record: derive_seed("train size", seed, record.text))
+    humans, machines = ([record for record in drawn if record.label == label] for label in (HUMAN, MACHINE))
+    count = min(max(round(size * len(humans) / len(records)), 1), size - 1)
+    return [*humans[:count], *machines[: size - count]]
+
+
+def _key(recipe: TrainingSettings, records: Sequence[Record], validation: Sequence[Record], engine: LocalEngine) -> str:
     """A digest of all that the weights depend on, by which the same command finds its checkpoint."""
     settings = recipe.model_dump(mode="json") | {key: engine.identity(name) for key, name in recipe.models().items()}
-    data = [[digest(r.text, r.label, r.model, r.meta.get("family")) for r in own] for own in (records, validation)]
+    # A learner may take its targets from any of these. Ids are left out, as they change when a file is renamed.
+    data = [
+        [digest(r.text, r.label, r.model, r.source, r.lang, r.author_class, repr((r.meta, r.spans))) for r in split]
+        for split in (records, validation)
+    ]
     return digest(type(recipe).__name__, recipe.version, recipe.code, library_digest(), settings, data, engine.seed)
 
 
+def _steps_per_epoch(recipe: TrainingSettings, examples: float) -> int:
+    return math.ceil(examples / (recipe.batch_size * recipe.accumulation))
+
+
+def _epoch_steps(
+    learner: Learner, examples: Sequence[Example], epoch: int
+) -> Iterator[tuple[Step, list[list[Example]]]]:
+    """Each step of one epoch, with its batches."""
+    recipe, seed = learner.recipe, learner.engine.seed
+    batches = epoch_batches(examples, recipe.batch_size, random.Random(derive_seed("epoch", seed, epoch)))
+    per_epoch = _steps_per_epoch(recipe, len(examples))
+    for index in range(per_epoch):
+        number = epoch * per_epoch + index
+        step = Step(number, max(recipe.epochs, 1) * per_epoch, epoch, random.Random(derive_seed("step", seed, number)))
+        yield step, batches[index * recipe.accumulation : (index + 1) * recipe.accumulation]
+
+
 class _Loop:
-    def __init__(self, learner: Learner, examples: Sequence[Example], held_out: Sequence[Example], part: str) -> None:
+    def __init__(
+        self, learner: Learner, examples: Sequence[Example], held_out: Sequence[Example], part: str, file: Path
+    ) -> None:
         self._learner, self._examples, self._held_out, self._part = learner, examples, held_out, part
-        self._recipe, self._engine, self._monitor = learner.recipe, learner.engine, learner.engine.monitor
-        self._stepper = Stepper(learner)
-        self._per_epoch = math.ceil(len(examples) / (self._recipe.batch_size * self._recipe.accumulation))
+        self._recipe, self._monitor, self._stepper = learner.recipe, learner.engine.monitor, Stepper(learner)
+        self._per_epoch = _steps_per_epoch(self._recipe, len(examples))
         self._total = self._recipe.epochs * self._per_epoch
         self._task = f"Training the {part}" if part else "Training"
-        self._whole = True
-        """False while a step is half applied, when the state must not be saved."""
-
-    def run(self, key: str) -> dict[str, Any]:
-        file = checkpoints.place(key)
-        self._engine.checkpoints.append(file)
-        state = State(self._learner, self._stepper, file)
+        self._checkpoint = Checkpoint(learner, self._stepper, file)
+        self._consistent = True
+        """False while a step is half applied, when no checkpoint may be saved."""
         if file.exists():
-            self._resume(state)
-        course = state.course
-        if not course.finished:
-            try:
-                self._advance(state)
-            except (Cancelled, KeyboardInterrupt):
-                if self._whole and course.step:
-                    state.save()
-                    self._monitor.log(f"Stopped after step {course.step:,}. The same settings resume from there.")
-                raise
-            course.finished = True
-            state.save()  # the run may yet be stopped in scoring, or in training another detector
-        state.use_best()
-        self._learner.settle()
-        self._learner.zero_grad()
-        facts = {"trained parameters": state.size, "steps": course.step, "steps planned": self._total}
-        facts |= {"best step": course.best_step or 0}
-        return facts | {"validation loss": round(course.best_loss, 5)} | self._learner.facts(course.counts)
+            self._resume()
+        self._state = self._checkpoint.state
 
-    def _resume(self, state: State) -> None:
-        if not state.restore():
+    def run(self) -> dict[str, Any]:
+        """Leave the learner with its best weights, and return the facts for its card."""
+        state, checkpoint = self._state, self._checkpoint
+        if not state.finished:
+            try:
+                self._advance()
+            except (Cancelled, KeyboardInterrupt):
+                if self._consistent and state.step:
+                    checkpoint.save()
+                    self._monitor.log(f"Stopped after step {state.step:,}. The same settings resume from there.")
+                raise
+            state.finished = True
+            checkpoint.save()  # the run may yet be stopped in scoring, or in training another detector
+        checkpoint.use_best()
+        self._learner.refresh()
+        self._learner.zero_grad()
+        return {
+            "trained parameters": sum(parameter.numel() for parameter in checkpoint.parameters.values()),
+            "steps": state.step,
+            "steps planned": self._total,
+            "best step": state.best_step or 0,
+            "validation loss": round(state.best_loss, 5),
+        } | self._learner.facts(state.counts)
+
+    def _resume(self) -> None:
+        if not self._checkpoint.restore():
             self._monitor.log("The checkpoint of this training is damaged, so it starts again.")
             return
-        self._monitor.log(f"{self._task} resumes from its checkpoint, after step {state.course.step:,}.")
-        for loss in state.course.losses:
+        self._monitor.log(f"{self._task} resumes from its checkpoint, after step {self._checkpoint.state.step:,}.")
+        for loss in self._checkpoint.state.losses:
             self._monitor.emit(loss)
 
-    def _steps(self, first: int) -> Iterator[tuple[Step, list[list[Example]]]]:
-        recipe, seed = self._recipe, self._engine.seed
-        for epoch in range(first // self._per_epoch, recipe.epochs):
-            batches = epoch_batches(self._examples, recipe.batch_size, random.Random(derive_seed("epoch", seed, epoch)))
-            for place in range(max(first - epoch * self._per_epoch, 0), self._per_epoch):
-                number = epoch * self._per_epoch + place
-                step = Step(number, self._total, epoch, random.Random(derive_seed("step", seed, number)))
-                yield step, batches[place * recipe.accumulation : (place + 1) * recipe.accumulation]
-
-    def _advance(self, state: State) -> None:
-        course, first = state.course, state.course.step
+    def _advance(self) -> None:
+        state, first = self._state, self._state.step
         began = time.monotonic()
         next_checkpoint = began + CHECKPOINT_SECONDS
-        if self._should_end(state):  # the run was stopped in a validation, or has no steps
+        if self._should_end():  # the run was stopped in a validation, or has no steps
             return
-        for step, batches in self._steps(first):
+        epochs = range(first // self._per_epoch, self._recipe.epochs)
+        steps = (pair for epoch in epochs for pair in _epoch_steps(self._learner, self._examples, epoch))
+        for step, batches in islice(steps, first % self._per_epoch, None):
             loss = Loss("training", step.number + 1, self._stepper.gradients(batches, step), part=self._part)
-            self._whole = False
+            self._consistent = False
             self._stepper.update(step)
-            course.step += 1
-            course.counts.update(step.counts)
-            course.losses.append(loss)
-            self._whole = True
+            state.step += 1
+            state.counts.update(step.counts)
+            state.losses.append(loss)
+            self._consistent = True
             self._monitor.emit(loss)
-            self._monitor.progress(self._task, course.step, self._total)
-            if course.step - first == _STEPS_TIMED < self._total - first:
-                left = (time.monotonic() - began) / _STEPS_TIMED * (self._total - course.step)
-                self._monitor.log(f"At this pace the other {self._total - course.step:,} steps take {duration(left)}.")
-            if self._should_end(state):
+            self._monitor.progress(self._task, state.step, self._total)
+            if state.step - first == _STEPS_BEFORE_FORECAST and (left := self._total - state.step):
+                seconds = (time.monotonic() - began) / _STEPS_BEFORE_FORECAST * left
+                self._monitor.log(f"At this pace the other {left:,} steps take {duration(seconds)}.")
+            if self._should_end():
                 return
             if (now := time.monotonic()) >= next_checkpoint:
-                state.save()
+                self._checkpoint.save()
                 saving = time.monotonic() - now
                 next_checkpoint = now + (CHECKPOINT_SECONDS and max(CHECKPOINT_SECONDS, saving / _CHECKPOINT_SHARE))
 
-    def _should_end(self, state: State) -> bool:
-        """Validate if that is due."""
-        course, patience = state.course, self._recipe.patience
-        before, now = (step * self._recipe.validations // self._per_epoch for step in (course.step - 1, course.step))
-        due = course.step == self._total or (course.step and now > before)
-        if due and course.validated_step != course.step:
-            self._validate(state)
-        if early := 0 < patience <= course.worse and course.step < self._total:
+    def _should_end(self) -> bool:
+        """Validate if that is due, and say whether the last step has been taken or patience has run out."""
+        state, patience = self._state, self._recipe.patience
+        before, now = (step * self._recipe.validations // self._per_epoch for step in (state.step - 1, state.step))
+        due = state.step == self._total or (state.step and now > before)
+        if due and state.validated_step != state.step:
+            self._validate()
+        if early := 0 < patience <= state.validations_since_best and state.step < self._total:
             self._monitor.log(f"Stopping early: the last {patience} validations gave no lower loss.")
-        return early or course.step == self._total
+        return early or state.step == self._total
 
-    def _validate(self, state: State) -> None:
-        self._learner.settle()
-        margins = self._learner.margins(self._held_out)
-        labels = torch.tensor([float(example.label) for example in self._held_out])
-        value = finite(functional.binary_cross_entropy_with_logits(margins, labels))
-        loss = Loss(
-            "validation", state.course.step, value, ((margins > 0) == labels).double().mean().item(), self._part
-        )
-        self._whole = False
-        best = state.note_validation(value)
-        state.course.losses.append(loss)
-        self._whole = True
+    def _validate(self) -> None:
+        self._learner.refresh()
+        value, accuracy = self._learner.validate(self._held_out)
+        loss = Loss("validation", self._state.step, finite(value), accuracy, self._part)
+        self._consistent = False
+        remark = ", the best so far" if self._checkpoint.note_validation(value) else ""
+        self._state.losses.append(loss)
+        self._consistent = True
         self._monitor.emit(loss)
         self._monitor.log(
             f"Epoch {loss.step / self._per_epoch:.3g} of {self._recipe.epochs}: validation accuracy "
-            f"{loss.accuracy:.1%}, loss {value:.4f}{', the best so far' * best}."
+            f"{accuracy:.1%}, loss {value:.4f}{remark}."
         )
-
-
-def rehearse(
-    recipe: Recipe,
-    records: Sequence[Record],
-    validation: Sequence[Record],
-    engine: LocalEngine,
-    make: MakeLearner | None = None,
-) -> float:
-    """The seconds that it takes unless it stops early. Loading and checkpoints are left out."""
-    records, rng = sample(records, recipe.train_size, engine.seed), random.Random(0)
-    wanted = _CPU_TEXTS if engine.device == "cpu" else max(_ACCELERATOR_BATCHES * recipe.batch_size, _CPU_TEXTS)
-    few, step = sample(records, wanted, engine.seed), Step(0, 1, 0, rng)
-    with training_on(engine):
-        learner = (make or recipe.learner)(engine)
-        learner.rehearsing = True
-        stepper = Stepper(learner)
-        # The first time, models are loaded and memory is set up.
-        stepper.gradients([learner.training_examples(validation[:1])[:1] * 2], step)
-        stepper.update(step)
-
-        watch = Stopwatch([engine.device])
-        examples = learner.training_examples(few)
-        preparing = watch.lap()
-        stepper.gradients(epoch_batches(examples, recipe.batch_size, rng), step)
-        learning = watch.lap()
-        stepper.update(step)
-        updating = watch.lap()
-        learner.settle()
-        settling = watch.lap()
-        held_out = learner.examples(validation[:wanted])
-        reading = watch.lap()
-        learner.margins(held_out)
-        scoring = watch.lap()
-
-    more, more_held_out = len(records) / len(few), len(validation) / len(held_out)
-    steps = math.ceil(len(examples) * more / (recipe.batch_size * recipe.accumulation))
-    validations = recipe.epochs * min(recipe.validations, steps) + 1
-    return (
-        preparing * more
-        + reading * more_held_out
-        + recipe.epochs * (learning * more + updating * steps)
-        + validations * (settling * more + scoring * more_held_out)
-    )

@@ -1,4 +1,5 @@
 import copy
+import json
 import math
 
 import pytest
@@ -6,7 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.special import expit
 
-from mgt_core.contracts import Calibration, Metric, Probability, Score
+from mgt_core.contracts import Calibration, Metric, Probability, Score, Span
+from mgt_core.contracts.scores import Usage
 
 finite = st.floats(-1e6, 1e6)
 
@@ -22,11 +24,33 @@ finite = st.floats(-1e6, 1e6)
         {"value": math.nan, "raw": 1.0},
         {"value": math.inf, "raw": math.inf},
         {"raw": (1.0, math.nan)},
+        {"value": 1.0, "raw": 1.0, "classes": {"gpt": math.nan}},
+        {"refused": "too short", "classes": {"gpt": 1.0}},
+        {"refused": "too short", "spans": (Span(0, 1, "machine"),)},
     ],
 )
 def test_a_score_is_finite_numbers_or_a_reason(fields):
     with pytest.raises(ValueError, match=r"score|refusal"):
         Score(**fields)
+
+
+spans = st.builds(Span, st.integers(0, 9), st.integers(10, 20), st.text(min_size=1), st.none() | finite)
+scores = st.builds(Score, refused=st.text(min_size=1), value=st.none(), raw=st.none()) | st.builds(
+    Score,
+    value=finite,
+    raw=finite | st.lists(finite).map(tuple),
+    share_read=st.floats(0, 1),
+    note=st.none() | st.text(),
+    spans=st.lists(spans).map(tuple),
+    classes=st.dictionaries(st.text(), finite),
+    usage=st.none() | st.builds(Usage, finite, st.integers(0)),
+)
+
+
+@given(scores)
+def test_a_score_comes_back_whole_from_json(score):
+    again = Score.from_json(json.loads(json.dumps(score.to_json(), allow_nan=False)))
+    assert (again, again.usage, hash(again)) == (score, score.usage, hash(score))
 
 
 @pytest.mark.parametrize(

@@ -2,10 +2,11 @@
 
 import functools
 
+import numpy as np
 import pytest
 
 import mgt_core
-from mgt_core.contracts import Detector, digests, registry
+from mgt_core.contracts import digests, registry
 from mgt_core.contracts.specs import format_spec
 from tests import synthetic
 
@@ -40,7 +41,7 @@ def spec(plugin, request, trained, monkeypatch):
     monkeypatch.setattr("mgt_core.engine.generate.local.reply_tokens", lambda tokens: 8)  # the tiny model never stops
     if plugin.name == "ensemble":
         return trained(request.getfixturevalue("stack")())
-    if not issubclass(plugin, Detector):
+    if plugin.has_weights:
         return trained(request.getfixturevalue("small")(plugin.name))
     if plugin.name == "classifier":
         return format_spec(plugin.name, {"model": request.getfixturevalue("head"), "machine": 1})
@@ -76,9 +77,12 @@ def test_a_padded_batch_as_on_a_gpu_differs_only_by_rounding(plugin, spec, reque
     assert raws(TEXTS, spec, batch_size=16) == [pytest.approx(raw, **tolerance) for raw in alone]
 
 
-def test_odd_texts_get_a_number_or_a_reason(plugin, spec):
-    answers = mgt_core.detect([*SPACED, *UNSPACED, "", "\ud800"], detectors=spec, min_words=0, any_text=True)
-    assert all((answer.raw is None) != (answer.refused is None) for answer in answers)
+def test_odd_texts_are_scored_or_refused_and_disturb_no_other(plugin, spec):
+    *answers, ordinary = mgt_core.detect([*SPACED, *UNSPACED, "", "\ud800", TEXTS[0]], detectors=spec, **CACHE_OFF)
+    assert ordinary.raw == pytest.approx(raws(TEXTS[:1], spec)[0], abs=1e-4)
+    # An odd text's raw value has the shape that the method declares, like that of any other text.
+    features = getattr(plugin, "features", ())
+    assert {np.shape(answer.raw) for answer in answers if not answer.refused} == {(len(features),) if features else ()}
     assert [answer.refused for answer in (answers[0], *answers[2 : len(SPACED)])] == [None] * 3
     assert (answers[0].share_read < 1) == is_encoder(plugin)
     assert all(answer.refused for answer in answers[-2:])

@@ -19,8 +19,8 @@ from mgt_core.contracts.events import duration
 from mgt_core.engine import encoders
 from mgt_core.store import checkpoints
 from mgt_core.training import loop
-from mgt_core.training.checkpoint import Stepper, training_on
 from mgt_core.training.learner import Example, Learner, Step
+from mgt_core.training.steps import Stepper, epoch_batches, training_on
 from tests import synthetic
 from tests.servers import hub, serving
 
@@ -29,7 +29,7 @@ TRAIN, HELD_OUT = (synthetic.records(r for r in ROWS if r["split"] == split) for
 KILLED = """
 import os, sys, mgt_core
 from mgt_core.contracts import Loss, Monitor
-from mgt_core.models.training import loop
+from mgt_core.training import loop
 
 loop.CHECKPOINT_SECONDS = 0
 die = lambda event: isinstance(event, Loss) and event.step == 7 and os.kill(os.getpid(), 9)
@@ -43,7 +43,7 @@ def python(*arguments, **options):
 
 def test_a_killed_run_resumes_from_its_last_checkpoint(small, tmp_path, monitor, events):
     data, spec = synthetic.write_jsonl(tmp_path / "data.jsonl", ROWS), small("finetuned", epochs=2)
-    assert python("-c", KILLED, data, spec).returncode
+    assert python("-c", KILLED, data, spec).returncode == (9 if os.name == "nt" else -9)
     assert len(checkpoints.stored()) == 1
     resumed = mgt_core.train(data, detector=spec, device="cpu", monitor=monitor)
     assert any("after step 6" in getattr(event, "text", "") for event in events)
@@ -99,14 +99,14 @@ def test_accumulated_batches_give_the_gradient_of_one_large_batch(recipe, engine
 def test_the_learning_rate_rises_and_then_follows_its_schedule(schedule, shares, recipe, engine, monkeypatch):
     rates, step = [], torch.optim.AdamW.step
     monkeypatch.setattr(torch.optim.AdamW, "step", lambda own: (rates.append(own.param_groups[0]["lr"]), step(own)))
-    loop.train(recipe("finetuned", epochs=2, warm_up=0.2, schedule=schedule), TRAIN, HELD_OUT, engine)
+    recipe("finetuned", epochs=2, warm_up=0.2, schedule=schedule).train(TRAIN, HELD_OUT, engine)
     assert [rates[number] / 0.003 for number in (0, 1, 2, 6, 9)] == pytest.approx(shares, abs=1e-5)
 
 
 def test_weight_decay_spares_vectors_and_frozen_embeddings_stay(recipe, engine, backbone, monkeypatch):
     monkeypatch.setattr(Learner, "loss", lambda own, batch: 0 * own.logits(batch).sum())
     settings = {"weight_decay": 10, "freeze_embeddings": True}
-    after = loop.train(recipe("finetuned", **settings), TRAIN, HELD_OUT, engine).learner.model.state_dict()
+    after = recipe("finetuned", **settings).train(TRAIN, HELD_OUT, engine).learner.model.state_dict()
     before = load_file(Path(backbone) / "model.safetensors")
     moved = {name for name in before.keys() & after.keys() if not torch.equal(before[name], after[name])}
     assert moved == {name for name in before if "encoder" in name and before[name].dim() == 2} != set()
@@ -114,9 +114,9 @@ def test_weight_decay_spares_vectors_and_frozen_embeddings_stay(recipe, engine, 
 
 def test_training_stops_early_when_validation_only_gets_worse(recipe, engine, monitor):
     flipped = synthetic.records(row | {"label": 1 - row["label"]} for row in ROWS if row["split"] == "validation")
-    facts = loop.train(recipe("finetuned", epochs=9, patience=2), TRAIN, flipped, engine).facts
+    facts = recipe("finetuned", epochs=9, patience=2).train(TRAIN, flipped, engine).facts
     assert (facts["steps"], facts["steps planned"]) == (facts["best step"] + 2 * 5, 45)
-    assert loop.train(recipe("finetuned", epochs=9, patience=0), TRAIN, flipped, engine).facts["steps"] == 45
+    assert recipe("finetuned", epochs=9, patience=0).train(TRAIN, flipped, engine).facts["steps"] == 45
 
 
 def test_the_training_size_is_a_nested_stratified_sample(small):
@@ -131,19 +131,20 @@ def test_the_training_size_is_a_nested_stratified_sample(small):
 def test_batches_have_like_lengths_and_both_classes(gap):
     rng = random.Random(0)
     examples = [Example(str(n), n % 2, [0] * (rng.randint(20, 300) + gap * (n % 2))) for n in range(500)]
-    batches = loop.epoch_batches(examples, 8, rng)
+    batches = epoch_batches(examples, 8, rng)
     assert sorted(example.text for batch in batches for example in batch) == sorted(map(str, range(500)))
     assert all({example.label for example in batch} == {0, 1} for batch in batches)
-    assert batches != loop.epoch_batches(examples, 8, rng)
-    padded = sum(len(batch) * max(len(example.ids) for example in batch) for batch in batches)
-    assert gap or padded < 1.15 * sum(len(example.ids) for example in examples)  # at random it is 1.7
+    assert batches != epoch_batches(examples, 8, rng)
+    lengths = [[len(example.ids) - gap * example.label for example in batch] for batch in batches]
+    # Apart from the gap between the classes, padding adds under 15%. In random batches it adds 70%.
+    assert sum(len(batch) * max(batch) for batch in lengths) < 1.15 * sum(map(sum, lengths))
 
 
 def test_a_batch_is_padded_to_its_own_longest_text(recipe, engine, monkeypatch):
     widths, pad = [], encoders.pad
     monkeypatch.setattr(encoders, "pad", lambda *given: (found := pad(*given), widths.append(found[0].shape[1]))[0])
     rows = [row for size in (2, 20) for row in synthetic.pairs(4, size * 10, sentences=size)]
-    loop.train(recipe("finetuned", max_tokens=512), synthetic.records(rows), HELD_OUT, engine)
+    recipe("finetuned", max_tokens=512).train(synthetic.records(rows), HELD_OUT, engine)
     assert min(widths[:2]) < 40 < 140 < max(widths[:2]) < 300
 
 
@@ -177,7 +178,7 @@ def test_mixed_precision_computes_in_16_bits_and_keeps_32(precision, kind, recip
         return learner
 
     settings = recipe("finetuned", precision=precision, epochs=4)
-    trained = loop.train(settings, TRAIN, HELD_OUT, engine, make=make)
+    trained = settings.train(TRAIN, HELD_OUT, engine, learner=make)
     assert (seen, trained.learner.model.dtype) == ({kind, torch.float32}, torch.float32)
     assert trained.facts["validation loss"] < 0.3
 
@@ -186,16 +187,18 @@ def test_divergence_and_a_full_memory_name_their_remedies(small, monkeypatch):
     monkeypatch.setattr(Learner, "loss", lambda own, batch: own.logits(batch).sum() * torch.nan)
     with pytest.raises(InputError, match="Lower learning_rate"):
         mgt_core.train(ROWS, detector=small("finetuned"))
-    monkeypatch.setattr(Learner, "loss", lambda own, batch: torch.empty(2**50, device=own.loaded.device))
+    monkeypatch.setattr(Learner, "loss", lambda own, batch: torch.empty(2**50, device=own.encoder.device))
     with pytest.raises(InputError, match="raise accumulation"):
         mgt_core.train(ROWS, detector=small("finetuned"))
 
 
 def test_an_estimate_scales_each_part_by_how_often_it_runs(recipe, engine, monkeypatch):
-    laps = iter([0, 1, 10, 100, 1000, 10_000, 100_000])
+    laps, sizes, gradients = iter([0, 1, 10, 100, 1000]), [], Stepper.gradients
     monkeypatch.setattr(loop.Stopwatch, "lap", lambda watch: next(laps))
-    seconds = loop.rehearse(recipe("finetuned", epochs=3), TRAIN, HELD_OUT, engine)  # it times 20 of 40 texts
-    assert seconds == 1 * 2 + 10 * 2 * 3 + 100 * 15 + 1000 * 2 * 4 + 10_000 + 100_000 * 4
+    monkeypatch.setattr(Stepper, "gradients", lambda *given: (sizes.extend(map(len, given[1])), gradients(*given))[1])
+    seconds = recipe("finetuned", epochs=3).estimate(TRAIN, HELD_OUT * 6, engine)
+    assert sorted(sizes) == [2, 4, 8, 8]  # a first step that is not timed, and then 20 of the 40 texts
+    assert seconds == 2 * (1 + 10 * 3 + 100 * 4) + 1000 * 4 * 60 / 20
     assert [duration(each) for each in (59, 61, 600, 9000)] == [
         "under a minute", "about 1 minute", "about 10 minutes", "about 2.5 hours"
     ]  # fmt: skip

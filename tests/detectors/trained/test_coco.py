@@ -10,7 +10,7 @@ from mgt_core.detectors.trained.coco import Graph, GraphHead, Node, build_graph,
 import mgt_core
 from mgt_core.contracts import InputError, Record
 from mgt_core.engine import encoders
-from mgt_core.training.checkpoint import training_on
+from mgt_core.training.steps import training_on
 from tests import synthetic
 
 RECORDS = synthetic.records(synthetic.pairs(3))
@@ -60,7 +60,7 @@ def test_a_text_beyond_the_tagger_s_context_is_tagged_to_its_end(engine, tagger)
 def test_node_spans_decode_to_their_entities(learner):
     nodes = [(example, node) for example in learner.examples(RECORDS) for node in example.extra.nodes]
     assert len(nodes) > 30
-    assert all(learner.loaded.decode([each.ids[n] for n in node.tokens]).strip() == node.text for each, node in nodes)
+    assert all(learner.encoder.decode([each.ids[n] for n in node.tokens]).strip() == node.text for each, node in nodes)
 
 
 @pytest.mark.parametrize("edges", ["inner", "inter"])

@@ -4,13 +4,13 @@ import random
 import pytest
 import torch
 from mgt_core.detectors.trained import greater as search
-from mgt_core.detectors.trained.greater import ATTACKS, CHANGED, GreaterLearner, gradient_norms, scaled
+from mgt_core.detectors.trained.greater import ATTACKS, CHANGED, gradient_norms, scaled
 
 import mgt_core
 from mgt_core.contracts import InputError
-from mgt_core.training import loop
-from mgt_core.training.checkpoint import training_on
-from mgt_core.training.learner import Step, frozen
+from mgt_core.training.encoder import frozen
+from mgt_core.training.learner import Step
+from mgt_core.training.steps import training_on
 from tests import synthetic
 
 TEXT = synthetic.text(0) + "\n\nCafé 🙂  end."
@@ -19,34 +19,32 @@ RECORDS = synthetic.records(synthetic.pairs(8))
 
 @pytest.fixture
 def adversary(engine, backbone):
-    return search.Adversary(frozen(engine, backbone, "masked"), 512, 0.12)
+    return search.Adversary(frozen(engine, backbone, "masked", 512), 0.12)
 
 
 @pytest.fixture
 def make(recipe):
-    return lambda engine: GreaterLearner(
-        recipe("greater", attack_share=0.5), engine, recipe("finetuned").learner(engine)
-    )
+    return recipe("greater", attack_share=0.5).learner
 
 
 def attack(adversary, fools):
     """The earlier a token, the more important."""
-    reading = adversary.read(TEXT)
-    importance = -torch.arange(len(reading.editable))
-    return reading, adversary.attack(reading, importance, lambda texts: list(map(fools, texts)), random.Random(0))
+    tokens = adversary.tokenise(TEXT)
+    importance = -torch.arange(len(tokens.editable))
+    return tokens, adversary.attack(tokens, importance, lambda texts: list(map(fools, texts)), random.Random(0))
 
 
 def test_the_search_changes_the_most_important_tokens_within_its_budget(adversary):
     asked = []
-    reading, outcome = attack(adversary, asked.append)
-    budget = int(0.12 * len(reading.editable))
+    tokens, outcome = attack(adversary, asked.append)
+    budget = int(0.12 * len(tokens.editable))
     assert (outcome.selected, outcome.fooled, len(asked), outcome.text) == (budget, False, budget, asked[-1])
     assert budget > 5
     for count, text in enumerate(asked, 1):
-        end = reading.spans[reading.editable[count - 1]][1]
+        end = tokens.spans[tokens.editable[count - 1]][1]
         assert text.endswith(TEXT[end:])
         assert not text.startswith(TEXT[:end])
-    assert "🙂" not in "".join(TEXT[slice(*reading.spans[place])] for place in reading.editable)
+    assert "🙂" not in "".join(TEXT[slice(*tokens.spans[place])] for place in tokens.editable)
 
 
 def test_a_detector_that_flips_at_once_ends_the_search_at_one_token(adversary):
@@ -65,32 +63,32 @@ def test_embeddings_are_probed_and_then_pushed_by_the_authors_lengths(adversary,
 
 
 def test_several_counts_at_once_as_on_a_gpu_propose_what_each_does_alone(adversary):
-    reading = adversary.read(TEXT)
-    places, seeds = reading.editable[:4], [1, 2, 3, 4]
-    clean = adversary._logits(reading, places, None)[0].detach().log_softmax(1)
-    together = adversary._propose(reading, places, range(1, 5), seeds, clean)
+    tokens = adversary.tokenise(TEXT)
+    places, seeds = tokens.editable[:4], [1, 2, 3, 4]
+    clean = adversary._logits(tokens, places, None)[0].detach().log_softmax(1)
+    together = adversary._propose(tokens, places, range(1, 5), seeds, clean)
     for count in range(1, 5):
-        [alone] = adversary._propose(reading, places[:count], range(count, count + 1), [count], clean[:count])
+        [alone] = adversary._propose(tokens, places[:count], range(count, count + 1), [count], clean[:count])
         assert [top[:2] for top in alone] == [top[:2] for top in together[count - 1][:count]]
 
 
 def test_the_head_s_target_is_the_gradient_of_the_surrogate_s_loss(adversary, recipe, engine):
     with training_on(engine):
         surrogate = recipe("finetuned", max_tokens=512).learner(engine)
-    reading = adversary.read(TEXT)
-    embeddings = surrogate.model.get_input_embeddings()(torch.tensor([reading.ids])).detach().requires_grad_()
+    tokens = adversary.tokenise(TEXT)
+    embeddings = surrogate.model.get_input_embeddings()(torch.tensor([tokens.ids])).detach().requires_grad_()
     surrogate.model(inputs_embeds=embeddings, labels=torch.tensor([1])).loss.backward()
-    expected = scaled(embeddings.grad[0, reading.editable].norm(dim=1))
-    torch.testing.assert_close(scaled(gradient_norms(surrogate, reading)), expected, atol=1e-4, rtol=1e-3)
+    expected = scaled(embeddings.grad[0, tokens.editable].norm(dim=1))
+    torch.testing.assert_close(scaled(gradient_norms(surrogate, tokens)), expected, atol=1e-4, rtol=1e-3)
 
 
 def test_a_surrogate_with_other_tokens_is_aligned_by_character(adversary, recipe, engine, tiny, tmp_path):
     with training_on(engine):
         letters = tiny.gpt2(tmp_path, words=tiny.tokenizer(258))
         surrogate = recipe("finetuned", model=letters, max_tokens=30).learner(engine)
-    reading = adversary.read(TEXT)
-    reached = [reading.spans[place][0] < 30 for place in reading.editable]
-    assert (gradient_norms(surrogate, reading) > 0).tolist() == reached
+    tokens = adversary.tokenise(TEXT)
+    reached = [tokens.spans[place][0] < 30 for place in tokens.editable]
+    assert (gradient_norms(surrogate, tokens) > 0).tolist() == reached
 
 
 def test_only_marked_machine_texts_are_attacked_and_both_forms_are_learnt(make, engine):
@@ -107,13 +105,13 @@ def test_only_marked_machine_texts_are_attacked_and_both_forms_are_learnt(make, 
 def test_the_head_learns_its_target_and_the_masked_model_stays(make, recipe, engine, backbone):
     with training_on(engine):
         untrained = make(engine)
-    masked = frozen(engine, backbone, "masked").model
+    masked = frozen(engine, backbone, "masked", 512).model
     before = copy.deepcopy(masked.state_dict())
-    trained = loop.train(recipe("greater", epochs=1), RECORDS, RECORDS[:4], engine, make=make).learner
+    trained = recipe("greater", attack_share=0.5).train(RECORDS, RECORDS[:4], engine).learner
     targets = [example.extra for example in untrained.training_examples(RECORDS) if example.extra]
 
     def error(learner):
-        guesses = (scaled(learner.head(learner.adversary.states(each.reading))[:, 0]) for each in targets)
+        guesses = (scaled(learner.head(learner.adversary.states(each.tokens))[:, 0]) for each in targets)
         return sum((guess - each.importance).square().mean() for guess, each in zip(guesses, targets, strict=True))
 
     assert error(trained) < error(untrained)
@@ -125,6 +123,6 @@ def test_the_share_changed_is_recorded_and_none_is_an_error(small, monkeypatch):
     summary = mgt_core.train(synthetic.split_pairs(), detector=small("greater", epochs=2)).summary
     assert summary.training[CHANGED] == summary.training[ATTACKS] == 8
     assert {loss.part for loss in summary.losses} == {"", "surrogate"}
-    monkeypatch.setattr(search.Adversary, "_edited", lambda own, reading, *rest: reading.text)
+    monkeypatch.setattr(search.Adversary, "_edited", lambda own, tokens, *rest: tokens.text)
     with pytest.raises(InputError, match="changed no text in 4 attacks"):
         mgt_core.train(synthetic.split_pairs(), detector=small("greater"))

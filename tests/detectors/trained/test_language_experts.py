@@ -28,9 +28,9 @@ def scores(folder):
 def test_each_expert_trains_on_its_own_rows_and_each_text_meets_one(small, monkeypatch):
     trained_on, train = {}, loop.train
 
-    def spy(recipe, records, validation, engine, part):
+    def spy(recipe, learner, records, validation, engine, part):
         trained_on[part] = {record.lang for record in (*records, *validation)}
-        return train(recipe, records, validation, engine, part)
+        return train(recipe, learner, records, validation, engine, part)
 
     monkeypatch.setattr(loop, "train", spy)
     trained = mgt_core.train(ROWS, detector=small("language-experts", min_texts=8))
@@ -68,6 +68,8 @@ def test_experts_share_one_scale_and_an_only_language_is_trained_once(small):
     assert sum(1 / (1 + 2.718281828**-raw) for raw in raws) == pytest.approx(5, abs=1e-3)  # as a logistic fit ensures
 
     file = trained.path / "weights/experts.json"
+    calibration = json.loads(file.read_text())["experts"]["en"]["calibration"]
+    assert (calibration["n_human"], calibration["n_machine"]) == (5, 5)
     file.write_text(json.dumps(json.loads(file.read_text()) | {"experts": {}}))
     with pytest.raises(InputError, match="copy the whole detector folder"):
         scores(trained.path)

@@ -12,7 +12,7 @@ from mgt_core.detectors.trained.pecola import choose_masks, margin_loss
 import mgt_core
 from mgt_core.contracts import InputError, Record, Refusal
 from mgt_core.engine.engine import LocalEngine
-from mgt_core.training.checkpoint import training_on
+from mgt_core.training.steps import training_on
 from tests import synthetic
 
 
@@ -45,13 +45,13 @@ def test_a_text_becomes_three_with_its_label_and_no_sentinel_survives(learner):
     text = synthetic.text(0, sentences=20) + "\n\n" + synthetic.text(1, sentences=20)
     original, masked, filled = learner.training_examples([Record("", text, 1)])
     assert [example.label for example in (original, masked, filled)] == [1] * 3
-    assert (original.text, masked.ids.count(learner.loaded.tokenizer.mask_token_id)) == (text, 24)
+    assert (original.text, masked.ids.count(learner.encoder.tokenizer.mask_token_id)) == (text, 24)
     assert (filled.text != text, "<" in filled.text, filled.text.count("\n\n")) == (True, False, 1)
     for word in keywords(text, 3):
-        assert min(learner.loaded.decode(e.ids).lower().count(word) for e in (masked, filled)) >= text.lower().count(
+        assert min(learner.encoder.decode(e.ids).lower().count(word) for e in (masked, filled)) >= text.lower().count(
             word
         )
-    heavy = {learner.loaded.decode([id]).strip() for id, w in zip(original.ids, original.extra, strict=True) if w > 1}
+    heavy = {learner.encoder.decode([id]).strip() for id, w in zip(original.ids, original.extra, strict=True) if w > 1}
     assert heavy == keywords(text, 3).keys()
 
 

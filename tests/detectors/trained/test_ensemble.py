@@ -73,7 +73,7 @@ def test_the_stack_is_scikit_learn_s_machine_and_flags_both_sides_of_the_humans(
     expected = SVC(gamma=0.25).fit(standard, labels).decision_function(standard)
     assert stacking.fit_stack(examples).margins(features, None) == pytest.approx(expected)
     assert roc_auc_score(labels, expected) > 0.99
-    lift = stacking.fit_stack(replace(examples, declared=(0,))).margins(features, None) - expected
+    lift = stacking.fit_stack(replace(examples, scalars=(0,))).margins(features, None) - expected
     humans = features[~labels, 0]
     assert lift == pytest.approx(0.3 * np.maximum(features[:, 0] - humans.mean(), 0) / humans.std(), abs=1e-9)
     phrases = stacking.count_phrases(

@@ -15,11 +15,10 @@ from hypothesis import strategies as st
 
 import mgt_core
 from mgt_core.contracts import Gaps, InputError, Prompt, Refusal, Written, registry
-from mgt_core.engine import service
 from mgt_core.models import pool
 from mgt_core.text import segment
 from tests import synthetic
-from tests.servers import serving
+from tests.servers import retry_at_once, serving
 
 TEXT = synthetic.text(0, sentences=12)
 ODD_LAYOUT = "\n".join(f"{{w{n}}} 字{n}  é{n} x{n}" for n in range(200))
@@ -237,7 +236,7 @@ def stand(monkeypatch):
         reply = stand.reply(prompt)
         return (reply, {}, {}) if isinstance(reply, int) else (200, {"choices": [{"message": {"content": reply}}]}, {})
 
-    monkeypatch.setattr(service, "_FIRST_BACKOFF_SECONDS", 0.001)
+    retry_at_once(monkeypatch)
     monkeypatch.delenv("MGT_API_KEY", raising=False)
     with serving(answer) as address:
         yield (stand := SimpleNamespace(prompts=[], name=f"openai:any@{address}/v1", reply=lambda prompt: "A river."))
