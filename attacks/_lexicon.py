@@ -32,15 +32,18 @@ _INFLECTED = re.compile(r"(?:e?s|e?d|ing|e?r|e?st)$")
 
 
 def whole_words(text: str) -> Iterator[re.Match[str]]:
+    """The words of ASCII letters that stand by themselves."""
     return _WORD.finditer(text)
 
 
 def require_english(text: str, rate: float) -> None:
+    """Refuse a text in another language, unless the rate is 0 and nothing would change."""
     if rate and language_of(text) != ENGLISH:
         raise Refusal("the text is not in English")
 
 
 def in_case_of(word: str, replacement: str) -> str:
+    """The replacement in capitals, or with a first capital, if the word is."""
     if word.isupper() and len(word) > 1:
         return replacement.upper()
     return replacement[0].upper() + replacement[1:] if word[0].isupper() else replacement
@@ -58,14 +61,18 @@ def _plural(word: str) -> str:
     return word + ("es" if word.endswith(("s", "x", "z", "ch", "sh")) else "s")
 
 
+def _stem(verb: str) -> str:
+    return verb + verb[-1] if verb in _DOUBLING else verb.removesuffix("e")
+
+
 def _past(word: str) -> str:
     if re.search(r"[^aeiou]y$", word):
         return word[:-1] + "ied"
-    return word.removesuffix("e") + word[-1] * (word in _DOUBLING) + "ed"
+    return _stem(word) + "ed"
 
 
 def _continuous(word: str) -> str:
-    return word.removesuffix("e") + word[-1] * (word in _DOUBLING) + "ing"
+    return _stem(word) + "ing"
 
 
 _FORMS = {"": (), "n": (_plural,), "v": (_plural, _past, _continuous)}
@@ -79,7 +86,7 @@ def _parse(content: str, name: str) -> Lexicon:
             continue
         head, _, listed = line.partition(":")
         word, _, kind = (part.strip().lower() for part in head.partition("+"))
-        others = tuple(each for each in (part.strip() for part in listed.split(",")) if each.lower() not in ("", word))
+        others = tuple(other for other in map(str.strip, listed.split(",")) if other.lower() not in ("", word))
         if not (word.isascii() and word.isalpha() and others and kind in _FORMS):
             raise InputError(f"{name}, line {number}: write one word, a colon, and other words between commas.")
         stated[word] = tuple(dict.fromkeys(stated.get(word, ()) + others))
@@ -91,11 +98,16 @@ def _parse(content: str, name: str) -> Lexicon:
 
 @functools.cache
 def bundled(name: str) -> Lexicon:
+    """One of the lists in `words/`."""
     return _parse((resources.files("mgt_core.attacks") / "words" / f"{name}.txt").read_text(encoding="utf-8"), name)
 
 
-def from_file(name: str) -> Lexicon:
-    path = Path(name).expanduser()
+def word_list(name: str | None, default: str) -> Lexicon:
+    """The user's WordNet folder or file, which is read again when it has changed, or else the bundled default."""
+    if name is None:
+        return bundled(default)
+    if (path := Path(name).expanduser()).is_dir():
+        return _read_wordnet(path.absolute())
     try:
         state = path.stat()
         if state.st_size > MAX_LIST_BYTES:
@@ -111,7 +123,7 @@ def _read(path: Path, changed: int, size: int) -> Lexicon:
 
 
 @functools.lru_cache(maxsize=2)
-def read_wordnet(folder: Path) -> Lexicon:
+def _read_wordnet(folder: Path) -> Lexicon:
     """The one-word lemmas of each word's first sense, in the part of speech that has the most attested senses.
 
     A word that may be a form of another, such as "means" or "saw", is left out.
@@ -124,9 +136,9 @@ def read_wordnet(folder: Path) -> Lexicon:
             irregular |= {row[0] for row in _rows(folder / f"{part}.exc")}
             for word, _, count, *rest in _rows(folder / f"index.{part}"):
                 lemmas = (lemma.partition("(")[0] for lemma in senses[rest[-int(count)]])
-                others = tuple(each for each in lemmas if each.isalpha() and each.islower() and each != word)
+                others = tuple(other for other in lemmas if other.isalpha() and other.islower() and other != word)
                 entry = ((int(rest[-int(count) - 1]), int(count)), others)
-                best[word] = max(best.get(word, entry), entry, key=lambda each: each[0])
+                best[word] = max(best.get(word, entry), entry, key=lambda rival: rival[0])
     except (OSError, ValueError, LookupError) as error:
         raise InputError(f"{folder} holds no WordNet: give the folder of its index.noun and data.noun.") from error
 

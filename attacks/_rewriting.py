@@ -26,9 +26,10 @@ from mgt_core.text.segment import (
 
 from ._edits import pick, rounded, splice
 from ._lexicon import FUNCTION_WORDS
-from ._steps import Ask, Job, ModelAttack, Steps, until_accepted
+from ._steps import AttackJob, EngineCall, ModelAttack, Steps, until_accepted
 
-Place = tuple[int, int]
+Bounds = tuple[int, int]
+"""The start and end of a part of a text."""
 
 _FEWEST_WORDS = 4
 """Anything shorter is a heading or a label, and is left alone."""
@@ -44,57 +45,6 @@ _NEARLY_WHOLE = 0.8
 _SHARE_OF_CONTEXT, _SHARE_WHEN_BARE = 0.4, 0.75
 TRAINED_TO_REWRITE = ("marian", "pegasus")
 """Architectures that take a bare text, and no instruction."""
-
-
-def paragraphs(text: str) -> list[Place]:
-    """Each paragraph or list item, without its marker. Wrapped lines are one paragraph, and code or a table is none."""
-    found: list[Place] = []
-    position, in_code, above, joined = 0, False, "", False
-    for line in text.splitlines(keepends=True):
-        marker, content, fence = _MARKER.match(line), line.strip(), bool(_FENCE.match(line))
-        in_code ^= fence
-        start, end = position + (marker.end() if marker else 0), position + len(line.rstrip())
-        if prose := start < end and not (in_code or fence or content.startswith(("|", "```"))):
-            if joined := text[position:start].strip() == "" and _wraps(above, content, joined):
-                start = found.pop()[0]
-            found.append((start, end))
-        above, position = content if prose else "", position + len(line)
-    return found
-
-
-def _wraps(above: str, line: str, wrapped_before: bool) -> bool:
-    """Whether a line goes on from the one above it, which may also be a title."""
-    if len(above) < _WRAPPED_CHARACTERS or ends_a_sentence(above):
-        return False
-    return wrapped_before or not line[0].isupper() or above[-1] == "," or above.split()[-1] in FUNCTION_WORDS
-
-
-def _sentences(text: str) -> Iterator[list[Place]]:
-    for start, end in paragraphs(text):
-        yield [(start + first, start + last) for first, last in sentence_spans(_one_line(text[start:end]))]
-
-
-def _one_line(text: str) -> str:
-    return re.sub(r"\s", " ", text)
-
-
-def sentence_groups(text: str, size: int) -> list[Place]:
-    """Runs of so many sentences, none of which crosses a paragraph's end."""
-    runs = (spans[first : first + size] for spans in _sentences(text) for first in range(0, len(spans), size))
-    return [(run[0][0], run[-1][1]) for run in runs]
-
-
-def passages(text: str, most_words: int) -> list[Place]:
-    """Each paragraph, in even runs of whole sentences that have about this many words at most."""
-    found: dict[tuple[int, int], Place] = {}
-    for number, spans in enumerate(_sentences(text)):
-        sizes = [count_words(text[start:end]) for start, end in spans]
-        total, before = max(sum(sizes), 1), 0
-        parts = math.ceil(total / most_words)
-        for (start, end), size in zip(spans, sizes, strict=True):
-            part = number, min(int((before + size / 2) * parts / total), parts - 1)
-            found[part], before = (found.get(part, (start,))[0], end), before + size
-    return list(found.values())
 
 
 class Rewriting(ModelAttack):
@@ -116,11 +66,12 @@ class Rewriting(ModelAttack):
     """Sample from the likeliest tokens that hold this share of the probability."""
 
     @abstractmethod
-    def rewrite(self, job: Job, places: Sequence[Place]) -> Steps[list[str]]:
+    def rewrite(self, job: AttackJob, places: Sequence[Bounds]) -> Steps[list[str]]:
         """The new text of each of these places."""
 
-    def units(self, text: str) -> list[Place]:
-        return passages(text, self._most_words)
+    def units(self, text: str) -> list[Bounds]:
+        """The parts that are rewritten one at a time: passages, unless a subclass says otherwise."""
+        return _passage_bounds(text, self._most_words)
 
     def passes(self) -> dict[str, float]:
         return dict.fromkeys(self.models(), (1 + WRITING_PASSES) * self.rate)
@@ -129,16 +80,14 @@ class Rewriting(ModelAttack):
     def _most_words(self) -> int:
         return _SERVED_WORDS if is_server(self.model) else _LOCAL_WORDS
 
-    def reader(self, job: Job) -> str:
+    def rewriter(self, job: AttackJob) -> str:
         """The model that the pieces must fit."""
         return self.model
 
-    def steps(self, job: Job) -> Steps[str]:
+    def steps(self, job: AttackJob) -> Steps[str]:
         if not self.rate:
             return job.text
-        units = [
-            (start, end) for start, end in self.units(job.text) if count_words(job.text[start:end]) >= _FEWEST_WORDS
-        ]
+        units = [unit for unit in self.units(job.text) if count_words(job.text[slice(*unit)]) >= _FEWEST_WORDS]
         if not units:
             return job.text
         places = self._fitted(job, units)
@@ -147,8 +96,8 @@ class Rewriting(ModelAttack):
         changed = ((place, new) for place, new in zip(chosen, rewrites, strict=True) if new != piece(job, place))
         return splice(job.text, [(*place, new) for place, new in changed])
 
-    def _fitted(self, job: Job, units: Sequence[Place]) -> list[Place]:
-        model, places = self.reader(job), []
+    def _fitted(self, job: AttackJob, units: Sequence[Bounds]) -> list[Bounds]:
+        model, places = self.rewriter(job), []
         share = _SHARE_WHEN_BARE if job.engine.architecture(model) in TRAINED_TO_REWRITE else _SHARE_OF_CONTEXT
         tokens = _TOKENS_A_WORD * self._most_words
         for start, end in units:
@@ -160,7 +109,7 @@ class Rewriting(ModelAttack):
 
     def write(
         self,
-        job: Job,
+        job: AttackJob,
         pieces: Sequence[str],
         wording: Callable[[str], str],
         *,
@@ -169,26 +118,25 @@ class Rewriting(ModelAttack):
         beams: int = 1,
     ) -> Steps[list[str]]:
         """A reply for each piece, whose prompt is `wording(piece)`."""
+        for passage in pieces:
+            replies.check_untagged(passage)
 
-        for each in pieces:
-            replies.check_untagged(each)
-
-        def ask(some: list[str]) -> Ask:
+        def ask(some: list[str]) -> EngineCall:
             prompts = [
                 Prompt(
-                    text=wording(each),
+                    text=wording(passage),
                     origin=job.origin,
                     seed=job.seed() if beams == 1 else 0,
-                    max_tokens=_room(each),
+                    max_tokens=_room(passage),
                     temperature=self.temperature,
                     top_p=self.top_p,
                     beams=beams,
                     lead_in=REWRITE_LEAD_IN,
                     paragraphs=1,
                 )
-                for each in some
+                for passage in some
             ]
-            return Ask(job.engine.write, model or self.model, prompts)
+            return EngineCall(job.engine.write, model or self.model, prompts)
 
         def accept(source: str, written: Written) -> str:
             text = screening.strip(written.text, "", "") if instructed else written.text
@@ -207,7 +155,7 @@ class Rewriting(ModelAttack):
             raise Refusal("the reply was empty")
         if unusable(reply) or reply.count("\ufffd") > source.count("\ufffd"):
             raise Refusal("the reply was garbled")
-        if screening.declines(reply) and not screening.declines(source):
+        if replies.declines(reply) and not replies.declines(source):
             raise Refusal("the model declined")
         if (_phrases(reply) - _phrases(source)) & _phrases(instruction):
             raise Refusal("the reply repeated its prompt")
@@ -219,8 +167,60 @@ class Rewriting(ModelAttack):
             raise Refusal(f"the reply was much {'shorter' if after < before else 'longer'} than its passage")
 
 
-def piece(job: Job, place: Place) -> str:
+def piece(job: AttackJob, place: Bounds) -> str:
+    """A part of the text on one line, as a model is given it."""
     return collapse_whitespace(job.text[place[0] : place[1]])
+
+
+def _paragraphs(text: str) -> list[Bounds]:
+    """Each paragraph or list item, without its marker. Wrapped lines are one paragraph, and code or a table is none."""
+    bounds: list[Bounds] = []
+    position, in_code, above, joined = 0, False, "", False
+    for line in text.splitlines(keepends=True):
+        marker, content, fence = _MARKER.match(line), line.strip(), bool(_FENCE.match(line))
+        in_code ^= fence
+        start, end = position + (marker.end() if marker else 0), position + len(line.rstrip())
+        if prose := start < end and not (in_code or fence or content.startswith(("|", "```"))):
+            if joined := text[position:start].strip() == "" and _wraps(above, content, joined):
+                start = bounds.pop()[0]
+            bounds.append((start, end))
+        above, position = content if prose else "", position + len(line)
+    return bounds
+
+
+def _wraps(above: str, line: str, wrapped_before: bool) -> bool:
+    """Whether a line goes on from the one above it, which may also be a title."""
+    if len(above) < _WRAPPED_CHARACTERS or ends_a_sentence(above):
+        return False
+    return wrapped_before or not line[0].isupper() or above[-1] == "," or above.split()[-1] in FUNCTION_WORDS
+
+
+def _sentences(text: str) -> Iterator[list[Bounds]]:
+    for start, end in _paragraphs(text):
+        yield [(start + first, start + last) for first, last in sentence_spans(_one_line(text[start:end]))]
+
+
+def _one_line(text: str) -> str:
+    return re.sub(r"\s", " ", text)
+
+
+def sentence_groups(text: str, size: int) -> list[Bounds]:
+    """Runs of so many sentences, none of which crosses a paragraph's end."""
+    runs = (spans[first : first + size] for spans in _sentences(text) for first in range(0, len(spans), size))
+    return [(run[0][0], run[-1][1]) for run in runs]
+
+
+def _passage_bounds(text: str, most_words: int) -> list[Bounds]:
+    """Each paragraph, in even runs of whole sentences that have about this many words at most."""
+    bounds: dict[tuple[int, int], Bounds] = {}
+    for number, spans in enumerate(_sentences(text)):
+        sizes = [count_words(text[start:end]) for start, end in spans]
+        total, before = max(sum(sizes), 1), 0
+        parts = math.ceil(total / most_words)
+        for (start, end), size in zip(spans, sizes, strict=True):
+            part = number, min(int((before + size / 2) * parts / total), parts - 1)
+            bounds[part], before = (bounds.get(part, (start,))[0], end), before + size
+    return list(bounds.values())
 
 
 def _strays(source: str, reply: str) -> bool:

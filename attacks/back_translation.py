@@ -9,8 +9,8 @@ from mgt_core.contracts import GeneratorModel, InputError, Refusal, register
 from mgt_core.text.language import ENGLISH, NAMES, language_of
 
 from ._edits import MGT_EVAL
-from ._rewriting import TRAINED_TO_REWRITE, Place, Rewriting, piece, sentence_groups
-from ._steps import Job, Steps
+from ._rewriting import TRAINED_TO_REWRITE, Bounds, Rewriting, piece, sentence_groups
+from ._steps import AttackJob, Steps
 
 OPUS = "Helsinki-NLP/opus-mt-{source}-{target}"
 _USUAL_PIVOT = "de"
@@ -62,10 +62,10 @@ class BackTranslation(Rewriting):
     def passes(self) -> dict[str, float]:
         return {key: 2 * self.rounds * count for key, count in super().passes().items()}
 
-    def units(self, text: str) -> list[Place]:
+    def units(self, text: str) -> list[Bounds]:
         return sentence_groups(text, 1)
 
-    def reader(self, job: Job) -> str:
+    def rewriter(self, job: AttackJob) -> str:
         out, back = self._pair(language := self._language(job))
         try:
             bare = [self._is_bare(job, model) for model in (out, back)]
@@ -77,7 +77,7 @@ class BackTranslation(Rewriting):
             raise InputError(f"{out} translates one way only: name the pair, as in {OPUS}.")
         return out
 
-    def rewrite(self, job: Job, places: Sequence[Place]) -> Steps[list[str]]:
+    def rewrite(self, job: AttackJob, places: Sequence[Bounds]) -> Steps[list[str]]:
         language, sentences = self._language(job), [piece(job, place) for place in places]
         pivot = self._pivot(language)
         for source, target in [(language, pivot), (pivot, language)] * self.rounds:
@@ -95,15 +95,15 @@ class BackTranslation(Rewriting):
             return f"back-translation runs {self.model}. Published results are those of opus-mt (preset=paper)."
         return None
 
-    def _language(self, job: Job) -> str:
+    def _language(self, job: AttackJob) -> str:
         language = self.language or language_of(job.text)
         if language not in NAMES:
             raise Refusal("its language is not one that this attack knows")
         if language == self.pivot:
             raise Refusal(f"the text is in {NAMES[language]}, which is the pivot")
-        for each in (language, self._pivot(language)) if "flan-t5" in self.model.lower() else ():
-            if each not in _FLAN_LANGUAGES:
-                raise Refusal(f"Flan-T5 cannot translate {NAMES[each]}, so give another model, or preset=paper")
+        for code in (language, self._pivot(language)) if "flan-t5" in self.model.lower() else ():
+            if code not in _FLAN_LANGUAGES:
+                raise Refusal(f"Flan-T5 cannot translate {NAMES[code]}, so give another model, or preset=paper")
         return language
 
     def _pivot(self, language: str) -> str:
@@ -115,6 +115,6 @@ class BackTranslation(Rewriting):
     def _pair(self, language: str) -> tuple[str, str]:
         return self._named(language, self._pivot(language)), self._named(self._pivot(language), language)
 
-    def _is_bare(self, job: Job, model: str) -> bool:
+    def _is_bare(self, job: AttackJob, model: str) -> bool:
         trained = job.engine.architecture(model) in TRAINED_TO_REWRITE
         return self.prompt == "native" or (self.prompt == "auto" and trained)

@@ -101,6 +101,6 @@ class Number(TextAttack):
 def _redrawn(number: str, rng: random.Random) -> str:
     """Never the same number, and never with a new leading zero."""
     while True:
-        drawn = "".join(rng.choice(string.digits) if each.isdigit() else each for each in number)
+        drawn = "".join(rng.choice(string.digits) if sign.isdigit() else sign for sign in number)
         if drawn != number and (drawn[0] != "0" or number[0] == "0"):
             return drawn

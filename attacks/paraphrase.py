@@ -14,8 +14,8 @@ from mgt_core.data.loading import load_data
 from mgt_core.text.segment import collapse_whitespace, fingerprints, sentence_cuts, word_spans
 
 from ._edits import MGT_EVAL, STUMBLING_BLOCKS
-from ._rewriting import TRAINED_TO_REWRITE, Place, Rewriting, piece, sentence_groups
-from ._steps import Job, Steps
+from ._rewriting import TRAINED_TO_REWRITE, Bounds, Rewriting, piece, sentence_groups
+from ._steps import AttackJob, Steps
 
 PEGASUS = "tuner007/pegasus_paraphrase"
 DIPPER = "kalpeshk2011/dipper-paraphraser-xxl"
@@ -33,7 +33,7 @@ class LlmParaphrase(Rewriting):
     paper = MGT_EVAL
     cost = "a generation as long as the text"
 
-    def rewrite(self, job: Job, places: Sequence[Place]) -> Steps[list[str]]:
+    def rewrite(self, job: AttackJob, places: Sequence[Bounds]) -> Steps[list[str]]:
         return self.write(job, [piece(job, place) for place in places], self.wording)
 
     @staticmethod
@@ -65,10 +65,10 @@ class SentenceParaphrase(Rewriting):
     prompt: Style = "auto"
     """native gives the model the bare sentence, and auto does so for Pegasus. Others get an instruction."""
 
-    def units(self, text: str) -> list[Place]:
+    def units(self, text: str) -> list[Bounds]:
         return sentence_groups(text, 1)
 
-    def rewrite(self, job: Job, places: Sequence[Place]) -> Steps[list[str]]:
+    def rewrite(self, job: AttackJob, places: Sequence[Bounds]) -> Steps[list[str]]:
         trained = self.prompt == "auto" and job.engine.architecture(self.model) in TRAINED_TO_REWRITE
         sentences = [piece(job, place) for place in places]
         if trained or self.prompt == "native":
@@ -110,10 +110,10 @@ class DipperParaphrase(Rewriting):
     def _native(self) -> bool:
         return self.prompt == "native" or (self.prompt == "auto" and "dipper" in self.model.lower())
 
-    def units(self, text: str) -> list[Place]:
+    def units(self, text: str) -> list[Bounds]:
         return sentence_groups(text, self.sentences)
 
-    def rewrite(self, job: Job, places: Sequence[Place]) -> Steps[list[str]]:
+    def rewrite(self, job: AttackJob, places: Sequence[Bounds]) -> Steps[list[str]]:
         if not self._native:
             return (yield from self.write(job, [piece(job, place) for place in places], self._instruction))
         rewrites, context, position = [], "", 0
@@ -180,7 +180,7 @@ class Humanize(Rewriting):
             self._pools[seed] = sorted(pool, key=lambda record: (record.text, record.label))
         return self._pools[seed]
 
-    def rewrite(self, job: Job, places: Sequence[Place]) -> Steps[list[str]]:
+    def rewrite(self, job: AttackJob, places: Sequence[Bounds]) -> Steps[list[str]]:
         human, machine = ("\n".join(f"- {text}" for text in self._draw(job, label)) for label in (HUMAN, MACHINE))
 
         def wording(text: str) -> str:
@@ -193,11 +193,14 @@ class Humanize(Rewriting):
 
         return self.write(job, [piece(job, place) for place in places], wording)
 
-    def _draw(self, job: Job, label: int) -> list[str]:
+    def _draw(self, job: AttackJob, label: int) -> list[str]:
         """A text that is itself in the pool is never its own example."""
-        pool, own = [r for r in self.shown_texts(job.engine.seed) if r.label == label], fingerprints(job.text)[1]
+        pool, opening = (
+            [r for r in self.shown_texts(job.engine.seed) if r.label == label],
+            fingerprints(job.text)[1],
+        )
         drawn = job.rng.sample(pool, min(self.shots + 1, len(pool)))
-        others = [self._cut(record.text) for record in drawn if fingerprints(record.text)[1] != own]
+        others = [self._cut(record.text) for record in drawn if fingerprints(record.text)[1] != opening]
         if len(others) < self.shots:
             raise Refusal("too few examples are left beside the text itself")
         return others[: self.shots]

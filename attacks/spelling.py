@@ -18,8 +18,8 @@ from mgt_core.contracts import CausalModel, TextAttack, TokenRequest, TokenStats
 from mgt_core.text.segment import count_words, word_spans
 
 from ._edits import RAID, STUMBLING_BLOCKS, floored, one_of, pick, rounded, splice
-from ._lexicon import bundled, from_file, in_case_of, require_english, whole_words
-from ._steps import Ask, Job, ModelAttack, Steps
+from ._lexicon import in_case_of, require_english, whole_words, word_list
+from ._steps import AttackJob, EngineCall, ModelAttack, Steps
 
 _LATIN = "[A-Za-zÀ-ÖØ-öø-\u024f\u1e00-\u1eff]"
 _LETTER = re.compile(_LATIN)
@@ -92,12 +92,13 @@ def _transpose(word: str, rng: random.Random) -> str:
 def _any_mistake(word: str, rng: random.Random) -> str:
     # Substitutions are 55.6% of mistakes, deletions 23.0%, insertions 20.3% and swaps 1.1%.
     draw = rng.random() * (1 if _UNLIKE_PAIR.search(word) else 0.989)
-    return (_substitute if draw < 0.556 else _delete if draw < 0.786 else _insert if draw < 0.989 else _transpose)(
-        word, rng
-    )
+    mistake = _substitute if draw < 0.556 else _delete if draw < 0.786 else _insert if draw < 0.989 else _transpose
+    return mistake(word, rng)
 
 
 class Mistyping(TextAttack):
+    """Makes one `mistake` in some of the words that match `needs`."""
+
     paper = STUMBLING_BLOCKS
     groups = {"mgteval": {"rate": 0.6}}
     mistake: ClassVar[Callable[[str, random.Random], str]]
@@ -163,22 +164,24 @@ class Misspelling(ModelAttack):
     misspellings: str | None = None
     """A file of lines such as "their: thier". Left empty, a short list of our own."""
 
-    def steps(self, job: Job) -> Steps[str]:
+    def steps(self, job: AttackJob) -> Steps[str]:
         require_english(job.text, self.rate)
-        lexicon = from_file(self.misspellings) if self.misspellings else bundled("misspellings")
-        found = [match for match in whole_words(job.text) if match[0].lower() in lexicon]
+        lexicon = word_list(self.misspellings or None, "misspellings")
+        listed = [match for match in whole_words(job.text) if match[0].lower() in lexicon]
         budget = floored(self.rate, count_words(job.text))
-        if self.model and 0 < budget < len(found):
-            [stats] = yield Ask(job.engine.token_stats, TokenRequest(self.model), [job.text])
-            log_probs = word_log_probs(found, job.engine.token_spans(self.model, job.text), stats)
-            chosen = [found[n] for n in sorted(range(len(found)), key=lambda n: -log_probs[n])[:budget]]
+        if self.model and 0 < budget < len(listed):
+            [stats] = yield EngineCall(job.engine.token_stats, TokenRequest(self.model), [job.text])
+            log_probs = _word_log_probs(listed, job.engine.token_spans(self.model, job.text), stats)
+            chosen = [listed[n] for n in sorted(range(len(listed)), key=lambda n: -log_probs[n])[:budget]]
         else:
-            chosen = pick(found, budget, job.rng)
+            chosen = pick(listed, budget, job.rng)
         wrong = [in_case_of(match[0], job.rng.choice(lexicon[match[0].lower()])) for match in chosen]
-        return splice(job.text, [(*match.span(), each) for match, each in zip(chosen, wrong, strict=True)])
+        return splice(job.text, [(*match.span(), word) for match, word in zip(chosen, wrong, strict=True)])
 
 
-def word_log_probs(words: Sequence[re.Match[str]], tokens: Sequence[tuple[int, int]], stats: TokenStats) -> list[float]:
+def _word_log_probs(
+    words: Sequence[re.Match[str]], tokens: Sequence[tuple[int, int]], stats: TokenStats
+) -> list[float]:
     """The sum over each word's tokens. Nothing predicts a text's first token, so that counts as the least likely."""
     real = [(end, start, p) for (start, end), p in zip(tokens, [-1e9, *stats.log_prob], strict=True) if start < end]
     ends, starts = [end for end, _, _ in real], [start for _, start, _ in real]
@@ -188,7 +191,7 @@ def word_log_probs(words: Sequence[re.Match[str]], tokens: Sequence[tuple[int, i
 
 @functools.cache
 def british() -> dict[str, str]:
-    """By American spelling."""
+    """The British spelling of each American one."""
     families = (
         (_OUR, 2, "or", "our", " s ed ing er ers al ally able ably ful less ite ites y ly hood hoods"),
         (_ISE, 0, "iz", "is", "e es ed ing er ers able ation ations ational"),
@@ -217,6 +220,6 @@ class AlternativeSpelling(TextAttack):
     def apply(self, text: str, rng: random.Random) -> str:
         require_english(text, self.rate)
         table = british()
-        found = [match for match in _LETTERS.finditer(text) if match[0].lower() in table]
-        chosen = pick(found, rounded(self.rate, len(found)), rng)
+        american = [match for match in _LETTERS.finditer(text) if match[0].lower() in table]
+        chosen = pick(american, rounded(self.rate, len(american)), rng)
         return splice(text, [(*match.span(), in_case_of(match[0], table[match[0].lower()])) for match in chosen])

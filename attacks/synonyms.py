@@ -5,7 +5,6 @@ import random
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 from pydantic import Field
 
@@ -15,18 +14,8 @@ from mgt_core.contracts.settings import DEFAULT_EMBEDDER
 from mgt_core.text.segment import collapse_whitespace, count_words, word_spans
 
 from ._edits import BENCH, RAID, STUMBLING_BLOCKS, floored, pick, rounded, splice
-from ._lexicon import (
-    FUNCTION_WORDS,
-    Lexicon,
-    bundled,
-    fits_article,
-    from_file,
-    in_case_of,
-    read_wordnet,
-    require_english,
-    whole_words,
-)
-from ._steps import Ask, Job, ModelAttack, Steps, until_accepted
+from ._lexicon import FUNCTION_WORDS, fits_article, in_case_of, require_english, whole_words, word_list
+from ._steps import AttackJob, EngineCall, ModelAttack, Steps, until_accepted
 
 _CONTEXT_WORDS = 20
 _PROPOSALS = 20
@@ -52,22 +41,13 @@ class Synonym(TextAttack):
 
     def apply(self, text: str, rng: random.Random) -> str:
         require_english(text, self.rate)
-        lexicon, swaps = self._lexicon(), []
+        lexicon, swaps = word_list(self.thesaurus, "synonyms"), []
         for match in whole_words(text):
-            if (
-                (word := match[0].lower()) in lexicon
-                and word not in FUNCTION_WORDS
-                and not _is_name(text, match.start())
-            ):
-                swaps.append((match, [each for each in lexicon[word] if fits_article(text, match.start(), each)]))
+            word, start = match[0].lower(), match.start()
+            if word in lexicon and word not in FUNCTION_WORDS and not _is_name(text, start):
+                swaps.append((match, [other for other in lexicon[word] if fits_article(text, start, other)]))
         chosen = pick([swap for swap in swaps if swap[1]], rounded(self.rate, count_words(text)), rng)
         return splice(text, [(*match.span(), in_case_of(match[0], rng.choice(others))) for match, others in chosen])
-
-    def _lexicon(self) -> Lexicon:
-        if self.thesaurus is None:
-            return bundled("synonyms")
-        path = Path(self.thesaurus).expanduser()
-        return read_wordnet(path.absolute()) if path.is_dir() else from_file(self.thesaurus)
 
 
 def _is_name(text: str, start: int) -> bool:
@@ -96,7 +76,7 @@ class ContextualSynonym(ModelAttack):
     min_probability: float = Field(0.0025, ge=0, le=1)
     """The least probability of a replacement."""
 
-    def steps(self, job: Job) -> Steps[str]:
+    def steps(self, job: AttackJob) -> Steps[str]:
         require_english(text := job.text, self.rate)
         words = word_spans(text)
         if not (budget := floored(self.rate, len(words))):
@@ -109,17 +89,17 @@ class ContextualSynonym(ModelAttack):
             at = bisect.bisect_right(starts, place.start()) - 1
             first, last = starts[max(at - _CONTEXT_WORDS, 0)], words[min(at + _CONTEXT_WORDS, len(words) - 1)][1]
             gaps.append(Gaps(parts=(text[first : place.start()], text[place.end() : last]), origin=job.origin, seed=0))
-        proposed = yield Ask(job.engine.unmask, self.model, gaps, (_PROPOSALS,))
+        proposed = yield EngineCall(job.engine.unmask, self.model, gaps, (_PROPOSALS,))
         options = [
             (-chance, number, word)
-            for number, (place, found) in enumerate(zip(places, proposed, strict=True))
-            for word, chance in found.items()
+            for number, (place, chances) in enumerate(zip(places, proposed, strict=True))
+            for word, chance in chances.items()
             if chance >= self.min_probability
             and _may_replace(place[0], word)
             and fits_article(text, place.start(), word)
         ]
-        compared = sorted({each for _, number, word in options for each in (places[number][0], word)})
-        vectors = dict(zip(compared, (yield Ask(job.engine.embed, self.embedder, compared)), strict=True))
+        compared = sorted({either for _, number, word in options for either in (places[number][0], word)})
+        vectors = dict(zip(compared, (yield EngineCall(job.engine.embed, self.embedder, compared)), strict=True))
         chosen: dict[int, str] = {}
         for _, number, word in sorted(options):
             if len(chosen) < budget and vectors[word] @ vectors[places[number][0]] >= self.min_similarity:
@@ -151,7 +131,7 @@ class _Piece:
 
 
 @register("span")
-class Span(ModelAttack):
+class SpanFill(ModelAttack):
     """Masks short spans of words, and lets a T5 model fill them in."""
 
     paper = STUMBLING_BLOCKS
@@ -172,7 +152,7 @@ class Span(ModelAttack):
     def passes(self) -> dict[str, float]:
         return {"model": 1 + self.rate * WRITING_PASSES}
 
-    def steps(self, job: Job) -> Steps[str]:
+    def steps(self, job: AttackJob) -> Steps[str]:
         if not (density := self.rate / (self.span + 2 * self.buffer)):
             return job.text
         pieces, words, masked = [], 0, 0
@@ -182,20 +162,17 @@ class Span(ModelAttack):
             pieces.append(_Piece(text, self._mask(text, spans, floored(density, words) - masked, job.rng)))
             masked += len(pieces[-1].spans)
 
-        def ask(some: list[_Piece]) -> Ask:
+        def ask(some: list[_Piece]) -> EngineCall:
             gapped = [Gaps(parts=piece.parts, origin=job.origin, seed=job.seed()) for piece in some]
-            return Ask(job.engine.fill, self.model, gapped)
+            return EngineCall(job.engine.fill, self.model, gapped)
 
         filled = iter((yield from until_accepted([piece for piece in pieces if piece.spans], ask, _filled)))
         return "".join(next(filled) if piece.spans else piece.text for piece in pieces)
 
     def _mask(self, text: str, words: list[tuple[int, int]], count: int, rng: random.Random) -> list[tuple[int, int]]:
         """No span holds a line break, or touches the piece's end, beyond which the next piece may have one."""
-        starts, taken, reach = (
-            list(range(len(words) - self.span - self.buffer + 1)),
-            set[int](),
-            self.span + self.buffer,
-        )
+        reach, taken = self.span + self.buffer, set[int]()
+        starts = list(range(len(words) - reach + 1))
         rng.shuffle(starts)
         spans: list[tuple[int, int]] = []
         for first in starts:

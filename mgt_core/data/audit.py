@@ -11,7 +11,7 @@ from mgt_core.contracts import HUMAN, MACHINE, Metric, Monitor, Record
 from mgt_core.contracts.digests import derive_seed
 from mgt_core.contracts.records import texts_of
 from mgt_core.data import duplicates, splits
-from mgt_core.stats.intervals import Flags, Floats, Integers
+from mgt_core.stats.intervals import Flags, Floats, Integers, numbered
 from mgt_core.stats.metrics import ranking_metrics
 from mgt_core.store.analyses import Audit, Finding, Lengths
 from mgt_core.text.segment import count_words, ends_a_sentence, fingerprint
@@ -44,42 +44,8 @@ _REMEDIES = {
 }
 
 
-def _folds(labels: Flags, groups: Integers, seed: int) -> Integers:
-    """Deal whole groups in turn, one mix of classes after another, so that every fold has its share of each."""
-    _, members = np.unique(groups, return_inverse=True)
-    mix = 2 * (np.bincount(members, labels) > 0) + (np.bincount(members, ~labels) > 0)
-    order = np.lexsort([np.random.default_rng(derive_seed("folds", seed)).random(len(mix)), mix])
-    return np.asarray(np.argsort(order)[members] % FOLDS)
-
-
-def cross_validated_auroc(features: Floats, labels: Flags, groups: Integers, seed: int) -> Metric:
-    """The AUROC of gradient boosting on texts of groups that it was not fitted on.
-
-    Folds must follow groups. Otherwise a text's equally long partner, with the other label, is in the training
-    fold, and the AUROC falls far below one half.
-    """
-    if min(len(np.unique(groups[side])) for side in (labels, ~labels)) < MIN_GROUPS:
-        return Metric(reason=f"it needs {MIN_GROUPS} unrelated texts of each class")
-    from sklearn.ensemble import GradientBoostingClassifier  # takes seconds to import
-    from sklearn.utils.class_weight import compute_sample_weight
-
-    folds, scores = _folds(labels, groups, seed), np.zeros(len(labels))
-    for fold in range(FOLDS):
-        fit = folds != fold
-        model = GradientBoostingClassifier(n_estimators=40, max_depth=2, min_samples_leaf=5, random_state=0)
-        # Equal class weights keep a fold's own class mix from showing in its scores, as rounding does its noise.
-        model.fit(features[fit], labels[fit], compute_sample_weight("balanced", labels[fit]))
-        scores[~fit] = model.decision_function(features[~fit]).round(8)
-    return ranking_metrics(labels, scores, groups, seed)["auroc"]
-
-
-def strongest(features: Floats, labels: Flags) -> int:
-    """The feature whose distributions lie furthest apart in the two classes."""
-    return int(np.argmax(ks_2samp(features[labels], features[~labels], method="asymp").statistic))
-
-
 def audit(name: str, records: Sequence[Record], seed: int, monitor: Monitor) -> Audit:
-    """Attacked texts are left out: they are near copies by design."""
+    """Check the balance, copies, overlap and shortcuts. Attacked texts are left out: they are near copies by design."""
     clean = [record for record in records if record.attack is None]
     prints = [fingerprint(record.text) for record in clean]
     cluster = duplicates.clusters(texts_of(clean), monitor)
@@ -132,26 +98,26 @@ def _balance(records: Sequence[Record], attacked: int) -> Finding:
     return Finding(check="balance", sentence=sentence, remedy=remedy)
 
 
-def _counted(check: str, found: Sequence[Record], none: str, some: str, remedy: str = _DROP) -> Finding:
-    amount = "1 text" if len(found) == 1 else f"{len(found):,} texts"
+def _counted(check: str, records: Sequence[Record], none: str, some: str, remedy: str = _DROP) -> Finding:
+    amount = "1 text" if len(records) == 1 else f"{len(records):,} texts"
     return Finding(
         check=check,
-        sentence=some.format(amount) if found else none,
-        remedy=remedy if found else None,
-        count=len(found),
-        examples=[record.id for record in found[:_EXAMPLES]],
+        sentence=some.format(amount) if records else none,
+        remedy=remedy if records else None,
+        count=len(records),
+        examples=[record.id for record in records[:_EXAMPLES]],
     )
 
 
 def _copies(records: Sequence[Record], prints: Sequence[str], cluster: Sequence[int]) -> list[Finding]:
     """Within a class only: a polished text is meant to be near its source."""
     seen, exact, near = set[tuple[object, int | None]](), [], []
-    for record, mark, number in zip(records, prints, cluster, strict=True):
-        if (mark, record.label) in seen:
+    for record, key, number in zip(records, prints, cluster, strict=True):
+        if (key, record.label) in seen:
             exact.append(record)
         elif (number, record.label) in seen:
             near.append(record)
-        seen |= {(mark, record.label), (number, record.label)}
+        seen |= {(key, record.label), (number, record.label)}
     harm = "which makes the sample look larger than it is."
     return [
         _counted("duplicates", exact, "No text repeats another.", f"Exact copies account for {{}}, {harm}"),
@@ -161,8 +127,8 @@ def _copies(records: Sequence[Record], prints: Sequence[str], cluster: Sequence[
 
 def _conflicts(records: Sequence[Record], prints: Sequence[str]) -> Finding:
     copies = defaultdict[str, dict[int | None, Record]](dict)
-    for record, mark in zip(records, prints, strict=True):
-        copies[mark].setdefault(record.label, record)
+    for record, key in zip(records, prints, strict=True):
+        copies[key].setdefault(record.label, record)
     both = [labels[MACHINE] for labels in copies.values() if labels.keys() >= {HUMAN, MACHINE}]
     some = "Both labels, human and machine, are given to {}."
     return _counted("conflicts", both, "No text has both labels.", some, f"Correct the labels. Or: {_DROP}")
@@ -187,10 +153,44 @@ def _shortcuts(records: Sequence[Record], words: dict[str, int], family: dict[st
     groups = np.unique([family[record.id] for record in records], return_inverse=True)[1]
     length = np.array([[words[record.id]] for record in records], float)
     layout = np.array([[measure(record.text) for measure in _LAYOUT.values()] for record in records], float)
-    by_length, by_layout = (cross_validated_auroc(each, labels, groups, seed) for each in (length, layout))
-    clue = list(_LAYOUT)[strongest(layout, labels)] if _is_shortcut(by_layout) else ""
+    by_length, by_layout = (_cross_validated_auroc(features, labels, groups, seed) for features in (length, layout))
+    clue = list(_LAYOUT)[_strongest(layout, labels)] if _is_shortcut(by_layout) else ""
     remedy = _REMEDIES.get(clue, _NORMALISE)
     return [_shortcut("length", by_length, "", _MATCH), _shortcut("layout", by_layout, f", mostly by {clue}", remedy)]
+
+
+def _folds(labels: Flags, groups: Integers, seed: int) -> Integers:
+    """Deal whole groups in turn, one mix of classes after another, so that every fold has its share of each."""
+    _, members = numbered(groups)
+    mix = 2 * (np.bincount(members, labels) > 0) + (np.bincount(members, ~labels) > 0)
+    order = np.lexsort([np.random.default_rng(derive_seed("folds", seed)).random(len(mix)), mix])
+    return np.asarray(np.argsort(order)[members] % FOLDS)
+
+
+def _cross_validated_auroc(features: Floats, labels: Flags, groups: Integers, seed: int) -> Metric:
+    """The AUROC of gradient boosting on texts of groups that it was not fitted on.
+
+    Folds must follow groups. Otherwise a text's equally long partner, with the other label, is in the training
+    fold, and the AUROC falls far below one half.
+    """
+    if min(len(np.unique(groups[side])) for side in (labels, ~labels)) < MIN_GROUPS:
+        return Metric(reason=f"it needs {MIN_GROUPS} unrelated texts of each class")
+    from sklearn.ensemble import GradientBoostingClassifier  # takes seconds to import
+    from sklearn.utils.class_weight import compute_sample_weight
+
+    folds, scores = _folds(labels, groups, seed), np.zeros(len(labels))
+    for fold in range(FOLDS):
+        fit = folds != fold
+        model = GradientBoostingClassifier(n_estimators=40, max_depth=2, min_samples_leaf=5, random_state=0)
+        # Equal class weights keep a fold's own class mix from showing in its scores, as rounding does its noise.
+        model.fit(features[fit], labels[fit], compute_sample_weight("balanced", labels[fit]))
+        scores[~fit] = model.decision_function(features[~fit]).round(8)
+    return ranking_metrics(labels, scores, groups, seed)["auroc"]
+
+
+def _strongest(features: Floats, labels: Flags) -> int:
+    """The feature whose distributions lie furthest apart in the two classes."""
+    return int(np.argmax(ks_2samp(features[labels], features[~labels], method="asymp").statistic))
 
 
 def _is_shortcut(auroc: Metric) -> bool:

@@ -23,6 +23,8 @@ _SPECS = ("model", GENERATOR, "variant")
 
 
 class Described(Protocol):
+    """A record, or the text of a prediction: either has the fields and metadata that a column may name."""
+
     @property
     def meta(self) -> Mapping[str, Any]: ...
 
@@ -40,12 +42,14 @@ def find_column(given: str, items: Iterable[Described], dataset: str) -> str:
 
 
 def values_of(column: str, items: Sequence[Described]) -> list[str]:
-    """As text, so that values which were read back from a table are the same."""
+    """Each item's value in a column, as text, so that values which were read back from a table are the same."""
     is_field = column in _FIELDS and not (column in _SHARED_NAMES and any(column in item.meta for item in items))
-    found = [getattr(item, _FIELDS[column]) for item in items] if is_field else []
-    if not any(map(_is_filled, found)):
-        found = [item.meta.get(column, item.meta.get(column.removeprefix(META))) for item in items]
-    texts = (each if each is None or isinstance(each, str) else json.dumps(each, ensure_ascii=False) for each in found)
+    values = [getattr(item, _FIELDS[column]) for item in items] if is_field else []
+    if not any(map(_is_filled, values)):
+        values = [item.meta.get(column, item.meta.get(column.removeprefix(META))) for item in items]
+    texts = (
+        value if value is None or isinstance(value, str) else json.dumps(value, ensure_ascii=False) for value in values
+    )
     return [(text or "").strip() or UNSTATED for text in texts]
 
 
@@ -54,7 +58,7 @@ def _is_filled(value: Any) -> bool:
 
 
 def is_long(value: Any) -> bool:
-    """Whether it is longer than a label."""
+    """Whether a value is too long to be a label or a name."""
     return len(str(value).strip()) > LONGEST_LABEL
 
 
@@ -64,7 +68,7 @@ def may_be_text(column: str, value: Any) -> bool:
 
 
 def alias(value: Any) -> str:
-    """A number that is the same in every run, so that runs can be merged and a certificate finds its groups."""
+    """A stand-in for a long value. It is the same in every run, so runs can be merged and certified groups found."""
     return f"(long value {int(digest(str(value).strip()), 16) % 10**9})"
 
 

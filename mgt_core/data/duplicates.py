@@ -55,6 +55,55 @@ def remembering() -> Iterator[None]:
         _MEMORY.reset(token)
 
 
+def clusters(texts: Sequence[str], monitor: Monitor | None = None) -> list[int]:
+    """A number for each text, which it shares with its copies and near copies, and with theirs."""
+    from scipy.cluster.hierarchy import DisjointSet  # takes half a second to import
+
+    prints, signatures = _signatures(texts, monitor)
+    # One text stands for its copies. They are sorted by content, so that the order of the rows changes nothing.
+    places = {key: index for index, key in enumerate(prints)}
+    distinct = np.array([places[key] for key in sorted(places)], np.int64)
+    copies, near = DisjointSet(places.values()), (_MEMORY.get() or _Memory()).near
+    for band in _bands(signatures):
+        # Each text is compared with its neighbour in the bucket alone, so a large bucket costs no more.
+        order = distinct[np.argsort(band[distinct], kind="stable")]
+        alike = band[order[1:]] == band[order[:-1]]
+        ones, others = order[:-1][alike], order[1:][alike]
+        likely = (signatures[ones] == signatures[others]).mean(1) >= _LEAST_AGREEMENT
+        for one, other in zip(ones[likely].tolist(), others[likely].tolist(), strict=True):
+            if not copies.connected(one, other):
+                if (pair := (prints[one], prints[other])) not in near:
+                    near[pair] = similarity(texts[one], texts[other]) >= SIMILARITY
+                if near[pair]:
+                    copies.merge(one, other)
+    return [copies[places[key]] for key in prints]
+
+
+def sketches(texts: Iterable[str]) -> list[str]:
+    """For each text, a short string by which `resemble` knows its near copies when the text itself is gone."""
+    return [_SKETCH + base64.b64encode(row.tobytes()).decode() for row in _signatures(texts)[1]]
+
+
+def resemble(texts: Sequence[str], stored: Iterable[str]) -> list[bool]:
+    """Whether each text is a near copy of one whose sketch is among these stored fingerprints and sketches."""
+    is_near = np.zeros(len(texts), bool)
+    known = _as_rows(sorted(base64.b64decode(item[1:]) for item in stored if item.startswith(_SKETCH)))
+    if len(known):
+        signatures = _signatures(texts)[1]
+        for theirs, ours in zip(_bands(known), _bands(signatures), strict=True):
+            order = np.argsort(theirs, kind="stable")
+            nearest = order[np.searchsorted(theirs[order], ours).clip(max=len(known) - 1)]
+            is_near |= (known[nearest] == signatures).mean(1) >= _SKETCH_AGREEMENT
+    return list(is_near.tolist())
+
+
+def similarity(one: str, other: str) -> float:
+    """The Jaccard similarity of two texts' sets of 8-byte runs."""
+    first, second = set(_runs(one).tolist()), set(_runs(other).tolist())
+    shared = len(first & second)
+    return shared / (len(first) + len(second) - shared)
+
+
 def _runs(text: str) -> NDArray[np.uint64]:
     content = normal_bytes(text).ljust(8)
     return np.ndarray((len(content) - 7,), "<u8", content, strides=(1,))
@@ -74,10 +123,10 @@ def _signatures(texts: Iterable[str], monitor: Monitor | None = None) -> tuple[l
     for index, text in enumerate(texts):
         if monitor and index % _CHECK_EVERY == 0:
             monitor.check()
-        prints.append(mark := fingerprint(text))
-        if mark not in known:
-            known[mark] = _signature(text)
-    return prints, _as_rows(known[mark] for mark in prints)
+        prints.append(key := fingerprint(text))
+        if key not in known:
+            known[key] = _signature(text)
+    return prints, _as_rows(known[key] for key in prints)
 
 
 def _as_rows(signatures: Iterable[bytes]) -> Signatures:
@@ -87,51 +136,3 @@ def _as_rows(signatures: Iterable[bytes]) -> Signatures:
 def _bands(signatures: Signatures) -> NDArray[np.uint32]:
     """A row for each band, whose four bytes make one number for each text."""
     return signatures.view("<u4").T
-
-
-def similarity(one: str, other: str) -> float:
-    first, second = set(_runs(one).tolist()), set(_runs(other).tolist())
-    shared = len(first & second)
-    return shared / (len(first) + len(second) - shared)
-
-
-def clusters(texts: Sequence[str], monitor: Monitor | None = None) -> list[int]:
-    """A number for each text, which it shares with its copies and near copies, and with theirs."""
-    from scipy.cluster.hierarchy import DisjointSet  # takes half a second to import
-
-    prints, signatures = _signatures(texts, monitor)
-    # One text stands for its copies. They are sorted by content, so that the order of the rows changes nothing.
-    places = {mark: index for index, mark in enumerate(prints)}
-    distinct = np.array([places[mark] for mark in sorted(places)], np.int64)
-    copies, near = DisjointSet(places.values()), (_MEMORY.get() or _Memory()).near
-    for band in _bands(signatures):
-        # Each text is compared with its neighbour in the bucket alone, so a large bucket costs no more.
-        order = distinct[np.argsort(band[distinct], kind="stable")]
-        alike = band[order[1:]] == band[order[:-1]]
-        ones, others = order[:-1][alike], order[1:][alike]
-        likely = (signatures[ones] == signatures[others]).mean(1) >= _LEAST_AGREEMENT
-        for one, other in zip(ones[likely].tolist(), others[likely].tolist(), strict=True):
-            if not copies.connected(one, other):
-                if (pair := (prints[one], prints[other])) not in near:
-                    near[pair] = similarity(texts[one], texts[other]) >= SIMILARITY
-                if near[pair]:
-                    copies.merge(one, other)
-    return [copies[places[mark]] for mark in prints]
-
-
-def sketches(texts: Iterable[str]) -> list[str]:
-    """For each text, a short string by which `resemble` knows its near copies when the text itself is gone."""
-    return [_SKETCH + base64.b64encode(row.tobytes()).decode() for row in _signatures(texts)[1]]
-
-
-def resemble(texts: Sequence[str], marks: Iterable[str]) -> list[bool]:
-    """Whether each text is a near copy of one whose sketch is among these marks."""
-    found = np.zeros(len(texts), bool)
-    known = _as_rows(sorted(base64.b64decode(mark[1:]) for mark in marks if mark.startswith(_SKETCH)))
-    if len(known):
-        signatures = _signatures(texts)[1]
-        for theirs, ours in zip(_bands(known), _bands(signatures), strict=True):
-            order = np.argsort(theirs, kind="stable")
-            nearest = order[np.searchsorted(theirs[order], ours).clip(max=len(known) - 1)]
-            found |= (known[nearest] == signatures).mean(1) >= _SKETCH_AGREEMENT
-    return list(found.tolist())

@@ -11,8 +11,8 @@ from mgt_core.contracts import InputError, Monitor, Record
 from mgt_core.contracts.records import attack_facts
 from mgt_core.data.drafts import as_string
 from mgt_core.data.formats import documents, files
-from mgt_core.data.formats.rows import Row
-from mgt_core.data.names import Vocabulary, normal
+from mgt_core.data.formats.rows import RawRow
+from mgt_core.data.names import ColumnRecogniser, normal
 from mgt_core.data.options import ReadOptions, in_ascii, share_of
 
 BLANK, MISSING = "its score is blank", "no score was given for its id"
@@ -30,12 +30,17 @@ _SHOWN = 5
 _LETTERS_COMPARED = 30
 
 
+def read_scores(file: str | None, column: str, records: Sequence[Record], monitor: Monitor) -> list[float | str]:
+    """Each record's score, or the reason why it has none: by id from a table, or else from its own metadata."""
+    return from_file(file, column, records, monitor) if file else from_column(column, records, monitor)
+
+
 def _cell(value: Any) -> str:
     return in_ascii(as_string(value) or "")
 
 
 def parse_scores(values: Sequence[Any], source: str) -> list[float | str]:
-    """A column is read as a whole, as that alone can tell whether a comma marks decimals."""
+    """Each cell's number, or why it has none. Only a whole column can tell whether a comma marks decimals."""
     if all(type(value) is float and math.isfinite(value) for value in values):
         return list(values)
     cells = [_cell(value) for value in values]
@@ -44,20 +49,20 @@ def parse_scores(values: Sequence[Any], source: str) -> list[float | str]:
     decimal = any(not _THOUSANDS.fullmatch(cell) for cell in commas)
     if commas and not decimal and not any("." in cell or cell.count(",") > 1 for cell in commas):
         raise InputError(f"In {source}, {commas[0]} could have decimals or thousands: write the scores with a point.")
-    found: list[float | str] = []
+    scores: list[float | str] = []
     for cell, number in zip(cells, bare, strict=True):
         if (_DECIMAL_COMMA if decimal else _THOUSANDS).fullmatch(number):
-            number = number.replace(",", "." * decimal)
+            number = number.replace(",", "." if decimal else "")
         if _NUMBER.fullmatch(number):
             value = share_of(number) if cell.endswith("%") else float(number)
-            found.append(value if math.isfinite(value) else _NOT_FINITE)
+            scores.append(value if math.isfinite(value) else _NOT_FINITE)
         elif number.lower().lstrip("+-") in ("nan", "inf", "infinity"):
-            found.append(_NOT_FINITE)
+            scores.append(_NOT_FINITE)
         elif number.startswith(("<", ">", "≤", "≥")):
-            found.append(_BOUND)
+            scores.append(_BOUND)
         else:
-            found.append({"": BLANK, "*": _WITHHELD}.get(number, _NO_NUMBER))
-    scored = [(cell, value) for cell, value in zip(cells, found, strict=True) if isinstance(value, float)]
+            scores.append({"": BLANK, "*": _WITHHELD}.get(number, _NO_NUMBER))
+    scored = [(cell, value) for cell, value in zip(cells, scores, strict=True) if isinstance(value, float)]
     shares = [cell for cell, _ in scored if cell.endswith("%")]
     plain = [(cell, value) for cell, value in scored if not cell.endswith("%")]
     # A bare 1 is 100% only beside other shares.
@@ -65,84 +70,79 @@ def parse_scores(values: Sequence[Any], source: str) -> list[float | str]:
     large = [cell for cell, v in plain if (abs(v) > 1 and v not in _FAILURE_CODES) or (v == 1 and not unit)]
     if shares and large:
         raise InputError(f"{source} has both {shares[0]} and {large[0]}: give every score a % sign, or none.")
-    return found
+    return scores
 
 
-def read_column(values: Sequence[Any], source: str) -> list[float | str]:
+def _read_column(values: Sequence[Any], source: str) -> list[float | str]:
     """Like `parse_scores`, but a number that the rest of its column shows to be no score is not taken for one."""
-    found = _without_failures(parse_scores(values, source), source)
-    numbers = [value for value in found if isinstance(value, float)]
+    scores = _without_failures(parse_scores(values, source), source)
+    numbers = [value for value in scores if isinstance(value, float)]
     shares = [number for number in numbers if not number.is_integer()]
     if shares and min(numbers) >= 0 and max(shares) < 1 < max(numbers) <= 100:
         raise InputError(
             f"{source} has {shares[0]:g} among whole numbers up to {max(numbers):g}, as when only some cells are "
             "formatted as percentages. Put all on one scale, or give every score a % sign."
         )
-    return found
+    return scores
 
 
-def _without_failures(found: list[float | str], source: str) -> list[float | str]:
+def _without_failures(scores: list[float | str], source: str) -> list[float | str]:
     """Tools write -1 or -999 where they gave no score. Among votes of -1, 0 and 1 it is a score, though."""
-    numbers = {value for value in found if isinstance(value, float)}
+    numbers = {value for value in scores if isinstance(value, float)}
     negative = {number for number in numbers if number < 0}
     if not negative or not negative <= _FAILURE_CODES or negative == numbers or numbers <= {-1, 0, 1}:
-        return found
+        return scores
     if negative == {-1} and all(number.is_integer() and number <= _LONGEST_RATING for number in numbers):
         raise InputError(
             f"In {source}, -1 could be the lowest rating or mark a failure. Make it blank if it is a failure, and "
             "otherwise add 1 to every score."
         )
-    return [_FAILED.format(value) if value in negative else value for value in found]
+    return [_FAILED.format(value) if value in negative else value for value in scores]
 
 
-def _warn_of_bounds(found: Sequence[float | str], source: str, monitor: Monitor) -> None:
-    if bounds := found.count(_BOUND):
+def _warn_of_bounds(scores: Sequence[float | str], source: str, monitor: Monitor) -> None:
+    if bounds := scores.count(_BOUND):
         monitor.warn(f"{bounds:,} scores of {source} are bounds such as <1%. They are refused: write them as numbers.")
 
 
 def _key(keys: Iterable[str], column: str, source: str) -> str | None:
     """The column's own name, or else the only one that differs from it in case or punctuation alone."""
     keys = set(keys)
-    found = [column] if column in keys else sorted(key for key in keys if normal(key) == normal(column))
-    if found[1:] or f"{column}+" in keys:
+    matches = [column] if column in keys else sorted(key for key in keys if normal(key) == normal(column))
+    if matches[1:] or f"{column}+" in keys:
         raise InputError(f"{source} has two columns called {column}: rename one.")
-    return found[0] if found else None
+    return matches[0] if matches else None
 
 
 def _listed(items: Sequence[str]) -> str:
     return ", ".join(items[:_SHOWN]) + (f" and {len(items) - _SHOWN:,} more" if items[_SHOWN:] else "")
 
 
-def read_scores(file: str | None, column: str, records: Sequence[Record], monitor: Monitor) -> list[float | str]:
-    """Each record's score, or the reason why it has none: by id from a table, or else from its own metadata."""
-    return from_file(file, column, records, monitor) if file else from_column(column, records, monitor)
-
-
 def from_column(column: str, records: Sequence[Record], monitor: Monitor) -> list[float | str]:
     known = sorted(set().union(*(record.meta.keys() for record in records)))
     key = _key(known, column, "The data") or column
-    found = read_column([record.meta.get(key) for record in records], f"the column {column}")
-    if all(isinstance(value, str) for value in found):
+    scores = _read_column([record.meta.get(key) for record in records], f"the column {column}")
+    if all(isinstance(value, str) for value in scores):
         raise InputError(
             f"The data has no score in a column {column!r} (its further columns: {', '.join(known) or 'none'}). "
             "Give scores:column=NAME, or scores:file=TABLE."
         )
     pairs = defaultdict(set)
-    for record, value in zip(records, found, strict=True):
+    for record, value in zip(records, scores, strict=True):
         if record.group and isinstance(value, float) and record.attack is None:
             pairs[record.group].add((record.label, value))
-    mixed = [{value for _, value in own} for own in pairs.values() if len({label for label, _ in own}) > 1]
+    mixed = [{value for _, value in pair} for pair in pairs.values() if len({label for label, _ in pair}) > 1]
     if mixed and max(map(len, mixed)) == 1 < len(set().union(*mixed)):
         raise InputError(
             f"The column {column} gives both texts of every pair one score, as if a row holds several texts. "
             "Give each text a row of its own, or give scores:file=TABLE."
         )
-    _warn_of_bounds(found, f"the column {column}", monitor)
+    _warn_of_bounds(scores, f"the column {column}", monitor)
     copied = (record.attack and key in attack_facts(record).get("copied", ()) for record in records)
-    return [_COPIED if stale else value for value, stale in zip(found, copied, strict=True)]
+    return [_COPIED if stale else value for value, stale in zip(scores, copied, strict=True)]
 
 
-class _ScoreNames(Vocabulary):
+class _ScoreNames(ColumnRecogniser):
     """Finds the header by the id, where a table of texts is found by its text."""
 
     def is_text(self, name: str) -> bool:
@@ -152,7 +152,7 @@ class _ScoreNames(Vocabulary):
         return self.is_text(name)
 
 
-def _entries(file: Path, column: str, monitor: Monitor) -> Iterator[tuple[Row, str | None, Any, Any]]:
+def _entries(file: Path, column: str, monitor: Monitor) -> Iterator[tuple[RawRow, str | None, Any, Any]]:
     """Each row, with its id, its score and its text."""
     suffix = files.split_name(file)[1]
     if suffix not in files.SUFFIXES or suffix in documents.READERS:
@@ -161,8 +161,8 @@ def _entries(file: Path, column: str, monitor: Monitor) -> Iterator[tuple[Row, s
     with files.open_file(file, None, monitor.warn) as source:
         for table in files.tables(source, file.stem, suffix, _ScoreNames(ReadOptions(label_column=column))):
             rows = list(table.rows)
-            columns |= (own := dict.fromkeys(key for row in rows for key in row.values))
-            id, score, text = (_key(own, name, table.file) for name in (_ID, column, "text"))
+            columns |= (keys := dict.fromkeys(key for row in rows for key in row.values))
+            id, score, text = (_key(keys, name, table.file) for name in (_ID, column, "text"))
             if id and score:
                 used = True
                 yield from (
@@ -196,22 +196,24 @@ def from_file(file: str, column: str, records: Sequence[Record], monitor: Monito
         )
     given: dict[str, float | str] = {}
     clashes: dict[str, None] = {}
-    for (id, _), value in zip(rows, read_column([value for _, value in rows], name), strict=True):
-        if (first := given.setdefault(id, value)) != value and any(isinstance(each, float) for each in (first, value)):
+    for (id, _), value in zip(rows, _read_column([value for _, value in rows], name), strict=True):
+        if (first := given.setdefault(id, value)) != value and any(
+            isinstance(score, float) for score in (first, value)
+        ):
             clashes[id] = None
     if clashes:
         raise InputError(f"{name} gives different scores for one id: {_listed(list(clashes))}. Keep one row for each.")
-    found = [given.get(record.id, MISSING) for record in records]
-    if found.count(MISSING) == len(found):
+    scores = [given.get(record.id, MISSING) for record in records]
+    if scores.count(MISSING) == len(scores):
         raise InputError(
             f"No id of {name} ({_listed(list(given))}) is one of the data's ({_listed([r.id for r in records])}). "
             "To see the data's ids, run: mgt data DATA --out records.jsonl"
         )
-    if all(isinstance(value, str) for value in found):
+    if all(isinstance(value, str) for value in scores):
         raise InputError(f"The column {column} of {name} holds no number for these texts: name another with column=.")
     if unused := len(given.keys() - {record.id for record in records}):
         monitor.warn(
             f"{unused:,} of the {len(given):,} ids of {name} are not in the data: check that the two belong together."
         )
-    _warn_of_bounds(found, name, monitor)
-    return found
+    _warn_of_bounds(scores, name, monitor)
+    return scores

@@ -17,31 +17,12 @@ _NUMBER = re.compile(r"[+-]?\d{1,15}([.,]\d*)?(e[+-]?\d{1,2})?")
 _SEMEVAL_B = {"2", "3", "4", "5"}
 
 
-def token(value: Any) -> str | None:
-    """A label as text, in which 1, 1.0 and "1,0" are all the same. None if it is missing."""
-    return None if value is None else _token(str(value))
-
-
-@functools.lru_cache(maxsize=4 * MAX_LABELS)
-def _token(text: str) -> str | None:
-    text = unicodedata.normalize("NFKC", text).strip().casefold()
-    if _NUMBER.fullmatch(text) and (number := float(text.replace(",", "."))).is_integer():
-        return str(int(number))
-    return None if text in _MISSING else text
-
-
-def says_more(label: Any) -> bool:
-    """Whether a label would lose something as 0 or 1."""
-    found = token(label)
-    return found is not None and found not in ANSWERS and class_of(found) is None
-
-
-class Labels:
+class LabelColumn:
     """Gathers a label column, and decides what it means once all of it has been seen."""
 
     def __init__(self, file: str, column: str, human: Sequence[str], names: Sequence[str], needs_proof: bool) -> None:
         self._file, self.column, self._names, self._needs_proof = file, column, names, needs_proof
-        self._human = {token(each) for each in human}
+        self._human = {label_token(label) for label in human}
         self.counts = Counter[str]()
         self.first: dict[str, str] = {}
         """Where each label first stands."""
@@ -50,14 +31,14 @@ class Labels:
 
     def note(self, value: Any, writer: int | None, where: str) -> str | None:
         """Count a row's label. `writer` is the class that its other columns point to, if they do."""
-        if (label := token(value)) is None:
+        if (label := label_token(value)) is None:
             return None
         if self._names and label.lstrip("-").isdecimal():
             if not 0 <= int(label) < len(self._names):
                 return None  # the datasets library writes -1 for a hidden label
             name = self._names[int(label)]
             if label not in self._human and normal(name) != f"label_{label}":
-                label = token(name) or label
+                label = label_token(name) or label
         self.counts[label] += 1
         if label not in self.first:
             self.first[label] = where
@@ -74,7 +55,7 @@ class Labels:
 
     def original(self, value: Any, label: str) -> str:
         """A label that `note` gave, as the table or its class names spell it."""
-        if self._names and (number := token(value)) != label:
+        if self._names and (number := label_token(value)) != label:
             return self._names[int(number or 0)]
         return value.strip() if isinstance(value, str) else label
 
@@ -84,6 +65,7 @@ class Labels:
         return original if is_name or is_generator(original) else None
 
     def meanings(self) -> dict[str, int]:
+        """The class of each label. It raises `InputError` where that is in doubt."""
         if self._needs_proof and not self._human and self.counts.keys() <= _TRUTH.keys():
             return self._proven()
         meanings = {label: self._meaning(label) for label in self.counts}
@@ -105,6 +87,7 @@ class Labels:
 
     @property
     def is_semeval_b(self) -> bool:
+        """Whether it has SemEval-2024 B's labels from 2 to 5, each confirmed by a generator's name."""
         return any(0 < self._of_generators[label] == self.counts[label] for label in _SEMEVAL_B)
 
     @property
@@ -137,9 +120,28 @@ class Labels:
             return _TRUTH[label]
         if self._one_is_human and (label in self._of_humans or self._of_generators[label] == self.counts[label]):
             return HUMAN if label in self._of_humans else MACHINE
-        found = ", ".join(repr(each[:30]) for each, _ in self.counts.most_common(8))
+        seen = ", ".join(repr(common[:30]) for common, _ in self.counts.most_common(8))
         raise InputError(
             f"{self._file}, {self.first[label]}: it is not clear whether the {self.column} {label[:40]!r} means "
-            f"human or machine (found: {found}). Correct it, or name the human one with --human-label, "
+            f"human or machine (found: {seen}). Correct it, or name the human one with --human-label, "
             "which makes every other label machine."
         )
+
+
+def label_token(value: Any) -> str | None:
+    """A label as text, in which 1, 1.0 and "1,0" are all the same. None if it is missing."""
+    return None if value is None else _label_token(str(value))
+
+
+@functools.lru_cache(maxsize=4 * MAX_LABELS)
+def _label_token(text: str) -> str | None:
+    text = unicodedata.normalize("NFKC", text).strip().casefold()
+    if _NUMBER.fullmatch(text) and (number := float(text.replace(",", "."))).is_integer():
+        return str(int(number))
+    return None if text in _MISSING else text
+
+
+def says_more(label: Any) -> bool:
+    """Whether a label would lose something as 0 or 1."""
+    word = label_token(label)
+    return word is not None and word not in ANSWERS and class_of(word) is None

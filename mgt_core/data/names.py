@@ -13,11 +13,6 @@ from typing import NamedTuple
 from mgt_core.contracts import HUMAN, MACHINE, InputError
 from mgt_core.data.options import ReadOptions
 
-_ABBREVIATIONS = re.compile(r"ai|llms?|mgt|bot")
-_PEOPLE = re.compile(r"(?:students?|pupils?|people|real|originals?)(?:_(?:written|texts?|essays?))?")
-_VERSION = re.compile(r"[-_:]v?(?:\d(?!\d)|\d+[bBmM])")
-"""Such as that of gemma-2 or gemma-27b. A longer number is a pupil's, or a year."""
-
 
 def _words(listed: str) -> frozenset[str]:
     return frozenset(listed.split())
@@ -33,6 +28,12 @@ LABEL_COLUMNS = _words("label labels")
 """In these, 0 is human and 1 is machine by convention."""
 CLASS_COLUMNS = _words("class target y multi_label author_type written_by")
 """These hold labels too, but follow no convention."""
+WRITER_COLUMNS = _words("model generator source src author writer role label_name label_text") | CLASS_COLUMNS
+"""These may say who wrote a text, and so confirm or contradict its label."""
+PERSON_COLUMNS = _words("author writer written_by")
+"""Those of them in which Claude may well be a person."""
+ANSWERS = dict.fromkeys(("0", "false", "no", "n", "f"), 0) | dict.fromkeys(("1", "true", "yes", "y", "t"), 1)
+NOT_ATTACKED = _words("none gen src clean original no no_attack false 0 na n_a nan null")
 SPLIT_NAMES = {"train": "train", "training": "train", "test": "test", "testing": "test"} | dict.fromkeys(
     ("validation", "valid", "val", "dev"), "validation"
 )
@@ -57,12 +58,10 @@ _MODEL_WORDS = _words(
     "base chat flan flash google haiku hf iml instruct it j large lora max meta mini neo openai opus pro small sonnet "
     "text texts essays turbo xl"
 )
-WITNESS_COLUMNS = _words("model generator source src author writer role label_name label_text") | CLASS_COLUMNS
-"""These may say who wrote a text, and so confirm or contradict its label."""
-PERSON_COLUMNS = _words("author writer written_by")
-"""Those of them in which Claude may well be a person."""
-ANSWERS = dict.fromkeys(("0", "false", "no", "n", "f"), 0) | dict.fromkeys(("1", "true", "yes", "y", "t"), 1)
-NOT_ATTACKED = _words("none gen src clean original no no_attack false 0 na n_a nan null")
+_ABBREVIATIONS = re.compile(r"ai|llms?|mgt|bot")
+_PEOPLE = re.compile(r"(?:students?|pupils?|people|real|originals?)(?:_(?:written|texts?|essays?))?")
+_VERSION = re.compile(r"[-_:]v?(?:\d(?!\d)|\d+[bBmM])")
+"""Such as that of gemma-2 or gemma-27b. A longer number is a pupil's, or a year."""
 
 
 @functools.lru_cache(maxsize=4096)
@@ -79,6 +78,7 @@ def class_of(name: str) -> int | None:
 
 @functools.lru_cache(maxsize=4096)
 def mentions_generator(name: str) -> bool:
+    """Whether a well-known generator appears in the name, and the word human does not."""
     return bool(_GENERATOR.search(normal(name))) and "human" not in normal(name)
 
 
@@ -94,31 +94,33 @@ def names_only_a_generator(name: str) -> bool:
 
 
 def class_named(name: str) -> int | None:
-    """The class of a label, a sheet or a folder, which may also be named after a generator."""
+    """The label (0 human, 1 machine) that a word such as Human, AI or GPT-4 stands for, or None."""
     return MACHINE if is_generator(name) else class_of(name)
 
 
 def is_attack(name: object) -> bool:
+    """Whether a cell names an attack, and is no way of saying that there was none."""
     return name is not None and normal(str(name)) not in ("", *NOT_ATTACKED)
 
 
-class Vocabulary:
-    """Tells a table's header, or an XML record, from whatever stands around it."""
+class ColumnRecogniser:
+    """Knows the usual names of columns and the user's, and so tells a header or an XML record from its surroundings."""
 
     def __init__(self, options: ReadOptions) -> None:
-        self._texts = set(map(normal, filter(None, (options.text_column, *options.human_column))))
-        self._texts |= set(map(normal, options.machine_column))
+        chosen = options.text_column, *options.human_column, *options.machine_column
+        self._texts = TEXT_COLUMNS | {"original", "human_text", "best_answer"} | set(map(normal, filter(None, chosen)))
         self._labels = LABEL_COLUMNS | CLASS_COLUMNS | {normal(options.label_column or "label")}
 
     def is_text(self, name: str) -> bool:
-        name = normal(name)
-        return name in self._texts or name in TEXT_COLUMNS or name in ("original", "human_text", "best_answer")
+        """Whether a column of this name holds texts."""
+        return normal(name) in self._texts
 
     def is_needed(self, name: str) -> bool:
         """Whether a row that lacks this column is broken."""
         return self.is_text(name) or normal(name) in self._labels or class_of(name) is not None
 
     def is_label(self, name: str) -> bool:
+        """Whether a column of this name holds labels."""
         return normal(name) in self._labels or (class_of(name) is not None and normal(name).startswith("is"))
 
     def names_texts(self, names: Iterable[str]) -> bool:
@@ -132,7 +134,8 @@ class Vocabulary:
         if any(len(cell) >= _LONGEST_NAME or normal(cell).replace("_", "").isdigit() for cell in cells[1:]):
             return 0
         known = sum(self.is_text(cell) or self.is_label(cell) or normal(cell) in _COMMON for cell in cells)
-        return known + (self.names_texts(cells) and not any(map(self.is_text, cells))) * 2
+        is_wide = self.names_texts(cells) and not any(map(self.is_text, cells))
+        return known + 2 if is_wide else known
 
 
 class Sense(Enum):
@@ -152,19 +155,19 @@ class Sense(Enum):
 
 
 class Name(NamedTuple):
-    """`beside` has the senses of all the names at its level, such as the folders in its parent folder."""
+    """The name of a folder, file, sheet, key or element. `beside` has the senses of all the names at its level."""
 
     text: str
     sense: Sense
     beside: frozenset[Sense] = frozenset()
 
 
-Place = tuple[Name, ...]
-"""From the outermost name inwards."""
+NamePath = tuple[Name, ...]
+"""The names that a text stands under, from the outermost inwards."""
 
 
-class Placing(NamedTuple):
-    """The label that a place gives, the name that it comes `by`, and the generator, if one is named."""
+class NameLabel(NamedTuple):
+    """The label that a path of names gives, the name that it comes `by`, and the generator, if one is named."""
 
     label: int | None = None
     by: str = ""
@@ -190,7 +193,7 @@ def sense_of(name: str) -> Sense:
 
 
 def senses(names: Iterable[str]) -> frozenset[Sense]:
-    """What a `Name` needs to know of its neighbours."""
+    """The senses of the names at one level, for `Name.beside`."""
     return frozenset(map(sense_of, names))
 
 
@@ -200,7 +203,7 @@ def has_both_classes(level: frozenset[Sense]) -> bool:
 
 
 def named(text: str, beside: frozenset[Sense] = frozenset()) -> Name:
-    """The name of a folder, sheet, key or element."""
+    """A `Name` with its sense looked up."""
     return Name(text, sense_of(text), beside)
 
 
@@ -209,30 +212,35 @@ def file_named(stem: str, beside: frozenset[Sense] = frozenset()) -> Name:
     return Name(stem, Sense.OTHER if is_generator(stem) else sense_of(stem), beside)
 
 
-def stated_by(place: Place) -> Name | None:
+def stated_by(name_path: NamePath) -> Name | None:
     """The innermost name that says human or machine in so many words."""
-    plain = (name for name in reversed(place) if name.sense in (Sense.HUMAN, Sense.MACHINE))
+    plain = (name for name in reversed(name_path) if name.sense in (Sense.HUMAN, Sense.MACHINE))
     return next((name for name in plain if re.search("human|machine", normal(name.text))), None)
 
 
-def placing_of(place: Place, assumed: int | None) -> Placing:
-    """A stated class wins over a suggested one. `assumed` is the user's word on the texts without a label."""
-    model = next((name.text for name in reversed(place) if is_generator(name.text)), None)
-    for index, name in enumerate(place):
+def label_from_names(name_path: NamePath, assumed: int | None) -> NameLabel:
+    """The label of the texts under these names. A stated class wins over a suggested one.
+
+    `assumed` is the label that the user gave to texts without one.
+    """
+    model = next((name.text for name in reversed(name_path) if is_generator(name.text)), None)
+    for index, name in enumerate(name_path):
         if name.sense in (Sense.HUMAN, Sense.MACHINE):
-            _check_inside(name, place[index + 1 :])
-            return Placing(HUMAN, name.text) if name.sense is Sense.HUMAN else Placing(MACHINE, name.text, model)
-    if generators := [name for name in place if name.sense is Sense.GENERATOR]:
-        return Placing(MACHINE, generators[-1].text, model)
-    guesses = [name for name in reversed(place) if name.sense in (Sense.LIKELY, Sense.PERSON)]
+            _check_inside(name, name_path[index + 1 :])
+            return NameLabel(HUMAN, name.text) if name.sense is Sense.HUMAN else NameLabel(MACHINE, name.text, model)
+    if generators := [name for name in name_path if name.sense is Sense.GENERATOR]:
+        return NameLabel(MACHINE, generators[-1].text, model)
+    guesses = [name for name in reversed(name_path) if name.sense in (Sense.LIKELY, Sense.PERSON)]
     for name in guesses:
-        outer = place[: place.index(name)]
-        is_among_people = any(each.sense is Sense.PEOPLE or "human" in normal(each.text).split("_") for each in outer)
+        outer = name_path[: name_path.index(name)]
+        is_among_people = any(
+            above.sense is Sense.PEOPLE or "human" in normal(above.text).split("_") for above in outer
+        )
         if assumed != MACHINE and is_among_people and not name.beside & {Sense.HUMAN, Sense.PEOPLE}:
             continue
         if assumed == MACHINE or _means_machine(name, assumed):
-            return Placing(MACHINE, name.text, model)
-    return Placing(passed_over=guesses[0].text if guesses else "")
+            return NameLabel(MACHINE, name.text, model)
+    return NameLabel(passed_over=guesses[0].text if guesses else "")
 
 
 def _check_inside(outer: Name, inside: Sequence[Name]) -> None:

@@ -31,7 +31,7 @@ def share_of(percent: str | float) -> Percentage:
 
 
 def _names(value: Any) -> Any:
-    return [str(each) for each in (value if isinstance(value, list | tuple) else [value])]
+    return [str(name) for name in (value if isinstance(value, list | tuple) else [value])]
 
 
 def _known_encoding(name: str | None) -> str | None:
@@ -47,6 +47,8 @@ Encoding = Annotated[str | None, AfterValidator(_known_encoding)]
 
 
 class ReadOptions(Settings):
+    """How to read and clean data. The docstring of each field is the help of its option."""
+
     text_column: str | None = None
     """The column that holds the texts, if it is not recognised."""
     label_column: str | None = None

@@ -11,8 +11,8 @@ from typing import Any
 from mgt_core.contracts import HUMAN, MACHINE, InputError
 from mgt_core.data import names
 from mgt_core.data.formats.decoding import UnreadableFile
-from mgt_core.data.formats.rows import Row
-from mgt_core.data.labels import says_more, token
+from mgt_core.data.formats.rows import RawRow
+from mgt_core.data.labels import label_token, says_more
 from mgt_core.data.names import class_named, class_of, is_attack, normal
 from mgt_core.data.options import ReadOptions
 from mgt_core.text.segment import count_words
@@ -27,7 +27,7 @@ _HUMAN_FIELDS: Values = {"model": None, "attack": None}  # in a row with both cl
 
 
 @dataclass(slots=True)
-class Text:
+class RowText:
     """One text of a row. Its id is the row's, then `pair`, then `side`; texts of one `pair` form a group."""
 
     value: Any
@@ -43,13 +43,14 @@ class Text:
 
 @dataclass(frozen=True)
 class Shape:
-    """`texts` takes a row's values by their normal names. The columns in `used` are not metadata."""
+    """A table's layout. `texts` takes a row's values by their normal names. The columns in `used` are not metadata."""
 
     name: str
-    texts: Callable[[Values], Iterator[Text]]
+    texts: Callable[[Values], Iterator[RowText]]
     used: frozenset[str]
     label_column: str | None = None
     needs_proof: bool = False
+    """Whether another column must show which label is human, as in MAGE."""
     is_ours: bool = False
     """Our own format is never in doubt, so the options that describe other files do not apply to it."""
     renamed: dict[str, str] = field(default_factory=dict)
@@ -59,9 +60,27 @@ class Shape:
     """The name of the only column of texts, where that is all that labels them."""
 
 
-def flat(name: str, text: str, label: str, **more: Any) -> Shape:
-    def texts(values: Values) -> Iterator[Text]:
-        yield Text(values.get(text))
+def recognise(rows: Sequence[RawRow], file: str, options: ReadOptions) -> Shape:
+    """The shape of a table with these first rows. It raises `InputError` if none fits, or several do."""
+    columns = _Columns(rows, file)
+    if not columns.given:
+        problem = f" ({rows[0].where}: {rows[0].problem})" if rows and rows[0].problem else ""
+        raise UnreadableFile(f"{file} holds no records{problem}. Give a file with a header and one text a row.")
+    if any(str(value).startswith("mgt-records/") for value in columns.sample("format")):
+        return _flat_shape("standardised", "text", "label", is_ours=True)
+    if options.human_column or options.machine_column:
+        humans = [columns.chosen(name, "--human-column") for name in options.human_column]
+        machines = [columns.chosen(name, "--machine-column") for name in options.machine_column]
+        return columns.wide("a column for each writer", humans, machines)
+    # A table that labels its texts is taken at its word, whatever its other columns are called.
+    labelled = options.text_column or options.label_column or (columns.text_columns() and columns.label_columns())
+    shape = None if labelled else _raid(columns) or _paired(columns) or _by_writer(columns) or _one_writer(columns)
+    return shape or _flat(columns, options)
+
+
+def _flat_shape(name: str, text: str, label: str, **more: Any) -> Shape:
+    def texts(values: Values) -> Iterator[RowText]:
+        yield RowText(values.get(text))
 
     return Shape(name, texts, frozenset({text, label}), label, **more)
 
@@ -73,7 +92,7 @@ def _literal(text: str) -> Any:
     return ast.literal_eval(text)
 
 
-def listed(value: Any) -> list[Any]:
+def _listed(value: Any) -> list[Any]:
     """A cell's texts. Tables write a list, or SQuAD's answers, as a Python or JSON literal."""
     if isinstance(value, str) and value.startswith(("['", '["', "[]", "{'text': [", '{"text": [')):
         for parse in (json.loads, _literal):
@@ -88,16 +107,18 @@ def listed(value: Any) -> list[Any]:
     return list(value) if isinstance(value, list | tuple) else [value]
 
 
-def _side(name: str, label: int, items: Sequence[Any], fields: Values, pair: int = 0) -> Iterator[Text]:
+def _side(name: str, label: int, items: Sequence[Any], fields: Values, pair: int = 0) -> Iterator[RowText]:
     for number, item in enumerate(items, 1):
         item = item if isinstance(item, dict) else {"text": item}
         stated = {normal(key): value for key, value in item.items() if key not in ("id", "text", "label")}
-        text = Text(item.get("text"), label, f"{name}-{number}" if number > 1 else name, pair, fields | stated)
+        text = RowText(item.get("text"), label, f"{name}-{number}" if number > 1 else name, pair, fields | stated)
         text.author_class = item["label"] if says_more(item.get("label")) else None
         yield text
 
 
-def wide(name: str, humans: Sequence[str], machines: dict[str, str | None], whole_file: bool, **more: Any) -> Shape:
+def _wide_shape(
+    name: str, humans: Sequence[str], machines: dict[str, str | None], whole_file: bool, **more: Any
+) -> Shape:
     """A column for each writer. `machines` maps a column to its generator, if its name tells.
 
     The texts of a row are related, unless the row is a `whole_file` of lists: then only those of one position are.
@@ -107,9 +128,9 @@ def wide(name: str, humans: Sequence[str], machines: dict[str, str | None], whol
         side = normal(model or column).replace("_", "-") if len(machines) > 1 else "machine"
         sides.append((column, side, MACHINE, {"model": model} if model else {}))
 
-    def texts(values: Values) -> Iterator[Text]:
+    def texts(values: Values) -> Iterator[RowText]:
         for column, side, label, fields in sides:
-            items = listed(values.get(column)) or [None]
+            items = _listed(values.get(column)) or [None]
             for pair, part in enumerate(([item] for item in items), 1) if whole_file else [(0, items)]:
                 for text in _side(side, label, part, fields, pair):
                     if label == HUMAN and len(humans) > 1:
@@ -119,8 +140,8 @@ def wide(name: str, humans: Sequence[str], machines: dict[str, str | None], whol
     return Shape(name, texts, frozenset({*humans, *machines}), renamed={"source_id": "id"}, **more)
 
 
-def parallel(values: Values) -> Iterator[Text]:
-    original, sampled = listed(values.get("original")), listed(values.get("sampled"))
+def _parallel_texts(values: Values) -> Iterator[RowText]:
+    original, sampled = _listed(values.get("original")), _listed(values.get("sampled"))
     if len(original) != len(sampled):
         raise InputError(
             f"it has {len(original)} original and {len(sampled)} sampled texts. Make the lists equally long"
@@ -130,12 +151,14 @@ def parallel(values: Values) -> Iterator[Text]:
         yield from _side("machine", MACHINE, [machine], {}, number)
 
 
-def nested(values: Values) -> Iterator[Text]:
+def _nested_texts(values: Values) -> Iterator[RowText]:
     """MGT-Eval's rows: `original` is human, unless the row only records an attack on it."""
     meta = values["meta"] if isinstance(values.get("meta"), dict) else {}
-    items = [item for column in names.PAIR_COLUMNS if values.get(column) is not None for item in listed(values[column])]
+    items = [
+        item for column in names.PAIR_COLUMNS if values.get(column) is not None for item in _listed(values[column])
+    ]
     machines = list(_side("machine", MACHINE, items or [None], {}))
-    originals = [] if values.get("original") is None else listed(values["original"])
+    originals = [] if values.get("original") is None else _listed(values["original"])
     for text in machines:
         attack = text.fields.get("attack", values.get("attack"))
         if attack is None and text is machines[-1]:
@@ -154,7 +177,7 @@ def nested(values: Values) -> Iterator[Text]:
     for text in machines:
         if says_more(values.get("label")):
             text.author_class = text.author_class or values["label"]
-        if only_attack and token(values.get("label")) in ("0", "human"):
+        if only_attack and label_token(values.get("label")) in ("0", "human"):
             text.label = HUMAN
         if text.fields["attack"]:
             text.base = clean.side if clean else None
@@ -164,17 +187,19 @@ def nested(values: Values) -> Iterator[Text]:
         yield text
 
 
-def raid(values: Values) -> Iterator[Text]:
+def _raid_texts(values: Values) -> Iterator[RowText]:
     model = normal(str(values.get("model") or ""))
     attacked = is_attack(values.get("attack"))
-    label = (HUMAN if class_of(model) == HUMAN else MACHINE) if token(model) else None
-    yield Text(values.get("generation"), label, fields={"base_id": values.get("adv_source_id") if attacked else None})
+    label = (HUMAN if class_of(model) == HUMAN else MACHINE) if label_token(model) else None
+    yield RowText(
+        values.get("generation"), label, fields={"base_id": values.get("adv_source_id") if attacked else None}
+    )
 
 
 class _Columns:
     """A table's column names and first rows."""
 
-    def __init__(self, rows: Sequence[Row], file: str) -> None:
+    def __init__(self, rows: Sequence[RawRow], file: str) -> None:
         self.file = file
         self.rows = [{normal(key): value for key, value in row.values.items()} for row in rows if row.values]
         self.given = {normal(key): key for row in rows for key in row.values}
@@ -187,14 +212,14 @@ class _Columns:
 
     def words(self, column: str) -> float:
         """The usual length of the column's texts."""
-        texts = [text for value in self.sample(column) for text in listed(value) if isinstance(text, str) and text]
+        texts = [text for value in self.sample(column) for text in _listed(value) if isinstance(text, str) and text]
         return statistics.median(count_words(text[:2000]) for text in texts) if texts else 0
 
     def holds_codes(self, column: str) -> bool:
         """Whether it holds yes and no, numbers or the names of classes, rather than texts."""
-        found = {token(value) for value in self.sample(column) if not isinstance(value, list | dict)} - {None}
-        codes = (v in names.ANSWERS or normal(v).replace("_", "").isdigit() for v in map(str, found))
-        return bool(found) and (all(codes) or all(class_named(str(value)) is not None for value in found))
+        labels = {label_token(value) for value in self.sample(column) if not isinstance(value, list | dict)} - {None}
+        codes = (v in names.ANSWERS or normal(v).replace("_", "").isdigit() for v in map(str, labels))
+        return bool(labels) and (all(codes) or all(class_named(str(value)) is not None for value in labels))
 
     def listing(self) -> str:
         return ", ".join(list(self.given.values())[:15])[:400]
@@ -204,11 +229,11 @@ class _Columns:
             raise UnreadableFile(f"{self.file} has no column {name} (found: {self.listing()}). Correct {option}.")
         return normal(name)
 
-    def only(self, found: Sequence[str], what: str, option: str) -> str | None:
-        if len(found) > 1:
-            both = " and ".join(self.given[name] for name in found)
+    def only(self, candidates: Sequence[str], what: str, option: str) -> str | None:
+        if len(candidates) > 1:
+            both = " and ".join(self.given[name] for name in candidates)
             raise InputError(f"{self.file} could have its {what} in {both}. Choose with {option}.")
-        return next(iter(found), None)
+        return next(iter(candidates), None)
 
     def label_columns(self) -> list[str]:
         named = [column for column in self.given if class_of(column) is not None]
@@ -217,12 +242,12 @@ class _Columns:
         return [column for column in self.given if column in names.LABEL_COLUMNS] or questions or classes
 
     def text_columns(self) -> list[str]:
-        found = [column for column in self.given if column in names.TEXT_COLUMNS]
-        return ["text"] if "text" in self else [column for column in found if self.words(column) > 1] or found
+        known = [column for column in self.given if column in names.TEXT_COLUMNS]
+        return ["text"] if "text" in self else [column for column in known if self.words(column) > 1] or known
 
     def wide(self, name: str, humans: Sequence[str], machines: Sequence[str], warning: str | None = None) -> Shape:
         generators = {column: _generator(self.given[column]) for column in machines}
-        return wide(name, humans, generators, len(self.rows) == 1 and name != "hc3", warning=warning)
+        return _wide_shape(name, humans, generators, len(self.rows) == 1 and name != "hc3", warning=warning)
 
 
 def _writer(column: str) -> str:
@@ -243,7 +268,7 @@ def _by_writer(columns: _Columns) -> Shape | None:
     machines = [column for column in texts if class_named(_writer(column)) == MACHINE or column in answers]
     twins = [column.removeprefix("machine_") for column in machines if column.startswith("machine_")]
     humans = [column for column in texts if class_of(_writer(column)) == HUMAN]
-    humans += [column for column in ("best_answer", "answers", *twins, *["text"] * bool(twins)) if column in texts]
+    humans += [column for column in ("best_answer", "answers", *twins, *(["text"] if twins else [])) if column in texts]
     if not (humans and machines):
         return None
     name = "hc3" if humans[0] == "human_answers" else "m4" if twins else "mgtbench"
@@ -270,21 +295,21 @@ def _one_writer(columns: _Columns) -> Shape | None:
 
 def _paired(columns: _Columns) -> Shape | None:
     machines = [column for column in names.PAIR_COLUMNS if column in columns]
-    items = [item for column in machines for value in columns.sample(column) for item in listed(value)]
+    items = [item for column in machines for value in columns.sample(column) for item in _listed(value)]
     aligned = any(isinstance(item, dict) and "attack" in item for item in items)
     if not machines or not ("original" in columns or aligned):
         return None
     used = frozenset({"original", "label", *machines})
     bare = not any(isinstance(item, dict) for item in items) and machines == ["sampled"]
     if bare and len(columns.rows) == 1 and isinstance(columns.rows[0].get("original"), list):
-        return Shape("fastdetectgpt", parallel, used)
-    return Shape("attack-aligned" if aligned else "paired", nested, used)
+        return Shape("fastdetectgpt", _parallel_texts, used)
+    return Shape("attack-aligned" if aligned else "paired", _nested_texts, used)
 
 
 def _raid(columns: _Columns) -> Shape | None:
     if "generation" not in columns or "model" not in columns:
         return None
-    return Shape("raid", raid, frozenset({"generation", "adv_source_id"}), renamed={"source_id": "family_id"})
+    return Shape("raid", _raid_texts, frozenset({"generation", "adv_source_id"}), renamed={"source_id": "family_id"})
 
 
 def _flat(columns: _Columns, options: ReadOptions) -> Shape:
@@ -298,22 +323,5 @@ def _flat(columns: _Columns, options: ReadOptions) -> Shape:
     labels = [columns.chosen(named, "--label-column")] if named else columns.label_columns()
     label = columns.only(labels, "labels", "--label-column") or "label"  # which later rows may still bring
     if "src" in columns and labels and label in names.LABEL_COLUMNS:
-        return flat("mage", text, label, needs_proof=True, renamed={"src": "source"})
-    return flat("standardised" if all(row.keys() >= _STANDARD for row in columns.rows) else "flat", text, label)
-
-
-def recognise(rows: Sequence[Row], file: str, options: ReadOptions) -> Shape:
-    columns = _Columns(rows, file)
-    if not columns.given:
-        problem = f" ({rows[0].where}: {rows[0].problem})" if rows and rows[0].problem else ""
-        raise UnreadableFile(f"{file} holds no records{problem}. Give a file with a header and one text a row.")
-    if any(str(value).startswith("mgt-records/") for value in columns.sample("format")):
-        return flat("standardised", "text", "label", is_ours=True)
-    if options.human_column or options.machine_column:
-        humans = [columns.chosen(name, "--human-column") for name in options.human_column]
-        machines = [columns.chosen(name, "--machine-column") for name in options.machine_column]
-        return columns.wide("a column for each writer", humans, machines)
-    # A table that labels its texts is taken at its word, whatever its other columns are called.
-    labelled = options.text_column or options.label_column or (columns.text_columns() and columns.label_columns())
-    found = None if labelled else _raid(columns) or _paired(columns) or _by_writer(columns) or _one_writer(columns)
-    return found or _flat(columns, options)
+        return _flat_shape("mage", text, label, needs_proof=True, renamed={"src": "source"})
+    return _flat_shape("standardised" if all(row.keys() >= _STANDARD for row in columns.rows) else "flat", text, label)

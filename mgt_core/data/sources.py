@@ -19,66 +19,18 @@ from mgt_core.data.formats import files
 from mgt_core.data.formats.decoding import Source, UnreadableFile
 from mgt_core.data.formats.documents import READERS as DOCUMENTS
 from mgt_core.data.formats.nested import unwrap
-from mgt_core.data.formats.rows import Row, Table
-from mgt_core.data.names import SPLIT_NAMES, Place, Sense, Vocabulary, class_named, normal
+from mgt_core.data.formats.rows import RawRow, RawTable
+from mgt_core.data.names import SPLIT_NAMES, ColumnRecogniser, NamePath, Sense, class_named, normal
 from mgt_core.data.options import ReadOptions
 from mgt_core.store import builds
 from mgt_core.store.files import expand, is_folder
 from mgt_core.store.runs import check_format, read_header
 
 HUB_PREFIX = "hf:"
-Data = str | os.PathLike[str] | Iterable[Any] | Table
+Data = str | os.PathLike[str] | Iterable[Any] | RawTable
 """A name, a table, records, or a list of several such inputs."""
 K = TypeVar("K")
-_SUPPORTED = ", ".join(files.SUFFIXES)
 _NOT_DATA = re.compile(r"(readme|license|licence|changelog)(\.\w+)?|thumbs\.db|desktop\.ini|~\$.*|\..*|__macosx")
-
-
-def is_table(data: object) -> bool:
-    """Whether this is a DataFrame or a `datasets` object. Asking imports neither library."""
-    pandas = sys.modules.get("pandas")
-    return bool(pandas and isinstance(data, pandas.DataFrame)) or hasattr(data, "column_names")
-
-
-def class_names(data: Any) -> dict[str, list[str]]:
-    features = getattr(data, "features", None)
-    listed = features.items() if isinstance(features, Mapping) else ()
-    return {key: feature.names for key, feature in listed if hasattr(feature, "names")}
-
-
-def memory_row(number: int, item: object) -> Row:
-    where = f"item {number}"
-    if isinstance(item, Record):
-        return Row(where, as_row(item))
-    if isinstance(item, Mapping):
-        return Row(where, {str(key): value for key, value in item.items()})
-    return Row(where, {"text": item}) if isinstance(item, str) else Row(where, {}, "it is not a record or a mapping")
-
-
-def memory_table(data: Any, stem: str = "records") -> Table:
-    items = data
-    if hasattr(data, "itertuples"):
-        data = data.reset_index() if data.index.name and data.index.name not in data.columns else data
-        cells = data.astype(object).where(data.notna(), None)
-        items = (dict(zip(data.columns, row, strict=True)) for row in cells.itertuples(index=False, name=None))
-    try:
-        rows = itertools.starmap(memory_row, enumerate(items, 1))
-    except TypeError:
-        raise InputError(f"A {type(data).__name__} is not data: give a path, a table or a list of records.") from None
-    return Table(stem, stem, rows, class_names={} if hasattr(data, "itertuples") else class_names(data))
-
-
-def memory_tables(data: Any, vocabulary: Vocabulary) -> Iterator[Table]:
-    if not isinstance(data, Mapping):
-        yield memory_table(data)
-    elif data and all(normal(str(key)) in SPLIT_NAMES for key in data):
-        for key, part in data.items():
-            table = memory_table(part, str(key))
-            table.split = SPLIT_NAMES[normal(str(key))] if list(data) != ["train"] else None
-            yield table
-    else:
-        whole = {str(key): value for key, value in data.items()}
-        yield Table("records", "records", unwrap(whole, vocabulary) or [Row("item 1", whole)])
 
 
 @dataclass(frozen=True)
@@ -99,20 +51,278 @@ _PRESETS = {
 }
 
 
-def tables(spec: str, options: ReadOptions, warn: Callable[[str], None]) -> Iterator[Table]:
+def inputs(data: Data) -> list[Data]:
+    """A list is several inputs if it holds names or tables, and one if it holds records."""
+    if isinstance(data, list | tuple) and data and all(map(_is_input, data)):
+        return list(data)
+    return [data]
+
+
+def _is_input(item: object) -> bool:
+    return isinstance(item, str | os.PathLike | Dataset | list | tuple) or _is_table(item)
+
+
+def name_of(data: Data) -> str:
+    """What messages and results call one input."""
+    if isinstance(data, Dataset):
+        return data.name
+    if isinstance(data, RawTable):
+        return data.stem
+    if not isinstance(data, str | os.PathLike):
+        return "records"
+    if isinstance(data, str) and (data == EXAMPLE or data.startswith(HUB_PREFIX)):
+        return data
+    path = expand(data)
+    return path.resolve().name if is_folder(path) else files.split_name(Path(path.name or "data"))[0].name
+
+
+class TableFinder:
+    """Lists the tables of inputs. Each must be read to its end before the next is asked for."""
+
+    def __init__(self, options: ReadOptions, warn: Callable[[str], None]) -> None:
+        self._options, self._warn, self._recogniser = options, warn, ColumnRecogniser(options)
+        self._reader = None
+        if options.reader:
+            (_, reader), *others = specs.parse("readers", options.reader)
+            if others:
+                raise InputError(f"{options.reader} stands for several readers: give one.")
+            self._reader = cast(Reader, reader)
+
+    def tables(self, data: Data) -> Iterator[RawTable]:
+        """Every table of the data, each with a stem that no other has."""
+        several = inputs(data)
+        paths = {n: PurePath(PurePath(i).name) for n, i in enumerate(several) if isinstance(i, str | os.PathLike)}
+        stems, splits = set[str](), splits_named(paths)
+        beside = names.senses(filter(None, map(_outermost, several))) if len(several) > 1 else None
+        for number, item in enumerate(several):
+            for table in self._tables(item, beside):
+                table.stem, table.split = free_id(table.stem, stems), table.split or splits.get(number)
+                yield table
+
+    def _tables(self, data: Data, beside: frozenset[Sense] | None) -> Iterator[RawTable]:
+        """`beside` has the senses of the names of all inputs, if there are several."""
+        if isinstance(data, str) and data == EXAMPLE:
+            data = load_example()
+        if isinstance(data, RawTable):
+            yield data
+        elif isinstance(data, Dataset):
+            for warning in data.warnings:
+                self._warn(warning)
+            yield _memory_table(data, data.name)
+        elif not isinstance(data, str | os.PathLike):
+            yield from _memory_tables(data, self._recogniser)
+        elif isinstance(data, str) and data.startswith(HUB_PREFIX):
+            yield from _hub_tables(data, self._options, self._warn)
+        else:
+            yield from self._path(data, beside)
+
+    def _path(self, given: str | os.PathLike[str], beside: frozenset[Sense] | None) -> Iterator[RawTable]:
+        if not os.fspath(given).strip():
+            raise InputError(f"No data was given: name a file, a folder or {EXAMPLE}.")
+        path = expand(given)
+        if is_folder(path):
+            yield from self._folder(path, beside)
+        elif not os.path.exists(path):  # noqa: PTH110 - it accepts a name that is too long
+            raise InputError(
+                f"There is no file or folder {str(path)[:300]}. Give a file, a folder, hf:owner/name or {EXAMPLE}."
+            )
+        elif not self._reader and files.split_name(path)[1] not in files.SUFFIXES:
+            supported = ", ".join(files.SUFFIXES)
+            raise InputError(f"{path} is not in a format that can be read: convert it to one of {supported}.")
+        else:
+            parent, stem = path.absolute().parent, files.split_name(path)[0].name
+            if beside and class_named(parent.name) is not None:  # a shell turns human/*.txt into several files
+                name, name_path = (
+                    PurePath(parent.name, path.name),
+                    _folder_name_path(parent, beside) + _file_name_path(path, frozenset()),
+                )
+            else:
+                name, name_path = PurePath(path.name), _file_name_path(path, beside or frozenset())
+                name_path = (
+                    _settling_parent(parent / stem) + name_path
+                    if name_path and name_path[0].sense is not Sense.OTHER
+                    else name_path
+                )
+            yield from self._file(path, name, name_path)
+
+    def _folder(self, folder: Path, beside: frozenset[Sense] | None) -> Iterator[RawTable]:
+        check_format(folder, header := read_header(folder))
+        kind = header.get("kind")
+        if kind == builds.BuildSummary.expected_kind():
+            if (status := builds.BuildSummary.read(folder).status) != "success":
+                self._warn(f"The build in {folder} has the status {status}, so it is incomplete.")
+            yield from self._file(folder / builds.DATA, PurePath(builds.DATA), ())
+            return
+        if kind in ("evaluation", "trained detector"):
+            raise InputError(f"{folder} holds a saved {kind}, not a data set: give the data instead.")
+        listed = self._list(folder)
+        inside = {file: file.relative_to(folder) for file in listed}
+        root, splits, levels = folder.resolve(), splits_named(inside), _levels(inside.values())
+        top = _folder_name_path(root, beside or frozenset())
+        # A folder that is divided into the classes is a project, as is a lone one called AI that is divided at all.
+        is_project = top[-1].sense is not Sense.HUMAN and any(map(names.has_both_classes, levels.values()))
+        is_class = beside or names.stated_by(top)
+        for file, path in inside.items():
+            folders = (names.named(parent.name, levels[parent.parent]) for parent in reversed(path.parents[:-1]))
+            name_path = (*folders, *_file_name_path(path, levels[path.parent]))
+            name_path = top + name_path if not is_project and (is_class or not path.parent.name) else name_path
+            try:
+                for table in self._file(file, root.name / path if beside else path, name_path):
+                    table.split, table.optional = table.split or splits.get(file), True
+                    yield table
+            except UnreadableFile as error:
+                yield RawTable(str(file), file.stem, _failing(error), optional=True)
+
+    def _list(self, folder: Path) -> list[Path]:
+        paths, seen = [], set()
+        for parent, folders, file_names in os.walk(folder, followlinks=True, onerror=lambda e: self._warn(f"{e}.")):
+            repeated = (real := os.path.realpath(parent)) in seen
+            seen.add(real)
+            folders[:] = [] if repeated else sorted(n for n in folders if not _NOT_DATA.fullmatch(n.lower()))
+            paths += [
+                Path(parent, name) for name in file_names if not repeated and not _NOT_DATA.fullmatch(name.lower())
+            ]
+        suffixes = self._reader.suffixes if self._reader else files.SUFFIXES
+        readable = sorted(f for f in paths if f.is_file() and (not suffixes or files.split_name(f)[1] in suffixes))
+        if not readable:
+            raise InputError(f"{folder} holds no data file: add one of {', '.join(suffixes)}.")
+        if unread := sorted(set(paths) - set(readable)):
+            self._warn(
+                f"{len(unread):,} files in {folder} are of other formats and were not read, such as {unread[0]}."
+            )
+        return readable
+
+    def _file(self, path: Path, name: PurePath, name_path: NamePath) -> Iterator[RawTable]:
+        """`name` makes the ids."""
+        stem, suffix = files.split_name(name)
+        if self._reader:
+            yield RawTable(str(path), stem.as_posix(), _memory_table(self._reader.read(path)).rows, name_path)
+            return
+        with files.open_file(path, self._options.encoding, self._warn) as source:
+            for table in files.tables(source, stem.as_posix(), suffix, self._recogniser):
+                table.name_path = name_path + table.name_path
+                yield table
+
+
+def _outermost(data: Data) -> str | None:
+    """The name by which one of several inputs could be labelled."""
+    if not isinstance(data, str | os.PathLike):
+        return None
+    if is_folder(path := expand(data).absolute()):
+        return path.resolve().name
+    stem, suffix = files.split_name(PurePath(path.name or "data"))
+    return path.parent.name if suffix in DOCUMENTS or class_named(path.parent.name) is not None else stem.name
+
+
+def _settling_parent(path: Path) -> NamePath:
+    """What lies above an input is not looked at, except to settle a name such as Claude in human/Claude."""
+    parent = (names.named(path.parent.name),)
+    return parent if names.sense_of(path.name) in (Sense.LIKELY, Sense.PERSON) and names.stated_by(parent) else ()
+
+
+def _folder_name_path(folder: Path, beside: frozenset[Sense]) -> NamePath:
+    return (*_settling_parent(folder), names.named(folder.name, beside))
+
+
+def _file_name_path(path: PurePath, beside: frozenset[Sense]) -> NamePath:
+    """An essay called AI.docx is about AI, while a table called ai.csv holds its texts."""
+    stem, suffix = files.split_name(path)
+    return () if suffix in DOCUMENTS else (names.file_named(stem.name, beside),)
+
+
+def _levels(paths: Iterable[PurePath]) -> dict[PurePath, frozenset[Sense]]:
+    """For each folder, the senses of the folders and tables in it."""
+    levels = defaultdict[PurePath, frozenset[Sense]](frozenset)
+    for path in paths:
+        levels[path.parent] |= names.senses(name.text for name in _file_name_path(path, frozenset()))
+        for folder in path.parents[:-1]:
+            levels[folder.parent] |= {names.sense_of(folder.name)}
+    return levels
+
+
+def splits_named(paths: Mapping[K, PurePath]) -> dict[K, str | None]:
+    """The split that each path's name stands for. Names count only where they tell at least two splits apart."""
+    splits = {key: _split_named(path) for key, path in paths.items() if path.name}
+    return splits if len(set(splits.values()) - {None}) > 1 else {}
+
+
+def _split_named(path: PurePath) -> str | None:
+    """The split that a folder, or one word of a table's name, stands for."""
+    stem, suffix = files.split_name(path)
+    words = [*map(normal, path.parts[:-1]), *([] if suffix in DOCUMENTS else normal(stem.name).split("_"))]
+    named = {SPLIT_NAMES[word] for word in words if word in SPLIT_NAMES}
+    return named.pop() if len(named) == 1 else None
+
+
+def _failing(error: UnreadableFile) -> Iterator[RawRow]:
+    """Rows that raise when read, so that a file which fails on opening is reported like one that fails later."""
+    yield from ()
+    raise error
+
+
+def _is_table(data: object) -> bool:
+    """Whether this is a DataFrame or a `datasets` object. Asking imports neither library."""
+    pandas = sys.modules.get("pandas")
+    return bool(pandas and isinstance(data, pandas.DataFrame)) or hasattr(data, "column_names")
+
+
+def _class_names(data: Any) -> dict[str, list[str]]:
+    features = getattr(data, "features", None)
+    listed = features.items() if isinstance(features, Mapping) else ()
+    return {key: feature.names for key, feature in listed if hasattr(feature, "names")}
+
+
+def _memory_row(number: int, item: object) -> RawRow:
+    where = f"item {number}"
+    if isinstance(item, Record):
+        return RawRow(where, as_row(item))
+    if isinstance(item, Mapping):
+        return RawRow(where, {str(key): value for key, value in item.items()})
+    return (
+        RawRow(where, {"text": item}) if isinstance(item, str) else RawRow(where, {}, "it is not a record or a mapping")
+    )
+
+
+def _memory_table(data: Any, stem: str = "records") -> RawTable:
+    items = data
+    if hasattr(data, "itertuples"):
+        data = data.reset_index() if data.index.name and data.index.name not in data.columns else data
+        cells = data.astype(object).where(data.notna(), None)
+        items = (dict(zip(data.columns, row, strict=True)) for row in cells.itertuples(index=False, name=None))
+    try:
+        rows = itertools.starmap(_memory_row, enumerate(items, 1))
+    except TypeError:
+        raise InputError(f"A {type(data).__name__} is not data: give a path, a table or a list of records.") from None
+    return RawTable(stem, stem, rows, class_names={} if hasattr(data, "itertuples") else _class_names(data))
+
+
+def _memory_tables(data: Any, recogniser: ColumnRecogniser) -> Iterator[RawTable]:
+    if not isinstance(data, Mapping):
+        yield _memory_table(data)
+    elif data and all(normal(str(key)) in SPLIT_NAMES for key in data):
+        for key, part in data.items():
+            table = _memory_table(part, str(key))
+            table.split = SPLIT_NAMES[normal(str(key))] if list(data) != ["train"] else None
+            yield table
+    else:
+        whole = {str(key): value for key, value in data.items()}
+        yield RawTable("records", "records", unwrap(whole, recogniser) or [RawRow("item 1", whole)])
+
+
+def _hub_tables(spec: str, options: ReadOptions, warn: Callable[[str], None]) -> Iterator[RawTable]:
     name, config, split, *extra = [*spec.removeprefix(HUB_PREFIX).split(":"), "", ""]
     preset = next((p for short, p in _PRESETS.items() if name.lower() in (short, p.repo.lower())), None)
     if any(extra) or (not preset and name.count("/") != 1):
         raise InputError(f"{spec} is not valid: give hf:owner/name[:config[:split]], or hf:{', hf:'.join(_PRESETS)}.")
-    found = _preset_tables(preset, config, split, options, warn) if preset else None
-    with _explained(spec):
-        for table in found or _library_tables(name, config, split, options, warn):
-            table.rows = _guarded(table.rows, spec)
+    wanted = config, split, options, warn
+    with _hub_errors(spec):
+        for table in _preset_tables(preset, *wanted) if preset else _library_tables(name, *wanted):
+            table.rows = _hub_rows(table.rows, spec)
             yield table
 
 
 @contextmanager
-def _explained(spec: str) -> Iterator[None]:
+def _hub_errors(spec: str) -> Iterator[None]:
     import httpx2
 
     try:
@@ -128,49 +338,49 @@ def _explained(spec: str) -> Iterator[None]:
         ) from error
 
 
-def _guarded(rows: Any, spec: str) -> Iterator[Any]:
-    with _explained(spec):
+def _hub_rows(rows: Any, spec: str) -> Iterator[Any]:
+    with _hub_errors(spec):
         yield from rows
 
 
-def _stored_splits(names: list[str], repo: str, options: ReadOptions) -> Mapping[str, str | None]:
+def _stored_splits(splits: list[str], repo: str, options: ReadOptions) -> Mapping[str, str | None]:
     """The Hub calls an unsplit data set train, so that name alone is no stored split."""
-    found = {name: SPLIT_NAMES.get(normal(name).split("_")[0]) for name in names}
-    if len(names) > 1 and None in found.values() and not options.ignore_split:
-        raise InputError(f"{repo} has the splits {', '.join(names)}: choose one, as hf:{repo}::{names[0]}.")
-    return dict.fromkeys(names) if set(found.values()) == {"train"} else found
+    stored = {name: SPLIT_NAMES.get(normal(name).split("_")[0]) for name in splits}
+    if len(splits) > 1 and None in stored.values() and not options.ignore_split:
+        raise InputError(f"{repo} has the splits {', '.join(splits)}: choose one, as hf:{repo}::{splits[0]}.")
+    return dict.fromkeys(splits) if set(stored.values()) == {"train"} else stored
 
 
-def _file_tables(
+def _hub_file_tables(
     address: str, stem: str, split: str | None, options: ReadOptions, warn: Callable[[str], None]
-) -> Iterator[Table]:
+) -> Iterator[RawTable]:
     from huggingface_hub import HfFileSystem
 
     hub, path = HfFileSystem(), PurePosixPath(address)
     size = hub.info(address)["size"]
     with hub.open(address, "rb", block_size=0) as stream:
         source = Source(stream, path.name, size, options.encoding, warn)
-        for table in files.tables(source, stem, files.split_name(path)[1], Vocabulary(options)):
+        for table in files.tables(source, stem, files.split_name(path)[1], ColumnRecogniser(options)):
             table.split = split
             yield table
 
 
 def _preset_tables(
     preset: _Preset, config: str, split: str, options: ReadOptions, warn: Callable[[str], None]
-) -> Iterator[Table]:
-    names = [{"validation": "valid"}.get(split, split)] if split else list(preset.splits)
-    if "{split}" not in preset.file and names != list(preset.splits):
+) -> Iterator[RawTable]:
+    wanted = [{"validation": "valid"}.get(split, split)] if split else list(preset.splits)
+    if "{split}" not in preset.file and wanted != list(preset.splits):
         raise InputError(f"{preset.repo} has only the split train: leave the split out.")
     if not preset.config and config not in ("", "default", "raid", "raid_test"):
         raise InputError(f"{preset.repo} has no config {config}. For a split, give hf:{preset.repo}::{config}.")
-    for name, stored in _stored_splits(["test"] if config == "raid_test" else names, preset.repo, options).items():
+    for name, stored in _stored_splits(["test"] if config == "raid_test" else wanted, preset.repo, options).items():
         file = preset.file.format(config=config or preset.config, split=name)
-        yield from _file_tables(f"datasets/{preset.repo}/{file}", file.partition(".")[0], stored, options, warn)
+        yield from _hub_file_tables(f"datasets/{preset.repo}/{file}", file.partition(".")[0], stored, options, warn)
 
 
 def _library_tables(
     name: str, config: str, split: str, options: ReadOptions, warn: Callable[[str], None]
-) -> Iterator[Table]:
+) -> Iterator[RawTable]:
     import datasets
 
     # Otherwise the library reports each use to a counter and a preview service, whatever HF_ENDPOINT says.
@@ -183,212 +393,12 @@ def _library_tables(
         suffixes = {files.split_name(PurePosixPath(address))[1] for address in addresses[part]}
         if suffixes <= {".csv", ".tsv", ".jsonl"} and not getattr(builder.config, "column_names", None):
             # Our own readers keep the text NA and the id 007, and give the line of a bad row.
-            names = class_names(builder.info)
             for number, address in enumerate(addresses[part], 1):
                 stem = f"{part}-{number}" if len(addresses[part]) > 1 else part
-                for table in _file_tables(address, stem, stored, options, warn):
-                    table.class_names = names
+                for table in _hub_file_tables(address, stem, stored, options, warn):
+                    table.class_names = _class_names(builder.info)
                     yield table
         else:
-            table = memory_table(builder.as_streaming_dataset(part), part)
+            table = _memory_table(builder.as_streaming_dataset(part), part)
             table.file, table.split = f"{name}, split {part}", stored
             yield table
-
-
-def inputs(data: Data) -> list[Data]:
-    """A list is several inputs if it holds names or tables, and one if it holds records."""
-    if isinstance(data, list | tuple) and data and all(map(_is_input, data)):
-        return list(data)
-    return [data]
-
-
-def _is_input(item: object) -> bool:
-    return isinstance(item, str | os.PathLike | Dataset | list | tuple) or is_table(item)
-
-
-def name_of(data: Data) -> str:
-    if isinstance(data, Dataset):
-        return data.name
-    if isinstance(data, Table):
-        return data.stem
-    if not isinstance(data, str | os.PathLike):
-        return "records"
-    if isinstance(data, str) and (data == EXAMPLE or data.startswith(HUB_PREFIX)):
-        return data
-    path = expand(data)
-    return path.resolve().name if is_folder(path) else files.split_name(Path(path.name or "data"))[0].name
-
-
-class Finder:
-    """Lists the tables of inputs. Each must be read to its end before the next is asked for."""
-
-    def __init__(self, options: ReadOptions, warn: Callable[[str], None]) -> None:
-        self._options, self._warn, self._vocabulary = options, warn, Vocabulary(options)
-        self._reader = None
-        if options.reader:
-            (_, reader), *others = specs.parse("readers", options.reader)
-            if others:
-                raise InputError(f"{options.reader} stands for several readers: give one.")
-            self._reader = cast(Reader, reader)
-
-    def tables(self, data: Data) -> Iterator[Table]:
-        several = inputs(data)
-        paths = {n: PurePath(PurePath(i).name) for n, i in enumerate(several) if isinstance(i, str | os.PathLike)}
-        stems, splits = set[str](), splits_named(paths)
-        beside = names.senses(filter(None, map(_outermost, several))) if len(several) > 1 else None
-        for number, item in enumerate(several):
-            for table in self._tables(item, beside):
-                table.stem, table.split = free_id(table.stem, stems), table.split or splits.get(number)
-                yield table
-
-    def _tables(self, data: Data, beside: frozenset[Sense] | None) -> Iterator[Table]:
-        """`beside` is about the names of all inputs, if there are several."""
-        if isinstance(data, str) and data == EXAMPLE:
-            data = load_example()
-        if isinstance(data, Table):
-            yield data
-        elif isinstance(data, Dataset):
-            for warning in data.warnings:
-                self._warn(warning)
-            yield memory_table(data, data.name)
-        elif not isinstance(data, str | os.PathLike):
-            yield from memory_tables(data, self._vocabulary)
-        elif isinstance(data, str) and data.startswith(HUB_PREFIX):
-            yield from tables(data, self._options, self._warn)
-        else:
-            yield from self._path(data, beside)
-
-    def _path(self, given: str | os.PathLike[str], beside: frozenset[Sense] | None) -> Iterator[Table]:
-        if not os.fspath(given).strip():
-            raise InputError(f"No data was given: name a file, a folder or {EXAMPLE}.")
-        path = expand(given)
-        if is_folder(path):
-            yield from self._folder(path, beside)
-        elif not os.path.exists(path):  # noqa: PTH110 - it accepts a name that is too long
-            raise InputError(
-                f"There is no file or folder {str(path)[:300]}. Give a file, a folder, hf:owner/name or {EXAMPLE}."
-            )
-        elif not self._reader and files.split_name(path)[1] not in files.SUFFIXES:
-            raise InputError(f"{path} is not in a format that can be read: convert it to one of {_SUPPORTED}.")
-        else:
-            parent, stem = path.absolute().parent, files.split_name(path)[0].name
-            if beside and class_named(parent.name) is not None:  # a shell turns human/*.txt into several files
-                name, place = PurePath(parent.name, path.name), _top(parent, beside) + _file_place(path, frozenset())
-            else:
-                name, place = PurePath(path.name), _file_place(path, beside or frozenset())
-                place = _holder(parent / stem) + place if place and place[0].sense is not Sense.OTHER else place
-            yield from self._file(path, name, place)
-
-    def _folder(self, folder: Path, beside: frozenset[Sense] | None) -> Iterator[Table]:
-        check_format(folder, header := read_header(folder))
-        kind = header.get("kind")
-        if kind == builds.BuildSummary.expected_kind():
-            if (status := builds.BuildSummary.read(folder).status) != "success":
-                self._warn(f"The build in {folder} has the status {status}, so it is incomplete.")
-            yield from self._file(folder / builds.DATA, PurePath(builds.DATA), ())
-            return
-        if kind in ("evaluation", "trained detector"):
-            raise InputError(f"{folder} holds a saved {kind}, not a data set: give the data instead.")
-        found = self._list(folder)
-        inside = {file: file.relative_to(folder) for file in found}
-        root, splits, levels = folder.resolve(), splits_named(inside), _levels(inside.values())
-        top = _top(root, beside or frozenset())
-        # A folder that is divided into the classes is a project, as is a lone one called AI that is divided at all.
-        is_project = top[-1].sense is not Sense.HUMAN and any(map(names.has_both_classes, levels.values()))
-        is_class = beside or names.stated_by(top)
-        for file, path in inside.items():
-            folders = (names.named(each.name, levels[each.parent]) for each in reversed(path.parents[:-1]))
-            place = (*folders, *_file_place(path, levels[path.parent]))
-            place = top + place if not is_project and (is_class or not path.parent.name) else place
-            try:
-                for table in self._file(file, root.name / path if beside else path, place):
-                    table.split, table.optional = table.split or splits.get(file), True
-                    yield table
-            except UnreadableFile as error:
-                yield Table(str(file), file.stem, _failing(error), optional=True)
-
-    def _list(self, folder: Path) -> list[Path]:
-        found, seen = [], set()
-        for parent, folders, file_names in os.walk(folder, followlinks=True, onerror=lambda e: self._warn(f"{e}.")):
-            repeated = (real := os.path.realpath(parent)) in seen
-            seen.add(real)
-            folders[:] = [] if repeated else sorted(n for n in folders if not _NOT_DATA.fullmatch(n.lower()))
-            found += [
-                Path(parent, name) for name in file_names if not repeated and not _NOT_DATA.fullmatch(name.lower())
-            ]
-        suffixes = self._reader.suffixes if self._reader else files.SUFFIXES
-        readable = sorted(f for f in found if f.is_file() and (not suffixes or files.split_name(f)[1] in suffixes))
-        if not readable:
-            raise InputError(f"{folder} holds no data file: add one of {', '.join(suffixes)}.")
-        if unread := sorted(set(found) - set(readable)):
-            self._warn(
-                f"{len(unread):,} files in {folder} are of other formats and were not read, such as {unread[0]}."
-            )
-        return readable
-
-    def _file(self, path: Path, name: PurePath, place: Place) -> Iterator[Table]:
-        """`name` makes the ids."""
-        stem, suffix = files.split_name(name)
-        if self._reader:
-            yield Table(str(path), stem.as_posix(), memory_table(self._reader.read(path)).rows, place)
-            return
-        with files.open_file(path, self._options.encoding, self._warn) as source:
-            for table in files.tables(source, stem.as_posix(), suffix, self._vocabulary):
-                table.place = place + table.place
-                yield table
-
-
-def _outermost(data: Data) -> str | None:
-    """The name by which one of several inputs could be labelled."""
-    if not isinstance(data, str | os.PathLike):
-        return None
-    if is_folder(path := expand(data).absolute()):
-        return path.resolve().name
-    stem, suffix = files.split_name(PurePath(path.name or "data"))
-    return path.parent.name if suffix in DOCUMENTS or class_named(path.parent.name) is not None else stem.name
-
-
-def _holder(path: Path) -> Place:
-    """What lies above an input is not looked at, except to settle a name such as Claude in human/Claude."""
-    parent = (names.named(path.parent.name),)
-    return parent if names.sense_of(path.name) in (Sense.LIKELY, Sense.PERSON) and names.stated_by(parent) else ()
-
-
-def _top(folder: Path, beside: frozenset[Sense]) -> Place:
-    return (*_holder(folder), names.named(folder.name, beside))
-
-
-def _file_place(path: PurePath, beside: frozenset[Sense]) -> Place:
-    """An essay called AI.docx is about AI, while a table called ai.csv holds its texts."""
-    stem, suffix = files.split_name(path)
-    return () if suffix in DOCUMENTS else (names.file_named(stem.name, beside),)
-
-
-def _levels(paths: Iterable[PurePath]) -> dict[PurePath, frozenset[Sense]]:
-    """For each folder, the senses of the folders and tables in it."""
-    found = defaultdict[PurePath, frozenset[Sense]](frozenset)
-    for path in paths:
-        found[path.parent] |= names.senses(name.text for name in _file_place(path, frozenset()))
-        for folder in path.parents[:-1]:
-            found[folder.parent] |= {names.sense_of(folder.name)}
-    return found
-
-
-def splits_named(paths: Mapping[K, PurePath]) -> dict[K, str | None]:
-    """Names count only where they tell at least two splits apart."""
-    splits = {key: _split_named(path) for key, path in paths.items() if path.name}
-    return splits if len(set(splits.values()) - {None}) > 1 else {}
-
-
-def _split_named(path: PurePath) -> str | None:
-    """The split that a folder, or one word of a table's name, stands for."""
-    stem, suffix = files.split_name(path)
-    words = [*map(normal, path.parts[:-1]), *([] if suffix in DOCUMENTS else normal(stem.name).split("_"))]
-    named = {SPLIT_NAMES[word] for word in words if word in SPLIT_NAMES}
-    return named.pop() if len(named) == 1 else None
-
-
-def _failing(error: UnreadableFile) -> Iterator[Row]:
-    """Rows that raise when read, so that a file which fails on opening is reported like one that fails later."""
-    yield from ()
-    raise error

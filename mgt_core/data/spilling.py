@@ -17,7 +17,7 @@ from mgt_core.store.files import is_disk_full
 
 HELD_CHARACTERS = 16_000_000
 _SIZE_BITS = 32
-_FIELDS = tuple(each.name for each in fields(Record))
+_FIELDS = tuple(field.name for field in fields(Record))
 
 
 def _temporary(folder: Path, owner: object) -> IO[bytes]:
@@ -42,11 +42,12 @@ class Spool:
         self._file: IO[bytes] | None = None
 
     def append(self, draft: Draft) -> None:
+        """Add a draft. All of them must be added before any is read."""
         self._held.append(draft)
         self._characters += len(draft.text)
         if self._characters > HELD_CHARACTERS:
             self._file = self._file or _temporary(self._folder, self)
-            self._file.writelines(json.dumps(each).encode() + b"\n" for each in self._held)
+            self._file.writelines(json.dumps(held).encode() + b"\n" for held in self._held)
             self._held.clear()
 
     def __iter__(self) -> Iterator[Draft]:
@@ -61,7 +62,7 @@ class Spool:
 
 
 class _TextFile:
-    """Texts by their place, which is one number."""
+    """Texts by their address: one number that holds the start and the size."""
 
     def __init__(self, folder: Path) -> None:
         self._file, self._lock = _temporary(folder, self), threading.Lock()
@@ -75,11 +76,11 @@ class _TextFile:
                 self._last = text, start << _SIZE_BITS | self._file.write(text.encode("utf-8", "surrogatepass"))
             return self._last[1]
 
-    def get(self, place: int) -> str:
+    def get(self, address: int) -> str:
         with self._lock:
-            if place != self._last[1]:
-                self._file.seek(place >> _SIZE_BITS)
-                self._last = self._file.read(place % (1 << _SIZE_BITS)).decode("utf-8", "surrogatepass"), place
+            if address != self._last[1]:
+                self._file.seek(address >> _SIZE_BITS)
+                self._last = self._file.read(address % (1 << _SIZE_BITS)).decode("utf-8", "surrogatepass"), address
             return self._last[0]
 
 
@@ -99,16 +100,16 @@ def _on_disk(records: Iterable[Record], folder: Path) -> list[Record]:
     file = _TextFile(folder)
 
     class RecordOnDisk(Record):
-        __slots__ = ("_place",)
-        _place: int
+        __slots__ = ("_address",)
+        _address: int
 
         @property
         def text(self) -> str:
-            return file.get(self._place)
+            return file.get(self._address)
 
         @text.setter
         def text(self, text: str) -> None:
-            object.__setattr__(self, "_place", file.put(text))
+            object.__setattr__(self, "_address", file.put(text))
 
         def __eq__(self, other: object) -> bool:
             return isinstance(other, Record) and _values(self) == _values(other)

@@ -1,4 +1,4 @@
-"""Seeded splits and samples, and which records a run fits on and tests on. Related records stay together."""
+"""Families of related records, and seeded splits and samples that keep a family together."""
 
 import itertools
 import math
@@ -20,6 +20,7 @@ MOST_SHARING_AN_OPENING = 20
 
 
 def parse_ratios(split: str) -> tuple[float, ...]:
+    """The shares of train, validation and test in a split such as 8:1:1."""
     try:
         ratios = tuple(map(float, split.split(":")))
     except ValueError:
@@ -32,14 +33,14 @@ def parse_ratios(split: str) -> tuple[float, ...]:
 def record_fingerprints(records: Sequence[Record]) -> list[tuple[str, ...]]:
     """Each record's fingerprint, and that of its opening unless so many texts have it that it is boilerplate.
 
-    A disguised text also has the marks of what a reader sees, as the defence would turn it into that.
+    A disguised text also has the fingerprints of what a reader sees, as the defence would turn it into that.
     """
     forms = (dict.fromkeys((r.text, visible(r.text))) if r.text else [f"failed {r.id}"] for r in records)
-    pairs = [list(map(fingerprints, own)) for own in forms]
-    sharers = Counter(opening for _, opening in {pair for own in pairs for pair in own})
+    by_record = [list(map(fingerprints, texts)) for texts in forms]
+    sharers = Counter(opening for _, opening in {pair for pairs in by_record for pair in pairs})
     return [
-        tuple(mark for pair in own for mark in (pair if sharers[pair[1]] <= MOST_SHARING_AN_OPENING else pair[:1]))
-        for own in pairs
+        sum((pair if sharers[pair[1]] <= MOST_SHARING_AN_OPENING else pair[:1] for pair in pairs), ())
+        for pairs in by_record
     ]
 
 
@@ -77,7 +78,7 @@ def families(records: Sequence[Record], clusters: Mapping[str, int] | None = Non
 def _apportion(total: int, weights: Sequence[float]) -> list[int]:
     """Whole shares of `total` by largest remainder. Every non-zero weight gets one, if there are enough."""
     exact = [total * weight / sum(weights) for weight in weights]
-    shares = [math.floor(each) for each in exact]
+    shares = [math.floor(quota) for quota in exact]
     for index in sorted(range(len(exact)), key=lambda i: shares[i] - exact[i])[: total - sum(shares)]:
         shares[index] += 1
     for index, weight in enumerate(weights):
@@ -88,6 +89,7 @@ def _apportion(total: int, weights: Sequence[float]) -> list[int]:
 
 
 def has_stored_split(records: Sequence[Record], name: str) -> bool:
+    """Whether every record has a split. It is an error if only some have."""
     missing = [record.id for record in records if record.split is None]
     if missing and len(missing) < len(records):
         raise InputError(
@@ -98,7 +100,7 @@ def has_stored_split(records: Sequence[Record], name: str) -> bool:
 
 
 def assign_splits(records: Sequence[Record], split: str, seed: int) -> list[Record]:
-    """Deal whole families into train, validation and test, apart for each mix of labels."""
+    """The records with a seeded `split`, in ratios such as 8:1:1. A family stays whole, and classes are stratified."""
     ratios = parse_ratios(split)
     family = families(records)
     labels = defaultdict(set)
@@ -152,7 +154,7 @@ def balanced(records: Sequence[Record], most: int) -> list[Record]:
     kinds: dict[tuple[str | None, int | None, str | None], list[Record]] = defaultdict(list)
     for record in sorted(records, key=lambda record: digest("balanced", record.text)):
         kinds[record.source, record.label, record.model if record.label == MACHINE else None].append(record)
-    machines = [record for (_, label, _), own in kinds.items() if label == MACHINE for record in own[:most]]
+    machines = [record for (_, label, _), pool in kinds.items() if label == MACHINE for record in pool[:most]]
     counts = Counter(record.source for record in machines)
-    humans = (own[: counts[source] or most] for (source, label, _), own in kinds.items() if label != MACHINE)
-    return [*machines, *(record for own in humans for record in own)]
+    humans = (pool[: counts[source] or most] for (source, label, _), pool in kinds.items() if label != MACHINE)
+    return [*machines, *(record for pool in humans for record in pool)]

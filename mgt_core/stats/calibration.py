@@ -24,6 +24,7 @@ class Unfittable(Exception):
 
 
 def check_classes(labels: Flags) -> None:
+    """Raise `Unfittable` unless there are enough texts of each class. Labels are True for machine text."""
     machines, humans = int(labels.sum()), int((~labels).sum())
     if min(machines, humans) < MIN_PER_CLASS:
         raise Unfittable(
@@ -33,7 +34,7 @@ def check_classes(labels: Flags) -> None:
 
 
 def canonical_order(labels: Flags, features: Floats) -> Integers:
-    """An order in which that of the rows cannot change even the rounding."""
+    """An order of the rows that depends on their values alone, so that shuffling cannot change even the rounding."""
     return np.lexsort([labels, *features.T])
 
 
@@ -92,12 +93,16 @@ def allowed_above(humans: int, fpr: float, confidence: float) -> int | None:
 
 
 def humans_needed(fpr: float, confidence: float) -> int:
+    """The fewest human texts with which any threshold can be certified at this rate and confidence."""
     about = math.floor(math.log1p(-confidence) / math.log1p(-fpr))
     return next(n for n in range(max(about - 1, 1), about + 3) if bdtr(0, n, fpr) <= 1 - confidence)
 
 
 def certified_threshold(scores: Floats, fpr: float, confidence: float) -> float | None:
-    """From the scores of independent human texts that played no part in making the detector."""
+    """A threshold whose false-positive rate is at most `fpr` with this confidence. None if the texts are too few.
+
+    The scores are those of independent human texts that played no part in making the detector.
+    """
     allowed = allowed_above(len(scores), fpr, confidence)
     return None if allowed is None else float(np.sort(scores)[-1 - allowed])
 

@@ -35,6 +35,7 @@ class Classifier:
         return float(_MARGINS[self.kind](self.arrays, point))
 
     def score(self, score: Score) -> Score:
+        """A detector's score turned into the margin of its features."""
         margin = self.margin(score.features)
         return Score(margin, margin)
 
@@ -65,6 +66,7 @@ def fit_classifier(
 
 
 def estimator(kind: str, texts: int, seed: int) -> Any:
+    """The unfitted scikit-learn estimator of this kind, for so many training texts."""
     from sklearn import ensemble, neighbors, neural_network, svm, tree
 
     seed %= 2**32
@@ -108,10 +110,9 @@ def _export(kind: str, model: Any, points: Floats, labels: Flags) -> dict[str, A
             "gamma": [gamma],
         }
     if kind == "mlp":
-        return dict(
-            zip(("hidden", "output", "hidden bias", "output bias"), model.coefs_ + model.intercepts_, strict=True)
-        )
-    trees = [each.tree_ for each in getattr(model, "estimators_", [model])]
+        layers = model.coefs_ + model.intercepts_
+        return dict(zip(("hidden", "output", "hidden bias", "output bias"), layers, strict=True))
+    trees = [member.tree_ for member in getattr(model, "estimators_", [model])]
     shares = [tree.value[:, 0, 1] for tree in trees]
     if kind == "adaboost":
         weights = 2 * model.estimator_weights_ / model.estimator_weights_.sum()
@@ -142,9 +143,8 @@ def _svc(arrays: Arrays, point: Floats) -> Any:
 
 
 def _mlp(arrays: Arrays, point: Floats) -> Any:
-    return (np.maximum(point @ arrays["hidden"] + arrays["hidden bias"], 0) @ arrays["output"] + arrays["output bias"])[
-        0
-    ]
+    hidden = np.maximum(point @ arrays["hidden"] + arrays["hidden bias"], 0)
+    return (hidden @ arrays["output"] + arrays["output bias"])[0]
 
 
 def _trees(arrays: Arrays, point: Floats) -> Any:

@@ -59,29 +59,29 @@ def mcnemar(first_right: Flags, second_right: Flags, groups: Integers) -> float:
     sizes, counts = np.unique(np.abs(leads[np.abs(leads) > 1]), return_counts=True)
     chances = np.ones(1)  # of each total that the groups with a lead above 1 give to the first
     for size, count in zip(sizes, counts, strict=True):
-        own = np.zeros(size * count + 1)
-        own[::size] = stats.binom.pmf(np.arange(count + 1), count, 0.5)
-        chances = signal.convolve(chances, own).clip(0)
+        pmf = np.zeros(size * count + 1)
+        pmf[::size] = stats.binom.pmf(np.arange(count + 1), count, 0.5)
+        chances = signal.convolve(chances, pmf).clip(0)
     smaller = min(leads[leads > 0].sum(), -leads[leads < 0].sum())
     likely = np.flatnonzero(chances[: smaller + 1] > 1e-14 * chances.max())
     tail = chances[likely] @ stats.binom.cdf(smaller - likely, (np.abs(leads) == 1).sum(), 0.5)
     return min(1.0, 2 * float(tail))
 
 
-def excess_p(own: tuple[int, int, int], rest: tuple[int, int, int]) -> float:
+def excess_p(first: tuple[int, int, int], rest: tuple[int, int, int]) -> float:
     """Fisher's one-sided p-value that the first rate is higher. Each is its hits, its texts and its unrelated texts.
 
     Related texts count as one, which errs towards finding nothing.
     """
-    (hits, size), (other_hits, other_size) = ((round(h * groups / n), groups) for h, n, groups in (own, rest))
+    (hits, size), (other_hits, other_size) = ((round(h * groups / n), groups) for h, n, groups in (first, rest))
     return float(stats.hypergeom.sf(hits - 1, size + other_size, hits + other_hits, size))
 
 
-def shortfall_p(own: Metric, others: Sequence[Metric]) -> float:
+def shortfall_p(metric: Metric, others: Sequence[Metric]) -> float:
     """The one-sided p-value that a metric is below the mean of others, from the facing halves of their intervals."""
-    gap = math.fsum(each.value or 0 for each in others) / len(others) - (own.value or 0)
-    theirs = math.hypot(*((each.value or 0) - (each.low or 0) for each in others)) / len(others)
-    return float(stats.norm.sf(_Z * gap / max(math.hypot((own.high or 0) - (own.value or 0), theirs), 1e-12)))
+    gap = math.fsum(other.value or 0 for other in others) / len(others) - (metric.value or 0)
+    theirs = math.hypot(*((other.value or 0) - (other.low or 0) for other in others)) / len(others)
+    return float(stats.norm.sf(_Z * gap / max(math.hypot((metric.high or 0) - (metric.value or 0), theirs), 1e-12)))
 
 
 def holm(values: Sequence[float | None]) -> list[float | None]:

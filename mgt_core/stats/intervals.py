@@ -72,7 +72,7 @@ def resampled_counts(one: Integers, other: Integers, groups: Integers, seed: int
     Groups with the same two sums are interchangeable, so it is enough to draw how many of each kind there are.
     """
     count, members = numbered(groups)
-    first, second = (np.bincount(members, each, count).astype(np.int64) for each in (one, other))
+    first, second = (np.bincount(members, numbers, count).astype(np.int64) for numbers in (one, other))
     codes = first * (np.ptp(second) + 1) + second
     _, examples, sizes = np.unique(codes, return_index=True, return_counts=True)
     drawn = np.random.default_rng(derive_seed("bootstrap", seed)).multinomial(count, sizes / count, DRAWS)

@@ -30,11 +30,11 @@ RAID_BUDGETS = {"0.05": 20, "0.01": 100}
 RANKING_KEYS = (*(f"{kind}@{name}" for name in BUDGETS for kind in ("tpr", "fpr")), "auroc", "aupr")
 RAID_KEYS = tuple(f"raid@{name}" for name in RAID_BUDGETS)
 BOTH_CLASSES = "it needs both human and machine texts with a score"
-Counts = NDArray[np.int32]
 DECISION_KEYS = ("accuracy", "precision", "recall", "f1", "fpr")
 PROBABILITY_KEYS = ("ece", "brier", "humans@0.95")
 BINS = 10
 _SURE = 0.95
+Counts = NDArray[np.int32]
 
 
 def _running(weights: Weights) -> Counts:
@@ -56,8 +56,8 @@ class Ranking:
         self._machines_above = np.append(high.searchsorted(low, "left"), 0)
 
     def _weigh(self, weights: Weights) -> tuple[Weights, Counts, Counts]:
-        own = weights.take(self._machines, axis=1)
-        return own, _running(weights.take(self._humans, axis=1)), _running(own)
+        drawn = weights.take(self._machines, axis=1)
+        return drawn, _running(weights.take(self._humans, axis=1)), _running(drawn)
 
     def _caught(self, humans: Counts, machines: Counts, one_in: int) -> Integers:
         """Those above the first human text that would break the budget. Ties never exceed it."""
@@ -70,14 +70,15 @@ class Ranking:
         return np.stack([*(self._caught(humans, machines, n) for n in budgets.values()), machines[:, -1]], axis=1)
 
     def metrics(self, weights: Weights) -> dict[str, Floats]:
-        own, humans, machines = self._weigh(weights)
+        """For each draw: AUROC, AUPR, and the TPR within each budget."""
+        drawn, humans, machines = self._weigh(weights)
         total = np.where(humans[:, -1] == 0, 0, machines[:, -1]).astype(np.int64)  # one class gives no metric
-        level, found = humans.take(self._humans_level, axis=1), machines.take(self._machines_level, axis=1)
-        lost = np.einsum("ij,ij->i", own, humans.take(self._humans_above, axis=1) + level, dtype=np.int64)
-        precision = found / np.maximum(found + level, 1)
+        level, caught = humans.take(self._humans_level, axis=1), machines.take(self._machines_level, axis=1)
+        lost = np.einsum("ij,ij->i", drawn, humans.take(self._humans_above, axis=1) + level, dtype=np.int64)
+        precision = caught / np.maximum(caught + level, 1)
         return {
             "auroc": 1 - divide(lost, 2 * total * humans[:, -1]),
-            "aupr": np.minimum(divide(np.einsum("ij,ij->i", own, precision), total), 1.0),
+            "aupr": np.minimum(divide(np.einsum("ij,ij->i", drawn, precision), total), 1.0),
             **{f"tpr@{name}": divide(self._caught(humans, machines, n), total) for name, n in BUDGETS.items()},
         }
 
@@ -116,10 +117,10 @@ def raid_metrics(
     labels: Flags, scores: Floats, groups: Integers, domains: Mapping[str, Integers], seed: int
 ) -> dict[str, Metric]:
     """RAID's accuracy: the TPR over all machine texts, with a threshold for each domain from its own human texts."""
-    domains = {name: own for name, own in domains.items() if labels[own].any()}
+    domains = {name: rows for name, rows in domains.items() if labels[rows].any()}
     if not domains:
         return dict.fromkeys(RAID_KEYS, Metric(reason=BOTH_CLASSES))
-    fewest = min(int((~labels[own]).sum()) for own in domains.values())
+    fewest = min(int((~labels[rows]).sum()) for rows in domains.values())
     budgets = {key: one_in for key, one_in in RAID_BUDGETS.items() if fewest >= one_in}
     metrics = {
         f"raid@{key}": Metric(reason=f"each domain needs {one_in} scored human texts, and one has {fewest}")
@@ -127,7 +128,7 @@ def raid_metrics(
     }
     if budgets:
         count, members = numbered(groups)
-        rankings = [Ranking(labels[own], scores[own], members[own]) for own in domains.values()]
+        rankings = [Ranking(labels[rows], scores[rows], members[rows]) for rows in domains.values()]
 
         def shares(weights: Weights) -> Floats:
             caught = np.sum([ranking.caught(weights, budgets) for ranking in rankings], axis=0)
@@ -150,6 +151,7 @@ class Curve:
 
     @classmethod
     def of(cls, labels: Flags, scores: Floats) -> Self:
+        """The curve of these texts."""
         order = np.argsort(-scores, kind="stable")
         ordered = scores[order]
         ends = np.flatnonzero(np.append(ordered[1:] != ordered[:-1], True))
@@ -180,7 +182,7 @@ def risk_coverage(wrong: Flags, distance: Floats) -> tuple[Floats, Floats]:
 
 
 def decision_metrics(labels: Flags, flagged: Flags, groups: Integers, seed: int) -> dict[str, Metric]:
-    """The metrics in `KEYS`, with machine text as the positive class."""
+    """The metrics in `DECISION_KEYS`, with machine text as the positive class."""
     if labels.all() or not labels.any():
         # With one class, precision is 0 or 1 whatever the detector does.
         precision = f1 = Metric(reason=BOTH_CLASSES)
@@ -210,16 +212,16 @@ def probability_metrics(labels: Flags, probabilities: Floats, groups: Integers, 
     errors, groups, bins = (probabilities - labels)[order], groups[order], bin_of(probabilities[order])
     columns = np.column_stack([np.ones(len(errors)), errors**2, errors[:, None] * np.eye(BINS)[bins]])
     sums = np.vstack([columns.sum(axis=0), resampled_sums(columns, groups, seed)])
-    found = {"ece": np.abs(sums[:, 2:]).sum(axis=1) / sums[:, 0], "brier": sums[:, 1] / sums[:, 0]}
+    values = {"ece": np.abs(sums[:, 2:]).sum(axis=1) / sums[:, 0], "brier": sums[:, 1] / sums[:, 0]}
     trials = numbered(groups)[0]
-    return {key: percentile(own[0], own[1:], trials) for key, own in found.items()} | {"humans@0.95": sure}
+    return {key: percentile(draws[0], draws[1:], trials) for key, draws in values.items()} | {"humans@0.95": sure}
 
 
 def reliability(labels: Flags, probabilities: Floats) -> tuple[Floats, Floats, Integers]:
     """For each bin that holds a text: the mean probability, the share of machine texts, and the number of texts."""
     bins = bin_of(probabilities)
     counts = np.bincount(bins)
-    stated, true = (np.bincount(bins, each)[counts > 0] / counts[counts > 0] for each in (probabilities, labels))
+    stated, true = (np.bincount(bins, values)[counts > 0] / counts[counts > 0] for values in (probabilities, labels))
     return stated, true, counts[counts > 0]
 
 
@@ -232,8 +234,8 @@ def recovery(clean: Flags, attacked: Flags, defended: Flags, groups: Integers, s
     if lost.sum() <= 0:
         return Metric(reason="the attack cost nothing, so there is nothing to recover")
     won, cost = resampled_counts(regained, lost, groups, seed)
-    value, found = regained.sum() / lost.sum(), divide(won, np.maximum(cost, 0))
-    if not 0 <= value <= 1 and np.nanmin(found) == np.nanmax(found):
+    value, draws = regained.sum() / lost.sum(), divide(won, np.maximum(cost, 0))
+    if not 0 <= value <= 1 and np.nanmin(draws) == np.nanmax(draws):
         return Metric(reason="too few unrelated texts were lost to give an interval")
-    drawn = percentile(value, found, len(np.unique(groups[lost > 0])))
+    drawn = percentile(value, draws, len(np.unique(groups[lost > 0])))
     return widened(drawn, int((lost > 0).sum())) if 0 <= value <= 1 else drawn

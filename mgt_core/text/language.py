@@ -62,8 +62,8 @@ def language_of(text: str) -> str:
         return ENGLISH
     import py3langid  # takes half a second
 
-    found = str(py3langid.classify(sample)[0])
-    return ENGLISH if found != ENGLISH and plain != sample and py3langid.classify(plain)[0] == ENGLISH else found
+    code = str(py3langid.classify(sample)[0])
+    return ENGLISH if code != ENGLISH and plain != sample and py3langid.classify(plain)[0] == ENGLISH else code
 
 
 def kind_of(text: str) -> str:
@@ -93,6 +93,7 @@ def _share_of_prose(text: str) -> float:
 
 
 def describe_kind(kind: str) -> str:
+    """A result of `kind_of` in words that follow "the text is"."""
     if kind in (CODE, REPETITION):
         return "mostly code or tables" if kind == CODE else "mostly the same words repeated"
     return f"in {NAMES.get(kind, f'the language {kind}')}"

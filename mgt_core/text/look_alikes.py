@@ -48,10 +48,9 @@ _EAST_ASIAN = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}]")
 
 
 @dataclass(frozen=True, eq=False)
-class Script:
+class _Script:
     name: str
     letters: frozenset[str]
-    """Its own."""
     folds: dict[int, str]
     """For `str.translate`: the letters of other scripts that look like one of its own."""
     reach: frozenset[str]
@@ -59,8 +58,8 @@ class Script:
 
 
 @dataclass(frozen=True)
-class Tables:
-    scripts: tuple[Script, ...]
+class _Tables:
+    scripts: tuple[_Script, ...]
     """Latin comes first."""
     marks: frozenset[str]
     styled: dict[int, str]
@@ -71,7 +70,21 @@ class Tables:
     """Letters of any other script that look like ASCII ones."""
 
 
+def fold_look_alikes(text: str, present: str) -> str:
+    """The text with its look-alikes folded, one letter for one. `present` holds its characters beyond ASCII.
+
+    A word that is all ASCII, or that fits no script, stays as it is.
+    """
+    known, patterns = _tables(), _patterns()
+    if foreign := patterns.foreign.intersection(present):
+        text = _Words(text, patterns.word if max(foreign) <= _LAST_BASIC else patterns.styled_word).folded()
+    if not known.distant.keys().isdisjoint(map(ord, present)):
+        text = patterns.distant.sub(lambda match: match[0].translate(known.distant), text)
+    return text if known.rare.keys().isdisjoint(map(ord, present)) else _fold_rare(text)
+
+
 def _classes() -> list[list[str]]:
+    """The sets of letters that look alike."""
     from confusable_homoglyphs.confusables import confusables_data
 
     # The package puts direction marks around right-to-left letters.
@@ -95,7 +108,7 @@ def _folds(classes: list[list[str]], ordinary: str) -> dict[str, str]:
 
 
 @functools.cache
-def tables() -> Tables:
+def _tables() -> _Tables:
     classes, everything = _classes(), "".join(map(chr, range(_LAST_ALPHABET)))
 
     def those(pattern: str) -> frozenset[str]:
@@ -108,18 +121,18 @@ def tables() -> Tables:
     marks, alphabetic = those(r"\p{M}"), those(rf"[\p{{L}}&&[{ALPHABETS}]]") - styled.keys()
     scripts = []
     for name, ordinary in _ORDINARY.items():
-        own = those(rf"[\p{{L}}&&\p{{{name}}}]") - styled.keys()
-        folds = {c: letter for c, letter in _folds(classes, ordinary).items() if c in alphabetic and c not in own}
+        letters = those(rf"[\p{{L}}&&\p{{{name}}}]") - styled.keys()
+        folds = {c: letter for c, letter in _folds(classes, ordinary).items() if c in alphabetic and c not in letters}
         if name != LATIN:  # only what an attack plants there, and never against the case
             folds = {c: to for c, to in folds.items() if c.isupper() == to.isupper() and c < "\u0500"}
         else:
             folds |= styled
-        scripts.append(Script(name, own, str.maketrans(folds), own | marks | folds.keys()))
+        scripts.append(_Script(name, letters, str.maketrans(folds), letters | marks | folds.keys()))
     to_ascii, latin = _folds(classes, _ORDINARY[LATIN]), those(r"\p{Latin}") - styled.keys()
     rare = {c: to for c, to in to_ascii.items() if c in latin and c >= _FIRST_PHONETIC and c not in _IN_USE}
     unspaced = those(r"[\p{Han}\p{Common}\p{Latin}]")
     distant = {c: to for c, to in to_ascii.items() if c not in alphabetic and c not in styled and c not in unspaced}
-    return Tables(tuple(scripts), marks, str.maketrans(styled), str.maketrans(rare), str.maketrans(distant))
+    return _Tables(tuple(scripts), marks, str.maketrans(styled), str.maketrans(rare), str.maketrans(distant))
 
 
 def _any_of(letters: Iterable[str]) -> str:
@@ -139,7 +152,7 @@ class _Patterns:
 
 @functools.cache
 def _patterns() -> _Patterns:
-    known = tables()
+    known = _tables()
     letters = regex.findall(rf"(?V1)[\p{{L}}&&[{ALPHABETS}]]", "".join(map(chr, range(0x10000))))
     alphabetic = frozenset((*letters, *map(chr, known.styled)))
     inside = alphabetic | {mark for mark in known.marks if "\u0300" <= mark <= "\u036f"}
@@ -153,11 +166,11 @@ def _patterns() -> _Patterns:
 
 
 class _Word(NamedTuple):
-    readings: tuple[Script, ...]
+    readings: tuple[_Script, ...]
     """The scripts that it could be folded into."""
-    own: Script | None
+    written_in: _Script | None
     """The one script that it is written in, if it is not mixed."""
-    proves: Script | None
+    proves: _Script | None
     """The script that it can only be in, and that its surroundings are then taken to be in."""
     doubtful: bool = False
     """Whether it may be meant as it stands, like TNF with an alpha, or a lone italic x."""
@@ -165,12 +178,12 @@ class _Word(NamedTuple):
 
 @functools.cache
 def _only_latin() -> frozenset[str]:
-    latin, *others = tables().scripts
+    latin, *others = _tables().scripts
     return latin.letters.difference(*(script.reach for script in others))
 
 
-def _read(word: str) -> _Word:
-    known = tables()
+def _classify(word: str) -> _Word:
+    known = _tables()
     latin = known.scripts[0]
     proof = None if _only_latin().isdisjoint(word) else latin
     if _patterns().foreign.isdisjoint(word):
@@ -179,39 +192,41 @@ def _read(word: str) -> _Word:
     symbols = not letters.isdisjoint(_SYMBOLS) and not _INNER_SYMBOL.search(word)
     doubtful = symbols or (len(word) == 1 and ord(word) in known.styled)
     if proof:
-        readings = (latin,) * (letters <= latin.reach)
-        return _Word(readings, None, latin if readings and not doubtful else None, doubtful)
+        fits = letters <= latin.reach
+        return _Word((latin,) if fits else (), None, latin if fits and not doubtful else None, doubtful)
     present = [script for script in known.scripts if not letters.isdisjoint(script.letters)]
     readings = tuple(s for s in known.scripts if (s is latin or s in present) and letters <= s.reach)
-    own = present[0] if len(present) == 1 and letters - known.marks <= present[0].letters else None
+    written_in = present[0] if len(present) == 1 and letters - known.marks <= present[0].letters else None
     if latin in readings:
-        return _Word(readings, own, None, doubtful)
+        return _Word(readings, written_in, None, doubtful)
     # A single Greek letter is more often a symbol than a word.
-    enough = sum(letter not in latin.reach for letter in word) >= 2 or (own is not None and own.name != GREEK)
-    return _Word(readings, own, readings[0] if len(readings) == 1 and enough else None)
+    enough = sum(letter not in latin.reach for letter in word) >= 2 or (
+        written_in is not None and written_in.name != GREEK
+    )
+    return _Word(readings, written_in, readings[0] if len(readings) == 1 and enough else None)
 
 
-class _Text:
+class _Words:
     """A text's words, and the script that each should be folded into."""
 
     def __init__(self, text: str, pattern: re.Pattern[str]) -> None:
-        self._text, self._latin = text, tables().scripts[0]
+        self._text, self._latin = text, _tables().scripts[0]
         self._parts = pattern.split(text)
-        self._words = {word: _read(word) for word in set(self._parts[1::2])}
-        self._all_latin = all(read.proves in (None, self._latin) for read in self._words.values())
+        self._words = {word: _classify(word) for word in set(self._parts[1::2])}
+        self._all_latin = all(kind.proves in (None, self._latin) for kind in self._words.values())
         if not self._all_latin:
             # Among Russian words, a stray Latin letter on a short word proves nothing.
-            short = (w for w, read in self._words.items() if read.readings == (self._latin,) and len(w) <= _SHORT)
+            short = (w for w, kind in self._words.items() if kind.readings == (self._latin,) and len(w) <= _SHORT)
             self._words |= {word: self._words[word]._replace(proves=None) for word in short}
 
     def folded(self) -> str:
         sure, unsure = {}, set()
-        for word, read in self._words.items():
-            if not read.readings:
+        for word, kind in self._words.items():
+            if not kind.readings:
                 continue
-            if read.proves:
-                sure[word] = word.translate(read.proves.folds)
-            elif self._all_latin and self._latin in read.readings and _is_mixed(word, read) and not read.doubtful:
+            if kind.proves:
+                sure[word] = word.translate(kind.proves.folds)
+            elif self._all_latin and self._latin in kind.readings and _is_mixed(word, kind) and not kind.doubtful:
                 sure[word] = word.translate(self._latin.folds)
             else:
                 unsure.add(word)
@@ -221,34 +236,38 @@ class _Text:
                 parts[index] = parts[index].translate(script.folds)
         return "".join(parts)
 
-    def _script_of(self, index: int) -> Script | None:
+    def _script_of(self, index: int) -> _Script | None:
         word, latin = self._parts[index], self._latin
-        read = self._words[word]
-        if read.doubtful and any(self._planted[letter] < 2 for letter in word if letter in _SYMBOLS or len(word) == 1):
+        kind = self._words[word]
+        if kind.doubtful and any(self._planted[letter] < 2 for letter in word if letter in _SYMBOLS or len(word) == 1):
             return None
-        if _is_mixed(word, read):
-            nearest = min(tables().scripts, key=lambda script: self._distance(index, script))
-            return nearest if nearest in read.readings else None
-        if latin not in read.readings:
+        if _is_mixed(word, kind):
+            nearest = min(_tables().scripts, key=lambda script: self._distance(index, script))
+            return nearest if nearest in kind.readings else None
+        if latin not in kind.readings:
             return None
-        if read.own is None:
+        if kind.written_in is None:
             # Chinese and Japanese do write whole words in full-width letters.
             start, end = max(self._starts[index] - _BESIDE_CHARACTERS, 0), self._starts[index + 1] + _BESIDE_CHARACTERS
             return None if _FULL_WIDTH.match(word) and _EAST_ASIAN.search(self._text, start, end) else latin
-        return latin if self._distance(index, latin) <= NEARBY_CHARACTERS < self._distance(index, read.own) else None
+        return (
+            latin
+            if self._distance(index, latin) <= NEARBY_CHARACTERS < self._distance(index, kind.written_in)
+            else None
+        )
 
     @functools.cached_property
     def _starts(self) -> list[int]:
         return [0, *itertools.accumulate(map(len, self._parts))]
 
     @functools.cached_property
-    def _proofs(self) -> dict[Script | None, list[int]]:
+    def _proofs(self) -> dict[_Script | None, list[int]]:
         proofs = defaultdict(list)
         for word, start in zip(self._parts[1::2], self._starts[1::2], strict=False):
             proofs[self._words[word].proves].append(start)
         return proofs
 
-    def _distance(self, index: int, script: Script) -> float:
+    def _distance(self, index: int, script: _Script) -> float:
         """The characters from a word to the nearest one that proves a script."""
         proofs, start = self._proofs[script], self._starts[index]
         after = bisect.bisect(proofs, start)
@@ -257,29 +276,16 @@ class _Text:
     @functools.cached_property
     def _planted(self) -> Counter[str]:
         """In how many different words each letter is surely a disguise."""
-        return Counter(c for word, read in self._words.items() if read.proves is self._latin for c in set(word))
+        return Counter(c for word, kind in self._words.items() if kind.proves is self._latin for c in set(word))
 
 
-def _is_mixed(word: str, read: _Word) -> bool:
-    return read.own is None and not tables().styled.keys() >= set(map(ord, word))
-
-
-def fold_look_alikes(text: str, present: str) -> str:
-    """One letter for one. A word that is all ASCII, or that no script can claim, stays as it is.
-
-    `present` holds each of the text's characters beyond ASCII.
-    """
-    known, patterns = tables(), _patterns()
-    if foreign := patterns.foreign.intersection(present):
-        text = _Text(text, patterns.word if max(foreign) <= _LAST_BASIC else patterns.styled_word).folded()
-    if not known.distant.keys().isdisjoint(map(ord, present)):
-        text = patterns.distant.sub(lambda match: match[0].translate(known.distant), text)
-    return text if known.rare.keys().isdisjoint(map(ord, present)) else _fold_rare(text)
+def _is_mixed(word: str, kind: _Word) -> bool:
+    return kind.written_in is None and not _tables().styled.keys() >= set(map(ord, word))
 
 
 def _fold_rare(text: str) -> str:
     """Only in words that become ASCII. One with no ASCII letter needs its letters to be disguises elsewhere too."""
-    folds = {word: word.translate(tables().rare) for word in set(_PLAIN_WORD.findall(text))}
+    folds = {word: word.translate(_tables().rare) for word in set(_PLAIN_WORD.findall(text))}
     folds = {word: plain for word, plain in folds.items() if plain != word and plain.isascii()}
     planted = {letter for word in folds if min(word).isascii() for letter in word}
     folds = {word: plain for word, plain in folds.items() if planted.issuperset(word)}

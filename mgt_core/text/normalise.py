@@ -79,7 +79,7 @@ def plain_prose_with_offsets(text: str) -> tuple[str, OffsetMap]:
 
 
 def passages(text: str) -> list[str]:
-    """About equal parts of about `PASSAGE_WORDS` words at most, cut at a sentence end where one is near."""
+    """The text in about equal parts of about 200 words at most, cut at a sentence end where one is near."""
     if count_words(text) <= PASSAGE_WORDS:
         return [text]
     words = [end for _, end in word_spans(text)]

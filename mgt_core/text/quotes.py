@@ -25,7 +25,7 @@ def without_quotes(messages: Collection[str], texts: Iterable[str]) -> dict[str,
             for message, at in windows.get(text[start : start + _WINDOW], ()):
                 if len(run := _shared_run(plain[message], at, text, start)) >= _SHORTEST_QUOTE:
                     quoted.setdefault(message, set()).update(run)
-    return {each: _with_gaps(plain[each], quoted[each]) if each in quoted else each for each in messages}
+    return {whole: _with_gaps(plain[whole], quoted[whole]) if whole in quoted else whole for whole in messages}
 
 
 def _shared_run(message: str, at: int, text: str, start: int) -> range:

@@ -69,9 +69,10 @@ def _segment(text: str, position: int, stop: int) -> list[tuple[int, int]]:
 
 
 def sentence_spans(text: str) -> list[tuple[int, int]]:
-    """A long text is read in windows, as an open quotation makes the segmenter's time grow quadratically."""
+    """The start and end of each sentence."""
     # The segmenter crashes on some non-ASCII spaces, such as a no-break space between a capital and a full stop.
     plain, spans = _ODD_SPACE.sub(" ", text), list[tuple[int, int]]()
+    # A long text is read in windows, as an open quotation makes the segmenter's time grow quadratically.
     position, size = 0, _SEGMENTED_AT_ONCE
     while position + size < len(plain):
         # The last sentence may go on beyond the window.
@@ -84,10 +85,12 @@ def sentence_spans(text: str) -> list[tuple[int, int]]:
 
 
 def sentences(text: str) -> list[str]:
+    """The sentences, without the whitespace between them."""
     return [text[start:end] for start, end in sentence_spans(text)]
 
 
 def ends_a_sentence(text: str) -> bool:
+    """Whether it ends with a full stop or the like, perhaps inside quotes or brackets."""
     return bool(_SENTENCE_END.search(text.rstrip()[-20:]))
 
 
@@ -126,6 +129,7 @@ def _short_digest(content: bytes) -> str:
 
 
 def fingerprint(text: str) -> str:
+    """A short digest that copies of a text share, whatever their case and spacing."""
     return _short_digest(normal_bytes(text))
 
 

@@ -111,6 +111,16 @@ def test_any_text_gets_a_result_or_a_reason_and_keeps_its_paragraphs_and_ends(na
 
 
 @each_attack
+def test_it_declares_that_it_writes_if_a_model_gives_it_words(name, monkeypatch):
+    engine, gave_words = StandIn(), []
+    for method in ("write", "fill", "unmask"):
+        real = getattr(engine, method)
+        monkeypatch.setattr(engine, method, lambda *given, real=real: gave_words.append(1) or real(*given))
+    attacked(f"{name}:rate=0.4", TEXT, engine)
+    assert ATTACKS[name].writes == bool(gave_words)
+
+
+@each_attack
 def test_a_long_text_is_attacked_to_its_end_and_nothing_is_lost(name):
     marks = [f"M{'qQ'[n % 2] * 3}" for n in range(2)]
     text = f"{marks[0]}\n\n" + " ".join([TEXT.replace("\n\n", " ")] * 12) + f"\n\n{marks[1]}"

@@ -78,7 +78,7 @@ def test_a_fitted_detector_is_saved_without_pickle_and_scores_alike_when_moved(m
         first = [(p.id, p.score, p.probability, p.prediction) for p in run.predictions if p.detector == result.detector]
         again = mgt_core.evaluate(data, detectors=moved).predictions
         assert [(p.id, p.score, p.probability, p.prediction) for p in again] == first
-        assert all(0.001 < p.probability < 0.999 for p in again) or kind == "mlp"
+        assert all(0.001 < p.probability < 0.999 for p in again)
 
 
 def test_a_classifier_that_nothing_fits_is_pointed_out(data, monitor):

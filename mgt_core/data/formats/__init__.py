@@ -1,1 +1,1 @@
-"""File formats: bytes to rows of named values. What the values mean is decided in `shapes`."""
+"""File formats: bytes to rows of named values. What the values mean is decided in `schema`."""

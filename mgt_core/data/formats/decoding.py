@@ -10,7 +10,7 @@ import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import IO, Any, cast
+from typing import IO, cast
 
 import chardet
 
@@ -58,6 +58,7 @@ class Source:
     warn: Callable[[str], None]
 
     def check_size(self, limit: int, size: int | None = None) -> None:
+        """Refuse a file, or a part of it of this `size`, that is over the limit."""
         if (size or self.size) > limit:
             raise UnreadableFile(
                 f"{self.name} is over the limit of {limit // MIB:,} MiB for its format: "
@@ -65,6 +66,7 @@ class Source:
             )
 
     def check_unpacked(self, unpacked: int, limit: int) -> None:
+        """Refuse a file that unpacks to too many bytes, or to too many for its size."""
         if (visitor_limits := VISITOR_LIMITS.get()) and unpacked > visitor_limits.unpacked_bytes:
             raise UnreadableFile(
                 f"{self.name} unpacks to over the {visitor_limits.unpacked_bytes / 1e6:g} MB that this server reads: "
@@ -102,49 +104,60 @@ class Source:
         self.stream.seek(0)
 
 
-class _Bytes(io.RawIOBase):
+def lines(source: Source, limit: int = MAX_STREAMED_BYTES) -> Iterator[str]:
+    """Each line with a plain line end. Bytes that have no meaning become surrogates, which spoil only their row.
+
+    The last line of an archive that was cut is such a line.
+    """
+    raw, line_ends = _Bytes(source, limit), io.IncrementalNewlineDecoder(None, translate=True)
+    number, unfinished = 0, ""
+    for index, block in enumerate(_decoded(raw, source)):
+        *finished, rest = line_ends.decode(block if index else block.removeprefix("\ufeff")).split("\n")
+        for line in finished:
+            yield unfinished + line + "\n"
+            number, unfinished = number + 1, ""
+        unfinished += rest
+        if limit == MAX_STREAMED_BYTES and len(unfinished) >= MAX_LINE_CHARACTERS:
+            raise UnreadableFile(
+                f"{source.name}, line {number + 1}, is over the limit of {MAX_LINE_CHARACTERS:,} characters: "
+                "put each record on a line of its own."
+            )
+    if last := unfinished + line_ends.decode("", final=True):
+        number += 1
+        yield last + _SPOILT if raw.cut and not last.endswith("\n") else last
+    if raw.cut:
+        source.warn(f"{source.name} is an incomplete gzip file: only its first {number:,} lines could be read.")
+
+
+def whole(source: Source) -> str:
+    """All the text, for a format that cannot be read line by line."""
+    return "".join(lines(source, MAX_WHOLE_BYTES))
+
+
+class _Bytes:
     """A source's bytes, unpacked if they are gzip. A cut archive gives what it has."""
 
     def __init__(self, source: Source, limit: int) -> None:
         source.check_size(limit)
-        self._source, self._limit, self._total = source, limit, 0
-        self._stream: Any = io.BufferedReader(_Plain(source.stream), MIB)
-        self._packed = self._stream.peek(2).startswith(_GZIP)
-        if self._packed:
-            self._stream = gzip.GzipFile(fileobj=self._stream)
-        self.cut = False
+        self._source, self._limit, self._total, self.cut = source, limit, 0, False
+        buffered = io.BufferedReader(cast(io.RawIOBase, source.stream), MIB)
+        self._packed = buffered.peek(2).startswith(_GZIP)
+        self._stream = gzip.GzipFile(fileobj=buffered) if self._packed else buffered
 
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
-        count = 0
+    def block(self) -> bytes:
+        """The next MiB, or all that is left."""
+        block = bytearray()
         try:
-            while not self.cut and count < len(buffer) and (more := self._stream.readinto1(memoryview(buffer)[count:])):
-                count += more
+            while not self.cut and len(block) < MIB and (more := self._stream.read1(MIB - len(block))):
+                block += more
         except EOFError:
             self.cut = True
         except (gzip.BadGzipFile, zlib.error) as error:
             raise UnreadableFile(f"{self._source.name} is a damaged gzip file ({error}): get it again.") from error
-        self._total += count
+        self._total += len(block)
         if self._packed:
             self._source.check_unpacked(self._total, self._limit)
-        return count
-
-
-class _Plain(io.RawIOBase):
-    """Gives any object with `read`, such as a download, the interface that buffering needs."""
-
-    def __init__(self, stream: IO[bytes]) -> None:
-        self._stream = stream
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
-        data = self._stream.read(len(buffer))
-        buffer[: len(data)] = data
-        return len(data)
+        return bytes(block)
 
 
 def _encoding(sample: bytes, source: Source) -> str:
@@ -175,7 +188,7 @@ def _encoding(sample: bytes, source: Source) -> str:
             "UTF-8, or name its encoding with --encoding, such as cp1251 or gbk."
         )
     reading = f"{encoding} ({_words(sample, encoding)})"
-    close = {each["encoding"] for each in rivals if each["confidence"] >= _CLOSE * best["confidence"]}
+    close = {rival["encoding"] for rival in rivals if rival["confidence"] >= _CLOSE * best["confidence"]}
     for usual in itertools.takewhile(lambda name: name != encoding, _MOST_USED):
         if usual in close and sample.decode(usual, "ignore") != sample.decode(encoding, "ignore"):
             raise UnreadableFile(
@@ -205,43 +218,14 @@ def _decoded(raw: _Bytes, source: Source) -> Iterator[str]:
 
     current, settled = decoder(source.encoding or "utf-8"), False
     try:
-        while block := raw.read(MIB):
+        while block := raw.block():
             if not settled and (not block.isascii() or b"\0" in block):
-                block += raw.read(MIB)  # the first such character may lie at the block's very end
+                block += raw.block()  # the first such character may lie at the block's very end
                 current, settled = decoder(_encoding(block, source)), True
             yield current.decode(block)
         yield current.decode(b"", final=True)
     except UnicodeError as error:
         raise UnreadableFile(f"{source.name} cannot be decoded ({error}): correct --encoding.") from error
-
-
-def lines(source: Source, limit: int = MAX_STREAMED_BYTES) -> Iterator[str]:
-    """Each line with a plain line end. Bytes that have no meaning become surrogates, which spoil only their row.
-
-    The last line of an archive that was cut is such a line.
-    """
-    raw, line_ends = _Bytes(source, limit), io.IncrementalNewlineDecoder(None, translate=True)
-    number, unfinished = 0, ""
-    for place, block in enumerate(_decoded(raw, source)):
-        *finished, rest = line_ends.decode(block if place else block.removeprefix("\ufeff")).split("\n")
-        for line in finished:
-            yield unfinished + line + "\n"
-            number, unfinished = number + 1, ""
-        unfinished += rest
-        if limit == MAX_STREAMED_BYTES and len(unfinished) >= MAX_LINE_CHARACTERS:
-            raise UnreadableFile(
-                f"{source.name}, line {number + 1}, is over the limit of {MAX_LINE_CHARACTERS:,} characters: "
-                "put each record on a line of its own."
-            )
-    if last := unfinished + line_ends.decode("", final=True):
-        number += 1
-        yield last + _SPOILT if raw.cut and not last.endswith("\n") else last
-    if raw.cut:
-        source.warn(f"{source.name} is an incomplete gzip file: only its first {number:,} lines could be read.")
-
-
-def whole(source: Source) -> str:
-    return "".join(lines(source, MAX_WHOLE_BYTES))
 
 
 codecs.register_error("mgt-spoil", lambda error: (_SPOILT, cast(UnicodeDecodeError, error).end))

@@ -22,7 +22,7 @@ _UNSPACED = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}。，、]")
 _FULL_LINE = 0.85
 _OLD_CONTAINER = bytes.fromhex("d0cf11e0")
 _WORD_NAMESPACE = "{http://schemas.openxmlformats.org/wordprocessingml/2006/main}"
-_WORD_MARKS = {
+_WORD_SEPARATORS = {
     f"{_WORD_NAMESPACE}tab": "\t",
     f"{_WORD_NAMESPACE}br": "\n",
     f"{_WORD_NAMESPACE}cr": "\n",
@@ -34,13 +34,13 @@ _PDFIUM = threading.Lock()
 
 def reflow(pages: Sequence[str]) -> str:
     """Drop running heads and page numbers, mend broken words, and keep only the line ends that end a paragraph."""
-    lines = _body([[line for each in page.splitlines() if (line := each.strip())] for page in pages])
+    lines = _body([[line for printed in page.splitlines() if (line := printed.strip())] for page in pages])
     if not lines:
         return ""
     width = sorted(map(len, lines))[len(lines) * 3 // 4]
     text = "".join(line + _joint(line, after, width) for line, after in pairwise(lines)) + lines[-1]
     known = set(_WORD.findall(_BROKEN.sub("_", text).casefold()))
-    text = _BROKEN.sub(lambda match: match[1] + "-" * _is_compound(match[1], match[2], known), text)
+    text = _BROKEN.sub(lambda match: match[1] + ("-" if _is_compound(match[1], match[2], known) else ""), text)
     return re.sub(r"(?<!\n)\n(?!\n)", "", text)
 
 
@@ -52,14 +52,14 @@ def _body(pages: Sequence[list[str]]) -> list[str]:
 
     counts = Counter(form for page in pages for form in set(map(shape, page[:_EDGE_LINES] + page[-_EDGE_LINES:])))
 
-    def is_furniture(line: str) -> bool:
+    def is_running_head(line: str) -> bool:
         return counts[shape(line)] >= max(2, len(pages) / 3) or bool(_PAGE_NUMBER.fullmatch(shape(line)))
 
     return [
         line
         for page in pages
-        for place, line in enumerate(page)
-        if _EDGE_LINES <= place < len(page) - _EDGE_LINES or not is_furniture(line) or len(page) == 1
+        for index, line in enumerate(page)
+        if _EDGE_LINES <= index < len(page) - _EDGE_LINES or not is_running_head(line) or len(page) == 1
     ]
 
 
@@ -96,7 +96,7 @@ def _word(source: Source) -> str:
         blocks = docx.Document(source.stream).element.body.xpath(".//w:p[not(ancestor::w:txbxContent)]")
     paragraphs = (
         "".join(
-            (part.text or "") if part.tag == f"{_WORD_NAMESPACE}t" else _WORD_MARKS.get(part.tag, "")
+            (part.text or "") if part.tag == f"{_WORD_NAMESPACE}t" else _WORD_SEPARATORS.get(part.tag, "")
             for part in paragraph.xpath(".//w:r[not(ancestor::w:txbxContent or ancestor::w:moveFrom)]/*")
         )
         for paragraph in blocks
@@ -123,7 +123,7 @@ def _pdf(source: Source) -> str:
 
 
 def plain(source: Source) -> str:
-    """The whitespace at a file's ends comes from its editor, and other formats have none."""
+    """A text file without the whitespace at its ends, which comes from its editor: other formats have none."""
     return whole(source).strip()
 
 

@@ -7,16 +7,16 @@ from pathlib import Path, PurePath
 from mgt_core.data.formats import documents, nested
 from mgt_core.data.formats import tables as grids
 from mgt_core.data.formats.decoding import Source, UnreadableFile
-from mgt_core.data.formats.rows import Row, Table
-from mgt_core.data.names import Vocabulary
+from mgt_core.data.formats.rows import RawRow, RawTable
+from mgt_core.data.names import ColumnRecogniser
 
-_TEXT_TABLES: dict[str, Callable[[Source, Vocabulary], Iterator[Row]]] = {
-    ".jsonl": nested.read_lines,
-    ".ndjson": nested.read_lines,
-    ".json": nested.read_document,
-    ".csv": grids.read,
-    ".tsv": grids.read,
-    ".xml": nested.read,
+_TEXT_TABLES: dict[str, Callable[[Source, ColumnRecogniser], Iterator[RawRow]]] = {
+    ".jsonl": nested.read_json_lines,
+    ".ndjson": nested.read_json_lines,
+    ".json": nested.read_json,
+    ".csv": grids.read_csv,
+    ".tsv": grids.read_csv,
+    ".xml": nested.read_xml,
 }
 _BINARY_TABLES = {".xlsx": grids.read_workbook, ".xls": grids.read_workbook, ".parquet": grids.read_parquet}
 SUFFIXES = (*_TEXT_TABLES, *_BINARY_TABLES, *documents.READERS)
@@ -32,6 +32,7 @@ def split_name(path: PurePath) -> tuple[PurePath, str]:
 
 @contextmanager
 def open_file(path: Path, encoding: str | None, warn: Callable[[str], None]) -> Iterator[Source]:
+    """Open a file for any of the readers, or raise `UnreadableFile`."""
     try:
         stream = path.open("rb")
     except OSError as error:
@@ -40,15 +41,15 @@ def open_file(path: Path, encoding: str | None, warn: Callable[[str], None]) -> 
         yield Source(stream, str(path), path.stat().st_size, encoding, warn)
 
 
-def tables(source: Source, stem: str, suffix: str, vocabulary: Vocabulary) -> Iterator[Table]:
-    """Each table must be read to its end before the next is asked for."""
+def tables(source: Source, stem: str, suffix: str, recogniser: ColumnRecogniser) -> Iterator[RawTable]:
+    """The tables of a file in the format of this suffix. Each must be read to its end before the next is asked for."""
     if suffix in _BINARY_TABLES:
-        yield from _BINARY_TABLES[suffix](source, stem, vocabulary)
+        yield from _BINARY_TABLES[suffix](source, stem, recogniser)
     elif suffix in _TEXT_TABLES:
-        yield Table(source.name, stem, _TEXT_TABLES[suffix](source, vocabulary))
+        yield RawTable(source.name, stem, _TEXT_TABLES[suffix](source, recogniser))
     else:
-        row = Row("the whole file", {"id": stem, "text": documents.READERS[suffix](source)})
-        yield Table(source.name, stem, [row])
+        row = RawRow("the whole file", {"id": stem, "text": documents.READERS[suffix](source)})
+        yield RawTable(source.name, stem, [row])
 
 
 def read_document(path: Path, warn: Callable[[str], None], encoding: str | None = None) -> str:

@@ -13,8 +13,8 @@ import pydantic_core
 
 from mgt_core.data import names
 from mgt_core.data.formats.decoding import MAX_WHOLE_BYTES, Source, UnreadableFile, lines, whole
-from mgt_core.data.formats.rows import CUT, Row
-from mgt_core.data.names import PAIR_COLUMNS, SPLIT_NAMES, Vocabulary, normal
+from mgt_core.data.formats.rows import CUT, RawRow
+from mgt_core.data.names import PAIR_COLUMNS, SPLIT_NAMES, ColumnRecogniser, normal
 
 MAX_NESTING = 64
 TOO_DEEP = f"it is nested deeper than the limit of {MAX_NESTING} levels"
@@ -35,41 +35,51 @@ _BLOCKS = {"p", "para", "paragraph", "s", "sentence", "line"}
 _BREAKS = {"p": "\n\n", "br": "\n"}
 
 
-def _object_row(where: str, item: Any) -> Row:
+def read_json_lines(source: Source, recogniser: ColumnRecogniser) -> Iterator[RawRow]:
+    """A row for each line. A file that turns out to be one JSON value is read as that."""
+    numbered = ((number, line) for number, line in enumerate(lines(source), 1) if not line.isspace())
+    head = list(itertools.islice(numbered, 2))
+    if head and (head[0][1].strip() in ("[", "{") or (head[0][1].lstrip().startswith("[") and len(head) == 1)):
+        source.check_size(MAX_WHOLE_BYTES)
+        yield from _document("".join(line for _, line in (*head, *numbered)), source, recogniser)
+    else:
+        yield from itertools.starmap(_line_row, itertools.chain(head, numbered))
+
+
+def read_json(source: Source, recogniser: ColumnRecogniser) -> Iterator[RawRow]:
+    """The rows of a JSON array or object. A file that turns out to be JSON Lines is read as that."""
+    all_lines = list(lines(source, MAX_WHOLE_BYTES))
+    filled = [(number, line) for number, line in enumerate(all_lines, 1) if not line.isspace()]
+    if len(filled) > 1 and filled[0][1].lstrip().startswith("{") and not _line_row(*filled[0]).problem:
+        return itertools.starmap(_line_row, filled)
+    return _document("".join(all_lines), source, recogniser)
+
+
+def read_xml(source: Source, recogniser: ColumnRecogniser) -> Iterator[RawRow]:
+    """A row for each element that holds a text."""
+    document, cut = _parse(source)
+    yield from _rows(document, {}, (), _record_tags(document, recogniser), recogniser)
+    if cut and document.children:
+        yield RawRow(f"line {cut}", {}, CUT)
+
+
+def _object_row(where: str, item: Any) -> RawRow:
     if isinstance(item, str):
-        return Row(where, {"text": item})
-    return Row(where, item) if isinstance(item, dict) else Row(where, {}, "it is not a JSON object")
+        return RawRow(where, {"text": item})
+    return RawRow(where, item) if isinstance(item, dict) else RawRow(where, {}, "it is not a JSON object")
 
 
-def _line_row(number: int, line: str) -> Row:
+def _line_row(number: int, line: str) -> RawRow:
     where = f"line {number}"
     try:
         # People who type JSON leave commas after a line's object, and after its last value.
         item = line.strip().removeprefix("\ufeff").removesuffix(",")
         return _object_row(where, _DECODER.decode(item[:-4] + _LAST_COMMA.sub("}", item[-4:])))
     except RecursionError:
-        return Row(where, {}, TOO_DEEP)
+        return RawRow(where, {}, TOO_DEEP)
     except ValueError as error:
         problem = f"it is not valid JSON ({getattr(error, 'msg', error)})"
-        return Row(where, {}, problem if line.endswith("\n") or not line.lstrip().startswith("{") else CUT)
-
-
-def read_lines(source: Source, vocabulary: Vocabulary) -> Iterator[Row]:
-    numbered = ((number, line) for number, line in enumerate(lines(source), 1) if not line.isspace())
-    head = list(itertools.islice(numbered, 2))
-    if head and (head[0][1].strip() in ("[", "{") or (head[0][1].lstrip().startswith("[") and len(head) == 1)):
-        source.check_size(MAX_WHOLE_BYTES)
-        yield from _document("".join(line for _, line in (*head, *numbered)), source, vocabulary)
-    else:
-        yield from itertools.starmap(_line_row, itertools.chain(head, numbered))
-
-
-def read_document(source: Source, vocabulary: Vocabulary) -> Iterator[Row]:
-    found = list(lines(source, MAX_WHOLE_BYTES))
-    filled = [(number, line) for number, line in enumerate(found, 1) if not line.isspace()]
-    if len(filled) > 1 and filled[0][1].lstrip().startswith("{") and not _line_row(*filled[0]).problem:
-        return itertools.starmap(_line_row, filled)
-    return _document("".join(found), source, vocabulary)
+        return RawRow(where, {}, problem if line.endswith("\n") or not line.lstrip().startswith("{") else CUT)
 
 
 def _skip(text: str, position: int) -> int:
@@ -77,7 +87,7 @@ def _skip(text: str, position: int) -> int:
     return gap.end() if gap else position
 
 
-def _document(text: str, source: Source, vocabulary: Vocabulary) -> Iterator[Row]:
+def _document(text: str, source: Source, recogniser: ColumnRecogniser) -> Iterator[RawRow]:
     """An array's items one at a time, so that each has its line and a cut spares those before it."""
     position = _skip(text, 0)
     in_array = text.startswith("[", position)
@@ -100,14 +110,14 @@ def _document(text: str, source: Source, vocabulary: Vocabulary) -> Iterator[Row
         except ValueError as error:
             partial = _whole_part(text[position:], source, error)
             if not in_array and isinstance(partial, dict):
-                yield from (row for row in unwrap(partial, vocabulary) or [Row("line 1", partial)] if row.values)
-            yield Row(where if in_array else f"line {text.count(chr(10)) + 1}", {}, CUT)
+                yield from (row for row in unwrap(partial, recogniser) or [RawRow("line 1", partial)] if row.values)
+            yield RawRow(where if in_array else f"line {text.count(chr(10)) + 1}", {}, CUT)
             return
         alone = not in_array and number == 1 and isinstance(item, dict) and _skip(text, end) == len(text)
-        yield from (alone and unwrap(item, vocabulary)) or [_object_row(where, item)]
+        yield from (alone and unwrap(item, recogniser)) or [_object_row(where, item)]
         position = end
     if in_array:
-        yield Row(f"line {text.count(chr(10)) + 1}", {}, CUT)
+        yield RawRow(f"line {text.count(chr(10)) + 1}", {}, CUT)
 
 
 def _whole_part(text: str, source: Source, error: ValueError) -> Any:
@@ -133,7 +143,7 @@ def _whole_part(text: str, source: Source, error: ValueError) -> Any:
     return partial
 
 
-def unwrap(document: dict[str, Any], vocabulary: Vocabulary) -> list[Row]:
+def unwrap(document: dict[str, Any], recogniser: ColumnRecogniser) -> list[RawRow]:
     """The rows inside one object that is a whole file. Empty if that object is itself a row."""
     if isinstance(columns := document.get("columns"), list) and isinstance(data := document.get("data"), list):
         items = (dict(zip(map(str, columns), r, strict=False)) if isinstance(r, list) else r for r in data)
@@ -141,37 +151,39 @@ def unwrap(document: dict[str, Any], vocabulary: Vocabulary) -> list[Row]:
     if any(normal(key) in ("original", *PAIR_COLUMNS) for key in document):
         return []
     rows = []
-    beside = names.senses(key for key, value in document.items() if _holds_records(value, vocabulary))
+    beside = names.senses(key for key, value in document.items() if _holds_records(value, recogniser))
     for key, value in document.items():
-        if _holds_records(value, vocabulary):
+        if _holds_records(value, recogniser):
             given = {"split": key} if normal(key) in SPLIT_NAMES else {}
-            place = (names.named(key, beside),)
+            name_path = (names.named(key, beside),)
             inner = (_object_row(f"{key}, item {number}", item) for number, item in enumerate(value, 1))
-            rows += [Row(row.where, given | row.values, row.problem, place) for row in inner]
-        elif isinstance(value, dict) and any(map(vocabulary.is_text, value)) and not vocabulary.is_text(key):
-            rows.append(Row(f"item {key}", {"id": key} | value))
-    texts = [value for key, value in document.items() if vocabulary.is_text(key)]
+            rows += [RawRow(row.where, given | row.values, row.problem, name_path) for row in inner]
+        elif isinstance(value, dict) and any(map(recogniser.is_text, value)) and not recogniser.is_text(key):
+            rows.append(RawRow(f"item {key}", {"id": key} | value))
+    texts = [value for key, value in document.items() if recogniser.is_text(key)]
     # Beside several records, a lone text is the file's description.
-    if len(rows) > 1 or not texts or _holds_records(texts[0], vocabulary):
+    if len(rows) > 1 or not texts or _holds_records(texts[0], recogniser):
         return rows
     return _transpose(document) if isinstance(texts[0], list | dict) else []
 
 
-def _holds_records(value: Any, vocabulary: Vocabulary) -> bool:
+def _holds_records(value: Any, recogniser: ColumnRecogniser) -> bool:
     if not (isinstance(value, list) and value and isinstance(value[0], dict)):
         return False
-    return vocabulary.names_texts(value[0]) or any(isinstance(v, str) and " " in v for v in value[0].values())
+    return recogniser.names_texts(value[0]) or any(isinstance(v, str) and " " in v for v in value[0].values())
 
 
-def _transpose(document: dict[str, Any]) -> list[Row]:
+def _transpose(document: dict[str, Any]) -> list[RawRow]:
     """Columns as lists, or as objects by row name, which is how pandas writes a table."""
     columns = {k: dict(enumerate(v, 1)) if isinstance(v, list) else v for k, v in document.items()}
     shared = {key: value for key, value in columns.items() if not isinstance(value, dict)}
     columns = {key: value for key, value in columns.items() if key not in shared}
     if len({tuple(column) for column in columns.values()}) > 1:
-        return [Row("line 1", {}, "its columns have different lengths")]
-    names = next(iter(columns.values()))
-    return [Row(f"item {name}", shared | {key: column[name] for key, column in columns.items()}) for name in names]
+        return [RawRow("line 1", {}, "its columns have different lengths")]
+    row_names = next(iter(columns.values()))
+    return [
+        RawRow(f"item {name}", shared | {key: column[name] for key, column in columns.items()}) for name in row_names
+    ]
 
 
 @dataclass(slots=True)
@@ -209,8 +221,8 @@ def _parse(source: Source) -> tuple[_Element, int | None]:
     def start(tag: str, attributes: dict[str, str]) -> None:
         if len(open_elements) > MAX_NESTING:
             raise UnreadableFile(f"{source.name}, line {parser.CurrentLineNumber}: {TOO_DEEP}. Flatten it.")
-        own = {_local(key): value for key, value in attributes.items() if not key.startswith(("xmlns", "xsi:"))}
-        element = _Element(_local(tag), parser.CurrentLineNumber + skipped, own)
+        kept = {_local(key): value for key, value in attributes.items() if not key.startswith(("xmlns", "xsi:"))}
+        element = _Element(_local(tag), parser.CurrentLineNumber + skipped, kept)
         open_elements[-1].content.append(element)
         open_elements.append(element)
 
@@ -237,21 +249,21 @@ def _fields(element: _Element) -> list[str]:
     return [*element.attributes, *(child.tag for child in element.children)]
 
 
-def _is_one_text(element: _Element, vocabulary: Vocabulary) -> bool:
+def _is_one_text(element: _Element, recogniser: ColumnRecogniser) -> bool:
     """Whether the element is itself a text, perhaps in paragraphs, rather than a set of fields."""
     if element.children and not element.has_own_text:
-        return vocabulary.is_text(element.tag) and all(child.tag in _BLOCKS for child in element.children)
-    return element.has_own_text or not any(map(vocabulary.is_text, element.attributes))
+        return recogniser.is_text(element.tag) and all(child.tag in _BLOCKS for child in element.children)
+    return element.has_own_text or not any(map(recogniser.is_text, element.attributes))
 
 
-def _values(element: _Element, vocabulary: Vocabulary) -> dict[str, Any]:
-    if _is_one_text(element, vocabulary):
+def _values(element: _Element, recogniser: ColumnRecogniser) -> dict[str, Any]:
+    if _is_one_text(element, recogniser):
         return element.attributes | {"text": element.text()}
-    found = defaultdict[str, list[str]](list)
+    fields = defaultdict[str, list[str]](list)
     for child in element.children:
-        listed = child.children and not child.has_own_text and not vocabulary.is_text(child.tag)
-        found[child.tag] += [each.text() for each in child.children] if listed else [child.text()]
-    return element.attributes | {tag: texts if texts[1:] else texts[0] for tag, texts in found.items()}
+        listed = child.children and not child.has_own_text and not recogniser.is_text(child.tag)
+        fields[child.tag] += [item.text() for item in child.children] if listed else [child.text()]
+    return element.attributes | {tag: texts if texts[1:] else texts[0] for tag, texts in fields.items()}
 
 
 def _walk(parent: _Element, depth: int = 0) -> Iterator[tuple[_Element, int]]:
@@ -260,13 +272,13 @@ def _walk(parent: _Element, depth: int = 0) -> Iterator[tuple[_Element, int]]:
         yield from _walk(child, depth + 1)
 
 
-def _record_tags(document: _Element, vocabulary: Vocabulary) -> set[str]:
+def _record_tags(document: _Element, recogniser: ColumnRecogniser) -> set[str]:
     """Of the elements that hold a text: those with a label, then those that repeat, then the outermost."""
     counts, labelled, depths = Counter[str](), set(), dict[str, int]()
     for element, depth in _walk(document):
         fields = _fields(element)
-        has_label = any(map(vocabulary.is_label, fields))
-        if vocabulary.names_texts(fields) or (element.has_own_text and (has_label or vocabulary.is_text(element.tag))):
+        has_label = any(map(recogniser.is_label, fields))
+        if recogniser.names_texts(fields) or (element.has_own_text and (has_label or recogniser.is_text(element.tag))):
             counts[element.tag] += 1
             depths[element.tag] = min(depth, depths.get(element.tag, depth))
             labelled |= {element.tag} if has_label else set()
@@ -278,20 +290,13 @@ def _record_tags(document: _Element, vocabulary: Vocabulary) -> set[str]:
 
 
 def _rows(
-    parent: _Element, given: dict[str, str], place: names.Place, tags: set[str], vocabulary: Vocabulary
-) -> Iterator[Row]:
-    """`given` is what an ancestor such as <train> says of all that it holds, and `place` names the ancestors."""
+    parent: _Element, given: dict[str, str], name_path: names.NamePath, tags: set[str], recogniser: ColumnRecogniser
+) -> Iterator[RawRow]:
+    """`given` is what an ancestor such as <train> says of all that it holds, and `name_path` names the ancestors."""
     beside = names.senses(element.tag for element in parent.children if element.children)
     for element in parent.children:
         if element.tag not in tags:
             named = {"split": element.tag} if normal(element.tag) in SPLIT_NAMES else {}
-            yield from _rows(element, given | named, (*place, names.named(element.tag, beside)), tags, vocabulary)
+            yield from _rows(element, given | named, (*name_path, names.named(element.tag, beside)), tags, recogniser)
         elif element.closed:
-            yield Row(f"line {element.line}", given | _values(element, vocabulary), place=place)
-
-
-def read(source: Source, vocabulary: Vocabulary) -> Iterator[Row]:
-    document, cut = _parse(source)
-    yield from _rows(document, {}, (), _record_tags(document, vocabulary), vocabulary)
-    if cut and document.children:
-        yield Row(f"line {cut}", {}, CUT)
+            yield RawRow(f"line {element.line}", given | _values(element, recogniser), name_path=name_path)

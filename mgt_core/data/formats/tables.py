@@ -19,8 +19,8 @@ from mgt_core.data.formats.decoding import (
     UnreadableFile,
     lines,
 )
-from mgt_core.data.formats.rows import CUT, Row, Table
-from mgt_core.data.names import SPLIT_NAMES, Vocabulary, normal
+from mgt_core.data.formats.rows import CUT, RawRow, RawTable
+from mgt_core.data.names import SPLIT_NAMES, ColumnRecogniser, normal
 from mgt_core.store.files import VISITOR_LIMITS
 
 HEADER_SEARCH_ROWS = 30
@@ -33,53 +33,53 @@ _LAST_CELL = re.compile(rb'<(?:\w+:)?dimension ref="\w+:([A-Z]+)(\d+)"')
 _ANY_CELL = re.compile(rb"""\sr\s*=\s*["']([A-Za-z]*)(\d+)""")
 
 
-def find_header(candidates: Sequence[Sequence[str]], vocabulary: Vocabulary) -> int:
+def _find_header(candidates: Sequence[Sequence[str]], recogniser: ColumnRecogniser) -> int:
     """Which of the first rows names the columns. Spreadsheets put titles, notes and `sep=` above it."""
     rows = [[cell.strip() for cell in cells] for cells in candidates]
     widths = {index: sum(map(bool, cells)) for index, cells in enumerate(rows) if any(cells)}
     # A title such as "Essay" has a column's name too, but not the width that most rows have.
     usual = {width for width, count in Counter(widths.values()).items() if 2 * count > len(widths)}
-    return max(widths, key=lambda index: (vocabulary.header_score(rows[index]), widths[index] in usual), default=0)
+    return max(widths, key=lambda index: (recogniser.header_score(rows[index]), widths[index] in usual), default=0)
 
 
-def warn_of_rows_above(rows: Sequence[Sequence[str]], source: Source) -> None:
+def _warn_of_rows_above(rows: Sequence[Sequence[str]], source: Source) -> None:
     if sum(any(map(str.strip, cells)) for cells in rows) > _TITLE_ROWS:
         source.warn(f"The {len(rows)} rows above the header of {source.name} were taken for notes, and not read.")
 
 
-class Header:
+class _Header:
     """Turns the cells of a row into named values."""
 
-    def __init__(self, cells: Sequence[str], file: str, vocabulary: Vocabulary) -> None:
+    def __init__(self, cells: Sequence[str], file: str, recogniser: ColumnRecogniser) -> None:
         self._cells = [cell.strip() for cell in cells]
-        needed = [normal(cell) for cell in self._cells if vocabulary.is_needed(cell)]
+        needed = [normal(cell) for cell in self._cells if recogniser.is_needed(cell)]
         if repeated := [name for name in needed if needed.count(name) > 1]:
             raise UnreadableFile(f"{file} has two columns of the same name, {repeated[0]}: rename one.")
         taken: set[str] = set()
         self._names = [cell and free_id(cell, taken) for cell in self._cells]
-        self._least = max((i + 1 for i, cell in enumerate(self._cells) if vocabulary.is_needed(cell)), default=0)
+        self._least = max((i + 1 for i, cell in enumerate(self._cells) if recogniser.is_needed(cell)), default=0)
         self._width = max((index + 1 for index, cell in enumerate(self._cells) if cell), default=0)
         self._last_is_filled = True
 
     def __len__(self) -> int:
         return len(self._cells)
 
-    def row(self, where: str, cells: list[str], unfinished: bool = False) -> Row | None:
+    def row(self, where: str, cells: list[str], unfinished: bool = False) -> RawRow | None:
         """None for a blank row, or the header again, as where files were joined."""
         if not any(map(str.strip, cells)) or self._repeats(cells):
             return None
         if len(cells) < (self._width if unfinished else self._least):
-            return Row(where, {}, CUT if unfinished else "it has fewer cells than the header")
+            return RawRow(where, {}, CUT if unfinished else "it has fewer cells than the header")
         # A file may have been cut just before a last cell that every other row has.
         if self._last_is_filled and not "".join(cells[self._least - 1 : self._least]).strip():
             self._last_is_filled = False
             if unfinished and self._least == self._width:
-                return Row(where, {}, CUT)
+                return RawRow(where, {}, CUT)
         if len(cells) > self._width and any(map(str.strip, cells[self._width :])):
-            return Row(where, {}, "it has more cells than the header; quote texts that hold the delimiter")
+            return RawRow(where, {}, "it has more cells than the header; quote texts that hold the delimiter")
         values = dict(zip(self._names, cells, strict=False))
         values.pop("", None)
-        return Row(where, values)
+        return RawRow(where, values)
 
     def _repeats(self, cells: list[str]) -> bool:
         if self._width < 2 or len(cells) < self._width or cells[1].strip() != self._cells[1]:
@@ -118,7 +118,8 @@ def _split(line: str, delimiter: str) -> list[str]:
     return next(csv.reader([line[:100_000]], delimiter=delimiter, skipinitialspace=True), [])
 
 
-def read(source: Source, vocabulary: Vocabulary) -> Iterator[Row]:
+def read_csv(source: Source, recogniser: ColumnRecogniser) -> Iterator[RawRow]:
+    """The rows below the header, whose delimiter is the one that gives the most known column names."""
     csv.field_size_limit(MAX_LINE_CHARACTERS)
     rest = lines(source)
     head = list(itertools.islice(rest, HEADER_SEARCH_ROWS))
@@ -128,14 +129,14 @@ def read(source: Source, vocabulary: Vocabulary) -> Iterator[Row]:
     splits = [
         max(
             ((_split(line, delimiter), delimiter) for delimiter in (usual, *_DELIMITERS)),
-            key=lambda split: (vocabulary.header_score([cell.strip() for cell in split[0]]), len(split[0])),
+            key=lambda split: (recogniser.header_score([cell.strip() for cell in split[0]]), len(split[0])),
         )
         for line in head
     ]
-    start = find_header([cells for cells, _ in splits], vocabulary)
+    start = _find_header([cells for cells, _ in splits], recogniser)
     cells, delimiter = splits[start]
-    warn_of_rows_above([cells for cells, _ in splits[:start]], source)
-    header = Header(cells, source.name, vocabulary)
+    _warn_of_rows_above([cells for cells, _ in splits[:start]], source)
+    header = _Header(cells, source.name, recogniser)
     # Only a table that was typed with a space after each delimiter may lose a text's leading spaces.
     spaced = f"{delimiter} " in head[start]
     feed = _Feed(itertools.chain(head[start + 1 :], rest), start + 2)
@@ -152,7 +153,7 @@ def read(source: Source, vocabulary: Vocabulary) -> Iterator[Row]:
                 used = 1  # many TSV files are written without quoting, so a quotation mark is just a character
             elif feed.ended or len(feed.taken) == 1:
                 last = f"lines {feed.number} to {feed.number + len(feed.taken) - 1}" if feed.taken[1:] else where
-                yield Row(last, {}, f"a quote is not closed, or {CUT}" if feed.ended else "its quotes do not match")
+                yield RawRow(last, {}, f"a quote is not closed, or {CUT}" if feed.ended else "its quotes do not match")
                 feed.advance(len(feed.taken))
                 continue
             else:
@@ -169,7 +170,7 @@ def read(source: Source, vocabulary: Vocabulary) -> Iterator[Row]:
         last = feed.taken[used - 1]
         feed.advance(used)
         if last.endswith("\udcff"):
-            yield Row(where, {}, CUT)
+            yield RawRow(where, {}, CUT)
         elif row := header.row(where, cells, unfinished=not last.endswith("\n")):
             yield row
 
@@ -183,9 +184,9 @@ def _cell(value: Any) -> str:
 
 def _corner(part: IO[bytes], trusted: bool) -> tuple[bytes, int]:
     """The last column and row of a sheet. A stranger's may understate them, so its cells are looked through."""
-    found = _LAST_CELL.findall(part.read(4096)) if trusted else _ANY_CELL.findall(part.read())
-    columns = (column.upper() for column, _ in found)
-    return max(columns, key=lambda c: (len(c), c), default=b""), max((int(row) for _, row in found), default=0)
+    cells = _LAST_CELL.findall(part.read(4096)) if trusted else _ANY_CELL.findall(part.read())
+    columns = (column.upper() for column, _ in cells)
+    return max(columns, key=lambda c: (len(c), c), default=b""), max((int(row) for _, row in cells), default=0)
 
 
 def _check_cells(source: Source) -> None:
@@ -206,7 +207,7 @@ def _check_cells(source: Source) -> None:
     source.stream.seek(0)
 
 
-def read_workbook(source: Source, stem: str, vocabulary: Vocabulary) -> Iterator[Table]:
+def read_workbook(source: Source, stem: str, recogniser: ColumnRecogniser) -> Iterator[RawTable]:
     """A table for each visible sheet. A sheet may be named after its class or its split."""
     from python_calamine import CalamineWorkbook, SheetVisibleEnum
 
@@ -218,7 +219,7 @@ def read_workbook(source: Source, stem: str, vocabulary: Vocabulary) -> Iterator
         sheets = ((name, book.get_sheet_by_name(name)) for name in book.sheet_names if name not in hidden)
         grids = {name: sheet.to_python(skip_empty_area=False) for name, sheet in sheets if sheet.start}
     heads = {name: [list(map(_cell, row)) for row in grid[:HEADER_SEARCH_ROWS]] for name, grid in grids.items()}
-    named = [name for name, head in heads.items() if any(map(vocabulary.names_texts, head))]
+    named = [name for name, head in heads.items() if any(map(recogniser.names_texts, head))]
     if hidden and not named and not any(grid[1:] for grid in grids.values()):
         raise UnreadableFile(
             f"{source.name} shows no table, but has hidden sheets: {', '.join(hidden)}. Unhide the one with the data."
@@ -227,28 +228,29 @@ def read_workbook(source: Source, stem: str, vocabulary: Vocabulary) -> Iterator
         source.warn(f"The hidden sheets of {source.name} were left out: {', '.join(hidden)}. To read one, unhide it.")
     beside = names.senses(named or grids)
     if not grids:
-        yield Table(source.name, stem, [])
+        yield RawTable(source.name, stem, [])
     for name, grid in grids.items():
-        start = find_header(heads[name], vocabulary)
+        start = _find_header(heads[name], recogniser)
         file = f"{source.name}, sheet {name}" if len(grids) > 1 else source.name
         if name in named:
-            warn_of_rows_above(heads[name][:start], source)
-        header = Header(heads[name][start], file, vocabulary)
+            _warn_of_rows_above(heads[name][:start], source)
+        header = _Header(heads[name][start], file, recogniser)
         rows = [header.row(f"row {n}", list(map(_cell, row))) for n, row in enumerate(grid[start + 1 :], start + 2)]
-        yield Table(
+        yield RawTable(
             file,
             f"{stem}/{name}" if len(named) > 1 else stem,
             filter(None, rows),
-            place=(names.named(name, beside),) if len(grids) + len(hidden) > 1 else (),
-            split=SPLIT_NAMES.get(normal(name)) if all(normal(each) in SPLIT_NAMES for each in named) else None,
+            name_path=(names.named(name, beside),) if len(grids) + len(hidden) > 1 else (),
+            split=SPLIT_NAMES.get(normal(name)) if all(normal(sheet) in SPLIT_NAMES for sheet in named) else None,
             optional=len(grids) > 1,
         )
 
 
-def read_parquet(source: Source, stem: str, vocabulary: Vocabulary) -> Iterator[Table]:
+def read_parquet(source: Source, stem: str, recogniser: ColumnRecogniser) -> Iterator[RawTable]:
+    """One table, read in batches, with the class names that the `datasets` library stores."""
     from pyarrow import parquet
 
-    def rows() -> Iterator[Row]:
+    def rows() -> Iterator[RawRow]:
         numbers, batches = itertools.count(1), file.iter_batches(_PARQUET_BATCH)
         while True:
             with source.parsed_as("Parquet"):
@@ -256,7 +258,7 @@ def read_parquet(source: Source, stem: str, vocabulary: Vocabulary) -> Iterator[
                     return
                 source.check_size(MAX_WHOLE_BYTES, batch.nbytes)
                 items = batch.to_pylist()
-            yield from (Row(f"row {next(numbers)}", item) for item in items)
+            yield from (RawRow(f"row {next(numbers)}", item) for item in items)
 
     with source.parsed_as("Parquet"):
         file = parquet.ParquetFile(source.stream)
@@ -264,5 +266,7 @@ def read_parquet(source: Source, stem: str, vocabulary: Vocabulary) -> Iterator[
         source.check_unpacked(sum(group.total_byte_size for group in groups), MAX_STREAMED_BYTES)
         stored = json.loads((file.schema_arrow.metadata or {}).get(b"huggingface", "{}"))
         features = stored.get("info", {}).get("features", {})
-        names = {key: each["names"] for key, each in features.items() if isinstance(each, dict) and "names" in each}
-    yield Table(source.name, stem, rows(), class_names=names)
+        class_names = {
+            key: kind["names"] for key, kind in features.items() if isinstance(kind, dict) and "names" in kind
+        }
+    yield RawTable(source.name, stem, rows(), class_names=class_names)
