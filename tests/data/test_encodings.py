@@ -95,7 +95,8 @@ def test_a_file_may_be_ascii_for_longer_than_one_block(tmp_path, encoding, text,
 @pytest.mark.parametrize("encoding", ["ascii", "utf-8", "cp1250", "utf-16"])
 def test_a_large_file_is_streamed(encoding):
     stream = io.BytesIO(((POLISH + "\n") * 100_000).encode(encoding, "ignore"))
-    next(decoding.lines(decoding.Source(stream, "a.csv", 1, None, print)))
+    lines = decoding.lines(decoding.Source(stream, "a.csv", 1, None, print))
+    next(lines)
     assert stream.tell() <= 4 * decoding.MIB
 
 

@@ -135,7 +135,7 @@ def whole(source: Source) -> str:
 
 
 class _Bytes:
-    """A source's bytes, unpacked if they are gzip. A cut archive gives what it has."""
+    """A source's bytes, unpacked if they are gzip. A cut archive gives what it has. The stream closes with it."""
 
     def __init__(self, source: Source, limit: int) -> None:
         source.check_size(limit)
