@@ -167,6 +167,10 @@ class Failures:
         self.reasons: dict[str, str] = {}
         self._monitor = monitor
 
+    def survivors(self, detectors: Iterable[FittedDetector]) -> list[FittedDetector]:
+        """Those that have not failed."""
+        return [detector for detector in detectors if detector.label not in self.reasons]
+
     def run_isolated(
         self,
         detectors: Sequence[FittedDetector],
@@ -179,7 +183,7 @@ class Failures:
         They first go together, as they share work. After a failure each goes alone, and the cache spares the
         repetition. If all fail, the first error is raised, unless the run has `others`.
         """
-        detectors = [each for each in detectors if each.label not in self.reasons]
+        detectors = self.survivors(detectors)
         done, errors = list[tuple[FittedDetector, T]](), dict[str, Exception]()
         attempts = [detectors] if detectors else []
         while attempts:

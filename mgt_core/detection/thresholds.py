@@ -93,19 +93,19 @@ def read_thresholds(typed: Policy, joined: Sequence[Sequence[FittedDetector]], m
     found: dict[str, Policy] = {detector.label: typed for detector in joined[0]}
     if typed is None or (isinstance(typed, str) and not typed.endswith("%")):
         return found
-    importers = [own for own in zip(*joined, strict=True) if own[0].method.imports_scores]
-    others = found.keys() - {own[0].label for own in importers}
+    importers = [copies for copies in zip(*joined, strict=True) if copies[0].method.imports_scores]
+    others = found.keys() - {copies[0].label for copies in importers}
     is_percentage = isinstance(typed, str)
     if is_percentage and not importers:
         raise InputError(
             f"The threshold {typed} is a percentage, which only imported scores have. Give a number on the detector's "
             "own scale, or probability to flag texts above a probability of 50%."
         )
-    for own in importers:
-        label, scale = own[0].label, scale_of(own[0])
+    for copies in importers:
+        label, scale = copies[0].label, scale_of(copies[0])
         if scale is None:
             raise InputError(f"{label} turns its scores into a classifier's margins: leave out that, or --threshold.")
-        extent = _common_range(label, [numbers for each in own if (numbers := _typed(each))])
+        extent = _common_range(label, [numbers for each in copies if (numbers := _typed(each))])
         number = _on_scale(typed, extent, label, scale.negated)
         found[label] = stored = 0.0 - number if scale.negated else number
         is_percentage |= extent.percent or (extent.to_hundred and number > 1)

@@ -180,4 +180,6 @@ def _ranks(request: TokenRequest, text: str, engine: LocalEngine) -> tuple[tuple
         if end > done:  # the tokens of one character share its place
             pieces.append((text[done:end], rank))
             done = end
-    return (*pieces, *[(text[done:], None)] * (done < len(text)))
+    if done < len(text):
+        pieces.append((text[done:], None))
+    return tuple(pieces)

@@ -159,8 +159,8 @@ def _score_shard(detectors: Sequence[Detector], texts: Sequence[str], engine: Lo
     engine.pin(detectors)
     values: list[list[bytes]] = [[] for _ in detectors]
     for chunk in _chunks(texts, any(detector.slow for detector in detectors), engine):
-        for own, scores in zip(values, _score_chunk([(each, chunk) for each in detectors], engine), strict=True):
-            own += map(_to_bytes, scores)
+        for stored, scores in zip(values, _score_chunk([(each, chunk) for each in detectors], engine), strict=True):
+            stored += map(_to_bytes, scores)
     return values
 
 

@@ -53,73 +53,75 @@ def members_of(subjects: Subjects, column: str, most: int | None = MOST_VALUES) 
 
 def find_columns(given: Sequence[str], items: Sequence[Described]) -> list[str]:
     """Every result is of one attack already. A column that the user calls length is told from the count of words."""
-    own = LENGTH in given and any(LENGTH in item.meta for item in items)
+    has_length = LENGTH in given and any(LENGTH in item.meta for item in items)
     return [
-        (META + name if own else name) if name == LENGTH else find_column(name, items, "The data")
+        (META + name if has_length else name) if name == LENGTH else find_column(name, items, "The data")
         for name in given
         if name != "attack"
     ]
 
 
-def slices_of(result: Result, own: Outcomes, columns: Sequence[str]) -> Iterator[Slice]:
+def slices_of(result: Result, table: Outcomes, columns: Sequence[str]) -> Iterator[Slice]:
     """`columns` are the user's. One of the usual columns is left out if it has a single value."""
     condition = result.model_dump(include={"dataset", "detector", "attack", "defended"})
-    labels, flagged, judged = own.subjects.labels, own.prediction == MACHINE, result.confusion is not None
+    labels, flagged, judged = table.subjects.labels, table.prediction == MACHINE, result.confusion is not None
     for column in dict.fromkeys([*columns, *USUAL]):
-        members = members_of(own.subjects, column)
+        members = members_of(table.subjects, column)
         for value, inside in (
             members.items() if len(members) > 1 or (column in columns and UNSTATED not in members) else ()
         ):
-            humans, machines = (inside & ~own.was_refused & side for side in (~labels, labels))
+            humans, machines = (inside & ~table.was_refused & side for side in (~labels, labels))
             yield Slice(
                 **condition,
                 column=column,
                 value=value,
                 n_human=int(humans.sum()),
                 n_machine=int(machines.sum()),
-                n_human_families=numbered(own.subjects.families[humans])[0],
-                n_machine_families=numbered(own.subjects.families[machines])[0],
-                n_refused=int((inside & own.was_refused).sum()),
+                n_human_families=numbered(table.subjects.families[humans])[0],
+                n_machine_families=numbered(table.subjects.families[machines])[0],
+                n_refused=int((inside & table.was_refused).sum()),
                 n_human_flagged=int(flagged[humans].sum()) if judged else None,
                 n_machine_flagged=int(flagged[machines].sum()) if judged else None,
-                metrics=_rates(result, own, inside)
-                | _ranking(own, inside | ~labels if column == GENERATOR else inside),
+                metrics=_rates(result, table, inside)
+                | _ranking(table, inside | ~labels if column == GENERATOR else inside),
             )
 
 
-def _rates(result: Result, own: Outcomes, inside: Flags) -> dict[str, Metric]:
-    keys, used = ("fpr", "recall", "f1"), inside & own.scored
+def _rates(result: Result, table: Outcomes, inside: Flags) -> dict[str, Metric]:
+    keys, used = ("fpr", "recall", "f1"), inside & table.scored
     if result.confusion is None:
         return {key: result.metrics[key] for key in keys}
-    subjects = own.subjects
-    found = decision_metrics(subjects.labels[used], own.prediction[used] == MACHINE, subjects.families[used], own.seed)
+    subjects = table.subjects
+    found = decision_metrics(
+        subjects.labels[used], table.prediction[used] == MACHINE, subjects.families[used], table.seed
+    )
     return {key: found[key] for key in keys}
 
 
-def _ranking(own: Outcomes, inside: Flags) -> dict[str, Metric]:
-    if own.attack:
+def _ranking(table: Outcomes, inside: Flags) -> dict[str, Metric]:
+    if table.attack:
         return {}
-    used = inside & own.scored
-    labels, scores, groups = own.subjects.labels[used], own.score[used], own.subjects.families[used]
+    used = inside & table.scored
+    labels, scores, groups = table.subjects.labels[used], table.score[used], table.subjects.families[used]
     if labels.all() or not labels.any():
         return {"auroc": Metric(reason=BOTH_CLASSES)}
     if len(labels) > _MOST_RESAMPLED:
         return {"auroc": Placements(labels, scores, groups).interval()}
-    return {"auroc": ranking_metrics(labels, scores, groups, own.seed)["auroc"]}
+    return {"auroc": ranking_metrics(labels, scores, groups, table.seed)["auroc"]}
 
 
 def paired_tests(outcomes: Sequence[Outcomes], monitor: Monitor) -> list[Comparison]:
     """Results are compared if they share their subjects. Each condition and kind of test is a family of its own."""
     conditions = defaultdict(list)
-    for own in outcomes:
-        if own.scored.any():
-            conditions[own.dataset, own.attack, own.subjects].append(own)
+    for table in outcomes:
+        if table.scored.any():
+            conditions[table.dataset, table.attack, table.subjects].append(table)
     found = []
     for rivals in conditions.values():
         if len(rivals) > MOST_COMPARED:
             monitor.warn(f"Paired tests are made among up to {MOST_COMPARED} detectors, and there are {len(rivals):,}.")
             continue
-        whole = functools.cache(lambda own: _placements(own, own.scored))
+        whole = functools.cache(lambda table: _placements(table, table.scored))
         tests = []
         for pair in combinations(rivals, 2):
             monitor.check()
@@ -136,13 +138,13 @@ def paired_tests(outcomes: Sequence[Outcomes], monitor: Monitor) -> list[Compari
     return found
 
 
-def _placements(own: Outcomes, used: Flags) -> Placements:
-    return Placements(own.subjects.labels[used], own.score[used], own.subjects.families[used])
+def _placements(table: Outcomes, used: Flags) -> Placements:
+    return Placements(table.subjects.labels[used], table.score[used], table.subjects.families[used])
 
 
 def _comparison(first: Outcomes, second: Outcomes, gap: Metric, chance: float | None) -> Comparison:
     decided, subjects = (first.prediction != UNDECIDED) & (second.prediction != UNDECIDED), first.subjects
-    one, other = (own.prediction[decided] == subjects.labels[decided] for own in (first, second))
+    one, other = (table.prediction[decided] == subjects.labels[decided] for table in (first, second))
     return Comparison(
         dataset=first.dataset,
         attack=first.attack,

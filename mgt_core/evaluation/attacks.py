@@ -108,7 +108,7 @@ def _attack_shard(
 ) -> list[list[bytes]]:
     """A worker's part."""
     found = (attack_texts(texts, chain, engine, variant) for chain in chains)
-    return [[json.dumps([isinstance(each, Refusal), str(each)]).encode() for each in own] for own in found]
+    return [[json.dumps([isinstance(each, Refusal), str(each)]).encode() for each in results] for results in found]
 
 
 def _chunk_size(step: Attack, engine: LocalEngine) -> int:

@@ -41,20 +41,20 @@ _OF_EACH_CLASS = 3
 _CHARACTERS = 1500
 
 
-def _warn_of_result(result: Result, own: Outcomes, monitor: Monitor) -> None:
+def _warn_of_result(result: Result, table: Outcomes, monitor: Monitor) -> None:
     name = f"{result.detector} (defended)" if result.defended else result.detector
     subject = f"{name} on {result.dataset}" + (f" under {result.attack}" if result.attack else "")
     if result.untested:
         monitor.warn(f"{subject}: {result.untested}.")
         return
-    scores, high = own.score[own.scored], result.metrics["auroc"].high
-    if own.was_refused.all():
+    scores, high = table.score[table.scored], result.metrics["auroc"].high
+    if table.was_refused.all():
         monitor.warn(f"{subject} refused every text ({'; '.join(result.refusal_reasons)}).")
     elif len(scores) > 1 and np.ptp(scores) == 0:
         monitor.warn(f"{subject} gave every text the same score.")
     elif result.attack is None and high is not None and high < 0.5:
         monitor.warn(f"{subject} looks inverted: it scores human texts above machine texts.")
-    if cut := int((own.share_read < 1).sum()):
+    if cut := int((table.share_read < 1).sum()):
         monitor.warn(f"{subject} read only the start of {cut:,} texts; predictions.csv gives the share read.")
 
     counts = [[result.n_refused_human, result.n_human], [result.n_refused_machine, result.n_machine]]
@@ -67,16 +67,16 @@ def _warn_of_result(result: Result, own: Outcomes, monitor: Monitor) -> None:
             )
     if result.certificate:
         for band in (band for band in result.certificate.bands if band.threshold is None):
-            if count := sum(map(band.holds, own.subjects.words[own.scored].tolist())):
+            if count := sum(map(band.holds, table.subjects.words[table.scored].tolist())):
                 monitor.warn(f"{subject} is not certified for {band.name}, the length of {count:,} test texts.")
         if column := result.certificate.column:
-            tested = {*values_of(column, [each for each in own.subjects.items if each.label == HUMAN])}
+            tested = {*values_of(column, [each for each in table.subjects.items if each.label == HUMAN])}
             known = {shown(column, group) for group in result.certificate.groups}
             if new := sorted({shown(column, value) for value in tested} - known):
                 whose = f"whose {column} is {' or '.join(new[:5])}"
                 monitor.warn(f"{subject} is not certified for the human texts {whose}.")
     if result.attack is None:
-        labels, families = own.subjects.labels, own.subjects.families
+        labels, families = table.subjects.labels, table.subjects.families
         sizes = {name: numbered(families[side])[0] for name, side in (("human", ~labels), ("machine", labels))}
         if few := [
             f"{size} unrelated {name} text{'s' if size > 1 else ''}"
@@ -104,9 +104,9 @@ def results_of(
         condition["defended"] = detector.defence is not None
         groups = (group_of(subject.words, languages.get(subject.id)) for subject in subjects.items)
         tested = [scores[subject.id] for subject in subjects.items]
-        predictions[attack] = own = Outcomes.of(subjects, map(calibrator.decide, tested, groups), **condition)
-        humans, machines = np.bincount(subjects.labels[~own.was_refused], minlength=2).tolist()
-        refused = np.bincount(subjects.labels[own.was_refused], minlength=2).tolist()
+        predictions[attack] = table = Outcomes.of(subjects, map(calibrator.decide, tested, groups), **condition)
+        humans, machines = np.bincount(subjects.labels[~table.was_refused], minlength=2).tolist()
+        refused = np.bincount(subjects.labels[table.was_refused], minlength=2).tolist()
         result = Result(
             **condition,
             threshold=calibrator.threshold,
@@ -121,12 +121,12 @@ def results_of(
             n_refused_human=refused[HUMAN],
             n_refused_machine=refused[MACHINE],
             n_leaked=test_set.leaked,
-            refusal_reasons=Counter(filter(None, own.refused)),
-            confusion=_confusion(own),
-            metrics=_metrics(test_set, own, calibrator),
+            refusal_reasons=Counter(filter(None, table.refused)),
+            confusion=_confusion(table),
+            metrics=_metrics(test_set, table, calibrator),
         )
         add_attack_success(result, predictions, test_set.similarity_floor)
-        _warn_of_result(result, own, monitor)
+        _warn_of_result(result, table, monitor)
         results.append(result)
     return results, predictions
 
@@ -145,25 +145,25 @@ def _cost(scored: Sequence[Score]) -> Cost | None:
     )
 
 
-def _confusion(own: Outcomes) -> Confusion | None:
-    if not (decided := own.prediction != UNDECIDED).any():
+def _confusion(table: Outcomes) -> Confusion | None:
+    if not (decided := table.prediction != UNDECIDED).any():
         return None
-    cells = np.bincount(2 * own.subjects.labels[decided] + own.prediction[decided], minlength=4).tolist()
+    cells = np.bincount(2 * table.subjects.labels[decided] + table.prediction[decided], minlength=4).tolist()
     return Confusion(**dict(zip(("true_human", "false_machine", "false_human", "true_machine"), cells, strict=True)))
 
 
-def _metrics(test_set: TestSet, own: Outcomes, calibrator: Calibrator) -> dict[str, Metric]:
-    subjects, scored, seed = own.subjects, own.scored, test_set.seed
-    metrics = {"refusal_rate": proportion(own.was_refused, subjects.families, seed, "no texts")}
+def _metrics(test_set: TestSet, table: Outcomes, calibrator: Calibrator) -> dict[str, Metric]:
+    subjects, scored, seed = table.subjects, table.scored, test_set.seed
+    metrics = {"refusal_rate": proportion(table.was_refused, subjects.families, seed, "no texts")}
     if not scored.any():
         vector = f"its features give no score until they are fitted, and {calibrator.unfitted}"
-        absent = Metric(reason="every text was refused" if own.was_refused.all() else vector)
+        absent = Metric(reason="every text was refused" if table.was_refused.all() else vector)
         return metrics | dict.fromkeys((*RANKING_KEYS, *RAID_KEYS, *DECISION_KEYS, *PROBABILITY_KEYS), absent)
-    labels, scores, groups = subjects.labels[scored], own.score[scored], subjects.families[scored]
-    humans = test_set.copy_numbers[own.attack][scored & ~subjects.labels]
+    labels, scores, groups = subjects.labels[scored], table.score[scored], subjects.families[scored]
+    humans = test_set.copy_numbers[table.attack][scored & ~subjects.labels]
     metrics |= ranking_metrics(labels, scores, groups, seed, len(humans) - len(np.unique(humans)))
 
-    if (own.attack or "").endswith(HUMANS_TOO):
+    if (table.attack or "").endswith(HUMANS_TOO):
         metrics |= dict.fromkeys(RAID_KEYS, Metric(reason="RAID's thresholds come from clean human texts"))
     elif not any(subject.source for subject in subjects.items):
         metrics |= dict.fromkeys(RAID_KEYS, Metric(reason="the data names no domains"))
@@ -174,29 +174,29 @@ def _metrics(test_set: TestSet, own: Outcomes, calibrator: Calibrator) -> dict[s
     if calibrator.threshold is None:
         metrics |= dict.fromkeys(DECISION_KEYS, Metric(reason=calibrator.unfitted))
     else:
-        metrics |= decision_metrics(labels, own.prediction[scored] == MACHINE, groups, seed)
+        metrics |= decision_metrics(labels, table.prediction[scored] == MACHINE, groups, seed)
     if calibrator.calibration is None:
         return metrics | dict.fromkeys(
             PROBABILITY_KEYS, Metric(reason="it was not calibrated, so it has no probability")
         )
-    return metrics | probability_metrics(labels, own.probability[scored], groups, seed)
+    return metrics | probability_metrics(labels, table.probability[scored], groups, seed)
 
 
-def mistakes_of(own: Outcomes, records: Mapping[str, Record]) -> Iterator[Mistake]:
+def mistakes_of(table: Outcomes, records: Mapping[str, Record]) -> Iterator[Mistake]:
     """The texts furthest on the wrong side of their threshold, or without one, at the wrong end of the scale."""
-    subjects, distance = own.subjects, own.score - np.nan_to_num(own.threshold)
+    subjects, distance = table.subjects, table.score - np.nan_to_num(table.threshold)
     for label, sign in ((HUMAN, -1), (MACHINE, 1)):
-        wrong = np.flatnonzero(own.scored & (subjects.labels == label) & (own.prediction != label))
+        wrong = np.flatnonzero(table.scored & (subjects.labels == label) & (table.prediction != label))
         for place in wrong[np.lexsort([subjects.families[wrong], sign * distance[wrong]])][:_OF_EACH_CLASS]:
-            subject, probability = subjects.items[place], float(own.probability[place])
+            subject, probability = subjects.items[place], float(table.probability[place])
             text = records[subject.id].text
             yield Mistake(
-                dataset=own.dataset,
-                detector=own.detector,
-                defended=own.defended,
+                dataset=table.dataset,
+                detector=table.detector,
+                defended=table.defended,
                 id=subject.id,
                 label=label,
-                score=float(own.score[place]),
+                score=float(table.score[place]),
                 probability=None if math.isnan(probability) else probability,
                 words=subject.words,
                 text=text[:_CHARACTERS] + ("…" if text[_CHARACTERS:] else ""),

@@ -31,7 +31,7 @@ def without_texts(
     certificates = [result.certificate for result in summary.results if result.certificate]
     grouping = [*by, *summary.columns, *(each.column for each in certificates if each.column)]
     kept = {normal(name.removeprefix(META)) for name in grouping}
-    conditions = list(dict.fromkeys(own.subjects for own in outcomes))
+    conditions = list(dict.fromkeys(table.subjects for table in outcomes))
     aliases: dict[str, str] = {}
 
     def is_text(column: str, value: Any) -> bool:
@@ -42,7 +42,7 @@ def without_texts(
 
     def notes(subject: Subject) -> dict[str, Any]:
         found = {key: facts for key in _FACTS if not strict and (facts := subject.facts(key)) is not None}
-        return {key: subject.meta[key] if (bare := _bare(own)) == own else bare for key, own in found.items()}
+        return {key: subject.meta[key] if (bare := _bare(facts)) == facts else bare for key, facts in found.items()}
 
     wordy = {
         key
@@ -82,7 +82,7 @@ def without_texts(
             else each
             for each in changes.get("results", summary.results)
         ]
-    return summary.model_copy(update=changes), [replace(own, subjects=cleared[own.subjects]) for own in outcomes]
+    return summary.model_copy(update=changes), [replace(table, subjects=cleared[table.subjects]) for table in outcomes]
 
 
 def _bare(facts: Mapping[str, Any]) -> dict[str, Any]:

@@ -27,15 +27,15 @@ Rows = Mapping[str | None, Outcomes]
 _UNPAIRED = "no attacked text has a verdict, and a clean form with one"
 
 
-def untested(own: Outcomes) -> str | None:
+def untested(table: Outcomes) -> str | None:
     """If none of a condition's attacked texts has a score, the reason that it gives no figure."""
-    if own.attack is None:
+    if table.attack is None:
         return None
-    labels = own.subjects.labels
-    attacked = labels if labels.any() and not own.attack.endswith(HUMANS_TOO) else np.ones_like(labels)
-    if not own.was_refused[attacked].all():
+    labels = table.subjects.labels
+    attacked = labels if labels.any() and not table.attack.endswith(HUMANS_TOO) else np.ones_like(labels)
+    if not table.was_refused[attacked].all():
         return None
-    reasons = Counter(own.refused[place] for place in np.flatnonzero(attacked).tolist())
+    reasons = Counter(table.refused[place] for place in np.flatnonzero(attacked).tolist())
     commonest = reasons.most_common(1)[0][0]
     return f"{NOT_TESTED}, as no attacked text has a score ({'mostly ' if len(reasons) > 1 else ''}{commonest})"
 
@@ -115,8 +115,8 @@ def add_recovery(result: Result, plain: Rows, defended: Rows) -> None:
 def recount(results: Sequence[Result], outcomes: Sequence[Outcomes], similarity_floor: float) -> bool:
     """Work out anew the stored results that took attacked texts without a score for escapes. Say if there were any."""
     rows = defaultdict[tuple[str, str, bool], dict[str | None, Outcomes]](dict)
-    for own in outcomes:
-        rows[own.dataset, own.detector, own.defended][own.attack] = own
+    for table in outcomes:
+        rows[table.dataset, table.detector, table.defended][table.attack] = table
     stale = [r for r in results if r.n_refused_machine and r.n_caught_clean is not None and r.n_unscored is None]
     for result in stale:
         add_attack_success(result, rows[result.dataset, result.detector, result.defended], similarity_floor)
@@ -144,12 +144,14 @@ def sensitivities(
         name: [replace(record, id=f"{name} {n}", text=change(record.text)) for n, record in enumerate(records)]
         for name, change in CHOICES.items()
     }
-    new = [new for own in versions.values() for old, new in zip(records, own, strict=True) if new.text != old.text]
+    new = [
+        new for changed in versions.values() for old, new in zip(records, changed, strict=True) if new.text != old.text
+    ]
     measured = score_records([each for each, _ in scored], new, engine, min_words, "Scoring preprocessed texts")
     return [
-        _compare(dataset, choice, detector, zip(records, own, strict=True), known, more)
+        _compare(dataset, choice, detector, zip(records, changed, strict=True), known, more)
         for (detector, known), more in zip(scored, measured, strict=True)
-        for choice, own in versions.items()
+        for choice, changed in versions.items()
     ]
 
 

@@ -28,6 +28,7 @@ _KEYS = ("auroc", "tpr@0.01", "accuracy", "recall", "fpr", "f1")
 class TransferPlan:
     """The training and the test texts that have each value of a column."""
 
+    dataset: str
     column: str
     fitted_on: dict[str, Splits]
     tested_on: dict[str, list[Record]]
@@ -41,7 +42,7 @@ def _divide(records: Sequence[Record], column: str, with_texts: bool) -> dict[st
     values = sorted({value for value, record in named if not shared or record.label == MACHINE})
     if len(values) > MOST_VALUES:
         raise InputError(f"The column {column} has {len(values):,} values, and --transfer takes up to {MOST_VALUES}.")
-    return {value: [r for own, r in named if own == value or (shared and r.label == HUMAN)] for value in values}
+    return {value: [r for name, r in named if name == value or (shared and r.label == HUMAN)] for value in values}
 
 
 def plan_transfer(
@@ -64,12 +65,11 @@ def plan_transfer(
         raise InputError(
             f"--transfer needs two values of {column} in {dataset}, and one with training texts of both classes."
         )
-    return TransferPlan(column, fitted_on, tested_on)
+    return TransferPlan(dataset, column, fitted_on, tested_on)
 
 
 def transfer(
     plan: TransferPlan,
-    dataset: str,
     to_fit: Sequence[FittedDetector],
     to_test: Sequence[FittedDetector],
     scratch: Path,
@@ -77,9 +77,11 @@ def transfer(
     engine: LocalEngine,
 ) -> Iterator[Transfer]:
     """Fit on each value and test on each. The two lists of detectors differ only in their imported scores."""
-    to_fit, to_test = ([each for each in own if not each.folder] for own in (to_fit, to_test))
-    test_sets = {value: TestSet(dataset, engine.seed, {None: own}, [], 0) for value, own in plan.tested_on.items()}
-    tested = list({record.id: record for own in plan.tested_on.values() for record in own}.values())
+    to_fit, to_test = ([each for each in given if not each.folder] for given in (to_fit, to_test))
+    test_sets = {
+        value: TestSet(plan.dataset, engine.seed, {None: texts}, [], 0) for value, texts in plan.tested_on.items()
+    }
+    tested = list({record.id: record for texts in plan.tested_on.values() for record in texts}.values())
     worst_group = settings.target.worst_group if settings.target else None
     for value, splits in plan.fitted_on.items():
         engine.monitor.log(f"Transfer: fitting on the {plan.column} {value}.")

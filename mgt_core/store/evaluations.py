@@ -202,11 +202,11 @@ class Evaluation:
         """For each data set, an evaluation of it alone. A warning that names only other data sets is left out."""
         names, parts = list(dict.fromkeys(result.dataset for result in self.results)), {}
         for name in names:
-            own = {key: [each for each in getattr(self.summary, key) if each.dataset == name] for key in _BY_DATASET}
-            own["warnings"] = [w for w in self.summary.warnings if name in w or not any(other in w for other in names)]
+            kept = {key: [each for each in getattr(self.summary, key) if each.dataset == name] for key in _BY_DATASET}
+            kept["warnings"] = [w for w in self.summary.warnings if name in w or not any(other in w for other in names)]
             outcomes = [each for each in self.outcomes if each.dataset == name]
             parts[name] = replace(
-                self, summary=self.summary.model_copy(update=own), outcomes=outcomes, whole=self.whole or self
+                self, summary=self.summary.model_copy(update=kept), outcomes=outcomes, whole=self.whole or self
             )
         return parts
 
@@ -217,7 +217,7 @@ class Evaluation:
             raise InputError(f"The evaluation in {folder} has the status {summary.status}: run it again.")
         outcomes = read_predictions(folder)
         sizes = [(_condition(r), r.n_human + r.n_machine + r.n_refused) for r in summary.results]
-        if [(_condition(own), len(own.score)) for own in outcomes] != sizes:
+        if [(_condition(table), len(table.score)) for table in outcomes] != sizes:
             raise InputError(f"{folder / PREDICTIONS} does not match its summary: restore it, or evaluate again.")
         return cls(folder, summary, outcomes)
 

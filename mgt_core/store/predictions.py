@@ -239,13 +239,15 @@ def to_frame(outcomes: Sequence[Outcomes]) -> "pd.DataFrame":
     import pandas as pd
 
     def about(subject: Subject) -> dict[str, Any]:
-        own = {name: getattr(subject, name) for name in ("id", "label", *_SUBJECT_COLUMNS)}
-        return own | {_META + key: value for key, value in subject.meta.items()}
+        known = {name: getattr(subject, name) for name in ("id", "label", *_SUBJECT_COLUMNS)}
+        return known | {_META + key: value for key, value in subject.meta.items()}
 
-    texts = {each: pd.DataFrame(map(about, each.items)) for each in {own.subjects for own in outcomes}}
+    texts = {each: pd.DataFrame(map(about, each.items)) for each in {table.subjects for table in outcomes}}
     frames = (
-        texts[own.subjects].assign(**{name: getattr(own, name) for name in (*_CONDITION_COLUMNS, *Decision._fields)})
-        for own in outcomes
+        texts[table.subjects].assign(
+            **{name: getattr(table, name) for name in (*_CONDITION_COLUMNS, *Decision._fields)}
+        )
+        for table in outcomes
     )
     frame = pd.concat(frames, ignore_index=True)
     frame["prediction"] = frame["prediction"].astype("Int8").mask(frame["prediction"] == UNDECIDED)
@@ -270,11 +272,11 @@ def write_predictions(folder: Path, outcomes: Sequence[Outcomes]) -> None:
     }
     with write_atomically(folder / PREDICTIONS) as file:
         file.write(to_line([*COLUMNS, *(_META + key for key in keys)]) + "\r\n")
-        for own in outcomes:
-            condition = to_line([getattr(own, name) for name in _CONDITION_COLUMNS])
+        for table in outcomes:
+            condition = to_line([getattr(table, name) for name in _CONDITION_COLUMNS])
             file.writelines(
                 f"{id},{condition},{label},{to_line(decision)},{rest}\r\n"
-                for (id, label, rest), decision in zip(texts[own.subjects], own.decisions(), strict=True)
+                for (id, label, rest), decision in zip(texts[table.subjects], table.decisions(), strict=True)
             )
 
 
@@ -300,15 +302,15 @@ class _Reader:
     def read(self, rows: Iterable[list[str]]) -> Iterator[Outcomes]:
         places = [self._at[name] for name in _CONDITION_COLUMNS]
         for key, group in itertools.groupby(rows, lambda row: [row[place] for place in places]):
-            own = [[*row, ""] for row in group]
-            if any(len(row) != len(self._header) + 1 for row in own):
+            block = [[*row, ""] for row in group]
+            if any(len(row) != len(self._header) + 1 for row in block):
                 raise ValueError("a row has too few or too many cells")
             dataset, seed, detector, attack, defended = map(from_cell, key)
-            ids = (key[0] + key[3], tuple(row[self._at["id"]] for row in own))
+            ids = (key[0] + key[3], tuple(row[self._at["id"]] for row in block))
             if ids not in self._subjects:
-                self._subjects[ids] = Subjects(list(map(self._subject, own)))
+                self._subjects[ids] = Subjects(list(map(self._subject, block)))
             condition = {"dataset": dataset, "detector": detector, "attack": attack, "defended": defended == "true"}
-            yield Outcomes.of(self._subjects[ids], self._decisions(own), seed=int(seed or ""), **condition)
+            yield Outcomes.of(self._subjects[ids], self._decisions(block), seed=int(seed or ""), **condition)
 
     def _decisions(self, rows: Sequence[list[str]]) -> Iterator[Decision]:
         def column(name: str, parse: Any) -> list[Any]:

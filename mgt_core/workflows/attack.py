@@ -59,7 +59,9 @@ def attack(data: Data, *, monitor: Monitor | None = None, **options: Any) -> Att
     save_records(path, records, overwrite=config.overwrite)
     checkpoints.discard(engine.checkpoints)
     monitor.log(f"Saved {len(dataset):,} original and {len(attacked):,} attacked texts in {path}.")
-    summaries = [summarise(dataset.name, name, [c for c in own if c.label == MACHINE]) for name, own in made.items()]
+    summaries = [
+        summarise(dataset.name, name, [c for c in copies if c.label == MACHINE]) for name, copies in made.items()
+    ]
     return AttackResult(path, Dataset(path.stem, records), attacked, summaries)
 
 

@@ -169,7 +169,7 @@ def inputs_of(
     for method in untrained:
         found |= {f"the model {Path(name).name}": engine.resolve(name).revision for name in method.models().values()}
     for method in (*untrained, *trained):
-        found |= {f"the file {Path(name).name} of {method.name}": mark for name, mark in named_files(method).items()}
+        found |= {f"the file {Path(name).name} of {method.name}": sha for name, sha in named_files(method).items()}
         if method.code and UNSAVED not in method.code:
             found[f"the code of {method.name}"] = method.code
     return found

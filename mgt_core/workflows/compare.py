@@ -51,7 +51,7 @@ def compare(runs: Run | Sequence[Run], *, monitor: Monitor | None = None, **opti
         raise InputError(f"{config.out} holds one of the runs, which would be replaced: choose another --out.")
 
     summary, outcomes = _merged(saved, monitor)
-    everyone = [subject for subjects in {own.subjects for own in outcomes} for subject in subjects.items]
+    everyone = [subject for subjects in {table.subjects for table in outcomes} for subject in subjects.items]
     absent = {*map(normal, summary.long_columns)} - {normal(key) for subject in everyone for key in subject.meta}
     if lost := [name for name in config.by if normal(name) in absent]:
         raise InputError(
@@ -96,9 +96,9 @@ def _misread_thresholds(run: Evaluation) -> list[str]:
     return [
         f"Do not use the rates of {result.detector} at its threshold. That is {result.threshold:g}, but its scores lie "
         f"between 0 and 1, so no text could be flagged. Evaluate again with --threshold {result.threshold:g}%."
-        for result, own in zip(run.results, run.outcomes, strict=True)
-        if result.detector.partition(":")[0] == "scores" and result.attack is None and own.scored.any()
-        if 0 <= own.score[own.scored].min() <= own.score[own.scored].max() <= 1 < (result.threshold or 0)
+        for result, table in zip(run.results, run.outcomes, strict=True)
+        if result.detector.partition(":")[0] == "scores" and result.attack is None and table.scored.any()
+        if 0 <= table.score[table.scored].min() <= table.score[table.scored].max() <= 1 < (result.threshold or 0)
     ]
 
 
@@ -125,40 +125,44 @@ def _merged(runs: Sequence[Evaluation], monitor: Monitor) -> tuple[EvaluationSum
     merged = EvaluationSummary(seed=first.seed, config=agreed | {"runs": [run.path.name for run in runs]})
     if len({run.summary.config.get("base_rate") for run in runs}) > 1:
         monitor.warn("The runs assume different base rates, so the report takes the default one.")
-    chapters: list[_Chapter] = []
-    placed: list[tuple[_Chapter, Outcomes]] = []
+    sections: list[_Section] = []
+    placed: list[tuple[_Section, Outcomes]] = []
     for run in runs:
-        for name, own in run.by_dataset().items():
-            data = [each for each in own.summary.data if each.name == name]
-            digests, conditions = [each.sha256 for each in data], {each.attack: each.subjects for each in own.outcomes}
-            chapter = next((each for each in chapters if each.digests == digests and each.takes(conditions)), None)
-            if chapter is None:
-                names = {each.name for each in chapters}
+        for name, part in run.by_dataset().items():
+            data = [each for each in part.summary.data if each.name == name]
+            digests, conditions = [each.sha256 for each in data], {each.attack: each.subjects for each in part.outcomes}
+            section = next((each for each in sections if each.digests == digests and each.takes(conditions)), None)
+            if section is None:
+                names = {each.name for each in sections}
                 if name in names:
                     monitor.warn(
                         f"{run.path.name} tested other texts of {name} than an earlier run, or gives them other "
                         "values in a column, so it stands apart."
                     )
                 title = free_id(f"{name} ({run.path.name})" if name in names else name, names)
-                chapters.append(chapter := _Chapter(title, digests, conditions))
+                sections.append(section := _Section(title, digests, conditions))
                 merged.data += [each.model_copy(update={"name": title}) for each in data]
-            taken = {result.detector for result in merged.results if result.dataset == chapter.name}
+            taken = {result.detector for result in merged.results if result.dataset == section.name}
             labels = {
                 r.detector: f"{r.detector} ({run.path.name})" if r.detector in taken else r.detector
-                for r in own.results
+                for r in part.results
             }
             labels = {old: free_id(new, taken) for old, new in labels.items()}
-            _add(merged, own.summary, chapter.name, labels, run.path)
-            placed += [(chapter, replace(each, detector=labels[each.detector])) for each in own.outcomes]
+            _add(merged, part.summary, section.name, labels, run.path)
+            placed += [(section, replace(each, detector=labels[each.detector])) for each in part.outcomes]
         merged.models += [model for model in run.summary.models if model not in merged.models]
         merged.failures |= run.summary.failures
         merged.columns += run.summary.columns
         merged.long_columns += [name for name in run.summary.long_columns if name not in merged.long_columns]
-    return merged, [replace(own, dataset=place.name, subjects=place.conditions[own.attack]) for place, own in placed]
+    return merged, [
+        replace(table, dataset=place.name, subjects=place.conditions[table.attack]) for place, table in placed
+    ]
 
 
 @dataclass
-class _Chapter:
+class _Section:
+    """The results of several runs on the same test texts."""
+
     name: str
     digests: list[str]
     conditions: dict[str | None, Subjects]
@@ -169,7 +173,7 @@ class _Chapter:
         united = {key: _united(self.conditions[key].items, conditions[key].items) for key in shared}
         if not shared or None in united.values():
             return False
-        self.conditions = {**conditions, **self.conditions, **{key: own for key, own in united.items() if own}}
+        self.conditions = {**conditions, **self.conditions, **{key: texts for key, texts in united.items() if texts}}
         return True
 
 
@@ -186,9 +190,9 @@ def _united(first: Sequence[Subject], second: Sequence[Subject]) -> Subjects | N
     return Subjects(items)
 
 
-def _add(merged: EvaluationSummary, own: EvaluationSummary, dataset: str, labels: dict[str, str], run: Path) -> None:
+def _add(merged: EvaluationSummary, added: EvaluationSummary, dataset: str, labels: dict[str, str], run: Path) -> None:
     for name in ("results", "sensitivities", "transfers", "mistakes"):
-        for item in getattr(own, name):
+        for item in getattr(added, name):
             changes = {"dataset": dataset, "detector": labels[item.detector]}
             changes |= (
                 {"detector_folder": str(run / folder)} if (folder := getattr(item, "detector_folder", None)) else {}
@@ -197,14 +201,14 @@ def _add(merged: EvaluationSummary, own: EvaluationSummary, dataset: str, labels
     # These describe the texts, and are kept once.
     for name in ("audits", "attacks", "defences"):
         known = {(item.dataset, getattr(item, "attack", None)) for item in getattr(merged, name)}
-        fresh = (item for item in getattr(own, name) if (dataset, getattr(item, "attack", None)) not in known)
+        fresh = (item for item in getattr(added, name) if (dataset, getattr(item, "attack", None)) not in known)
         getattr(merged, name).extend(item.model_copy(update={"dataset": dataset}) for item in fresh)
 
 
 def conclude(
     folder: RunFolder[EvaluationSummary], outcomes: Sequence[Outcomes], config: Reports, monitor: Monitor
 ) -> ShownEvaluation:
-    """`outcomes` has the predictions behind each of the summary's results, in their order."""
+    """Add the analyses to a run, and write its predictions and report. `outcomes` has those of each result in turn."""
     if not config.with_texts:
         folder.summary.warnings = list(monitor.warnings)
         folder.summary, outcomes = without_texts(folder.summary, outcomes, strict=config.no_texts)
@@ -222,8 +226,8 @@ def conclude(
 def analyse(summary: EvaluationSummary, outcomes: Sequence[Outcomes], monitor: Monitor) -> None:
     """Give the summary its slices and paired tests."""
     summary.slices = []
-    for done, (result, own) in enumerate(zip(summary.results, outcomes, strict=True), 1):
+    for done, (result, table) in enumerate(zip(summary.results, outcomes, strict=True), 1):
         monitor.check()
-        summary.slices += slices_of(result, own, summary.columns)
+        summary.slices += slices_of(result, table, summary.columns)
         monitor.progress("Slicing", done, len(outcomes))
-    summary.comparisons = paired_tests([own for own in outcomes if not untested(own)], monitor)
+    summary.comparisons = paired_tests([table for table in outcomes if not untested(table)], monitor)

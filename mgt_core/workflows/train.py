@@ -30,17 +30,7 @@ from mgt_core.store import checkpoints
 from mgt_core.store.detectors import DetectorSummary, Fit
 from mgt_core.store.files import new_workspace_path
 from mgt_core.text.quotes import unquoted
-from mgt_core.workflows.common import (
-    check_apart,
-    defence_of,
-    fit_settings,
-    inputs_of,
-    make_engine,
-    read,
-    run_folder,
-    split,
-    start,
-)
+from mgt_core.workflows import common
 from mgt_core.workflows.config import TrainConfig
 
 if TYPE_CHECKING:
@@ -72,17 +62,20 @@ class TrainResult:
 def train(data: Data, *, monitor: Monitor | None = None, **options: Any) -> TrainResult:
     """Fit a detector, and then judge it on the validation and test splits. The keywords are `TrainConfig`'s fields."""
     config = TrainConfig.create("train", **options)
-    monitor = start(config, monitor)
-    check_apart(config.out, data, owned=DetectorSummary.contents)
-    engine = make_engine(config, monitor)
+    monitor = common.start(config, monitor)
+    common.check_apart(config.out, data, owned=DetectorSummary.contents)
+    engine = common.make_engine(config, monitor)
     detector, dataset, splits = _prepare(data, config, engine)
     check_scales([detector], [detector])
-    settings = fit_settings(config, read_thresholds(config.threshold, [[detector]], monitor))
+    settings = common.fit_settings(config, read_thresholds(config.threshold, [[detector]], monitor))
 
     summary = DetectorSummary(seed=config.seed, config=config.model_dump(mode="json"), data=[dataset.info()])
-    summary.inputs = inputs_of([dataset], [detector], engine)
+    summary.inputs = common.inputs_of([dataset], [detector], engine)
     path = config.out or new_workspace_path(detector.method.name)
-    with run_folder(path, summary, "train", config, monitor, data=data) as folder, unquoted(dataset, monitor, {}):
+    with (
+        common.run_folder(path, summary, "train", config, monitor, data=data) as folder,
+        unquoted(dataset, monitor, {}),
+    ):
         if detector.folder:
             training = recertify(detector, splits, summary, folder.draft, settings, engine)
         else:
@@ -113,7 +106,7 @@ def train(data: Data, *, monitor: Monitor | None = None, **options: Any) -> Trai
 def estimate(data: Data, *, monitor: Monitor | None = None, **options: Any) -> str:
     """Say how long `train` would take with these keywords, by timing a few texts. Nothing is saved."""
     config = TrainConfig.create("train", **options | {"no_cache": True})
-    engine = make_engine(config, start(config, monitor))
+    engine = common.make_engine(config, common.start(config, monitor))
     detector, _, splits = _prepare(data, config, engine)
     method = detector.scorer_or_recipe
     if detector.recipe and not detector.folder:
@@ -148,12 +141,16 @@ def _prepare(data: Data, config: TrainConfig, engine: LocalEngine) -> tuple[Fitt
     if config.defend and detector.method.imports_scores:
         raise InputError(f"{config.detector} cannot score a defended text: leave --defend out.")
     check_spared(config.out, [detector], DetectorSummary.contents)
-    dataset = read(data, config, monitor)
+    dataset = common.read(data, config, monitor)
     only_certifies = config.certified_fpr and (detector.folder or not dataset.counts()["machine"])
-    splits = split(dataset, config, monitor, unsplit="train" if config.split == NO_SPLIT or only_certifies else None)
+    splits = common.split(
+        dataset, config, monitor, unsplit="train" if config.split == NO_SPLIT or only_certifies else None
+    )
     splits = keep_apart(keep_unseen(splits, dataset, detector.seen), dataset)
     if not splits.train:
         raise InputError(f"{dataset.name} has no training split. To train on every record, pass --split none.")
     check_imports([detector], [dataset], config, monitor)
-    [detector] = with_imports([replace(detector, defence=detector.defence or defence_of(config))], dataset, monitor)
+    [detector] = with_imports(
+        [replace(detector, defence=detector.defence or common.defence_of(config))], dataset, monitor
+    )
     return detector, dataset, with_short_groups(splits, config.worst_group)
