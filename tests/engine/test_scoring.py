@@ -16,7 +16,7 @@ CORE = Path(mgt_core.__file__).parent
 def test_the_logits_lie_at_most_ten_calls_from_a_verb(verb, model, stack, monkeypatch):
     detector, rows = f"likelihood:model={model}", synthetic.split_pairs(10, 3, 3)
     if verb != "detect":
-        detector = mgt_core.train(rows, detector=detector if verb == "evaluate" else stack).path
+        detector = mgt_core.train(rows, detector=detector if verb == "evaluate" else stack()).path
     ways, summarise = [], forward.summarise
 
     def traced(*arguments):
