@@ -11,8 +11,9 @@ from pydantic import Field
 from mgt_core.building import screening
 from mgt_core.contracts import GeneratorModel, Prompt, Refusal, Written
 from mgt_core.contracts.detectors import WRITING_PASSES
+from mgt_core.contracts.engine import REWRITE_LEAD_IN
 from mgt_core.contracts.settings import DEFAULT_GENERATOR, is_server
-from mgt_core.engine.generate.requests import REWRITE_LEAD_IN, estimated_tokens
+from mgt_core.engine.generate.requests import estimated_tokens
 from mgt_core.text import replies
 from mgt_core.text.segment import (
     BLANK_LINE,

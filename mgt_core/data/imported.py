@@ -32,7 +32,7 @@ _LETTERS_COMPARED = 30
 
 def read_scores(file: str | None, column: str, records: Sequence[Record], monitor: Monitor) -> list[float | str]:
     """Each record's score, or the reason why it has none: by id from a table, or else from its own metadata."""
-    return from_file(file, column, records, monitor) if file else from_column(column, records, monitor)
+    return _from_file(file, column, records, monitor) if file else _from_column(column, records, monitor)
 
 
 def _cell(value: Any) -> str:
@@ -118,7 +118,7 @@ def _listed(items: Sequence[str]) -> str:
     return ", ".join(items[:_SHOWN]) + (f" and {len(items) - _SHOWN:,} more" if items[_SHOWN:] else "")
 
 
-def from_column(column: str, records: Sequence[Record], monitor: Monitor) -> list[float | str]:
+def _from_column(column: str, records: Sequence[Record], monitor: Monitor) -> list[float | str]:
     known = sorted(set().union(*(record.meta.keys() for record in records)))
     key = _key(known, column, "The data") or column
     scores = _read_column([record.meta.get(key) for record in records], f"the column {column}")
@@ -179,7 +179,7 @@ def _letters(text: str) -> str:
     return "".join(filter(str.isalnum, text[: 10 * _LETTERS_COMPARED].casefold()))[:_LETTERS_COMPARED]
 
 
-def from_file(file: str, column: str, records: Sequence[Record], monitor: Monitor) -> list[float | str]:
+def _from_file(file: str, column: str, records: Sequence[Record], monitor: Monitor) -> list[float | str]:
     name, rows, unread, openings = Path(file).name, [], [], dict[str, str]()
     for row, id, value, text in _entries(Path(file), column, monitor):
         if id:
