@@ -7,8 +7,19 @@ from typing import Any
 import regex
 from rapidfuzz.distance import Indel, Levenshtein
 
-from mgt_core.report.cells import Cell, Cells, Table, number, percent, result_table, short_name
+from mgt_core.report.cells import (
+    Absent,
+    Cell,
+    Row,
+    Table,
+    metric_cells,
+    number,
+    result_table,
+    short_name,
+    tabulate,
+)
 from mgt_core.store.analyses import HUMANS_TOO, AttackSummary, Sensitivity
+from mgt_core.store.calibration import percent
 from mgt_core.store.evaluations import EvaluationSummary, Result
 
 _DAMAGE = {
@@ -19,9 +30,9 @@ _DAMAGE = {
     "perplexity_ratio": ("Perplexity", "×{:.2f}"),
     "similarity": ("Similarity", "{:.2f}"),
 }
-Runs = list[tuple[str, str]]
+MarkedText = list[tuple[str, str]]
 """Pieces of a text. One that was changed has a description, and the others have an empty string."""
-SHOWN_CHARACTERS = 5000
+_SHOWN_CHARACTERS = 5000
 _PIECE = regex.compile(r"\s+|[^\s\p{Han}]+|\p{Han}")
 _UNSEEN = regex.compile(r"[\p{Cf}\p{Default_Ignorable_Code_Point}\p{Cc}\p{Z}--[\n ]]", regex.V1)
 _SHORT_NAMES = {"\u200b": "ZWSP", "\u200c": "ZWNJ", "\u200d": "ZWJ", "\u2060": "WJ", "\v": "VT", "\t": "TAB"}
@@ -30,6 +41,7 @@ _ALIKE = 0.4
 
 
 def robustness_tables(summary: EvaluationSummary) -> list[Table]:
+    """The rates under attack, the attacks' success and damage, and the sensitivity to preprocessing."""
     attacked = [result for result in summary.results if result.attack]
     return [
         _side_by_side([result for result in attacked if "caught_clean" in result.metrics], summary),
@@ -41,101 +53,84 @@ def robustness_tables(summary: EvaluationSummary) -> list[Table]:
 
 def _side_by_side(attacked: Sequence[Result], summary: EvaluationSummary) -> Table:
     defended = {(r.detector, r.attack): r for r in attacked if "recovery" in r.metrics}
+    defence_columns = {"Defended": "caught_defended", "Recovered": "recovery"} if defended else {}
 
-    def row(result: Result, cells: Cells) -> list[Cell]:
-        shown = [cells.metric(result.metrics[key]) for key in ("caught_clean", "caught_attacked")]
+    def cells(result: Result) -> Row:
+        rates = metric_cells(result, {"Clean": "caught_clean", "Attacked": "caught_attacked"})
         if other := defended.get((result.detector, result.attack)):
-            return shown + [cells.metric(other.metrics[key]) for key in ("caught_defended", "recovery")]
+            return rates | metric_cells(other, defence_columns)
         why = "it was trained behind the defence" if result.defended else "it cannot score a text anew"
-        return shown + [cells.absent(why) for _ in range(2 * bool(defended))]
+        return rates | dict.fromkeys(defence_columns, Absent(why))
 
     caption = "Of the machine texts with a score before and after the attack, the share flagged at the fixed threshold."
     if defended:
         caption += " Recovered is the share of the attack's toll that the defence wins back."
-    return result_table(
-        "Clean, attacked and defended" if defended else "Clean and attacked",
-        " ".join([caption, *(each.sentence for each in summary.defences)]),
-        ["Clean", "Attacked", *["Defended", "Recovered"] * bool(defended)],
-        [result for result in attacked if "recovery" not in result.metrics],
-        row,
-    )
+    caption = " ".join([caption, *(defence.sentence for defence in summary.defences)])
+    title = "Clean, attacked and defended" if defended else "Clean and attacked"
+    return result_table(title, caption, [result for result in attacked if "recovery" not in result.metrics], cells)
 
 
 def _success(attacked: Sequence[Result], summary: EvaluationSummary) -> Table:
-    similar = any("similarity" in each.damage for each in summary.attacks)
-    failed = {each.attack: each.n_failed for each in summary.attacks}
+    failed = {attack.attack: attack.n_failed for attack in summary.attacks}
+    rates = {"Success rate": "asr"}
+    if any("similarity" in attack.damage for attack in summary.attacks):
+        rates[f"At similarity ≥ {summary.config.get('similarity_floor')}"] = "asr_similar"
 
-    def row(result: Result, cells: Cells) -> list[Cell]:
-        rates = [cells.metric(result.metrics[key]) for key in ("asr", *["asr_similar"] * similar)]
-        failures = failed.get(str(result.attack).removesuffix(HUMANS_TOO))
-        caught, newly = (None, None) if result.untested else (result.n_caught_clean, result.n_newly_caught)
-        # A run of format 1 has no count of its own, and `recount` gives it one wherever it is not 0.
-        unscored = None if result.n_caught_clean is None else result.n_unscored or 0
-        counts = (caught, unscored, newly, failures)
-        return [*rates, *(Cell("n/a" if n is None else f"{n:,}") for n in counts)]
+    def cells(result: Result) -> Row:
+        counts = {
+            "Caught when clean": None if result.untested else result.n_caught_clean,
+            # A run of format 1 stored no such count, and `recount` gives it one wherever it is not 0.
+            "Copies without a score": None if result.n_caught_clean is None else result.n_unscored or 0,
+            "Newly caught": None if result.untested else result.n_newly_caught,
+            "Attack failed": failed.get(str(result.attack).removesuffix(HUMANS_TOO)),
+        }
+        return metric_cells(result, rates) | {header: "n/a" if n is None else f"{n:,}" for header, n in counts.items()}
 
-    floor = [f"At similarity ≥ {summary.config.get('similarity_floor')}"] * similar
-    return result_table(
-        "Attack success",
+    caption = (
         "Of the machine texts caught when clean, the share of which an attacked copy escapes. Copies that got no "
-        "score, or on which the attack failed, are left out of that share and counted beside it.",
-        ["Success rate", *floor, "Caught when clean", "Copies without a score", "Newly caught", "Attack failed"],
-        attacked,
-        row,
+        "score, or on which the attack failed, are left out of that share and counted beside it."
     )
+    return result_table("Attack success", caption, attacked, cells)
 
 
 def damage_table(attacks: Sequence[AttackSummary]) -> Table:
-    cells, shown = Cells(), [key for key in _DAMAGE if any(key in each.damage for each in attacks)]
-    rows = [
-        [
-            Cell(each.attack),
-            Cell(
-                f"{each.n_changed:,} / {each.n_unchanged:,} / {each.n_failed:,}",
-                f"{each.n_unpaired:,} without a clean form" * bool(each.n_unpaired),
-            ),
-            *(
-                Cell(_DAMAGE[key][1].format(each.damage[key])) if key in each.damage else cells.absent("no copy has it")
-                for key in shown
-            ),
-        ]
-        for each in attacks
-    ]
-    headers = ["Attack", "Changed / unchanged / failed", *(_DAMAGE[key][0] for key in shown)]
+    """How many texts each attack changed, and by how much."""
+
+    def row(attack: AttackSummary) -> Row:
+        counts = f"{attack.n_changed:,} / {attack.n_unchanged:,} / {attack.n_failed:,}"
+        unpaired = f"{attack.n_unpaired:,} without a clean form" if attack.n_unpaired else ""
+        cells: Row = {"Attack": attack.attack, "Changed / unchanged / failed": Cell(counts, unpaired)}
+        for key, (header, style) in _DAMAGE.items():
+            if any(key in other.damage for other in attacks):
+                cells[header] = style.format(attack.damage[key]) if key in attack.damage else Absent("no copy has it")
+        return cells
+
     caption = "Means over the attacked machine texts, each against its own clean form."
-    return Table("Damage to the text", caption, headers, rows, cells.notes)
+    return tabulate("Damage to the text", caption, map(row, attacks))
 
 
-def _sensitivity(found: Sequence[Sensitivity]) -> Table:
-    cells = Cells()
+def _sensitivity(changes: Sequence[Sensitivity]) -> Table:
+    no_gap, unscored = Absent("there is no gap"), Absent("it needs texts of that class with a score")
 
-    def figure(value: float | None, reason: str) -> Cell:
-        return cells.absent(reason) if value is None else Cell(number(value))
+    def row(change: Sensitivity) -> Row:
+        shift, flipped = change.mean_absolute_shift, change.n_flipped
+        refused = f"{change.n_newly_refused:,} refused" if change.n_newly_refused else ""
+        return {
+            "Detector": short_name(change.detector),
+            "Change": change.choice,
+            "Texts changed": Cell(f"{change.n_changed:,} of {change.n_texts:,}", refused),
+            "Move": percent(shift / abs(change.gap)) if shift is not None and change.gap else no_gap,
+            "Human shift": unscored if change.human_shift is None else number(change.human_shift),
+            "Machine shift": unscored if change.machine_shift is None else number(change.machine_shift),
+            "Gap": no_gap if change.gap is None else number(change.gap),
+            "Verdicts flipped": Absent("there is no threshold") if flipped is None else f"{flipped:,}",
+        }
 
-    def row(each: Sensitivity) -> list[Cell]:
-        shift, unscored = each.mean_absolute_shift, "it needs texts of that class with a score"
-        return [
-            Cell(short_name(each.detector)),
-            Cell(each.choice),
-            Cell(
-                f"{each.n_changed:,} of {each.n_texts:,}",
-                f"{each.n_newly_refused:,} refused" * bool(each.n_newly_refused),
-            ),
-            Cell(percent(shift / abs(each.gap))) if shift is not None and each.gap else cells.absent("there is no gap"),
-            figure(each.human_shift, unscored),
-            figure(each.machine_shift, unscored),
-            figure(each.gap, "there is no gap"),
-            cells.absent("there is no threshold") if each.n_flipped is None else Cell(f"{each.n_flipped:,}"),
-        ]
-
-    return Table(
-        "Sensitivity to preprocessing",
+    caption = (
         "How far a harmless change moves the scores of the clean test texts. The gap is the mean machine score minus "
-        "the mean human score, and the move is the mean size of a text's shift as a share of it.",
-        ["Detector", "Change", "Texts changed", "Move", "Human shift", "Machine shift", "Gap", "Verdicts flipped"],
-        list(map(row, found)),
-        cells.notes,
+        "the mean human score, and the move is the mean size of a text's shift as a share of it."
     )
+    return tabulate("Sensitivity to preprocessing", caption, map(row, changes))
 
 
 def _shown(piece: str) -> str:
@@ -145,7 +140,7 @@ def _shown(piece: str) -> str:
 
 
 def _described(piece: str) -> str:
-    """Look-alikes cannot be told apart by looking, so they are named."""
+    """Name a piece's characters beyond ASCII, as the eye cannot tell look-alikes apart."""
     odd = [letter for letter in dict.fromkeys(piece) if not letter.isascii()][:_MOST_NAMED]
     return ", ".join(f"U+{ord(letter):04X} {unicodedata.name(letter, '')}".strip() for letter in odd) or "changed"
 
@@ -166,20 +161,20 @@ def _pairs(before: str, after: str) -> Iterator[tuple[str, str]]:
         yield from _aligned(old, new) if alike else [(old, new)]
 
 
-def mark_changes(before: str, after: str) -> tuple[Runs, Runs]:
-    """Both texts up to about `SHOWN_CHARACTERS`."""
-    left: Runs = []
-    right: Runs = []
-    room, ratio = SHOWN_CHARACTERS, len(after) / max(len(before), 1)
+def mark_changes(before: str, after: str) -> tuple[MarkedText, MarkedText]:
+    """Both texts in pieces, with the changed pieces described. Long texts are cut at about `_SHOWN_CHARACTERS`."""
+    left: MarkedText = []
+    right: MarkedText = []
+    room, ratio = _SHOWN_CHARACTERS, len(after) / max(len(before), 1)
     # Twice as much is compared as is shown, so that the cut never looks like a change.
     for old, new in _pairs(before[: 2 * room], after[: round(2 * room * ratio)] if len(before) > 2 * room else after):
         if room <= 0:
             break
-        for runs, piece in ((left, old[:room]), (right, new[: room if old == new else 2 * SHOWN_CHARACTERS])):
+        for side, piece in ((left, old[:room]), (right, new[: room if old == new else 2 * _SHOWN_CHARACTERS])):
             if piece:
-                runs.append((piece, "") if old == new else (_shown(piece), _described(piece)))
+                side.append((piece, "") if old == new else (_shown(piece), _described(piece)))
         room -= len(old)
-    if len(before) > SHOWN_CHARACTERS:
-        for runs in (left, right):
-            runs.append((" […]", ""))
+    if len(before) > _SHOWN_CHARACTERS:
+        for side in (left, right):
+            side.append((" […]", ""))
     return left, right

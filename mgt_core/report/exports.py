@@ -22,7 +22,7 @@ from mgt_core.store.predictions import to_line
 
 # A bare address would become a link, and $ starts a formula on some sites.
 _MARKUP = re.compile(r"[\\`*_\[\]<>|~&#!$@]|:(?=//)|(?<=www)\.")
-PREAMBLE = "% These tables need \\usepackage[T1]{fontenc} and \\usepackage{booktabs,graphicx}."
+_PREAMBLE = "% These tables need \\usepackage[T1]{fontenc} and \\usepackage{booktabs,graphicx}."
 _ROWS, _HEADER_WIDTH = 40, 12
 _SPECIAL = {character: f"\\{character}" for character in "#$%&_{}"} | {
     "\\": r"\textbackslash{}",
@@ -43,7 +43,7 @@ _SPECIAL = {character: f"\\{character}" for character in "#$%&_{}"} | {
     "×": r"$\times$",
     "≥": r"$\geq$",
 }
-FORMAT = "mgt-tables/1"
+_FORMAT = "mgt-tables/1"
 _LISTS = ("results", "slices", "comparisons", "transfers")
 _OPTIONS = ("split", "limit", "min_words", "normalise_whitespace", "match_lengths", "drop_duplicates", "dtype")
 _CAUTION = (
@@ -53,25 +53,22 @@ _CAUTION = (
 
 
 def escape_markdown(text: object) -> str:
+    """A text on one line, in which nothing counts as Markdown, a link or a formula."""
     return _MARKUP.sub(r"\\\g<0>", " ".join(str(text).split()))
 
 
 def markdown_table(table: Table) -> str:
+    """A table with its title, caption and notes."""
     rows = [[cell.text + (f" ({cell.detail})" if cell.detail else "") for cell in row] for row in table.rows]
-    lines = [
-        [*map(escape_markdown, table.headers)],
-        ["---"] * len(table.headers),
-        *([*map(escape_markdown, row)] for row in rows),
-    ]
+    lines = [table.headers, ["---"] * len(table.headers), *rows]
     notes = [f"({number}) n/a: {escape_markdown(note)}." for number, note in enumerate(table.notes, 1)]
-    grid = "\n".join(f"| {' | '.join(line)} |" for line in lines)
-    return "\n\n".join(
-        filter(None, [f"## {escape_markdown(table.title)}", escape_markdown(table.caption), grid, *notes])
-    )
+    grid = "\n".join(f"| {' | '.join(map(escape_markdown, line))} |" for line in lines)
+    heading = f"## {escape_markdown(table.title)}"
+    return "\n\n".join(filter(None, [heading, escape_markdown(table.caption), grid, *notes]))
 
 
 def escape_latex(text: str) -> str:
-    """A character that pdfLaTeX cannot set without further packages is given by its number."""
+    """A text that is safe in LaTeX. A character that pdfLaTeX cannot set is given by its number."""
 
     def one(character: str) -> str:
         plain = (character.isascii() and character.isprintable()) or (character.isalpha() and "À" <= character <= "ÿ")
@@ -94,10 +91,10 @@ def _header(text: str, alignment: str) -> str:
     return rf"\shortstack[{alignment}]{{" + r"\\".join(map(escape_latex, lines)) + "}"
 
 
-def latex_table(table: Table) -> str:
+def _latex_table(table: Table) -> str:
     """A long table becomes several, each of which fits a page."""
     notes = [f"({number}) n/a: {note}." for number, note in enumerate(table.notes, 1)]
-    columns = "".join("lr"[index >= table.left] for index in range(len(table.headers)))
+    columns = "".join("l" if index < table.left else "r" for index in range(len(table.headers)))
     parts = []
     for start in range(0, len(table.rows), _ROWS):
         caption = f"{table.title}, continued." if start else " ".join([f"{table.title}.", table.caption, *notes])
@@ -114,13 +111,14 @@ def latex_table(table: Table) -> str:
             r"\bottomrule",
             r"\end{tabular}}",
             r"\end{table}",
-            *[r"\clearpage"] * (len(table.rows) > _ROWS),
         ]
+        if len(table.rows) > _ROWS:
+            parts.append(r"\clearpage")
     return "\n".join(parts)
 
 
 def flat(item: Mapping[str, Any]) -> dict[str, Any]:
-    """A metric becomes three columns: itself, and the ends of its interval."""
+    """A stored result as one row. A metric becomes three columns: its value, and the ends of its interval."""
     row: dict[str, Any] = {}
     for key, value in item.items():
         if key in ("metrics", "confusion", "cost"):
@@ -133,74 +131,74 @@ def flat(item: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def write_exports(run: Evaluation, chapters: Mapping[str, Sequence[Section]], folder: Path) -> None:
+    """Write the folder tables/: the results in JSON and CSV, and the report's tables in Markdown and LaTeX."""
     stored = run.summary.model_dump(mode="json", include=set(_LISTS))
     lists = {name: list(map(flat, stored[name])) for name in _LISTS}
-    files = {"tables.json": json.dumps({"format": FORMAT} | lists, ensure_ascii=False, indent=1)}
+    files = {"tables.json": json.dumps({"format": _FORMAT} | lists, ensure_ascii=False, indent=1)}
     for name, rows in lists.items():
         if columns := list(dict.fromkeys(key for row in rows for key in row)):
             files[f"{name}.csv"] = "\r\n".join(map(to_line, [columns, *(map(row.get, columns) for row in rows)]))
 
-    text, tex, parts = [], [PREAMBLE], run.by_dataset()
+    text, tex, parts = [], [_PREAMBLE], run.by_dataset()
     for name, sections in chapters.items():
         text.append(f"# {escape_markdown(name)}")
         if name in parts:
-            found = findings(parts[name])
-            bullets = "\n".join(
-                f"- **{escape_markdown(who)}.** {escape_markdown(what)}" for who, what in found.detectors
-            )
-            text += [escape_markdown(found.overall), bullets, escape_markdown(f"About this sample: {found.limits}")]
+            said = findings(parts[name])
+            bullets = (f"- **{escape_markdown(who)}.** {escape_markdown(what)}" for who, what in said.detectors)
+            text += [escape_markdown(said.overall), "\n".join(bullets)]
+            text.append(escape_markdown(f"About this sample: {said.limits}"))
         for table in (table for section in sections for table in section.tables):
             text.append(markdown_table(table))
-            tex.append(latex_table(replace(table, title=f"{table.title} ({name})")))
+            tex.append(_latex_table(replace(table, title=f"{table.title} ({name})")))
     files |= {"tables.md": "\n\n".join(text), "tables.tex": "\n\n".join(tex)}
     for name, content in files.items():
         with write_atomically(folder / TABLES / name) as file:
             file.write(content + ("\r\n" if name.endswith(".csv") else "\n"))
 
 
-def _shown(value: Any) -> str:
+def _publishable(value: Any) -> str:
     """A card is meant to be published, so a path on this computer gives way to its last part."""
     if isinstance(value, list):
-        return ", ".join("=".join(map(_shown, str(each).split("=", 1))) for each in value)
+        return ", ".join("=".join(map(_publishable, str(each).split("=", 1))) for each in value)
     return Path(value).name if isinstance(value, str) and Path(value).is_absolute() else str(value)
 
 
 def _listing(title: str, values: Mapping[str, Any]) -> Table:
-    rows = [[Cell(name), Cell(_shown(value))] for name, value in values.items() if value not in (None, [], ())]
+    rows = [[Cell(name), Cell(_publishable(value))] for name, value in values.items() if value not in (None, [], ())]
     return Table(title, "", ["Name", "Value"], rows)
 
 
 def write_card(summary: DetectorSummary, folder: Path) -> None:
+    """Write a trained detector's model card into its folder."""
     if (fit := summary.fit) is None:
         raise ValueError("only a fitted detector has a card")
-    method, plain = registry.find("detectors", fit.name), weights_of(folder) == folder
-    data = {data.name: f"{data.records:,} records, SHA-256 {data.sha256[:16]}" for data in summary.data} | {
-        name: summary.config.get(name) for name in _OPTIONS
-    }
-    models = {_shown(model.source): model.revision for model in summary.models}
+    method = registry.find("detectors", fit.name)
+    data = {data.name: f"{data.records:,} records, SHA-256 {data.sha256[:16]}" for data in summary.data}
+    models = {_publishable(model.source): model.revision for model in summary.models}
     tables = [
         held_out_table(summary.results),
-        _listing("Data", data),
+        _listing("Data", data | {name: summary.config.get(name) for name in _OPTIONS}),
         _listing("Settings", fit.parameters | {"seed": summary.seed}),
         _listing("Training", summary.training),
         _listing("Revisions and versions", models | summary.versions),
     ]
     front = ["---", "tags: [mgt-lab, machine-generated-text-detection]"]
-    front += ["library_name: transformers", "pipeline_tag: text-classification"] * plain
     use = (
         "Give this folder to MGT Lab as a detector, as in `mgt detect -d FOLDER essay.txt`, or once it is on the Hub, "
         "as `-d hf:OWNER/NAME`."
-        + " It also loads in `transformers`, where the calibration and the threshold do not apply."
-        * plain
     )
+    if weights_of(folder) == folder:
+        front += ["library_name: transformers", "pipeline_tag: text-classification"]
+        use += " It also loads in `transformers`, where the calibration and the threshold do not apply."
     parts = [
         "\n".join([*front, "---"]),
         f"# {fit.name}: a detector of machine-generated text",
-        escape_markdown(method.description() + f" Method: {method.paper}." * bool(method.paper)),
+        escape_markdown(method.description() + (f" Method: {method.paper}." if method.paper else "")),
         f"{escape_markdown(describe_fit(fit))} {_CAUTION}",
         use,
         *(markdown_table(table) for table in tables if table.rows),
-        *["## Warnings", "\n".join(f"- {escape_markdown(each)}" for each in summary.warnings)] * bool(summary.warnings),
     ]
+    if summary.warnings:
+        parts += ["## Warnings", "\n".join(f"- {escape_markdown(warning)}" for warning in summary.warnings)]
     with write_atomically(folder / CARD) as file:
         file.write("\n\n".join(parts) + "\n")

@@ -1,22 +1,21 @@
 """What an evaluation shows, and where each detector does worst, in plain sentences."""
 
-import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from statistics import fmean
 
 import numpy as np
 
 from mgt_core.contracts import MACHINE
 from mgt_core.data.columns import DOMAIN, GENERATOR, LANGUAGE, shown, values_of
-from mgt_core.report.cells import as_typed, counted, decimal, leak_sentence, percent, title_of, with_interval
+from mgt_core.report.cells import counted, decimal, leak_sentence, title_of, with_interval
 from mgt_core.report.leaderboard import leads, ranked
-from mgt_core.report.wording import describe_certificate
 from mgt_core.stats.comparisons import LEVEL, excess_p, shortfall_p
 from mgt_core.stats.intervals import exact, numbered, proportion
 from mgt_core.stats.metrics import BUDGETS
 from mgt_core.store.analyses import LENGTH, NOT_TESTED, Slice
-from mgt_core.store.calibration import Certificate
+from mgt_core.store.calibration import Certificate, percent
 from mgt_core.store.evaluations import Evaluation, Result
 from mgt_core.store.predictions import Outcomes
 
@@ -27,102 +26,9 @@ _NAMED = 4
 
 
 @dataclass(frozen=True)
-class _Gap:
-    """One slice against the others of its column."""
-
-    own: Slice
-    others: list[Slice]
-    badness: float
-    chance: float
-
-
-def weaknesses(result: Result, run: Evaluation) -> Iterator[str]:
-    """For each rate: the worst slice in each of the user's columns, and the clearest one among the other columns."""
-    columns = defaultdict(list)
-    for each in run.slices_of(result):
-        columns[each.column].append(each)
-    for key in ("fpr", "recall") if result.confusion else ("auroc",):
-        gaps = {column: _gaps(slices, key) for column, slices in columns.items()}
-        said: list[_Gap] = []
-        for own in filter(None, (gaps.pop(column, []) for column in run.summary.columns)):
-            clearest, worst = min(own, key=lambda gap: gap.chance), max(own, key=lambda gap: gap.badness)
-            shown = [clearest] if _is_real(clearest, own) and clearest is not worst else []
-            yield from (_sentence(key, gap, _is_real(gap, own)) for gap in (*shown, worst))
-            said += [*shown, worst]
-        if rest := [gap for own in gaps.values() for gap in own]:
-            clearest = min(rest, key=lambda gap: gap.chance)
-            real = _is_real(clearest, rest)
-            # A column that divides the texts just as one of the user's does would say the same again.
-            if (real or not said) and all(clearest.chance != gap.chance for gap in said):
-                yield _sentence(key, clearest, real)
-
-
-def _is_real(gap: _Gap, tried: Sequence[_Gap]) -> bool:
-    """Bonferroni's correction, as any of the slices could have come out worst."""
-    return gap.chance * sum({each.own.column: len(each.others) + 1 for each in tried}.values()) < LEVEL
-
-
-def _errors(slices: Sequence[Slice], key: str) -> tuple[int, int, int]:
-    """The wrong verdicts, the texts, and the unrelated ones among them."""
-    counts = [
-        (each.n_human_flagged or 0, each.n_human, each.n_human_families)
-        if key == "fpr"
-        else (each.n_machine - (each.n_machine_flagged or 0), each.n_machine, each.n_machine_families)
-        for each in slices
-    ]
-    wrong, total, unrelated = map(sum, zip(*counts, strict=True))
-    return wrong, total, unrelated
-
-
-def _gaps(slices: Sequence[Slice], key: str) -> list[_Gap]:
-    """The slices that do worse than the rest."""
-    known = [each for each in slices if key in each.metrics and each.metrics[key].value is not None]
-    gaps = []
-    for own in known if known[1:] else ():
-        others = [each for each in known if each is not own]
-        if key == "auroc":
-            values = [each.metrics[key].value or 0 for each in others]
-            if (value := own.metrics[key].value or 0) < math.fsum(values) / len(values):
-                gaps.append(_Gap(own, others, -value, shortfall_p(own.metrics[key], [o.metrics[key] for o in others])))
-        elif (mine := _errors([own], key))[0] * (theirs := _errors(others, key))[1] > theirs[0] * mine[1]:
-            gaps.append(_Gap(own, others, mine[0] / mine[1], excess_p(mine, theirs)))
-    return gaps
-
-
-def _phrase(each: Slice) -> str:
-    return _PHRASES.get(each.column, "whose {1} is {0}").format(each.value, each.column)
-
-
-def _sentence(key: str, gap: _Gap, real: bool) -> str:
-    def flagged(slices: Sequence[Slice]) -> tuple[int, int]:
-        wrong, total, _ = _errors(slices, key)
-        return wrong if key == "fpr" else total - wrong, total
-
-    def shown(each: Slice, what: str) -> str:
-        if key == "auroc":
-            return f"{decimal(each.metrics[key].value or 0)} for {what or 'those'} {_phrase(each)}"
-        return counted(*flagged([each]), f"{what} {_phrase(each)}".strip(), each.metrics[key])
-
-    if len(gap.others) == 1:
-        rest = shown(gap.others[0], "")
-    elif key == "auroc":
-        rest = f"a mean of {decimal(math.fsum(o.metrics[key].value or 0 for o in gap.others) / len(gap.others))}"
-    else:
-        count, total = flagged(gap.others)
-        rest = f"{percent(count / total)} of the other {total:,}"
-    start, what = {
-        "fpr": ("False flags are not spread evenly: it flags" if real else "It flags", "human texts"),
-        "recall": ("It catches only" if real else "It catches", "machine texts"),
-        "auroc": ("Its AUROC is", "texts"),
-    }[key]
-    ending = "That gap is more than chance." if real else "That gap may be chance."
-    if not real and key != "auroc" and _errors([gap.own], key)[2] < _FEW:
-        ending = "That group is too small to conclude from."
-    return f"{start} {shown(gap.own, what)}, against {rest}. {ending}"
-
-
-@dataclass(frozen=True)
 class Findings:
+    """The text that opens a report: the outcome, a paragraph on each detector, and the sample's limits."""
+
     overall: str
     detectors: list[tuple[str, str]]
     """Each one's name and what is said of it, the best first."""
@@ -130,6 +36,7 @@ class Findings:
 
 
 def findings(run: Evaluation) -> Findings:
+    """Put one data set's results into words."""
     order = ranked(run)
     about = [(title_of(result), " ".join(_about(result, run))) for result in order]
     return Findings(" ".join(_overall(order, run)), about, " ".join(_limits(run)))
@@ -172,55 +79,49 @@ def _about(result: Result, run: Evaluation) -> Iterator[str]:
     if metrics["auroc"].value is not None and (metrics["auroc"].low or 0) <= 0.5:
         yield "It looks inverted." if (metrics["auroc"].high or 0) < 0.5 else "It may be no better than chance."
     if cells:
-        rates = (
-            [f"wrongly flags {counted(cells.false_machine, result.n_human, 'human texts', metrics['fpr'])}"]
-            if result.n_human
-            else []
-        )
-        rates += (
-            [f"catches {counted(cells.true_machine, result.n_machine, 'machine texts', metrics['recall'])}"]
-            if result.n_machine
-            else []
-        )
+        rates = []
+        if result.n_human:
+            rates.append(f"wrongly flags {counted(cells.false_machine, result.n_human, 'human texts', metrics['fpr'])}")
+        if result.n_machine:
+            rates.append(f"catches {counted(cells.true_machine, result.n_machine, 'machine texts', metrics['recall'])}")
         yield f"At its threshold it {', and '.join(rates)}."
         if (scale := result.typed_scale) and result.threshold_policy == "fixed":
             side = "below" if scale.negated else "above"
-            yield f"It flags the scores {side} {as_typed(result.threshold or 0, scale)}."
+            yield f"It flags the scores {side} {scale.show(result.threshold or 0)}."
     elif result.n_human + result.n_machine:
         yield f"It gives no verdicts: {metrics['accuracy'].reason}."
     if result.certificate:
-        yield describe_certificate(result.certificate)
-        if breaches := list(_breaches(result.certificate, next(own for r, own in run.main if r is result))):
+        yield result.certificate.describe()
+        outcomes = next(outcomes for other, outcomes in run.main if other is result)
+        if breaches := list(_breaches(result.certificate, outcomes)):
             yield f"But it flags {_listed(breaches)}, so the certificate does not hold for these texts."
     if result.n_refused:
-        reason = max(result.refusal_reasons, key=lambda each: result.refusal_reasons[each])
-        why = "mostly " * (len(result.refusal_reasons) > 1) + reason
+        reason = max(result.refusal_reasons, key=result.refusal_reasons.__getitem__)
+        why = f"mostly {reason}" if len(result.refusal_reasons) > 1 else reason
         yield f"It refused {result.n_refused_human:,} human and {result.n_refused_machine:,} machine texts ({why})."
     yield from weaknesses(result, run)
     yield from _under_attack(result, run)
 
 
-def _breaches(certificate: Certificate, own: Outcomes) -> Iterator[str]:
+def _breaches(certificate: Certificate, outcomes: Outcomes) -> Iterator[str]:
     """The certified bands and groups in which the test's false-positive rate is clearly too high."""
-    subjects = own.subjects
-    column = certificate.column or ""
-    names = np.array([shown(column, v) for v in values_of(column, subjects.items)] if column else [""] * len(own.score))
+    subjects, column = outcomes.subjects, certificate.column or ""
+    names = np.array([shown(column, value) for value in values_of(column, subjects.items)] if column else "")
     for band in (band for band in certificate.bands if band.threshold is not None):
         inside = (subjects.words >= band.min_words) & (subjects.words <= (band.max_words or np.inf))
         for group in certificate.groups or [""]:
-            used = inside & own.scored & ~subjects.labels & (names == shown(column, group))
-            found = proportion(own.prediction[used] == MACHINE, subjects.families[used], own.seed, "no texts")
-            if (found.low or 0) > certificate.fpr:
-                where = f" of {band.name}" * bool(
-                    certificate.bands[1:]
-                ) + f" whose {certificate.column} is {group}" * bool(group)
-                yield f"{with_interval(found)} of the human texts{where}"
+            used = inside & outcomes.scored & ~subjects.labels & (names == shown(column, group))
+            fpr = proportion(outcomes.prediction[used] == MACHINE, subjects.families[used], outcomes.seed, "no texts")
+            if (fpr.low or 0) > certificate.fpr:
+                length = f" of {band.name}" if len(certificate.bands) > 1 else ""
+                whose = f" whose {column} is {group}" if group else ""
+                yield f"{with_interval(fpr)} of the human texts{length}{whose}"
 
 
 def _under_attack(result: Result, run: Evaluation) -> Iterator[str]:
     """The attack with the most escapes, the one that left most texts without a score, and those not tested."""
-    own = [r for r in run.results if (r.detector, r.defended) == (result.detector, result.defended) and r.attack]
-    tested = [r for r in own if not r.untested]
+    attacked = [r for r in run.results if r.attack and r.detector == result.detector and r.defended == result.defended]
+    tested = [r for r in attacked if not r.untested]
     if escaped := [r for r in tested if r.metric("asr").value]:
         under = max(escaped, key=lambda r: r.metrics["asr"].value or 0)
         yield f"Under {under.attack}, {with_interval(under.metrics['asr'])} of the texts that it had caught escape."
@@ -230,7 +131,7 @@ def _under_attack(result: Result, run: Evaluation) -> Iterator[str]:
             f"Under {under.attack}, it has no score for {under.n_unscored:,} of the copies of texts that it had "
             "caught. They are in no rate."
         )
-    if missing := [r for r in own if r.untested]:
+    if missing := [r for r in attacked if r.untested]:
         attacks = _listed([str(r.attack) for r in missing])
         yield f"It was {NOT_TESTED} by {attacks}, as no attacked text has a score."
 
@@ -252,7 +153,7 @@ def _limits(run: Evaluation) -> Iterator[str]:
     if humans:
         unrelated = max(numbered(o.subjects.families[~o.was_refused & ~o.subjects.labels])[0] for _, o in run.main)
         most = 100 * (exact(0, unrelated).high or 0)
-        texts = f"{unrelated:,}{' unrelated' * (unrelated < humans)} human texts"
+        texts = f"{unrelated:,}{' unrelated' if unrelated < humans else ''} human texts"
         yield f"Even with no false flag among {texts}, the true rate could be as high as {most:.3g}%."
         if not run.summary.columns:
             yield "No groups of writers were compared (--by), though detectors often flag second-language writers more."
@@ -260,3 +161,99 @@ def _limits(run: Evaluation) -> Iterator[str]:
         if finding.auroc or finding.check == "overlap":
             yield finding.sentence
     yield "Nothing here holds for other kinds of text or other generators."
+
+
+@dataclass(frozen=True)
+class _Gap:
+    """One slice against the others of its column."""
+
+    part: Slice
+    others: list[Slice]
+    severity: float
+    """The error rate, or the negative of the AUROC."""
+    p_value: float
+
+
+def weaknesses(result: Result, run: Evaluation) -> Iterator[str]:
+    """For each rate: the worst slice in each of the user's columns, and the clearest one among the other columns."""
+    columns = defaultdict(list)
+    for part in run.slices_of(result):
+        columns[part.column].append(part)
+    for key in ("fpr", "recall") if result.confusion else ("auroc",):
+        by_column = {column: _gaps(slices, key) for column, slices in columns.items()}
+        said: list[_Gap] = []
+        for gaps in filter(None, (by_column.pop(column, []) for column in run.summary.columns)):
+            clearest, worst = min(gaps, key=lambda gap: gap.p_value), max(gaps, key=lambda gap: gap.severity)
+            chosen = [clearest, worst] if _is_significant(clearest, gaps) and clearest is not worst else [worst]
+            yield from (_sentence(key, gap, _is_significant(gap, gaps)) for gap in chosen)
+            said += chosen
+        if rest := [gap for gaps in by_column.values() for gap in gaps]:
+            clearest = min(rest, key=lambda gap: gap.p_value)
+            significant = _is_significant(clearest, rest)
+            # A column that divides the texts just as one of the user's does would say the same again.
+            if (significant or not said) and all(clearest.p_value != gap.p_value for gap in said):
+                yield _sentence(key, clearest, significant)
+
+
+def _is_significant(gap: _Gap, tried: Sequence[_Gap]) -> bool:
+    """Test with Bonferroni's correction, as any of the slices could have come out worst."""
+    return gap.p_value * sum({other.part.column: len(other.others) + 1 for other in tried}.values()) < LEVEL
+
+
+def _errors(slices: Sequence[Slice], key: str) -> tuple[int, int, int]:
+    """Count the wrong verdicts, the texts, and the unrelated texts."""
+    counts = [
+        (part.n_human_flagged or 0, part.n_human, part.n_human_families)
+        if key == "fpr"
+        else (part.n_machine - (part.n_machine_flagged or 0), part.n_machine, part.n_machine_families)
+        for part in slices
+    ]
+    wrong, total, unrelated = map(sum, zip(*counts, strict=True))
+    return wrong, total, unrelated
+
+
+def _gaps(slices: Sequence[Slice], key: str) -> list[_Gap]:
+    """The slices that do worse than the rest."""
+    known = [part for part in slices if key in part.metrics and part.metrics[key].value is not None]
+    gaps = []
+    for part in known if len(known) > 1 else ():
+        others = [other for other in known if other is not part]
+        if key == "auroc":
+            auroc, rest = part.metrics[key], [other.metrics[key] for other in others]
+            if (value := auroc.value or 0) < fmean(metric.value or 0 for metric in rest):
+                gaps.append(_Gap(part, others, -value, shortfall_p(auroc, rest)))
+        elif (inside := _errors([part], key))[0] * (outside := _errors(others, key))[1] > outside[0] * inside[1]:
+            gaps.append(_Gap(part, others, inside[0] / inside[1], excess_p(inside, outside)))
+    return gaps
+
+
+def _phrase(part: Slice) -> str:
+    return _PHRASES.get(part.column, "whose {1} is {0}").format(part.value, part.column)
+
+
+def _sentence(key: str, gap: _Gap, real: bool) -> str:
+    def flagged(slices: Sequence[Slice]) -> tuple[int, int]:
+        wrong, total, _ = _errors(slices, key)
+        return wrong if key == "fpr" else total - wrong, total
+
+    def stated(part: Slice, what: str) -> str:
+        if key == "auroc":
+            return f"{decimal(part.metrics[key].value or 0)} for {what or 'those'} {_phrase(part)}"
+        return counted(*flagged([part]), f"{what} {_phrase(part)}".strip(), part.metrics[key])
+
+    if len(gap.others) == 1:
+        rest = stated(gap.others[0], "")
+    elif key == "auroc":
+        rest = f"a mean of {decimal(fmean(other.metrics[key].value or 0 for other in gap.others))}"
+    else:
+        count, total = flagged(gap.others)
+        rest = f"{percent(count / total)} of the other {total:,}"
+    start, what = {
+        "fpr": ("False flags are not spread evenly: it flags" if real else "It flags", "human texts"),
+        "recall": ("It catches only" if real else "It catches", "machine texts"),
+        "auroc": ("Its AUROC is", "texts"),
+    }[key]
+    ending = "That gap is more than chance." if real else "That gap may be chance."
+    if not real and key != "auroc" and _errors([gap.part], key)[2] < _FEW:
+        ending = "That group is too small to conclude from."
+    return f"{start} {stated(gap.part, what)}, against {rest}. {ending}"

@@ -16,11 +16,12 @@ from mgt_core.contracts.events import silent
 from mgt_core.contracts.records import free_id
 from mgt_core.report import wording
 from mgt_core.report.attack_tables import damage_table
-from mgt_core.report.cells import Table, as_typed, number, percent, short_name
+from mgt_core.report.cells import Table, as_typed, short_name
 from mgt_core.report.exports import flat, write_exports
 from mgt_core.report.figures.style import Figure
-from mgt_core.report.sections import Block, Drawing, Prose, Section, across, own_sections, sections
+from mgt_core.report.sections import Block, Drawing, Prose, Section, across, analysis_sections, sections
 from mgt_core.report.tables import length_table
+from mgt_core.store.calibration import percent
 from mgt_core.store.detections import Detection
 from mgt_core.store.evaluations import REPORT, Evaluation
 from mgt_core.store.files import write_atomically
@@ -47,8 +48,8 @@ class Piece:
 def _templates() -> jinja2.Environment:
     loader = jinja2.PackageLoader("mgt_core", "report")
     templates = jinja2.Environment(loader=loader, autoescape=True, undefined=jinja2.StrictUndefined)
-    helpers = (damage_table, length_table, short_name, as_typed, number, percent)
-    templates.globals |= {each.__name__: each for each in helpers}
+    helpers = (damage_table, length_table, short_name, as_typed, percent)
+    templates.globals |= {helper.__name__: helper for helper in helpers}
     templates.globals |= {"wording": wording, "rank_bucket": functools.partial(bisect_left, (10, 100, 1000))}
     return templates
 
@@ -59,8 +60,9 @@ def fragment(name: str, *arguments: Any) -> str:
 
 
 def chapters_of(run: Evaluation, monitor: Monitor) -> Chapters:
+    """A chapter for each data set, and a last one that compares them if there is anything to compare."""
     parts = run.by_dataset()
-    chapters = {name: [*sections(part), *own_sections(part, monitor)] for name, part in parts.items()}
+    chapters = {name: [*sections(part), *analysis_sections(part, monitor)] for name, part in parts.items()}
     overall = across(run)
     return chapters | ({free_id(_ALL, set(parts)): [overall]} if overall.tables else {})
 
@@ -75,21 +77,19 @@ def _piece(block: Block) -> Piece | None:
 
 def pieces(run: Evaluation, chapters: Chapters) -> Iterator[Piece]:
     """The whole report, for the page and for the app."""
-    shown = {
-        name: [(each.title, found) for each in own if (found := [p for block in each.blocks if (p := _piece(block))])]
-        for name, own in chapters.items()
-    }
-    for chapter, (name, own) in enumerate(shown.items()):
-        links = [(f"mgt-{chapter}-{place}", title) for place, (title, _) in enumerate(own)]
-        others = [(f"mgt-{place}", title) for place, title in enumerate(shown) if title != name]
+    for chapter, (name, parts) in enumerate(chapters.items()):
+        drawn = [(section.title, list(filter(None, map(_piece, section.blocks)))) for section in parts]
+        filled = [(title, content) for title, content in drawn if content]
+        links = [(f"mgt-{chapter}-{place}", title) for place, (title, _) in enumerate(filled)]
+        others = [(f"mgt-{place}", title) for place, title in enumerate(chapters) if title != name]
         yield Piece(fragment("chapter", f"mgt-{chapter}", name, [*links[1:], *others]))
-        for link, (_, found) in zip(links, own, strict=True):
-            yield from (Piece(fragment("heading", *link)), *found)
+        for link, (_, content) in zip(links, filled, strict=True):
+            yield from (Piece(fragment("heading", *link)), *content)
     yield Piece(fragment("provenance", run.summary))
 
 
 def write_views(run: Evaluation, folder: Path, monitor: Monitor) -> None:
-    """The report and the exported tables."""
+    """Write report.html and the exported tables into a run's folder."""
     chapters = chapters_of(run, monitor)
     options = {"full_html": False, "include_plotlyjs": False, "config": {"displaylogo": False}}
     body = [piece.figure.to_html(**options) if piece.name else piece.html for piece in pieces(run, chapters)]
@@ -99,14 +99,14 @@ def write_views(run: Evaluation, folder: Path, monitor: Monitor) -> None:
 
 
 def frame_of(items: Iterable[Mapping[str, Any]]) -> "pd.DataFrame":
-    """A metric becomes three columns: itself, and the ends of its interval."""
+    """A DataFrame of stored results or scores, in which a metric has three columns."""
     import pandas as pd
 
     return pd.DataFrame(list(map(flat, items)))
 
 
 def page(*fragments: str) -> str:
-    """Jupyter would otherwise read what stands between two dollar signs as a formula."""
+    """HTML for a notebook. Its classes keep Jupyter from reading text between dollar signs as a formula."""
     return f'{fragment("style")}<div class="mgt tex2jax_ignore mathjax_ignore">{"".join(fragments)}</div>'
 
 
@@ -118,12 +118,13 @@ T = TypeVar("T", bound=_Item)
 
 
 class Items(list[T]):
-    """A list that shows as a table."""
+    """A list of scores or detections, which a notebook shows as a table."""
 
     failures: Mapping[str, str] = {}
     """The detectors that gave no answers, each with the reason."""
 
     def frame(self) -> "pd.DataFrame":
+        """The items as a DataFrame."""
         return frame_of(item.to_json() for item in self)
 
     def _repr_html_(self) -> str:
@@ -131,12 +132,16 @@ class Items(list[T]):
 
 
 class Detections(Items[Detection]):
+    """What `detect` returns. A notebook shows it as the Demo does."""
+
     def _repr_html_(self) -> str:
         return page(fragment("failures", self.failures), fragment("answers", self, {}))
 
 
 @dataclass(frozen=True)
 class ShownEvaluation(Evaluation):
+    """What `evaluate` returns: an evaluation with its tables and figures, which a notebook can show."""
+
     def results_frame(self) -> "pd.DataFrame":
         """A row for each result, with the columns of results.csv."""
         return frame_of(result.model_dump(mode="json") for result in self.results)
@@ -149,7 +154,7 @@ class ShownEvaluation(Evaluation):
 
     def _repr_html_(self) -> str:
         chapters = chapters_of(self, silent()).items()
-        shown = {name: [each for each in own if each.title in _SHOWN_SECTIONS] or own for name, own in chapters}
+        shown = {name: [part for part in parts if part.title in _SHOWN_SECTIONS] or parts for name, parts in chapters}
         return page(*(piece.html for piece in pieces(self, shown)))
 
     def _ipython_display_(self) -> None:

@@ -15,7 +15,6 @@ from mgt_core.report.figures import distributions, metrics, robustness
 from mgt_core.report.figures.style import Figure
 from mgt_core.report.findings import findings
 from mgt_core.report.leaderboard import base_rates, leaderboard, paired_table, ranked
-from mgt_core.report.tables import across_table, seeds_table, slice_tables, transfer_table
 from mgt_core.store.evaluations import Evaluation
 
 
@@ -27,12 +26,11 @@ class Drawing:
     draw: Callable[[], Figure | None]
 
 
-@dataclass(frozen=True)
 class Prose:
     """A macro of parts.html, with its arguments."""
 
-    macro: str
-    arguments: tuple[Any, ...]
+    def __init__(self, macro: str, *arguments: Any) -> None:
+        self.macro, self.arguments = macro, arguments
 
 
 Block = Table | Drawing | Prose
@@ -40,6 +38,8 @@ Block = Table | Drawing | Prose
 
 @dataclass(frozen=True)
 class Section:
+    """What stands under one heading of a report."""
+
     title: str
     blocks: list[Block]
 
@@ -49,96 +49,97 @@ class Section:
 
 
 def sections(run: Evaluation) -> Iterator[Section]:
-    """Of one data set. A section in which nothing has anything to show is left out by whoever shows it."""
+    """The built-in sections for one data set. Whoever shows them leaves out the empty tables and sections."""
     summary, results = run.summary, run.results
-    both = any(result.metrics["auroc"].value is not None for result in results)
+    of_both_classes = results if any(result.metrics["auroc"].value is not None for result in results) else []
 
     def drawn(name: str, draw: Callable[[Any], Figure | None], subject: Any = run) -> Drawing:
         return Drawing(name, partial(draw, subject))
 
-    failures = Prose("failures", (summary.failures,))
     said = (*summary.failures.values(), *(leak_sentence(result.n_leaked) for result in results))
     others = [text for text in summary.warnings if not text.endswith(said)]
-    yield Section("In short", [failures, Prose("findings", (findings(run),)), Prose("cautions", (others,))])
-    yield Section("Which detector", [leaderboard(run), base_rates(run), paired_table(run)])
-    yield Section("Where it fails", [*slice_tables(run), drawn("lengths", metrics.f1_by_length)])
-    matrices = drawn("transfer", metrics.transfer_matrices, summary.transfers)
-    yield Section("Fitted on one kind of text, tested on another", [matrices, transfer_table(run)])
-    yield Section(
-        "Attacks and preprocessing",
-        [
+    contents: dict[str, list[Block]] = {
+        "In short": [Prose("failures", summary.failures), Prose("findings", findings(run)), Prose("cautions", others)],
+        "Which detector": [leaderboard(run), base_rates(run), paired_table(run)],
+        "Where it fails": [*tables.slice_tables(run), drawn("lengths", metrics.f1_by_length)],
+        "Fitted on one kind of text, tested on another": [
+            drawn("transfer", metrics.transfer_matrices, summary.transfers),
+            tables.transfer_table(run),
+        ],
+        "Attacks and preprocessing": [
             drawn("heat-map", robustness.heat_map, results),
             drawn("strength", robustness.strength_curves),
             *robustness_tables(summary),
         ],
-    )
-    yield Section(
-        "At the threshold",
-        [
+        "At the threshold": [
             tables.threshold_table(run),
-            *[tables.quality_table(results)] * both,
+            tables.quality_table(of_both_classes),
             drawn("bars", metrics.metric_bars),
             drawn("confusion", metrics.confusion_matrices, results),
             drawn("scores", distributions.score_distributions),
         ],
-    )
-    yield Section(
-        "At any threshold",
-        [
-            *[tables.low_rate_table(results), tables.raid_table(results)] * both,
+        "At any threshold": [
+            tables.low_rate_table(of_both_classes),
+            tables.raid_table(of_both_classes),
             drawn("roc", metrics.roc_curves),
             drawn("low-rates", metrics.low_rate_curves),
         ],
-    )
-    yield Section(
-        "Probabilities",
-        [
+        "Probabilities": [
             tables.probability_table(run),
             drawn("trust", metrics.trust_curves),
             drawn("probabilities", distributions.probability_histograms),
             drawn("bands", distributions.probability_bands),
         ],
-    )
-    costs = [drawn("cost", metrics.quality_against_cost), drawn("time", metrics.running_times)]
-    yield Section("Cost", [tables.cost_table(run), *costs])
-    mistakes = [
-        (title_of(result), result, own)
-        for result in ranked(run)
-        if (own := [m for m in summary.mistakes if (m.detector, m.defended) == (result.detector, result.defended)])
-    ]
-    with_texts = any(mistake.text for mistake in summary.mistakes)
-    yield Section("The worst mistakes", [Prose("mistakes", (mistakes, with_texts))] if mistakes else [])
+        "Cost": [
+            tables.cost_table(run),
+            drawn("cost", metrics.quality_against_cost),
+            drawn("time", metrics.running_times),
+        ],
+        "The worst mistakes": _mistakes(run),
+    }
+    yield from (Section(title, blocks) for title, blocks in contents.items())
     scope = "It covers the texts that were used, and not the test texts that were left out."
-    notes: list[Block] = [Prose("hint", (scope,))] if any(result.n_leaked for result in results) else []
+    notes = [Prose("hint", scope)] if any(result.n_leaked for result in results) else []
     for audit in summary.audits:
-        yield Section(
-            "Audit of the data",
-            [*notes, Prose("audited", (audit,)), drawn("audit", distributions.length_histogram, audit)],
-        )
+        lengths = drawn("audit", distributions.length_histogram, audit)
+        yield Section("Audit of the data", [*notes, Prose("audited", audit), lengths])
+
+
+def _mistakes(run: Evaluation) -> list[Block]:
+    mistakes = run.summary.mistakes
+    by_detector = [
+        (title_of(result), result, made)
+        for result in ranked(run)
+        if (made := [m for m in mistakes if (m.detector, m.defended) == (result.detector, result.defended)])
+    ]
+    return [Prose("mistakes", by_detector, any(mistake.text for mistake in mistakes))] if by_detector else []
 
 
 def across(run: Evaluation) -> Section:
-    """It is empty for one data set and one seed."""
-    sets: list[Block] = [across_table(run), Drawing("times", partial(metrics.running_times, run))]
-    return Section("Across data sets", [seeds_table(run), *sets * (len({r.dataset for r in run.results}) > 1)])
+    """The section that compares data sets and seeds. It is empty for one data set and one seed."""
+    blocks: list[Block] = [tables.seeds_table(run)]
+    if len({result.dataset for result in run.results}) > 1:
+        blocks += [tables.across_table(run), Drawing("times", partial(metrics.running_times, run))]
+    return Section("Across data sets", blocks)
 
 
-def own_sections(run: Evaluation, monitor: Monitor) -> Iterator[Section]:
+def analysis_sections(run: Evaluation, monitor: Monitor) -> Iterator[Section]:
+    """A section for each analysis plug-in. One that fails gets a warning in place of its output."""
     for name, plugin in registry.available("analyses").items():
         try:
-            found = cast(Analysis, plugin()).run(run.frame())
-            blocks = [_block(name, each) for each in (found if isinstance(found, list | tuple) else [found])]
+            output = cast(Analysis, plugin()).run(run.frame())
+            blocks = [_block(name, item) for item in (output if isinstance(output, list | tuple) else [output])]
         except Exception as error:  # noqa: BLE001 - a fault in the user's code must not cost them the run
             monitor.warn(problem := f"The analysis {name} failed: {type(error).__name__}: {error}")
-            blocks = [Prose("warnings", ([problem],))]
-        yield Section(name, [Prose("paragraph", (plugin.description(),)), *blocks])
+            blocks = [Prose("warnings", [problem])]
+        yield Section(name, [Prose("paragraph", plugin.description()), *blocks])
 
 
 def _block(name: str, item: Any) -> Block:
     import pandas as pd
 
     if isinstance(item, str):
-        return Prose("paragraph", (item,))
+        return Prose("paragraph", item)
     if isinstance(item, BaseFigure):
         return Drawing(name, lambda: item)
     if not isinstance(item, pd.DataFrame | pd.Series):

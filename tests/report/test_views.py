@@ -4,9 +4,10 @@ from hypothesis import strategies as st
 from sklearn.metrics import auc
 
 import mgt_core
-from mgt_core.report import cells, tables, wording
+from mgt_core.report import tables, wording
 from mgt_core.report.attack_tables import mark_changes
 from mgt_core.report.figures import metrics, robustness
+from mgt_core.store.calibration import percent
 from tests import synthetic
 
 
@@ -37,7 +38,7 @@ def test_a_raw_score_is_never_worded_as_a_probability(model):
 
 
 def test_a_share_is_not_rounded_to_nothing_or_everything():
-    assert list(map(cells.percent, (0, 0.0001, 0.5, 0.9999, 1))) == ["0.0%", "<0.1%", "50.0%", ">99.9%", "100.0%"]
+    assert list(map(percent, (0, 0.0001, 0.5, 0.9999, 1))) == ["0.0%", "<0.1%", "50.0%", ">99.9%", "100.0%"]
 
 
 @given(st.text("abc \u0430"), st.text("abc \u0430"))

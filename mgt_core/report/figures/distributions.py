@@ -1,8 +1,8 @@
 """Figures of how scores, probabilities and text lengths are spread, and a training's loss curve."""
 
-import itertools
-from collections.abc import Mapping, Sequence
-from itertools import pairwise
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from itertools import cycle, pairwise
 
 import numpy as np
 import plotly.graph_objects as go
@@ -14,7 +14,7 @@ from mgt_core.report.figures.style import CLASS_COLOURS, COLOURS, DASHES, Figure
 from mgt_core.stats.intervals import Floats
 from mgt_core.stats.metrics import bin_of
 from mgt_core.store.analyses import Audit
-from mgt_core.store.evaluations import Evaluation, TypedScale
+from mgt_core.store.evaluations import Evaluation
 from mgt_core.store.predictions import Outcomes
 
 _SCORE_BINS, _PROBABILITY_BINS = 40, 20
@@ -25,36 +25,33 @@ _BANDS = {
 _BAND_COLOURS = ("#0072B2", "#8FC3E3", "#DDDDDD", "#F0B48A", "#D55E00")
 
 
-def _by_class(own: Outcomes, values: Floats) -> dict[str, Floats]:
-    labels = own.subjects.labels
-    return {
-        name: values[used]
-        for name, side in (("human", ~labels), ("machine", labels))
-        if (used := own.scored & side).any()
+def _by_class(outcomes: Outcomes, values: Floats) -> dict[str, Floats]:
+    classes = {
+        "human": outcomes.scored & ~outcomes.subjects.labels,
+        "machine": outcomes.scored & outcomes.subjects.labels,
     }
+    return {name: values[used] for name, used in classes.items() if used.any()}
 
 
 def _ridge(
-    figure: Figure, row: int, column: int, classes: Mapping[str, Floats], edges: Floats, scale: TypedScale | None = None
+    figure: Figure, row: int, column: int, classes: Mapping[str, Floats], edges: Floats, show: Callable[[float], str]
 ) -> None:
     """Each class's histogram, on an axis from 0 to 1. The heights are shares of the class, on one scale for the row."""
-    shares = {
-        name: np.histogram(values.clip(edges[0], edges[-1]), edges)[0] / len(values) for name, values in classes.items()
-    }
-    tallest, width = max(own.max() for own in shares.values()), 1 / (len(edges) - 1)
-    ranges = [" to ".join(as_typed(end, scale, number) for end in ends) for ends in pairwise(edges.tolist())]
-    for name, own in shares.items():
-        filled = np.flatnonzero(own)
+    shares = {name: np.histogram(x.clip(edges[0], edges[-1]), edges)[0] / len(x) for name, x in classes.items()}
+    tallest, width = max(heights.max() for heights in shares.values()), 1 / (len(edges) - 1)
+    ranges = [" to ".join(map(show, ends)) for ends in pairwise(edges.tolist())]
+    for name, heights in shares.items():
+        filled = np.flatnonzero(heights)
         figure.add_bar(
             x=(filled + 0.5) * width,
-            y=(-0.85 * own[filled] / tallest).round(4),
+            y=(-0.85 * heights[filled] / tallest).round(4),
             base=row + 0.45,
             width=width,
             name=name,
             legendgroup=name,
             showlegend=all(trace.name != name for trace in figure.data),
             marker={"color": CLASS_COLOURS[name], "opacity": 0.65, "line_width": 0},
-            hovertext=[f"{own[index]:.1%} of the {name} texts: {ranges[index]}" for index in filled],
+            hovertext=[f"{heights[index]:.1%} of the {name} texts: {ranges[index]}" for index in filled],
             hoverinfo="text",
             row=1,
             col=column,
@@ -62,52 +59,55 @@ def _ridge(
 
 
 def score_distributions(run: Evaluation) -> Figure | None:
-    if not (drawn := [(result, own) for result, own in run.main if own.scored.any()]):
+    """For each detector, the histograms of both classes' scores, with its thresholds."""
+    if not (drawn := [(result, outcomes) for result, outcomes in run.main if outcomes.scored.any()]):
         return None
     figure, height = beside([""], [title_of(result) for result, _ in drawn])
     across: list[float | None] = []
     down: list[float | None] = []
-    for row, (result, own) in enumerate(drawn):
-        thresholds = np.unique(own.threshold[~np.isnan(own.threshold)]).tolist() or [*filter(None, [result.threshold])]
-        ends = [*np.quantile(own.score[own.scored], [0.002, 0.998]), *thresholds]
+    for row, (result, outcomes) in enumerate(drawn):
+        per_text = outcomes.threshold[~np.isnan(outcomes.threshold)]
+        thresholds = np.unique(per_text).tolist() or [*filter(None, [result.threshold])]
+        ends = [*np.quantile(outcomes.score[outcomes.scored], [0.002, 0.998]), *thresholds]
         edges = np.histogram_bin_edges(ends, _SCORE_BINS)
-        _ridge(figure, row, 1, _by_class(own, own.score), edges, result.typed_scale)
+        _ridge(figure, row, 1, _by_class(outcomes, outcomes.score), edges, partial(as_typed, result=result))
         for threshold in thresholds:
             across += [*[(threshold - edges[0]) / (edges[-1] - edges[0])] * 2, None]
             down += [row + 0.45, row - 0.45, None]
     if across:
         figure.add_scatter(x=across, y=down, mode="lines", name="threshold", line_color="black", hoverinfo="skip")
-    figure.update_xaxes(
-        title="Each detector's own scale", tickvals=[0, 1], ticktext=["low", "high"], range=[-0.02, 1.02]
-    )
-    return styled(figure, "Score distributions", height + 20 * len(drawn), barmode="overlay", showlegend=True)
+    ends_named = {"tickvals": [0, 1], "ticktext": ["low", "high"]}
+    figure.update_xaxes(title="Each detector's own scale", range=[-0.02, 1.02], **ends_named)
+    return styled(figure, "Score distributions", height + 20 * len(drawn), barmode="overlay")
 
 
 def _with_probabilities(run: Evaluation) -> list[tuple[str, Outcomes]]:
-    return [(title_of(result), own) for result, own in run.main if not np.isnan(own.probability).all()]
+    return [(title_of(r), outcomes) for r, outcomes in run.main if not np.isnan(outcomes.probability).all()]
 
 
 def probability_histograms(run: Evaluation) -> Figure | None:
+    """For each calibrated detector, the histograms of its probabilities and of their errors."""
     if not (drawn := _with_probabilities(run)):
         return None
     figure, height = beside(["Probability of machine text", "Its distance from the label"], [name for name, _ in drawn])
     edges = np.linspace(0, 1, _PROBABILITY_BINS + 1)
-    for row, (_, own) in enumerate(drawn):
-        for column, values in enumerate((own.probability, np.abs(own.probability - own.subjects.labels)), 1):
-            _ridge(figure, row, column, _by_class(own, values), edges)
+    for row, (_, outcomes) in enumerate(drawn):
+        errors = np.abs(outcomes.probability - outcomes.subjects.labels)
+        _ridge(figure, row, 1, _by_class(outcomes, outcomes.probability), edges, number)
+        _ridge(figure, row, 2, _by_class(outcomes, errors), edges, number)
     figure.update_xaxes(range=[-0.02, 1.02], tickformat=".0%")
-    return styled(figure, "Probabilities and errors", height + 12 * len(drawn), barmode="overlay", showlegend=True)
+    return styled(figure, "Probabilities and errors", height + 12 * len(drawn), barmode="overlay")
 
 
 def probability_bands(run: Evaluation) -> Figure | None:
-    """IMGTB's false-positive and false-negative analyses."""
+    """The share of each class in five bands of probability, as in IMGTB's analyses of errors."""
     if not (drawn := _with_probabilities(run)):
         return None
-    classes = [_by_class(own, own.probability) for _, own in drawn]
-    present = [name for name in _BANDS if any(name in each for each in classes)]
+    classes = [_by_class(outcomes, outcomes.probability) for _, outcomes in drawn]
+    present = [name for name in _BANDS if any(name in row for row in classes)]
     figure, height = beside([f"{name.capitalize()} texts" for name in present], [name for name, _ in drawn])
     for column, name in enumerate(present, 1):
-        counts = np.array([np.bincount(bin_of(each.get(name, np.zeros(0)), 5), minlength=5) for each in classes])
+        counts = np.array([np.bincount(bin_of(row.get(name, np.zeros(0)), 5), minlength=5) for row in classes])
         for band, (meaning, colour) in enumerate(zip(_BANDS[name], _BAND_COLOURS, strict=True)):
             figure.add_bar(
                 x=counts[:, band] / np.maximum(counts.sum(axis=1), 1),
@@ -123,14 +123,14 @@ def probability_bands(run: Evaluation) -> Figure | None:
                 col=column,
             )
     figure.update_xaxes(range=[0, 1], tickformat=".0%")
-    layout = {"barmode": "stack", "showlegend": True, "legend_title": "Probability", "legend_traceorder": "normal"}
+    layout = {"barmode": "stack", "legend_title": "Probability", "legend_traceorder": "normal"}
     return styled(figure, "False positives and false negatives, in five bands", height, **layout)
 
 
 def loss_curve(losses: Sequence[Loss]) -> Figure:
     """Losses on the left and validation accuracy on the right. Each network of a detector has a dash of its own."""
     figure = make_subplots(1, 2, column_widths=[0.6, 0.4], subplot_titles=["Loss", "Validation accuracy"])
-    for part, dash in zip(sorted({loss.part for loss in losses}), itertools.cycle(DASHES), strict=False):
+    for part, dash in zip(sorted({loss.part for loss in losses}), cycle(DASHES), strict=False):
         for series, mode, colour in (("training", "lines", COLOURS[0]), ("validation", "lines+markers", COLOURS[1])):
             points = [loss for loss in losses if (loss.series, loss.part) == (series, part)]
             name = label(f"{series} ({part})" if part else series)
@@ -140,24 +140,26 @@ def loss_curve(losses: Sequence[Loss]) -> Figure:
                 shares = [point.accuracy for point in points]
                 figure.add_scatter(y=shares, name=name, showlegend=False, row=1, col=2, **line)
     figure.update_xaxes(title="Step", rangemode="tozero").update_yaxes(tickformat=".0%", range=[0, 1.05], col=2)
-    return styled(figure, "Training", 380, showlegend=True)
+    return styled(figure, "Training", 380)
 
 
 def _histogram(counts: Mapping[str, Sequence[int]], edges: Sequence[float], title: str, axis: str) -> Figure:
     """The classes side by side, in shared bins."""
-    figure, middles = go.Figure(), [(low + high) / 2 for low, high in itertools.pairwise(edges)]
+    figure, middles = go.Figure(), [(low + high) / 2 for low, high in pairwise(edges)]
     for name, heights in counts.items():
         figure.add_bar(x=middles, y=heights, name=name, marker_color=CLASS_COLOURS[name])
-    return styled(figure, title, 360, xaxis_title=axis, yaxis_title="Texts", showlegend=True)
+    return styled(figure, title, 360, xaxis_title=axis, yaxis_title="Texts")
 
 
 def score_histogram(human: Sequence[float], machine: Sequence[float], threshold: float) -> Figure:
+    """The scores of the texts that a detector was calibrated on, with its threshold."""
     edges = np.histogram_bin_edges([*human, *machine], bins=20)
-    counts = {name: np.histogram(each, edges)[0].tolist() for name, each in (("human", human), ("machine", machine))}
+    counts = {name: np.histogram(x, edges)[0].tolist() for name, x in (("human", human), ("machine", machine))}
     figure = _histogram(counts, edges.tolist(), "Scores of the calibration texts", "Score")
     return figure.add_vline(threshold, line_dash="dash", annotation_text="threshold")
 
 
 def length_histogram(audit: Audit) -> Figure:
+    """The lengths of each class's texts."""
     counts = {name: lengths.histogram for name, lengths in audit.lengths.items()}
     return _histogram(counts, audit.bin_edges, "Lengths", "Words (the last bin holds the longest 1%)")

@@ -6,7 +6,11 @@ import textwrap
 from collections.abc import Sequence
 from typing import Any
 
+import plotly.graph_objects as go
 from plotly.subplots import make_subplots
+
+from mgt_core.report.cells import short_name
+from mgt_core.store.evaluations import Result
 
 Figure = Any  # plotly has no type information
 
@@ -17,14 +21,11 @@ CLASS_COLOURS = {"human": COLOURS[0], "machine": COLOURS[1], "unlabelled": "#888
 DASHES = ("solid", "dash", "dot", "dashdot")
 _SYMBOLS = ("circle", "square", "diamond", "triangle-up")
 _HATCHES = ("", "/", ".", "x")
-SHARE_CELLS = {"colorscale": "Blues", "zmin": 0, "zmax": 1, "showscale": False, "xgap": 2, "ygap": 2}
-"""For a heat map of shares."""
-GUIDE = {"color": "#bbb", "dash": "dot"}
 _LEGEND_LINE = 20
 
 
 def label(text: str, width: int = 40, lines: int = 3) -> str:
-    """Wrapped, and if it is too long, cut in the middle, as specs and folders differ most at their ends."""
+    """A name made safe and wrapped. A long one is cut in the middle, as specs and folders differ most at the ends."""
     room = width * lines
     text = " ".join(text.split())
     text = text if len(text) <= room else f"{text[: room // 2]}…{text[1 - room // 2 :]}"
@@ -36,13 +37,25 @@ def label(text: str, width: int = 40, lines: int = 3) -> str:
 
 
 def styled(figure: Figure, title: str, height: int, **layout: Any) -> Figure:
-    """A figure grows until its legend fits."""
-    names = [trace.name for trace in figure.data if trace.showlegend] if layout.get("showlegend") else []
+    """Give a figure its title and the common look. It has a legend unless `layout` says not, and grows to fit it."""
+    layout = {"showlegend": True, "legend_tracegroupgap": 0, "legend_itemwidth": 40} | layout
+    names = [trace.name for trace in figure.data if trace.showlegend] if layout["showlegend"] else []
     height = max(height, 150 + sum(_LEGEND_LINE + 14 * name.count("<br>") for name in names))
     margin = {"l": 60, "r": 20, "t": 90, "b": 50}
-    layout = {"legend_tracegroupgap": 0, "legend_itemwidth": 40} | layout
     figure.update_layout(template="plotly_white", title=title, height=height, margin=margin, **layout)
     return figure.update_annotations(font_size=12)
+
+
+def ticks(names: Sequence[str]) -> dict[str, Any]:
+    """An axis with a place for each name. The places go by number, as two long names may be cut to the same text."""
+    return {"tickvals": list(range(len(names))), "ticktext": names, "showgrid": False, "zeroline": False}
+
+
+def share_map(shares: Sequence[Sequence[float | None]], texts: Sequence[Sequence[str]], **more: Any) -> Figure:
+    """A heat map whose cells are shaded by a share and hold a text."""
+    look = {"colorscale": "Blues", "zmin": 0, "zmax": 1, "showscale": False, "xgap": 2, "ygap": 2}
+    look |= {"texttemplate": "%{text}", "hovertemplate": "%{text}<extra></extra>"}
+    return go.Heatmap(z=shares, text=texts, **look | more)
 
 
 def grid(
@@ -52,19 +65,17 @@ def grid(
     columns = min(most_columns, len(titles))
     rows = math.ceil(len(titles) / columns)
     height = rows * (row_height + gap) - gap
-    figure = make_subplots(
-        rows, columns, subplot_titles=titles, vertical_spacing=(rows > 1) * gap / height, horizontal_spacing=0.09
-    )
+    spacing = gap / height if rows > 1 else 0.0
+    figure = make_subplots(rows, columns, subplot_titles=titles, vertical_spacing=spacing, horizontal_spacing=0.09)
     places = [{"row": index // columns + 1, "col": index % columns + 1} for index in range(len(titles))]
     return figure, places, height + 140
 
 
 def beside(titles: Sequence[str], names: Sequence[str]) -> tuple[Figure, int]:
-    """Panels that share a row for each name, and their height. Rows go by number, as two names may be cut alike."""
+    """A figure of panels side by side that share a row for each name, and its height in pixels."""
     figure = make_subplots(1, len(titles), shared_yaxes=True, subplot_titles=titles, horizontal_spacing=0.04)
-    ticks = {"tickvals": list(range(len(names))), "ticktext": [label(name, 44, 1) for name in names]}
-    figure.update_yaxes(range=[len(names) - 0.5, -0.5], automargin=True, zeroline=False, showgrid=False, **ticks)
-    return figure, 160 + 26 * len(names)
+    rows = ticks([label(name, 44, 1) for name in names])
+    return figure.update_yaxes(range=[len(names) - 0.5, -0.5], automargin=True, **rows), 160 + 26 * len(names)
 
 
 def line_of(index: int) -> dict[str, Any]:
@@ -74,11 +85,31 @@ def line_of(index: int) -> dict[str, Any]:
 
 
 def marker_of(index: int, defended: bool = False) -> dict[str, Any]:
+    """The marker of the detector of this number. It is hollow for a defended result."""
     lap, colour = divmod(index, len(COLOURS))
-    return {"color": COLOURS[colour], "symbol": _SYMBOLS[lap % len(_SYMBOLS)] + "-open" * defended, "size": 8}
+    symbol = _SYMBOLS[lap % len(_SYMBOLS)]
+    return {"color": COLOURS[colour], "symbol": f"{symbol}-open" if defended else symbol, "size": 8}
 
 
 def bars_of(indices: Sequence[int]) -> dict[str, Any]:
+    """The colours and hatching of a bar for each of the detectors of these numbers."""
     hatches = [_HATCHES[index // len(COLOURS) % len(_HATCHES)] for index in indices]
     pattern = {"shape": hatches, "fillmode": "overlay", "fgcolor": "white"}
     return {"color": [line_of(index)["color"] for index in indices], "pattern": pattern}
+
+
+class Curves:
+    """Adds detectors' curves to a figure, so that one click in the legend hides a detector in every panel."""
+
+    def __init__(self, figure: Figure, detectors: Sequence[str]) -> None:
+        self._figure, self._detectors, self._listed = figure, detectors, set[str]()
+
+    def add(self, result: Result, place: dict[str, int], apart: bool = True, /, **trace: Any) -> None:
+        """Add a curve to the panel at `place`. With `apart`, a defended result gets a fainter look and its own name."""
+        defended = apart and result.defended
+        index, name = self._detectors.index(result.detector), short_name(result.detector, defended)
+        line = line_of(index) | {"shape": trace.pop("shape", "linear")}
+        look = {"line": line, "opacity": 0.5 if defended else 1, "marker": marker_of(index, defended), "mode": "lines"}
+        legend = {"name": label(name, 32, 2), "legendgroup": name, "showlegend": name not in self._listed}
+        self._figure.add_trace(go.Scatter(**look | legend | trace), **place)
+        self._listed.add(name)
