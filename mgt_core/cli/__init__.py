@@ -7,13 +7,15 @@ from collections.abc import Sequence
 import typer
 
 from mgt_core.cli import commands, compat
-from mgt_core.cli.output import complain
+from mgt_core.cli.output import say_error
 from mgt_core.contracts import InputError
+from mgt_core.models.costs import tune_allocator
 
 _VERBS = ("app", "list", "data", "build", "attack", "score", "train", "evaluate", "detect", "report", "run", "cache")
 
 
 def make_cli() -> typer.Typer:
+    """The `mgt` command with all its verbs."""
     mgt = typer.Typer(
         help="MGT Lab: build data, attack it, and train and judge detectors of machine-generated text.",
         no_args_is_help=True,
@@ -29,18 +31,19 @@ def make_cli() -> typer.Typer:
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    """Exits with 2 for bad input, 1 when the system fails, and 130 when interrupted."""
+    """Run a command. It exits with 2 for bad input, 1 when the system fails, and 130 when interrupted."""
+    tune_allocator()
     if isinstance(sys.stdout, io.TextIOWrapper):  # a terminal's encoding may lack a character in a name
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         make_cli()(arguments, prog_name="mgt")
     except InputError as error:
-        complain(str(error))
+        say_error(str(error))
         sys.exit(2)
     except (OSError, MemoryError, RuntimeError) as error:
         from mgt_core.detection.fitted import cause_and_fix
 
         if (words := cause_and_fix(error)) is None:
             raise
-        complain(words)
+        say_error(words)
         sys.exit(1)

@@ -9,30 +9,12 @@ from typing import Annotated, Any
 import typer
 
 import mgt_core
+from mgt_core.cli import output
 from mgt_core.cli.options import DataArgument, JsonFlag, OverwriteFlag, PluginFiles, RemoteCodeFlag, options_of
-from mgt_core.cli.output import (
-    check_whole,
-    reporting,
-    say,
-    say_audit,
-    say_detections,
-    say_evaluation,
-    say_json,
-    say_outcomes,
-    say_table,
-)
+from mgt_core.cli.output import check_no_failures, reporting, say, say_json, say_table
 from mgt_core.contracts import InputError, registry
 from mgt_core.contracts.plugins import Plugin
-from mgt_core.workflows.config import (
-    AttackConfig,
-    BuildConfig,
-    CompareConfig,
-    DataConfig,
-    DetectConfig,
-    EvaluateConfig,
-    ScoreConfig,
-    TrainConfig,
-)
+from mgt_core.workflows import config as configs
 
 _INSTEAD = "Use this in place of the file's own."
 
@@ -63,7 +45,7 @@ def list_plugins(
 ) -> None:
     """List the detectors, attacks, readers or analyses, with their parameters."""
     registry.load_files(plugin or ())
-    items = [_describe(each) for each in registry.available(kind).values()]
+    items = [_describe(listed) for listed in registry.available(kind).values()]
     if kind == "attacks":
         from mgt_core.workflows.attack import example_of
 
@@ -101,20 +83,17 @@ def _describe(plugin: type[Plugin]) -> dict[str, Any]:
         "paper": plugin.paper,
         "cost": plugin.cost,
         "groups": list(plugin.groups),
-        "presets": {name: {"values": each, "note": preset_note(plugin, name)} for name, each in plugin.presets.items()},
+        "presets": {
+            name: {"values": values, "note": preset_note(plugin, name)} for name, values in plugin.presets.items()
+        },
         "parameters": [
-            {
-                "name": p.name,
-                "default": defaults.get(p.name),
-                "choices": p.choices,
-                "help": " ".join(p.help.split()),
-            }
+            {"name": p.name, "default": defaults.get(p.name), "choices": p.choices, "help": " ".join(p.help.split())}
             for p in plugin.parameters()
         ],
     }
 
 
-@options_of(DataConfig)
+@options_of(configs.DataConfig)
 def data(data: DataArgument, as_json: JsonFlag = False, **options: Any) -> None:
     """Count, sample, convert, defend or audit a data set. Lists every row that could not be read."""
     from mgt_core.workflows.data import inspect_data
@@ -128,10 +107,10 @@ def data(data: DataArgument, as_json: JsonFlag = False, **options: Any) -> None:
     if result.defence:
         say(result.defence.sentence)
     if result.audit:
-        say_audit(result.audit)
+        output.say_audit(result.audit)
 
 
-@options_of(BuildConfig)
+@options_of(configs.BuildConfig)
 def build(data: DataArgument, **options: Any) -> None:
     """Pair human texts with machine texts. Prints the folder that holds them."""
     with reporting() as monitor:
@@ -139,7 +118,7 @@ def build(data: DataArgument, **options: Any) -> None:
     say(result.path)
 
 
-@options_of(AttackConfig)
+@options_of(configs.AttackConfig)
 def attack(data: DataArgument, **options: Any) -> None:
     """Add attacked copies of the machine texts. Prints the file that holds the result."""
     from mgt_core.report.attack_tables import damage_table
@@ -151,7 +130,7 @@ def attack(data: DataArgument, **options: Any) -> None:
     say(result.path)
 
 
-@options_of(ScoreConfig)
+@options_of(configs.ScoreConfig)
 def score(data: DataArgument, **options: Any) -> None:
     """Score every record. Without --out, the scores are printed as JSON Lines."""
     with reporting() as monitor:
@@ -159,10 +138,10 @@ def score(data: DataArgument, **options: Any) -> None:
     saved = options.get("out") or options.get("raid")
     for line in [saved] if saved else (json.dumps(item.to_json()) for item in scores):
         say(line)
-    check_whole(scores.failures)
+    check_no_failures(scores.failures)
 
 
-@options_of(TrainConfig)
+@options_of(configs.TrainConfig)
 def train(
     data: DataArgument,
     estimate: Annotated[bool, typer.Option("--estimate", help="Only say how long it would take.")] = False,
@@ -178,17 +157,15 @@ def train(
     with reporting() as monitor:
         result = (train.estimate if estimate else train.train)(data, detector=detector, monitor=monitor, **options)
     if not isinstance(result, str) and result.summary.results:
-        # Standard output holds the folder alone, for scripts.
-        with redirect_stdout(sys.stderr):
+        with redirect_stdout(sys.stderr):  # so that a script can take the path
             say_table(held_out_table(result.summary.results))
     say(result if isinstance(result, str) else result.path)
 
 
-@options_of(EvaluateConfig)
+@options_of(configs.EvaluateConfig)
 def evaluate(
     data: Annotated[
-        list[str] | None,
-        typer.Argument(metavar="DATA", help="Data sets, each evaluated apart. By default: example."),
+        list[str] | None, typer.Argument(metavar="DATA", help="Data sets, each evaluated apart. By default: example.")
     ] = None,
     train: Annotated[str | None, typer.Option(metavar="DATA", help="Fit on this data set instead.")] = None,
     **options: Any,
@@ -196,12 +173,12 @@ def evaluate(
     """Compare detectors on clean and attacked texts. Writes a summary, predictions and a report."""
     with reporting() as monitor:
         evaluation = mgt_core.evaluate(data or "example", train=train, monitor=monitor, **options)
-    say_evaluation(evaluation)
+    output.say_evaluation(evaluation)
     say(evaluation.path)
-    check_whole(evaluation.summary.failures)
+    check_no_failures(evaluation.summary.failures)
 
 
-@options_of(DetectConfig)
+@options_of(configs.DetectConfig)
 def detect(
     files: Annotated[list[Path] | None, typer.Argument(metavar="FILE", help="Text, Word or PDF files.")] = None,
     text: Annotated[list[str] | None, typer.Option(help="A text to judge. Repeat it for several.")] = None,
@@ -211,11 +188,14 @@ def detect(
     """Judge single texts."""
     with reporting() as monitor:
         detections = mgt_core.detect([*(files or ()), *(text or ())], monitor=monitor, **options)
-    say_json([detection.to_json() for detection in detections]) if as_json else say_detections(detections)
-    check_whole(detections.failures)
+    if as_json:
+        say_json([detection.to_json() for detection in detections])
+    else:
+        output.say_detections(detections)
+    check_no_failures(detections.failures)
 
 
-@options_of(CompareConfig)
+@options_of(configs.CompareConfig)
 def report(
     runs: Annotated[list[Path], typer.Argument(metavar="RUN", help="Evaluation folders.")], **options: Any
 ) -> None:
@@ -224,7 +204,7 @@ def report(
 
     with reporting() as monitor:
         evaluation = mgt_core.compare(runs, monitor=monitor, **options)
-    say_evaluation(evaluation)
+    output.say_evaluation(evaluation)
     say(evaluation.path / REPORT)
 
 
@@ -249,8 +229,8 @@ def run(
         say(describe_plan(open_study(config_file(config), data, **shared)))
         return
     with reporting() as monitor:
-        failures = say_outcomes(run_study(config, data, monitor, **shared))
-    check_whole(failures)
+        failures = output.say_outcomes(run_study(config, data, monitor, **shared))
+    check_no_failures(failures)
 
 
 def cache(
@@ -262,4 +242,7 @@ def cache(
 
     if clear:
         clear_cache()
-    say_json(cache_contents()) if as_json else say(describe_cache())
+    if as_json:
+        say_json(cache_contents())
+    else:
+        say(describe_cache())

@@ -30,7 +30,7 @@ _VALUE_NAMES = {"-d": "SPEC", "-a": "SPEC", "--plugin": "FILE"}
 def _option(parameter: Parameter) -> inspect.Parameter:
     flags = flags_of(parameter.name)
     defaults = (parameter.default or ()) if parameter.many else (parameter.default,)
-    shown = ", ".join(str(each) for each in defaults if each is not None and each is not False)
+    shown = ", ".join(str(value) for value in defaults if value is not None and value is not False)
     option = typer.Option(
         *flags,
         help=" ".join(parameter.help.split()) + (f" Default: {shown}." if shown else ""),
@@ -52,18 +52,18 @@ def options_of(config: type[Settings]) -> Callable[[Command], Command]:
     """Give a command an option for each field. Its `**options` receives those that the user gave."""
 
     def decorate(command: Command) -> Command:
-        own = [p for p in inspect.signature(command).parameters.values() if p.kind is not p.VAR_KEYWORD]
+        declared = [p for p in inspect.signature(command).parameters.values() if p.kind is not p.VAR_KEYWORD]
         # Fields of the verb itself come before those that it inherits, and those about reading come last.
         first, last = inspect.get_annotations(config), ReadOptions.model_fields
         fields = sorted(config.parameters(), key=lambda p: (p.name not in first, p.name in last))
-        signature = inspect.Signature([*own, *map(_option, fields)])
+        signature = inspect.Signature([*declared, *map(_option, fields)])
 
         @functools.wraps(command)
         def run(**values: Any) -> None:
             command(**{k: v for k, v in values.items() if k not in config.model_fields or v not in (None, [])})
 
         run.__signature__ = signature  # type: ignore[attr-defined]
-        run.__annotations__ = {name: each.annotation for name, each in signature.parameters.items()}
+        run.__annotations__ = {name: option.annotation for name, option in signature.parameters.items()}
         return run
 
     return decorate

@@ -23,24 +23,28 @@ _LOG_EVERY_SECONDS = 10
 _UNLIMITED_WIDTH = 1000
 
 
-def printable(text: str) -> str:
+def _printable(text: str) -> str:
     """Spell out control characters, which a name in a data file could use to drive the terminal."""
     return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
 def say(text: object) -> None:
-    typer.echo(printable(str(text)))
+    """Print a line to standard output, with its control characters spelt out."""
+    typer.echo(_printable(str(text)))
 
 
-def complain(text: str) -> None:
-    typer.echo(f"Error: {printable(text)}", err=True)
+def say_error(text: str) -> None:
+    """Print an error to standard error."""
+    typer.echo(f"Error: {_printable(text)}", err=True)
 
 
 def say_json(value: Any) -> None:
+    """Print strict JSON, which has no NaN."""
     typer.echo(json.dumps(value, indent=2, allow_nan=False))
 
 
 def say_table(table: "Table") -> None:
+    """Print a table with its caption and notes. In a file or a pipe, each row stays on one line."""
     from rich import box, console
     from rich import table as rich_table
     from rich.text import Text
@@ -53,15 +57,16 @@ def say_table(table: "Table") -> None:
         grid.add_column(header, overflow="fold")
     gap = "\n" if terminal.is_terminal else " "
     for row in table.rows:
-        details = [f"{gap}({printable(cell.detail)})" if cell.detail else "" for cell in row]
-        grid.add_row(*(Text.assemble(printable(c.text), (d, "dim")) for c, d in zip(row, details, strict=True)))
+        details = [f"{gap}({_printable(cell.detail)})" if cell.detail else "" for cell in row]
+        grid.add_row(*(Text.assemble(_printable(c.text), (d, "dim")) for c, d in zip(row, details, strict=True)))
     say(f"{table.title}. {table.caption}")
     terminal.print(grid)
-    for index, note in enumerate(table.notes, 1):
-        say(f"({index}) n/a: {note}." + "\n" * (index == len(table.notes)))
+    if table.notes:
+        say("".join(f"({index}) n/a: {note}.\n" for index, note in enumerate(table.notes, 1)))
 
 
 def say_audit(audit: "Audit") -> None:
+    """Print a data set's lengths, and each check of its audit with any remedy."""
     from mgt_core.report.tables import length_table
 
     say("")
@@ -74,16 +79,17 @@ def say_audit(audit: "Audit") -> None:
 
 
 def say_evaluation(evaluation: "Evaluation") -> None:
+    """Print the findings and the tables of a report, without those that a page folds away."""
     from mgt_core.report.findings import findings
     from mgt_core.report.sections import across, sections
 
     parts = evaluation.by_dataset()
     for name, part in parts.items():
-        found = findings(part)
-        say(f"\n== {name} ==\n\n{found.overall}\n")
-        for detector, text in found.detectors:
+        said = findings(part)
+        say(f"\n== {name} ==\n\n{said.overall}\n")
+        for detector, text in said.detectors:
             say(f"{detector}: {text}\n")
-        say(f"The limits of this sample: {found.limits}\n")
+        say(f"The limits of this sample: {said.limits}\n")
         for table in (table for section in sections(part) for table in section.tables if not table.folded):
             say_table(table)
     for table in across(evaluation).tables:
@@ -91,6 +97,7 @@ def say_evaluation(evaluation: "Evaluation") -> None:
 
 
 def say_detections(detections: Iterable["Detection"]) -> None:
+    """Print each verdict, with the numbers and caveats that the Demo shows."""
     from mgt_core.report import wording
 
     for detection in detections:
@@ -104,7 +111,7 @@ def say_detections(detections: Iterable["Detection"]) -> None:
 
 
 def say_outcomes(outcomes: Iterable["Outcome"]) -> dict[str, str]:
-    """Say each of a study's as it comes, and return the detectors that failed."""
+    """Print the result of each run of a study as it comes, and return the detectors that failed."""
     from mgt_core.workflows.study import failures_of
 
     failures: dict[str, str] = {}
@@ -114,8 +121,8 @@ def say_outcomes(outcomes: Iterable["Outcome"]) -> dict[str, str]:
     return failures
 
 
-def check_whole(failures: Mapping[str, str]) -> None:
-    """Called after the results are printed, so that a script does not take a part of them for the whole."""
+def check_no_failures(failures: Mapping[str, str]) -> None:
+    """Raise an error if a detector failed. Called after printing, so that no script takes a part for the whole."""
     if failures:
         raise InputError(" ".join(f"{name} failed. {reason}" for name, reason in failures.items()))
 
@@ -138,16 +145,18 @@ def reporting() -> Iterator[Monitor]:
 
     def show(event: Event) -> None:
         nonlocal last_line
-        if isinstance(event, Message):
-            warning = event.level == "warning"
-            terminal.print("Warning: " * warning + printable(event.text), style="yellow" if warning else None)
+        if isinstance(event, Message) and event.level == "warning":
+            terminal.print(f"Warning: {_printable(event.text)}", style="yellow")
+        elif isinstance(event, Message):
+            terminal.print(_printable(event.text))
         elif isinstance(event, Progress) and terminal.is_terminal:
             if event.task not in tasks:
-                tasks[event.task] = bars.add_task(printable(event.task))
+                tasks[event.task] = bars.add_task(_printable(event.task))
             bars.update(tasks[event.task], completed=event.done, total=event.total or None)
         elif isinstance(event, Progress) and time.monotonic() - last_line > _LOG_EVERY_SECONDS:
             last_line = time.monotonic()
-            terminal.print(f"{printable(event.task)}: {event.done:,}" + f" of {event.total:,}" * bool(event.total))
+            total = f" of {event.total:,}" if event.total else ""
+            terminal.print(f"{_printable(event.task)}: {event.done:,}{total}")
 
     with bars:
         yield Monitor(show)

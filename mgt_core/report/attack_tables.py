@@ -7,17 +7,7 @@ from typing import Any
 import regex
 from rapidfuzz.distance import Indel, Levenshtein
 
-from mgt_core.report.cells import (
-    Absent,
-    Cell,
-    Row,
-    Table,
-    metric_cells,
-    number,
-    result_table,
-    short_name,
-    tabulate,
-)
+from mgt_core.report.cells import Absent, Cell, Row, Table, metric_cells, number, result_table, short_name, tabulate
 from mgt_core.store.analyses import HUMANS_TOO, AttackSummary, Sensitivity
 from mgt_core.store.calibration import percent
 from mgt_core.store.evaluations import EvaluationSummary, Result

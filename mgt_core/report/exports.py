@@ -159,7 +159,7 @@ def write_exports(run: Evaluation, chapters: Mapping[str, Sequence[Section]], fo
 def _publishable(value: Any) -> str:
     """A card is meant to be published, so a path on this computer gives way to its last part."""
     if isinstance(value, list):
-        return ", ".join("=".join(map(_publishable, str(each).split("=", 1))) for each in value)
+        return ", ".join("=".join(map(_publishable, str(item).split("=", 1))) for item in value)
     return Path(value).name if isinstance(value, str) and Path(value).is_absolute() else str(value)
 
 

@@ -239,8 +239,13 @@ def seeds_table(run: Evaluation) -> Table:
         groups[data, detector, result.defended, result.attack].append(result)
     columns = {"AUROC": "auroc", "TPR at 1% FPR": "tpr@0.01"} | _AT_THRESHOLD
     rows: list[Row] = [
-        {"Detector": detector_cell(detector, defended), "Data set": data, "Attack": attack or CLEAN}
-        | {"Seeds": str(len(results)), **{header: _spread(results, key) for header, key in columns.items()}}
+        {
+            "Detector": detector_cell(detector, defended),
+            "Data set": data,
+            "Attack": attack or CLEAN,
+            "Seeds": str(len(results)),
+            **{header: _spread(results, key) for header, key in columns.items()},
+        }
         for (data, detector, defended, attack), results in groups.items()
         if len({result.seed for result in results}) == len(results) > 1
     ]

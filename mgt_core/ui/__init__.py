@@ -1,1 +1,5 @@
-"""The Gradio app: one module per tab. Nothing else imports gradio."""
+"""The Gradio app. Nothing else imports gradio.
+
+`app` puts together the `tabs`, which are made of `widgets`. All of them run their work through the modules here:
+`host` checks and queues a call, `public` holds the rules for strangers, and `jobs` runs it on a thread.
+"""

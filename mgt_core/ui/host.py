@@ -2,7 +2,7 @@
 
 import os
 import threading
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
@@ -11,7 +11,9 @@ from mgt_core.contracts import Cancelled, InputError, Monitor, registry
 from mgt_core.contracts.events import silent
 from mgt_core.contracts.plugins import Plugin
 from mgt_core.contracts.settings import Parameter, Settings
-from mgt_core.models.lanes import LANE, import_libraries
+from mgt_core.models.costs import MODEL_COPY
+from mgt_core.models.runtime import import_libraries
+from mgt_core.report.page import fragment
 from mgt_core.store.files import home
 from mgt_core.ui import public, sources
 from mgt_core.ui.public import Visitors
@@ -19,17 +21,15 @@ from mgt_core.ui.sources import SMALL_MODELS, Limits
 from mgt_core.workflows.calls import Call, listed, names_method
 from mgt_core.workflows.data import Preview, preview_data
 
-QUICK, LONG, READING = "quick", "long", "reading"
-"""Two long jobs would spoil each other's timings. A quick one goes beside them, and so does one without a model."""
-_LANES = {"detect": QUICK, "try": QUICK, "data": READING, "audit": READING, "report": READING}
-_PATIENCE_SECONDS = 0.25
+_QUICK, _LONG, _READING = "quick", "long", "reading"
+"""Three queues run side by side. Long jobs share one, as two at once would spoil each other's timings."""
+_QUEUES = {"detect": _QUICK, "try": _QUICK, "data": _READING, "audit": _READING, "report": _READING}
+_POLL_SECONDS = 0.25
 
 
-def lane_of(verb: str) -> str:
-    return _LANES.get(verb, LONG)
+class _Queue:
+    """Runs one job at a time, in the order of their arrival."""
 
-
-class Lane:
     def __init__(self, length: int | None) -> None:
         self._length = length
         self._jobs: list[Monitor] = []
@@ -37,7 +37,7 @@ class Lane:
 
     @contextmanager
     def turn(self, monitor: Monitor, waiting: Callable[[int], None]) -> Iterator[None]:
-        """`waiting` is told how many are ahead."""
+        """Wait until the job is first, and hold up the others during the block. `waiting` hears how many are ahead."""
         with self._moved:
             if self._length and len(self._jobs) >= self._length:
                 raise InputError(f"This server's queue is full, at {self._length}: try again in a few minutes.")
@@ -47,7 +47,7 @@ class Lane:
                 while ahead := self._jobs.index(monitor):
                     waiting(ahead)
                     monitor.check()
-                    self._moved.wait(_PATIENCE_SECONDS)
+                    self._moved.wait(_POLL_SECONDS)
             waiting(0)
             monitor.check()
             yield
@@ -58,33 +58,35 @@ class Lane:
 
 
 class Host:
-    """Without `limits` the app is local, and does whatever its user asks."""
+    """Checks, queues and runs calls. Without `limits` the app is local, and does whatever its user asks."""
 
     def __init__(self, limits: Limits | None = None, plugins: Sequence[Path] = ()) -> None:
         self.limits, self.visitors = limits, Visitors(limits) if limits else None
         self.plugins = [] if limits else [str(file) for file in plugins]
-        self._lanes = {name: Lane(limits.queue if limits else None) for name in (QUICK, LONG, READING)}
+        self._queues = {name: _Queue(limits.queue if limits else None) for name in (_QUICK, _LONG, _READING)}
 
     @property
     def public(self) -> bool:
         return self.limits is not None
 
     def may_set(self, settings: type[Settings], parameter: Parameter) -> bool:
+        """Whether a form should have a control for this option or parameter."""
         return public.may_set(settings, parameter) if self.public else parameter.name != "plugins"
 
     def methods(self, kind: registry.Kind, quick: bool = False) -> dict[str, type[Plugin]]:
-        """Those worth offering."""
+        """The plug-ins that this app can run. With `quick`, a public app leaves out the slow ones."""
         return {name: plugin for name, plugin in registry.available(kind).items() if self._offers(plugin, quick)}
 
     def _offers(self, plugin: type[Plugin], quick: bool) -> bool:
         if self.limits is None:
             return True
-        if plugin.key_variable or (quick and plugin.slow) or any(each.required for each in plugin.parameters()):
+        if plugin.key_variable or (quick and plugin.slow) or any(field.required for field in plugin.parameters()):
             return False
         # An operator's own models may serve a method whose default model is not among them.
         return self.limits.models != SMALL_MODELS or set(plugin().models().values()) <= set(SMALL_MODELS)
 
     def allows(self, plugin: type[Plugin], preset: str) -> bool:
+        """Whether this app runs the plug-in with this preset."""
         try:
             if self.limits:
                 public.check_method(plugin.create(plugin.name, **plugin.presets[preset]), self.limits)
@@ -103,34 +105,36 @@ class Host:
         return call
 
     def admit(self, call: Call) -> Call:
+        """The call as it will run. A public app checks it, and turns the visitor's names into paths."""
         return public.admit(call, self.limits) if self.limits else call
 
     def preview(self, keywords: Mapping[str, Any]) -> Preview:
-        """A spreadsheet is read whole, so visitors take turns."""
+        """The first rows of a data set. Visitors take turns, as a spreadsheet is read whole."""
         admitted = self.admit(self.plan("audit", keywords)).keywords
-        with self._lanes[READING].turn(silent(), lambda ahead: None) if self.public else nullcontext():
+        with self._queues[_READING].turn(silent(), lambda ahead: None) if self.public else nullcontext():
             return preview_data(**{name: value for name, value in admitted.items() if name in keywords})
 
     def receive(self, *uploads: str) -> str:
+        """Keep uploaded files, and give the name to use for them."""
         if self.visitors:
             self.visitors.check_room()
         return sources.receive(uploads)
 
     def run(self, call: Call, monitor: Monitor, waiting: Callable[[int], None] = lambda ahead: None) -> Any:
         """Wait for its turn, and run it on this thread."""
-        call, lane, late = self.admit(call), lane_of(call.verb), threading.Event()
-        if self.public and lane == QUICK and public.is_slow(call):
-            lane = LONG  # or it would hold up everyone's Demo
+        call, queue, timed_out = self.admit(call), _QUEUES.get(call.verb, _LONG), threading.Event()
+        if self.public and queue == _QUICK and public.is_slow(call):
+            queue = _LONG  # or it would hold up everyone's Demo
 
         def time_out() -> None:
-            late.set()
+            timed_out.set()
             monitor.cancel()
 
         with ExitStack() as stack:
             if self.visitors:
                 stack.enter_context(self.visitors.busy(listed(call.inputs.get("data"))))
-            stack.enter_context(self._lanes[lane].turn(monitor, waiting))
-            if self.visitors and lane != QUICK:
+            stack.enter_context(self._queues[queue].turn(monitor, waiting))
+            if self.visitors and queue != _QUICK:
                 self.visitors.check_room()
             if _needs_torch(call):
                 import_libraries()
@@ -139,24 +143,28 @@ class Host:
                 timer.daemon = True
                 timer.start()
                 stack.callback(timer.cancel)
-            stack.callback(LANE.reset, LANE.set(lane))
+            stack.callback(MODEL_COPY.reset, MODEL_COPY.set(queue))
             try:
                 return call.run(monitor)
             except Cancelled:
-                if self.limits and late.is_set():
+                if self.limits and timed_out.is_set():
                     raise InputError(
                         f"This server stops a job after {self.limits.job_minutes:g} minutes. What was finished is "
                         "kept: run it again to go on, or set a limit on the texts."
                     ) from None
                 raise
 
+    def message(self, sentence: str = "", problems: Iterable[object] = ()) -> str:
+        """HTML for a job's outcome, with its warnings or errors below."""
+        return fragment("outcome", sentence, [self.shown(str(problem)) for problem in problems])
+
     def shown(self, text: str) -> str:
-        """Without the place of a visitor's folder."""
+        """A text for the user. A public app takes the path of the visitor's folder out of it."""
         return text.replace(f"{home()}{os.sep}", "") if self.public else text
 
 
 def _needs_torch(call: Call) -> bool:
-    """Importing it takes seconds, but two jobs must not do so at once."""
+    """Whether a call may load a model. Importing torch takes seconds, and two jobs must not do so at once."""
     plain = all(map(names_method, call.detectors)) and not any(method.models() for method in call.methods())
     unnamed = call.verb == "build" or (call.verb == "evaluate" and not call.detectors)
-    return lane_of(call.verb) != READING and (unnamed or not plain or bool(getattr(call.config, "damage", ())))
+    return _QUEUES.get(call.verb) != _READING and (unnamed or not plain or bool(getattr(call.config, "damage", ())))

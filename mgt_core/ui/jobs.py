@@ -28,7 +28,7 @@ _MEASURED_SECONDS = 2
 
 
 def explain(error: Exception, host: Host) -> str:
-    """What to tell the user. A fault's own message may hold a text, so a public app logs only where it arose."""
+    """What to tell the user. An unexpected error's message may hold a text, so a public app logs only its place."""
     if (known := cause_and_fix(error)) is not None:
         return host.shown(known)
     logger = logging.getLogger("mgt_core")
@@ -59,11 +59,12 @@ class Job:
         return int((self._ended or time.monotonic()) - self._began)
 
     def waits(self, ahead: int) -> None:
+        """Note how many jobs are ahead of this one."""
         self._ahead = ahead
 
     def _note(self, event: Event) -> None:
         if isinstance(event, Message):
-            self._write("Warning: " * (event.level == "warning") + event.text)
+            self._write(f"Warning: {event.text}" if event.level == "warning" else event.text)
         elif isinstance(event, Progress):
             if 0 < event.done == event.total and event != self._progress:
                 self._write(f"{event.task}: all {event.total:,} done.")
@@ -87,25 +88,23 @@ class Job:
         self._ended = time.monotonic()
 
     def outcome(self, kept: str) -> str:
-        """`kept` says what a stopped job leaves."""
+        """HTML that says how the job ended. `kept` says what a stopped job leaves."""
         if self.error:
             return fragment("outcome", f"Failed after {self.seconds} s.", [self.error])
-        sentence = (
-            f"Stopped after {self.seconds} s. {kept}" if self.result is None else f"Finished after {self.seconds} s."
-        )
-        return fragment("outcome", sentence, [])
+        if self.result is None:
+            return fragment("outcome", f"Stopped after {self.seconds} s. {kept}", [])
+        return fragment("outcome", f"Finished after {self.seconds} s.", [])
 
     def status(self) -> str:
+        """HTML for a running job: its progress, the time left, and the memory in use."""
         held = (f"{name}: {used / 1e9:.1f} of {total / 1e9:.0f} GB" for name, (used, total) in memory_in_use().items())
-        machine, step = f"{self.seconds} s · memory on {', '.join(held)}", self._progress
+        sentence, done, total = "Working.", 0, 0
         if self._ahead:
-            return fragment("progress", f"Waiting for {self._ahead} other job{'s' * (self._ahead > 1)}.", 0, 0, machine)
-        if step is None or step.done >= step.total:
-            return fragment("progress", "Working.", 0, 0, machine)
-        began, done = self._first_step
-        spent, left = time.monotonic() - began, ""
-        if step.done > done and spent > _MEASURED_SECONDS:
-            left = f", {duration(spent / (step.done - done) * (step.total - step.done))} left"
-        return fragment(
-            "progress", f"{step.task}: {step.done:,} of {step.total:,}{left}.", step.done, step.total, machine
-        )
+            sentence = f"Waiting for {self._ahead} other {'jobs' if self._ahead > 1 else 'job'}."
+        elif (step := self._progress) and step.done < step.total:
+            (began, first), done, total = self._first_step, step.done, step.total
+            spent, left = time.monotonic() - began, ""
+            if done > first and spent > _MEASURED_SECONDS:
+                left = f", {duration(spent / (done - first) * (total - done))} left"
+            sentence = f"{step.task}: {done:,} of {total:,}{left}."
+        return fragment("progress", sentence, done, total, f"{self.seconds} s · memory on {', '.join(held)}")

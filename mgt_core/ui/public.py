@@ -39,19 +39,22 @@ _HARMLESS_STRINGS = {
     *("split", "threshold", "worst_group", "by", "transfer", "template", "detector", "detectors", "attacks"),
     *("column", "machine", "language", "pivot", "members"),
 }
-_COSTS_NOTHING = {"seed", "generation_seed", "limit", "min_words", "bands", "top_k", "train_size"}
+_UNLIMITED_NUMBERS = {"seed", "generation_seed", "limit", "min_words", "bands", "top_k", "train_size"}
 _GROWTH, _LARGEST_UNSET = 4, 1024
+"""Any other whole number may be this many times its default, or this large if it has none."""
 _SPEC_CHARACTERS = 400
 
 
 class Visitors:
+    """Gives each browser session a private folder, and deletes the folders that lie idle."""
+
     def __init__(self, limits: Limits) -> None:
         self._limits, self._root = limits, home() / "visitors"
         self._secret = secrets.token_bytes()
         self._busy, self._lock = Counter[Path](), threading.Lock()
 
     def visitor_limits(self, session: str | None) -> VisitorLimits:
-        """The folder is made only once something is saved. Its name does not give the session away."""
+        """A session's folder and limits. The folder is made on first use, and its name hides the session's id."""
         name = hashlib.blake2b((session or secrets.token_hex()).encode(errors="replace"), key=self._secret)
         folder, limits = self._root / name.hexdigest()[:32], self._limits
         with suppress(FileNotFoundError):
@@ -60,7 +63,7 @@ class Visitors:
         return VisitorLimits(folder, limits.rows, limits.characters, unpacked, limits.models)
 
     def check_room(self) -> None:
-        """Before the present visitor saves more."""
+        """Refuse to save more if the present visitor's folder, or the disk, is full."""
         allowed, held = self._limits.workspace_mb * 1e6, 0
         for file in home().rglob("*"):
             with suppress(FileNotFoundError):  # a job may be moving it
@@ -70,7 +73,7 @@ class Visitors:
                 f"Your workspace is over its {self._limits.workspace_mb:,g} MB. Download what you need, "
                 "and reload the page for an empty one."
             )
-        if shutil.disk_usage(next(each for each in self._root.parents if each.is_dir())).free < allowed:
+        if shutil.disk_usage(next(folder for folder in self._root.parents if folder.is_dir())).free < allowed:
             raise InputError("This server's disk is nearly full: try again later.")
 
     @contextmanager
@@ -80,7 +83,7 @@ class Visitors:
         Data that Build or Attack made from an upload has more rows than the upload may.
         """
         visitor_limits = VISITOR_LIMITS.get()
-        if visitor_limits and data and all(Path(each).is_relative_to(workspace()) for each in data):
+        if visitor_limits and data and all(Path(name).is_relative_to(workspace()) for name in data):
             visitor_limits = replace(visitor_limits, rows=visitor_limits.rows * (self._limits.methods + 1))
         token = VISITOR_LIMITS.set(visitor_limits)
         with self._lock:
@@ -93,11 +96,8 @@ class Visitors:
                 self._busy -= {home(): 1}
                 os.utime(home())
 
-    @property
-    def sweep_seconds(self) -> float:
-        return min(60, 30 * self._limits.expiry_minutes)
-
     def sweep(self) -> None:
+        """Delete the folders that have expired."""
         for folder in self._root.glob("*"):
             with self._lock, suppress(FileNotFoundError):  # another app may share the folder
                 idle = time.time() - folder.stat().st_mtime
@@ -105,15 +105,18 @@ class Visitors:
                     shutil.rmtree(folder)
 
     def keep_sweeping(self) -> None:
+        """Start a thread that sweeps for as long as the app runs."""
+
         def repeat() -> None:
             while True:
                 self.sweep()
-                time.sleep(self.sweep_seconds)
+                time.sleep(min(60, 30 * self._limits.expiry_minutes))
 
         threading.Thread(target=repeat, daemon=True).start()
 
 
 def may_set(settings: type[Settings], parameter: Parameter) -> bool:
+    """Whether a visitor may change this option or parameter from its default."""
     if parameter.name in RUNS_CODE or (parameter.name in _HOST_OPTIONS and not issubclass(settings, Plugin)):
         return False
     known = parameter.name in _HARMLESS_STRINGS and settings.__module__.startswith("mgt_core.")
@@ -121,13 +124,13 @@ def may_set(settings: type[Settings], parameter: Parameter) -> bool:
 
 
 def check_keywords(keywords: dict[str, Any], limits: Limits) -> None:
-    """Before they are parsed, which could take long for a large value."""
+    """Refuse values that are too many or too long, before they are parsed, which could take long."""
     for name, value in keywords.items():
         most = limits.characters if name in ("text", "texts", "template") else _SPEC_CHARACTERS
         if len(listed(value)) > max(limits.methods, sources.MOST_FILES):
             raise InputError(f"This server takes up to {limits.methods} values for {name}: give fewer.")
-        for each in listed(value):
-            if isinstance(each, list | dict) or len(str(each)) > most:
+        for item in listed(value):
+            if isinstance(item, list | dict) or len(str(item)) > most:
                 raise InputError(f"This server takes plain values of up to {most:,} characters for {name}.")
 
 
@@ -143,11 +146,11 @@ def admit(call: Call, limits: Limits) -> Call:
     _check_models([*getattr(call.config, "generator", ()), *getattr(call.config, "damage_models", ())], limits)
 
     inputs = dict(call.inputs)
-    for name in inputs.keys() & {"data", "train", "runs"}:
-        found = [each if each == EXAMPLE and name in ("data", "train") else _own(each) for each in listed(inputs[name])]
-        inputs[name] = found if isinstance(inputs[name], list) else found[0]
+    for key in inputs.keys() & {"data", "train", "runs"}:
+        paths = [name if name == EXAMPLE and key != "runs" else _visitor_path(name) for name in listed(inputs[key])]
+        inputs[key] = paths if isinstance(inputs[key], list) else paths[0]
     if "files" in inputs:
-        inputs["files"] = [each if sources.is_upload(each) else _own(each) for each in inputs["files"]]
+        inputs["files"] = [name if sources.is_upload(name) else _visitor_path(name) for name in inputs["files"]]
     changes: dict[str, Any] = {"no_cache": True} if call.verb in ("detect", "try") else {}
     if detectors := tuple(map(_detector, call.detectors)):
         changes |= {"detector": detectors[0]} if call.verb in ("train", "estimate") else {"detectors": detectors}
@@ -155,6 +158,7 @@ def admit(call: Call, limits: Limits) -> Call:
 
 
 def check_method(method: Plugin, limits: Limits, quick: bool = False) -> None:
+    """Refuse a detector or attack that a visitor may not run. With `quick`, that includes the slow ones."""
     if method.key_variable or method.destinations():
         raise InputError(f"{method.name} uses an outside service, which this server does not: choose another.")
     if quick and method.slow:
@@ -167,7 +171,7 @@ def is_slow(call: Call) -> bool:
     """Whether an admitted call has a method that takes minutes, also inside a trained folder."""
     fits = (read_header(Path(spec)).get("fit") for spec in call.detectors if not names_method(spec))
     trained = [name for fit in fits if fit for name in (fit["name"], *fit["parameters"].get("members", ()))]
-    inside = (method for spec in trained for _, method in specs.parse("detectors", spec))
+    inside = (method for spec in trained for method in specs.parse_detectors(spec))
     return any(method.slow for method in (*_with_members(call.methods()), *inside))
 
 
@@ -175,7 +179,7 @@ def _with_members(methods: Iterable[Plugin]) -> Iterator[Plugin]:
     for method in methods:
         yield method
         for spec in getattr(method, "members", ()):
-            yield from _with_members(member for _, member in specs.parse("detectors", spec))
+            yield from _with_members(specs.parse_detectors(spec))
 
 
 def _check_settings(settings: Settings, owner: str, limits: Limits) -> None:
@@ -186,9 +190,9 @@ def _check_settings(settings: Settings, owner: str, limits: Limits) -> None:
             raise InputError(f"This server does not let visitors set {parameter.name} for {owner}: leave it out.")
         if parameter.role:
             _check_models(listed(value), limits)
-        if parameter.type is int and parameter.name not in _COSTS_NOTHING:
+        if parameter.type is int and parameter.name not in _UNLIMITED_NUMBERS:
             most = _GROWTH * max(listed(parameter.default), default=0) or _LARGEST_UNSET
-            if any(each > most for each in listed(value)):
+            if any(number > most for number in listed(value)):
                 raise InputError(f"On this server {parameter.name} for {owner} may be up to {most:,}: lower it.")
 
 
@@ -199,13 +203,13 @@ def _check_models(names: Iterable[str], limits: Limits) -> None:
 
 
 def _detector(spec: str) -> str:
-    offered = names_method(spec) or spec.startswith(SHIPPED_PREFIX) or spec in sources.shelf()
-    return spec if offered else _own(spec, saved=True)
+    offered = names_method(spec) or spec.startswith(SHIPPED_PREFIX) or spec in sources.operator_detectors()
+    return spec if offered else _visitor_path(spec, saved=True)
 
 
-def _own(name: str, saved: bool = False) -> str:
-    """One answer for every other name, so that it tells nothing of what exists."""
-    if (path := sources.own_path(name, saved)) is None:
+def _visitor_path(name: str, saved: bool = False) -> str:
+    """The path for a name in the visitor's folder. Every other name gets the same error, whether or not it exists."""
+    if (path := sources.workspace_path(name, saved)) is None:
         shown = Path(name).name if Path(name).is_absolute() else name
         raise InputError(f"{shown} is not in your workspace, or has expired: pick from the list, or upload it again.")
     return str(path)

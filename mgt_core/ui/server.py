@@ -29,10 +29,11 @@ _USED_ROUTES = re.compile(
 
 
 def in_space() -> bool:
+    """Whether this process runs in a Hugging Face Space."""
     return os.environ.get("SYSTEM") == "spaces" and "SPACE_ID" in os.environ
 
 
-class _Doorkeeper:
+class _RouteFilter:
     def __init__(self, app: ASGIApp) -> None:
         self._app = app
 
@@ -43,14 +44,14 @@ class _Doorkeeper:
 
 
 def _refuse_address(file: dict[str, Any]) -> dict[str, Any]:
-    """Gradio would download it."""
+    """Refuse a file that is given as a URL, which Gradio would download."""
     if client_utils.is_http_url_like(file["path"]):
         raise InputError("This server fetches no address: upload the file itself.")
     return file
 
 
 def _theme() -> Any:
-    """Gradio serves this font itself. Its default, a semibold, has no Latin letters."""
+    """The app's colours and font. Gradio serves this font itself, but its default weight has no Latin letters."""
     font: Any = [gr.themes.LocalFont("Source Sans Pro", weights=(400, 700)), "ui-sans-serif", "system-ui", "sans-serif"]
     return gr.themes.Default(primary_hue="blue", font=font).set(
         block_info_text_color="*neutral_500",
@@ -67,6 +68,8 @@ def _theme() -> Any:
 
 
 class App(gr.Blocks):
+    """The page, with safe defaults for `launch`, and with errors that give no text away."""
+
     def __init__(self, host: Host) -> None:
         self.host = host
         expiry = max(1, int(60 * host.limits.expiry_minutes)) if host.limits else 24 * 3600
@@ -89,8 +92,8 @@ class App(gr.Blocks):
         }
         if limits:
             largest = max(limits.upload_bytes, 12 * limits.characters) + _FORM_BYTES
-            keepers = [Middleware(_Doorkeeper), Middleware(RequestBodyLimitMiddleware, max_body_size=largest)]
-            defaults["app_kwargs"] = {"middleware": keepers}
+            guards = [Middleware(_RouteFilter), Middleware(RequestBodyLimitMiddleware, max_body_size=largest)]
+            defaults["app_kwargs"] = {"middleware": guards}
         options = defaults | {name: value for name, value in options.items() if value is not None}
         if not limits and (options["share"] or options["server_name"] not in _LOOPBACK):
             raise InputError("A local app reads any file of yours: to serve others, use create_app(public=True).")

@@ -26,7 +26,7 @@ from mgt_core.store.evaluations import DETECTORS, EvaluationSummary
 from mgt_core.store.files import VISITOR_LIMITS, home, workspace
 from mgt_core.store.runs import SUMMARY, read_header, saved_runs
 
-PREFIX = "MGT_PUBLIC_"
+_PREFIX = "MGT_PUBLIC_"
 SMALL_MODELS = (
     "EleutherAI/gpt-neo-125m",
     "openai-community/gpt2",
@@ -50,12 +50,14 @@ _UNBOUNDED = (".parquet", ".xls", ".xlsb", ".ods")
 """A small file of these kinds, or of gzip, can unpack to fill the memory."""
 
 
-def split_at_commas(value: Any) -> Any:
-    return [item for each in value.split(",") if (item := each.strip())] if isinstance(value, str) else value
+def _split_at_commas(value: Any) -> Any:
+    return [item.strip() for item in value.split(",") if item.strip()] if isinstance(value, str) else value
 
 
 class Limits(Settings):
-    models: Annotated[tuple[str, ...], BeforeValidator(split_at_commas)] = SMALL_MODELS
+    """What a public app allows a visitor. docs/serving.md explains each limit."""
+
+    models: Annotated[tuple[str, ...], BeforeValidator(_split_at_commas)] = SMALL_MODELS
     upload_mb: PositiveFloat = 20
     characters: PositiveInt = 50_000
     rows: PositiveInt = 5_000
@@ -67,14 +69,16 @@ class Limits(Settings):
 
     @classmethod
     def from_environment(cls) -> Self:
-        given = {k.removeprefix(PREFIX).lower(): v for k, v in os.environ.items() if k.startswith(PREFIX)}
-        return cls.create(f"The {PREFIX} variables", **given)
+        """The limits that the operator has set with variables such as MGT_PUBLIC_ROWS."""
+        given = {k.removeprefix(_PREFIX).lower(): v for k, v in os.environ.items() if k.startswith(_PREFIX)}
+        return cls.create(f"The {_PREFIX} variables", **given)
 
     @property
     def upload_bytes(self) -> int:
         return int(self.upload_mb * 1e6)
 
     def describe(self) -> str:
+        """The notice that visitors see at the top of the page."""
         return (
             f"This is a shared server. It takes files of up to {self.upload_mb:g} MB and {self.rows:,} rows, texts of "
             f"up to {self.characters:,} characters, and jobs of up to {self.job_minutes:g} minutes. What you make is "
@@ -84,19 +88,21 @@ class Limits(Settings):
 
 
 def upload_types(public: bool) -> list[str]:
+    """The endings of the data files that can be uploaded."""
     return [suffix for suffix in SUFFIXES if suffix not in _UNBOUNDED] if public else [*SUFFIXES, ".gz"]
 
 
 def name_of(path: Path) -> str:
+    """What the user calls a file: its path, which for a visitor starts from the visitor's folder."""
     return path.relative_to(home()).as_posix() if VISITOR_LIMITS.get() else str(path)
 
 
-def own_path(name: str, saved: bool = False) -> Path | None:
-    """What a name stands for within the workspace, or unless `saved`, among the uploads."""
+def workspace_path(name: str, saved: bool = False) -> Path | None:
+    """The file that a name stands for, if it lies in the workspace or, unless `saved`, among the uploads."""
     if "\0" in name:
         return None
     path = Path(os.path.normpath(home() / name))
-    folders = [workspace(), *[home() / _UPLOADS] * (not saved)]
+    folders = [workspace()] if saved else [workspace(), home() / _UPLOADS]
     return path if any(folder in path.parents for folder in folders) and os.path.exists(path) else None  # noqa: PTH110
 
 
@@ -131,12 +137,13 @@ def packed(path: Path) -> Path:
     archive = Path(get_upload_folder()) / uuid.uuid4().hex / f"{path.name}.zip"
     archive.parent.mkdir(parents=True)
     with ZipFile(archive, "w") as file:  # weights do not compress
-        for each in sorted(path.rglob("*")):
-            file.write(each, each.relative_to(path.parent))
+        for member in sorted(path.rglob("*")):
+            file.write(member, member.relative_to(path.parent))
     return archive
 
 
 def data_choices() -> Choices:
+    """The example, the latest uploads, and the data sets in the workspace, each with a label for a dropdown."""
     uploads = sorted((home() / _UPLOADS).glob("*/*"), key=lambda path: -path.parent.stat().st_mtime)[:_RECENT_UPLOADS]
     files = [file for file in sorted(workspace().glob("*.jsonl"), reverse=True) if not file.name.startswith("scores-")]
     finished = saved_runs(BuildSummary)
@@ -148,9 +155,9 @@ def data_choices() -> Choices:
     ]
 
 
-def shelf() -> list[str]:
+def operator_detectors() -> list[str]:
     """The trained detectors that the operator offers to everyone: folders or hf: ids, with commas between."""
-    return list(split_at_commas(os.environ.get("MGT_DETECTORS", "")))
+    return list(_split_at_commas(os.environ.get("MGT_DETECTORS", "")))
 
 
 def detector_choices(names: list[str]) -> Choices:
@@ -170,6 +177,6 @@ def run_choices() -> Choices:
     for run in saved_runs(EvaluationSummary):
         results = read_header(run)["results"]
         data, detectors = (list(dict.fromkeys(result[key] for result in results)) for key in ("dataset", "detector"))
-        tested = short_name(detectors[0]) + f" and {len(detectors) - 1} more" * (len(detectors) > 1)
-        choices.append((f"{run.name}: {tested} on {', '.join(data)}", name_of(run)))
+        more = f" and {len(detectors) - 1} more" if len(detectors) > 1 else ""
+        choices.append((f"{run.name}: {short_name(detectors[0])}{more} on {', '.join(data)}", name_of(run)))
     return choices

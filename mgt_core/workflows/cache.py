@@ -14,11 +14,13 @@ def _unfinished() -> set[Path]:
 
 
 def clear_cache() -> None:
+    """Delete the cached scores and the checkpoints. Paid replies stay."""
     Cache().clear()
     checkpoints.discard(_unfinished())
 
 
 def cache_contents() -> dict[str, Any]:
+    """The places and sizes, as `mgt cache --json` prints them."""
     paid = PaidReplies().contents()
     return asdict(Cache().contents()) | {
         "checkpoint_bytes": sum(file.stat().st_size for file in _unfinished()),
@@ -27,10 +29,10 @@ def cache_contents() -> dict[str, Any]:
 
 
 def describe_cache() -> str:
+    """The places and sizes, in lines of text."""
     held = cache_contents()
-    kinds = (
-        f"  {k:12}{own['entries']:>12,} entries{own['bytes'] / 1e6:>10,.1f} MB" for k, own in held["kinds"].items()
-    )
+    sizes = held["kinds"]
+    kinds = (f"  {name:12}{n['entries']:>12,} entries{n['bytes'] / 1e6:>10,.1f} MB" for name, n in sizes.items())
     used = f"{held['bytes'] / 1e6:,.1f} MB, of the {held['limit'] / 1e6:,.0f} MB that {LIMIT_VARIABLE} allows"
     unfinished = f"{held['checkpoint_bytes'] / 1e6:,.1f} MB of checkpoints, in {checkpoints.folder()}"
     paid = "{entries:,} paid replies, which stay until you delete {path}".format(**held["replies"])

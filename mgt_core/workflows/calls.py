@@ -44,6 +44,8 @@ def _detect(texts: list[str] | None = None, files: list[str] | None = None, **ke
 
 @dataclass(frozen=True)
 class Verb:
+    """A workflow's function, with the class of its options."""
+
     function: Callable[..., Any]
     config: type[configs.Common]
     inputs: tuple[str, ...] = ("data",)
@@ -63,16 +65,19 @@ VERBS = {
     "detect": Verb(_detect, configs.DetectConfig, ("files", "texts")),
     "report": Verb(compare, configs.CompareConfig, ("runs",)),
 }
-_LISTS, _SINGLE = ("files", "texts", "runs"), ("text",)
+_LISTS = ("files", "texts", "runs")
 _INPUT_FLAGS = {"train": "--train", "texts": "--text"}
 
 
 def listed(value: Any) -> list[Any]:
+    """A value as a list: None is empty, and a single value is a list of one."""
     return list(value) if isinstance(value, list | tuple) else [] if value is None else [value]
 
 
 @dataclass(frozen=True)
 class Call:
+    """A verb with its inputs and its validated options."""
+
     verb: str
     inputs: Mapping[str, Any]
     """Each is a string or a list of them."""
@@ -84,8 +89,10 @@ class Call:
         owner, names = owner or verb, VERBS[verb].inputs
         inputs = {name: keywords[name] for name in names if keywords.get(name) not in (None, [])}
         for name, value in inputs.items():
-            if not all(isinstance(each, str) for each in ([value] if name in _SINGLE else listed(value))):
-                raise InputError(f"{owner}: {name} must be a string{' or a list of them' * (name not in _SINGLE)}.")
+            if name == "text" and not isinstance(value, str):
+                raise InputError(f"{owner}: text must be a string.")
+            if not all(isinstance(item, str) for item in listed(value)):
+                raise InputError(f"{owner}: {name} must be a string or a list of them.")
         if not inputs or ("data" in names and not inputs.get("data")):
             raise InputError(f"{owner} has no {' or '.join(name for name in names if name != 'train')}: give some.")
         config = VERBS[verb].config.create(owner, **{k: v for k, v in keywords.items() if k not in names})
@@ -111,20 +118,23 @@ class Call:
     def methods(self) -> list[Plugin]:
         """Every attack and untrained detector. A folder is left to the run, as an earlier run may write it."""
         chains = specs.parse_attacks(getattr(self.config, "attacks", ()))
-        detectors = [
-            method for spec in filter(names_method, self.detectors) for _, method in specs.parse("detectors", spec)
-        ]
+        detectors = (method for spec in self.detectors if names_method(spec) for method in specs.parse_detectors(spec))
         return [*(step for chain in chains for step in chain.steps), *detectors]
 
     def run(self, monitor: Monitor) -> Any:
+        """Call the verb's function, and return its result."""
         return VERBS[self.verb].function(monitor=monitor, **self.keywords)
 
     def command(self) -> str:
+        """The same run as a shell command."""
         words = ["mgt", self.verb]
         for name, value in self.keywords.items():
             flag = _INPUT_FLAGS.get(name) if name in self.inputs else configs.flags_of(name)[0]
-            for each in listed(value):
-                words += [*filter(None, [flag]), *([] if each is True else [str(each)])]
+            for item in listed(value):
+                if flag:
+                    words.append(flag)
+                if item is not True:
+                    words.append(str(item))
         return shlex.join(words)
 
     def to_yaml(self) -> str:

@@ -39,16 +39,7 @@ DEFAULT_FPR = 0.01
 DEFAULT_SIMILARITY_FLOOR = 0.8
 DEFAULT_DETECTOR = "ensemble"
 DEFAULT_CALIBRATED = "fast-detectgpt"
-DEFAULT_DETECTORS = (
-    "likelihood",
-    "rank",
-    "log-rank",
-    "entropy",
-    "lrr",
-    "gltr",
-    "fast-detectgpt",
-    "stylometric",
-)
+DEFAULT_DETECTORS = ("likelihood", "rank", "log-rank", "entropy", "lrr", "gltr", "fast-detectgpt", "stylometric")
 DEFAULT_ATTACK = "zero-width"
 _FLAGS = {
     "detector": ("-d", "--detector"),
@@ -59,16 +50,14 @@ _FLAGS = {
 
 
 def flags_of(option: str) -> tuple[str, ...]:
+    """The command-line flags of an option, the shortest first."""
     return _FLAGS.get(option, (f"--{option.replace('_', '-')}",))
 
 
-def _text(value: Any) -> Any:
-    return os.fspath(value) if isinstance(value, os.PathLike) else value
-
-
-def _texts(value: Any) -> Any:
+def _as_list(value: Any) -> Any:
     """Let one spec stand for a list of one, and a path for its text."""
-    return [_text(each) for each in (value if isinstance(value, list | tuple) else [value])]
+    items = value if isinstance(value, list | tuple) else [value]
+    return [os.fspath(item) if isinstance(item, os.PathLike) else item for item in items]
 
 
 def _detector(value: Any) -> Any:
@@ -82,7 +71,7 @@ def _detector(value: Any) -> Any:
 
 
 def _detectors(value: Any) -> Any:
-    return [_detector(each) for each in (value if isinstance(value, list | tuple) else [value])]
+    return [_detector(item) for item in (value if isinstance(value, list | tuple) else [value])]
 
 
 def _threshold(value: Any) -> str | float | None:
@@ -104,25 +93,30 @@ def _threshold(value: Any) -> str | float | None:
 
 def _sweep(value: Any) -> Any:
     """One value, a list, or a list written as [a,b]."""
-    listed = (parse_value(v, v) if isinstance(v, str) and v.startswith("[") else [v] for v in _texts(value))
-    return [each for values in listed for each in values]
+    listed = (parse_value(v, v) if isinstance(v, str) and v.startswith("[") else [v] for v in _as_list(value))
+    return [item for values in listed for item in values]
 
 
 Sweep = BeforeValidator(_sweep)
-Specs = Annotated[tuple[str, ...], BeforeValidator(_texts)]
+Specs = Annotated[tuple[str, ...], BeforeValidator(_as_list)]
 Detectors = Annotated[tuple[str, ...], BeforeValidator(_detectors)]
-Place = Annotated[Path, AfterValidator(lambda path: Path(os.path.expanduser(path)))]  # noqa: PTH111 - ~$a is no user
+# Unlike Path's own method, this one accepts a name such as ~$a, which is no user's.
+OutputPath = Annotated[Path, AfterValidator(lambda path: Path(os.path.expanduser(path)))]  # noqa: PTH111
 
 
 class Common(Settings):
+    """The options of every verb."""
+
     seed: int = 0
     """Seeds splits, samples, attacks, generation and training."""
-    plugins: Annotated[tuple[Path, ...], BeforeValidator(_texts)] = ()
+    plugins: Annotated[tuple[Path, ...], BeforeValidator(_as_list)] = ()
     """A Python file that registers your own detectors, attacks or readers. Repeat it for several."""
 
 
 class Saves(Common):
-    out: Place | None = None
+    """The options of every verb that writes a result."""
+
+    out: OutputPath | None = None
     """The folder to write. By default it is a new one in the workspace."""
     overwrite: bool = False
     """Replace other results that are already there."""
@@ -133,6 +127,8 @@ class Reads(ReadOptions, Saves):
 
 
 class Scales(Settings):
+    """The options that spread the work over Ray."""
+
     engine: Literal["local", "ray"] = "local"
     """Where scoring and attacks run: in this process, or on Ray. RAY_ADDRESS names a cluster to join."""
     workers: int | None = Field(None, ge=1)
@@ -146,6 +142,8 @@ class Scales(Settings):
 
 
 class RunsModels(Common):
+    """The options of every verb that may run a model."""
+
     device: str = "auto"
     """auto, cpu, mps, cuda or cuda:N. With several, such as cuda:0,cuda:1, each model goes to one of them."""
     dtype: Literal["float32", "bfloat16", "float16"] = "float32"
@@ -165,6 +163,8 @@ class RunsModels(Common):
 
 
 class Defends(Settings):
+    """The options of the Unicode defence."""
+
     defend: bool = False
     """Apply the Unicode defence to every text."""
     defend_also: Annotated[tuple[Literal["accents", "whitespace"], ...], Sweep] = ()
@@ -178,6 +178,8 @@ class Defends(Settings):
 
 
 class Attacks(Settings):
+    """The options for making attacked copies and measuring their damage."""
+
     variants: int = Field(1, ge=1, le=100)
     """How many copies each attack makes of a text, with different draws."""
     attack_humans: bool = False
@@ -195,6 +197,8 @@ class Attacks(Settings):
 
 
 class Fits(Reads, Defends, RunsModels, Scales):
+    """The options for splitting data and fixing a threshold, which `train` and `evaluate` share."""
+
     split: str | None = None
     """train:validation:test for data without a stored split (8:1:1 by default). none tests on every record
     and fits nothing."""
@@ -228,6 +232,8 @@ class Fits(Reads, Defends, RunsModels, Scales):
 
 
 class Reports(Settings):
+    """The options for what a report shows."""
+
     by: Specs = ()
     """Also give the rates for each value of this column, such as writer. Repeat it for several."""
     with_texts: bool = False
@@ -243,11 +249,13 @@ class Reports(Settings):
 
 
 class CompareConfig(Reports, Saves):
-    pass
+    """The options of `compare` and `mgt report`."""
 
 
 class DataConfig(Reads, Defends):
-    out: Place | None = None
+    """The options of `mgt data`."""
+
+    out: OutputPath | None = None
     """Also write the records to this .jsonl file."""
     audit: bool = False
     """Look for duplicates, overlap between splits, and shortcuts in length and layout."""
@@ -256,6 +264,8 @@ class DataConfig(Reads, Defends):
 
 
 class BuildConfig(Reads, RunsModels):
+    """The options of `build`."""
+
     swept: ClassVar[tuple[str, ...]] = (
         "generator",
         "mode",
@@ -274,7 +284,7 @@ class BuildConfig(Reads, RunsModels):
     """What the generator is asked to do. By default it continues, or follows the template if there is one."""
     template: str | None = None
     """Your own prompt, with fields such as {text}, {opening}, {words} or any column's name."""
-    out: Place | None = None
+    out: OutputPath | None = None
     """The folder to write, or to resume. By default it is one in the workspace."""
     limit: int | None = Field(None, ge=1)
     """Stop when this many human texts, from a seeded sample, have partners."""
@@ -342,22 +352,26 @@ class BuildConfig(Reads, RunsModels):
 
 
 class AttackConfig(Reads, RunsModels, Attacks, Scales):
+    """The options of `attack`."""
+
     attacks: Specs = Field(min_length=1)
     """An attack, as name or name:key=value. Repeat it for several; typo+homoglyph is a chain, and @raid a set."""
     min_words: int = Field(0, ge=0)
     """Count shorter texts as failures instead of attacking them."""
     all_splits: bool = False
     """Attack the machine texts of every stored split, not only those of the test split."""
-    out: Place | None = None
+    out: OutputPath | None = None
     """The .jsonl file to write. By default it is a new one in the workspace."""
 
 
 class ScoreConfig(Reads, RunsModels, Scales):
+    """The options of `score`."""
+
     detectors: Detectors = Field(min_length=1)
     """A detector, as name, name:key=value, or a trained detector's folder or hf:owner/name. Repeat it for several."""
-    out: Place | None = None
+    out: OutputPath | None = None
     """The .jsonl file to write. By default none is written."""
-    raid: Place | None = None
+    raid: OutputPath | None = None
     """Write a submission to RAID's leaderboard into this folder, whose name becomes the detector's."""
     contact: str | None = None
     """The contact that the submission names, such as an e-mail address."""
@@ -370,6 +384,8 @@ class ScoreConfig(Reads, RunsModels, Scales):
 
 
 class TrainConfig(Fits):
+    """The options of `train`."""
+
     detector: Annotated[str, BeforeValidator(_detector)]
     """The detector to calibrate or fine-tune, as name or name:key=value. With fpr it may be a trained one."""
     split: str | None = None
@@ -379,6 +395,8 @@ class TrainConfig(Fits):
 
 
 class EvaluateConfig(Reports, Fits, Attacks):
+    """The options of `evaluate`."""
+
     detectors: Detectors = ()
     """A detector, as name, name:key=value, or a trained detector's folder or hf:owner/name. Repeat it for several.
     By default: seven that share one pass, and stylometric."""
@@ -401,6 +419,8 @@ class EvaluateConfig(Reports, Fits, Attacks):
 
 
 class DetectConfig(RunsModels):
+    """The options of `detect`."""
+
     detectors: Detectors = Field((DEFAULT_DETECTOR,), min_length=1)
     """A detector, as name, name:key=value, or a trained detector's folder or hf:owner/name. The ensemble and
     lastde-pp come calibrated at their default settings. The others give a verdict once you have trained them."""

@@ -41,22 +41,23 @@ class DataResult:
     defence: DefenceSummary | None
 
     def describe(self) -> str:
+        """The name, the counts and the shape, in one line."""
         return describe(self.name, self.counts, self.shape)
 
     def to_json(self) -> dict[str, Any]:
-        found = {"shape": self.shape, "skipped": [asdict(item) for item in self.skipped], "warnings": self.warnings}
+        """What `mgt data --json` prints."""
+        read = {"shape": self.shape, "skipped": [asdict(item) for item in self.skipped], "warnings": self.warnings}
         asked = {"audit": self.audit, "defence": self.defence}
-        return self.counts | found | {key: each.model_dump(mode="json") for key, each in asked.items() if each}
+        return self.counts | read | {key: part.model_dump(mode="json") for key, part in asked.items() if part}
 
 
 def inspect_data(data: Data, *, monitor: Monitor | None = None, **options: Any) -> DataResult:
-    """The keywords are `DataConfig`'s fields. Only a remedy or an audit holds the records."""
+    """Count a data set, and do what `DataConfig`'s fields ask. Only a remedy or an audit keeps all records."""
     config = DataConfig.create("data", **options)
     monitor = start(config, monitor)
     if config.out:
         check_output(config.out, data, config, monitor)
     labels, report = Counter[int | None](), None
-
     defender = Defender(defence, monitor) if (defence := defence_of(config)) else None
 
     def defended(defender: Defender, records: Iterable[Record]) -> Iterator[Record]:
@@ -121,7 +122,7 @@ def preview_data(data: Data, **options: Any) -> Preview:
     rows = [row.values for row in table.rows if row.values]
     columns = list(dict.fromkeys(key for row in rows for key in row))
     values = {column: {str(row.get(column) or 0) for row in rows if row.get(column) != ""} for column in columns}
-    few = [found for found in values.values() if len(found) <= _FEW_VALUES and all(len(v) < 40 for v in found)]
+    few = [seen for seen in values.values() if len(seen) <= _FEW_VALUES and all(len(v) < 40 for v in seen)]
     labels = sorted(values.get(config.label_column or "") or set[str]().union(*few))[:100]
     preview = Preview(table.file, columns, rows[:_PREVIEW_ROWS], labels)
     try:

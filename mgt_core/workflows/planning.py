@@ -1,22 +1,26 @@
-"""What a study would do, download and take, worked out without loading a model or writing a result."""
+"""What a study would do, download and take, worked out without loading a model or writing a result.
+
+The time is the forward passes that the methods declare, times the texts, times the sizes of their models.
+"""
 
 import functools
 import math
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from statistics import fmean
+from typing import Any
 
-from mgt_core.contracts import Detector, TrainableDetector, registry, specs
-from mgt_core.contracts.detectors import WRITING_PASSES
+from mgt_core.contracts import MACHINE, registry, specs
+from mgt_core.contracts.detectors import WRITING_PASSES, Method
 from mgt_core.contracts.events import duration, silent
 from mgt_core.contracts.plugins import Plugin
-from mgt_core.data.dataset import EXAMPLE
 from mgt_core.data.loading import load
 from mgt_core.data.sources import HUB_PREFIX
 from mgt_core.data.splits import DEFAULT_SPLIT, NO_SPLIT, parse_ratios
 from mgt_core.models import hub
 from mgt_core.models.runtime import sends_texts
-from mgt_core.store.detectors import SHIPPED_PREFIX, shipped_folders
+from mgt_core.store.detectors import SHIPPED_PREFIX
 from mgt_core.store.files import expand
 from mgt_core.store.runs import read_header
 from mgt_core.text.segment import count_words
@@ -26,36 +30,161 @@ from mgt_core.workflows.calls import Call, listed, names_method
 _TOKENS_A_WORD, _BYTES_A_WEIGHT, _OPERATIONS_A_WEIGHT = 1.35, 4, 2
 _SECONDS_A_WORD, _SECONDS_A_RUN = 1e-5, 5
 """For each method without a model, and for starting and reporting."""
+_DETECTED_WORDS = 300
 
 
 @dataclass(frozen=True)
 class _Size:
-    texts: float
-    words: float
-    """Of an average text."""
-    machine: float = 0.5
-    tested: float | None = None
-    """The share in the test split, if one is stored."""
+    """A data set, as far as its cost goes. One that cannot be counted has no texts."""
+
+    texts: float = 0
+    mean_words: float = 0
+    machine_share: float = 0.5
+    test_share: float = 0
+    """It is 0 if no split is stored."""
 
 
 def describe_plan(calls: Sequence[Call]) -> str:
-    planner, lines, times = _Planner(), [], []
+    """What `mgt run --dry-run` prints: each run with its texts and its time, then the downloads and the total."""
+    planner, lines, total, caveat = _Planner(), [], 0.0, ""
     for number, call in enumerate(calls, 1):
-        planner.unknown.clear()
-        sizes, seconds = planner.cost(call)
-        texts = f"about {sum(size.texts for size in sizes):,.0f} texts: " if sizes else ""
-        unknown = f", without {', '.join(dict.fromkeys(planner.unknown))}" if planner.unknown else ""
-        lines += [f"{number}. {call.command()}", f"   {texts}{duration(seconds)}{unknown}"]
-        times.append((seconds, bool(planner.unknown)))
-    sizes_to_get = hub.to_download(planner.models)
-    lines += ["", f"Downloads: {hub.describe(sizes_to_get) if sizes_to_get else 'no models'}."]
-    lines += [f"Also read from the Hub: {', '.join(planner.remote)}."] if planner.remote else []
-    partial = ", and more for what is not known" * any(unknown for _, unknown in times)
+        texts, seconds = planner.estimate(call)
+        line = f"about {texts:,.0f} texts: {duration(seconds)}" if texts else duration(seconds)
+        if planner.unknown:
+            line += f", without {', '.join(dict.fromkeys(planner.unknown))}"
+            caveat = ", and more for what is not known"
+        lines += [f"{number}. {call.command()}", f"   {line}"]
+        total += seconds
+    downloads = hub.to_download(list(planner.weights))
+    lines += ["", f"Downloads: {hub.describe(downloads) if downloads else 'no models'}."]
+    given = [names for call in calls for names in (call.inputs.get("data"), call.inputs.get("train"), call.detectors)]
+    if from_hub := dict.fromkeys(name for names in given for name in listed(names) if name.startswith(HUB_PREFIX)):
+        lines.append(f"Also read from the Hub: {', '.join(from_hub)}.")
     lines.append(
-        f"Estimated time: {duration(sum(seconds for seconds, _ in times))}{partial}. That is for one device of this "
-        "computer, from the models' sizes, and can be off by a factor of three. It leaves out downloads and the cache."
+        f"Estimated time: {duration(total)}{caveat}. That is for one device of this computer, from the models' sizes, "
+        "and can be off by a factor of three. It leaves out downloads and the cache."
     )
     return "\n".join(lines)
+
+
+class _Planner:
+    """Goes through a study's runs in order, and remembers what each would write, as a later one may read it."""
+
+    def __init__(self) -> None:
+        self.unknown: list[str] = []
+        """What the last estimate leaves out."""
+        self.weights: dict[str, float] = {}
+        self._data: dict[Path, _Size] = {}
+        self._trained: dict[Path, str] = {}
+
+    def estimate(self, call: Call) -> tuple[float, float]:
+        """The texts that a run reads, and its seconds."""
+        config, names, self.unknown = call.config, listed(call.inputs.get("data")), []
+        if not isinstance(config, configs.RunsModels):
+            return 0, _SECONDS_A_RUN
+        if call.verb == "detect":
+            sizes = [_Size(sum(map(len, call.inputs.values())), _DETECTED_WORDS, machine_share=1)]
+        else:  # only evaluate keeps its data sets apart
+            sizes = [self._size(data, config) for data in (map(listed, names) if call.verb == "evaluate" else [names])]
+        seconds = sum(
+            passes * size.mean_words * self._seconds_a_word(model, config.device)
+            for size in sizes
+            for model, passes in self._passes(call, size)
+        )
+        if call.out and call.verb in ("build", "attack"):
+            self._data[call.out.absolute()] = _output_size(call, sizes[0])
+        if call.out and call.verb == "train":
+            self._trained[call.out.absolute()] = call.detectors[0]
+        return sum(size.texts for size in sizes), _SECONDS_A_RUN + seconds
+
+    def _size(self, names: Sequence[str], config: Any) -> _Size:
+        """The texts of a data set that a run with these options would use."""
+        if planned := [self._data[path] for name in names if (path := expand(name).absolute()) in self._data]:
+            size = planned[0]
+        elif any(name.startswith(HUB_PREFIX) for name in names):
+            size = _Size()
+        else:
+            records = load(names, config, silent()).records
+            words = fmean(count_words(record.text) for record in records[:: math.ceil(len(records) / 1000)])
+            test_share = fmean(record.split == "test" for record in records)
+            size = _Size(len(records), words, fmean(record.label == MACHINE for record in records), test_share)
+        if not size.texts:
+            self.unknown.append(f"the texts of {', '.join(names)}")
+        if isinstance(config, configs.BuildConfig):
+            size = _Size(size.texts * (1 - size.machine_share), min(size.mean_words, max(config.max_words)))
+        return replace(size, texts=min(size.texts, config.limit or size.texts))
+
+    def _detectors(self, call: Call) -> Iterator[tuple[Method, bool]]:
+        """The run's detectors, each with whether it is still untrained."""
+        for spec in call.detectors or (configs.DEFAULT_DETECTORS if call.verb == "evaluate" else ()):
+            source = self._trained.get(expand(spec).absolute(), spec).removeprefix(SHIPPED_PREFIX)
+            if names_method(source):
+                yield from ((method, source == spec) for method in specs.parse_detectors(source))
+            elif fit := read_header(expand(source)).get("fit"):
+                yield registry.find_detector(fit["name"]).create(spec, **fit["parameters"]), False
+            else:
+                self.unknown.append(spec)
+
+    def _passes(self, call: Call, size: _Size) -> Iterator[tuple[str | None, float]]:
+        """Each model with the forward passes that the run needs of it. None stands for work without a model."""
+        config, detectors = call.config, list(self._detectors(call))
+        if isinstance(config, configs.BuildConfig):
+            written = size.texts * config.combinations / len(config.generator)
+            yield from ((model, written * (1 + WRITING_PASSES)) for model in config.generator)
+        tested = size.texts * _test_share(call, size, fits=any(untrained for _, untrained in detectors))
+        other = listed(call.inputs.get("train"))
+        fitted_on = self._size(other, config).texts if other else size.texts - tested
+        attacked = tested * getattr(config, "variants", 1)
+        attacked *= 1 if getattr(config, "attack_humans", False) else size.machine_share
+        chains = specs.parse_attacks(getattr(config, "attacks", ()))
+        for step in (step for chain in chains for step in chain.steps):
+            yield from ((model, attacked * passes) for model, passes in self._declared(step))
+        yield from ((model, attacked * (1 + len(chains))) for model in getattr(config, "damage_models", ()))
+
+        scored, shared = tested + attacked * len(chains), set()
+        for method, untrained in detectors:
+            for model, passes in self._declared(method):
+                # A method with weights declares the passes of its training, and then scores a text in one.
+                work = model, scored * (1 if method.has_weights else passes) + (fitted_on * passes if untrained else 0)
+                if method.requests():  # detectors that ask for the same statistics pay for them once
+                    shared.add(work)
+                else:
+                    yield work
+        yield from shared
+
+    def _declared(self, method: Plugin) -> list[tuple[str | None, float]]:
+        """The models that a method names, each with the passes that it declares for a text."""
+        if sends_texts(method):
+            self.unknown.append(f"the server of {method.name}")
+        return [(model, method.passes().get(role, 1)) for role, model in method.models().items()] or [(None, 1)]
+
+    def _seconds_a_word(self, model: str | None, device: str) -> float:
+        if model is None:
+            return _SECONDS_A_WORD
+        if model not in self.weights:
+            self.weights[model] = hub.weight_bytes(model) / _BYTES_A_WEIGHT
+        if not self.weights[model]:
+            self.unknown.append(model)
+        return _TOKENS_A_WORD * self.weights[model] * _OPERATIONS_A_WEIGHT / _speed(device)
+
+
+def _test_share(call: Call, size: _Size, fits: bool) -> float:
+    """The share of the texts that a run tests or attacks. If it `fits` anything, it does so on the rest."""
+    split = getattr(call.config, "split", None)
+    if call.verb in ("score", "detect") or getattr(call.config, "all_splits", False) or split == NO_SPLIT:
+        return 0 if call.verb == "train" else 1
+    splits_them = split or (fits and "train" not in call.inputs)
+    return size.test_share or (parse_ratios(split or DEFAULT_SPLIT)[-1] if splits_them else 1)
+
+
+def _output_size(call: Call, size: _Size) -> _Size:
+    """The data set that a build or an attack makes of this one."""
+    if isinstance(config := call.config, configs.BuildConfig):
+        ways, tested = config.combinations, 0 if config.split == NO_SPLIT else _test_share(call, size, fits=True)
+        return _Size(size.texts * (1 + ways), size.mean_words, ways / (1 + ways), tested)
+    tested = size.test_share or 1
+    added = tested * size.machine_share * len(specs.parse_attacks(getattr(config, "attacks", ())))
+    return replace(size, texts=size.texts * (1 + added), test_share=size.test_share and (tested + added) / (1 + added))
 
 
 @functools.cache
@@ -63,133 +192,3 @@ def _speed(device: str) -> float:
     from mgt_core.models import devices
 
     return devices.operations_a_second(devices.choose_device(device.split(",")[0].strip()))
-
-
-class _Planner:
-    def __init__(self) -> None:
-        self.unknown: list[str] = []
-        self.models: list[str] = []
-        self.remote: dict[str, None] = {}
-        self._data: dict[Path, _Size | None] = {}
-        self._trained: dict[Path, list[Plugin]] = {}
-        self._weight_bytes = functools.cache(hub.weight_bytes)
-
-    def cost(self, call: Call) -> tuple[list[_Size], float]:
-        """The sizes of a run's data sets, and its seconds."""
-        config, names = call.config, listed(call.inputs.get("data"))
-        if not isinstance(config, configs.RunsModels):
-            return [], _SECONDS_A_RUN
-        if call.verb == "evaluate" and not call.detectors:
-            attacks = call.options.get("attacks") or [configs.DEFAULT_ATTACK] * (names == [EXAMPLE])
-            defaults = {"detectors": configs.DEFAULT_DETECTORS, "attacks": attacks}
-            call = replace(call, config=config.model_copy(update=defaults))
-        sets = [[name] for name in names] if call.verb == "evaluate" else [names] * bool(names)
-        found = [self._size(each, config) for each in sets]
-        if call.verb == "detect":
-            found = [_Size(sum(map(len, call.inputs.values())), 300)]
-        seconds = sum(self._seconds(call, config, size or _Size(0, 0)) for size in found)
-        if call.out and call.verb in ("build", "attack"):
-            self._data[call.out.absolute()] = found[0] and _grown(found[0], call)
-        if call.out and call.verb == "train":
-            self._trained[call.out.absolute()] = [method for method, _ in self._detectors(call)]
-        return [size for size in found if size], _SECONDS_A_RUN + seconds
-
-    def _size(self, names: Sequence[str], config: configs.RunsModels) -> _Size | None:
-        if remote := [name for name in names if name.startswith(HUB_PREFIX)]:
-            self.remote |= dict.fromkeys(remote)
-            self.unknown.append(f"the texts of {remote[0]}")
-            return None
-        if planned := [self._data[path] for name in names if (path := expand(name).absolute()) in self._data]:
-            if not (size := planned[0]):
-                self.unknown.append(f"the texts of {names[0]}")
-                return None
-        else:
-            assert isinstance(config, configs.Reads)
-            records = load(names, config, silent()).records
-            count, sample = len(records), records[:: math.ceil(len(records) / 1000)]
-            tested = sum(record.split == "test" for record in records) / count if records[0].split else None
-            words = sum(count_words(record.text) for record in sample) / len(sample)
-            size = _Size(count, words, sum(record.label == 1 for record in records) / count, tested)
-        if isinstance(config, configs.BuildConfig):
-            size = _Size(size.texts * (1 - size.machine), min(size.words, max(config.max_words)), 0)
-        return replace(size, texts=min(size.texts, config.limit or size.texts))
-
-    def _detectors(self, call: Call) -> Iterator[tuple[Plugin, bool]]:
-        """Each with whether it is fitted already."""
-        for spec in call.detectors:
-            shipped = spec.startswith(SHIPPED_PREFIX)
-            folder = shipped_folders().get(spec.removeprefix(SHIPPED_PREFIX)) if shipped else expand(spec)
-            if names_method(spec):
-                yield from ((method, call.verb in ("score", "detect")) for _, method in specs.parse("detectors", spec))
-            elif folder and folder.absolute() in self._trained:
-                yield from ((method, True) for method in self._trained[folder.absolute()])
-            elif folder and (fit := read_header(folder).get("fit")):
-                yield registry.find("detectors", fit["name"]).create(spec, **fit["parameters"]), True
-            else:
-                self.remote |= dict.fromkeys([spec] * spec.startswith(HUB_PREFIX))
-                self.unknown.append(spec)
-
-    def _seconds(self, call: Call, config: configs.RunsModels, size: _Size) -> float:
-        def passes(model: str, count: float) -> float:
-            self.models.append(model)
-            if not (weights := self._weight_bytes(model) / _BYTES_A_WEIGHT):
-                self.unknown.append(model)
-            return count * size.words * _TOKENS_A_WORD * weights * _OPERATIONS_A_WEIGHT / _speed(config.device)
-
-        if isinstance(config, configs.BuildConfig):
-            each = size.texts * config.combinations / len(config.generator)
-            return sum(passes(model, each * (1 + WRITING_PASSES)) for model in config.generator)
-        fitted_on, tested = self._parts(call, config, size)
-        targets = tested * (1 if getattr(config, "attack_humans", False) or call.verb == "detect" else size.machine)
-        targets *= getattr(config, "variants", 1)
-        chains = specs.parse_attacks(getattr(config, "attacks", ()))
-        copies = targets * len(chains)
-        work: list[tuple[Plugin, float, bool]] = [(step, targets, False) for chain in chains for step in chain.steps]
-        for method, fitted in self._detectors(call):
-            if isinstance(method, TrainableDetector):
-                work += [(method, tested + copies, True), *[(method, fitted_on, False)] * (not fitted)]
-            else:
-                work.append((method, tested + copies + fitted_on * (not fitted), False))
-        damage = getattr(config, "damage_models", ())
-        return self._total(work, size, passes) + sum(passes(model, targets + copies) for model in damage)
-
-    def _total(
-        self, work: Sequence[tuple[Plugin, float, bool]], size: _Size, passes: Callable[[str, float], float]
-    ) -> float:
-        """Detectors that ask for the same statistics pay for them once."""
-        shared: dict[Hashable, float] = {}
-        for place, (method, texts, trained) in enumerate(work):
-            shared[place] = texts * size.words * _SECONDS_A_WORD * (not method.models())
-            self.unknown += [f"the server of {method.name}"] * sends_texts(method)
-            for key, model in method.models().items():
-                count = 1 if trained else method.passes().get(key, 1)
-                name = (model, count) if isinstance(method, Detector) and method.requests() else (place, key)
-                shared[name] = max(shared.get(name, 0), passes(model, count * texts))
-        return sum(shared.values())
-
-    def _parts(self, call: Call, config: configs.RunsModels, size: _Size) -> tuple[float, float]:
-        """The texts that are fitted on, and those that are tested or attacked."""
-        if isinstance(config, configs.AttackConfig):
-            return 0, size.texts * (1 if config.all_splits else size.tested or 1)
-        if not isinstance(config, configs.Fits):
-            return 0, size.texts
-        if config.split == NO_SPLIT:
-            return (size.texts, 0) if call.verb == "train" else (0, size.texts)
-        if training := listed(call.inputs.get("train")):
-            other = self._size(training, config) or _Size(0, 0)
-            return other.texts * (1 - (other.tested or 0)), size.texts * (size.tested or 1)
-        share = size.tested or parse_ratios(config.split or DEFAULT_SPLIT)[-1]
-        if all(fitted for _, fitted in self._detectors(call)) and not config.split:
-            share = size.tested or 1
-        return size.texts * (1 - share), size.texts * share
-
-
-def _grown(size: _Size, call: Call) -> _Size:
-    """The data that a build or an attack makes of this."""
-    if isinstance(config := call.config, configs.BuildConfig):
-        ways = config.combinations
-        tested = None if config.split == NO_SPLIT else parse_ratios(config.split or DEFAULT_SPLIT)[-1]
-        return _Size(size.texts * (1 + ways), size.words, ways / (1 + ways), tested)
-    tested = size.tested or 1
-    added = tested * size.machine * len(specs.parse_attacks(getattr(config, "attacks", ())))
-    return replace(size, texts=size.texts * (1 + added), tested=size.tested and (tested + added) / (1 + added))

@@ -20,7 +20,7 @@ from mgt_core.data.loading import load
 from mgt_core.data.sources import HUB_PREFIX
 from mgt_core.detection.fitted import used_models
 from mgt_core.detection.load import check_trusted, destinations, load_detectors
-from mgt_core.engine.generate.server import name_and_address
+from mgt_core.models.servers import name_and_address
 from mgt_core.report.page import Detections
 from mgt_core.store.checkpoints import FinishedRuns
 from mgt_core.store.detectors import SHIPPED_PREFIX
@@ -30,17 +30,18 @@ from mgt_core.workflows.calls import VERBS, Call, Saved, listed, names_method
 from mgt_core.workflows.common import FORMAT, RUNS_CODE, asked, inputs_of, make_engine
 from mgt_core.workflows.config import TrainConfig
 
-SECTIONS = ("build", "attack", "train", "score", "evaluate", "report", "detect")
-EVALUATIONS = "(the study's evaluations)"
-_TOP = ("format", "data", "defaults", *SECTIONS)
+_SECTIONS = ("build", "attack", "train", "score", "evaluate", "report", "detect")
+_EVALUATIONS = "(the study's evaluations)"
+_TOP = ("format", "data", "defaults", *_SECTIONS)
 _SPECS = ("detector", "detectors", "attacks")
-_NAMING = ("data", "train", "runs", "out", *_SPECS)
+_WITH_FIELDS = ("data", "train", "runs", "out", *_SPECS)
 _THIS_COMPUTER = ("localhost", "127.0.0.1", "::1")
 _MOST_RUNS = 1000
 Outcome = Path | Detections | Saved
 
 
 def read_file(file: Path) -> bytes:
+    """A file's bytes, or an error that says why it cannot be read."""
     try:
         return file.read_bytes()
     except OSError as error:
@@ -48,6 +49,7 @@ def read_file(file: Path) -> bytes:
 
 
 def read_yaml(content: str | bytes, file: str) -> Any:
+    """Parse YAML. An error names the `file` and the line, and never quotes it."""
     try:
         return yaml.safe_load(content)
     except yaml.MarkedYAMLError as error:  # its own message quotes the line, which may hold a key
@@ -62,10 +64,10 @@ def _read(content: str | bytes, file: str) -> dict[str, Any]:
     if isinstance(study, dict) and study.get("format", FORMAT) not in range(1, FORMAT + 1):
         raise InputError(f"{file} has format {study['format']}, and this release reads format {FORMAT}: upgrade.")
     for key in study.keys() - set(_TOP) if isinstance(study, dict) else ():
-        hint = did_you_mean(str(key), _TOP) or f"Options belong under defaults, or a section {', '.join(SECTIONS)}."
+        hint = did_you_mean(str(key), _TOP) or f"Options belong under defaults, or a section {', '.join(_SECTIONS)}."
         raise InputError(f"{file} has the unknown key {key!r}. {hint}")
-    if not isinstance(study, dict) or not study.keys() & SECTIONS:
-        raise InputError(f"{file} describes no run: give it a section {', '.join(SECTIONS)}.")
+    if not isinstance(study, dict) or not study.keys() & _SECTIONS:
+        raise InputError(f"{file} describes no run: give it a section {', '.join(_SECTIONS)}.")
     return study
 
 
@@ -85,25 +87,28 @@ def _takes(verb: str) -> set[str]:
 def calls_in(
     content: str | bytes, file: str, data: str | None = None, shared: Mapping[str, Any] = {}
 ) -> Iterator[Call]:
-    """`shared` wins over the file, where a section takes it. An item wins over its section, and that over defaults."""
+    """The runs that a study's YAML describes, in order.
+
+    `shared` wins over the file, where a section takes it. An item wins over its section, and that over defaults.
+    """
     study, count = _read(content, file), 0
     source = data or study.get("data")
     defaults = _options(study.get("defaults"), f"In {file}, defaults")
-    known = set[str]().union(*map(_takes, SECTIONS)) - {"data", "out"}
+    known = set[str]().union(*map(_takes, _SECTIONS)) - {"data", "out"}
     for key in defaults.keys() - known:
         raise InputError(f"In {file}, defaults cannot hold {key!r}. {did_you_mean(key, known) or 'Remove it.'}")
-    for verb in (verb for verb in SECTIONS if verb in study):
+    for verb in (verb for verb in _SECTIONS if verb in study):
         section = _options(study[verb], f"In {file}, {verb}")
-        usual, forced = ({k: v for k, v in own.items() if k in _takes(verb)} for own in (defaults, shared))
+        usual, forced = ({k: v for k, v in given.items() if k in _takes(verb)} for given in (defaults, shared))
         if verb == "report":
-            usual = {"runs": EVALUATIONS} | {key: value for key, value in usual.items() if key != "seed"}
+            usual = {"runs": _EVALUATIONS} | {key: value for key, value in usual.items() if key != "seed"}
         items = listed(section.pop("each", None)) or [{}]
         for number, item in enumerate(items, 1):
-            owner = f"{file}, {verb}" + f" {number}" * (len(items) > 1)
+            owner = f"{file}, {verb} {number}" if len(items) > 1 else f"{file}, {verb}"
             options = usual | section | _options(item, f"In {owner}") | forced
             if "data" in VERBS[verb].inputs:
                 # A run's saved config has its data in its one section.
-                alone = "data" not in study and len(study.keys() & SECTIONS) == len(items) == 1
+                alone = "data" not in study and len(study.keys() & _SECTIONS) == len(items) == 1
                 replaced = data if alone and "{data}" not in str(options) else None
                 options["data"] = replaced or options.get("data") or source
                 if not options["data"]:
@@ -112,11 +117,11 @@ def calls_in(
                 if (count := count + 1) > _MOST_RUNS:
                     raise InputError(f"{file} describes over {_MOST_RUNS:,} runs: divide it.")
                 fields = {"{seed}": seed, "{data}": source}
-                named = {key: _named(options[key], key, fields, owner) for key in _NAMING if key in options}
+                named = {key: _fill_in(options[key], key, fields, owner) for key in _WITH_FIELDS if key in options}
                 yield Call.create(verb, options | named | {"seed": seed}, owner)
 
 
-def _named(value: Any, key: str, fields: Mapping[str, Any], owner: str) -> Any:
+def _fill_in(value: Any, key: str, fields: Mapping[str, Any], owner: str) -> Any:
     """Names with their fields filled in. A method that is written as a mapping becomes its spec."""
 
     def one(name: Any) -> Any:
@@ -135,9 +140,10 @@ def _named(value: Any, key: str, fields: Mapping[str, Any], owner: str) -> Any:
 
 
 def check_destinations(call: Call, file: str) -> None:
+    """Refuse a call from a file if it would send texts to a server that the user has not trusted."""
     servers = map(name_and_address, filter(is_server, getattr(call.config, "generator", ())))
-    named = [address for _, address, own in servers if own]
-    named += [address for method in call.methods() for address, own in destinations(method).items() if own]
+    named = [address for _, address, from_file in servers if from_file]
+    named += [url for method in call.methods() for url, from_file in destinations(method).items() if from_file]
     check_trusted(file, (address for address in named if urlsplit(address).hostname not in _THIS_COMPUTER))
 
 
@@ -155,6 +161,7 @@ def open_study(file: Path, data: str | Path | None, **shared: Any) -> list[Call]
 
 
 def check_study(calls: Sequence[Call], file: str) -> None:
+    """Refuse a study in which a run reads what no run has written, or two runs write the same place."""
     written: list[Path] = []
 
     def exists(name: str) -> bool:
@@ -164,9 +171,9 @@ def check_study(calls: Sequence[Call], file: str) -> None:
     for place, call in enumerate(calls):
         check_destinations(call, file)
         for name in (name for key in ("data", "train", "runs", "files") for name in listed(call.inputs.get(key))):
-            if name == EVALUATIONS and all(each.verb != "evaluate" for each in calls[:place]):
+            if name == _EVALUATIONS and all(earlier.verb != "evaluate" for earlier in calls[:place]):
                 raise InputError(f"{file} has a report and no evaluation: add a section evaluate, or name the runs.")
-            if name not in (EXAMPLE, EVALUATIONS) and not name.startswith(HUB_PREFIX) and not exists(name):
+            if name not in (EXAMPLE, _EVALUATIONS) and not name.startswith(HUB_PREFIX) and not exists(name):
                 raise InputError(f"{file}, {call.verb}: there is no {name}, and no earlier run writes it. Check it.")
         for spec in call.detectors:
             folder = spec.partition(":file=")[0]
@@ -176,7 +183,8 @@ def check_study(calls: Sequence[Call], file: str) -> None:
                 raise InputError(f"{file}, {call.verb}: there is no folder {spec}, and no earlier run writes it.")
         if call.out and call.out.absolute() in written:
             raise InputError(f"In {file}, two runs write {call.out}: give each its own out, or put {{seed}} into it.")
-        written += [call.out.absolute()] if call.out else []
+        if call.out:
+            written.append(call.out.absolute())
 
 
 def run_study(file: Path, data: str | Path | None, monitor: Monitor, **shared: Any) -> Iterator[Outcome]:
@@ -193,7 +201,7 @@ def run_calls(calls: Sequence[Call], monitor: Monitor) -> Iterator[Outcome]:
     """Yield where each run was saved, or its detections. The runs that an interrupted study finished are skipped."""
     done, evaluations = FinishedRuns(digest(str(Path.cwd()), list(map(_request, calls)))), list[str]()
     for number, call in enumerate(calls, 1):
-        if call.inputs.get("runs") == [EVALUATIONS]:
+        if call.inputs.get("runs") == [_EVALUATIONS]:
             call = replace(call, inputs={"runs": list(evaluations)})
         monitor.log(f"Run {number} of {len(calls)}: {call.verb} {call.options.get('detector', '')}".rstrip())
         key = digest(number, _request(call), list(map(stamp, _files(call))))
@@ -203,7 +211,8 @@ def run_calls(calls: Sequence[Call], monitor: Monitor) -> Iterator[Outcome]:
             monitor.log(f"{result} already holds this training. To repeat it, remove that folder.")
         if not isinstance(outcome := result or call.run(monitor), Detections):
             path = outcome if isinstance(outcome, Path) else outcome.path
-            evaluations += [str(path)] * (call.verb == "evaluate")
+            if call.verb == "evaluate":
+                evaluations.append(str(path))
             if not failures_of(outcome := outcome if isinstance(outcome, Saved) else path):
                 done.note(key, path)
         yield outcome
@@ -231,8 +240,8 @@ def _files(call: Call) -> list[str]:
 
 def _warn_of_changes(earlier: dict[str, Any], now: dict[str, Any], monitor: Monitor) -> None:
     def states(header: dict[str, Any]) -> dict[str, str]:
-        data = {f"the data {each['name']}": each["sha256"] for each in header.get("data", ())}
-        models = {f"the model {each['source']}": each["revision"] for each in header.get("models", ())}
+        data = {f"the data {item['name']}": item["sha256"] for item in header.get("data", ())}
+        models = {f"the model {item['source']}": item["revision"] for item in header.get("models", ())}
         versions = {f"the version of {name}": v for name, v in header.get("versions", {}).items()}
         return {**data, **models, **header.get("inputs", {}), **versions}
 
@@ -242,7 +251,7 @@ def _warn_of_changes(earlier: dict[str, Any], now: dict[str, Any], monitor: Moni
 
 
 def _trained_already(call: Call, monitor: Monitor) -> Path | None:
-    """A mere calibration is cheap, and is always repeated."""
+    """The folder that holds this very training, if there is one. A calibration is cheap, and is always repeated."""
     if not isinstance(config := call.config, TrainConfig) or not config.out:
         return None
     header = read_header(config.out)

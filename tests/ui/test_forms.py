@@ -60,7 +60,7 @@ def test_a_tab_s_defaults_pass_its_own_check(kind, limits):
 )
 def test_a_visitor_s_yaml_meets_the_same_rules(text, words):
     with pytest.raises(InputError, match=words):
-        made(app.EvaluateTab, Limits())._recipe._read(text)
+        made(app.EvaluateTab, Limits())._command_box._read(text)
 
 
 def test_only_a_public_app_is_served_to_others(monkeypatch):

@@ -14,9 +14,10 @@ import mgt_core
 from mgt_core.contracts import Detector, InputError, register, registry
 from mgt_core.contracts.events import silent
 from mgt_core.data.formats.files import read_document
-from mgt_core.models.lanes import LOADING, import_libraries
+from mgt_core.models.costs import LOADING_LOCK
+from mgt_core.models.runtime import import_libraries
 from mgt_core.store.files import VISITOR_LIMITS
-from mgt_core.ui.app import Api
+from mgt_core.ui.app.api import Api
 from mgt_core.ui.host import Host
 from mgt_core.ui.public import is_slow
 from mgt_core.ui.sources import Limits
@@ -113,7 +114,7 @@ def test_a_loaded_detector_answers_while_another_job_loads_a_model(data):
     host, found = Host(), []
     folder = str(mgt_core.train(data, detector="stylometric").path)
     call = host.plan("detect", {"texts": synthetic.text(0), "detectors": folder})
-    with LOADING:
+    with LOADING_LOCK:
         (demo := threading.Thread(target=lambda: found.extend(host.run(call, silent())))).start()
         demo.join(60)
         assert found

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from mgt_core.cli.options import OverwriteFlag, PluginFiles, RemoteCodeFlag
-from mgt_core.cli.output import check_whole, reporting, say, say_outcomes
+from mgt_core.cli.output import check_no_failures, reporting, say, say_outcomes
 
 if TYPE_CHECKING:
     from mgt_core.cli.compat.translation import Translation
@@ -57,4 +57,4 @@ def _run(translate: "Callable[[list[str]], Translation | str]", words: list[str]
         calls = translation.calls(monitor, shared)
         say(translation.to_yaml())
         failures = {} if dry_run else say_outcomes(translation.run(calls, monitor))
-    check_whole(failures)
+    check_no_failures(failures)

@@ -22,8 +22,8 @@ from mgt_core.workflows.study import read_file, read_yaml
 _HUB, _IN_FILES = "huggingfacehub", "train_test_in_multiple_files"
 _ONE_CLASS = {"human_only": "human", "machine_only": "machine"}
 _RECOGNISED = ("test_small_dir", "test_small", "TruthfulQA", "SQuAD1", "NarrativeQA")
-PROCESSORS = ("default", *_ONE_CLASS, _IN_FILES, *_RECOGNISED)
-Described = tuple[str, dict[str, Any]]
+_PROCESSORS = ("default", *_ONE_CLASS, _IN_FILES, *_RECOGNISED)
+_NamedData = tuple[str, dict[str, Any]]
 _SEED = 42
 _LISTINGS = ("list_datasets", "list_methods", "list_analysis_methods")
 _ANALYSES = [
@@ -42,7 +42,7 @@ _SWITCHES = ("int8", "half", "do_top_k", "do_top_p", "random_fills", "random_fil
 _DATASET = ("filepath", "filetype", "processor", "text_field", "label_field", "human_label", "dataset_other")
 
 
-def translate_data(item: Keys, result: Translation) -> Described:
+def _translate_data(item: Keys, result: Translation) -> _NamedData:
     """The data set's name, and its options."""
     path, kind = item.required("filepath"), item.text("filetype", default="auto")
     processor = item.text("processor", default="default")
@@ -62,7 +62,7 @@ def _places(item: Keys, path: str, kind: str, processor: str) -> dict[str, Any]:
 
     train = test = ""
     if kind == _HUB or processor == _IN_FILES:
-        train, test = (item.text(f"{name}_split", default=name * (kind != _HUB)) for name in ("train", "test"))
+        train, test = (item.text(f"{name}_split", default="" if kind == _HUB else name) for name in ("train", "test"))
     if train and test:
         return {"data": place(test), "train": place(train), "ignore_split": True}
     share = 1 if test else item.number("test_size", default=0.3)
@@ -73,9 +73,9 @@ def _places(item: Keys, path: str, kind: str, processor: str) -> dict[str, Any]:
 def _columns(item: Keys, processor: str, result: Translation) -> dict[str, Any]:
     if processor in _RECOGNISED:
         return {}
-    if processor not in PROCESSORS:
+    if processor not in _PROCESSORS:
         if (reader := processor.lower().replace("_", "-")) not in registry.available("readers"):
-            hint = did_you_mean(processor, PROCESSORS) or f"Register it as the reader {reader}, and pass --plugin."
+            hint = did_you_mean(processor, _PROCESSORS) or f"Register it as the reader {reader}, and pass --plugin."
             result.missing.append(f"There is no processor {processor}. {hint}")
         return {"reader": reader}
     text = {"text_column": item.text("text_field", default="text")}
@@ -85,13 +85,13 @@ def _columns(item: Keys, processor: str, result: Translation) -> dict[str, Any]:
     return text | {"label_column": label, "human_label": human}
 
 
-def names(sets: Sequence[Described]) -> list[str]:
+def _unique_names(sets: Sequence[_NamedData]) -> list[str]:
     """A name that repeats gets 2, 3 and so on."""
-    seen, found = Counter[str](), []
+    seen, names = Counter[str](), []
     for name, _ in sets:
         seen[name] += 1
-        found.append(name + str(seen[name]) * (seen[name] > 1))
-    return found
+        names.append(f"{name}{seen[name]}" if seen[name] > 1 else name)
+    return names
 
 
 class _Parser(argparse.ArgumentParser):
@@ -109,12 +109,12 @@ def _flags(words: list[str]) -> dict[str, Any]:
     parser.add_argument("--dataset", nargs="+", action="append")
     parser.add_argument("--methods", nargs="+")
     parser.add_argument("--analysis_methods", nargs="*")
-    found, others = parser.parse_known_args(words)
+    given, others = parser.parse_known_args(words)
     for flag in (word.partition("=")[0] for word in others[:1]):
         known = [f"--{name}" for name in ("from_config", "dataset", "methods", *_VALUES, *_SWITCHES, *_LISTINGS)]
         named = flag if flag.startswith("-") else "for one of the values"
         raise InputError(f"IMGTB has no flag {named}. {did_you_mean(flag, known) or 'Remove it.'}")
-    return vars(found)
+    return vars(given)
 
 
 def _as_config(flags: dict[str, Any]) -> dict[str, Any]:
@@ -131,19 +131,20 @@ def _as_config(flags: dict[str, Any]) -> dict[str, Any]:
 
 
 def _items(top: Keys, section: str) -> tuple[Keys, list[Keys]]:
-    own = top.part(top.get(section), section)
-    shared = top.part(own.get("global"), f"{section}.global")
-    return shared, [top.part(item, f"{section} item {n}", shared) for n, item in enumerate(own.items("list"), 1)]
+    keys = top.part(top.get(section), section)
+    shared = top.part(keys.get("global"), f"{section}.global")
+    return shared, [top.part(item, f"{section} item {n}", shared) for n, item in enumerate(keys.items("list"), 1)]
 
 
 def translate(words: list[str]) -> Translation | str:
+    """The study that IMGTB's flags or config file stand for, or the listing that they ask for."""
     flags = _flags(words)
     file = flags.pop("from_config", None)
     top = Keys(read_yaml(read_file(Path(file)), file) if file else _as_config(flags), file or "the flags")
     result, general = Translation(top), top.part(top.get("global"), "global")
     if file and flags:
         result.warnings.append(f"Beside --from_config, these have no effect: --{', --'.join(flags)}.")
-    listings = ([*PROCESSORS], [*imgtb_methods.NAMES], _ANALYSES)
+    listings = ([*_PROCESSORS], [*imgtb_methods.NAMES], _ANALYSES)
     if asked := [names for key, names in zip(_LISTINGS, listings, strict=True) if general.switch(key)]:
         return "\n".join(name for names in asked for name in names)
     if general.switch("interactive"):
@@ -154,7 +155,7 @@ def translate(words: list[str]) -> Translation | str:
         "name", default=f"{datetime.now():%Y-%m-%d-%H:%M:%S}".replace(":", ":" if os.name != "nt" else "-")
     )
     folder = Path("results", "logs", name.replace("/", "-"))
-    sets = [translate_data(item, result) for item in _items(top, "data")[1]]
+    sets = [_translate_data(item, result) for item in _items(top, "data")[1]]
     shared, items = _items(top, "methods")
     fitter = "AUCThresholdCalibrator" if file else "LogisticRegression"
     methods = imgtb_methods.translate(items, fitter, result)
@@ -164,27 +165,27 @@ def translate(words: list[str]) -> Translation | str:
         )
 
     # A run has one way of fixing its thresholds, so methods with another get a run of their own.
-    teams, runs, taken = defaultdict(list), [], set[str]()
+    by_threshold, runs, taken = defaultdict(list), [], set[str]()
     for method in methods:
-        teams[method.threshold].append(method)
-    for dataset, options in zip(names(sets), (options for _, options in sets), strict=True):
-        for threshold, team in teams.items():
+        by_threshold[method.threshold].append(method)
+    for dataset, options in zip(_unique_names(sets), (options for _, options in sets), strict=True):
+        for threshold, group in by_threshold.items():
             out = folder / "runs" / free_id(dataset.replace("/", "-"), taken)
-            own = {"detectors": list(dict.fromkeys(each.spec for each in team)), "threshold": threshold}
-            runs.append((dataset, team, options | own | {"out": out.as_posix()}))
-    hardware = result.hardware(shared.text("DEVICE"), "half" * shared.switch("half"))
+            scoring = {"detectors": list(dict.fromkeys(member.spec for member in group)), "threshold": threshold}
+            runs.append((dataset, group, options | scoring | {"out": out.as_posix()}))
+    hardware = result.hardware(shared.text("DEVICE"), "half" if shared.switch("half") else "")
     hardware |= {"quantization": "8bit"} if shared.switch("int8") else {}
     result.study = {
         "defaults": {"seed": _SEED, "min_words": 0, **hardware, **shared.renamed({"batch_size": "batch_size"})},
         "evaluate": {"each": [options for _, _, options in runs]},
         **({"report": {"out": (folder / "report").as_posix()}} if runs[1:] else {}),
     }
-    result.finish = partial(write_results, folder, [(dataset, team) for dataset, team, _ in runs])
+    result.finish = partial(write_results, folder, [(dataset, group) for dataset, group, _ in runs])
     return result
 
 
 def _check_analyses(top: Keys, result: Translation) -> None:
-    """The report holds all of IMGTB's own, whichever are asked for."""
+    """Warn of an analysis that IMGTB lacks. The report holds all that it has, whichever are asked for."""
     for number, item in enumerate(top.items("analysis"), 1):
         name = top.part(item, f"analysis item {number}").required("name")
         if name != "all" and f"analyze_{name.removeprefix('analyze_')}" not in _ANALYSES:

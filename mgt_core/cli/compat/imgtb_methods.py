@@ -54,6 +54,8 @@ _LORA = {"lora_rank": "r", "lora_alpha": "lora_alpha", "lora_dropout": "lora_dro
 
 @dataclass(frozen=True)
 class Method:
+    """One of IMGTB's methods: its name there, our spec for it, and how its threshold is fixed."""
+
     name: str
     spec: str
     threshold: str | float
@@ -68,16 +70,17 @@ def turned(name: str, value: float) -> float:
 
 
 def translate(items: Sequence[Keys], fitter: str, result: Translation) -> list[Method]:
+    """The methods of these items. `fitter` is IMGTB's way to fit a threshold, for an item that names none."""
     methods = []
     for item in items:
         if (name := item.required("name")) == "all":
             result.warnings.append(f"all leaves out {' and '.join(_NOT_IN_ALL)}, which run only when they are named.")
-            methods += [_own(each, item, fitter, result) for each in NAMES if each not in _NOT_IN_ALL]
+            methods += [_named_method(known, item, fitter, result) for known in NAMES if known not in _NOT_IN_ALL]
         elif name == _DUMMY:
             item.drop()
             result.warnings.append(f"{_DUMMY} gives every text the same score, and is left out with its keys.")
         elif name in NAMES or _plug_in(name) in registry.available("detectors"):
-            methods.append(_own(name, item, fitter, result))
+            methods.append(_named_method(name, item, fitter, result))
         elif re.fullmatch(r"\w*[A-Z]\w*", name) and not is_folder(name):  # a class's name, and no model's
             hint = did_you_mean(name, NAMES) or f"Register it as the detector {_plug_in(name)}, and pass --plugin."
             result.missing.append(f"There is no method {name}. {hint}")
@@ -90,7 +93,7 @@ def _plug_in(name: str) -> str:
     return re.sub(r"(?<=[a-z0-9])(?=[A-Z])|_", "-", name).lower()
 
 
-def _own(name: str, item: Keys, usual: str, result: Translation) -> Method:
+def _named_method(name: str, item: Keys, usual: str, result: Translation) -> Method:
     ours = NAMES.get(name) or _plug_in(name)
     plugin, values = registry.find("detectors", ours), _parameters(ours, item, result) if name in NAMES else {}
     if not issubclass(plugin, Detector):
@@ -127,7 +130,8 @@ def _parameters(ours: str, item: Keys, result: Translation) -> dict[str, Any]:
             return {}
         role = "backbones" if item.switch("finetune") else "ready"
         return {role: [f"{language}={model_id(str(model))}" for language, model in models.items()]}
-    model = item.text(*["model_name"] * (ours == "dna-gpt"), "base_model_name", default="gpt2-medium")
+    keys = ("model_name", "base_model_name") if ours == "dna-gpt" else ("base_model_name",)
+    model = item.text(*keys, default="gpt2-medium")
     if ours == "dna-gpt":
         if (key := item.text("openai_key")) or model.startswith(("gpt-3", "gpt-4")):
             model = result.server(model, "", key)

@@ -38,6 +38,7 @@ _ALIASES = {
 
 
 def translate(words: list[str]) -> Translation:
+    """The study that one of MGT-Eval's verbs stands for, with its file and flags."""
     verbs = {"build": _build, "attack": _attack, "train": _train, "calibrate": _train, "detect": _detect}
     verb, *rest = words or [""]
     if verb not in verbs:
@@ -101,11 +102,11 @@ def _build(keys: Keys, result: Translation) -> None:
         **keys.renamed({name: name for name in ("top_p", "top_k", "repetition_penalty")}),
         **hardware,
     }
-    text, regenerating = mgt_eval_methods.listed(keys, result)
+    text, regenerating = mgt_eval_methods.attack_items(keys, result)
     sweeps = [(item.text("type"), mgt_eval_methods.sweep(item, result)) for item in regenerating]
-    each = [{"out": folder}, *(own | {"out": out.with_suffix(f".{name}").as_posix()} for name, own in sweeps)]
-    result.study = {"build": build | ({"each": each} if sweeps else each[0])}
-    if attacks := mgt_eval_methods.options(text, keys, result):
+    runs = [{"out": folder}, *(sweep | {"out": out.with_suffix(f".{name}").as_posix()} for name, sweep in sweeps)]
+    result.study = {"build": build | ({"each": runs} if sweeps else runs[0])}
+    if attacks := mgt_eval_methods.attack_options(text, keys, result):
         attacked = out.with_suffix(".attack.jsonl").as_posix()
         result.study["attack"] = {"data": folder, "seed": build["seed"], **attacks, "out": attacked}
     result.finish = partial(_write_files, out)
@@ -131,18 +132,18 @@ def _write_files(out: Path, calls: Sequence[Call], paths: Sequence[Path], monito
         out.with_suffix(f".{theirs}.jsonl"): [r for r in records if r.split == ours]
         for ours, theirs in _SPLIT_NAMES.items()
     }
-    files = {file: own for file, own in ({out: records} | parts).items() if own}
-    for file, own in files.items():
-        save_records(file, own, overwrite=bool(calls[0].options.get("overwrite")))
+    files = {file: part for file, part in ({out: records} | parts).items() if part}
+    for file, part in files.items():
+        save_records(file, part, overwrite=bool(calls[0].options.get("overwrite")))
     return list(files)
 
 
 def _attack(keys: Keys, result: Translation) -> None:
-    text, regenerating = mgt_eval_methods.listed(keys, result)
+    text, regenerating = mgt_eval_methods.attack_items(keys, result)
     for item in regenerating:
         item.drop()
         result.warnings.append(f"{item.text('type')} writes new texts, so it has no effect under attack: use build.")
-    if not (attacks := mgt_eval_methods.options(text, keys, result)) and not result.missing:
+    if not (attacks := mgt_eval_methods.attack_options(text, keys, result)) and not result.missing:
         result.missing.append(f"{keys.where} names no text attack: add attacks_config or attack_types.")
     chosen = {
         "data": _data(keys.required("data")),
@@ -153,8 +154,8 @@ def _attack(keys: Keys, result: Translation) -> None:
 
 
 def _hardware(inner: Keys, result: Translation, *, trains: bool = False) -> dict[str, str]:
-    """A training's 16 bits are a parameter of its method."""
-    dtype = "bf16" if inner.switch("bf16", "use_bfloat16") else "fp16" * inner.switch("fp16")
+    """The options for the device and the precision. In a training, the precision is a parameter of the method."""
+    dtype = "bf16" if inner.switch("bf16", "use_bfloat16") else "fp16" if inner.switch("fp16") else ""
     return result.hardware(inner.text("device"), "" if trains else dtype)
 
 
@@ -162,19 +163,20 @@ def _train(keys: Keys, result: Translation) -> None:
     inner = keys.part(keys.get("detector_kwargs", "train_kwargs"), "detector_kwargs or train_kwargs", keys)
     trains = mgt_eval_methods.has_weights(keys.required("detector"))
     if trains:
-        detector, own = mgt_eval_methods.trainable(inner, result), dict[str, Any]()
+        detector, options = mgt_eval_methods.trainable(inner, result), dict[str, Any]()
         root = keys.text("output_dir", "out", default="models")
         out = Path(root, keys.text("name", default=mgt_eval_methods.folder_name(detector)))
     else:
         detector, mode = mgt_eval_methods.metric(inner, result), keys.text("mode", default="acc")
-        own = _POLICIES.get(mode, {}) | keys.renamed({"batch_size": "train_batch_size|batch_size"})
-        result.missing += [f"There is no mode {mode}. Choose from: {', '.join(_POLICIES)}."] * (mode not in _POLICIES)
+        options = _POLICIES.get(mode, {}) | keys.renamed({"batch_size": "train_batch_size|batch_size"})
+        if mode not in _POLICIES:
+            result.missing.append(f"There is no mode {mode}. Choose from: {', '.join(_POLICIES)}.")
         root = keys.text("out_dir", "output_dir", default=mgt_eval_methods.CALIBRATIONS)
         out = Path(re.sub(r"\.json$", "", keys.text("out")) or Path(root, mgt_eval_methods.folder_name(detector)))
     seed = keys.number("seed", default=42 if trains else _SEED)
     result.study = {
         "defaults": {"seed": seed, "min_words": 0, **_hardware(inner, result, trains=trains)},
-        "train": {**_training_data(keys, result), "detector": detector, **own, "out": out.as_posix()},
+        "train": {**_training_data(keys, result), "detector": detector, **options, "out": out.as_posix()},
     }
     if test := keys.text("dataset_test"):
         tested = {"data": _data(test), "split": NO_SPLIT, **_sample(keys, "sample_k_test")}

@@ -106,15 +106,17 @@ _PUBLISHED = ("paraphrase-sentence", "paraphrase-dipper", "back-translation")
 
 
 def has_weights(name: str) -> bool:
+    """Whether MGT-Eval trains a network for the detector of this name."""
     return name.lower() in TRAINED or bool(_BACKBONE.fullmatch(name))
 
 
 def metric(keys: Keys, result: Translation) -> str:
+    """The spec of a detector that MGT-Eval only calibrates."""
     name = keys.required("detector").lower()
     if name not in METRICS:
         hint = did_you_mean(name, [*METRICS, *TRAINED, *_READY]) or "mgt list detectors names those that there are."
         lack = "needs no training: use detect." if name in _READY else "is not among the detectors here."
-        result.missing.append(f"{name} {lack} {hint * (name not in (*_READY, *_LACKING))}".strip())
+        result.missing.append(f"{name} {lack}" if name in (*_READY, *_LACKING) else f"{name} {lack} {hint}".strip())
         return "stylometric"  # it never runs, and lets the rest be checked
     ours, names = METRICS[name]
     values = keys.renamed(names)
@@ -127,16 +129,17 @@ def metric(keys: Keys, result: Translation) -> str:
 
 
 def trainable(keys: Keys, result: Translation) -> str:
+    """The spec of a detector that MGT-Eval trains."""
     name = keys.required("detector")
     ours = name.lower() if name.lower() in TRAINED else "finetuned"
     models = keys.renamed(TRAINED.get(ours, {"model": _MODEL1}))
     values = ({"model": name.removeprefix("hf:")} if ours == "finetuned" else {}) | models | keys.renamed(_TRAINING)
-    precision = "bf16" if keys.switch("bf16") else "fp16" * keys.switch("fp16")
+    precision = "bf16" if keys.switch("bf16") else "fp16" if keys.switch("fp16") else ""
     return spec(ours, values | {"precision": result.hardware(keys.text("device"), precision).get("dtype")})
 
 
 def folder_name(detector: str) -> str:
-    """By the method and its models, which is how detect finds what train wrote."""
+    """A trained detector's folder, named after its method and models so that detect can find what train wrote."""
     [(_, method), *_] = specs.parse("detectors", detector)
     return "_".join(dict.fromkeys([method.name, *(Path(model).name for model in method.models().values())]))
 
@@ -185,7 +188,7 @@ def _newest(name: str, keys: Keys, result: Translation) -> str:
 
 
 def _fitted(folder: Path, odds: float) -> dict[str, Any]:
-    """A calibration holds only at the precision that it was made at."""
+    """The options that evaluate a trained folder, at the only precision for which its calibration holds."""
     fit = DetectorSummary.read(folder).fit
     options: dict[str, Any] = {"detectors": [f"./{folder}" if len(folder.parts) == 1 else folder.as_posix()]}
     if fit and (line := fit.calibration):
@@ -194,7 +197,7 @@ def _fitted(folder: Path, odds: float) -> dict[str, Any]:
     return options | ({"dtype": min(dtypes)} if dtypes else {})
 
 
-def listed(keys: Keys, result: Translation) -> tuple[list[Keys], list[Keys]]:
+def attack_items(keys: Keys, result: Translation) -> tuple[list[Keys], list[Keys]]:
     """The text attacks, and those that write new texts."""
     if isinstance(given := keys.get("attacks_config"), str):
         if os.path.isfile(file := given):  # noqa: PTH113 - it accepts a name that is too long
@@ -204,7 +207,7 @@ def listed(keys: Keys, result: Translation) -> tuple[list[Keys], list[Keys]]:
             given = None
     lists = keys.part(given, "attacks_config")
     names = [*keys.items("attack"), *keys.items("attack_types"), *keys.items("attacks")]
-    plain = [{"type": name.strip()} for each in names for name in str(each).split(",")]
+    plain = [{"type": name.strip()} for entry in names for name in str(entry).split(",")]
     text, regenerating = (
         [keys.part(item, f"{kind} attack {number}") for number, item in enumerate(items, 1)]
         for kind, items in (("text", [*lists.items("text_attacks"), *plain]), ("regen", lists.items("regen_attacks")))
@@ -212,7 +215,8 @@ def listed(keys: Keys, result: Translation) -> tuple[list[Keys], list[Keys]]:
     return [item for item in text if item.required("type").lower() not in _NOTHING], regenerating
 
 
-def options(items: Sequence[Keys], keys: Keys, result: Translation) -> dict[str, Any]:
+def attack_options(items: Sequence[Keys], keys: Keys, result: Translation) -> dict[str, Any]:
+    """The options of an attack run that applies these text attacks."""
     if not items:
         return {}
     variants = {item.number("n_variants", default=1) for item in items}

@@ -31,7 +31,7 @@ _DTYPES = {"bf16": "bfloat16", "bfloat16": "bfloat16", "fp16": "float16", "float
 
 
 class Keys:
-    """A key that is null or empty counts as absent, and is then looked for in the `parent`."""
+    """A mapping from their config, which notes the keys that are read. An empty key is looked for in the `parent`."""
 
     def __init__(self, given: Any, where: str, parent: "Keys | None" = None) -> None:
         if not isinstance(given, dict | None):
@@ -52,20 +52,23 @@ class Keys:
         return self._values.get(name, self._parent and self._parent.peek(name))
 
     def text(self, *names: str, default: str = "") -> str:
+        """A single value, as a string."""
         return str(self._plain(names, default))
 
     def required(self, *names: str) -> str:
+        """A single value that must be given."""
         if not (value := self.text(*names)):
             raise InputError(f"{self.where} has no {names[0]}: add it.")
         return value
 
     def switch(self, *names: str, default: bool = False) -> bool:
+        """A value such as yes, 1 or false."""
         if (value := _SWITCHES.get(str(self._plain(names, default)).lower())) is None:
             raise InputError(f"In {self.where}, {names[0]} must be true or false.")
         return value
 
     def number(self, *names: str, default: float = 0) -> float:
-        """A whole one comes as an int. YAML reads 5e-5 as text."""
+        """A number, as an int if it is whole. It may be written as text, which is how YAML reads 5e-5."""
         try:
             value = float(self._plain(names, default))
             return int(value) if value == int(value) else value
@@ -79,8 +82,8 @@ class Keys:
 
     def renamed(self, names: Mapping[str, str]) -> dict[str, Any]:
         """By our names, the values of those of theirs that are given. `|` joins alternatives."""
-        found = {ours: self._plain(tuple(theirs.split("|")), "") for ours, theirs in names.items()}
-        return {name: value for name, value in found.items() if value != ""}
+        values = {ours: self._plain(tuple(theirs.split("|")), "") for ours, theirs in names.items()}
+        return {name: value for name, value in values.items() if value != ""}
 
     def part(self, given: Any, where: str, parent: "Keys | None" = None) -> "Keys":
         """A mapping inside this one."""
@@ -88,6 +91,7 @@ class Keys:
         return part
 
     def items(self, name: str) -> list[Any]:
+        """A list, or a single value as a list of one."""
         value = self.get(name, default=[])
         return value if isinstance(value, list) else [value]
 
@@ -105,6 +109,8 @@ class Keys:
 
 @dataclass
 class Translation:
+    """A study in the making, with the warnings and errors that came up while translating."""
+
     keys: Keys
     study: dict[str, Any] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
@@ -115,9 +121,11 @@ class Translation:
     _secrets: dict[str, set[tuple[str, str]]] = field(default_factory=dict, repr=False)
 
     def to_yaml(self) -> str:
+        """The study, as a file for `mgt run`."""
         return yaml.safe_dump({"format": FORMAT, **self.study}, sort_keys=False, allow_unicode=True, width=1000)
 
     def calls(self, monitor: Monitor, shared: Mapping[str, Any]) -> list[Call]:
+        """Give the warnings, raise the errors, and return the study's runs."""
         for warning in dict.fromkeys([*self.warnings, *self.keys.unused()]):
             monitor.emit(Message(warning, "warning"))
         for variable, uses in self._secrets.items():
@@ -131,6 +139,7 @@ class Translation:
         return calls
 
     def run(self, calls: Sequence[Call], monitor: Monitor) -> Iterator[Outcome]:
+        """Do the runs, and then write the other tool's files."""
         check_study(calls, _NAME)
         os.environ.update({variable: key for variable, uses in self._secrets.items() for _, key in uses if key})
         paths = []
@@ -144,23 +153,26 @@ class Translation:
         self._secrets.setdefault(variable, set()).add((address, key))
 
     def server(self, model: str, address: str, key: str, *, chat: bool = True) -> str:
+        """Our name for a model on a server, whose key is kept as a `secret`."""
         self.secret("MGT_API_KEY" if address else "OPENAI_API_KEY", key, address)
-        return (CHAT if chat else COMPLETIONS) + model + f"@{address}" * bool(address)
+        return (CHAT if chat else COMPLETIONS) + (f"{model}@{address}" if address else model)
 
     def hardware(self, device: str, dtype: str = "") -> dict[str, str]:
         """The options for a device and a precision, as far as this computer has them."""
         from mgt_core.models.devices import choose_device
 
         try:
-            found = choose_device(device or "auto")
+            chosen = choose_device(device or "auto")
         except InputError:
-            device, found = "", choose_device("auto")
-            self.warnings.append(f"The CUDA or other device that was asked for is not here, so the run uses {found}.")
-        if (dtype := _DTYPES.get(dtype, "")) and found == "cpu":
+            device, chosen = "", choose_device("auto")
+            self.warnings.append(f"The CUDA or other device that was asked for is not here, so the run uses {chosen}.")
+        if (dtype := _DTYPES.get(dtype, "")) and chosen == "cpu":
             self.warnings.append(f"{dtype} is slow on a CPU, so the run uses float32.")
-        return {key: value for key, value in {"device": device, "dtype": dtype * (found != "cpu")}.items() if value}
+            dtype = ""
+        return {key: value for key, value in {"device": device, "dtype": dtype}.items() if value}
 
     def refuse_remote_code(self, keys: Keys, *names: str) -> None:
+        """Warn that these keys cannot turn on remote code, if any of them asks for it."""
         if asking := [name for name in names if keys.switch(name)]:
             self.warnings.append(
                 f"{' and '.join(asking)} cannot turn on remote code. If a model needs it, pass --trust-remote-code."
@@ -168,14 +180,14 @@ class Translation:
 
 
 def model_id(name: str) -> str:
-    """The Hub's old names without an owner stand for these, which may be downloaded already."""
+    """A model's full Hub id, under which it may be downloaded already, for an old name such as gpt2."""
     owners = (owner for pattern, owner in _OWNERS.items() if re.fullmatch(pattern, name) and not is_folder(name))
     return next((f"{owner}/{name}" for owner in owners), name)
 
 
 def spec(name: str, values: Mapping[str, Any]) -> str:
-    """Empty values are left to our defaults."""
-    roles = {each.name for kind in ("detectors", "attacks") for each in _parameters(kind, name) if each.role}
+    """The spec of a method with these values. Empty values are left to our defaults."""
+    roles = {field.name for kind in ("detectors", "attacks") for field in _parameters(kind, name) if field.role}
     given = {key: value for key, value in values.items() if value not in (None, "", [])}
     return format_spec(name, {key: model_id(str(value)) if key in roles else value for key, value in given.items()})
 
@@ -186,7 +198,7 @@ def _parameters(kind: Any, name: str) -> list[Any]:
 
 
 def classifier(model: str, values: Mapping[str, Any]) -> str:
-    """A published detector comes with its machine class, which both tools get wrong for some."""
+    """The spec of a ready classifier. A published one brings its machine class, which both tools get wrong for some."""
     plain = registry.find("detectors", "classifier")
     published = {
         plugin.model_fields["model"].default: name
@@ -198,6 +210,7 @@ def classifier(model: str, values: Mapping[str, Any]) -> str:
 
 
 def log_odds(probability: float, where: str) -> float:
+    """A threshold on the probability, as one on our scale."""
     if not 0 < probability < 1:
         raise InputError(f"In {where}, threshold must be a probability between 0 and 1.")
     return math.log(probability / (1 - probability))

@@ -15,16 +15,22 @@ from mgt_core.ui.sources import name_of
 from mgt_core.ui.tabs.base import Tab
 from mgt_core.ui.widgets.data_picker import DataPicker
 from mgt_core.ui.widgets.method_pickers import AttackPicker
-from mgt_core.ui.widgets.panel import JobPanel, download
+from mgt_core.ui.widgets.panel import JobPanel, SavedResult
 from mgt_core.workflows.attack import SAMPLE_TEXT, AttackResult
 from mgt_core.workflows.calls import Call
 from mgt_core.workflows.config import DEFAULT_ATTACK
 
 _PREVIEW_PER_ATTACK = 2
 _PREVIEWED_ATTACKS = 30
+_SECTIONS = {
+    "Which texts": ("variants", "limit", "attack_humans", "all_splits", "min_words"),
+    "Damage": ("damage", "embedder", "perplexity_model"),
+}
 
 
 class AttackTab(Tab):
+    """Adds attacked copies to a data set, or tries the attacks on one text."""
+
     title, verb = "Attack", "attack"
     presets = {
         "Invisible characters": {"attacks": [DEFAULT_ATTACK]},
@@ -49,23 +55,17 @@ class AttackTab(Tab):
             trial = JobPanel(host, "try", "Try")
             with gr.Column(visible=False) as tried:
                 self._example = gr.HTML(padding=False, elem_id="try-example")
-        self.more_settings(
-            {
-                "Which texts": ("variants", "limit", "attack_humans", "all_splits", "min_words"),
-                "Damage": ("damage", "embedder", "perplexity_model"),
-            }
-        )
+        self.more_settings(_SECTIONS)
         self.actions(
             "Attack",
             "Press Attack. The changed texts appear here, and are offered in Train and Evaluate.",
             "What a model has rewritten is cached. Press Attack to go on from there.",
         )
-        with gr.Column(visible=False) as results:
-            self._outcome = gr.HTML(padding=False, elem_id="attack-outcome")
-            self._download = gr.DownloadButton("Download the data set", elem_id="attack-download")
+        self._saved = SavedResult(self.name, "data set")
+        with self._saved.column:
             self._preview = gr.HTML(padding=False, elem_id="attack-preview")
-        trial.connect(self._plan_trial, self._show_trial, [self._text, *self.inputs], tried, [self._example])
-        self.connect(results, [self._outcome, self._preview, self._download])
+        trial.connect(self._plan_trial, self._show_trial, [self._text, *self.inputs], tried)
+        self.connect(self._saved.column)
 
     def keywords(self, values: Values) -> dict[str, Any]:
         if not (keywords := super().keywords(values))["attacks"]:
@@ -73,20 +73,18 @@ class AttackTab(Tab):
         return keywords
 
     def _plan_trial(self, values: Values) -> Call:
-        options = {
-            name: value for name, value in self.keywords(values).items() if name not in (*self.data.names, "out")
-        }
+        options = {key: value for key, value in self.keywords(values).items() if key not in (*self.data.names, "out")}
         return self.host.plan("try", options | {"text": str(values[self._text] or "")})
 
     def _show_trial(self, copies: Sequence[Record], call: Call, monitor: Monitor) -> Values:
         previews = _previews(copies, {copy.base_id: call.inputs["text"] for copy in copies})
-        return {self._example: self.outcome("", monitor) + previews}
+        return {self._example: self.host.message("", monitor.warnings) + previews}
 
     def show(self, result: AttackResult, call: Call, monitor: Monitor) -> Values:
         made = sum(not has_failed(copy) for copy in result.attacked)
         sentence = f"Saved {made:,} attacked texts in {result.path.name}. It is now chosen in Train and Evaluate."
-        return download(self._download, result.path) | {
-            self._outcome: self.outcome(sentence, monitor) + fragment("damage", result.summaries),
+        message = self.host.message(sentence, monitor.warnings) + fragment("damage", result.summaries)
+        return self._saved.show(result.path, message) | {
             self._preview: _previews(result.attacked, {record.id: record.text for record in result.dataset}),
             self.output: name_of(result.path),
         }
@@ -96,7 +94,7 @@ def _previews(copies: Sequence[Record], originals: Mapping[str | None, str]) -> 
     """Each attack's first copies beside their clean forms, the changed ones first."""
     previews, shown = [], [copy for copy in copies if not has_failed(copy)]
     for name in list(dict.fromkeys(copy.attack for copy in shown))[:_PREVIEWED_ATTACKS]:
-        own = sorted((c for c in shown if c.attack == name), key=lambda c: attack_facts(c)["status"] != "changed")
-        rows = [mark_changes(originals[copy.base_id], copy.text) for copy in own[:_PREVIEW_PER_ATTACK]]
+        made = sorted((c for c in shown if c.attack == name), key=lambda c: attack_facts(c)["status"] != "changed")
+        rows = [mark_changes(originals[copy.base_id], copy.text) for copy in made[:_PREVIEW_PER_ATTACK]]
         previews.append(fragment("pairs", "Clean", name, rows))
     return "".join(previews)

@@ -1,7 +1,8 @@
 """What the five tabs have in common: forms that stand for one call, which can be checked, shown, loaded and run."""
 
 import uuid
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence, Set
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, ClassVar, TypeVar
 
@@ -10,7 +11,6 @@ import yaml
 
 from mgt_core.contracts import InputError, Monitor
 from mgt_core.contracts.specs import has_alias
-from mgt_core.report.page import fragment
 from mgt_core.ui.host import Host
 from mgt_core.ui.jobs import Values
 from mgt_core.ui.widgets.forms import Fields, Form
@@ -20,11 +20,13 @@ from mgt_core.workflows.study import calls_in, check_destinations
 
 _MOST_CHARACTERS = 2_000_000
 _NAME = "The YAML"
-F = TypeVar("F", bound=Form)
 _KEPT_BY_PRESETS = ("data", "train", "texts", "files")
+F = TypeVar("F", bound=Form)
 
 
-class Recipe:
+class CommandBox:
+    """Shows a tab's forms as a command and as YAML, and loads YAML into them."""
+
     def __init__(self, host: Host, verb: str, name: str) -> None:
         self._host, self._verb = host, verb
         with gr.Accordion("Command and YAML", open=False, elem_id=f"{name}-recipe") as box:
@@ -47,23 +49,27 @@ class Recipe:
                     "Load a YAML file", file_types=[".yaml", ".yml"], size="sm", elem_id=f"{name}-yaml-upload"
                 )
             self._note = gr.HTML(padding=False, elem_id=f"{name}-loaded")
-        self._loaded = gr.State("")
+        self._last_load = gr.State("")
         self.outputs = [self._command, self._yaml]
-        self.asks = [box.expand, self._loaded.change]
+        self.triggers = [box.expand, self._last_load.change]
         """When the form should be described anew. YAML that fails to load stays in its box, to be mended."""
 
     def describe(self, call: Call | None) -> Values:
+        """The command and the YAML of a call, or empty boxes if the forms have an error."""
         return {self._command: call.command() if call else "", self._yaml: call.to_yaml() if call else ""}
 
     def connect(self, fill: Callable[[Mapping[str, Any]], Values], controls: list[Any]) -> None:
+        """Have the Load buttons `fill` the tab's `controls` from the YAML."""
+
         def load(text: str) -> Values:
             try:
                 call, others = self._read(text or "")
             except InputError as error:
-                return {self._note: fragment("outcome", "", [self._host.shown(str(error))])}
-            left = f" It describes {others} more run{'s' * (others > 1)}, which mgt run would also do." * bool(others)
-            note = fragment("outcome", f"Loaded into the form above.{left}", [])
-            return fill(call.keywords) | {self._note: note, self._loaded: uuid.uuid4().hex}
+                return {self._note: self._host.message("", [error])}
+            note = "Loaded into the form above."
+            if others:
+                note += f" It describes {others} more {'runs' if others > 1 else 'run'}, which mgt run would also do."
+            return fill(call.keywords) | {self._note: self._host.message(note), self._last_load: uuid.uuid4().hex}
 
         def read(path: str) -> str:
             with Path(path).open(encoding="utf-8-sig", errors="replace") as file:
@@ -71,22 +77,20 @@ class Recipe:
 
         uploaded = self._upload.upload(read, self._upload, self._yaml, **QUIET)
         for on in (self._load.click, uploaded.success):
-            on(load, self._yaml, [self._note, self._loaded, *controls], **QUIET)
+            on(load, self._yaml, [self._note, self._last_load, *controls], **QUIET)
 
     def _read(self, text: str) -> tuple[Call, int]:
         most = self._host.limits.characters if self._host.limits else _MOST_CHARACTERS
         if len(text) > most:
             raise InputError(f"{_NAME} is over the limit of {most:,} characters: shorten it, or use mgt run.")
-        try:
+        with suppress(yaml.YAMLError):  # the reading below says what is wrong with it
             if self._host.public and has_alias(text):
                 raise InputError(f"{_NAME} has an alias, which this server does not read: write its value out.")
-        except yaml.YAMLError:
-            pass  # the reading below says what is wrong with it
         calls = list(calls_in(text, _NAME))
-        if not (own := [call for call in calls if call.verb == self._verb]):
-            found = calls[0].verb if calls else "no"
-            raise InputError(f"{_NAME} describes a {found} run, and this tab needs a section {self._verb}.")
-        call = self._host.plan(self._verb, own[0].keywords)
+        if not (matching := [call for call in calls if call.verb == self._verb]):
+            verb = calls[0].verb if calls else "no"
+            raise InputError(f"{_NAME} describes a {verb} run, and this tab needs a section {self._verb}.")
+        call = self._host.plan(self._verb, matching[0].keywords)
         check_destinations(call, _NAME)
         if "files" in call.inputs or len(listed(call.inputs.get("texts"))) > 1:
             raise InputError(f"{_NAME} names files or several texts, which this tab cannot fill in: use mgt run.")
@@ -114,14 +118,16 @@ class Tab:
         gr.Markdown(introduction, elem_classes="mgt-introduction")
 
     def add(self, form: F) -> F:
+        """Make a form part of the tab's call."""
         self._forms.append(form)
         return form
 
     def fields(self, *names: str, start: Mapping[str, Any] = {}) -> Fields:
+        """Add controls for these options of the tab's verb. `start` replaces their defaults."""
         return self.add(Fields(self.host, VERBS[self.verb].config, names, self.name, start))
 
     def offer_presets(self) -> None:
-        """They leave alone the forms above them, which hold the data."""
+        """Add a button for each preset. A preset leaves alone the forms above it, which hold the data."""
         self._kept = {name for form in self._forms for name in form.names} | set(_KEPT_BY_PRESETS)
         with gr.Row(elem_classes="mgt-presets"):
             gr.Markdown("Presets", elem_classes="mgt-caption")
@@ -137,7 +143,7 @@ class Tab:
         return True
 
     def more_settings(self, sections: Mapping[str, Sequence[str]] = {}, start: Mapping[str, Any] = {}) -> None:
-        """Every option that has no control yet."""
+        """Add these sections of options, folded away, and then every option that has no control yet."""
         with gr.Accordion("More settings", open=False, elem_id=f"{self.name}-settings"):
             for title, names in sections.items():
                 self._section(title, names, start)
@@ -154,56 +160,55 @@ class Tab:
         return [control for form in self._forms for control in form.inputs]
 
     def keywords(self, values: Values) -> dict[str, Any]:
+        """What the forms hold, as keywords of the tab's verb."""
         return {name: value for form in self._forms for name, value in form.read(values).items()}
 
     def plan(self, values: Values) -> Call:
+        """The checked call that the forms stand for."""
         return self.host.plan(self.verb, self.keywords(values))
 
-    def fill(self, keywords: Mapping[str, Any]) -> Values:
-        return {control: value for form in self._forms for control, value in form.show(keywords).items()}
+    def fill(self, keywords: Mapping[str, Any], kept: Set[str] = frozenset()) -> Values:
+        """The values that make the forms stand for these keywords. A form with a `kept` keyword is left alone."""
+        forms = [form for form in self._forms if kept.isdisjoint(form.names)]
+        return {control: value for form in forms for control, value in form.show(keywords).items()}
 
     def show(self, result: Any, call: Call, monitor: Monitor) -> Values:
+        """The updates that show the result of a call."""
         raise NotImplementedError
 
-    def outcome(self, sentence: str, monitor: Monitor) -> str:
-        return fragment("outcome", sentence, list(map(self.host.shown, monitor.warnings)))
-
     def actions(self, label: str, hint: str, kept: str) -> None:
-        self._recipe = Recipe(self.host, self.verb, self.name)
+        """Add the command box and the Run button. `hint` and `kept` are those of `JobPanel`."""
+        self._command_box = CommandBox(self.host, self.verb, self.name)
         self.panel = JobPanel(self.host, self.name, label, hint, kept, main=True)
 
-    def connect(
-        self, results: gr.Column, outputs: Sequence[Any], live: Callable[[Monitor], Values] | None = None
-    ) -> None:
+    def connect(self, results: gr.Column, *outputs: Any, live: Callable[[Monitor], Values] | None = None) -> None:
+        """Wire up the Run button, the presets and the check after each edit. See `JobPanel.connect`."""
         self.panel.connect(self.plan, self.show, self.inputs, results, [*outputs, self.output], live)
         # A text is sent once its box is left, and not with every key.
         edits = [c.blur if getattr(c, "lines", 1) > 1 else c.change for c in self.inputs if not isinstance(c, gr.State)]
-        self._recipe.connect(self.fill, self.inputs)
-        checking = (self._check, set(self.inputs), [self.panel.problem, *self._recipe.outputs])
+        self._command_box.connect(self.fill, self.inputs)
+        checking = (self._check, set(self.inputs), [self.panel.problem, *self._command_box.outputs])
         # A control that is folded away reports no change, so whatever fills one must ask for the check itself.
-        gr.on([*edits, *self._recipe.asks], *checking, trigger_mode="always_last", **QUIET)
+        gr.on([*edits, *self._command_box.triggers], *checking, trigger_mode="always_last", **QUIET)
         for button, keywords in self._presets.items():
-            button.click(lambda own=keywords: self._preset(own), outputs=self.inputs, **QUIET).then(*checking, **QUIET)
+            fill = button.click(lambda preset=keywords: self.fill(preset, self._kept), outputs=self.inputs, **QUIET)
+            fill.then(*checking, **QUIET)
 
-    def find_again(self, panel: JobPanel, found: gr.State, bar: gr.Tabs) -> None:
-        """When a page has `found` a job, go to its place. The tab's own job also gets its form back."""
-        form = self.inputs if panel is self.panel else []
+    def restore_job(self, panel: JobPanel, bar: gr.Tabs) -> gr.State:
+        """A flag that, once set, takes the page to the panel's unseen job. The tab's main job gets its form back."""
+        flag, form = gr.State(False), self.inputs if panel is self.panel else []
 
         def restore() -> Values:
             call = job.call if form and (job := panel.unseen()) else None
             opened = {fold: gr.update(open=True) for fold in panel.folds}
             return {bar: gr.update(selected=self.verb)} | opened | (self.fill(call.keywords) if call else {})
 
-        panel.take_up(found.change(restore, outputs=[bar, *panel.folds, *form], **QUIET))
-
-    def _preset(self, keywords: Mapping[str, Any]) -> Values:
-        forms = [form for form in self._forms if self._kept.isdisjoint(form.names)]
-        return {control: value for form in forms for control, value in form.show(keywords).items()}
+        panel.follow_unseen(flag.change(restore, outputs=[bar, *panel.folds, *form], **QUIET))
+        return flag
 
     def _check(self, values: Values) -> Values:
         try:
             call = self.plan(values)
         except InputError as error:
-            problem = fragment("outcome", "", [self.host.shown(str(error))])
-            return self._recipe.describe(None) | {self.panel.problem: problem}
-        return self._recipe.describe(call) | {self.panel.problem: ""}
+            return self._command_box.describe(None) | {self.panel.problem: self.host.message("", [error])}
+        return self._command_box.describe(call) | {self.panel.problem: ""}

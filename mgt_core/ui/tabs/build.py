@@ -10,11 +10,12 @@ from mgt_core.ui.host import Host
 from mgt_core.ui.jobs import Values
 from mgt_core.ui.sources import name_of
 from mgt_core.ui.tabs.base import Tab
-from mgt_core.ui.tabs.tools import Converter
-from mgt_core.ui.widgets.data_picker import DataPicker
-from mgt_core.ui.widgets.panel import download
+from mgt_core.ui.widgets.data_picker import DataPicker, describe_reading
+from mgt_core.ui.widgets.forms import Fields
+from mgt_core.ui.widgets.panel import JobPanel, SavedResult
 from mgt_core.workflows.build import BuildResult
-from mgt_core.workflows.calls import Call
+from mgt_core.workflows.calls import Call, Saved
+from mgt_core.workflows.config import DataConfig
 
 _PREVIEW_PAIRS = 5
 # Small enough for a first click on a CPU, and large enough to train and test on.
@@ -30,6 +31,8 @@ _SECTIONS = {
 
 
 class BuildTab(Tab):
+    """Pairs human texts with machine texts, or converts a data set."""
+
     title, verb = "Build", "build"
     presets = {
         "Continue 20 texts": _START,
@@ -49,13 +52,12 @@ class BuildTab(Tab):
             "Press Build. The pairs and their audit appear here, and are offered in Attack, Train and Evaluate.",
             "The finished pairs are kept. Press Build to go on from there.",
         )
-        with gr.Column(visible=False) as results:
-            self._outcome = gr.HTML(padding=False, elem_id="build-outcome")
-            self._download = gr.DownloadButton("Download the data set", elem_id="build-download")
+        self._saved = SavedResult(self.name, "data set")
+        with self._saved.column:
             self._lengths = gr.Plot(show_label=False, elem_id="build-lengths")
             self._pairs = gr.HTML(padding=False, elem_id="build-pairs")
-        self.converter = Converter(host, self.data)
-        self.connect(results, [self._outcome, self._lengths, self._pairs, self._download])
+        self.converter = _Converter(host, self.data)
+        self.connect(self._saved.column)
 
     def show(self, result: BuildResult, call: Call, monitor: Monitor) -> Values:
         summary, records = result.summary, result.dataset.records
@@ -63,9 +65,32 @@ class BuildTab(Tab):
         machines = [record for record in records if record.label == MACHINE][:_PREVIEW_PAIRS]
         pairs = [([(humans[record.group], False)], [(record.text, False)]) for record in machines]
         sentence = f"Built {summary.pairs:,} pairs as {result.path.name}, now chosen in Attack, Train and Evaluate."
-        return download(self._download, result.path / DATA) | {
-            self._outcome: self.outcome(sentence, monitor) + fragment("audit", summary.audit),
+        message = self.host.message(sentence, monitor.warnings) + fragment("audit", summary.audit)
+        return self._saved.show(result.path / DATA, message) | {
             self._lengths: summary.audit and length_histogram(summary.audit),
             self._pairs: fragment("pairs", "Human", "Machine", pairs),
             self.output: name_of(result.path),
         }
+
+
+class _Converter:
+    """Saves the chosen data as JSON Lines, as `mgt data --out` does."""
+
+    def __init__(self, host: Host, data: DataPicker) -> None:
+        self.output = gr.State()
+        with gr.Accordion("Convert, sample or clean the data instead", open=False, elem_classes="mgt-tool"):
+            fields = Fields(host, DataConfig, ("limit", "seed", "defend", "defend_also", "out"), "convert")
+            hint = "Saves the data above as JSON Lines, with the columns and remedies that are chosen there."
+            panel = JobPanel(host, "convert", "Save as a data set", hint)
+            result = SavedResult("convert", "data set")
+
+        def plan(values: Values) -> Call:
+            return host.plan("data", data.read(values) | fields.read(values))
+
+        def show(saved: Saved, call: Call, monitor: Monitor) -> Values:
+            defence = f"{saved.result.defence.sentence} " if saved.result.defence else ""
+            sentence = f"{defence}Saved as {saved.path.name}, now chosen in Attack, Train and Evaluate."
+            message = describe_reading(saved.result, host) + host.message(sentence)
+            return result.show(saved.path, message) | {self.output: name_of(saved.path)}
+
+        panel.connect(plan, show, [*data.inputs, *fields.inputs], result.column, [self.output])

@@ -6,8 +6,7 @@ from typing import Any
 
 import gradio as gr
 
-from mgt_core.contracts import HUMAN, MACHINE, Detector, InputError, Monitor
-from mgt_core.contracts.plugins import Plugin
+from mgt_core.contracts import HUMAN, MACHINE, InputError, Monitor, registry
 from mgt_core.data.dataset import load_example
 from mgt_core.data.formats.documents import READERS
 from mgt_core.report.attack_tables import mark_changes
@@ -16,7 +15,7 @@ from mgt_core.store.detectors import shipped_folders
 from mgt_core.text.segment import count_words
 from mgt_core.ui.host import Host
 from mgt_core.ui.jobs import Values
-from mgt_core.ui.sources import MOST_FILES, shelf
+from mgt_core.ui.sources import MOST_FILES, operator_detectors
 from mgt_core.ui.tabs.base import Tab
 from mgt_core.ui.widgets.method_pickers import AttackPicker, PluginPicker
 from mgt_core.ui.widgets.panel import QUIET
@@ -28,12 +27,15 @@ _TOO_SHORT = "Thanks so much for today 🎉 see you all again next week, friends
 _HIDDEN = ("classifier", "members", "phrases", "sample")
 
 
-def _judges_texts(plugin: type[Plugin]) -> bool:
-    """A method with weights of its own is offered once Train has saved it."""
-    return plugin.name in shipped_folders() or (issubclass(plugin, Detector) and not plugin.imports_scores)
+def _judges_texts(name: str) -> bool:
+    """Whether a detector can score a text as it is. One that learns weights is offered once Train has saved it."""
+    method = registry.find_detector(name)
+    return name in shipped_folders() or not (method.has_weights or method.imports_scores)
 
 
-class Texts:
+class _Texts:
+    """A form for what is to be judged: a pasted text, or files."""
+
     names: Sequence[str] = ("texts", "files")
 
     def __init__(self) -> None:
@@ -84,47 +86,43 @@ class Texts:
 
 
 class DemoTab(Tab):
+    """Judges single texts, and shows why."""
+
     title, verb = "Demo", "detect"
 
     def __init__(self, host: Host) -> None:
-        super().__init__(
-            host, "Paste a text, or give files. The answer is one signal, and never proof of who wrote it."
-        )
-        self.add(Texts())
-        detectors = {name: each for name, each in host.methods("detectors", quick=True).items() if _judges_texts(each)}
+        about = "Paste a text, or give files. The answer is one signal, and never proof of who wrote it."
+        super().__init__(host, about)
+        self.add(_Texts())
+        quick = host.methods("detectors", quick=True)
+        plugins = {name: plugin for name, plugin in quick.items() if _judges_texts(name)}
         with gr.Accordion("Other detectors, attacks and settings", open=False, elem_id="demo-choices") as self.choices:
-            info, usual = "Several stand side by side.", [DEFAULT_DETECTOR]
-            self.detectors = self.add(
-                PluginPicker(
-                    host,
-                    "detectors",
-                    detectors,
-                    usual,
-                    "demo-detector",
-                    info=info,
-                    default=usual,
-                    hidden=_HIDDEN,
-                    more=shelf(),
-                )
-            )
+            usual = [DEFAULT_DETECTOR]
+            offer: dict[str, Any] = {
+                "info": "Several stand side by side.",
+                "hidden": _HIDDEN,
+                "more": operator_detectors(),
+            }
+            picker = PluginPicker(host, "detectors", plugins, usual, "demo-detector", default=usual, **offer)
+            self.detectors = self.add(picker)
             self.add(AttackPicker(host, [], "demo-attack", "Also judge the text under each of these.", quick=True))
             self.more_settings({"Answers": ("explain", "any_text", "min_words")}, {"explain": True})
         self.actions("Detect", "Press Detect for a verdict. The first use downloads and loads the models.", "")
         with gr.Column(visible=False) as results:
             self._answers = gr.HTML(padding=False, elem_id="demo-answers")
             self._changes = gr.HTML(padding=False, elem_id="demo-changes")
-        self.connect(results, [self._answers, self._changes])
+        self.connect(results)
 
-    def show(self, found: Detections, call: Call, monitor: Monitor) -> Values:
+    def show(self, answers: Detections, call: Call, monitor: Monitor) -> Values:
         files = {path: Path(path).name for path in self.host.admit(call).inputs.get("files", ())}
-        clean = {each.name: each.text for each in found if each.attack is None}
+        clean = {answer.name: answer.text for answer in answers if answer.attack is None}
         changes = [
             fragment("pairs", files.get(name, "Clean"), attack, [mark_changes(clean[name], changed)])
-            for (name, attack), changed in {(e.name, e.attack): e.text for e in found if e.attack}.items()
+            for (name, attack), changed in {(a.name, a.attack): a.text for a in answers if a.attack}.items()
         ]
-        failures = {name: self.host.shown(reason) for name, reason in found.failures.items()}
-        others = [self.host.shown(each) for each in monitor.warnings if each.partition(" failed, ")[0] not in failures]
+        failures = {name: self.host.shown(reason) for name, reason in answers.failures.items()}
+        others = [warning for warning in monitor.warnings if warning.partition(" failed, ")[0] not in failures]
         return {
-            self._answers: fragment("failures", failures) + fragment("answers", found, files),
-            self._changes: fragment("outcome", "", others) + "".join(changes),
+            self._answers: fragment("failures", failures) + fragment("answers", answers, files),
+            self._changes: self.host.message("", others) + "".join(changes),
         }

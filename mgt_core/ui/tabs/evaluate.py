@@ -1,23 +1,33 @@
 """The Evaluate tab."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
+from itertools import groupby
+from pathlib import Path
 from typing import Any
 
 import gradio as gr
 
 from mgt_core.contracts import Monitor
+from mgt_core.contracts.events import silent
+from mgt_core.report.page import chapters_of, fragment, pieces
 from mgt_core.store.detectors import SHIPPED_PREFIX
-from mgt_core.store.evaluations import Evaluation
+from mgt_core.store.evaluations import REPORT, TABLES, Evaluation
+from mgt_core.store.predictions import PREDICTIONS
+from mgt_core.store.runs import SUMMARY
 from mgt_core.ui.host import Host
 from mgt_core.ui.jobs import Values
-from mgt_core.ui.sources import EXAMPLE_CHOICE, run_choices, shelf
+from mgt_core.ui.sources import EXAMPLE_CHOICE, operator_detectors, run_choices
 from mgt_core.ui.tabs.base import Tab
-from mgt_core.ui.tabs.tools import PastRuns, ReportView, Scorer, cache_box
 from mgt_core.ui.tabs.train import FITTING_SECTIONS
 from mgt_core.ui.widgets.data_picker import DataPicker
+from mgt_core.ui.widgets.forms import Fields
 from mgt_core.ui.widgets.method_pickers import AttackPicker, PluginPicker, groups_of
-from mgt_core.workflows.calls import Call, listed
-from mgt_core.workflows.config import DEFAULT_ATTACK, DEFAULT_DETECTOR, DEFAULT_DETECTORS
+from mgt_core.ui.widgets.panel import QUIET, JobPanel, SavedResult, downloadable
+from mgt_core.workflows.cache import clear_cache, describe_cache
+from mgt_core.workflows.calls import Call, Saved, listed
+from mgt_core.workflows.compare import open_run
+from mgt_core.workflows.config import DEFAULT_ATTACK, DEFAULT_DETECTOR, DEFAULT_DETECTORS, CompareConfig, ScoreConfig
 
 _SECTIONS = {
     "Attacks and the defence": ("defend", "sensitivity", "attack_humans", "variants", "defend_also"),
@@ -25,25 +35,25 @@ _SECTIONS = {
     "Groups, transfer and the report": ("by", "transfer", "base_rate", "with_texts", "no_texts"),
     **FITTING_SECTIONS,
 }
+_FILES = (REPORT, PREDICTIONS, SUMMARY, *(f"{TABLES}/{name}" for name in ("results.csv", "tables.md", "tables.tex")))
+_WITHHELD = (
+    "The summary.json and predictions.csv of this run still hold texts, so they are not offered here. Under Past runs, "
+    "tick With texts to get them as they are, or No texts to get a copy for sharing."
+)
 
 
-class MoreData:
+class _MoreData:
+    """A form for further data sets to test on, and for another one to fit on."""
+
     names: Sequence[str] = ("further", "train")
 
     def __init__(self) -> None:
         shared: dict[str, Any] = {"value": [], "multiselect": True, "allow_custom_value": True, "min_width": 280}
+        dropdown = partial(gr.Dropdown, [EXAMPLE_CHOICE], **shared)
         with gr.Accordion("Further data sets", open=False), gr.Row():
-            self._further = gr.Dropdown(
-                [EXAMPLE_CHOICE],
-                label="Also test on",
-                info="Each is reported apart.",
-                elem_id="evaluate-further",
-                **shared,
-            )
+            self._further = dropdown(label="Also test on", info="Each is reported apart.", elem_id="evaluate-further")
             info = "By default, each data set's own training split."
-            self._train = gr.Dropdown(
-                [EXAMPLE_CHOICE], label="Fit on", info=info, max_choices=1, elem_id="evaluate-train", **shared
-            )
+            self._train = dropdown(label="Fit on", info=info, max_choices=1, elem_id="evaluate-train")
         self.inputs: list[Any] = [self._further, self._train]
 
     def read(self, values: Values) -> dict[str, Any]:
@@ -54,6 +64,8 @@ class MoreData:
 
 
 class EvaluateTab(Tab):
+    """Compares detectors and shows the report. Below it are the past runs, plain scoring and the cache."""
+
     title, verb = "Evaluate", "evaluate"
     presets = {
         "Eight quick detectors": {"attacks": [DEFAULT_ATTACK]},
@@ -63,14 +75,12 @@ class EvaluateTab(Tab):
     }
 
     def __init__(self, host: Host) -> None:
-        super().__init__(
-            host,
-            "Compare detectors on the test split, clean and attacked. Thresholds are fixed on the training split.",
-        )
-        self.data, self.more_data = self.add(DataPicker(host, "Data", "evaluate-data")), self.add(MoreData())
+        about = "Compare detectors on the test split, clean and attacked. Thresholds are fixed on the training split."
+        super().__init__(host, about)
+        self.data, self.more_data = self.add(DataPicker(host, "Data", "evaluate-data")), self.add(_MoreData())
         self.offer_presets()
         plugins, usual = host.methods("detectors"), DEFAULT_DETECTORS
-        more = [SHIPPED_PREFIX + DEFAULT_DETECTOR, *shelf(), *groups_of(plugins, "detectors")]
+        more = [SHIPPED_PREFIX + DEFAULT_DETECTOR, *operator_detectors(), *groups_of(plugins, "detectors")]
         info = "Pick methods or trained detectors. You can also type a spec, such as log-rank:max_tokens=256."
         self.detectors = self.add(
             PluginPicker(host, "detectors", plugins, usual, "evaluate-detectors", info=info, default=usual, more=more)
@@ -83,16 +93,102 @@ class EvaluateTab(Tab):
             "Press Evaluate. The report appears here, with its tables and figures to download.",
             "The scores so far are cached. Press Evaluate to go on from there.",
         )
-        self._view = ReportView("evaluate")
-        self._past = PastRuns(host, self._view)
-        Scorer(host, self.inputs, self.keywords)
+        self._view = _ReportView("evaluate")
+        self._runs = _add_past_runs(host, self._view)
+        _add_scorer(self)
         if not host.public:
-            cache_box()
-        self.connect(self._view.column, [*self._view.outputs, self._past.runs])
+            _add_cache_box()
+        self.connect(self._view.column, *self._view.outputs, self._runs)
 
     def keywords(self, values: Values) -> dict[str, Any]:
         keywords = super().keywords(values)
         return keywords | {"data": [keywords["data"], *further]} if (further := keywords.pop("further")) else keywords
 
     def show(self, run: Evaluation, call: Call, monitor: Monitor) -> Values:
-        return self._view.show(run) | {self._past.runs: gr.update(choices=run_choices())}
+        return self._view.show(run) | {self._runs: gr.update(choices=run_choices())}
+
+
+class _ReportView:
+    """A saved evaluation's report, drawn in the page, with buttons to download its files."""
+
+    def __init__(self, elem_id: str) -> None:
+        self._shown = gr.State()
+        """The run's folder, and whether its texts were asked for."""
+        with gr.Column(visible=False, elem_id=f"{elem_id}-report") as self.column:
+            with gr.Row(elem_classes="mgt-presets"):
+                gr.Markdown("Download", elem_classes="mgt-caption")
+                self._downloads = {
+                    name: gr.DownloadButton(Path(name).name, size="sm", scale=0, min_width=0) for name in _FILES
+                }
+
+            def draw(shown: tuple[str, bool] | None) -> None:
+                if not shown:
+                    return
+                run, withheld = open_run(Path(shown[0]), silent(), with_texts=shown[1])
+                if withheld:
+                    gr.HTML(fragment("outcome", "", [_WITHHELD]), padding=False)
+                for name, group in groupby(pieces(run, chapters_of(run, silent())), lambda piece: piece.name):
+                    if name:
+                        for piece in group:
+                            gr.Plot(piece.figure, show_label=False, elem_classes=f"{elem_id}-{name}")
+                    else:
+                        gr.HTML(f'<div class="mgt">{"".join(piece.html for piece in group)}</div>', padding=False)
+
+            gr.render(self._shown, [self._shown.change], show_progress="hidden")(draw)
+        self.outputs = [self._shown, *self._downloads.values()]
+
+    def show(self, run: Evaluation) -> Values:
+        """The updates that show this run. A stored file that holds texts is offered only if they were asked for."""
+        with_texts = bool(run.summary.config.get("with_texts"))
+        withheld = not with_texts and open_run(run.path, silent())[1]
+        shown: Values = {self._shown: (str(run.path), with_texts)}
+        for name, button in self._downloads.items():
+            offered = not (withheld and name in (PREDICTIONS, SUMMARY))
+            shown[button] = gr.update(value=downloadable(button, run.path / name) if offered else None, visible=offered)
+        return shown
+
+
+def _add_scorer(tab: Tab) -> None:
+    """Add a tool that saves the scores of the tab's detectors on its data, as `mgt score` does."""
+    with gr.Accordion("Scores alone, for data with or without labels", open=False):
+        fields = Fields(tab.host, ScoreConfig, ("raid", "contact"), "score")
+        hint = "Gives each record a score from each detector above. Nothing is fitted."
+        panel, result = JobPanel(tab.host, "score", "Score", hint), SavedResult("score", "scores")
+
+    def plan(values: Values) -> Call:
+        wanted = {"data", *ScoreConfig.model_fields} - {"out"}
+        keywords = {name: value for name, value in tab.keywords(values).items() if name in wanted}
+        return tab.host.plan("score", keywords | fields.read(values))
+
+    def show(saved: Saved, call: Call, monitor: Monitor) -> Values:
+        sentence = f"Saved {len(saved.result):,} scores in {saved.path.name}."
+        return result.show(saved.path, tab.host.message(sentence, monitor.warnings))
+
+    panel.connect(plan, show, [*tab.inputs, *fields.inputs], result.column)
+
+
+def _add_past_runs(host: Host, view: _ReportView) -> gr.Dropdown:
+    """Add a tool that opens or merges saved evaluations, as `mgt report` does. It gives the dropdown of runs."""
+    with gr.Accordion("Past runs", open=False, elem_classes="mgt-tool") as box:
+        info = "Open one, or compare several in a report of their own. It appears above."
+        runs = gr.Dropdown(
+            [], label="Runs", info=info, multiselect=True, allow_custom_value=True, elem_id="compare-runs"
+        )
+        fields = Fields(host, CompareConfig, ("by", "with_texts", "no_texts", "seed", "out"), "compare")
+        panel = JobPanel(host, "compare", "Open or compare", "Each finished evaluation is listed here.")
+
+    def plan(values: Values) -> Call:
+        return host.plan("report", {"runs": values[runs]} | fields.read(values))
+
+    panel.connect(plan, lambda run, call, monitor: view.show(run), [runs, *fields.inputs], view.column, view.outputs)
+    box.expand(lambda: gr.update(choices=run_choices()), outputs=runs, **QUIET)
+    return runs
+
+
+def _add_cache_box() -> None:
+    with gr.Accordion("The cache", open=False) as box:
+        held = gr.Textbox(label="What it holds", interactive=False, elem_classes="mgt-code", elem_id="cache-contents")
+        label = "Clear the scores and checkpoints. Saved runs, paid replies and models stay."
+        button = gr.Button(label, elem_id="cache-clear")
+    box.expand(describe_cache, outputs=held, **QUIET)
+    button.click(clear_cache, **QUIET).then(describe_cache, outputs=held, **QUIET)

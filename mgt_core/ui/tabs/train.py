@@ -14,7 +14,7 @@ from mgt_core.ui.sources import name_of
 from mgt_core.ui.tabs.base import Tab
 from mgt_core.ui.widgets.data_picker import DataPicker
 from mgt_core.ui.widgets.method_pickers import PluginPicker
-from mgt_core.ui.widgets.panel import JobPanel, download
+from mgt_core.ui.widgets.panel import JobPanel, SavedResult
 from mgt_core.workflows.calls import Call
 from mgt_core.workflows.config import DEFAULT_CALIBRATED, DEFAULT_DETECTOR
 from mgt_core.workflows.train import TrainResult
@@ -26,6 +26,8 @@ FITTING_SECTIONS = {
 
 
 class TrainTab(Tab):
+    """Calibrates or trains one detector, and estimates how long that takes."""
+
     title, verb = "Train", "train"
     presets = {
         "Calibrate Fast-DetectGPT": {"detector": DEFAULT_CALIBRATED},
@@ -61,18 +63,16 @@ class TrainTab(Tab):
             "The scores and the last checkpoint are kept. Press Train to go on from there.",
         )
         self._loss = gr.Plot(show_label=False, visible=False, elem_id="train-loss")
-        with gr.Column(visible=False) as results:
-            self._outcome = gr.HTML(padding=False, elem_id="train-outcome")
-            self._download = gr.DownloadButton("Download the detector", elem_id="train-download")
+        self._saved = SavedResult(self.name, "detector")
+        with self._saved.column:
             self._scores = gr.Plot(show_label=False, elem_id="train-scores")
         timing.connect(
             lambda values: host.plan("estimate", self.keywords(values)),
-            lambda sentence, call, monitor: {self._time: fragment("outcome", sentence, [])},
+            lambda sentence, call, monitor: {self._time: host.message(sentence)},
             self.inputs,
             estimated,
-            [self._time],
         )
-        self.connect(results, [self._loss, self._outcome, self._scores, self._download], self._live)
+        self.connect(self._saved.column, self._loss, live=self._live)
 
     def _live(self, monitor: Monitor) -> Values:
         losses = list(monitor.losses)
@@ -81,8 +81,7 @@ class TrainTab(Tab):
     def show(self, result: TrainResult, call: Call, monitor: Monitor) -> Values:
         sentence = f"{describe_fit(result.fit)} Saved as {result.path.name}, now chosen in Evaluate and Demo."
         table = fragment("table", held_out_table(result.summary.results)) if result.summary.results else ""
-        return download(self._download, result.path) | {
-            self._outcome: self.outcome(sentence, monitor) + table,
+        return self._saved.show(result.path, self.host.message(sentence, monitor.warnings) + table) | {
             self._scores: score_histogram(result.human_scores, result.machine_scores, result.fit.threshold),
             self.output: name_of(result.path),
         }

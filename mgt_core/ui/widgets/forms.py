@@ -13,7 +13,7 @@ from mgt_core.ui.jobs import Values
 from mgt_core.ui.sources import SMALL_MODELS
 from mgt_core.workflows.calls import listed
 
-REPEAT = " Repeat it for several."
+_REPEAT = " Repeat it for several."
 """Advice for the command line, which a form leaves out."""
 _UNSET = "(not set)"
 _SIMPLE = (bool, int, float)
@@ -26,7 +26,8 @@ class Form(Protocol):
     names: Sequence[str]
     inputs: list[Any]
 
-    def read(self, values: Values) -> dict[str, Any]: ...
+    def read(self, values: Values) -> dict[str, Any]:
+        """The keywords that these values of its inputs stand for."""
 
     def show(self, keywords: Mapping[str, Any]) -> Values:
         """The value of each input that makes `read` give these keywords."""
@@ -36,7 +37,12 @@ def _label(parameter: Parameter) -> str:
     return _LABELS.get(parameter.name) or parameter.name.replace("_", " ").capitalize()
 
 
-def _shown(parameter: Parameter, value: Any) -> Any:
+def captions(parameter: Parameter) -> dict[str, Any]:
+    """The label and the help of a parameter's control."""
+    return {"label": _label(parameter), "info": " ".join(parameter.help.split()).removesuffix(_REPEAT)}
+
+
+def _to_control(parameter: Parameter, value: Any) -> Any:
     """A value as its control holds it."""
     if parameter.many:
         listing = parameter.role or parameter.choices
@@ -53,18 +59,12 @@ def _choices(parameter: Parameter, host: Host) -> list[Any]:
     if parameter.role and host.limits:
         # Nothing says what kind of model the operator has added.
         offered = [name for name in host.limits.models if name in offered or name not in SMALL_MODELS]
-    return list(dict.fromkeys([*[_UNSET] * (parameter.optional and not parameter.many), *offered]))
+    return list(dict.fromkeys([_UNSET, *offered] if parameter.optional and not parameter.many else offered))
 
 
 def _control(parameter: Parameter, held: Any, elem_id: str, host: Host) -> Any:
-    shared: dict[str, Any] = {
-        "value": held,
-        "label": _label(parameter),
-        "info": " ".join(parameter.help.split()).removesuffix(REPEAT),
-        "elem_id": elem_id,
-        "interactive": True,
-        "min_width": 280 if parameter.role else 220,
-    }
+    shared = {"value": held, "elem_id": elem_id, "interactive": True, "min_width": 280 if parameter.role else 220}
+    shared |= captions(parameter)
     if parameter.role or parameter.choices:
         custom = bool(parameter.role)
         return gr.Dropdown(_choices(parameter, host), multiselect=parameter.many, allow_custom_value=custom, **shared)
@@ -78,13 +78,13 @@ def _control(parameter: Parameter, held: Any, elem_id: str, host: Host) -> Any:
 
 def to_controls(parameters: Iterable[Parameter], keywords: Mapping[str, Any]) -> dict[str, Any]:
     """By name, what the controls hold for these keywords."""
-    return {each.name: _shown(each, keywords.get(each.name, each.default)) for each in parameters}
+    return {p.name: _to_control(p, keywords.get(p.name, p.default)) for p in parameters}
 
 
 def from_controls(parameters: Iterable[Parameter], held: Mapping[str, Any]) -> dict[str, Any]:
     """The keywords that differ from their defaults. Validating them is the work of their own class."""
     given = {}
-    for parameter in (each for each in parameters if each.name in held):
+    for parameter in (p for p in parameters if p.name in held):
         value = held[parameter.name]
         # A template's own line ends are part of the prompt.
         value = value.strip() if isinstance(value, str) and parameter.name != "template" else value
@@ -94,7 +94,7 @@ def from_controls(parameters: Iterable[Parameter], held: Mapping[str, Any]) -> d
             if not parameter.optional:
                 raise InputError(f"{_label(parameter)} is empty: give it a value.")
             value = None
-        if value == _shown(parameter, parameter.default):
+        if value == _to_control(parameter, parameter.default):
             continue
         if parameter.many and isinstance(value, str):
             value = parse_value(_label(parameter), value if value.startswith("[") else f"[{value}]")
@@ -103,7 +103,8 @@ def from_controls(parameters: Iterable[Parameter], held: Mapping[str, Any]) -> d
 
 
 def settable(host: Host, settings: type[Settings]) -> dict[str, Parameter]:
-    return {each.name: each for each in settings.parameters() if host.may_set(settings, each)}
+    """The fields that the host lets a user set, by name."""
+    return {field.name: field for field in settings.parameters() if host.may_set(settings, field)}
 
 
 class Fields:

@@ -31,7 +31,7 @@ _COPY = """(box, ...values) => JSON.stringify({
 
 
 class PluginPicker:
-    """`keyword` is detector, detectors or attacks.
+    """A form for the `keyword` detector, detectors or attacks: a dropdown, and the parameters of what it holds.
 
     Whatever else the dropdown holds, such as a group or a trained detector's folder, is passed on as a spec.
     `more` are such choices, and `hidden` parameters get no control. `default` is what the keyword's absence means.
@@ -65,7 +65,7 @@ class PluginPicker:
         )
         self._host, self._plugins, self._elem_id = host, plugins, elem_id
         self._parameters = {
-            name: [each for each in settable(host, plugin).values() if each.name not in hidden]
+            name: [field for field in settable(host, plugin).values() if field.name not in hidden]
             for name, plugin in plugins.items()
         }
         self._box = gr.Textbox("{}", container=False, visible="hidden")
@@ -77,7 +77,8 @@ class PluginPicker:
         title = f"About these {keyword}, and their parameters" if self._many else "Its parameters and presets"
         with gr.Accordion(title, open=opened) as folded:
             triggers = [self.dropdown.change, self._filled.change, folded.expand]
-            triggers += [Context.root_block.load] if opened and Context.root_block else []
+            if opened and Context.root_block:
+                triggers.append(Context.root_block.load)
             gr.render([self.dropdown, self._box], triggers, show_progress="hidden")(self._draw)
             shared = self._shared_controls()
         self._keys = {
@@ -94,17 +95,23 @@ class PluginPicker:
         return fragment("plugin", plugin) if plugin else ""
 
     def _draw(self, chosen: str | list[str] | None, box: str) -> None:
-        for name in dict.fromkeys(each for each in listed(chosen) if each in self._plugins):
-            plugin, prefix, held = self._plugins[name], f"{self._elem_id}-{name}", json.loads(box).get(name, {})
-            about = gr.HTML(self._about(plugin, held), visible=self._many, padding=False, elem_id=f"{prefix}-about")
-            presets = _presets(plugin, self._host, f"{prefix}-preset")
-            fields = Fields(self._host, plugin, [each.name for each in self._parameters[name]], prefix, held)
-            if presets:
-                _fill_in(presets, plugin, fields)
-            if changes := [control.change for control in fields.inputs]:
-                copy = _COPY % (json.dumps(name), json.dumps(list(fields.controls)))
-                gr.on(changes, None, [self._box, *fields.inputs], self._box, js=copy, trigger_mode="multiple", **QUIET)
-                self._keep_current(plugin, about, fields)
+        for name in dict.fromkeys(spec for spec in listed(chosen) if spec in self._plugins):
+            self._draw_plugin(self._plugins[name], json.loads(box).get(name, {}))
+
+    def _draw_plugin(self, plugin: type[Plugin], held: dict[str, Any]) -> None:
+        prefix = f"{self._elem_id}-{plugin.name}"
+        about = gr.HTML(self._about(plugin, held), visible=self._many, padding=False, elem_id=f"{prefix}-about")
+        if offered := [name for name in plugin.presets if self._host.allows(plugin, name)]:
+            choices = [("defaults", ""), *((f"{name}: {preset_note(plugin, name)}", name) for name in offered)]
+            label = "Fill in a preset"
+            presets = gr.Radio(choices, value="", label=label, interactive=True, elem_id=f"{prefix}-preset")
+        fields = Fields(self._host, plugin, [field.name for field in self._parameters[plugin.name]], prefix, held)
+        if offered:
+            presets.input(lambda name: fields.show(plugin.presets.get(name, {})), presets, fields.inputs, **QUIET)
+        if changes := [control.change for control in fields.inputs]:
+            copy = _COPY % (json.dumps(plugin.name), json.dumps(list(fields.controls)))
+            gr.on(changes, None, [self._box, *fields.inputs], self._box, js=copy, trigger_mode="multiple", **QUIET)
+            self._keep_current(plugin, about, fields)
 
     def _shared_controls(self) -> list[Any]:
         return []
@@ -113,7 +120,7 @@ class PluginPicker:
         return fragment("plugin", plugin)
 
     def _keep_current(self, plugin: type[Plugin], about: gr.HTML, fields: Fields) -> None:
-        """For a description that depends on the parameters."""
+        """Redraw `about` when a parameter changes, if the description depends on the parameters."""
 
     def _show_keys(self, chosen: str | list[str] | None) -> Values:
         names = {str(spec).partition(":")[0] for spec in listed(chosen)}
@@ -122,7 +129,7 @@ class PluginPicker:
     def _specs(self, values: Values, also: Mapping[str, Any] = {}) -> list[str]:
         held = json.loads(values[self._box])
         return [
-            specs.format_spec(name, {**from_controls(self._parameters.get(name, ()), held.get(name, {})), **also})
+            format_spec(name, {**from_controls(self._parameters.get(name, ()), held.get(name, {})), **also})
             for name in map(str, listed(values[self.dropdown] or None))
         ]
 
@@ -137,9 +144,9 @@ class PluginPicker:
         for spec in given:
             name = spec.partition(":")[0]
             if name in self._plugins and name not in (*given, *chosen) and "+" not in spec:
-                own = self._parameters[name]
-                held = to_controls(own, specs.parse(self._kind, spec)[0][1].model_dump(mode="json"))
-                if specs.format_spec(name, from_controls(own, held)) == spec:
+                parameters = self._parameters[name]
+                held = to_controls(parameters, specs.parse(self._kind, spec)[0][1].model_dump(mode="json"))
+                if format_spec(name, from_controls(parameters, held)) == spec:
                     box[name], spec = held, name
             chosen.append(spec)
         shown = {self._box: json.dumps(box), self._filled: uuid.uuid4().hex}
@@ -147,22 +154,14 @@ class PluginPicker:
 
 
 def groups_of(plugins: Mapping[str, type[Plugin]], kind: registry.Kind) -> list[str]:
-    """Those whose members are all on offer."""
+    """The groups, such as @fast, whose members are all among these plug-ins."""
     groups = sorted({group for plugin in plugins.values() for group in plugin.groups})
     return [f"@{group}" for group in groups if set(registry.group(kind, group)) <= plugins.keys()]
 
 
-def _presets(plugin: type[Plugin], host: Host, elem_id: str) -> gr.Radio | None:
-    offered = [name for name in plugin.presets if host.allows(plugin, name)]
-    choices = [("defaults", ""), *((f"{name}: {preset_note(plugin, name)}", name) for name in offered)]
-    return gr.Radio(choices, value="", label="Fill in a preset", interactive=True, elem_id=elem_id) if offered else None
-
-
-def _fill_in(presets: gr.Radio, plugin: type[Plugin], fields: Fields) -> None:
-    presets.input(lambda name: fields.show(plugin.presets.get(name, {})), presets, fields.inputs, **QUIET)
-
-
 class AttackPicker(PluginPicker):
+    """A form for attacks, which also sweeps their rate, chains them, and shows an example of each."""
+
     def __init__(
         self, host: Host, value: Sequence[str], elem_id: str, info: str, opened: bool = False, quick: bool = False
     ) -> None:
@@ -194,7 +193,7 @@ class AttackPicker(PluginPicker):
                 self._host.plan("try", {"text": SAMPLE_TEXT, "attacks": format_spec(plugin.name, given)})
             example = example_of(plugin, given)
         except InputError as error:
-            return fragment("plugin", plugin) + fragment("outcome", "", [str(error)])
+            return fragment("plugin", plugin) + self._host.message("", [error])
         return fragment("plugin", plugin, example and mark_changes(*example.values())[1])
 
     def _keep_current(self, plugin: type[Plugin], about: gr.HTML, fields: Fields) -> None:

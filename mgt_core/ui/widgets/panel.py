@@ -6,9 +6,10 @@ from pathlib import Path
 from typing import Any, Final
 
 import gradio as gr
+from gradio.components import Component
 
 from mgt_core.contracts import Monitor
-from mgt_core.engine.service import typed_keys
+from mgt_core.models.servers import typed_keys
 from mgt_core.report.page import fragment
 from mgt_core.ui.host import Host
 from mgt_core.ui.jobs import Job, Values
@@ -19,14 +20,14 @@ QUIET: dict[str, Any] = {"api_visibility": "private", "show_progress": "hidden"}
 """For every listener: it is no part of the API, and draws no spinner over its outputs."""
 Show = Callable[[Any, Call, Monitor], Values]
 PANELS: ContextVar[list["JobPanel"]] = ContextVar("panels")
-"""Those of the tab that is being laid out."""
+"""The panels of the tab that is being laid out."""
 _REFRESH_SECONDS = 0.25
 _SCROLL = "() => document.querySelector('#%s textarea:not(:hover, :focus)')?.scrollTo(0, 1e9)"
 _PASSWORD: Final = "password"
 
 
 class JobPanel:
-    """`hint` stands where the status will, and `kept` says what a stopped job leaves."""
+    """Run and Stop buttons, a status line and a log. `hint` is the first status; `kept` says what Stop leaves."""
 
     def __init__(self, host: Host, name: str, label: str, hint: str = "", kept: str = "", main: bool = False) -> None:
         PANELS.get().append(self)
@@ -51,14 +52,16 @@ class JobPanel:
         show: Show,
         inputs: Iterable[Any],
         results: gr.Column,
-        outputs: Iterable[Any],
+        outputs: Iterable[Any] = (),
         live: Callable[[Monitor], Values] | None = None,
     ) -> Any:
         """On a click, run the call that `plan` makes, and `show` its result. `live` gives updates while it runs.
 
-        `results` is hidden until then, so that an old result never stands beside an error.
+        `results` is hidden until then, so that an old result never stands beside an error. `show` may update the
+        components directly inside it, and the further `outputs`.
         """
         self._results, self._live = results, live or (lambda monitor: {})
+        outputs = [*(child for child in results.children if isinstance(child, Component)), *outputs]
         self._outputs = [self.run, self.stop, self.problem, self.status, self._log_box, self.log, results, *outputs]
 
         def start(values: Values, request: gr.Request) -> Iterator[Values]:
@@ -81,26 +84,26 @@ class JobPanel:
 
         self.stop.click(stop, **QUIET)
         self.log.change(None, js=_SCROLL % self.log.elem_id, **QUIET)
-        return self._confirmed(self.run.click(start, set(inputs), self._outputs, **QUIET))
+        return self._then_mark_seen(self.run.click(start, set(inputs), self._outputs, **QUIET))
 
     def unseen(self) -> Job | None:
         """On a local app, the last job whose end no page has shown."""
         return self._unseen[-1] if self._unseen else None
 
-    def take_up(self, after: Any) -> None:
-        """Follow that job once this event has happened."""
+    def follow_unseen(self, after: Any) -> None:
+        """Once the event `after` has happened, show the progress and result of the `unseen` job."""
 
         def follow(request: gr.Request) -> Iterator[Values]:
             yield from self._follow(job, request.session_hash) if (job := self.unseen()) else [gr.skip()]
 
-        self._confirmed(after.then(follow, outputs=self._outputs, **QUIET))
+        self._then_mark_seen(after.then(follow, outputs=self._outputs, **QUIET))
 
-    def _confirmed(self, following: Any) -> Any:
-        """Only a page that is still open sends this event."""
+    def _then_mark_seen(self, following: Any) -> Any:
+        """Forget a job once a page has shown its end. Only a page that is still open sends this event."""
 
         def seen(request: gr.Request) -> None:
             if (job := self._jobs.get(request.session_hash)) and not job.thread.is_alive():
-                self._unseen = [each for each in self._unseen if each is not job]
+                self._unseen = [other for other in self._unseen if other is not job]
                 del self._jobs[request.session_hash]
 
         return following if self._host.public else following.then(seen, **QUIET)
@@ -120,7 +123,7 @@ class JobPanel:
                 self._jobs.pop(session, None)
 
     def _state(self, job: Job, running: bool) -> Values:
-        """All of it each time, as a busy page can pass over an update."""
+        """The whole state of the panel, and not only what changed, as a busy page can skip an update."""
         lines = job.lines.copy()
         return self._live(job.monitor) | {
             self.run: gr.update(interactive=not running),
@@ -132,11 +135,24 @@ class JobPanel:
 
 
 def key_field(variable: str, elem_id: str) -> gr.Textbox:
-    """Among a job's inputs, it stands in for that environment variable while the job runs."""
+    """A password box. Among a job's inputs, it stands in for the environment variable while the job runs."""
     info = "It is neither logged nor saved. Left empty, the environment variable is read."
     return gr.Textbox(type=_PASSWORD, label=variable, info=info, interactive=True, visible=False, elem_id=elem_id)
 
 
-def download(button: gr.DownloadButton, path: Path) -> Values:
-    """Offer what a workflow wrote. Only this copy is served, never the workspace."""
-    return {button: button.move_resource_to_block_cache(packed(path))}
+def downloadable(button: gr.DownloadButton, path: Path) -> str | None:
+    """A copy of what a workflow wrote, as the button's value. Only this copy is served, never the workspace."""
+    return button.move_resource_to_block_cache(packed(path))
+
+
+class SavedResult:
+    """A hidden column with a job's message and a button to download what it saved. More can be added to `column`."""
+
+    def __init__(self, name: str, what: str) -> None:
+        with gr.Column(visible=False) as self.column:
+            self._message = gr.HTML(padding=False, elem_id=f"{name}-outcome")
+            self._button = gr.DownloadButton(f"Download the {what}", elem_id=f"{name}-download")
+
+    def show(self, path: Path, message: str) -> Values:
+        """Offer the file or folder for download, below the HTML of `message`."""
+        return {self._message: message, self._button: downloadable(self._button, path)}
