@@ -40,16 +40,6 @@ def encode(loaded: Loaded, texts: Sequence[str], max_tokens: int) -> list[list[i
     return loaded.encode(texts, truncation=True, max_length=min(max_tokens, loaded.context))
 
 
-def spans(loaded: Loaded, text: str, max_tokens: int) -> list[_Offsets]:
-    """Where each token of `encode` lies, without the space before it. The span of a special token is empty."""
-    return _without_spaces(text, loaded.spans(text, truncation=True, max_length=min(max_tokens, loaded.context)))
-
-
-def part_read(loaded: Loaded, text: str, max_tokens: int) -> str:
-    """The start of a text, as far as `encode` reads it."""
-    return text[: max((end for _, end in spans(loaded, text, max_tokens)), default=0)]
-
-
 def run(loaded: Loaded, rows: Sequence[Sequence[int]], **options: Any) -> tuple[Any, torch.Tensor]:
     """The model's output for rows that are padded to the longest, and their mask."""
     ids, mask = pad(rows, getattr(loaded.config, "pad_token_id", None) or 0, loaded.device)

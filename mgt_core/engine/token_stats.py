@@ -24,7 +24,7 @@ class TokenTables:
     def __init__(self, runtime: Runtime, memo: Memo) -> None:
         self._runtime, self._memo = runtime, memo
 
-    def prepare(self, needs: Sequence[tuple[TokenRequest, Sequence[str]]], *, spare: bool = False) -> None:
+    def prepare(self, needs: Sequence[tuple[TokenRequest, Sequence[str]]]) -> None:
         """Hold these statistics in memory, running each model at most once on each text and length."""
         wanted = list(dict.fromkeys((request, text) for request, texts in needs for text in texts))
         self._memo.fetch(self._key(request, text, cut) for request, text in wanted for cut in _cuts(request))
