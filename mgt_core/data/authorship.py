@@ -31,17 +31,16 @@ def states_authorship(row: Mapping[str, Any]) -> bool:
 
 def read_spans(given: Any, text: str) -> tuple[Span, ...]:
     """A row's spans from left to right. It raises `Refusal` for any that cannot be true of the text."""
+    if not given:
+        return ()
     try:
-        spans = [span if isinstance(span, Span) else Span(**span) for span in given or ()]
-        if not all(type(span.start) is type(span.end) is int and isinstance(span.label, str) for span in spans):
-            raise TypeError
+        spans = sorted(map(_plain_span, given), key=lambda span: span.start)
     except (TypeError, ValueError, OverflowError):
         raise Refusal("its spans are not a list in which each has a start, a later end and a label") from None
-    spans.sort(key=lambda span: span.start)
     for one, other in pairwise(spans):
         if other.start < one.end:
             raise Refusal(f"its spans {one.start}-{one.end} and {other.start}-{other.end} overlap")
-    if spans and spans[-1].end > len(text):
+    if spans[-1].end > len(text):
         raise Refusal(f"a span ends at {spans[-1].end:,}, but its text has {len(text):,} characters")
     return tuple(spans)
 
@@ -69,6 +68,14 @@ def with_text(record: Record, text: str, offsets: OffsetMap) -> Record:
         return replace(record, text=text)
     spans = offsets.to_changed(record.spans)
     return replace(record, text=text, spans=spans, machine_share=_machine_share(spans, text))
+
+
+def _plain_span(given: Any) -> Span:
+    """With Python's own numbers, as NumPy's cannot be saved and a table may write 9 as 9.0."""
+    span = given if isinstance(given, Span) else Span(**given)
+    if span.start % 1 or span.end % 1 or not isinstance(span.label, str):
+        raise ValueError
+    return Span(int(span.start), int(span.end), span.label, None if span.score is None else float(span.score))
 
 
 def _machine_share(spans: Sequence[Span], text: str) -> float | None:

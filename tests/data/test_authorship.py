@@ -3,6 +3,7 @@
 import json
 from dataclasses import replace
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -57,6 +58,12 @@ def test_a_record_without_them_is_saved_and_digested_as_in_format_1(tmp_path):
     expected = text_digest(digest("plain", "One é.", 0, None, None, None, None))
     assert load_data([PLAIN]).info().sha256 == load_data([replace(PLAIN, author_class="x")]).info().sha256 == expected
     assert "spans" not in load_data([PLAIN]).frame()
+
+
+@pytest.mark.parametrize("number", [np.int64, np.float32, float])
+def test_any_type_of_number_gives_the_same_spans(number):
+    plain, other = (load_data([Record("a", "abcd", 1, spans=(Span(n(1), n(2), "x", n(1)),))]) for n in (int, number))
+    assert (other.records, other.info()) == (plain.records, plain.info())
 
 
 def test_spans_count_in_the_digest():
