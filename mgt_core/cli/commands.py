@@ -1,7 +1,13 @@
-"""One function for each verb. Each imports its workflow only when it runs, so that help is instant."""
+"""One function for each verb, whose options are derived from the verb's config so that each is stated once.
 
+A verb imports its workflow only when it runs, so that help is instant.
+"""
+
+import functools
+import inspect
 import json
 import sys
+from collections.abc import Callable
 from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Annotated, Any
@@ -10,13 +16,69 @@ import typer
 
 import mgt_core
 from mgt_core.cli import output
-from mgt_core.cli.options import DataArgument, JsonFlag, OverwriteFlag, PluginFiles, RemoteCodeFlag, options_of
 from mgt_core.cli.output import check_no_failures, reporting, say, say_json, say_table
 from mgt_core.contracts import InputError, registry
 from mgt_core.contracts.plugins import Plugin
+from mgt_core.contracts.settings import Parameter, Settings
+from mgt_core.data.options import ReadOptions
 from mgt_core.workflows import config as configs
 
+Command = Callable[..., None]
+DataArgument = Annotated[
+    list[str],
+    typer.Argument(metavar="DATA", help="Files, folders, hf:owner/name[:config[:split]] or example, read as one set."),
+]
+PluginFiles = Annotated[list[Path] | None, typer.Option(metavar="FILE", help="A Python file of your own plug-ins.")]
+RemoteCodeFlag = Annotated[
+    bool, typer.Option("--trust-remote-code", help="Let the models run the Python code that some come with.")
+]
+OverwriteFlag = Annotated[bool, typer.Option("--overwrite", help="Replace other results that are already there.")]
+JsonFlag = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+
+_VALUE_NAMES = {"-d": "SPEC", "-a": "SPEC", "--plugin": "FILE"}
 _INSTEAD = "Use this in place of the file's own."
+
+
+def _option(parameter: Parameter) -> inspect.Parameter:
+    flags = configs.flags_of(parameter.name)
+    defaults = (parameter.default or ()) if parameter.many else (parameter.default,)
+    shown = ", ".join(str(value) for value in defaults if value is not None and value is not False)
+    option = typer.Option(
+        *flags,
+        help=" ".join(parameter.help.split()) + (f" Default: {shown}." if shown else ""),
+        metavar="|".join(parameter.choices) or _VALUE_NAMES.get(flags[0]),
+    )
+    kind: Any = parameter.type
+    # A repeated -d is gathered even where one is wanted, as the last would otherwise win in silence.
+    # Repeated values stay text, so that each may be a list such as [0.7,1.0].
+    kind = list[str] if parameter.many or parameter.name == "detector" else kind
+    return inspect.Parameter(
+        parameter.name,
+        inspect.Parameter.KEYWORD_ONLY,
+        default=inspect.Parameter.empty if parameter.required else None,
+        annotation=Annotated[kind | None, option],
+    )
+
+
+def _options_of(config: type[Settings]) -> Callable[[Command], Command]:
+    """Give a command an option for each field. Its `**options` receives those that the user gave."""
+
+    def decorate(command: Command) -> Command:
+        declared = [p for p in inspect.signature(command).parameters.values() if p.kind is not p.VAR_KEYWORD]
+        # Fields of the verb itself come before those that it inherits, and those about reading come last.
+        first, last = inspect.get_annotations(config), ReadOptions.model_fields
+        fields = sorted(config.parameters(), key=lambda p: (p.name not in first, p.name in last))
+        signature = inspect.Signature([*declared, *map(_option, fields)])
+
+        @functools.wraps(command)
+        def run(**values: Any) -> None:
+            command(**{k: v for k, v in values.items() if k not in config.model_fields or v not in (None, [])})
+
+        run.__signature__ = signature  # type: ignore[attr-defined]
+        run.__annotations__ = {name: option.annotation for name, option in signature.parameters.items()}
+        return run
+
+    return decorate
 
 
 def app(
@@ -93,7 +155,7 @@ def _describe(plugin: type[Plugin]) -> dict[str, Any]:
     }
 
 
-@options_of(configs.DataConfig)
+@_options_of(configs.DataConfig)
 def data(data: DataArgument, as_json: JsonFlag = False, **options: Any) -> None:
     """Count, sample, convert, defend or audit a data set. Lists every row that could not be read."""
     from mgt_core.workflows.data import inspect_data
@@ -110,7 +172,7 @@ def data(data: DataArgument, as_json: JsonFlag = False, **options: Any) -> None:
         output.say_audit(result.audit)
 
 
-@options_of(configs.BuildConfig)
+@_options_of(configs.BuildConfig)
 def build(data: DataArgument, **options: Any) -> None:
     """Pair human texts with machine texts. Prints the folder that holds them."""
     with reporting() as monitor:
@@ -118,7 +180,7 @@ def build(data: DataArgument, **options: Any) -> None:
     say(result.path)
 
 
-@options_of(configs.AttackConfig)
+@_options_of(configs.AttackConfig)
 def attack(data: DataArgument, **options: Any) -> None:
     """Add attacked copies of the machine texts. Prints the file that holds the result."""
     from mgt_core.report.attack_tables import damage_table
@@ -130,7 +192,7 @@ def attack(data: DataArgument, **options: Any) -> None:
     say(result.path)
 
 
-@options_of(configs.ScoreConfig)
+@_options_of(configs.ScoreConfig)
 def score(data: DataArgument, **options: Any) -> None:
     """Score every record. Without --out, the scores are printed as JSON Lines."""
     with reporting() as monitor:
@@ -141,7 +203,7 @@ def score(data: DataArgument, **options: Any) -> None:
     check_no_failures(scores.failures)
 
 
-@options_of(configs.TrainConfig)
+@_options_of(configs.TrainConfig)
 def train(
     data: DataArgument,
     estimate: Annotated[bool, typer.Option("--estimate", help="Only say how long it would take.")] = False,
@@ -162,7 +224,7 @@ def train(
     say(result if isinstance(result, str) else result.path)
 
 
-@options_of(configs.EvaluateConfig)
+@_options_of(configs.EvaluateConfig)
 def evaluate(
     data: Annotated[
         list[str] | None, typer.Argument(metavar="DATA", help="Data sets, each evaluated apart. By default: example.")
@@ -178,7 +240,7 @@ def evaluate(
     check_no_failures(evaluation.summary.failures)
 
 
-@options_of(configs.DetectConfig)
+@_options_of(configs.DetectConfig)
 def detect(
     files: Annotated[list[Path] | None, typer.Argument(metavar="FILE", help="Text, Word or PDF files.")] = None,
     text: Annotated[list[str] | None, typer.Option(help="A text to judge. Repeat it for several.")] = None,
@@ -195,7 +257,7 @@ def detect(
     check_no_failures(detections.failures)
 
 
-@options_of(configs.CompareConfig)
+@_options_of(configs.CompareConfig)
 def report(
     runs: Annotated[list[Path], typer.Argument(metavar="RUN", help="Evaluation folders.")], **options: Any
 ) -> None:

@@ -81,7 +81,7 @@ def say_audit(audit: "Audit") -> None:
 def say_evaluation(evaluation: "Evaluation") -> None:
     """Print the findings and the tables of a report, without those that a page folds away."""
     from mgt_core.report.findings import findings
-    from mgt_core.report.sections import across, sections
+    from mgt_core.report.page import across, sections
 
     parts = evaluation.by_dataset()
     for name, part in parts.items():

@@ -12,7 +12,6 @@ from typing import Any
 from mgt_core.contracts import registry
 from mgt_core.report.cells import Cell, Table
 from mgt_core.report.findings import findings
-from mgt_core.report.sections import Section
 from mgt_core.report.tables import held_out_table
 from mgt_core.report.wording import describe_fit
 from mgt_core.store.detectors import CARD, DetectorSummary, weights_of
@@ -130,7 +129,7 @@ def flat(item: Mapping[str, Any]) -> dict[str, Any]:
     return row
 
 
-def write_exports(run: Evaluation, chapters: Mapping[str, Sequence[Section]], folder: Path) -> None:
+def write_exports(run: Evaluation, chapters: Mapping[str, Sequence[Table]], folder: Path) -> None:
     """Write the folder tables/: the results in JSON and CSV, and the report's tables in Markdown and LaTeX."""
     stored = run.summary.model_dump(mode="json", include=set(_LISTS))
     lists = {name: list(map(flat, stored[name])) for name in _LISTS}
@@ -140,14 +139,14 @@ def write_exports(run: Evaluation, chapters: Mapping[str, Sequence[Section]], fo
             files[f"{name}.csv"] = "\r\n".join(map(to_line, [columns, *(map(row.get, columns) for row in rows)]))
 
     text, tex, parts = [], [_PREAMBLE], run.by_dataset()
-    for name, sections in chapters.items():
+    for name, tables in chapters.items():
         text.append(f"# {escape_markdown(name)}")
         if name in parts:
             said = findings(parts[name])
             bullets = (f"- **{escape_markdown(who)}.** {escape_markdown(what)}" for who, what in said.detectors)
             text += [escape_markdown(said.overall), "\n".join(bullets)]
             text.append(escape_markdown(f"About this sample: {said.limits}"))
-        for table in (table for section in sections for table in section.tables):
+        for table in tables:
             text.append(markdown_table(table))
             tex.append(_latex_table(replace(table, title=f"{table.title} ({name})")))
     files |= {"tables.md": "\n\n".join(text), "tables.tex": "\n\n".join(tex)}

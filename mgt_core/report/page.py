@@ -1,26 +1,31 @@
-"""HTML: the report as one file that opens offline, and the pieces of it that the app and notebooks show."""
+"""What a report holds, in order, and its HTML: one file that opens offline, or pieces for the app and notebooks.
 
-import functools
+The page, the app, the exports and the command line all show the same `sections`.
+"""
+
 from bisect import bisect_left
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache, partial
 from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar, cast
 
 import jinja2
+from plotly.basedatatypes import BaseFigure
 from plotly.offline import get_plotlyjs
 
-from mgt_core.contracts import Monitor
+from mgt_core.contracts import Analysis, Monitor, registry
 from mgt_core.contracts.events import silent
 from mgt_core.contracts.records import free_id
-from mgt_core.report import wording
-from mgt_core.report.attack_tables import damage_table
-from mgt_core.report.cells import Table, as_typed, short_name
+from mgt_core.report import tables, wording
+from mgt_core.report.attack_tables import damage_table, robustness_tables
+from mgt_core.report.cells import Cell, Table, as_typed, leak_sentence, number, short_name, title_of
 from mgt_core.report.exports import flat, write_exports
+from mgt_core.report.figures import distributions, metrics, robustness
 from mgt_core.report.figures.style import Figure
-from mgt_core.report.sections import Block, Drawing, Prose, Section, across, analysis_sections, sections
-from mgt_core.report.tables import length_table
+from mgt_core.report.findings import findings
+from mgt_core.report.leaderboard import base_rates, leaderboard, paired_table, ranked
 from mgt_core.store.calibration import percent
 from mgt_core.store.detections import Detection
 from mgt_core.store.evaluations import REPORT, Evaluation
@@ -29,28 +34,151 @@ from mgt_core.store.files import write_atomically
 if TYPE_CHECKING:
     import pandas as pd
 
-Chapters = Mapping[str, Sequence[Section]]
+Chapters = Mapping[str, Sequence["Section"]]
 """The sections of each data set, by its name."""
+Piece = str | tuple[str, Figure]
+"""Safe HTML, or a figure with its name."""
 _ALL = "All data sets"
 _SHOWN_SECTIONS, _SHOWN_FIGURES = ("In short", "Which detector"), ("roc", "heat-map")
 
 
 @dataclass(frozen=True)
-class Piece:
-    """Safe HTML, or a figure with its name."""
+class Drawing:
+    """A figure that is drawn only where it is shown. It gives None if there is nothing to draw."""
 
-    html: str = ""
-    figure: Figure = None
-    name: str = ""
+    name: str
+    draw: Callable[[], Figure | None]
 
 
-@functools.cache
+Block = Table | Drawing | str
+"""A string is safe HTML."""
+
+
+@dataclass(frozen=True)
+class Section:
+    """What stands under one heading of a report."""
+
+    title: str
+    blocks: list[Block]
+
+    @property
+    def tables(self) -> list[Table]:
+        return [block for block in self.blocks if isinstance(block, Table) and block.rows]
+
+
+def sections(run: Evaluation) -> Iterator[Section]:
+    """The built-in sections for one data set. Whoever shows them leaves out the empty tables and sections."""
+    summary, results = run.summary, run.results
+    of_both_classes = results if any(result.metrics["auroc"].value is not None for result in results) else []
+
+    def drawn(name: str, draw: Callable[[Any], Figure | None], subject: Any = run) -> Drawing:
+        return Drawing(name, partial(draw, subject))
+
+    said = (*summary.failures.values(), *(leak_sentence(result.n_leaked) for result in results))
+    others = [text for text in summary.warnings if not text.endswith(said)]
+    contents: dict[str, list[Block]] = {
+        "In short": [
+            fragment("failures", summary.failures),
+            fragment("findings", findings(run)),
+            fragment("cautions", others),
+        ],
+        "Which detector": [leaderboard(run), base_rates(run), paired_table(run)],
+        "Where it fails": [*tables.slice_tables(run), drawn("lengths", metrics.f1_by_length)],
+        "Fitted on one kind of text, tested on another": [
+            drawn("transfer", metrics.transfer_matrices, summary.transfers),
+            tables.transfer_table(run),
+        ],
+        "Attacks and preprocessing": [
+            drawn("heat-map", robustness.heat_map, results),
+            drawn("strength", robustness.strength_curves),
+            *robustness_tables(summary),
+        ],
+        "At the threshold": [
+            tables.threshold_table(run),
+            tables.quality_table(of_both_classes),
+            drawn("bars", metrics.metric_bars),
+            drawn("confusion", metrics.confusion_matrices, results),
+            drawn("scores", distributions.score_distributions),
+        ],
+        "At any threshold": [
+            tables.low_rate_table(of_both_classes),
+            tables.raid_table(of_both_classes),
+            drawn("roc", metrics.roc_curves),
+            drawn("low-rates", metrics.low_rate_curves),
+        ],
+        "Probabilities": [
+            tables.probability_table(run),
+            drawn("trust", metrics.trust_curves),
+            drawn("probabilities", distributions.probability_histograms),
+            drawn("bands", distributions.probability_bands),
+        ],
+        "Cost": [
+            tables.cost_table(run),
+            drawn("cost", metrics.quality_against_cost),
+            drawn("time", metrics.running_times),
+        ],
+        "The worst mistakes": _mistakes(run),
+    }
+    yield from (Section(title, blocks) for title, blocks in contents.items())
+    scope = "It covers the texts that were used, and not the test texts that were left out."
+    notes = [fragment("hint", scope)] if any(result.n_leaked for result in results) else []
+    for audit in summary.audits:
+        lengths = drawn("audit", distributions.length_histogram, audit)
+        yield Section("Audit of the data", [*notes, fragment("audited", audit), lengths])
+
+
+def _mistakes(run: Evaluation) -> list[Block]:
+    mistakes = run.summary.mistakes
+    by_detector = [
+        (title_of(result), result, made)
+        for result in ranked(run)
+        if (made := [m for m in mistakes if (m.detector, m.defended) == (result.detector, result.defended)])
+    ]
+    return [fragment("mistakes", by_detector, any(mistake.text for mistake in mistakes))] if by_detector else []
+
+
+def across(run: Evaluation) -> Section:
+    """The section that compares data sets and seeds. It is empty for one data set and one seed."""
+    blocks: list[Block] = [tables.seeds_table(run)]
+    if len({result.dataset for result in run.results}) > 1:
+        blocks += [tables.across_table(run), Drawing("times", partial(metrics.running_times, run))]
+    return Section("Across data sets", blocks)
+
+
+def _analysis_sections(run: Evaluation, monitor: Monitor) -> Iterator[Section]:
+    """A section for each analysis plug-in. One that fails gets a warning in place of its output."""
+    for name, plugin in registry.available("analyses").items():
+        try:
+            output = cast(Analysis, plugin()).run(run.frame())
+            blocks = [_block(name, item) for item in (output if isinstance(output, list | tuple) else [output])]
+        except Exception as error:  # noqa: BLE001 - a fault in the user's code must not cost them the run
+            monitor.warn(problem := f"The analysis {name} failed: {type(error).__name__}: {error}")
+            blocks = [fragment("warnings", [problem])]
+        yield Section(name, [fragment("paragraph", plugin.description()), *blocks])
+
+
+def _block(name: str, item: Any) -> Block:
+    import pandas as pd
+
+    if isinstance(item, str):
+        return fragment("paragraph", item)
+    if isinstance(item, BaseFigure):
+        return Drawing(name, lambda: item)
+    if not isinstance(item, pd.DataFrame | pd.Series):
+        raise TypeError(f"it gave a {type(item).__name__}, and may give strings, DataFrames and Plotly figures")
+    frame = pd.DataFrame(item)
+    frame = frame if isinstance(frame.index, pd.RangeIndex) else frame.reset_index()
+    rows = [[Cell(number(v) if isinstance(v, float) else str(v)) for v in row] for row in frame.itertuples(index=False)]
+    return Table(name, "", list(map(str, frame.columns)), rows, left=1)
+
+
+@cache
 def _templates() -> jinja2.Environment:
     loader = jinja2.PackageLoader("mgt_core", "report")
     templates = jinja2.Environment(loader=loader, autoescape=True, undefined=jinja2.StrictUndefined)
-    helpers = (damage_table, length_table, short_name, as_typed, percent)
+    helpers = (damage_table, tables.length_table, short_name, as_typed, percent)
     templates.globals |= {helper.__name__: helper for helper in helpers}
-    templates.globals |= {"wording": wording, "rank_bucket": functools.partial(bisect_left, (10, 100, 1000))}
+    templates.globals |= {"wording": wording, "rank_bucket": partial(bisect_left, (10, 100, 1000))}
     return templates
 
 
@@ -62,40 +190,41 @@ def fragment(name: str, *arguments: Any) -> str:
 def chapters_of(run: Evaluation, monitor: Monitor) -> Chapters:
     """A chapter for each data set, and a last one that compares them if there is anything to compare."""
     parts = run.by_dataset()
-    chapters = {name: [*sections(part), *analysis_sections(part, monitor)] for name, part in parts.items()}
+    chapters = {name: [*sections(part), *_analysis_sections(part, monitor)] for name, part in parts.items()}
     overall = across(run)
     return chapters | ({free_id(_ALL, set(parts)): [overall]} if overall.tables else {})
 
 
 def _piece(block: Block) -> Piece | None:
     if isinstance(block, Table):
-        return Piece(fragment("grid", block)) if block.rows else None
-    if isinstance(block, Prose):
-        return Piece(fragment(block.macro, *block.arguments))
-    return None if (figure := block.draw()) is None else Piece(figure=figure, name=block.name)
+        return fragment("grid", block) if block.rows else None
+    if isinstance(block, Drawing):
+        return None if (figure := block.draw()) is None else (block.name, figure)
+    return block
 
 
 def pieces(run: Evaluation, chapters: Chapters) -> Iterator[Piece]:
     """The whole report, for the page and for the app."""
     for chapter, (name, parts) in enumerate(chapters.items()):
-        drawn = [(section.title, list(filter(None, map(_piece, section.blocks)))) for section in parts]
+        drawn = [(section.title, [p for p in map(_piece, section.blocks) if p is not None]) for section in parts]
         filled = [(title, content) for title, content in drawn if content]
         links = [(f"mgt-{chapter}-{place}", title) for place, (title, _) in enumerate(filled)]
         others = [(f"mgt-{place}", title) for place, title in enumerate(chapters) if title != name]
-        yield Piece(fragment("chapter", f"mgt-{chapter}", name, [*links[1:], *others]))
+        yield fragment("chapter", f"mgt-{chapter}", name, [*links[1:], *others])
         for link, (_, content) in zip(links, filled, strict=True):
-            yield from (Piece(fragment("heading", *link)), *content)
-    yield Piece(fragment("provenance", run.summary))
+            yield from (fragment("heading", *link), *content)
+    yield fragment("provenance", run.summary)
 
 
 def write_views(run: Evaluation, folder: Path, monitor: Monitor) -> None:
     """Write report.html and the exported tables into a run's folder."""
     chapters = chapters_of(run, monitor)
     options = {"full_html": False, "include_plotlyjs": False, "config": {"displaylogo": False}}
-    body = [piece.figure.to_html(**options) if piece.name else piece.html for piece in pieces(run, chapters)]
+    body = [piece if isinstance(piece, str) else piece[1].to_html(**options) for piece in pieces(run, chapters)]
     with write_atomically(folder / REPORT) as file:
         file.write(_templates().get_template("report.html").render(body=body, plotly=get_plotlyjs()))
-    write_exports(run, chapters, folder)
+    shown = {name: [table for part in parts for table in part.tables] for name, parts in chapters.items()}
+    write_exports(run, shown, folder)
 
 
 def frame_of(items: Iterable[Mapping[str, Any]]) -> "pd.DataFrame":
@@ -155,7 +284,7 @@ class ShownEvaluation(Evaluation):
     def _repr_html_(self) -> str:
         chapters = chapters_of(self, silent()).items()
         shown = {name: [part for part in parts if part.title in _SHOWN_SECTIONS] or parts for name, parts in chapters}
-        return page(*(piece.html for piece in pieces(self, shown)))
+        return page(*(piece for piece in pieces(self, shown) if isinstance(piece, str)))
 
     def _ipython_display_(self) -> None:
         shell = import_module("IPython.display")  # whoever calls this has it

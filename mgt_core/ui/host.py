@@ -1,7 +1,9 @@
 """What the tabs and the API share: whether the app is public, and how a call gets checked and run."""
 
+import logging
 import os
 import threading
+import traceback
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext
 from pathlib import Path
@@ -11,6 +13,7 @@ from mgt_core.contracts import Cancelled, InputError, Monitor, registry
 from mgt_core.contracts.events import silent
 from mgt_core.contracts.plugins import Plugin
 from mgt_core.contracts.settings import Parameter, Settings
+from mgt_core.detection.fitted import cause_and_fix, details
 from mgt_core.models.costs import MODEL_COPY
 from mgt_core.models.runtime import import_libraries
 from mgt_core.report.page import fragment
@@ -153,6 +156,17 @@ class Host:
                         "kept: run it again to go on, or set a limit on the texts."
                     ) from None
                 raise
+
+    def explain(self, error: Exception) -> str:
+        """What to tell the user. An unexpected error may quote a text, so a public app logs only its place."""
+        if (known := cause_and_fix(error)) is not None:
+            return self.shown(known)
+        logger = logging.getLogger("mgt_core")
+        if self.public:
+            logger.error("%s at:\n%s", type(error).__name__, "".join(traceback.format_tb(error.__traceback__)))
+            return f"An unexpected {type(error).__name__} ended it. The server's log shows its operator where."
+        logger.error("A job failed.", exc_info=error)
+        return f"An unexpected {details(error)}. The app's terminal has the traceback."
 
     def message(self, sentence: str = "", problems: Iterable[object] = ()) -> str:
         """HTML for a job's outcome, with its warnings or errors below."""

@@ -27,7 +27,7 @@ texts = st.text() | st.text("\\{}$&#^_~%[]*|<>`-\n a")
 
 
 def figures_of(run):
-    return [(piece.name, piece.figure) for piece in pieces(run, chapters_of(run, silent())) if piece.name]
+    return [piece for piece in pieces(run, chapters_of(run, silent())) if not isinstance(piece, str)]
 
 
 def test_every_figure_is_drawn_and_a_detector_keeps_its_look_across_data_sets():

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from mgt_core.cli.options import OverwriteFlag, PluginFiles, RemoteCodeFlag
+from mgt_core.cli.commands import OverwriteFlag, PluginFiles, RemoteCodeFlag
 from mgt_core.cli.output import check_no_failures, reporting, say, say_outcomes
 
 if TYPE_CHECKING:

@@ -1,19 +1,27 @@
-"""Puts the tabs and the API together, and serves them."""
+"""Puts the tabs and the API together and serves them, with each request to a public app confined to its visitor."""
 
+import html
 import os
+import re
 from collections.abc import Sequence
+from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
 import gradio as gr
+from gradio_client import utils as client_utils
+from starlette.middleware import Middleware
+from starlette.middleware.body_limit import RequestBodyLimitMiddleware
+from starlette.responses import PlainTextResponse
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from mgt_core.contracts import InputError, registry
+from mgt_core.data.formats.decoding import MAX_STREAMED_BYTES
 from mgt_core.models.costs import tune_allocator
 from mgt_core.report.page import fragment
+from mgt_core.store.files import VISITOR_LIMITS
 from mgt_core.ui.app.api import Api
 from mgt_core.ui.host import Host
-from mgt_core.ui.jobs import Values
-from mgt_core.ui.server import App, in_space
 from mgt_core.ui.sources import Limits, data_choices, detector_choices
 from mgt_core.ui.tabs.attack import AttackTab
 from mgt_core.ui.tabs.base import Tab
@@ -21,10 +29,17 @@ from mgt_core.ui.tabs.build import BuildTab
 from mgt_core.ui.tabs.demo import DemoTab
 from mgt_core.ui.tabs.evaluate import EvaluateTab
 from mgt_core.ui.tabs.train import TrainTab
-from mgt_core.ui.widgets.panel import QUIET
+from mgt_core.ui.widgets.panel import QUIET, Values
 from mgt_core.workflows.calls import listed
 
 _WAITING_EVENTS = 1024
+_LOOPBACK = ("127.0.0.1", "localhost", "::1", "[::1]")
+_SPARE_THREADS, _SESSIONS = 40, 500
+_FORM_BYTES = 1_000_000
+# Gradio's other routes can fetch an address, or write a session's texts to disk.
+_USED_ROUTES = re.compile(
+    r"(info|openapi\.json|startup-events|app_id|cancel|reset|upload|upload_progress)/?$|(queue|heartbeat|call)/|file=(?!\w\w+:)"
+)
 
 
 def create_app(*, public: bool = False, plugins: Sequence[str | Path] = ()) -> gr.Blocks:
@@ -33,9 +48,10 @@ def create_app(*, public: bool = False, plugins: Sequence[str | Path] = ()) -> g
     A local app reads any file and runs any model that its user names. A `public` one is for strangers, and the app of
     a Hugging Face Space always is.
     """
-    files = list(map(Path, plugins))
-    registry.load_files(files)
-    host = Host(Limits.from_environment() if public or in_space() else None, files)
+    paths = list(map(Path, plugins))
+    registry.load_files(paths)
+    in_space = os.environ.get("SYSTEM") == "spaces" and "SPACE_ID" in os.environ
+    host = Host(Limits.from_environment() if public or in_space else None, paths)
     app = App(host)
     with app:
         gr.HTML(fragment("style") + fragment("masthead", host.limits and host.limits.describe()), padding=False)
@@ -51,6 +67,29 @@ def create_app(*, public: bool = False, plugins: Sequence[str | Path] = ()) -> g
     # Jobs wait in the host's lanes, where the page can say so and Stop works, rather than in Gradio's queue.
     app.queue(api_open=False, max_size=_WAITING_EVENTS, default_concurrency_limit=None)
     return app
+
+
+def launch(
+    *,
+    port: int | None = None,
+    share: bool = False,
+    public: bool = False,
+    user: str | None = None,
+    password: str | None = None,
+    plugins: Sequence[Path] = (),
+) -> None:
+    """Serve until interrupted. An app with a share link is always public."""
+    user, password = user or os.environ.get("MGT_APP_USER"), password or os.environ.get("MGT_APP_PASSWORD")
+    if bool(user) != bool(password):
+        raise InputError("A login needs both a user name and a password: pass --user, and set MGT_APP_PASSWORD.")
+    tune_allocator(serving=True)
+    try:
+        app = create_app(public=public or share, plugins=plugins)
+        app.launch(server_port=port, share=share, auth=(user, password) if user and password else None)
+    except OSError as error:
+        if "empty port" not in str(error):
+            raise
+        raise InputError(f"Port {port or 7860} is in use: choose another with --port.") from error
 
 
 def _restore_jobs(app: gr.Blocks, bar: gr.Tabs, tabs: Sequence[Tab]) -> None:
@@ -102,24 +141,87 @@ def _pass_results_on(
         made.change(lambda now, made=made, then=then: then(now, now[made]), {compared, made}, outputs, **QUIET)
 
 
-def launch(
-    *,
-    port: int | None = None,
-    share: bool = False,
-    public: bool = False,
-    user: str | None = None,
-    password: str | None = None,
-    plugins: Sequence[Path] = (),
-) -> None:
-    """Serve until interrupted. An app with a share link is always public."""
-    user, password = user or os.environ.get("MGT_APP_USER"), password or os.environ.get("MGT_APP_PASSWORD")
-    if bool(user) != bool(password):
-        raise InputError("A login needs both a user name and a password: pass --user, and set MGT_APP_PASSWORD.")
-    tune_allocator(serving=True)
-    try:
-        app = create_app(public=public or share, plugins=plugins)
-        app.launch(server_port=port, share=share, auth=(user, password) if user and password else None)
-    except OSError as error:
-        if "empty port" not in str(error):
+class _RouteFilter:
+    def __init__(self, app: ASGIApp) -> None:
+        self._app = app
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        _, is_api, route = scope.get("path", "").partition("/gradio_api/")
+        refused = is_api and not _USED_ROUTES.match(route)
+        await (PlainTextResponse("Not found.", 404) if refused else self._app)(scope, receive, send)
+
+
+def _refuse_address(file: dict[str, Any]) -> dict[str, Any]:
+    """Refuse a file that is given as a URL, which Gradio would download."""
+    if client_utils.is_http_url_like(file["path"]):
+        raise InputError("This server fetches no address: upload the file itself.")
+    return file
+
+
+def _theme() -> Any:
+    """The app's colours and font. Gradio serves this font itself, but its default weight has no Latin letters."""
+    font: Any = [gr.themes.LocalFont("Source Sans Pro", weights=(400, 700)), "ui-sans-serif", "system-ui", "sans-serif"]
+    return gr.themes.Default(primary_hue="blue", font=font).set(
+        block_info_text_color="*neutral_500",
+        block_info_text_color_dark="*neutral_400",
+        block_title_text_color="*body_text_color",
+        block_title_text_color_dark="*body_text_color",
+        block_title_text_weight="600",
+        button_primary_background_fill="*primary_600",
+        button_primary_background_fill_hover="*primary_700",
+        checkbox_border_color="*neutral_400",
+        checkbox_border_color_dark="*neutral_500",
+        layout_gap="*spacing_xl",
+    )
+
+
+class App(gr.Blocks):
+    """The page, with safe defaults for `launch`, and with errors that give no text away."""
+
+    def __init__(self, host: Host) -> None:
+        self.host = host
+        expiry = max(1, int(60 * host.limits.expiry_minutes)) if host.limits else 24 * 3600
+        super().__init__(title="MGT Lab", analytics_enabled=False, delete_cache=(min(600, expiry), expiry))
+
+    def launch(self, **options: Any) -> Any:  # type: ignore[override]
+        """Takes the keywords of `gradio.Blocks.launch`. Only a public app may be reached from elsewhere."""
+        limits = self.host.limits
+        defaults: dict[str, Any] = {
+            "server_name": None if limits else "127.0.0.1",
+            "share": False,
+            "height": 900,
+            "theme": _theme(),
+            "css": (files("mgt_core.ui") / "app.css").read_text(encoding="utf-8"),
+            "footer_links": ["api", "settings"],
+            "max_file_size": limits.upload_bytes if limits else MAX_STREAMED_BYTES,
+            "max_threads": _SPARE_THREADS + 3 * (limits.queue if limits else _SPARE_THREADS),
+            "state_session_capacity": _SESSIONS,
+            **dict.fromkeys(("run_history", "enable_monitoring", "mcp_server", "ssr_mode"), False),
+        }
+        if limits:
+            largest = max(limits.upload_bytes, 12 * limits.characters) + _FORM_BYTES
+            guards = [Middleware(_RouteFilter), Middleware(RequestBodyLimitMiddleware, max_body_size=largest)]
+            defaults["app_kwargs"] = {"middleware": guards}
+        options = defaults | {name: value for name, value in options.items() if value is not None}
+        if not limits and (options["share"] or options["server_name"] not in _LOOPBACK):
+            raise InputError("A local app reads any file of yours: to serve others, use create_app(public=True).")
+        if self.host.visitors:
+            self.host.visitors.keep_sweeping()
+        return super().launch(**options)
+
+    async def process_api(self, block_fn: Any, inputs: list[Any], *rest: Any, **options: Any) -> dict[str, Any]:
+        """Every event passes here, and so does each step of one that streams."""
+        visitors = self.host.visitors
+        token = VISITOR_LIMITS.set(visitors.visitor_limits(options.get("session_hash")) if visitors else None)
+        try:
+            if visitors:
+                client_utils.traverse(inputs, _refuse_address, client_utils.is_file_obj)
+            return await super().process_api(block_fn, inputs, *rest, **options)
+        except gr.Error as error:
+            error.print_exception = not visitors  # Gradio's own quote what was sent
             raise
-        raise InputError(f"Port {port or 7860} is in use: choose another with --port.") from error
+        except Exception as error:  # noqa: BLE001 - Gradio would log its message, and show none
+            # A page shows the message as HTML.
+            raise gr.Error(html.escape(self.host.explain(error), quote=False), print_exception=False) from None
+        finally:
+            VISITOR_LIMITS.reset(token)

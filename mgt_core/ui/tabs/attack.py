@@ -10,12 +10,10 @@ from mgt_core.contracts.records import attack_facts, has_failed
 from mgt_core.report.attack_tables import mark_changes
 from mgt_core.report.page import fragment
 from mgt_core.ui.host import Host
-from mgt_core.ui.jobs import Values
 from mgt_core.ui.sources import name_of
 from mgt_core.ui.tabs.base import Tab
-from mgt_core.ui.widgets.data_picker import DataPicker
-from mgt_core.ui.widgets.method_pickers import AttackPicker
-from mgt_core.ui.widgets.panel import JobPanel, SavedResult
+from mgt_core.ui.widgets.panel import JobPanel, SavedResult, Values
+from mgt_core.ui.widgets.pickers import AttackPicker, DataPicker
 from mgt_core.workflows.attack import SAMPLE_TEXT, AttackResult
 from mgt_core.workflows.calls import Call
 from mgt_core.workflows.config import DEFAULT_ATTACK
@@ -32,6 +30,12 @@ class AttackTab(Tab):
     """Adds attacked copies to a data set, or tries the attacks on one text."""
 
     title, verb = "Attack", "attack"
+    about = (
+        "**Attacks are for testing detectors,** not for passing machine text off as a person's. This adds "
+        "disguised copies of the machine texts, and keeps every original."
+    )
+    hint = "Press Attack. The changed texts appear here, and are offered in Train and Evaluate."
+    kept = "What a model has rewritten is cached. Press Attack to go on from there."
     presets = {
         "Invisible characters": {"attacks": [DEFAULT_ATTACK]},
         "Four quick edits": {"attacks": ["typo", "homoglyph", "synonym", DEFAULT_ATTACK]},
@@ -41,11 +45,7 @@ class AttackTab(Tab):
     }
 
     def __init__(self, host: Host) -> None:
-        super().__init__(
-            host,
-            "**Attacks are for testing detectors,** not for passing machine text off as a person's. This adds "
-            "disguised copies of the machine texts, and keeps every original.",
-        )
+        super().__init__(host)
         self.data = self.add(DataPicker(host, "Data", "attack-data"))
         self.offer_presets()
         info = "Each makes its own copies. A name with @ is a published set."
@@ -56,11 +56,7 @@ class AttackTab(Tab):
             with gr.Column(visible=False) as tried:
                 self._example = gr.HTML(padding=False, elem_id="try-example")
         self.more_settings(_SECTIONS)
-        self.actions(
-            "Attack",
-            "Press Attack. The changed texts appear here, and are offered in Train and Evaluate.",
-            "What a model has rewritten is cached. Press Attack to go on from there.",
-        )
+        self.actions()
         self._saved = SavedResult(self.name, "data set")
         with self._saved.column:
             self._preview = gr.HTML(padding=False, elem_id="attack-preview")

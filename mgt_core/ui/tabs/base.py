@@ -12,9 +12,8 @@ import yaml
 from mgt_core.contracts import InputError, Monitor
 from mgt_core.contracts.specs import has_alias
 from mgt_core.ui.host import Host
-from mgt_core.ui.jobs import Values
 from mgt_core.ui.widgets.forms import Fields, Form
-from mgt_core.ui.widgets.panel import PANELS, QUIET, JobPanel
+from mgt_core.ui.widgets.panel import PANELS, QUIET, JobPanel, Values
 from mgt_core.workflows.calls import VERBS, Call, listed
 from mgt_core.workflows.study import calls_in, check_destinations
 
@@ -104,18 +103,22 @@ class Tab:
 
     title: ClassVar[str]
     verb: ClassVar[str]
+    about: ClassVar[str]
+    hint: ClassVar[str]
+    kept: ClassVar[str] = ""
+    """What a stopped job leaves."""
     presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
 
-    def __init__(self, host: Host, introduction: str) -> None:
+    def __init__(self, host: Host) -> None:
         self.host, self.name = host, self.title.lower()
         self._forms: list[Form] = []
         self._presets: dict[gr.Button, Mapping[str, Any]] = {}
-        self._kept: set[str] = set()
+        self._data_keywords: set[str] = set()
         self.panels: list[JobPanel] = []
         PANELS.set(self.panels)
         self.output = gr.State()
         """Changes when a run has made something for the other tabs."""
-        gr.Markdown(introduction, elem_classes="mgt-introduction")
+        gr.Markdown(self.about, elem_classes="mgt-introduction")
 
     def add(self, form: F) -> F:
         """Make a form part of the tab's call."""
@@ -128,7 +131,7 @@ class Tab:
 
     def offer_presets(self) -> None:
         """Add a button for each preset. A preset leaves alone the forms above it, which hold the data."""
-        self._kept = {name for form in self._forms for name in form.names} | set(_KEPT_BY_PRESETS)
+        self._data_keywords = {name for form in self._forms for name in form.names} | set(_KEPT_BY_PRESETS)
         with gr.Row(elem_classes="mgt-presets"):
             gr.Markdown("Presets", elem_classes="mgt-caption")
             for label, keywords in self.presets.items():
@@ -176,10 +179,10 @@ class Tab:
         """The updates that show the result of a call."""
         raise NotImplementedError
 
-    def actions(self, label: str, hint: str, kept: str) -> None:
-        """Add the command box and the Run button. `hint` and `kept` are those of `JobPanel`."""
+    def actions(self) -> None:
+        """Add the command box and the Run button."""
         self._command_box = CommandBox(self.host, self.verb, self.name)
-        self.panel = JobPanel(self.host, self.name, label, hint, kept, main=True)
+        self.panel = JobPanel(self.host, self.name, self.verb.capitalize(), self.hint, self.kept, main=True)
 
     def connect(self, results: gr.Column, *outputs: Any, live: Callable[[Monitor], Values] | None = None) -> None:
         """Wire up the Run button, the presets and the check after each edit. See `JobPanel.connect`."""
@@ -191,7 +194,9 @@ class Tab:
         # A control that is folded away reports no change, so whatever fills one must ask for the check itself.
         gr.on([*edits, *self._command_box.triggers], *checking, trigger_mode="always_last", **QUIET)
         for button, keywords in self._presets.items():
-            fill = button.click(lambda preset=keywords: self.fill(preset, self._kept), outputs=self.inputs, **QUIET)
+            fill = button.click(
+                lambda preset=keywords: self.fill(preset, self._data_keywords), outputs=self.inputs, **QUIET
+            )
             fill.then(*checking, **QUIET)
 
     def restore_job(self, panel: JobPanel, bar: gr.Tabs) -> gr.State:

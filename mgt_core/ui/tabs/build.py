@@ -7,12 +7,11 @@ from mgt_core.report.figures.distributions import length_histogram
 from mgt_core.report.page import fragment
 from mgt_core.store.builds import DATA
 from mgt_core.ui.host import Host
-from mgt_core.ui.jobs import Values
 from mgt_core.ui.sources import name_of
 from mgt_core.ui.tabs.base import Tab
-from mgt_core.ui.widgets.data_picker import DataPicker, describe_reading
 from mgt_core.ui.widgets.forms import Fields
-from mgt_core.ui.widgets.panel import JobPanel, SavedResult
+from mgt_core.ui.widgets.panel import JobPanel, SavedResult, Values
+from mgt_core.ui.widgets.pickers import DataPicker, describe_reading
 from mgt_core.workflows.build import BuildResult
 from mgt_core.workflows.calls import Call, Saved
 from mgt_core.workflows.config import DataConfig
@@ -34,6 +33,9 @@ class BuildTab(Tab):
     """Pairs human texts with machine texts, or converts a data set."""
 
     title, verb = "Build", "build"
+    about = "Give each human text a machine partner that is as long and is laid out alike."
+    hint = "Press Build. The pairs and their audit appear here, and are offered in Attack, Train and Evaluate."
+    kept = "The finished pairs are kept. Press Build to go on from there."
     presets = {
         "Continue 20 texts": _START,
         "Rewrite and polish": _START | {"mode": ["rewrite", "polish"]},
@@ -42,16 +44,12 @@ class BuildTab(Tab):
     }
 
     def __init__(self, host: Host) -> None:
-        super().__init__(host, "Give each human text a machine partner that is as long and is laid out alike.")
+        super().__init__(host)
         self.data = self.add(DataPicker(host, "Human texts", "build-data"))
         self.offer_presets()
         self.fields("generator", "mode", "limit", "split", start=_START)
         self.more_settings(_SECTIONS)
-        self.actions(
-            "Build",
-            "Press Build. The pairs and their audit appear here, and are offered in Attack, Train and Evaluate.",
-            "The finished pairs are kept. Press Build to go on from there.",
-        )
+        self.actions()
         self._saved = SavedResult(self.name, "data set")
         with self._saved.column:
             self._lengths = gr.Plot(show_label=False, elem_id="build-lengths")

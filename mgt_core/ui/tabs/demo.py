@@ -14,11 +14,10 @@ from mgt_core.report.page import Detections, fragment
 from mgt_core.store.detectors import shipped_folders
 from mgt_core.text.segment import count_words
 from mgt_core.ui.host import Host
-from mgt_core.ui.jobs import Values
 from mgt_core.ui.sources import MOST_FILES, operator_detectors
 from mgt_core.ui.tabs.base import Tab
-from mgt_core.ui.widgets.method_pickers import AttackPicker, PluginPicker
-from mgt_core.ui.widgets.panel import QUIET
+from mgt_core.ui.widgets.panel import QUIET, Values
+from mgt_core.ui.widgets.pickers import AttackPicker, PluginPicker
 from mgt_core.workflows.calls import Call, listed
 from mgt_core.workflows.config import DEFAULT_DETECTOR
 
@@ -89,10 +88,11 @@ class DemoTab(Tab):
     """Judges single texts, and shows why."""
 
     title, verb = "Demo", "detect"
+    about = "Paste a text, or give files. The answer is one signal, and never proof of who wrote it."
+    hint = "Press Detect for a verdict. The first use downloads and loads the models."
 
     def __init__(self, host: Host) -> None:
-        about = "Paste a text, or give files. The answer is one signal, and never proof of who wrote it."
-        super().__init__(host, about)
+        super().__init__(host)
         self.add(_Texts())
         quick = host.methods("detectors", quick=True)
         plugins = {name: plugin for name, plugin in quick.items() if _judges_texts(name)}
@@ -107,7 +107,7 @@ class DemoTab(Tab):
             self.detectors = self.add(picker)
             self.add(AttackPicker(host, [], "demo-attack", "Also judge the text under each of these.", quick=True))
             self.more_settings({"Answers": ("explain", "any_text", "min_words")}, {"explain": True})
-        self.actions("Detect", "Press Detect for a verdict. The first use downloads and loads the models.", "")
+        self.actions()
         with gr.Column(visible=False) as results:
             self._answers = gr.HTML(padding=False, elem_id="demo-answers")
             self._changes = gr.HTML(padding=False, elem_id="demo-changes")

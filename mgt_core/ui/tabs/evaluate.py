@@ -16,14 +16,12 @@ from mgt_core.store.evaluations import REPORT, TABLES, Evaluation
 from mgt_core.store.predictions import PREDICTIONS
 from mgt_core.store.runs import SUMMARY
 from mgt_core.ui.host import Host
-from mgt_core.ui.jobs import Values
 from mgt_core.ui.sources import EXAMPLE_CHOICE, operator_detectors, run_choices
 from mgt_core.ui.tabs.base import Tab
 from mgt_core.ui.tabs.train import FITTING_SECTIONS
-from mgt_core.ui.widgets.data_picker import DataPicker
 from mgt_core.ui.widgets.forms import Fields
-from mgt_core.ui.widgets.method_pickers import AttackPicker, PluginPicker, groups_of
-from mgt_core.ui.widgets.panel import QUIET, JobPanel, SavedResult, downloadable
+from mgt_core.ui.widgets.panel import QUIET, JobPanel, SavedResult, Values, downloadable
+from mgt_core.ui.widgets.pickers import AttackPicker, DataPicker, PluginPicker, groups_of
 from mgt_core.workflows.cache import clear_cache, describe_cache
 from mgt_core.workflows.calls import Call, Saved, listed
 from mgt_core.workflows.compare import open_run
@@ -67,6 +65,9 @@ class EvaluateTab(Tab):
     """Compares detectors and shows the report. Below it are the past runs, plain scoring and the cache."""
 
     title, verb = "Evaluate", "evaluate"
+    about = "Compare detectors on the test split, clean and attacked. Thresholds are fixed on the training split."
+    hint = "Press Evaluate. The report appears here, with its tables and figures to download."
+    kept = "The scores so far are cached. Press Evaluate to go on from there."
     presets = {
         "Eight quick detectors": {"attacks": [DEFAULT_ATTACK]},
         "Every one-pass detector": {"detectors": ["@fast"]},
@@ -75,8 +76,7 @@ class EvaluateTab(Tab):
     }
 
     def __init__(self, host: Host) -> None:
-        about = "Compare detectors on the test split, clean and attacked. Thresholds are fixed on the training split."
-        super().__init__(host, about)
+        super().__init__(host)
         self.data, self.more_data = self.add(DataPicker(host, "Data", "evaluate-data")), self.add(_MoreData())
         self.offer_presets()
         plugins, usual = host.methods("detectors"), DEFAULT_DETECTORS
@@ -88,12 +88,8 @@ class EvaluateTab(Tab):
         info = "Attacked texts that the data already holds are tested too."
         self.attacks = self.add(AttackPicker(host, [DEFAULT_ATTACK], "evaluate-attacks", info))
         self.more_settings(_SECTIONS)
-        self.actions(
-            "Evaluate",
-            "Press Evaluate. The report appears here, with its tables and figures to download.",
-            "The scores so far are cached. Press Evaluate to go on from there.",
-        )
-        self._view = _ReportView("evaluate")
+        self.actions()
+        self._view = _ReportView()
         self._runs = _add_past_runs(host, self._view)
         _add_scorer(self)
         if not host.public:
@@ -111,10 +107,10 @@ class EvaluateTab(Tab):
 class _ReportView:
     """A saved evaluation's report, drawn in the page, with buttons to download its files."""
 
-    def __init__(self, elem_id: str) -> None:
+    def __init__(self) -> None:
         self._shown = gr.State()
         """The run's folder, and whether its texts were asked for."""
-        with gr.Column(visible=False, elem_id=f"{elem_id}-report") as self.column:
+        with gr.Column(visible=False, elem_id="evaluate-report") as self.column:
             with gr.Row(elem_classes="mgt-presets"):
                 gr.Markdown("Download", elem_classes="mgt-caption")
                 self._downloads = {
@@ -127,12 +123,12 @@ class _ReportView:
                 run, withheld = open_run(Path(shown[0]), silent(), with_texts=shown[1])
                 if withheld:
                     gr.HTML(fragment("outcome", "", [_WITHHELD]), padding=False)
-                for name, group in groupby(pieces(run, chapters_of(run, silent())), lambda piece: piece.name):
-                    if name:
-                        for piece in group:
-                            gr.Plot(piece.figure, show_label=False, elem_classes=f"{elem_id}-{name}")
+                for kind, group in groupby(pieces(run, chapters_of(run, silent())), type):
+                    if kind is str:
+                        gr.HTML(f'<div class="mgt">{"".join(map(str, group))}</div>', padding=False)
                     else:
-                        gr.HTML(f'<div class="mgt">{"".join(piece.html for piece in group)}</div>', padding=False)
+                        for piece in group:
+                            gr.Plot(piece[1], show_label=False, elem_classes=f"evaluate-{piece[0]}")
 
             gr.render(self._shown, [self._shown.change], show_progress="hidden")(draw)
         self.outputs = [self._shown, *self._downloads.values()]

@@ -9,12 +9,10 @@ from mgt_core.report.tables import held_out_table
 from mgt_core.report.wording import describe_fit
 from mgt_core.store.detectors import SHIPPED_PREFIX
 from mgt_core.ui.host import Host
-from mgt_core.ui.jobs import Values
 from mgt_core.ui.sources import name_of
 from mgt_core.ui.tabs.base import Tab
-from mgt_core.ui.widgets.data_picker import DataPicker
-from mgt_core.ui.widgets.method_pickers import PluginPicker
-from mgt_core.ui.widgets.panel import JobPanel, SavedResult
+from mgt_core.ui.widgets.panel import JobPanel, SavedResult, Values
+from mgt_core.ui.widgets.pickers import DataPicker, PluginPicker
 from mgt_core.workflows.calls import Call
 from mgt_core.workflows.config import DEFAULT_CALIBRATED, DEFAULT_DETECTOR
 from mgt_core.workflows.train import TrainResult
@@ -29,6 +27,9 @@ class TrainTab(Tab):
     """Calibrates or trains one detector, and estimates how long that takes."""
 
     title, verb = "Train", "train"
+    about = "Calibrate a detector so that it gives probabilities and verdicts, or train one with weights of its own."
+    hint = "Press Train. The detector's results appear here, and it is offered in Evaluate and Demo."
+    kept = "The scores and the last checkpoint are kept. Press Train to go on from there."
     presets = {
         "Calibrate Fast-DetectGPT": {"detector": DEFAULT_CALIBRATED},
         "No model, in seconds": {"detector": "stylometric"},
@@ -41,10 +42,7 @@ class TrainTab(Tab):
     }
 
     def __init__(self, host: Host) -> None:
-        super().__init__(
-            host,
-            "Calibrate a detector so that it gives probabilities and verdicts, or train one with weights of its own.",
-        )
+        super().__init__(host)
         self.data = self.add(DataPicker(host, "Data", "train-data"))
         self.offer_presets()
         detectors, shipped = host.methods("detectors"), [SHIPPED_PREFIX + DEFAULT_DETECTOR]
@@ -57,11 +55,7 @@ class TrainTab(Tab):
             timing = JobPanel(host, "train-estimate", "Estimate the time")
             with gr.Column(visible=False) as estimated:
                 self._time = gr.HTML(padding=False, elem_id="train-time")
-        self.actions(
-            "Train",
-            "Press Train. The detector's results appear here, and it is offered in Evaluate and Demo.",
-            "The scores and the last checkpoint are kept. Press Train to go on from there.",
-        )
+        self.actions()
         self._loss = gr.Plot(show_label=False, visible=False, elem_id="train-loss")
         self._saved = SavedResult(self.name, "detector")
         with self._saved.column:

@@ -9,8 +9,8 @@ from mgt_core.contracts import InputError
 from mgt_core.contracts.settings import Parameter, Settings
 from mgt_core.contracts.specs import format_value, parse_value
 from mgt_core.ui.host import Host
-from mgt_core.ui.jobs import Values
 from mgt_core.ui.sources import SMALL_MODELS
+from mgt_core.ui.widgets.panel import Values
 from mgt_core.workflows.calls import listed
 
 _REPEAT = " Repeat it for several."

@@ -1,21 +1,33 @@
-"""The buttons, status line and log of a job, and the streaming of them to the page."""
+"""Jobs: work on a thread, and the buttons, status line and log that stream it to the page.
 
+Gradio's own cancelling never interrupts a function, so Stop asks the workflow's monitor instead.
+"""
+
+import threading
+import time
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from contextvars import ContextVar
+from contextvars import ContextVar, copy_context
 from pathlib import Path
 from typing import Any, Final
 
 import gradio as gr
 from gradio.components import Component
 
-from mgt_core.contracts import Monitor
+from mgt_core.contracts import Cancelled, Event, Message, Monitor, Progress
+from mgt_core.contracts.events import duration
+from mgt_core.models.costs import memory_in_use
 from mgt_core.models.servers import typed_keys
 from mgt_core.report.page import fragment
 from mgt_core.ui.host import Host
-from mgt_core.ui.jobs import Job, Values
 from mgt_core.ui.sources import packed
 from mgt_core.workflows.calls import Call
 
+Values = dict[Any, Any]
+"""Components with their values, or with updates to them."""
+
+_LOG_LINES = 500
+_MEASURED_SECONDS = 2
 QUIET: dict[str, Any] = {"api_visibility": "private", "show_progress": "hidden"}
 """For every listener: it is no part of the API, and draws no spinner over its outputs."""
 Show = Callable[[Any, Call, Monitor], Values]
@@ -24,6 +36,77 @@ PANELS: ContextVar[list["JobPanel"]] = ContextVar("panels")
 _REFRESH_SECONDS = 0.25
 _SCROLL = "() => document.querySelector('#%s textarea:not(:hover, :focus)')?.scrollTo(0, 1e9)"
 _PASSWORD: Final = "password"
+
+
+class _Job:
+    """One click on a Run button: its thread, and its log, progress and result for whichever page asks."""
+
+    def __init__(self, work: Callable[["_Job"], Values], host: Host) -> None:
+        self.monitor = Monitor(self._note)
+        self.call: Call | None = None
+        self.result: Values | None = None
+        self.error: str | None = None
+        self.lines: deque[str] = deque(maxlen=_LOG_LINES)
+        self._host, self._ahead = host, 0
+        self._began, self._ended = time.monotonic(), 0.0
+        self._progress: Progress | None = None
+        self._first_step = (0.0, 0)
+        self.thread = threading.Thread(target=copy_context().run, args=(self._run, work), daemon=True)
+
+    @property
+    def seconds(self) -> int:
+        return int((self._ended or time.monotonic()) - self._began)
+
+    def waits(self, ahead: int) -> None:
+        """Note how many jobs are ahead of this one."""
+        self._ahead = ahead
+
+    def _note(self, event: Event) -> None:
+        if isinstance(event, Message):
+            self._write(f"Warning: {event.text}" if event.level == "warning" else event.text)
+        elif isinstance(event, Progress):
+            if 0 < event.done == event.total and event != self._progress:
+                self._write(f"{event.task}: all {event.total:,} done.")
+            last = self._progress
+            # The first steps are left out of the pace, as they hold the loading of models and all that was cached.
+            if not last or (last.task, last.total) != (event.task, event.total) or not 0 < last.done <= event.done:
+                self._first_step = (time.monotonic(), event.done)
+            self._progress = event
+
+    def _write(self, text: str) -> None:
+        self.lines.append(f"{self.seconds // 60}:{self.seconds % 60:02}  {self._host.shown(text)}")
+
+    def _run(self, work: Callable[["_Job"], Values]) -> None:
+        try:
+            self.result = work(self)
+        except Cancelled:
+            self._write("Stopped.")
+        except Exception as error:  # noqa: BLE001 - on a thread, nobody else could tell the user
+            self.error = self._host.explain(error)
+            self._write(f"Error: {self.error}")
+        self._ended = time.monotonic()
+
+    def outcome(self, kept: str) -> str:
+        """HTML that says how the job ended. `kept` says what a stopped job leaves."""
+        if self.error:
+            return fragment("outcome", f"Failed after {self.seconds} s.", [self.error])
+        if self.result is None:
+            return fragment("outcome", f"Stopped after {self.seconds} s. {kept}", [])
+        return fragment("outcome", f"Finished after {self.seconds} s.", [])
+
+    def status(self) -> str:
+        """HTML for a running job: its progress, the time left, and the memory in use."""
+        held = (f"{name}: {used / 1e9:.1f} of {total / 1e9:.0f} GB" for name, (used, total) in memory_in_use().items())
+        sentence, done, total = "Working.", 0, 0
+        if self._ahead:
+            sentence = f"Waiting for {self._ahead} other {'jobs' if self._ahead > 1 else 'job'}."
+        elif (step := self._progress) and step.done < step.total:
+            (began, first), done, total = self._first_step, step.done, step.total
+            spent, left = time.monotonic() - began, ""
+            if done > first and spent > _MEASURED_SECONDS:
+                left = f", {duration(spent / (done - first) * (total - done))} left"
+            sentence = f"{step.task}: {done:,} of {total:,}{left}."
+        return fragment("progress", sentence, done, total, f"{self.seconds} s · memory on {', '.join(held)}")
 
 
 class JobPanel:
@@ -43,8 +126,8 @@ class JobPanel:
             )
         self.folds = [row.parent] if isinstance(row.parent, gr.Accordion) else []
         self._host, self._kept = host, kept
-        self._jobs: dict[str | None, Job] = {}  # by browser session; a gr.State cannot hold a thread
-        self._unseen: list[Job] = []
+        self._jobs: dict[str | None, _Job] = {}  # by browser session; a gr.State cannot hold a thread
+        self._unseen: list[_Job] = []
 
     def connect(
         self,
@@ -67,12 +150,12 @@ class JobPanel:
         def start(values: Values, request: gr.Request) -> Iterator[Values]:
             keys = {c: key for c, key in values.items() if getattr(c, "type", "") == _PASSWORD}
 
-            def work(job: Job) -> Values:
+            def work(job: _Job) -> Values:
                 with typed_keys({control.label: key for control, key in keys.items()}):
                     job.call = call = plan(values)
                     return show(self._host.run(call, job.monitor, job.waits), call, job.monitor)
 
-            job = Job(work, self._host)
+            job = _Job(work, self._host)
             job.thread.start()
             self._unseen = [] if self._host.public else [*self._unseen[-7:], job]
             yield from self._follow(job, request.session_hash)
@@ -86,7 +169,7 @@ class JobPanel:
         self.log.change(None, js=_SCROLL % self.log.elem_id, **QUIET)
         return self._then_mark_seen(self.run.click(start, set(inputs), self._outputs, **QUIET))
 
-    def unseen(self) -> Job | None:
+    def unseen(self) -> _Job | None:
         """On a local app, the last job whose end no page has shown."""
         return self._unseen[-1] if self._unseen else None
 
@@ -108,7 +191,7 @@ class JobPanel:
 
         return following if self._host.public else following.then(seen, **QUIET)
 
-    def _follow(self, job: Job, session: str | None) -> Iterator[Values]:
+    def _follow(self, job: _Job, session: str | None) -> Iterator[Values]:
         self._jobs[session] = job
         try:
             yield self._state(job, running=True) | {self._results: gr.update(visible=False), self.problem: ""}
@@ -122,7 +205,7 @@ class JobPanel:
                 job.monitor.cancel()
                 self._jobs.pop(session, None)
 
-    def _state(self, job: Job, running: bool) -> Values:
+    def _state(self, job: _Job, running: bool) -> Values:
         """The whole state of the panel, and not only what changed, as a busy page can skip an update."""
         lines = job.lines.copy()
         return self._live(job.monitor) | {
