@@ -1,4 +1,8 @@
-"""Sampling tokens for a batch of rows, each with its own settings and its own random generator."""
+"""Decoding a batch of prompts, each with its own settings and its own random generator.
+
+`model.generate` runs the model. For a causal one, two things here make it faster, as benchmarks/decoding.py shows:
+the key-value cache is allocated once, and a shared prompt is read once.
+"""
 
 import itertools
 from collections.abc import Callable, Sequence
@@ -17,56 +21,6 @@ from mgt_core.models.loading import Loaded, quietly
 _LIKELIEST = 512
 # Drawing a block and then a token in it takes far fewer random numbers than one for every token.
 _BLOCK = 256
-# Rows that have ended leave the batch once only this share is still writing.
-_SHRINK_AT = 0.75
-
-
-class _RoomyLayer(transformers.DynamicLayer):
-    """Keys and values with room for those to come. The library's own layer copies them all for every token."""
-
-    def __init__(self, layer: Any, room: int) -> None:
-        vars(self).update(vars(layer))
-        self._stores = [functional.pad(states, (0, 0, 0, room)) for states in (layer.keys, layer.values)]
-        self._show(self.get_seq_length())
-
-    def update(self, key_states: torch.Tensor, value_states: torch.Tensor, *args: Any, **kwargs: Any) -> Any:
-        start = self.get_seq_length()
-        end = start + key_states.shape[-2]
-        for store, states in zip(self._stores, (key_states, value_states), strict=True):
-            store[..., start:end, :] = states
-        self._show(end)
-        return self.keys, self.values
-
-    def batch_select_indices(self, indices: Any) -> None:
-        self._stores = [store[indices] for store in self._stores]
-        self._show(self.get_seq_length())
-
-    def _show(self, length: int) -> None:
-        self.keys, self.values = (store[..., :length, :] for store in self._stores)
-
-
-class KeyValues:
-    """`cache` stays None for a model that remembers in any other way, which the library then handles alone."""
-
-    def __init__(self, room: int) -> None:
-        self.cache: Any = None
-        self._room = room
-
-    def adopt(self, module: Any, arguments: Any, output: Any) -> None:
-        """A forward hook for the model."""
-        cache: Any = getattr(output, "cache", None)
-        if self.cache is not None or type(cache) is not transformers.DynamicCache:
-            return
-        if cache.layers and all(
-            type(each) is transformers.DynamicLayer and each.get_seq_length() for each in cache.layers
-        ):
-            for index, layer in enumerate(cache.layers):
-                cache.layers[index] = _RoomyLayer(layer, self._room)
-            self.cache = cache
-
-    def select(self, rows: list[int]) -> None:
-        if self.cache is not None:
-            self.cache.batch_select_indices(rows)
 
 
 @dataclass(frozen=True)
@@ -85,12 +39,56 @@ class EncodedPrompt:
 
 @dataclass
 class Completion:
-    """The tokens that a row wrote, without the one that ended it, and their log-probability at temperature 1."""
+    """The tokens written for a prompt, without the one that ended it, and their log-probability at temperature 1."""
 
     tokens: list[int] = field(default_factory=list)
     log_prob: float = 0.0
     ended: bool = False
     cut_off: bool = False
+
+
+def generate(loaded: Loaded, rows: Sequence[EncodedPrompt], on_step: Callable[[int], None]) -> list[Completion]:
+    """Sample each row's reply. `on_step` is called before every token, and may raise to stop."""
+    model, causal = loaded.model, not loaded.config.is_encoder_decoder
+    stops, filler = _reset_defaults(loaded)
+    longest = max(row.max_tokens for row in rows)
+    ids, mask = pad([row.ids for row in rows], filler, loaded.device, left=causal)
+    sampler, key_values = _Sampler(rows, stops, causal, on_step), _KeyValueCache(longest)
+    with torch.inference_mode(), quietly(), model.register_forward_hook(key_values.adopt):
+        if causal and len(rows) > 1 and len(rows[0].ids) > 1 and all(row.ids == rows[0].ids for row in rows):
+            model(input_ids=ids[:1, :-1], use_cache=True)  # a prompt that all rows share is read once
+            if key_values.cache is not None:
+                key_values.cache.batch_select_indices([0] * len(rows))
+        model.generate(
+            input_ids=ids,
+            attention_mask=mask,
+            do_sample=False,
+            max_new_tokens=longest,
+            logits_processor=transformers.LogitsProcessorList([sampler]),
+            **({} if key_values.cache is None else {"cache": key_values.cache}),
+        )
+    return sampler.completions
+
+
+def beam_search(loaded: Loaded, rows: Sequence[EncodedPrompt], on_step: Callable[[], None]) -> list[Completion]:
+    """An encoder-decoder's likeliest replies by beam search. The rows must agree in beams and `max_tokens`."""
+    stops, filler = _reset_defaults(loaded)
+    ids, mask = pad([row.ids for row in rows], filler, loaded.device)
+    with torch.inference_mode(), quietly(), loaded.model.register_forward_hook(lambda *given: on_step()):
+        result = loaded.model.generate(
+            input_ids=ids,
+            attention_mask=mask,
+            do_sample=False,
+            num_beams=rows[0].beams,
+            max_new_tokens=rows[0].max_tokens,
+            return_dict_in_generate=True,
+            output_scores=True,
+        )
+    outputs = []
+    for written, mean in zip(result.sequences[:, 1:].tolist(), result.sequences_scores.tolist(), strict=True):
+        tokens = list(itertools.takewhile(lambda token: token not in stops, written))
+        outputs.append(Completion(tokens, mean * len(tokens), True, len(tokens) >= rows[0].max_tokens))
+    return outputs
 
 
 def draw(logits: torch.Tensor, sampling: Sampling, seen: set[int], generator: torch.Generator) -> int:
@@ -126,35 +124,29 @@ class _Sampler(transformers.LogitsProcessor):
     def __init__(
         self, rows: Sequence[EncodedPrompt], stops: list[int], causal: bool, on_step: Callable[[int], None]
     ) -> None:
-        self.outputs = [Completion() for _ in rows]
+        self.completions = [Completion() for _ in rows]
         self._rows, self._stops, self._on_step = rows, stops, on_step
         self._generators = [torch.Generator().manual_seed(row.seed) for row in rows]
         self._seen = [set(row.ids if causal else ()) for row in rows]
-        self.step = 0
-        self.active = list(range(len(rows)))
-        """The rows that the batch still holds."""
-
-    def going(self) -> list[int]:
-        """The places in the batch of the rows that have not ended."""
-        return [place for place, index in enumerate(self.active) if not self.outputs[index].ended]
+        self._step = 0
 
     def __call__(self, input_ids: torch.LongTensor, scores: torch.FloatTensor) -> torch.FloatTensor:
-        self._on_step(self.step)
+        self._on_step(self._step)
         logits = scores.float().cpu()
-        chosen = [self._draw(index, row) for index, row in zip(self.active, logits, strict=True)]
-        self.step += 1
+        chosen = [self._draw(index, row) for index, row in enumerate(logits)]
+        self._step += 1
         places = torch.tensor(chosen, device=scores.device)[:, None]
         return cast(torch.FloatTensor, torch.full_like(scores, -torch.inf).scatter_(1, places, 0))
 
     def _draw(self, index: int, logits: torch.Tensor) -> int:
-        row, output, seen = self._rows[index], self.outputs[index], self._seen[index]
-        output.ended |= self.step >= row.max_tokens or row.finished(output.tokens)
+        row, output, seen = self._rows[index], self.completions[index], self._seen[index]
+        output.ended |= self._step >= row.max_tokens or row.finished(output.tokens)
         if not output.ended:
             log_p = logits.log_softmax(0)
             if log_p[0].isnan():  # 16 bits overflowed; the caller finds it in the log-probability
                 output.log_prob, output.ended = torch.nan, True
                 return self._stops[0] if self._stops else 0
-            if self.step < row.min_tokens:
+            if self._step < row.min_tokens:
                 logits[self._stops] = -torch.inf
             token = draw(logits, row.sampling, seen, self._generators[index])
             output.ended = token in self._stops
@@ -184,55 +176,45 @@ def _reset_defaults(loaded: Loaded) -> tuple[list[int], int]:
     return stops, filler
 
 
-def beam_search(loaded: Loaded, rows: Sequence[EncodedPrompt], on_step: Callable[[], None]) -> list[Completion]:
-    """An encoder-decoder's likeliest replies by beam search. The rows must agree in beams and `max_tokens`."""
-    stops, filler = _reset_defaults(loaded)
-    ids, mask = pad([row.ids for row in rows], filler, loaded.device)
-    with torch.inference_mode(), quietly(), loaded.model.register_forward_hook(lambda *given: on_step()):
-        found = loaded.model.generate(
-            input_ids=ids,
-            attention_mask=mask,
-            do_sample=False,
-            num_beams=rows[0].beams,
-            max_new_tokens=rows[0].max_tokens,
-            return_dict_in_generate=True,
-            output_scores=True,
-        )
-    outputs = []
-    for written, mean in zip(found.sequences[:, 1:].tolist(), found.sequences_scores.tolist(), strict=True):
-        tokens = list(itertools.takewhile(lambda token: token not in stops, written))
-        outputs.append(Completion(tokens, mean * len(tokens), True, len(tokens) >= rows[0].max_tokens))
-    return outputs
+class _PreallocatedLayer(transformers.DynamicLayer):
+    """Keys and values with room for those to come. The library's own layer copies them all for every token."""
+
+    def __init__(self, layer: Any, room: int) -> None:
+        vars(self).update(vars(layer))
+        self._stores = [functional.pad(states, (0, 0, 0, room)) for states in (layer.keys, layer.values)]
+        self._show(self.get_seq_length())
+
+    def update(self, key_states: torch.Tensor, value_states: torch.Tensor, *args: Any, **kwargs: Any) -> Any:
+        start = self.get_seq_length()
+        end = start + key_states.shape[-2]
+        for store, states in zip(self._stores, (key_states, value_states), strict=True):
+            store[..., start:end, :] = states
+        self._show(end)
+        return self.keys, self.values
+
+    def batch_select_indices(self, indices: Any) -> None:
+        self._stores = [store[indices] for store in self._stores]
+        self._show(self.get_seq_length())
+
+    def _show(self, length: int) -> None:
+        self.keys, self.values = (store[..., :length, :] for store in self._stores)
 
 
-def generate(loaded: Loaded, rows: Sequence[EncodedPrompt], on_step: Callable[[int], None]) -> list[Completion]:
-    model, causal = loaded.model, not loaded.config.is_encoder_decoder
-    stops, filler = _reset_defaults(loaded)
-    longest = max(row.max_tokens for row in rows)
-    ids, mask = pad([row.ids for row in rows], filler, loaded.device, left=causal)
-    sampler, memory = _Sampler(rows, stops, causal, on_step), KeyValues(longest)
+class _KeyValueCache:
+    """Takes over a model's cache after its first pass. `cache` stays None for a kind that it does not know."""
 
-    def should_stop(input_ids: torch.Tensor, scores: Any, **options: Any) -> torch.Tensor:
-        going = len(sampler.going())
-        stop = not going or (memory.cache is not None and going <= _SHRINK_AT * len(input_ids))
-        return torch.full((len(input_ids),), stop, device=input_ids.device)
+    def __init__(self, room: int) -> None:
+        self.cache: Any = None
+        self._room = room
 
-    with torch.inference_mode(), quietly(), model.register_forward_hook(memory.adopt):
-        if causal and len(rows) > 1 and len(rows[0].ids) > 1 and all(row.ids == rows[0].ids for row in rows):
-            model(input_ids=ids[:1, :-1], use_cache=True)  # a prompt that all rows share is read once
-            memory.select([0] * len(rows))
-        while True:
-            written = model.generate(
-                input_ids=ids,
-                attention_mask=mask,
-                do_sample=False,
-                max_new_tokens=longest - sampler.step,
-                logits_processor=transformers.LogitsProcessorList([sampler]),
-                stopping_criteria=transformers.StoppingCriteriaList([should_stop]),
-                **({} if memory.cache is None else {"cache": memory.cache}),
-            )
-            if not (going := sampler.going()) or sampler.step >= longest:
-                return sampler.outputs
-            sampler.active = [sampler.active[place] for place in going]
-            memory.select(going)
-            ids, mask = written[going], functional.pad(mask, (0, written.shape[1] - mask.shape[1]), value=1)[going]
+    def adopt(self, module: Any, arguments: Any, output: Any) -> None:
+        """A forward hook for the model."""
+        cache: Any = getattr(output, "cache", None)
+        if self.cache is not None or type(cache) is not transformers.DynamicCache:
+            return
+        if cache.layers and all(
+            type(layer) is transformers.DynamicLayer and layer.get_seq_length() for layer in cache.layers
+        ):
+            for index, layer in enumerate(cache.layers):
+                cache.layers[index] = _PreallocatedLayer(layer, self._room)
+            self.cache = cache
