@@ -31,8 +31,8 @@ Decoder = Callable[[Loaded, Sequence[EncodedPrompt], Callable[[int], None]], lis
 def plain(loaded: Loaded, prompts: Sequence[EncodedPrompt], on_step: Callable[[int], None]) -> list[Completion]:
     """The library's own loop and cache, for the whole batch."""
     causal = not loaded.config.is_encoder_decoder
-    stops, filler = sampling._reset_defaults(loaded)
-    ids, mask = pad([prompt.ids for prompt in prompts], filler, loaded.device, left=causal)
+    stops = sampling._reset_defaults(loaded)
+    ids, mask = pad([prompt.ids for prompt in prompts], stops[0], loaded.device, left=causal)
     sampler = sampling._Sampler(prompts, stops, causal, on_step)
     with torch.inference_mode(), quietly():
         loaded.model.generate(
@@ -47,7 +47,7 @@ def plain(loaded: Loaded, prompts: Sequence[EncodedPrompt], on_step: Callable[[i
 
 def with_library_cache(*arguments: Any) -> list[Completion]:
     """The shipped decoder without its preallocated cache."""
-    with mock.patch.object(sampling, "_PreallocatedLayer", lambda layer, room: layer):
+    with mock.patch.object(sampling, "_preallocate", lambda output, room: None):
         return sampling.generate(*arguments)
 
 

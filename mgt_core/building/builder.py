@@ -7,7 +7,7 @@ steps again, at no cost, and goes on from where it stopped.
 import itertools
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 from mgt_core.building import prompts, screening
@@ -127,15 +127,16 @@ _Task = list[_Partner]
 """All the partners of one human text."""
 
 
+@dataclass
 class Builder:
     """Makes the pairs of one build. It adds each reply to the journal, and its counts and rejections to the summary."""
 
-    def __init__(
-        self, variants: list[Variant], trimming: Trimming, journal: Journal, summary: BuildSummary, monitor: Monitor
-    ) -> None:
-        self._variants, self._trimming, self._journal = variants, trimming, journal
-        self._summary, self._monitor = summary, monitor
-        self._done: dict[str, _Task] = {}
+    variants: list[Variant]
+    trimming: Trimming
+    journal: Journal
+    summary: BuildSummary
+    monitor: Monitor
+    _done: dict[str, _Task] = field(default_factory=dict)
 
     @property
     def sources(self) -> int:
@@ -149,15 +150,15 @@ class Builder:
         failed = 0
         while tasks := [*tasks, *itertools.islice(fresh, self._room(target, failed) - len(tasks))]:
             try:
-                for generator in dict.fromkeys(variant.generator for variant in self._variants):
+                for generator in dict.fromkeys(variant.generator for variant in self.variants):
                     self._ask(generator, tasks)
             finally:  # so that a build which ends early still has the pairs that it paid for
                 if not self.sources:
-                    _check_replies(self._variants, list(map(self._replies, tasks)))
+                    _check_replies(self.variants, list(map(self._replies, tasks)))
                 asked, tasks = len(tasks), [task for task in tasks if not self._settle(task)]
             failed += 0 if self.sources else asked - len(tasks)
-            self._monitor.log(f"{self.sources:,} of {target:,} human texts have their partners.")
-            self._monitor.check()
+            self.monitor.log(f"{self.sources:,} of {target:,} human texts have their partners.")
+            self.monitor.check()
 
     def _room(self, target: int, failed: int) -> int:
         """How many texts to work on. A generator that has made no pair yet is tried on only a few."""
@@ -165,21 +166,21 @@ class Builder:
 
     def _reject(self, source: Record, reason: object, variant: Variant | None = None) -> None:
         label = variant.label if variant else ""
-        self._summary.rejected.append(Rejection(id=source.id, reason=str(reason), variant=label or None))
+        self.summary.rejected.append(Rejection(id=source.id, reason=str(reason), variant=label or None))
 
     def _tasks(self, humans: list[Record]) -> Iterator[_Task]:
-        min_words, seen = self._trimming.min_words, set()
+        min_words, seen = self.trimming.min_words, set()
         for human in humans:
             if (identity := fingerprint(human.text)) in seen:
                 self._reject(human, "the human text is a duplicate")
                 continue
             seen.add(identity)
             task, shortest = [], dict[prompts.Excerpt, int]()
-            opening = any(prompts.uses_opening(variant.template, human) for variant in self._variants)
-            for variant in sorted(self._variants, key=lambda variant: variant.max_words):
+            opening = any(prompts.uses_opening(variant.template, human) for variant in self.variants)
+            for variant in sorted(self.variants, key=lambda variant: variant.max_words):
                 try:
                     part = prompts.excerpt(
-                        human.text, min_words, variant.max_words, opening, self._trimming.prefix_words
+                        human.text, min_words, variant.max_words, opening, self.trimming.prefix_words
                     )
                     if shortest.setdefault(part, variant.max_words) != variant.max_words:
                         raise Refusal("the human text is no longer than at a smaller max_words")
@@ -196,16 +197,16 @@ class Builder:
         # The last few texts would take a slow round for each attempt, so their later attempts ride along.
         ahead = max(1, generator.free_rows // len(wanted))
         asked = [partner.prompt(n) for partner in wanted for n in range(partner.attempt, _ATTEMPTS + 1)[:ahead]]
-        asked = [prompt for prompt in dict.fromkeys(asked) if generator.build_key(prompt) not in self._journal.replies]
+        asked = [prompt for prompt in dict.fromkeys(asked) if generator.build_key(prompt) not in self.journal.replies]
 
         def keep(arrived: Mapping[int, Written], work: object) -> None:
             for index, reply in arrived.items():
-                self._journal.add(generator.build_key(asked[index]), reply)
+                self.journal.add(generator.build_key(asked[index]), reply)
 
         generator.recall_or_write(asked, keep)
 
     def _reply(self, partner: _Partner) -> Written | None:
-        return self._journal.replies.get(partner.variant.generator.build_key(partner.prompt()))
+        return self.journal.replies.get(partner.variant.generator.build_key(partner.prompt()))
 
     def _replies(self, task: _Task) -> dict[Variant, Written]:
         return {partner.variant: reply for partner in task if (reply := self._reply(partner)) and reply.ran}
@@ -224,27 +225,25 @@ class Builder:
             return False
         if made := sum(partner.text is not None for partner in task):
             self._done[task[0].source.id] = task
-            self._summary.pairs += made
+            self.summary.pairs += made
         return True
 
     def _screen(self, partner: _Partner, reply: Written) -> None:
         variant, earlier, partner.reply = partner.variant, partner.reply, reply
         if earlier and reply.text and reply.text == earlier.text and not variant.sampling.is_greedy:
             name = variant.generator.name
-            self._monitor.warn(
-                f"{name} wrote the same text for two seeds, so it may be ignoring the sampling settings."
-            )
+            self.monitor.warn(f"{name} wrote the same text for two seeds, so it may be ignoring the sampling settings.")
             partner.attempt = _ATTEMPTS
         try:
             text = screening.strip(_answer(partner, reply), partner.instruction, partner.excerpt.opening)
-            screening.check(text, partner.excerpt, variant.mode, variant.template, self._trimming.min_words)
+            screening.check(text, partner.excerpt, variant.mode, variant.template, self.trimming.min_words)
         except Refusal as refusal:
             self._fail(partner, str(refusal))
         else:
-            partner.text = text if self._trimming.untrimmed else collapse_whitespace(text)
+            partner.text = text if self.trimming.untrimmed else collapse_whitespace(text)
 
     def _fail(self, partner: _Partner, reason: str) -> None:
-        failures = self._summary.failed_attempts
+        failures = self.summary.failed_attempts
         failures[reason] = failures.get(reason, 0) + 1
         partner.text = None
         if partner.attempt < _ATTEMPTS and not partner.variant.sampling.is_greedy:
@@ -255,9 +254,9 @@ class Builder:
 
     def _cut(self, partners: Sequence[_Partner]) -> tuple[str, dict[int, str]]:
         texts, human = {i: partner.text or "" for i, partner in enumerate(partners)}, partners[0].excerpt.rest
-        if self._trimming.untrimmed:
+        if self.trimming.untrimmed:
             return human, texts
-        return prompts.common_cut(human, texts, self._trimming.min_words, partners[0].variant.max_words)
+        return prompts.common_cut(human, texts, self.trimming.min_words, partners[0].variant.max_words)
 
     def records(self, humans: list[Record]) -> list[Record]:
         """Each human text that has partners, followed by them, in the order of the sources."""
@@ -269,10 +268,10 @@ class Builder:
         shared, cuts = replace(source, group=source.group or source.id), Counter[str]()
         for partners in _by_excerpt(task):
             (human, machines), lead = self._cut(partners), partners[0].excerpt.lead
-            prefix = lead if self._trimming.keep_prefix else ""
+            prefix = lead if self.trimming.keep_prefix else ""
             span = [len(lead) - len(prefix), len(lead) + len(human)]
             text, meta = prefix + human, {**source.meta, "span": span}
-            if self._trimming.untrimmed:
+            if self.trimming.untrimmed:
                 text, meta = source.text, dict(source.meta)
             if not cuts[text]:
                 id = free_id(f"{source.id}-{partners[0].variant.max_words}", ids) if cuts else source.id
@@ -292,9 +291,9 @@ class Builder:
             "max_words": variant.max_words,
             **variant.generator.recorded(partner.prompt(), reply),
             **reply.settings,
-            **({"prefix_characters": len(partner.excerpt.lead)} if self._trimming.keep_prefix else {}),
+            **({"prefix_characters": len(partner.excerpt.lead)} if self.trimming.keep_prefix else {}),
         }
-        number = f"-{self._variants.index(variant) + 1}" if variant.label else ""
+        number = f"-{self.variants.index(variant) + 1}" if variant.label else ""
         meta = {"generation": generation} | ({"variant": variant.label} if variant.label else {})
         id = free_id(f"{partner.source.id}-machine{number}", ids)
         record = replace(record, author_class=None, machine_share=None, spans=())  # those describe the human text

@@ -7,7 +7,7 @@ import regex
 
 from mgt_core.building.prompts import LENGTH_TOLERANCE, OPENING_WORDS, Excerpt, wording
 from mgt_core.contracts import Refusal
-from mgt_core.text.replies import declines as declines
+from mgt_core.text.replies import declines
 from mgt_core.text.segment import collapse_whitespace, count_words, plain_words, unusable, word_spans
 
 _PHRASE_WORDS = 5

@@ -14,7 +14,9 @@ from typing import Any, NamedTuple, TypeVar
 import httpx2
 import openai
 
-from mgt_core.contracts import Cancelled, InputError, Monitor
+from mgt_core.contracts import Cancelled, InputError, Monitor, Refusal, ScoringService
+from mgt_core.engine.cache import Entry
+from mgt_core.models.costs import Work
 from mgt_core.models.servers import check_address, read_key
 
 Q = TypeVar("Q")
@@ -22,6 +24,9 @@ A = TypeVar("A")
 _FIRST_BACKOFF_SECONDS, _LONGEST_BACKOFF_SECONDS = 1.0, 60
 _LONGEST_RETRY_AFTER_SECONDS = 900
 _POLL_SECONDS = 0.2
+# After this many texts in a row have failed, a scoring service is sent no others.
+_SERVICE_FAILURES = 10
+_NOTE_CHARACTERS = 100
 _KEY_LIKE = re.compile(r"\b(sk|hf|key)[-_][\w*-]{4,}")
 _BROKE_OFF = re.compile(rb'"finish_reason":\s*"error"')
 
@@ -119,19 +124,18 @@ class Client:
         self.failures_in_a_row += 1
         raise Unanswered(f"status {response.status_code}", attempts, self.message(response))
 
-    def without_key(self, text: str) -> str:
+    def _without_key(self, text: str) -> str:
         """Servers quote a wrong key in their errors, whole or in part. This blanks it."""
         return _KEY_LIKE.sub("[key]", text.replace(self.key, "[key]") if self.key else text)
 
     def message(self, response: httpx2.Response) -> str:
         """What the server says about an error, on one line and without the key."""
-        try:
-            body = response.json()
-            message = body.get("error") or body.get("detail") or body
-            message = message.get("message", message) if isinstance(message, dict) else message
-        except (ValueError, AttributeError):
-            message = response.reason_phrase
-        return " ".join(self.without_key(str(message)).split())[:300]
+        message = _json(response)
+        if isinstance(message, dict):
+            message = message.get("error") or message.get("detail") or message
+        if isinstance(message, dict):
+            message = message.get("message", message)
+        return " ".join(self._without_key(str(message or response.reason_phrase)).split())[:300]
 
     def failure(self, problem: str | httpx2.Response, fix: str) -> InputError:
         """The error for a fault that every request would meet, which ends the run."""
@@ -163,6 +167,41 @@ class Client:
             self._paused_until = max(self._paused_until, time.monotonic() + pause)
 
 
+class ServiceClient(Client):
+    """Scores texts with a paid service. An entry's value is a score with its note, or the reason for a refusal."""
+
+    def __init__(self, service: ScoringService, monitor: Monitor) -> None:
+        name, variable, limits = service.name, service.key_variable, Limits(concurrency=2, timeout=60, retries=3)
+        super().__init__(name, service.address, variable, limits, monitor, service.key_header)
+        self._service = service
+        if not self.key:
+            raise InputError(f"{name} needs a key: set {variable}, or type it into the app's password field.")
+
+    def score(self, texts: Sequence[str], keep: Callable[[dict[int, Entry]], None]) -> None:
+        """Keep each text's entry as soon as it arrives."""
+        self.ask(texts, self._score_one, lambda index, entry: keep({index: entry}))
+
+    def _score_one(self, text: str) -> Entry:
+        if self.failures_in_a_row >= _SERVICE_FAILURES:
+            return Entry(f"not sent, as {self.name} had failed on {_SERVICE_FAILURES} texts in a row", Work())
+        began = time.perf_counter()
+        try:
+            response = self.post(self._service.path, self._service.body(text))
+        except Unanswered as unanswered:
+            return Entry(f"{self.name} gave {unanswered}", Work())
+        if response.status_code in (401, 402, 403):
+            raise self.failure(response, f"Check {self.key_variable} and its plan")
+        work = Work(time.perf_counter() - began)
+        if not response.is_success:
+            # An error's own words are left out: they may quote the text, and reasons go into shared reports.
+            return Entry(f"{self.name} gave status {response.status_code}", work)
+        try:
+            score, note = self._service.read(_json(response))
+        except Refusal as refusal:
+            return Entry(self._without_key(str(refusal)), work)
+        return Entry([score, self._without_key(note)[:_NOTE_CHARACTERS]], work)
+
+
 class _OpenAI(openai.OpenAI):
     """OpenAI's client, made fit for any server and for a run that can be stopped."""
 
@@ -190,6 +229,13 @@ class BrokenReply(httpx2.TransportError):
 def _check_finished(response: httpx2.Response) -> None:
     if response.is_success and _BROKE_OFF.search(response.read()):
         raise BrokenReply("The reply broke off with an error.")
+
+
+def _json(response: httpx2.Response) -> Any:
+    try:
+        return response.json()
+    except ValueError:
+        return None
 
 
 def _is_transient(response: httpx2.Response) -> bool:

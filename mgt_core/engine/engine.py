@@ -26,8 +26,8 @@ from mgt_core.store.cache import Cache, Kind, PaidReplies
 from mgt_core.text import replies, segment
 
 if TYPE_CHECKING:
+    from mgt_core.engine.client import ServiceClient
     from mgt_core.engine.encoders import Margins
-    from mgt_core.engine.service import ServiceScorer
     from mgt_core.models.loading import Loaded, Task
 
 T = TypeVar("T")
@@ -54,7 +54,7 @@ class LocalEngine(Runtime):
         self._paid = PaidMemo(self.replies)
         self.tables = TokenTables(self, self._memo)
         self._servers: dict[str, Generator] = {}
-        self._scorers: dict[object, ServiceScorer] = {}
+        self._services: dict[object, ServiceClient] = {}
 
     def identity(self, name: str) -> tuple[str, str]:
         """A server's replies do not depend on whether local models may run their own code."""
@@ -111,12 +111,12 @@ class LocalEngine(Runtime):
         return [score for score, _ in read]
 
     def ask(self, service: ScoringService, texts: Sequence[str]) -> list[Score]:
-        from mgt_core.engine.service import ServiceScorer
+        from mgt_core.engine.client import ServiceClient
 
-        if service.identity not in self._scorers:
-            self._scorers[service.identity] = ServiceScorer(service, self.monitor)
-        sent, scorer = [text[: service.max_characters] for text in texts], self._scorers[service.identity]
-        answers = self._remembered(service.identity, sent, sent, texts, "scores", scorer.score, paid=True)
+        if service.identity not in self._services:
+            self._services[service.identity] = ServiceClient(service, self.monitor)
+        sent, client = [text[: service.max_characters] for text in texts], self._services[service.identity]
+        answers = self._remembered(service.identity, sent, sent, texts, "scores", client.score, paid=True)
         return [
             Score(refused=str(answer))
             if isinstance(answer, Refusal)

@@ -345,3 +345,10 @@ def test_stopping_cuts_the_pause_before_a_retry_short(stand, monkeypatch, header
     with pytest.raises(Cancelled):
         stand.build(monitor=monitor)
     assert len(stand.bodies) == 1
+
+
+def test_the_client_is_imported_only_for_a_server():
+    code = (
+        "import sys, mgt_core.workflows.study, mgt_core.cli; mgt_core.create_app(); sys.exit('openai' in sys.modules)"
+    )
+    subprocess.run([sys.executable, "-c", code], check=True)

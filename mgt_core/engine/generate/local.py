@@ -10,7 +10,7 @@ from mgt_core.contracts import Gaps, InputError, Prompt, Written
 from mgt_core.contracts.errors import NOT_FINITE
 from mgt_core.engine.cache import Entry
 from mgt_core.engine.generate.requests import Deliver, Generator, Sampling, as_instruction, reply_tokens
-from mgt_core.engine.generate.sampling import Completion, EncodedPrompt, beam_search, generate
+from mgt_core.engine.generate.sampling import Completion, EncodedPrompt, generate
 from mgt_core.models.batching import within_memory
 from mgt_core.models.costs import Work
 from mgt_core.models.devices import Stopwatch, WorkingMemory
@@ -200,18 +200,14 @@ def _complete(
     monitor = runtime.monitor
 
     def run(batch: Sequence[int]) -> tuple[list[Completion], Work]:
-        first = prompts[batch[0]]
-
         def on_step(step: int) -> None:
             monitor.check()
             if for_build and step % _PROGRESS_EVERY == 0:
-                monitor.progress("Writing a batch, in tokens", step, first.max_tokens)
+                monitor.progress("Writing a batch, in tokens", step, prompts[batch[0]].max_tokens)
 
         with WorkingMemory([loaded]) as memory:
-            watch, rows = Stopwatch([loaded.device]), [prompts[index] for index in batch]
-            completions = (
-                beam_search(loaded, rows, monitor.check) if first.beams > 1 else generate(loaded, rows, on_step)
-            )
+            watch = Stopwatch([loaded.device])
+            completions = generate(loaded, [prompts[index] for index in batch], on_step)
             seconds = watch.lap()
         return completions, Work(seconds / len(batch), memory.of([loaded]))
 

@@ -7,7 +7,6 @@ from typing import Any, Self
 
 from mgt_core.contracts import Prompt, Written
 from mgt_core.contracts.digests import digest
-from mgt_core.contracts.engine import REWRITE_LEAD_IN as REWRITE_LEAD_IN
 from mgt_core.models.costs import Work
 from mgt_core.text.segment import count_words
 

@@ -4,9 +4,10 @@
 the key-value cache is allocated once, and a shared prompt is read once.
 """
 
-import itertools
+import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from itertools import takewhile
 from typing import Any, cast
 
 import torch
@@ -43,52 +44,36 @@ class Completion:
 
     tokens: list[int] = field(default_factory=list)
     log_prob: float = 0.0
-    ended: bool = False
     cut_off: bool = False
 
 
 def generate(loaded: Loaded, rows: Sequence[EncodedPrompt], on_step: Callable[[int], None]) -> list[Completion]:
-    """Sample each row's reply. `on_step` is called before every token, and may raise to stop."""
+    """Each row's reply. `on_step` is called before every token, and may raise to stop.
+
+    With beams, the rows must agree in their number and in `max_tokens`.
+    """
     model, causal = loaded.model, not loaded.config.is_encoder_decoder
-    stops, filler = _reset_defaults(loaded)
-    longest = max(row.max_tokens for row in rows)
-    ids, mask = pad([row.ids for row in rows], filler, loaded.device, left=causal)
-    sampler, key_values = _Sampler(rows, stops, causal, on_step), _KeyValueCache(longest)
-    with torch.inference_mode(), quietly(), model.register_forward_hook(key_values.adopt):
-        if causal and len(rows) > 1 and len(rows[0].ids) > 1 and all(row.ids == rows[0].ids for row in rows):
-            model(input_ids=ids[:1, :-1], use_cache=True)  # a prompt that all rows share is read once
-            if key_values.cache is not None:
-                key_values.cache.batch_select_indices([0] * len(rows))
-        model.generate(
-            input_ids=ids,
-            attention_mask=mask,
-            do_sample=False,
-            max_new_tokens=longest,
-            logits_processor=transformers.LogitsProcessorList([sampler]),
-            **({} if key_values.cache is None else {"cache": key_values.cache}),
-        )
+    stops, longest = _reset_defaults(loaded), max(row.max_tokens for row in rows)
+    ids, mask = pad([row.ids for row in rows], model.generation_config.pad_token_id, loaded.device, left=causal)
+    run = functools.partial(model.generate, input_ids=ids, attention_mask=mask, do_sample=False, max_new_tokens=longest)
+    with torch.inference_mode(), quietly():
+        if rows[0].beams > 1:
+            with model.register_forward_hook(lambda *given: on_step(0)):
+                result = run(num_beams=rows[0].beams, return_dict_in_generate=True, output_scores=True)
+            sequences = result.sequences[:, 1:].tolist()
+            beams = (list(takewhile(lambda token: token not in stops, sequence)) for sequence in sequences)
+            return [
+                Completion(tokens, mean * len(tokens), cut_off=len(tokens) >= longest)
+                for tokens, mean in zip(beams, result.sequences_scores.tolist(), strict=True)
+            ]
+        is_shared = causal and len(rows) > 1 and len(rows[0].ids) > 1 and all(row.ids == rows[0].ids for row in rows)
+        if is_shared and (cache := _plain_cache(model(input_ids=ids[:1, :-1], use_cache=True))) is not None:
+            cache.batch_select_indices([0] * len(rows))
+            run = functools.partial(run, cache=cache)
+        sampler = _Sampler(rows, stops, causal, on_step)
+        with model.register_forward_hook(lambda module, arguments, output: _preallocate(output, longest)):
+            run(logits_processor=transformers.LogitsProcessorList([sampler]))
     return sampler.completions
-
-
-def beam_search(loaded: Loaded, rows: Sequence[EncodedPrompt], on_step: Callable[[], None]) -> list[Completion]:
-    """An encoder-decoder's likeliest replies by beam search. The rows must agree in beams and `max_tokens`."""
-    stops, filler = _reset_defaults(loaded)
-    ids, mask = pad([row.ids for row in rows], filler, loaded.device)
-    with torch.inference_mode(), quietly(), loaded.model.register_forward_hook(lambda *given: on_step()):
-        result = loaded.model.generate(
-            input_ids=ids,
-            attention_mask=mask,
-            do_sample=False,
-            num_beams=rows[0].beams,
-            max_new_tokens=rows[0].max_tokens,
-            return_dict_in_generate=True,
-            output_scores=True,
-        )
-    outputs = []
-    for written, mean in zip(result.sequences[:, 1:].tolist(), result.sequences_scores.tolist(), strict=True):
-        tokens = list(itertools.takewhile(lambda token: token not in stops, written))
-        outputs.append(Completion(tokens, mean * len(tokens), True, len(tokens) >= rows[0].max_tokens))
-    return outputs
 
 
 def draw(logits: torch.Tensor, sampling: Sampling, seen: set[int], generator: torch.Generator) -> int:
@@ -128,42 +113,37 @@ class _Sampler(transformers.LogitsProcessor):
         self._rows, self._stops, self._on_step = rows, stops, on_step
         self._generators = [torch.Generator().manual_seed(row.seed) for row in rows]
         self._seen = [set(row.ids if causal else ()) for row in rows]
-        self._step = 0
+        self._step, self._end = 0, stops[0] if stops else 0
 
     def __call__(self, input_ids: torch.LongTensor, scores: torch.FloatTensor) -> torch.FloatTensor:
         self._on_step(self._step)
-        logits = scores.float().cpu()
-        chosen = [self._draw(index, row) for index, row in enumerate(logits)]
+        chosen = [self._draw(index, logits) for index, logits in enumerate(scores.float().cpu())]
         self._step += 1
         places = torch.tensor(chosen, device=scores.device)[:, None]
         return cast(torch.FloatTensor, torch.full_like(scores, -torch.inf).scatter_(1, places, 0))
 
     def _draw(self, index: int, logits: torch.Tensor) -> int:
         row, output, seen = self._rows[index], self.completions[index], self._seen[index]
-        output.ended |= self._step >= row.max_tokens or row.finished(output.tokens)
-        if not output.ended:
-            log_p = logits.log_softmax(0)
-            if log_p[0].isnan():  # 16 bits overflowed; the caller finds it in the log-probability
-                output.log_prob, output.ended = torch.nan, True
-                return self._stops[0] if self._stops else 0
-            if self._step < row.min_tokens:
-                logits[self._stops] = -torch.inf
-            token = draw(logits, row.sampling, seen, self._generators[index])
-            output.ended = token in self._stops
-            if not output.ended:
-                seen.add(token)
-                output.tokens.append(token)
-                output.log_prob += float(log_p[token])
-                output.cut_off = len(output.tokens) >= row.max_tokens and not row.finished(output.tokens)
-                return token
-        return self._stops[0] if self._stops else 0
+        has_ended = len(output.tokens) < self._step
+        if has_ended or self._step >= row.max_tokens or row.finished(output.tokens):
+            return self._end
+        log_p = logits.log_softmax(0)
+        if log_p[0].isnan():  # 16 bits overflowed; the caller finds it in the log-probability
+            output.log_prob = torch.nan
+            return self._end
+        if self._step < row.min_tokens:
+            logits[self._stops] = -torch.inf
+        token = draw(logits, row.sampling, seen, self._generators[index])
+        if token not in self._stops:
+            seen.add(token)
+            output.tokens.append(token)
+            output.log_prob += float(log_p[token])
+            output.cut_off = len(output.tokens) >= row.max_tokens and not row.finished(output.tokens)
+        return token
 
 
-def _reset_defaults(loaded: Loaded) -> tuple[list[int], int]:
-    """The tokens that end a reply, and one to pad with.
-
-    A checkpoint's own decoding defaults, such as a repetition penalty, would apply without being recorded.
-    """
+def _reset_defaults(loaded: Loaded) -> list[int]:
+    """Drop a checkpoint's decoding defaults, which would apply unrecorded. Return the tokens that end a reply."""
     defaults = loaded.model.generation_config
     declared: Any = defaults.eos_token_id
     stops = sorted({*(declared if isinstance(declared, list) else [declared]), loaded.tokenizer.eos_token_id} - {None})
@@ -173,7 +153,21 @@ def _reset_defaults(loaded: Loaded) -> tuple[list[int], int]:
     loaded.model.generation_config = transformers.GenerationConfig(
         eos_token_id=stops or None, pad_token_id=filler, decoder_start_token_id=start, suppress_tokens=banned
     )
-    return stops, filler
+    return stops
+
+
+def _plain_cache(output: Any) -> Any:
+    """The key-value cache of a forward pass, if it is of the usual kind. Others are left to the library."""
+    cache: Any = getattr(output, "cache", None)
+    layers = cache.layers if type(cache) is transformers.DynamicCache else []
+    is_plain = layers and all(type(layer) is transformers.DynamicLayer and layer.get_seq_length() for layer in layers)
+    return cache if is_plain else None
+
+
+def _preallocate(output: Any, room: int) -> None:
+    if (cache := _plain_cache(output)) is not None:
+        for index, layer in enumerate(cache.layers):
+            cache.layers[index] = _PreallocatedLayer(layer, room)
 
 
 class _PreallocatedLayer(transformers.DynamicLayer):
@@ -182,39 +176,11 @@ class _PreallocatedLayer(transformers.DynamicLayer):
     def __init__(self, layer: Any, room: int) -> None:
         vars(self).update(vars(layer))
         self._stores = [functional.pad(states, (0, 0, 0, room)) for states in (layer.keys, layer.values)]
-        self._show(self.get_seq_length())
 
     def update(self, key_states: torch.Tensor, value_states: torch.Tensor, *args: Any, **kwargs: Any) -> Any:
         start = self.get_seq_length()
         end = start + key_states.shape[-2]
         for store, states in zip(self._stores, (key_states, value_states), strict=True):
             store[..., start:end, :] = states
-        self._show(end)
+        self.keys, self.values = (store[..., :end, :] for store in self._stores)
         return self.keys, self.values
-
-    def batch_select_indices(self, indices: Any) -> None:
-        self._stores = [store[indices] for store in self._stores]
-        self._show(self.get_seq_length())
-
-    def _show(self, length: int) -> None:
-        self.keys, self.values = (store[..., :length, :] for store in self._stores)
-
-
-class _KeyValueCache:
-    """Takes over a model's cache after its first pass. `cache` stays None for a kind that it does not know."""
-
-    def __init__(self, room: int) -> None:
-        self.cache: Any = None
-        self._room = room
-
-    def adopt(self, module: Any, arguments: Any, output: Any) -> None:
-        """A forward hook for the model."""
-        cache: Any = getattr(output, "cache", None)
-        if self.cache is not None or type(cache) is not transformers.DynamicCache:
-            return
-        if cache.layers and all(
-            type(layer) is transformers.DynamicLayer and layer.get_seq_length() for layer in cache.layers
-        ):
-            for index, layer in enumerate(cache.layers):
-                cache.layers[index] = _PreallocatedLayer(layer, self._room)
-            self.cache = cache

@@ -26,8 +26,7 @@ from mgt_core.engine.generate.requests import (
     reply_tokens,
 )
 from mgt_core.models.costs import Work
-from mgt_core.models.servers import OPENAI
-from mgt_core.models.servers import name_and_address as name_and_address
+from mgt_core.models.servers import OPENAI, name_and_address
 from mgt_core.store.builds import stored_reply
 from mgt_core.store.cache import PaidReplies
 from mgt_core.text.replies import END, closes_unopened
