@@ -11,12 +11,11 @@ from typing import Any
 
 import torch
 from safetensors.torch import load_file, save_file
+from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 from torch import nn
 from torch.nn import functional
 
 from mgt_core.contracts import Encoder, Engine, Example, InputError, Learner, Recipe, Record, sentence_spans
-
-from .keywords import is_stop_word
 
 _HEAD_FILE = "graph.safetensors"
 _MAX_NODES, _MAX_SENTENCES = 150, 45
@@ -56,7 +55,7 @@ def build_graph(text: str, entities: Sequence[tuple[int, int]], tokens: Sequence
     for start, end in entities:
         sentence, name = max(bisect.bisect_right(starts, start) - 1, 0), text[start:end]
         # The abbreviations US and WHO are no stop words.
-        wanted = not is_stop_word(name) or (name.isupper() and len(name) > 1)
+        wanted = name.casefold() not in ENGLISH_STOP_WORDS or (name.isupper() and len(name) > 1)
         if wanted and sentence < _MAX_SENTENCES and len(nodes) < _MAX_NODES:
             positions = tuple(n for n, (a, b) in enumerate(tokens) if a < end and start < b and a < b)
             nodes.setdefault((sentence, name), Node(name, sentence, positions))

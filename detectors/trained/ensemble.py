@@ -3,6 +3,7 @@
 import hashlib
 import json
 import math
+from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -38,10 +39,6 @@ _CPU_PASSAGES, _ACCELERATOR_PASSAGES = 4, 512
 _MEMBERS_TO_STACK = "2:1:0"
 
 
-def _models_of(members: Sequence[Method]) -> dict[str, str]:
-    return {f"{key} of member {n}": name for n, m in enumerate(members, 1) for key, name in m.models().items()}
-
-
 def _member_folder(folder: Path, index: int) -> Path:
     return folder / f"member-{index + 1}"
 
@@ -51,7 +48,25 @@ def _scorer(member: Any, folder: Path, index: int) -> Detector:
     return cast(Detector, member.load(_member_folder(folder, index)) if member.has_weights else member)
 
 
-class FittedEnsemble(Detector):
+class _WithMembers(Method):
+    """It needs all that its members need."""
+
+    @abstractmethod
+    def _methods(self) -> Sequence[Method]: ...
+
+    def models(self) -> dict[str, str]:
+        numbered = enumerate(self._methods(), 1)
+        return {f"{key} of member {n}": name for n, member in numbered for key, name in member.models().items()}
+
+    def destinations(self) -> dict[str, bool]:
+        return {address: named for member in self._methods() for address, named in member.destinations().items()}
+
+    def check(self, engine: Engine) -> None:
+        for member in self._methods():
+            member.check(engine)
+
+
+class FittedEnsemble(_WithMembers, Detector):
     """Scores with what `Ensemble` saved. The engine caches what its members ask of it."""
 
     name = "ensemble"
@@ -69,21 +84,14 @@ class FittedEnsemble(Detector):
     def __hash__(self) -> int:
         return hash(self.digest)
 
-    def models(self) -> dict[str, str]:
-        return _models_of(self.members)
+    def _methods(self) -> Sequence[Method]:
+        return self.members
 
     def member_versions(self) -> dict[str, int]:
         return self._versions
 
     def built_on(self) -> Sequence[Method]:
         return [m for m in self.members if self._versions.get(m.name, m.version) == m.version]
-
-    def destinations(self) -> dict[str, bool]:
-        return {address: named for member in self.members for address, named in member.destinations().items()}
-
-    def check(self, engine: Engine) -> None:
-        for member in self.members:
-            member.check(engine)
 
     def passages_read(self, text: str) -> list[str]:
         return passages(plain_prose(text))
@@ -128,7 +136,7 @@ def _mean(scores: Sequence[Score], sizes: Sequence[int]) -> Score:
 
 
 @register("ensemble")
-class Ensemble(TrainableDetector):
+class Ensemble(_WithMembers, TrainableDetector):
     """Weighs the values of other detectors, and a text's words and pairs of words. It reads a text in passages, behind
     the Unicode defence and without its layout. The raw value is their mean margin, higher for machine text.
     """
@@ -155,16 +163,6 @@ class Ensemble(TrainableDetector):
         if not methods and not self.phrases:
             raise InputError("The ensemble has nothing to go by: give it members, or phrases=true.")
         return methods
-
-    def models(self) -> dict[str, str]:
-        return _models_of(self._methods())
-
-    def destinations(self) -> dict[str, bool]:
-        return {address: named for method in self._methods() for address, named in method.destinations().items()}
-
-    def check(self, engine: Engine) -> None:
-        for method in self._methods():
-            method.check(engine)
 
     def fit(
         self, train: Sequence[Record], validation: Sequence[Record], engine: Engine, folder: Path

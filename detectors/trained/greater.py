@@ -44,16 +44,6 @@ class Tokenised:
     """The positions of tokens that are no control token, and share no character with another."""
 
 
-@dataclass(frozen=True)
-class Outcome:
-    """The text that an attack ended with."""
-
-    text: str
-    selected: int
-    """How many tokens it tried to change."""
-    fooled: bool
-
-
 class Adversary:
     """Replaces tokens with those that a masked language model proposes, until the detector is fooled."""
 
@@ -77,8 +67,11 @@ class Adversary:
 
     def attack(
         self, tokens: Tokenised, importance: torch.Tensor, fools: Callable[[list[str]], list[bool]], rng: random.Random
-    ) -> Outcome:
-        """Change the most important token, then the two most important, and so on, until a version fools."""
+    ) -> tuple[str, bool]:
+        """Change the most important token, then the two most important, and so on, until a version fools.
+
+        It returns the last version, and whether that fooled the detector.
+        """
         budget = max(1, int(self._edit_rate * len(tokens.editable)))
         ranked = [tokens.editable[n] for n in importance.argsort(descending=True, stable=True)[:budget].tolist()]
         seeds = [rng.getrandbits(60) for _ in ranked]
@@ -90,10 +83,10 @@ class Adversary:
             places = ranked[: counts[-1]]
             proposed = self._propose(tokens, places, counts, seeds[first - 1 :], clean[: len(places)])
             texts = [self._edited(tokens, places[:count], top) for count, top in zip(counts, proposed, strict=True)]
-            for count, text, fooled in zip(counts, texts, fools(texts), strict=True):
+            for text, fooled in zip(texts, fools(texts), strict=True):
                 if fooled and text != tokens.text:
-                    return Outcome(text, count, True)
-        return Outcome(texts[-1], budget, False)
+                    return text, True
+        return texts[-1], False
 
     def _logits(self, tokens: Tokenised, places: Sequence[int], shifts: torch.Tensor | None) -> torch.Tensor:
         """The model's predictions at these places, for each row of shifts to their embeddings. Nothing is masked."""
@@ -217,10 +210,9 @@ class GreaterLearner(Learner):
             states = self.adversary.states(target.tokens)
             with torch.no_grad():
                 importance = self.head(states)[:, 0]
-            outcome = self.adversary.attack(target.tokens, importance, self._fools, step.rng)
-            changed = outcome.text != target.tokens.text
-            step.counts.update({ATTACKS: 1, CHANGED: int(changed), FOOLED: int(outcome.fooled)})
-            attacked.append(self.example(outcome.text, MACHINE, replace(target, states=states)))
+            text, fooled = self.adversary.attack(target.tokens, importance, self._fools, step.rng)
+            step.counts.update({ATTACKS: 1, CHANGED: int(text != target.tokens.text), FOOLED: int(fooled)})
+            attacked.append(self.example(text, MACHINE, replace(target, states=states)))
         return [*batch, *attacked]
 
     def loss(self, batch: Sequence[Example]) -> torch.Tensor:

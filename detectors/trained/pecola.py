@@ -1,25 +1,82 @@
-"""PECOLA's selective perturbation and margin loss."""
+"""PECOLA's keywords, selective perturbation and margin loss."""
 
+import math
 import random
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Container, Mapping, Sequence
 from dataclasses import replace
-from itertools import accumulate
+from itertools import accumulate, pairwise
+from statistics import fmean, median, pstdev
 from typing import Any
 
+import regex
 import torch
+from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 
-from mgt_core.contracts import Engine, Example, Gaps, InputError, Learner, Recipe, Record, Refusal, derive_seed
-
-from .keywords import WORD, keywords
+from mgt_core.contracts import (
+    Engine,
+    Example,
+    Gaps,
+    InputError,
+    Learner,
+    Recipe,
+    Record,
+    Refusal,
+    derive_seed,
+    sentences,
+)
 
 Offsets = tuple[int, int]
+WORD = regex.compile(r"[\p{L}\p{N}][\p{L}\p{M}\p{N}]*(?:['’-][\p{L}\p{M}\p{N}]+)*")
+_SHORTEST_KEYWORD = 3
 _WORDS_BETWEEN = 2
 # The authors' pieces have up to 300 tokens. T5 loses count of more than about 15 gaps.
 _PIECE_TOKENS, _PIECE_GAPS = 300, 12
 _ATTEMPTS = 3
 _TEXTS_AT_ONCE = 64
 _SMALL = 0.001
+
+
+def keywords(text: str, count: int) -> dict[str, float]:
+    """The most important words, in lower case, with their scores. A lower score is more important.
+
+    It follows YAKE's formulas (Campos et al. 2020), whose own package is under the AGPL.
+    """
+    split = [WORD.findall(sentence) for sentence in sentences(text)]
+    times, capitals, names = Counter[str](), Counter[str](), Counter[str]()
+    places: dict[str, set[int]] = defaultdict(set)
+    left: dict[str, list[str]] = defaultdict(list)
+    right: dict[str, list[str]] = defaultdict(list)
+    for number, words in enumerate(split):
+        terms = [word.casefold() for word in words]
+        for position, (word, term) in enumerate(zip(words, terms, strict=True)):
+            times[term] += 1
+            places[term].add(number)
+            capitals[term] += word.isupper()
+            names[term] += position > 0 and word[0].isupper() and not word.isupper()
+        for one, other in pairwise(terms):
+            right[one].append(other)
+            left[other].append(one)
+    candidates = [
+        term
+        for term in times
+        if len(term) >= _SHORTEST_KEYWORD and not term.isdigit() and term not in ENGLISH_STOP_WORDS
+    ]
+    if not candidates:
+        return {}
+    counts = [times[term] for term in candidates]
+    usual, most = fmean(counts) + pstdev(counts), max(times.values())
+
+    def score(term: str) -> float:
+        variety = sum(len(set(side[term])) / len(side[term]) for side in (left, right) if side[term])
+        relatedness = 1 + variety * times[term] / most
+        position = math.log(math.log(3 + median(places[term])))
+        case = max(capitals[term], names[term]) / (1 + math.log(times[term]))
+        spread = len(places[term]) / len(split)
+        weight = position * relatedness / (case + (times[term] / usual + spread) / relatedness)
+        return weight / (times[term] * (1 + weight))
+
+    return dict(sorted(((term, score(term)) for term in candidates), key=lambda item: item[1])[:count])
 
 
 def choose_masks(text: str, spared: Container[str], rate: float, rng: random.Random) -> list[Offsets]:

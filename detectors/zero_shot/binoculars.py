@@ -18,7 +18,7 @@ from mgt_core.contracts import (
     register,
 )
 
-from ._presets import FALCON, FALCON_INSTRUCT
+from .likelihood import FALCON, FALCON_INSTRUCT
 
 _SURE, _OPEN = 2, 4.5
 """Entropies, in nats, below and above which a prediction counts as sure and as open."""

@@ -19,7 +19,6 @@ from mgt_core.contracts import (
     register,
 )
 
-from ._presets import GPT2_XL
 from ._variants import Attempt, VariantDetector, ask_in_groups, make_variants
 from .likelihood import log_rank_sum
 
@@ -33,7 +32,7 @@ class Perturbing(VariantDetector):
     """Compares a text with perturbations of it. Detectors with the same settings share them, so they cost once."""
 
     cost = "a T5 fill and a forward pass for each perturbation, shared by detectgpt and npr"
-    presets = {"paper": {"model": GPT2_XL, "filler": "google-t5/t5-3b", "perturbations": 100}}
+    presets = {"paper": {"model": "openai-community/gpt2-xl", "filler": "google-t5/t5-3b", "perturbations": 100}}
 
     model: CausalModel = DEFAULT_MODEL
     """The language model that scores the text and its perturbations."""

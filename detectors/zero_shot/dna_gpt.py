@@ -27,8 +27,7 @@ from mgt_core.contracts import (
     register,
 )
 
-from ._presets import GPT_3_5
-from ._variants import NO_ANSWER, Attempt, VariantDetector, ask_in_groups, make_variants
+from ._variants import GPT_3_5, NO_ANSWER, Attempt, VariantDetector, ask_in_groups, make_variants
 
 _ATTEMPTS = 3
 _LEAST_WORDS = 4

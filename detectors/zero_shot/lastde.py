@@ -8,7 +8,7 @@ from pydantic import Field
 
 from mgt_core.contracts import CausalModel, OneModelDetector, Refusal, TokenRequest, TokenStats, register
 
-from ._presets import GPT_J
+from .likelihood import GPT_J
 
 Floats = NDArray[np.float64]
 # The least norm in a cosine, as in the authors' code. A window of certain tokens has none, and gets a cosine of 0.

@@ -6,8 +6,9 @@ import numpy as np
 
 from mgt_core.contracts import CausalModel, OneModelDetector, Refusal, TokenRequest, TokenStats, register
 
-from ._presets import FALCON, FALCON_INSTRUCT, GPT_J, GPT_NEO
-
+# The large models of the papers' experiments, for presets.
+GPT_J, GPT_NEO = "EleutherAI/gpt-j-6b", "EleutherAI/gpt-neo-2.7B"
+FALCON, FALCON_INSTRUCT = "tiiuae/falcon-7b", "tiiuae/falcon-7b-instruct"
 _LAST_RANKS = (10, 100, 1000)
 _GPT2_MEDIUM = "openai-community/gpt2-medium"
 _IMGTB = {"paper": {"model": _GPT2_MEDIUM, "max_tokens": 512}}

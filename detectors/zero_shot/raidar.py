@@ -22,8 +22,7 @@ from mgt_core.contracts import (
     register,
 )
 
-from ._presets import GPT_3_5
-from ._variants import NO_ANSWER, Attempt, VariantDetector, make_variants
+from ._variants import GPT_3_5, NO_ANSWER, Attempt, VariantDetector, make_variants
 
 INSTRUCTIONS = {
     "revise": "Revise this text as well as you can",

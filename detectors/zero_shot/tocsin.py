@@ -21,9 +21,8 @@ from mgt_core.contracts import (
     register,
 )
 
-from ._presets import GPT_J, GPT_NEO
 from ._variants import VariantDetector, ask_in_groups
-from .likelihood import FastDetectGpt, Likelihood, LogLikelihoodLogRankRatio, LogRank
+from .likelihood import GPT_J, GPT_NEO, FastDetectGpt, Likelihood, LogLikelihoodLogRankRatio, LogRank
 
 # Each base detector, with the sign of its exponent. It goes by the detector, never by the sign of a score.
 _BASES: dict[str, tuple[type[TokenDetector], int]] = {

@@ -55,8 +55,7 @@ if TYPE_CHECKING:
     from mgt_core.text.normalise import passages, plain_prose
     from mgt_core.text.replies import check_untagged, declines
     from mgt_core.text.segment import count_words, sentence_spans, sentences, word_spans
-    from mgt_core.training.encoder import Encoder
-    from mgt_core.training.learner import Example, Learner, ParameterGroup, Step
+    from mgt_core.training.learner import Encoder, Example, Learner, ParameterGroup, Step
     from mgt_core.training.recipe import Recipe, TrainedEncoder, TrainedNetwork
 
 __all__ = [
@@ -82,8 +81,7 @@ _HELPERS = {
     "text.normalise": ("passages", "plain_prose"),
     "text.replies": ("check_untagged", "declines"),
     "text.segment": ("count_words", "sentence_spans", "sentences", "word_spans"),
-    "training.encoder": ("Encoder",),
-    "training.learner": ("Example", "Learner", "ParameterGroup", "Step"),
+    "training.learner": ("Encoder", "Example", "Learner", "ParameterGroup", "Step"),
     "training.recipe": ("Recipe", "TrainedEncoder", "TrainedNetwork"),
 }
 

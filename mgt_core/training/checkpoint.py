@@ -12,8 +12,6 @@ from safetensors.torch import save_file
 
 from mgt_core.contracts import Loss
 from mgt_core.store import checkpoints
-from mgt_core.training.learner import Learner
-from mgt_core.training.steps import Stepper
 
 
 class TrainState(BaseModel):
@@ -33,11 +31,11 @@ class TrainState(BaseModel):
 class Checkpoint:
     """All that a training needs to go on. It holds only trainable parameters, so that of an adapter is small."""
 
-    def __init__(self, learner: Learner, stepper: Stepper, file: Path) -> None:
+    def __init__(self, model: torch.nn.Module, optimizer: torch.optim.Optimizer, scaler: Any, file: Path) -> None:
         self.state = TrainState()
-        self.parameters = {name: weights for name, weights in learner.named_parameters() if weights.requires_grad}
+        self.parameters = {name: weights for name, weights in model.named_parameters() if weights.requires_grad}
         self._best: dict[str, torch.Tensor] = {}
-        self._stepper, self._file = stepper, file
+        self._optimizer, self._scaler, self._file = optimizer, scaler, file
 
     def note_validation(self, loss: float) -> bool:
         """Keep the weights if they are the best so far, and say whether they are."""
@@ -51,7 +49,7 @@ class Checkpoint:
         return True
 
     def use_best(self) -> None:
-        """Give the learner the weights that had the lowest validation loss."""
+        """Give the model the weights that had the lowest validation loss."""
         self._use(self._best)
 
     @torch.no_grad()
@@ -64,9 +62,9 @@ class Checkpoint:
         parts: dict[str, Mapping[str, torch.Tensor]] = {"best": self._best}
         if not self.state.finished:
             parts["now"] = self.parameters
-            parts |= {str(index): moments for index, moments in self._stepper.optimizer.state_dict()["state"].items()}
+            parts |= {str(index): moments for index, moments in self._optimizer.state_dict()["state"].items()}
         tensors = {f"{part}/{name}": t.detach().contiguous() for part in parts for name, t in parts[part].items()}
-        self.state.scaler = self._stepper.scaler.state_dict()
+        self.state.scaler = self._scaler.state_dict()
         with checkpoints.replacing(self._file) as draft:
             try:
                 save_file(tensors, draft, {"state": self.state.model_dump_json()})
@@ -86,9 +84,8 @@ class Checkpoint:
             return False
         self.state, self._best = state, parts.pop("best", {})
         if not state.finished:
-            optimizer = self._stepper.optimizer
             self._use(parts.pop("now"))
             moments = {int(index): tensors for index, tensors in parts.items()}
-            optimizer.load_state_dict({"state": moments, "param_groups": optimizer.state_dict()["param_groups"]})
-            self._stepper.scaler.load_state_dict(state.scaler)
+            self._optimizer.load_state_dict(self._optimizer.state_dict() | {"state": moments})
+            self._scaler.load_state_dict(state.scaler)
         return True

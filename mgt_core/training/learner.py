@@ -1,4 +1,4 @@
-"""What a method supplies to the training loop: its examples, targets, loss and validation loss."""
+"""What a method supplies to the training loop: its network, examples, targets and losses."""
 
 import math
 import random
@@ -10,13 +10,48 @@ from typing import Any, ClassVar, cast
 
 import torch
 from torch.nn import functional
+from transformers.pytorch_utils import Conv1D
 
 from mgt_core.contracts import HUMAN, Engine, Record
+from mgt_core.engine import encoders
 from mgt_core.models.batching import batches
-from mgt_core.models.loading import Task
+from mgt_core.models.hub import fetch_weights, loading_notice
+from mgt_core.models.loading import Loaded, Task, kept_out, load, quietly
+from mgt_core.models.pool import POOL
 from mgt_core.models.runtime import Runtime
-from mgt_core.training.encoder import Backbone, Encoder, frozen
+from mgt_core.store.runs import ModelInfo
 from mgt_core.training.settings import TrainingSettings
+
+_ADAPTER = "default"
+
+
+class Encoder:
+    """A loaded model and its tokenizer. It reads the first `max_tokens` tokens of a text, or as many as it can."""
+
+    def __init__(self, loaded: Loaded, max_tokens: int) -> None:
+        self._loaded, self.max_tokens = loaded, min(max_tokens, loaded.context)
+        self.model, self.tokenizer, self.device = loaded.model, loaded.tokenizer, loaded.device
+
+    def encode(self, text: str) -> list[int]:
+        """The ids of the tokens that it reads, control tokens included."""
+        return encoders.encode(self._loaded, [text], self.max_tokens)[0]
+
+    def decode(self, ids: Sequence[int]) -> str:
+        """The text of these tokens, without control tokens."""
+        return self._loaded.decode(ids)
+
+    def offsets(self, text: str) -> list[tuple[int, int]]:
+        """Where each token of `encode` starts and ends, without the space before it. A control token is empty."""
+        spans = self._loaded.spans(text, truncation=True, max_length=self.max_tokens)
+        return [(end - len(text[start:end].lstrip()), end) for start, end in spans]
+
+    def part_read(self, text: str) -> str:
+        """The text up to the end of the last token that it reads."""
+        return text[: max((end for _, end in self.offsets(text)), default=0)]
+
+    def run(self, rows: Sequence[Sequence[int]], **options: Any) -> tuple[Any, torch.Tensor]:
+        """The model's output for rows of token ids, which are padded to the longest, and their attention mask."""
+        return encoders.run(self._loaded, rows, **options)
 
 
 @dataclass(frozen=True)
@@ -60,14 +95,24 @@ class Learner(torch.nn.Module):
     def __init__(self, recipe: TrainingSettings, engine: Engine) -> None:
         super().__init__()
         self.recipe, self.engine = recipe, engine
-        self.encoder = Backbone(recipe, "new classifier" if self.has_head else "new encoder", cast(Runtime, engine))
+        self._task: Task = "new classifier" if self.has_head else "new encoder"
+        info = self._in_float32(recipe.model, "4bit" if recipe.adapter == "qlora" else None)
+        fetch_weights(info, engine.monitor)
+        engine.monitor.log(loading_notice(info, engine.device))
+        self.encoder = Encoder(load(info, self._task, engine.device, recipe.class_names), recipe.max_tokens)
         self.model = self.encoder.model
+        if recipe.adapter != "none":
+            _add_adapters(self.model, recipe)
+        elif recipe.freeze_embeddings:
+            getattr(self.model.base_model, "embeddings", self.model.get_input_embeddings()).requires_grad_(False)
         self.estimating = False
         """Whether it runs on a few texts only to be timed. It should then skip no work, and check no result."""
 
     def frozen(self, model: str, task: Task) -> Encoder:
         """Load a helper, such as a "masked" or a "causal" model, that gradients pass through but never change."""
-        return frozen(cast(Runtime, self.engine), model, task, self.recipe.max_tokens)
+        with torch.random.fork_rng(devices=[]):  # whether it is in memory already must not change any later draw
+            [loaded] = POOL.get([(self._in_float32(model), self.engine.device)], task, self.engine.monitor)
+        return Encoder(loaded, self.recipe.max_tokens)
 
     def target(self, record: Record) -> int:
         """The record's class, as an index into the recipe's `class_names`."""
@@ -151,5 +196,51 @@ class Learner(torch.nn.Module):
         return dict(counts)
 
     def save(self, folder: Path) -> None:
-        """Write what the recipe's `load` reads."""
-        self.encoder.save(folder)
+        """Write what the recipe's `load` reads: a folder that transformers can load, with any adapters merged in."""
+        model = self.model if self.recipe.adapter == "none" else self._merged()
+        with quietly():
+            model.save_pretrained(folder)
+            self.encoder.tokenizer.save_pretrained(folder)
+
+    def _in_float32(self, model: str, quantization: str | None = None) -> ModelInfo:
+        """Gradients need float32, whatever precision the run scores at."""
+        info = cast(Runtime, self.engine).resolve(model)
+        return info.model_copy(update={"dtype": "float32", "quantization": quantization})
+
+    @torch.no_grad()
+    def _merged(self) -> Any:
+        """Add the adapters to the weights that they were trained beside, which for QLoRA are the rounded ones."""
+        from peft.utils.integrations import dequantize_module_weight
+
+        plain = load(self._in_float32(self.recipe.model), self._task, "cpu", self.recipe.class_names).model
+        for name, layer in self.model.named_modules():
+            if hasattr(layer, "lora_A"):
+                base, target = layer.get_base_layer(), plain.get_submodule(name)
+                weight = dequantize_module_weight(base).float() + layer.get_delta_weight(_ADAPTER)
+                # GPT-2 stores its matrices transposed, but not once they are quantised.
+                target.weight.copy_(weight.T if isinstance(target, Conv1D) != isinstance(base, Conv1D) else weight)
+        for name, parameter in self.model.named_parameters():
+            if parameter.requires_grad and "lora_" not in name:
+                plain.get_parameter(name).copy_(parameter)
+        return plain
+
+
+@kept_out()
+def _add_adapters(model: Any, recipe: TrainingSettings) -> None:
+    """Give every linear layer of the body an adapter. The head and the pooler are new, and are trained whole."""
+    import peft
+
+    pooler = getattr(model.base_model, "pooler", None)
+    body = set(model.base_model.modules()) - set(pooler.modules() if pooler else ())
+    new = [parameter for module in model.modules() if module not in body for parameter in module.parameters(False)]
+    layers = {name: m for name, m in model.named_modules() if m in body and isinstance(m, torch.nn.Linear | Conv1D)}
+    config = peft.LoraConfig(
+        r=recipe.lora_rank,
+        lora_alpha=recipe.lora_alpha,
+        lora_dropout=recipe.lora_dropout,
+        target_modules=list(layers),
+        fan_in_fan_out=any(isinstance(layer, Conv1D) for layer in layers.values()),
+    )
+    peft.inject_adapter_in_model(config, model, _ADAPTER)
+    for parameter in new:
+        parameter.requires_grad_(True)

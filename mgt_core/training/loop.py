@@ -3,27 +3,35 @@
 import math
 import random
 import time
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from mgt_core.contracts import HUMAN, MACHINE, Cancelled, Engine, Loss, Record
+import torch
+
+from mgt_core.contracts import HUMAN, MACHINE, Cancelled, Engine, InputError, Loss, Record
 from mgt_core.contracts.digests import derive_seed, digest, library_digest
 from mgt_core.contracts.events import duration
 from mgt_core.engine.engine import LocalEngine
+from mgt_core.models.costs import is_out_of_memory
 from mgt_core.models.devices import Stopwatch
+from mgt_core.models.loading import quietly
 from mgt_core.store import checkpoints
 from mgt_core.training.checkpoint import Checkpoint
 from mgt_core.training.learner import Example, Learner, Step
 from mgt_core.training.settings import TrainingSettings
-from mgt_core.training.steps import Stepper, epoch_batches, finite, training_on
 
 CHECKPOINT_SECONDS = 60.0
 # A large model's checkpoints are rarer, so that writing them takes at most this share of the time.
 _CHECKPOINT_SHARE = 0.03
 _STEPS_BEFORE_FORECAST = 5
+_MAX_GRADIENT_NORM = 1.0
+# Texts are sorted by length only among this many batches, so that their neighbours change from epoch to epoch.
+_BATCHES_SORTED = 20
 # How much an estimate trains on.
 _CPU_TEXTS, _ACCELERATOR_BATCHES = 20, 8
 
@@ -115,6 +123,23 @@ def _key(recipe: TrainingSettings, records: Sequence[Record], validation: Sequen
     return digest(type(recipe).__name__, recipe.version, recipe.code, library_digest(), settings, data, engine.seed)
 
 
+def epoch_batches(examples: Sequence[Example], size: int, rng: random.Random) -> list[list[Example]]:
+    """Batches of like lengths, in a random order.
+
+    Texts are ranked by length within their class. Otherwise classes that differ in length would fill batches of
+    their own, in which a contrastive loss has nothing to contrast.
+    """
+    shuffled, batches = rng.sample(examples, len(examples)), []
+    for start in range(0, len(shuffled), size * _BATCHES_SORTED):
+        classes = defaultdict(list)
+        for example in sorted(shuffled[start : start + size * _BATCHES_SORTED], key=lambda e: -len(e.ids)):
+            classes[example.label].append(example)
+        quantiles = [((rank + 0.5) / len(group), e) for group in classes.values() for rank, e in enumerate(group)]
+        ranked = [example for _, example in sorted(quantiles, key=lambda pair: pair[0])]
+        batches += [ranked[first : first + size] for first in range(0, len(ranked), size)]
+    return rng.sample(batches, len(batches))
+
+
 def _steps_per_epoch(recipe: TrainingSettings, examples: float) -> int:
     return math.ceil(examples / (recipe.batch_size * recipe.accumulation))
 
@@ -132,6 +157,73 @@ def _epoch_steps(
         yield step, batches[index * recipe.accumulation : (index + 1) * recipe.accumulation]
 
 
+@contextmanager
+def training_on(engine: Engine) -> Iterator[None]:
+    """Seed torch's global generator for new layers and dropout, restore it afterwards, and explain a full memory."""
+    device = engine.device
+    try:
+        with torch.random.fork_rng(devices=[device] if device.startswith("cuda") else []), quietly():
+            torch.manual_seed(derive_seed("training", engine.seed))
+            yield
+    except RuntimeError as error:
+        if not is_out_of_memory(error):
+            raise
+        raise InputError(
+            f"Memory ran out in training on {device}. Lower batch_size and raise accumulation, lower max_tokens, or "
+            "set precision=bfloat16 or adapter=qlora."
+        ) from None
+
+
+def _finite(loss: float) -> float:
+    """The loss as it is, or an `InputError` if training has diverged."""
+    if not math.isfinite(loss):
+        raise InputError("Training diverged: the loss is no longer a number. Lower learning_rate, or use float32.")
+    return loss
+
+
+class Stepper:
+    """AdamW with gradient accumulation, clipping and mixed precision. Weight decay applies to matrices only."""
+
+    def __init__(self, learner: Learner) -> None:
+        recipe, device = learner.recipe, learner.encoder.device
+        self._learner, self._groups = learner.to(device), learner.parameter_groups()
+        self._device_type, self._dtype = device.partition(":")[0], getattr(torch, recipe.precision)
+        parts = [
+            {"params": parameters, "weight_decay": recipe.weight_decay if is_matrix else 0.0, "group": number}
+            for number, group in enumerate(self._groups)
+            for is_matrix in (True, False)
+            if (parameters := [p for p in group.parameters if p.requires_grad and (p.dim() > 1) == is_matrix])
+        ]
+        self.optimizer = torch.optim.AdamW(parts, fused=True, **learner.adam_options)
+        # Small gradients vanish in float16 unless the loss is scaled up first.
+        self.scaler = torch.amp.GradScaler(self._device_type, enabled=self._dtype == torch.float16)
+
+    def gradients(self, batches: Sequence[Sequence[Example]], step: Step) -> float:
+        """Add up the gradients of a step's batches, and return their mean loss. No weight changes yet."""
+        learner, texts, mean = self._learner, sum(map(len, batches)), 0.0
+        torch.manual_seed(step.rng.getrandbits(60))
+        self.optimizer.zero_grad()
+        for batch in batches:
+            learner.engine.monitor.check()
+            augmented = learner.augment(batch, step)
+            learner.train()
+            with torch.autocast(self._device_type, self._dtype, enabled=self._dtype != torch.float32):
+                loss = learner.loss(augmented) * len(batch) / texts
+            self.scaler.scale(loss).backward()
+            mean += _finite(loss.item())
+        return mean
+
+    def update(self, step: Step) -> None:
+        """Clip the gradients and change the weights."""
+        self.scaler.unscale_(self.optimizer)
+        for group in self._groups:
+            torch.nn.utils.clip_grad_norm_(group.parameters, _MAX_GRADIENT_NORM)
+        for part in self.optimizer.param_groups:
+            part["lr"] = self._groups[part["group"]].learning_rate(step)
+        self.scaler.step(self.optimizer)
+        self.scaler.update()
+
+
 class _Loop:
     def __init__(
         self, learner: Learner, examples: Sequence[Example], held_out: Sequence[Example], part: str, file: Path
@@ -141,7 +233,7 @@ class _Loop:
         self._per_epoch = _steps_per_epoch(self._recipe, len(examples))
         self._total = self._recipe.epochs * self._per_epoch
         self._task = f"Training the {part}" if part else "Training"
-        self._checkpoint = Checkpoint(learner, self._stepper, file)
+        self._checkpoint = Checkpoint(learner, self._stepper.optimizer, self._stepper.scaler, file)
         self._consistent = True
         """False while a step is half applied, when no checkpoint may be saved."""
         if file.exists():
@@ -222,7 +314,7 @@ class _Loop:
     def _validate(self) -> None:
         self._learner.refresh()
         value, accuracy = self._learner.validate(self._held_out)
-        loss = Loss("validation", self._state.step, finite(value), accuracy, self._part)
+        loss = Loss("validation", self._state.step, _finite(value), accuracy, self._part)
         self._consistent = False
         remark = ", the best so far" if self._checkpoint.note_validation(value) else ""
         self._state.losses.append(loss)

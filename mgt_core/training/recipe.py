@@ -11,8 +11,7 @@ from mgt_core.training.settings import TrainingSettings
 if TYPE_CHECKING:
     from mgt_core.engine.encoders import Margins
     from mgt_core.engine.engine import LocalEngine
-    from mgt_core.training.encoder import Encoder
-    from mgt_core.training.learner import Learner
+    from mgt_core.training.learner import Encoder, Learner
     from mgt_core.training.loop import Trained
 
 
@@ -88,7 +87,7 @@ class TrainedNetwork(Detector):
 
     def score(self, texts: Sequence[str], engine: Engine) -> list[Score]:
         def prepare(loaded: Any) -> "Margins":
-            from mgt_core.training.encoder import Encoder
+            from mgt_core.training.learner import Encoder
 
             return self.prepare(Encoder(loaded, self.max_tokens), texts, engine)
 

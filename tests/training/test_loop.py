@@ -20,7 +20,7 @@ from mgt_core.engine import encoders
 from mgt_core.store import checkpoints
 from mgt_core.training import loop
 from mgt_core.training.learner import Example, Learner, Step
-from mgt_core.training.steps import Stepper, epoch_batches, training_on
+from mgt_core.training.loop import Stepper, epoch_batches, training_on
 from tests import synthetic
 from tests.servers import hub, serving
 

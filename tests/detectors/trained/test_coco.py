@@ -10,7 +10,7 @@ from mgt_core.detectors.trained.coco import Graph, GraphHead, Node, build_graph,
 import mgt_core
 from mgt_core.contracts import InputError, Record
 from mgt_core.engine import encoders
-from mgt_core.training.steps import training_on
+from mgt_core.training.loop import training_on
 from tests import synthetic
 
 RECORDS = synthetic.records(synthetic.pairs(3))

@@ -8,7 +8,7 @@ from safetensors.torch import load_file
 from scipy.special import expit
 
 import mgt_core
-from mgt_core.training.steps import training_on
+from mgt_core.training.loop import training_on
 from tests import synthetic
 
 ROWS = synthetic.split_pairs()

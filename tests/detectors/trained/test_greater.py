@@ -8,9 +8,8 @@ from mgt_core.detectors.trained.greater import ATTACKS, CHANGED, gradient_norms,
 
 import mgt_core
 from mgt_core.contracts import InputError
-from mgt_core.training.encoder import frozen
 from mgt_core.training.learner import Step
-from mgt_core.training.steps import training_on
+from mgt_core.training.loop import training_on
 from tests import synthetic
 
 TEXT = synthetic.text(0) + "\n\nCafé 🙂  end."
@@ -18,8 +17,8 @@ RECORDS = synthetic.records(synthetic.pairs(8))
 
 
 @pytest.fixture
-def adversary(engine, backbone):
-    return search.Adversary(frozen(engine, backbone, "masked", 512), 0.12)
+def adversary(recipe, engine):
+    return recipe("greater", max_tokens=512).learner(engine).adversary
 
 
 @pytest.fixture
@@ -36,9 +35,9 @@ def attack(adversary, fools):
 
 def test_the_search_changes_the_most_important_tokens_within_its_budget(adversary):
     asked = []
-    tokens, outcome = attack(adversary, asked.append)
+    tokens, (last, fooled) = attack(adversary, asked.append)
     budget = int(0.12 * len(tokens.editable))
-    assert (outcome.selected, outcome.fooled, len(asked), outcome.text) == (budget, False, budget, asked[-1])
+    assert (fooled, len(asked), last) == (False, budget, asked[-1])
     assert budget > 5
     for count, text in enumerate(asked, 1):
         end = tokens.spans[tokens.editable[count - 1]][1]
@@ -48,9 +47,10 @@ def test_the_search_changes_the_most_important_tokens_within_its_budget(adversar
 
 
 def test_a_detector_that_flips_at_once_ends_the_search_at_one_token(adversary):
-    _, outcome = attack(adversary, lambda text: True)
-    assert (outcome.selected, outcome.fooled) == (1, True)
-    assert outcome.text != TEXT
+    asked = []
+    _, (text, fooled) = attack(adversary, lambda text: asked.append(text) or True)
+    assert (asked, fooled) == ([text], True)
+    assert text != TEXT
 
 
 def test_embeddings_are_probed_and_then_pushed_by_the_authors_lengths(adversary, monkeypatch):
@@ -105,7 +105,7 @@ def test_only_marked_machine_texts_are_attacked_and_both_forms_are_learnt(make, 
 def test_the_head_learns_its_target_and_the_masked_model_stays(make, recipe, engine, backbone):
     with training_on(engine):
         untrained = make(engine)
-    masked = frozen(engine, backbone, "masked", 512).model
+    masked = untrained.frozen(backbone, "masked").model
     before = copy.deepcopy(masked.state_dict())
     trained = recipe("greater", attack_share=0.5).train(RECORDS, RECORDS[:4], engine).learner
     targets = [example.extra for example in untrained.training_examples(RECORDS) if example.extra]

@@ -9,7 +9,7 @@ from mgt_core.detectors.trained.mpu import multiscale, priors, risks
 import mgt_core
 from mgt_core.contracts import Record
 from mgt_core.text.segment import sentences
-from mgt_core.training.steps import training_on
+from mgt_core.training.loop import training_on
 from tests import synthetic
 
 

@@ -6,13 +6,12 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from mgt_core.detectors.trained.keywords import WORD, keywords
-from mgt_core.detectors.trained.pecola import choose_masks, margin_loss
+from mgt_core.detectors.trained.pecola import WORD, choose_masks, keywords, margin_loss
 
 import mgt_core
 from mgt_core.contracts import InputError, Record, Refusal
 from mgt_core.engine.engine import LocalEngine
-from mgt_core.training.steps import training_on
+from mgt_core.training.loop import training_on
 from tests import synthetic
 
 
