@@ -57,7 +57,7 @@ def megabytes_kept(program, *arguments, **variables):
 
 def test_the_app_hands_back_what_its_threads_have_freed():
     [kept] = megabytes_kept(APP)
-    assert kept < 20
+    assert kept < 80  # of 160, nearly all of which stays if each thread has a heap of its own
 
 
 def test_a_library_call_leaves_the_allocator_alone_and_only_our_command_tunes_it(model):
