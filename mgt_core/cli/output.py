@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from mgt_core.store.analyses import Audit
     from mgt_core.store.detections import Detection
     from mgt_core.store.evaluations import Evaluation
-    from mgt_core.workflows.study import Outcome
+    from mgt_core.workflows.study import RunResult
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 _LOG_EVERY_SECONDS = 10
@@ -110,7 +110,7 @@ def say_detections(detections: Iterable["Detection"]) -> None:
         say("".join(f"  {line}\n" for line in lines))
 
 
-def say_outcomes(outcomes: Iterable["Outcome"]) -> dict[str, str]:
+def say_outcomes(outcomes: Iterable["RunResult"]) -> dict[str, str]:
     """Print the result of each run of a study as it comes, and return the detectors that failed."""
     from mgt_core.workflows.study import failures_of
 

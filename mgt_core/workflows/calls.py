@@ -47,7 +47,7 @@ class Verb:
     """A workflow's function, with the class of its options."""
 
     function: Callable[..., Any]
-    config: type[configs.Common]
+    config: type[configs.VerbOptions]
     inputs: tuple[str, ...] = ("data",)
     """Its keywords that are not in the config."""
 
@@ -81,7 +81,7 @@ class Call:
     verb: str
     inputs: Mapping[str, Any]
     """Each is a string or a list of them."""
-    config: configs.Common
+    config: configs.VerbOptions
 
     @classmethod
     def create(cls, verb: str, keywords: Mapping[str, Any], owner: str | None = None) -> Self:
@@ -109,7 +109,7 @@ class Call:
 
     @property
     def out(self) -> Path | None:
-        return self.config.out if isinstance(self.config, configs.Saves) else None
+        return self.config.out if isinstance(self.config, configs.OutputOptions) else None
 
     @property
     def detectors(self) -> list[str]:

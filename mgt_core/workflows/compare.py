@@ -21,7 +21,7 @@ from mgt_core.store.files import expand, new_workspace_path
 from mgt_core.store.predictions import Outcomes, Subject, Subjects, write_predictions
 from mgt_core.store.run_folder import RunFolder
 from mgt_core.workflows.common import run_folder, start
-from mgt_core.workflows.config import DEFAULT_SIMILARITY_FLOOR, CompareConfig, Reports
+from mgt_core.workflows.config import DEFAULT_SIMILARITY_FLOOR, CompareConfig, ReportOptions
 
 Run = str | os.PathLike[str]
 _DESCRIBING = ("source", "lang", "model")
@@ -206,7 +206,7 @@ def _add(merged: EvaluationSummary, added: EvaluationSummary, dataset: str, labe
 
 
 def conclude(
-    folder: RunFolder[EvaluationSummary], outcomes: Sequence[Outcomes], config: Reports, monitor: Monitor
+    folder: RunFolder[EvaluationSummary], outcomes: Sequence[Outcomes], config: ReportOptions, monitor: Monitor
 ) -> ShownEvaluation:
     """Add the analyses to a run, and write its predictions and report. `outcomes` has those of each result in turn."""
     if not config.with_texts:

@@ -104,7 +104,7 @@ Detectors = Annotated[tuple[str, ...], BeforeValidator(_detectors)]
 OutputPath = Annotated[Path, AfterValidator(lambda path: Path(os.path.expanduser(path)))]  # noqa: PTH111
 
 
-class Common(Settings):
+class VerbOptions(Settings):
     """The options of every verb."""
 
     seed: int = 0
@@ -113,7 +113,7 @@ class Common(Settings):
     """A Python file that registers your own detectors, attacks or readers. Repeat it for several."""
 
 
-class Saves(Common):
+class OutputOptions(VerbOptions):
     """The options of every verb that writes a result."""
 
     out: OutputPath | None = None
@@ -122,11 +122,11 @@ class Saves(Common):
     """Replace other results that are already there."""
 
 
-class Reads(ReadOptions, Saves):
+class DatasetOptions(ReadOptions, OutputOptions):
     """The options of every verb that takes a data set."""
 
 
-class Scales(Settings):
+class RayOptions(Settings):
     """The options that spread the work over Ray."""
 
     engine: Literal["local", "ray"] = "local"
@@ -141,7 +141,7 @@ class Scales(Settings):
         return self
 
 
-class RunsModels(Common):
+class ModelOptions(VerbOptions):
     """The options of every verb that may run a model."""
 
     device: str = "auto"
@@ -162,7 +162,7 @@ class RunsModels(Common):
     """Let this run's models run the Python code that some come with. Read that code first."""
 
 
-class Defends(Settings):
+class DefenceOptions(Settings):
     """The options of the Unicode defence."""
 
     defend: bool = False
@@ -177,7 +177,7 @@ class Defends(Settings):
         return self
 
 
-class Attacks(Settings):
+class AttackOptions(Settings):
     """The options for making attacked copies and measuring their damage."""
 
     variants: int = Field(1, ge=1, le=100)
@@ -196,7 +196,7 @@ class Attacks(Settings):
         return [self.embedder if kind == "similarity" else self.perplexity_model for kind in self.damage]
 
 
-class Fits(Reads, Defends, RunsModels, Scales):
+class FitOptions(DatasetOptions, DefenceOptions, ModelOptions, RayOptions):
     """The options for splitting data and fixing a threshold, which `train` and `evaluate` share."""
 
     split: str | None = None
@@ -231,7 +231,7 @@ class Fits(Reads, Defends, RunsModels, Scales):
         return self
 
 
-class Reports(Settings):
+class ReportOptions(Settings):
     """The options for what a report shows."""
 
     by: Specs = ()
@@ -248,11 +248,11 @@ class Reports(Settings):
         return self
 
 
-class CompareConfig(Reports, Saves):
+class CompareConfig(ReportOptions, OutputOptions):
     """The options of `compare` and `mgt report`."""
 
 
-class DataConfig(Reads, Defends):
+class DataConfig(DatasetOptions, DefenceOptions):
     """The options of `mgt data`."""
 
     out: OutputPath | None = None
@@ -263,7 +263,7 @@ class DataConfig(Reads, Defends):
     """Keep a stratified sample of this many records."""
 
 
-class BuildConfig(Reads, RunsModels):
+class BuildConfig(DatasetOptions, ModelOptions):
     """The options of `build`."""
 
     swept: ClassVar[tuple[str, ...]] = (
@@ -351,7 +351,7 @@ class BuildConfig(Reads, RunsModels):
         return tuple(dict.fromkeys(values))
 
 
-class AttackConfig(Reads, RunsModels, Attacks, Scales):
+class AttackConfig(DatasetOptions, ModelOptions, AttackOptions, RayOptions):
     """The options of `attack`."""
 
     attacks: Specs = Field(min_length=1)
@@ -364,7 +364,7 @@ class AttackConfig(Reads, RunsModels, Attacks, Scales):
     """The .jsonl file to write. By default it is a new one in the workspace."""
 
 
-class ScoreConfig(Reads, RunsModels, Scales):
+class ScoreConfig(DatasetOptions, ModelOptions, RayOptions):
     """The options of `score`."""
 
     detectors: Detectors = Field(min_length=1)
@@ -383,7 +383,7 @@ class ScoreConfig(Reads, RunsModels, Scales):
         return self
 
 
-class TrainConfig(Fits):
+class TrainConfig(FitOptions):
     """The options of `train`."""
 
     detector: Annotated[str, BeforeValidator(_detector)]
@@ -394,7 +394,7 @@ class TrainConfig(Fits):
     """Train behind the Unicode defence. The detector then applies it to every text that it is given."""
 
 
-class EvaluateConfig(Reports, Fits, Attacks):
+class EvaluateConfig(ReportOptions, FitOptions, AttackOptions):
     """The options of `evaluate`."""
 
     detectors: Detectors = ()
@@ -418,7 +418,7 @@ class EvaluateConfig(Reports, Fits, Attacks):
         return (*self.by, *super().compared_columns)
 
 
-class DetectConfig(RunsModels):
+class DetectConfig(ModelOptions):
     """The options of `detect`."""
 
     detectors: Detectors = Field((DEFAULT_DETECTOR,), min_length=1)

@@ -80,7 +80,7 @@ class _Planner:
     def estimate(self, call: Call) -> tuple[float, float]:
         """The texts that a run reads, and its seconds."""
         config, names, self.unknown = call.config, listed(call.inputs.get("data")), []
-        if not isinstance(config, configs.RunsModels):
+        if not isinstance(config, configs.ModelOptions):
             return 0, _SECONDS_A_RUN
         if call.verb == "detect":
             sizes = [_Size(sum(map(len, call.inputs.values())), _DETECTED_WORDS, machine_share=1)]

@@ -37,7 +37,7 @@ _SPECS = ("detector", "detectors", "attacks")
 _WITH_FIELDS = ("data", "train", "runs", "out", *_SPECS)
 _THIS_COMPUTER = ("localhost", "127.0.0.1", "::1")
 _MOST_RUNS = 1000
-Outcome = Path | Detections | Saved
+RunResult = Path | Detections | Saved
 
 
 def read_file(file: Path) -> bytes:
@@ -187,7 +187,7 @@ def check_study(calls: Sequence[Call], file: str) -> None:
             written.append(call.out.absolute())
 
 
-def run_study(file: Path, data: str | Path | None, monitor: Monitor, **shared: Any) -> Iterator[Outcome]:
+def run_study(file: Path, data: str | Path | None, monitor: Monitor, **shared: Any) -> Iterator[RunResult]:
     """Check the whole file, and then do its runs. `data` replaces the file's top-level data."""
     file = config_file(file)
     earlier = read_header(file.parent) if file.name == CONFIG and not data else {}
@@ -197,7 +197,7 @@ def run_study(file: Path, data: str | Path | None, monitor: Monitor, **shared: A
         yield outcome
 
 
-def run_calls(calls: Sequence[Call], monitor: Monitor) -> Iterator[Outcome]:
+def run_calls(calls: Sequence[Call], monitor: Monitor) -> Iterator[RunResult]:
     """Yield where each run was saved, or its detections. The runs that an interrupted study finished are skipped."""
     done, evaluations = FinishedRuns(digest(str(Path.cwd()), list(map(_request, calls)))), list[str]()
     for number, call in enumerate(calls, 1):
@@ -219,7 +219,7 @@ def run_calls(calls: Sequence[Call], monitor: Monitor) -> Iterator[Outcome]:
     done.end()
 
 
-def failures_of(outcome: Outcome) -> dict[str, str]:
+def failures_of(outcome: RunResult) -> dict[str, str]:
     """The detectors that dropped out of a run."""
     if isinstance(outcome, Path):
         return dict(read_header(outcome).get("failures", {}))

@@ -16,7 +16,7 @@ from mgt_core.contracts.specs import format_spec
 from mgt_core.store.files import is_folder
 from mgt_core.workflows.calls import Call
 from mgt_core.workflows.common import FORMAT
-from mgt_core.workflows.study import Outcome, calls_in, check_study, run_calls
+from mgt_core.workflows.study import RunResult, calls_in, check_study, run_calls
 
 _SWITCHES = {"1": True, "true": True, "yes": True, "0": False, "false": False, "no": False}
 _NAME = "the translated config"
@@ -138,7 +138,7 @@ class Translation:
             call.methods()
         return calls
 
-    def run(self, calls: Sequence[Call], monitor: Monitor) -> Iterator[Outcome]:
+    def run(self, calls: Sequence[Call], monitor: Monitor) -> Iterator[RunResult]:
         """Do the runs, and then write the other tool's files."""
         check_study(calls, _NAME)
         os.environ.update({variable: key for variable, uses in self._secrets.items() for _, key in uses if key})
