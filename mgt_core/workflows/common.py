@@ -30,7 +30,16 @@ from mgt_core.store.files import expand, holds_content
 from mgt_core.store.run_folder import RunFolder
 from mgt_core.store.runs import SUMMARY, Summary, read_header
 from mgt_core.text.defence import Defence
-from mgt_core.workflows.config import AttackOptions, VerbOptions, DefenceOptions, FitOptions, DatasetOptions, ModelOptions, OutputOptions, RayOptions
+from mgt_core.workflows.config import (
+    AttackOptions,
+    DatasetOptions,
+    DefenceOptions,
+    FitOptions,
+    ModelOptions,
+    OutputOptions,
+    RayOptions,
+    VerbOptions,
+)
 
 S = TypeVar("S", bound=Summary)
 FORMAT = 1
