@@ -41,7 +41,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
         say_error(str(error))
         sys.exit(2)
     except (OSError, MemoryError, RuntimeError) as error:
-        from mgt_core.detection.fitted import cause_and_fix
+        from mgt_core.detection.score import cause_and_fix
 
         if (words := cause_and_fix(error)) is None:
             raise

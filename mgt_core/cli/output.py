@@ -12,10 +12,9 @@ import typer
 from mgt_core.contracts import Event, InputError, Message, Monitor, Progress
 
 if TYPE_CHECKING:
+    from mgt_core.detection.verdict import Detection
     from mgt_core.report.cells import Table
-    from mgt_core.store.analyses import Audit
-    from mgt_core.store.detections import Detection
-    from mgt_core.store.evaluations import Evaluation
+    from mgt_core.store.evaluations import Audit, Evaluation
     from mgt_core.workflows.study import RunResult
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")

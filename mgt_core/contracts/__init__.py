@@ -28,8 +28,7 @@ from mgt_core.contracts.engine import (
     TokenStats,
     Written,
 )
-from mgt_core.contracts.errors import Cancelled, InputError, Refusal
-from mgt_core.contracts.events import Event, Loss, Message, Monitor, Progress
+from mgt_core.contracts.events import Cancelled, Event, InputError, Loss, Message, Monitor, Progress, Refusal
 from mgt_core.contracts.plugins import Analysis, Attack, Reader, TextAttack
 from mgt_core.contracts.records import HUMAN, MACHINE, Record, Span
 from mgt_core.contracts.registry import find_detector, register

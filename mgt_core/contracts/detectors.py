@@ -12,8 +12,7 @@ from pydantic import Field, create_model
 
 from mgt_core.contracts.digests import definition_digest, digest
 from mgt_core.contracts.engine import Engine, TokenRequest, TokenStats
-from mgt_core.contracts.errors import Cancelled, InputError, Refusal
-from mgt_core.contracts.events import Monitor
+from mgt_core.contracts.events import Cancelled, InputError, Monitor, Refusal
 from mgt_core.contracts.plugins import Plugin
 from mgt_core.contracts.records import Record
 from mgt_core.contracts.scores import Raw, Score

@@ -6,8 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Protocol
 
-from mgt_core.contracts.errors import Refusal
-from mgt_core.contracts.events import Monitor
+from mgt_core.contracts.events import Monitor, Refusal
 from mgt_core.contracts.scores import Score
 
 if TYPE_CHECKING:

@@ -1,13 +1,32 @@
-"""How a workflow reports progress and learns that it should stop."""
+"""How work reports its progress, learns that it should stop, and ends early."""
 
 import logging
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from difflib import get_close_matches
 from typing import Literal
 
-from mgt_core.contracts.errors import Cancelled
+NOT_FINITE = "the model's output is not a finite number"
+"""The reason for a refusal when a model overflows, as it can in 16 bits."""
+
+
+class InputError(ValueError):
+    """Something that the user gave cannot be used. The message names the cause and the fix."""
+
+
+class Cancelled(Exception):
+    """The user stopped the run."""
+
+
+class Refusal(Exception):
+    """One text cannot be handled. The message is the reason; it is counted and the run goes on."""
+
+
+def did_you_mean(name: str, known: Iterable[str]) -> str:
+    """A question that names the nearest of the known names, or nothing if none is near."""
+    return "".join(f"Did you mean {close!r}?" for close in get_close_matches(name, list(known), n=1))
 
 
 @dataclass(frozen=True)

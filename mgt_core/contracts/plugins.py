@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from mgt_core.contracts.digests import definition_digest, plugin_digest
 from mgt_core.contracts.engine import Engine
-from mgt_core.contracts.errors import InputError, Refusal
+from mgt_core.contracts.events import InputError, Refusal
 from mgt_core.contracts.records import Record
 from mgt_core.contracts.settings import Parameter, Settings
 

@@ -14,7 +14,7 @@ from typing import Any, Literal, TypeVar, cast
 
 from mgt_core.contracts.detectors import Method, ScoringFunction, as_detector
 from mgt_core.contracts.digests import digest
-from mgt_core.contracts.errors import InputError, did_you_mean
+from mgt_core.contracts.events import InputError, did_you_mean
 from mgt_core.contracts.plugins import Analysis, Attack, Plugin, Reader
 
 Kind = Literal["detectors", "attacks", "readers", "analyses"]

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, Self, Union, get_args, get_origin
 from pydantic import BaseModel, ConfigDict, ValidationError
 from pydantic.fields import FieldInfo
 
-from mgt_core.contracts.errors import InputError, did_you_mean
+from mgt_core.contracts.events import InputError, did_you_mean
 
 
 @dataclass(frozen=True)

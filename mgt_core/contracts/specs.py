@@ -12,7 +12,7 @@ import yaml
 
 from mgt_core.contracts import registry
 from mgt_core.contracts.detectors import Method
-from mgt_core.contracts.errors import InputError
+from mgt_core.contracts.events import InputError
 from mgt_core.contracts.plugins import Attack, Plugin
 from mgt_core.contracts.settings import Parameter, is_server
 

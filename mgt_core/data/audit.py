@@ -13,7 +13,7 @@ from mgt_core.contracts.records import texts_of
 from mgt_core.data import duplicates, splits
 from mgt_core.stats.intervals import Flags, Floats, Integers, numbered
 from mgt_core.stats.metrics import ranking_metrics
-from mgt_core.store.analyses import Audit, Finding, Lengths
+from mgt_core.store.evaluations import Audit, Finding, Lengths
 from mgt_core.text.segment import count_words, ends_a_sentence, fingerprint
 
 FOLDS = 5

@@ -13,7 +13,6 @@ from mgt_core.contracts import MACHINE, InputError, Loss, Monitor, Record, Score
 from mgt_core.contracts.records import smaller_class
 from mgt_core.data.partition import Splits, fingerprints_of, unseen
 from mgt_core.data.splits import assign_splits, families
-from mgt_core.detection.calibrator import Calibrator
 from mgt_core.detection.certify import (
     FEW_PER_CLASS,
     Certifier,
@@ -24,7 +23,7 @@ from mgt_core.detection.certify import (
     kind_finder,
     scope_of,
 )
-from mgt_core.detection.fitted import FittedDetector, used_models
+from mgt_core.detection.fitted import Calibrator, FittedDetector, used_models
 from mgt_core.detection.score import refusal, score_records
 from mgt_core.engine.engine import LocalEngine
 from mgt_core.stats.calibration import MIN_PER_CLASS, Unfittable, best_threshold, calibrate

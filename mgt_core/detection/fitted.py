@@ -1,29 +1,132 @@
-"""A detector with whatever was fitted for it, and how a run goes on without a detector that fails."""
+"""A detector with what was fitted for it: its weights, and the calibrator that turns a score into a decision."""
 
-import traceback
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
-from mgt_core.contracts import Cancelled, Detector, InputError, Monitor, Score, Span, TrainableDetector
+from mgt_core.contracts import (
+    Calibration,
+    Detector,
+    InputError,
+    Metric,
+    Monitor,
+    Probability,
+    Score,
+    Span,
+    TrainableDetector,
+)
 from mgt_core.contracts.detectors import LOGISTIC
-from mgt_core.detection.calibrator import Calibrator
 from mgt_core.engine.engine import LocalEngine
-from mgt_core.models.costs import SAVE_MEMORY, is_out_of_memory
 from mgt_core.models.hub import named_files
-from mgt_core.store.calibration import PassageCheck
-from mgt_core.store.detections import FalsePositives
+from mgt_core.stats.classifiers import Classifier
+from mgt_core.store.calibration import Certificate, PassageCheck, Scope
 from mgt_core.store.detectors import weights_of
-from mgt_core.store.files import is_disk_full
+from mgt_core.store.predictions import Decision
 from mgt_core.store.runs import ModelInfo
 from mgt_core.text.defence import VERSION as DEFENCE_VERSION
 from mgt_core.text.defence import Defence
+from mgt_core.text.language import describe_kind, kind_of
 from mgt_core.text.offsets import OffsetMap
-from mgt_core.text.segment import collapse_whitespace, collapse_whitespace_with_offsets, unusable
+from mgt_core.text.segment import collapse_whitespace, collapse_whitespace_with_offsets, count_words, unusable
 
-T = TypeVar("T")
+
+@dataclass(frozen=True)
+class FalsePositives:
+    """How often the detector flagged human texts that played no part in making it."""
+
+    source: str
+    n_flagged: int
+    n_human: int
+    rate: Metric
+
+
+@dataclass(frozen=True)
+class Group:
+    """The texts of one language and one band of lengths, which are judged alike."""
+
+    threshold: float | None
+    n_human: int
+    """The human calibration texts of this group. It is 0 if the detector's folder does not say."""
+    refusal: str | None = None
+    """Why a single text of this group gets no verdict. An evaluation tests it all the same, to measure its rates."""
+    note: str | None = None
+
+
+@dataclass(frozen=True)
+class Calibrator:
+    """What was fitted to a detector's scores. One that is empty passes them on, and flags nothing.
+
+    A certified threshold is set for each group apart. Every other policy gives all groups the same threshold.
+    """
+
+    classifier: Classifier | None = None
+    """If there is one, its margin is the score that was calibrated."""
+    calibration: Calibration | None = None
+    threshold: float | None = None
+    """The highest of all groups. It serves for texts whose group has none of its own."""
+    policy: str | None = None
+    certificate: Certificate | None = None
+    scope: Scope | None = None
+    unfitted: str = "no threshold was fitted"
+    """Why there is no threshold, if there is none."""
+
+    @property
+    def thresholds(self) -> list[float]:
+        """Those of all groups."""
+        bands = self.certificate.bands if self.certificate else []
+        of_bands = (each for band in bands for each in (band.threshold, *band.thresholds.values()))
+        return [each for each in (self.threshold, *of_bands) if each is not None]
+
+    @property
+    def needs_language(self) -> bool:
+        """Whether a text's threshold depends on its language, which takes time to tell."""
+        return bool(self.certificate and any(band.thresholds for band in self.certificate.bands))
+
+    def group_of(self, words: int, language: str | None = None) -> Group:
+        """The group of a text. Its language is what `kind_of` says, so it may also be code or repetition."""
+        threshold, note, shortage = self.threshold, None, None
+        n_human = self.scope.n_human.get(language or "", 0) if self.scope else 0
+        if self.certificate:
+            band = self.certificate.band_of(words)
+            n_human = band.kinds.get(language, 0) if language and band.kinds else band.n_human
+            if band.threshold is None:
+                note = f"the threshold is not certified for {band.name}"
+            else:
+                threshold = band.thresholds.get(language or "", band.threshold)
+                shortage = self.certificate.shortage(language, band) if language and band.kinds else None
+        if self.scope is None or language is None:
+            return Group(threshold, n_human, note=note)
+        if language not in self.scope.kinds:
+            shortage = self.scope.refused_kinds.get(language, "the detector was never calibrated on such text")
+        return Group(threshold, n_human, shortage and f"the text is {describe_kind(language)}, and {shortage}", note)
+
+    def fitted_score(self, score: Score) -> float | None:
+        """The number that thresholds apply to. A refusal has none, and neither has a vector with nothing fitted."""
+        return self.decide(score, Group(None, 0)).score
+
+    def decide(self, score: Score, group: Group) -> Decision:
+        """Compare the score of a text with the threshold of its group."""
+        if score.refused:
+            return Decision(refused=score.refused, note=score.note)
+        margin = self.classifier.score(score) if self.classifier else score
+        value = self.calibration.fitted_score(margin) if self.calibration else margin.value
+        return Decision(
+            score=value,
+            probability=Probability(self.calibration, margin) if self.calibration else None,
+            prediction=None if value is None or group.threshold is None else int(value > group.threshold),
+            raw=score.raw,
+            share_read=score.share_read,
+            threshold=group.threshold,
+            note="; ".join(filter(None, [score.note, group.note])) or None,
+            spans=score.spans or None,
+            classes=score.classes or None,
+        )
+
+    def decide_text(self, score: Score, text: str) -> Decision:
+        """Like `decide`, for the group that this text belongs to."""
+        return self.decide(score, self.group_of(count_words(text), kind_of(text) if self.needs_language else None))
 
 
 @dataclass(frozen=True)
@@ -138,73 +241,3 @@ def warn_of_unfitted(detectors: Iterable[FittedDetector], monitor: Monitor) -> N
     for detector in detectors:
         if detector.has_classifier and not detector.calibrator.classifier:
             monitor.warn(f"{detector.label} was not fitted, so its classifier plays no part in these scores.")
-
-
-def cause_and_fix(error: BaseException) -> str | None:
-    """An error in words for the user. It is None for an unforeseen one, whose message might hold a text or a key."""
-    if isinstance(error, InputError):
-        return str(error)
-    if is_disk_full(error):
-        return (
-            "The disk is full. Free some space, or move --out or MGT_HOME to another disk, and run the same command "
-            "to go on. mgt cache --clear frees space too, but drops the work done so far."
-        )
-    if isinstance(error, MemoryError) or is_out_of_memory(error):
-        return f"Memory ran out. Use fewer texts with --limit, or a smaller batch. {SAVE_MEMORY}"
-    return str(error) if isinstance(error, OSError) else None
-
-
-def details(error: BaseException) -> str:
-    """An unforeseen error and its place. It is shown to whoever started the run, and never saved."""
-    place = traceback.extract_tb(error.__traceback__)[-1]
-    return f"{type(error).__name__} in {Path(place.filename).name}, line {place.lineno}: {str(error)[:500]}"
-
-
-class Failures:
-    """The detectors that have dropped out of a run, with their reasons."""
-
-    def __init__(self, monitor: Monitor) -> None:
-        self.reasons: dict[str, str] = {}
-        self._monitor = monitor
-
-    def survivors(self, detectors: Iterable[FittedDetector]) -> list[FittedDetector]:
-        """Those that have not failed."""
-        return [detector for detector in detectors if detector.label not in self.reasons]
-
-    def run_isolated(
-        self,
-        detectors: Sequence[FittedDetector],
-        work: Callable[[Sequence[FittedDetector]], Sequence[T]],
-        *,
-        others: bool = False,
-    ) -> list[tuple[FittedDetector, T]]:
-        """Each detector that `work` succeeds for, with its result. One that fails drops out of the run.
-
-        They first go together, as they share work. After a failure each goes alone, and the cache spares the
-        repetition. If all fail, the first error is raised, unless the run has `others`.
-        """
-        detectors = self.survivors(detectors)
-        done, errors = list[tuple[FittedDetector, T]](), dict[str, Exception]()
-        attempts = [detectors] if detectors else []
-        while attempts:
-            team = attempts.pop(0)
-            try:
-                done += list(zip(team, work(team), strict=True))
-            except Exception as error:
-                if isinstance(error, Cancelled) or is_disk_full(error):
-                    raise
-                traceback.clear_frames(error.__traceback__)  # they may hold the tensors that filled the memory
-                if len(team) > 1:
-                    attempts = [[each] for each in team]
-                else:
-                    errors[team[0].label] = error
-        done = [(each, result) for each, result in done if each.label not in errors]
-        if errors and not (done or others):
-            raise next(iter(errors.values()))
-        for label, failure in errors.items():
-            if (reason := cause_and_fix(failure)) is None:
-                self._monitor.log(f"{label}: {details(failure)}")
-                reason = f"It raised an unexpected {type(failure).__name__}: the log has the details."
-            self.reasons[label] = reason
-            self._monitor.warn(f"{label} failed, and the run went on without it. {reason}")
-        return done

@@ -10,14 +10,13 @@ from mgt_core.contracts import Detector, InputError, Monitor, TrainableDetector,
 from mgt_core.contracts.plugins import Plugin
 from mgt_core.contracts.settings import is_server
 from mgt_core.data.sources import HUB_PREFIX
-from mgt_core.detection.calibrator import Calibrator
-from mgt_core.detection.fitted import Failures, FittedDetector
+from mgt_core.detection.fitted import Calibrator, FalsePositives, FittedDetector
+from mgt_core.detection.score import Failures
 from mgt_core.engine.engine import LocalEngine
 from mgt_core.models import hub
 from mgt_core.models.hub import pinned_name
 from mgt_core.models.servers import name_and_address
 from mgt_core.stats.classifiers import Classifier
-from mgt_core.store.detections import FalsePositives
 from mgt_core.store.detectors import (
     SEEN,
     SHIPPED_PREFIX,

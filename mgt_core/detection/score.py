@@ -1,11 +1,14 @@
-"""What each detector says about each record. All scoring goes through here."""
+"""What each detector says about each record, and how a run goes on without a detector that fails."""
 
+import traceback
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
+from typing import TypeVar
 
-from mgt_core.contracts import Detector, InputError, Monitor, Record, Score
+from mgt_core.contracts import Cancelled, Detector, InputError, Monitor, Record, Score
 from mgt_core.contracts.digests import text_digest
 from mgt_core.contracts.records import Lazy
 from mgt_core.data.dataset import Dataset
@@ -13,10 +16,13 @@ from mgt_core.data.options import ReadOptions
 from mgt_core.detection.fitted import FittedDetector
 from mgt_core.engine.engine import LocalEngine
 from mgt_core.engine.scoring import Job, score_texts
+from mgt_core.models.costs import SAVE_MEMORY, is_out_of_memory
+from mgt_core.store.files import is_disk_full
 from mgt_core.text.quotes import without_quotes
 from mgt_core.text.segment import count_words, unusable
 
 _NOT_IMPORTED = Score(refused="the imported scores do not cover texts made in this run")
+T = TypeVar("T")
 
 
 def refusal(text: str, min_words: int) -> str | None:
@@ -105,3 +111,73 @@ def check_imports(
                     f"The id {shared[0]} names different texts in the data sets, so {detector.label} cannot tell "
                     "whose score it holds. Make the ids unique, or put the scores into a column of each data set."
                 )
+
+
+def cause_and_fix(error: BaseException) -> str | None:
+    """An error in words for the user. It is None for an unforeseen one, whose message might hold a text or a key."""
+    if isinstance(error, InputError):
+        return str(error)
+    if is_disk_full(error):
+        return (
+            "The disk is full. Free some space, or move --out or MGT_HOME to another disk, and run the same command "
+            "to go on. mgt cache --clear frees space too, but drops the work done so far."
+        )
+    if isinstance(error, MemoryError) or is_out_of_memory(error):
+        return f"Memory ran out. Use fewer texts with --limit, or a smaller batch. {SAVE_MEMORY}"
+    return str(error) if isinstance(error, OSError) else None
+
+
+def details(error: BaseException) -> str:
+    """An unforeseen error and its place. It is shown to whoever started the run, and never saved."""
+    place = traceback.extract_tb(error.__traceback__)[-1]
+    return f"{type(error).__name__} in {Path(place.filename).name}, line {place.lineno}: {str(error)[:500]}"
+
+
+class Failures:
+    """The detectors that have dropped out of a run, with their reasons."""
+
+    def __init__(self, monitor: Monitor) -> None:
+        self.reasons: dict[str, str] = {}
+        self._monitor = monitor
+
+    def survivors(self, detectors: Iterable[FittedDetector]) -> list[FittedDetector]:
+        """Those that have not failed."""
+        return [detector for detector in detectors if detector.label not in self.reasons]
+
+    def run_isolated(
+        self,
+        detectors: Sequence[FittedDetector],
+        work: Callable[[Sequence[FittedDetector]], Sequence[T]],
+        *,
+        others: bool = False,
+    ) -> list[tuple[FittedDetector, T]]:
+        """Each detector that `work` succeeds for, with its result. One that fails drops out of the run.
+
+        They first go together, as they share work. After a failure each goes alone, and the cache spares the
+        repetition. If all fail, the first error is raised, unless the run has `others`.
+        """
+        detectors = self.survivors(detectors)
+        done, errors = list[tuple[FittedDetector, T]](), dict[str, Exception]()
+        attempts = [detectors] if detectors else []
+        while attempts:
+            team = attempts.pop(0)
+            try:
+                done += list(zip(team, work(team), strict=True))
+            except Exception as error:
+                if isinstance(error, Cancelled) or is_disk_full(error):
+                    raise
+                traceback.clear_frames(error.__traceback__)  # they may hold the tensors that filled the memory
+                if len(team) > 1:
+                    attempts = [[each] for each in team]
+                else:
+                    errors[team[0].label] = error
+        done = [(each, result) for each, result in done if each.label not in errors]
+        if errors and not (done or others):
+            raise next(iter(errors.values()))
+        for label, failure in errors.items():
+            if (reason := cause_and_fix(failure)) is None:
+                self._monitor.log(f"{label}: {details(failure)}")
+                reason = f"It raised an unexpected {type(failure).__name__}: the log has the details."
+            self.reasons[label] = reason
+            self._monitor.warn(f"{label} failed, and the run went on without it. {reason}")
+        return done

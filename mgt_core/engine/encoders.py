@@ -10,7 +10,7 @@ import regex
 import torch
 
 from mgt_core.contracts import Gaps, InputError, Monitor, Score
-from mgt_core.contracts.errors import NOT_FINITE
+from mgt_core.contracts.events import NOT_FINITE
 from mgt_core.engine.cache import Entry
 from mgt_core.models.batching import attempts, batches, pad, within_memory
 from mgt_core.models.costs import Work

@@ -10,7 +10,7 @@ import numpy as np
 
 from mgt_core.contracts import Refusal, TokenRequest, TokenStats
 from mgt_core.contracts.digests import digest
-from mgt_core.contracts.errors import NOT_FINITE
+from mgt_core.contracts.events import NOT_FINITE
 from mgt_core.engine.cache import Entry, Memo
 from mgt_core.models.costs import Work
 from mgt_core.models.runtime import Runtime

@@ -14,9 +14,8 @@ from mgt_core.data.columns import DOMAIN, GENERATOR, LANGUAGE, META, UNSTATED, D
 from mgt_core.stats.comparisons import Placements, delong, holm, mcnemar
 from mgt_core.stats.intervals import Flags, numbered
 from mgt_core.stats.metrics import BOTH_CLASSES, decision_metrics, ranking_metrics
-from mgt_core.store.analyses import LENGTH, Comparison, Slice
 from mgt_core.store.calibration import bands_between
-from mgt_core.store.evaluations import Result
+from mgt_core.store.evaluations import LENGTH, Comparison, Result, Slice
 from mgt_core.store.predictions import UNDECIDED, Outcomes, Subjects
 
 USUAL = (GENERATOR, DOMAIN, LANGUAGE, LENGTH)

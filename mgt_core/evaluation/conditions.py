@@ -14,10 +14,9 @@ from mgt_core.data.dataset import Dataset, class_counts
 from mgt_core.data.partition import Splits
 from mgt_core.data.splits import families
 from mgt_core.engine.engine import LocalEngine
-from mgt_core.evaluation.attacks import AttackPlan, attack_records
-from mgt_core.evaluation.damage import summarise, with_damage
+from mgt_core.evaluation.attacks import AttackPlan, attack_records, summarise, with_damage
 from mgt_core.stats.intervals import Integers
-from mgt_core.store.analyses import HUMANS_TOO, AttackSummary, DefenceSummary
+from mgt_core.store.evaluations import HUMANS_TOO, AttackSummary, DefenceSummary
 from mgt_core.store.predictions import Subject, Subjects
 from mgt_core.text.defence import Defence
 from mgt_core.text.language import kind_of

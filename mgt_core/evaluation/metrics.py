@@ -1,8 +1,12 @@
-"""From one detector's scores on one test set to its predictions, metrics, cautions and worst errors."""
+"""From one detector's scores on one test set to its predictions, metrics, cautions and worst errors.
+
+An attacked text is compared with its own clean form. One without a score is neither caught nor an escape: it leaves
+those rates, and is counted beside them.
+"""
 
 import functools
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from statistics import fmean
 from typing import Any
@@ -12,14 +16,12 @@ from scipy.stats import fisher_exact
 
 from mgt_core.contracts import HUMAN, MACHINE, Metric, Monitor, Record, Score
 from mgt_core.data.columns import DOMAIN, shown, values_of
-from mgt_core.detection.calibrator import Calibrator
-from mgt_core.detection.fitted import FittedDetector
+from mgt_core.detection.fitted import Calibrator, FittedDetector
 from mgt_core.detection.thresholds import scale_of
 from mgt_core.evaluation.analyses import members_of
 from mgt_core.evaluation.conditions import TestSet
-from mgt_core.evaluation.robustness import Rows, add_attack_success
 from mgt_core.stats.comparisons import LEVEL
-from mgt_core.stats.intervals import numbered, proportion
+from mgt_core.stats.intervals import Flags, Integers, numbered, proportion
 from mgt_core.stats.metrics import (
     DECISION_KEYS,
     PROBABILITY_KEYS,
@@ -29,16 +31,20 @@ from mgt_core.stats.metrics import (
     probability_metrics,
     raid_metrics,
     ranking_metrics,
+    recovery,
 )
-from mgt_core.store.analyses import HUMANS_TOO, Mistake
 from mgt_core.store.calibration import percent
-from mgt_core.store.evaluations import Confusion, Cost, Result
-from mgt_core.store.predictions import UNDECIDED, Outcomes
+from mgt_core.store.evaluations import HUMANS_TOO, NOT_TESTED, Confusion, Cost, Mistake, Result
+from mgt_core.store.predictions import UNDECIDED, Outcomes, Prediction
 
 FEW_TEXTS = 30
 _REFUSAL_GAP = 0.02
 _OF_EACH_CLASS = 3
 _CHARACTERS = 1500
+_ATTACK_KEYS = ("asr", "asr_similar", "caught_clean", "caught_attacked")
+Rows = Mapping[str | None, Outcomes]
+"""One detector's predictions, by condition."""
+_UNPAIRED = "no attacked text has a verdict, and a clean form with one"
 
 
 def _warn_of_result(result: Result, table: Outcomes, monitor: Monitor) -> None:
@@ -201,3 +207,103 @@ def mistakes_of(table: Outcomes, records: Mapping[str, Record]) -> Iterator[Mist
                 words=subject.words,
                 text=text[:_CHARACTERS] + ("…" if text[_CHARACTERS:] else ""),
             )
+
+
+def untested(table: Outcomes) -> str | None:
+    """If none of a condition's attacked texts has a score, the reason that it gives no figure."""
+    if table.attack is None:
+        return None
+    labels = table.subjects.labels
+    attacked = labels if labels.any() and not table.attack.endswith(HUMANS_TOO) else np.ones_like(labels)
+    if not table.was_refused[attacked].all():
+        return None
+    reasons = Counter(table.refused[place] for place in np.flatnonzero(attacked).tolist())
+    commonest = reasons.most_common(1)[0][0]
+    return f"{NOT_TESTED}, as no attacked text has a score ({'mostly ' if len(reasons) > 1 else ''}{commonest})"
+
+
+def _verdicts(rows: Rows, attack: str | None) -> dict[str | None, bool]:
+    """Whether each machine text with a verdict was flagged."""
+    machines = (row for row in (rows[attack].rows() if attack in rows else ()) if row.label == MACHINE)
+    return {row.id: row.prediction == MACHINE for row in machines if row.prediction is not None}
+
+
+def _paired(rows: Rows, attack: str) -> tuple[list[Prediction], Flags, Flags]:
+    """The attacked machine texts with a verdict before and after the attack, and which were caught each time."""
+    clean = _verdicts(rows, None)
+    machines = (row for row in rows[attack].rows() if row.label == MACHINE)
+    copies = [row for row in machines if row.prediction is not None and row.base_id in clean]
+    before = np.array([clean[row.base_id] for row in copies], bool)
+    return copies, before, np.array([row.prediction == MACHINE for row in copies], bool)
+
+
+def _families(rows: Sequence[Prediction]) -> Integers:
+    return np.array([row.family for row in rows], np.int64)
+
+
+def add_attack_success(result: Result, rows: Rows, similarity_floor: float) -> None:
+    """Complete a result with what its attack achieved. If it was not tested under that attack, it keeps no rate."""
+    if reason := untested(rows[result.attack]):
+        absent = dict.fromkeys([*result.metrics, *_ATTACK_KEYS], Metric(reason=reason))
+        result.metrics, result.confusion = absent | {"refusal_rate": result.metrics["refusal_rate"]}, None
+    if result.attack is None or result.threshold is None:
+        why = "there is no attack" if result.attack is None else str(result.metrics["recall"].reason)
+        result.metrics |= dict.fromkeys(_ATTACK_KEYS, Metric(reason=why))
+        return
+    copies, before, after = _paired(rows, result.attack)
+    result.metrics["caught_clean"] = proportion(before, _families(copies), result.seed, reason or _UNPAIRED)
+    result.metrics["caught_attacked"] = proportion(after, _families(copies), result.seed, reason or _UNPAIRED)
+
+    at_stake = [row for row, caught in zip(copies, before, strict=True) if caught]
+    escapes = [row for row in at_stake if row.prediction != MACHINE]
+    bases = sorted({row.base_id: row for row in at_stake}.values(), key=lambda row: str(row.base_id))
+
+    def rate(escaped: Sequence[Prediction]) -> Metric:
+        gone = {row.base_id for row in escaped}
+        hits = np.array([row.base_id in gone for row in bases], bool)
+        none = reason or "no attacked text has a score, and a clean form that was flagged"
+        return proportion(hits, _families(bases), result.seed, none)
+
+    similarity = {row.id: (row.facts("attack") or {}).get("similarity") for row in copies}
+    result.metrics["asr"] = rate(escapes)
+    result.metrics["asr_similar"] = (
+        rate([row for row in escapes if (s := similarity[row.id]) is not None and s >= similarity_floor])
+        if not copies or any(each is not None for each in similarity.values())
+        else Metric(reason="similarity was not measured; pass --damage similarity")
+    )
+    clean, attacked = _verdicts(rows, None), rows[result.attack].rows()
+    result.n_caught_clean, result.n_evaded_by_refusal = len(bases), 0
+    result.n_unscored = sum(1 for row in attacked if row.label == MACHINE and row.refused and clean.get(row.base_id))
+    result.n_newly_caught = len({row.base_id for row, new in zip(copies, after & ~before, strict=True) if new})
+
+
+def add_recovery(result: Result, plain: Rows, defended: Rows) -> None:
+    """For a defended result, on the texts that the undefended one compares, if they have a verdict here too."""
+    if result.attack is None:
+        return
+    copies, clean, attacked = _paired(plain, result.attack)
+    verdicts = _verdicts(defended, result.attack)
+    judged = np.array([row.id in verdicts for row in copies], bool)
+    if not judged.any():
+        reason = result.metrics["recall"].reason or untested(plain[result.attack]) or _UNPAIRED
+        result.metrics |= dict.fromkeys(("caught_defended", "recovery"), Metric(reason=reason))
+        return
+    caught = np.array([verdicts[row.id] for row in copies if row.id in verdicts], bool)
+    groups = _families(copies)[judged]
+    result.metrics["caught_defended"] = proportion(caught, groups, result.seed, _UNPAIRED)
+    result.metrics["recovery"] = recovery(clean[judged], attacked[judged], caught, groups, result.seed)
+
+
+def recount(results: Sequence[Result], outcomes: Sequence[Outcomes], similarity_floor: float) -> bool:
+    """Work out anew the stored results that took attacked texts without a score for escapes. Say if there were any."""
+    rows = defaultdict[tuple[str, str, bool], dict[str | None, Outcomes]](dict)
+    for table in outcomes:
+        rows[table.dataset, table.detector, table.defended][table.attack] = table
+    stale = [r for r in results if r.n_refused_machine and r.n_caught_clean is not None and r.n_unscored is None]
+    for result in stale:
+        add_attack_success(result, rows[result.dataset, result.detector, result.defended], similarity_floor)
+    touched = {(result.dataset, result.detector, result.attack) for result in stale}
+    for r in results:
+        if "recovery" in r.metrics and (r.dataset, r.detector, r.attack) in touched:
+            add_recovery(r, rows[r.dataset, r.detector, False], rows[r.dataset, r.detector, True])
+    return bool(stale)

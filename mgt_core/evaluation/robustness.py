@@ -1,130 +1,29 @@
-"""How far attacks and harmless preprocessing move a detector. Each text is compared with its own clean form.
+"""Whether results hold under harmless preprocessing, and when one domain or generator is fitted and another tested."""
 
-A text without a score is neither caught nor an escape. It leaves these rates, and is counted beside them.
-"""
-
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
+import tempfile
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
 from statistics import fmean
 
-import numpy as np
-
-from mgt_core.contracts import HUMAN, MACHINE, Metric, Record, Score
+from mgt_core.contracts import HUMAN, MACHINE, InputError, Monitor, Record, Score
+from mgt_core.contracts.events import silent
+from mgt_core.contracts.records import smaller_class
+from mgt_core.data.columns import GENERATOR, find_column, shown, values_of
+from mgt_core.data.partition import Splits
+from mgt_core.detection.fit import FitSettings, fit
 from mgt_core.detection.fitted import FittedDetector
 from mgt_core.detection.score import score_records
 from mgt_core.engine.engine import LocalEngine
-from mgt_core.stats.intervals import Flags, Integers, proportion
-from mgt_core.stats.metrics import recovery
-from mgt_core.store.analyses import HUMANS_TOO, NOT_TESTED, Sensitivity
-from mgt_core.store.evaluations import Result
-from mgt_core.store.predictions import Outcomes, Prediction
+from mgt_core.evaluation.conditions import TestSet
+from mgt_core.evaluation.metrics import results_of
+from mgt_core.evaluation.redacting import with_short_groups
+from mgt_core.stats.calibration import MIN_PER_CLASS
+from mgt_core.store.evaluations import Sensitivity, Transfer
 from mgt_core.text.normalise import CHOICES
 
-KEYS = ("asr", "asr_similar", "caught_clean", "caught_attacked")
-Rows = Mapping[str | None, Outcomes]
-"""One detector's predictions, by condition."""
-_UNPAIRED = "no attacked text has a verdict, and a clean form with one"
-
-
-def untested(table: Outcomes) -> str | None:
-    """If none of a condition's attacked texts has a score, the reason that it gives no figure."""
-    if table.attack is None:
-        return None
-    labels = table.subjects.labels
-    attacked = labels if labels.any() and not table.attack.endswith(HUMANS_TOO) else np.ones_like(labels)
-    if not table.was_refused[attacked].all():
-        return None
-    reasons = Counter(table.refused[place] for place in np.flatnonzero(attacked).tolist())
-    commonest = reasons.most_common(1)[0][0]
-    return f"{NOT_TESTED}, as no attacked text has a score ({'mostly ' if len(reasons) > 1 else ''}{commonest})"
-
-
-def _verdicts(rows: Rows, attack: str | None) -> dict[str | None, bool]:
-    """Whether each machine text with a verdict was flagged."""
-    machines = (row for row in (rows[attack].rows() if attack in rows else ()) if row.label == MACHINE)
-    return {row.id: row.prediction == MACHINE for row in machines if row.prediction is not None}
-
-
-def _paired(rows: Rows, attack: str) -> tuple[list[Prediction], Flags, Flags]:
-    """The attacked machine texts with a verdict before and after the attack, and which were caught each time."""
-    clean = _verdicts(rows, None)
-    machines = (row for row in rows[attack].rows() if row.label == MACHINE)
-    copies = [row for row in machines if row.prediction is not None and row.base_id in clean]
-    before = np.array([clean[row.base_id] for row in copies], bool)
-    return copies, before, np.array([row.prediction == MACHINE for row in copies], bool)
-
-
-def _families(rows: Sequence[Prediction]) -> Integers:
-    return np.array([row.family for row in rows], np.int64)
-
-
-def add_attack_success(result: Result, rows: Rows, similarity_floor: float) -> None:
-    """Complete a result with what its attack achieved. If it was not tested under that attack, it keeps no rate."""
-    if reason := untested(rows[result.attack]):
-        absent = dict.fromkeys([*result.metrics, *KEYS], Metric(reason=reason))
-        result.metrics, result.confusion = absent | {"refusal_rate": result.metrics["refusal_rate"]}, None
-    if result.attack is None or result.threshold is None:
-        why = "there is no attack" if result.attack is None else str(result.metrics["recall"].reason)
-        result.metrics |= dict.fromkeys(KEYS, Metric(reason=why))
-        return
-    copies, before, after = _paired(rows, result.attack)
-    result.metrics["caught_clean"] = proportion(before, _families(copies), result.seed, reason or _UNPAIRED)
-    result.metrics["caught_attacked"] = proportion(after, _families(copies), result.seed, reason or _UNPAIRED)
-
-    at_stake = [row for row, caught in zip(copies, before, strict=True) if caught]
-    escapes = [row for row in at_stake if row.prediction != MACHINE]
-    bases = sorted({row.base_id: row for row in at_stake}.values(), key=lambda row: str(row.base_id))
-
-    def rate(escaped: Sequence[Prediction]) -> Metric:
-        gone = {row.base_id for row in escaped}
-        hits = np.array([row.base_id in gone for row in bases], bool)
-        none = reason or "no attacked text has a score, and a clean form that was flagged"
-        return proportion(hits, _families(bases), result.seed, none)
-
-    similarity = {row.id: (row.facts("attack") or {}).get("similarity") for row in copies}
-    result.metrics["asr"] = rate(escapes)
-    result.metrics["asr_similar"] = (
-        rate([row for row in escapes if (s := similarity[row.id]) is not None and s >= similarity_floor])
-        if not copies or any(each is not None for each in similarity.values())
-        else Metric(reason="similarity was not measured; pass --damage similarity")
-    )
-    clean, attacked = _verdicts(rows, None), rows[result.attack].rows()
-    result.n_caught_clean, result.n_evaded_by_refusal = len(bases), 0
-    result.n_unscored = sum(1 for row in attacked if row.label == MACHINE and row.refused and clean.get(row.base_id))
-    result.n_newly_caught = len({row.base_id for row, new in zip(copies, after & ~before, strict=True) if new})
-
-
-def add_recovery(result: Result, plain: Rows, defended: Rows) -> None:
-    """For a defended result, on the texts that the undefended one compares, if they have a verdict here too."""
-    if result.attack is None:
-        return
-    copies, clean, attacked = _paired(plain, result.attack)
-    verdicts = _verdicts(defended, result.attack)
-    judged = np.array([row.id in verdicts for row in copies], bool)
-    if not judged.any():
-        reason = result.metrics["recall"].reason or untested(plain[result.attack]) or _UNPAIRED
-        result.metrics |= dict.fromkeys(("caught_defended", "recovery"), Metric(reason=reason))
-        return
-    caught = np.array([verdicts[row.id] for row in copies if row.id in verdicts], bool)
-    groups = _families(copies)[judged]
-    result.metrics["caught_defended"] = proportion(caught, groups, result.seed, _UNPAIRED)
-    result.metrics["recovery"] = recovery(clean[judged], attacked[judged], caught, groups, result.seed)
-
-
-def recount(results: Sequence[Result], outcomes: Sequence[Outcomes], similarity_floor: float) -> bool:
-    """Work out anew the stored results that took attacked texts without a score for escapes. Say if there were any."""
-    rows = defaultdict[tuple[str, str, bool], dict[str | None, Outcomes]](dict)
-    for table in outcomes:
-        rows[table.dataset, table.detector, table.defended][table.attack] = table
-    stale = [r for r in results if r.n_refused_machine and r.n_caught_clean is not None and r.n_unscored is None]
-    for result in stale:
-        add_attack_success(result, rows[result.dataset, result.detector, result.defended], similarity_floor)
-    touched = {(result.dataset, result.detector, result.attack) for result in stale}
-    for r in results:
-        if "recovery" in r.metrics and (r.dataset, r.detector, r.attack) in touched:
-            add_recovery(r, rows[r.dataset, r.detector, False], rows[r.dataset, r.detector, True])
-    return bool(stale)
+MOST_VALUES = 30
+_KEYS = ("auroc", "tpr@0.01", "accuracy", "recall", "fpr", "f1")
 
 
 def _mean(values: Sequence[float]) -> float | None:
@@ -191,3 +90,86 @@ def _compare(
         human_shift=_mean(shifts[HUMAN]),
         machine_shift=_mean(shifts[MACHINE]),
     )
+
+
+@dataclass(frozen=True)
+class TransferPlan:
+    """The training and the test texts that have each value of a column."""
+
+    dataset: str
+    column: str
+    fitted_on: dict[str, Splits]
+    tested_on: dict[str, list[Record]]
+
+
+def _divide(records: Sequence[Record], column: str, with_texts: bool) -> dict[str, list[Record]]:
+    """Human texts have no generator, so every generator gets them all."""
+    names = [value if with_texts else shown(column, value) for value in values_of(column, records)]
+    named = list(zip(names, records, strict=True))
+    shared = column == GENERATOR
+    values = sorted({value for value, record in named if not shared or record.label == MACHINE})
+    if len(values) > MOST_VALUES:
+        raise InputError(f"The column {column} has {len(values):,} values, and --transfer takes up to {MOST_VALUES}.")
+    return {value: [r for name, r in named if name == value or (shared and r.label == HUMAN)] for value in values}
+
+
+def plan_transfer(
+    column: str, with_texts: bool, dataset: str, splits: Splits, detectors: Sequence[FittedDetector], monitor: Monitor
+) -> TransferPlan:
+    """Divide the texts by a column. A value with too few training texts is only tested on."""
+    if not splits.train or all(detector.folder for detector in detectors):
+        raise InputError("--transfer fits each detector anew, so it needs training texts and an untrained detector.")
+    column = find_column(column, [*splits.fitting, *splits.test], dataset)
+    fitted_on = {}
+    for value, records in _divide(splits.fitting, column, with_texts).items():
+        ids = {record.id for record in records}
+        train, validation = ([r for r in part if r.id in ids] for part in (splits.train, splits.validation))
+        if smaller_class(train) < 5 * MIN_PER_CLASS:
+            monitor.warn(f"Nothing is fitted on the {column} {value}: it lacks ten training texts of each class.")
+        else:
+            fitted_on[value] = Splits(train, validation, [])
+    tested_on = _divide([record for record in splits.test if record.attack is None], column, with_texts)
+    if not fitted_on or len({*fitted_on, *tested_on}) < 2:
+        raise InputError(
+            f"--transfer needs two values of {column} in {dataset}, and one with training texts of both classes."
+        )
+    return TransferPlan(dataset, column, fitted_on, tested_on)
+
+
+def transfer(
+    plan: TransferPlan,
+    to_fit: Sequence[FittedDetector],
+    to_test: Sequence[FittedDetector],
+    scratch: Path,
+    settings: FitSettings,
+    engine: LocalEngine,
+) -> Iterator[Transfer]:
+    """Fit on each value and test on each. The two lists of detectors differ only in their imported scores."""
+    to_fit, to_test = ([each for each in given if not each.folder] for given in (to_fit, to_test))
+    test_sets = {
+        value: TestSet(plan.dataset, engine.seed, {None: texts}, [], 0) for value, texts in plan.tested_on.items()
+    }
+    tested = list({record.id: record for texts in plan.tested_on.values() for record in texts}.values())
+    worst_group = settings.target.worst_group if settings.target else None
+    for value, splits in plan.fitted_on.items():
+        engine.monitor.log(f"Transfer: fitting on the {plan.column} {value}.")
+        with tempfile.TemporaryDirectory(dir=scratch) as folder, engine.monitor.about(f"Fitted on {value}"):
+            folders = {each.title: Path(folder, str(number)) for number, each in enumerate(to_fit)}
+            try:
+                fitted = fit(to_fit, folders, with_short_groups(splits, worst_group), settings, engine)
+            except InputError as problem:  # such as too few humans to certify on; the other rows still stand
+                engine.monitor.warn(f"Nothing is fitted on the {plan.column} {value}. {problem}")
+                continue
+            detectors = [replace(f.detector, imported=c.imported) for f, c in zip(fitted, to_test, strict=True)]
+            measured = score_records(detectors, tested, engine, settings.min_words, "Scoring test texts")
+        for detector, scores in zip(detectors, measured, strict=True):
+            for target, test_set in test_sets.items():
+                # The cells show their own counts, and the whole test set has had its warnings.
+                [result], _ = results_of(test_set, detector, scores, None, silent())
+                yield Transfer(
+                    **result.model_dump(include={"dataset", "detector", "defended", "n_human", "n_machine"}),
+                    column=plan.column,
+                    fitted_on=value,
+                    tested_on=target,
+                    metrics={key: result.metrics[key] for key in _KEYS},
+                )

@@ -8,9 +8,8 @@ import regex
 from rapidfuzz.distance import Indel, Levenshtein
 
 from mgt_core.report.cells import Absent, Cell, Row, Table, metric_cells, number, result_table, short_name, tabulate
-from mgt_core.store.analyses import HUMANS_TOO, AttackSummary, Sensitivity
 from mgt_core.store.calibration import percent
-from mgt_core.store.evaluations import EvaluationSummary, Result
+from mgt_core.store.evaluations import HUMANS_TOO, AttackSummary, EvaluationSummary, Result, Sensitivity
 
 _DAMAGE = {
     "edit_rate": ("Characters edited", "{:.1%}"),

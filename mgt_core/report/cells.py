@@ -5,9 +5,8 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from mgt_core.contracts import Metric
-from mgt_core.store.analyses import Slice, Transfer
 from mgt_core.store.calibration import percent
-from mgt_core.store.evaluations import Result
+from mgt_core.store.evaluations import Result, Slice, Transfer
 from mgt_core.store.files import workspace
 
 CLEAN, DEFENDED = "clean", "defended"

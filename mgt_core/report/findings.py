@@ -14,9 +14,8 @@ from mgt_core.report.leaderboard import leads, ranked
 from mgt_core.stats.comparisons import LEVEL, excess_p, shortfall_p
 from mgt_core.stats.intervals import exact, numbered, proportion
 from mgt_core.stats.metrics import BUDGETS
-from mgt_core.store.analyses import LENGTH, NOT_TESTED, Slice
 from mgt_core.store.calibration import Certificate, percent
-from mgt_core.store.evaluations import Evaluation, Result
+from mgt_core.store.evaluations import LENGTH, NOT_TESTED, Evaluation, Result, Slice
 from mgt_core.store.predictions import Outcomes
 
 _PHRASES = {GENERATOR: "by {}", DOMAIN: "in the domain {}", LANGUAGE: "in the language {}", LENGTH: "of {}"}

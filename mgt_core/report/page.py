@@ -18,6 +18,7 @@ from plotly.offline import get_plotlyjs
 from mgt_core.contracts import Analysis, Monitor, registry
 from mgt_core.contracts.events import silent
 from mgt_core.contracts.records import free_id
+from mgt_core.detection.verdict import Detection
 from mgt_core.report import tables, wording
 from mgt_core.report.attack_tables import damage_table, robustness_tables
 from mgt_core.report.cells import Cell, Table, as_typed, leak_sentence, number, short_name, title_of
@@ -27,7 +28,6 @@ from mgt_core.report.figures.style import Figure
 from mgt_core.report.findings import findings
 from mgt_core.report.leaderboard import base_rates, leaderboard, paired_table, ranked
 from mgt_core.store.calibration import percent
-from mgt_core.store.detections import Detection
 from mgt_core.store.evaluations import REPORT, Evaluation
 from mgt_core.store.files import write_atomically
 

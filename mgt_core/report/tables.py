@@ -26,9 +26,8 @@ from mgt_core.report.cells import (
 )
 from mgt_core.report.leaderboard import ranked
 from mgt_core.stats.metrics import PROBABILITY_KEYS, RAID_KEYS
-from mgt_core.store.analyses import Audit, Slice, Transfer
 from mgt_core.store.calibration import percent, rate
-from mgt_core.store.evaluations import Evaluation, Result
+from mgt_core.store.evaluations import Audit, Evaluation, Result, Slice, Transfer
 
 _OPEN_ROWS = 16
 # Columns of metrics: each header with the key of its metric.

@@ -2,9 +2,9 @@
 
 import textwrap
 
+from mgt_core.detection.verdict import Detection, Passage
 from mgt_core.report.cells import counted, in_full, number, policy_name
 from mgt_core.store.calibration import PassageCheck, percent
-from mgt_core.store.detections import Detection, Passage
 from mgt_core.store.detectors import Fit
 
 _HEADLINES = {

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Literal
 from pydantic import BaseModel, TypeAdapter
 
 from mgt_core.contracts import InputError, Written
-from mgt_core.store.analyses import Audit
+from mgt_core.store.evaluations import Audit
 from mgt_core.store.runs import Summary
 
 DATA = "data.jsonl"

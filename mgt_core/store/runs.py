@@ -12,10 +12,9 @@ from pydantic import BaseModel, ValidationError
 import mgt_core
 from mgt_core.contracts import InputError
 from mgt_core.store.files import workspace, write_atomically
-from mgt_core.store.migrations import migrate
 
 FORMAT = 2
-"""To raise it, add any step that it needs to `migrations`, and freeze samples of it for the tests."""
+"""To raise it, add any step that it needs to `_migrate`, and freeze samples of it for the tests."""
 DETECTION = "detection"
 """The task of telling human texts from machine texts. It is the only one so far."""
 SUMMARY = "summary.json"
@@ -39,6 +38,8 @@ _PACKAGES = (
 )
 
 Status = Literal["started", "success", "cancelled", "error"]
+Header = dict[str, Any]
+"""A summary as plain JSON."""
 
 
 class DataInfo(BaseModel):
@@ -103,7 +104,7 @@ class Summary(BaseModel):
                 f"{folder} holds no {cls.expected_kind()} saved by MGT Lab: give the folder that holds its {SUMMARY}."
             )
         try:
-            return cls.model_validate(migrate(header, folder, FORMAT))
+            return cls.model_validate(_migrate(header, folder))
         except ValidationError as error:
             field = ".".join(map(str, error.errors()[0]["loc"]))
             raise InputError(f"{folder / SUMMARY} is damaged at {field}: restore or remake it.") from error
@@ -116,7 +117,7 @@ class Summary(BaseModel):
             file.write("\n")
 
 
-def read_header(folder: Path) -> dict[str, Any]:
+def read_header(folder: Path) -> Header:
     """A folder's summary as plain JSON; empty if it has none that can be read."""
     try:
         header = json.loads((folder / SUMMARY).read_bytes())
@@ -125,7 +126,7 @@ def read_header(folder: Path) -> dict[str, Any]:
     return header if isinstance(header, dict) else {}
 
 
-def check_format(folder: Path, header: dict[str, Any]) -> None:
+def check_format(folder: Path, header: Header) -> None:
     """Refuse a run that a newer release has written."""
     if "kind" in header and "status" in header and header.get("format") not in range(1, FORMAT + 1):
         raise InputError(
@@ -135,7 +136,7 @@ def check_format(folder: Path, header: dict[str, Any]) -> None:
         raise InputError(f"{folder} is for the task {header['task']}, which this release lacks: upgrade MGT Lab.")
 
 
-def changed_inputs(header: dict[str, Any], inputs: dict[str, str]) -> list[str]:
+def changed_inputs(header: Header, inputs: dict[str, str]) -> list[str]:
     """Those of a stored run's inputs that now have another digest."""
     return [name for name, old in header.get("inputs", {}).items() if inputs.get(name, old) != old]
 
@@ -155,3 +156,23 @@ def package_versions() -> dict[str, str]:
         with suppress(importlib.metadata.PackageNotFoundError):  # an Intel Mac has no bitsandbytes
             versions[name] = importlib.metadata.version(name)
     return versions
+
+
+def _migrate(header: Header, folder: Path) -> Header:
+    """Bring a summary to the present format, and leave its file as it is. New fields with defaults need no step."""
+    if header["format"] == 1 and (fit := header.get("fit")):
+        if fit["name"] == "ensemble":  # it always read its texts through the defence, which had one version
+            members = json.loads((folder / "weights/members.json").read_bytes())["members"]
+            fit |= {"defence_version": 1, "member_versions": {each["name"]: each["version"] for each in members}}
+        if scope := fit.get("scope"):
+            _narrow_kinds(scope)
+    return header | {"format": FORMAT}
+
+
+def _narrow_kinds(scope: Header) -> None:
+    """Format 1 listed every kind that 2% of the texts had, without counts. Only a lone language surely had enough."""
+    languages = [kind for kind in scope["kinds"] if kind not in ("code or tables", "repetition")]
+    if len(scope["kinds"]) > 1:
+        kept = languages if len(languages) == 1 else []
+        why = "this detector's folder does not say whether it was calibrated on enough such texts: train it again"
+        scope |= {"kinds": kept, "refused_kinds": {kind: why for kind in scope["kinds"] if kind not in kept}}

@@ -13,7 +13,7 @@ from mgt_core.contracts import Cancelled, InputError, Monitor, registry
 from mgt_core.contracts.events import silent
 from mgt_core.contracts.plugins import Plugin
 from mgt_core.contracts.settings import Parameter, Settings
-from mgt_core.detection.fitted import cause_and_fix, details
+from mgt_core.detection.score import cause_and_fix, details
 from mgt_core.models.costs import MODEL_COPY
 from mgt_core.models.runtime import import_libraries
 from mgt_core.report.page import fragment

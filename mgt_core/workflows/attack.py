@@ -12,11 +12,10 @@ from mgt_core.data.dataset import Dataset, save_records
 from mgt_core.data.sources import Data
 from mgt_core.data.splits import has_stored_split, sample
 from mgt_core.engine.engine import LocalEngine
-from mgt_core.evaluation.attacks import attack_records, check_unseen
-from mgt_core.evaluation.damage import summarise, with_damage
+from mgt_core.evaluation.attacks import attack_records, check_unseen, summarise, with_damage
 from mgt_core.report.page import fragment, page
 from mgt_core.store import checkpoints
-from mgt_core.store.analyses import AttackSummary
+from mgt_core.store.evaluations import AttackSummary
 from mgt_core.store.files import new_workspace_path
 from mgt_core.text.segment import unusable
 from mgt_core.workflows.common import attack_plan, check_output, make_engine, read, start

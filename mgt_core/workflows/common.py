@@ -20,12 +20,11 @@ from mgt_core.detection.fit import FitSettings, Policy
 from mgt_core.detection.fitted import FittedDetector
 from mgt_core.engine.cluster import Cluster
 from mgt_core.engine.engine import LocalEngine
-from mgt_core.evaluation.attacks import AttackPlan, open_attacks
-from mgt_core.evaluation.damage import DamageModels
+from mgt_core.evaluation.attacks import AttackPlan, DamageModels, open_attacks
 from mgt_core.models.hub import files_digest, named_files
-from mgt_core.store.analyses import Audit
 from mgt_core.store.builds import DATA
 from mgt_core.store.detectors import CARD, DetectorSummary
+from mgt_core.store.evaluations import Audit
 from mgt_core.store.files import expand, holds_content
 from mgt_core.store.run_folder import RunFolder
 from mgt_core.store.runs import SUMMARY, Summary, read_header

@@ -13,8 +13,8 @@ from mgt_core.contracts import InputError, Monitor
 from mgt_core.contracts.records import free_id
 from mgt_core.data.names import normal
 from mgt_core.evaluation.analyses import find_columns, paired_tests, slices_of
+from mgt_core.evaluation.metrics import recount, untested
 from mgt_core.evaluation.redacting import without_texts
-from mgt_core.evaluation.robustness import recount, untested
 from mgt_core.report.page import ShownEvaluation, write_views
 from mgt_core.store.evaluations import Evaluation, EvaluationSummary
 from mgt_core.store.files import expand, new_workspace_path

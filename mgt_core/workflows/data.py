@@ -18,7 +18,7 @@ from mgt_core.data.sources import Data
 from mgt_core.data.spilling import Spool
 from mgt_core.data.splits import sample
 from mgt_core.evaluation.conditions import Defender
-from mgt_core.store.analyses import Audit, DefenceSummary
+from mgt_core.store.evaluations import Audit, DefenceSummary
 from mgt_core.store.files import home
 from mgt_core.text.segment import fingerprint, unusable
 from mgt_core.workflows.common import check_output, defence_of, start

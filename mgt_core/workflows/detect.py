@@ -10,15 +10,14 @@ from typing import Any
 from mgt_core.contracts import InputError, Monitor, Record, Refusal, Score
 from mgt_core.contracts.specs import AttackChain
 from mgt_core.data.formats.files import read_document
-from mgt_core.detection.fitted import Failures, FittedDetector, warn_of_unfitted
+from mgt_core.detection.fitted import FittedDetector, warn_of_unfitted
 from mgt_core.detection.load import load_detectors
-from mgt_core.detection.score import refusal, score_records
-from mgt_core.detection.verdict import answer, explain
+from mgt_core.detection.score import Failures, refusal, score_records
+from mgt_core.detection.verdict import Detection, answer, explain
 from mgt_core.engine.engine import LocalEngine
 from mgt_core.evaluation.attacks import attack_texts, open_attacks
 from mgt_core.report.page import Detections
 from mgt_core.report.wording import describe_passage_check
-from mgt_core.store.detections import Detection
 from mgt_core.store.files import VISITOR_LIMITS, expand
 from mgt_core.text.language import kind_of
 from mgt_core.text.segment import count_words

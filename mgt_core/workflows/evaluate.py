@@ -17,25 +17,23 @@ from mgt_core.data.partition import Splits, keep_apart, keep_unseen, set_apart
 from mgt_core.data.sources import Data, inputs, name_of
 from mgt_core.data.splits import NO_SPLIT
 from mgt_core.detection.fit import FitSettings, Training, fit, record_fit
-from mgt_core.detection.fitted import Failures, FittedDetector, used_models, warn_of_unfitted
+from mgt_core.detection.fitted import FittedDetector, used_models, warn_of_unfitted
 from mgt_core.detection.load import as_shipped, check_spared, load_detectors
-from mgt_core.detection.score import check_imports, score_records, with_imports
+from mgt_core.detection.score import Failures, check_imports, score_records, with_imports
 from mgt_core.detection.thresholds import check_scales, check_shared, read_thresholds
 from mgt_core.engine.engine import LocalEngine
 from mgt_core.evaluation.analyses import find_columns
 from mgt_core.evaluation.attacks import check_unseen
 from mgt_core.evaluation.conditions import Defender, TestSet, make_test_set
-from mgt_core.evaluation.metrics import mistakes_of, results_of
+from mgt_core.evaluation.metrics import Rows, add_recovery, mistakes_of, results_of
 from mgt_core.evaluation.redacting import with_short_groups
-from mgt_core.evaluation.robustness import Rows, add_recovery, sensitivities
-from mgt_core.evaluation.transfer import TransferPlan, plan_transfer, transfer
+from mgt_core.evaluation.robustness import TransferPlan, plan_transfer, sensitivities, transfer
 from mgt_core.report.cells import leak_sentence
 from mgt_core.report.exports import write_card
 from mgt_core.report.page import ShownEvaluation
 from mgt_core.store import checkpoints
-from mgt_core.store.analyses import Audit
 from mgt_core.store.detectors import SHIPPED_PREFIX, DetectorSummary, shipped_folders
-from mgt_core.store.evaluations import DETECTORS, EvaluationSummary, Result
+from mgt_core.store.evaluations import DETECTORS, Audit, EvaluationSummary, Result
 from mgt_core.store.files import new_workspace_path
 from mgt_core.store.predictions import Outcomes
 from mgt_core.store.run_folder import RunFolder

@@ -12,9 +12,9 @@ from mgt_core.contracts import InputError, Monitor, Span
 from mgt_core.contracts.scores import Raw
 from mgt_core.data.sources import Data
 from mgt_core.data.splits import sample
-from mgt_core.detection.fitted import Failures, warn_of_unfitted
+from mgt_core.detection.fitted import warn_of_unfitted
 from mgt_core.detection.load import check_spared, load_detectors
-from mgt_core.detection.score import check_imports, score_records, with_imports
+from mgt_core.detection.score import Failures, check_imports, score_records, with_imports
 from mgt_core.report.page import Items
 from mgt_core.store import checkpoints
 from mgt_core.store.files import write_atomically, write_json_lines

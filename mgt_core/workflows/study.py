@@ -11,8 +11,7 @@ import yaml
 
 from mgt_core.contracts import InputError, Monitor, registry
 from mgt_core.contracts.digests import digest
-from mgt_core.contracts.errors import did_you_mean
-from mgt_core.contracts.events import silent
+from mgt_core.contracts.events import did_you_mean, silent
 from mgt_core.contracts.settings import is_server
 from mgt_core.contracts.specs import format_spec
 from mgt_core.data.dataset import EXAMPLE

@@ -12,8 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from mgt_core.contracts import Refusal, TextAttack, registry, specs
-from mgt_core.evaluation.attacks import attack_texts
-from mgt_core.evaluation.damage import edit_distance
+from mgt_core.evaluation.attacks import attack_texts, edit_distance
 from mgt_core.text.defence import Defence
 from mgt_core.workflows.attack import SAMPLE_TEXT, example_of
 from tests.stand_in import StandIn, attacked

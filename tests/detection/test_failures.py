@@ -9,7 +9,7 @@ import pytest
 
 import mgt_core
 from mgt_core.contracts import Detector, InputError, Score, register
-from mgt_core.detection.fitted import cause_and_fix
+from mgt_core.detection.score import cause_and_fix
 from tests import synthetic
 from tests.servers import free_port, serving
 

@@ -6,7 +6,7 @@ import torch
 import transformers
 
 from mgt_core.contracts import InputError, Refusal
-from mgt_core.contracts.errors import NOT_FINITE
+from mgt_core.contracts.events import NOT_FINITE
 from mgt_core.engine.engine import LocalEngine
 from tests import synthetic
 

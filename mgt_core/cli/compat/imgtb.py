@@ -13,7 +13,7 @@ from mgt_core.cli.compat import imgtb_methods
 from mgt_core.cli.compat.imgtb_results import write_results
 from mgt_core.cli.compat.translation import Keys, Translation
 from mgt_core.contracts import InputError, registry
-from mgt_core.contracts.errors import did_you_mean
+from mgt_core.contracts.events import did_you_mean
 from mgt_core.contracts.records import free_id
 from mgt_core.data.formats.files import split_name
 from mgt_core.data.splits import NO_SPLIT

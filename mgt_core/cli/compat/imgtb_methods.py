@@ -7,7 +7,7 @@ from typing import Any
 
 from mgt_core.cli.compat.translation import Keys, Translation, classifier, log_odds, model_id, spec
 from mgt_core.contracts import Detector, registry
-from mgt_core.contracts.errors import did_you_mean
+from mgt_core.contracts.events import did_you_mean
 from mgt_core.store.files import is_folder
 
 NAMES = {

@@ -9,8 +9,7 @@ from typing import Any
 from mgt_core.cli.compat import mgt_eval_methods
 from mgt_core.cli.compat.translation import Keys, Translation, model_id
 from mgt_core.contracts import InputError, Monitor
-from mgt_core.contracts.errors import did_you_mean
-from mgt_core.contracts.events import silent
+from mgt_core.contracts.events import did_you_mean, silent
 from mgt_core.data.dataset import save_records
 from mgt_core.data.loading import load_data
 from mgt_core.data.sources import splits_named

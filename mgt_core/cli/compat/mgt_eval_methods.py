@@ -8,7 +8,7 @@ from typing import Any
 
 from mgt_core.cli.compat.translation import Keys, Translation, classifier, log_odds, spec
 from mgt_core.contracts import specs
-from mgt_core.contracts.errors import did_you_mean
+from mgt_core.contracts.events import did_you_mean
 from mgt_core.store.detectors import DetectorSummary
 from mgt_core.store.runs import SUMMARY, read_header
 from mgt_core.workflows.study import read_file, read_yaml

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
 from mgt_core.contracts import Gaps, InputError, Prompt, Written
-from mgt_core.contracts.errors import NOT_FINITE
+from mgt_core.contracts.events import NOT_FINITE
 from mgt_core.engine.cache import Entry
 from mgt_core.engine.generate.requests import Deliver, Generator, Sampling, as_instruction, reply_tokens
 from mgt_core.engine.generate.sampling import Completion, EncodedPrompt, generate

@@ -13,8 +13,7 @@ from mgt_core.report.cells import as_typed, number, title_of
 from mgt_core.report.figures.style import CLASS_COLOURS, COLOURS, DASHES, Figure, beside, label, styled
 from mgt_core.stats.intervals import Floats
 from mgt_core.stats.metrics import bin_of
-from mgt_core.store.analyses import Audit
-from mgt_core.store.evaluations import Evaluation
+from mgt_core.store.evaluations import Audit, Evaluation
 from mgt_core.store.predictions import Outcomes
 
 _SCORE_BINS, _PROBABILITY_BINS = 40, 20

@@ -22,8 +22,7 @@ from mgt_core.report.figures.style import (
 )
 from mgt_core.stats import metrics
 from mgt_core.stats.intervals import Floats
-from mgt_core.store.analyses import LENGTH, Transfer
-from mgt_core.store.evaluations import Evaluation, Result
+from mgt_core.store.evaluations import LENGTH, Evaluation, Result, Transfer
 from mgt_core.store.predictions import UNDECIDED, Outcomes
 
 # A browser takes seconds for each dozen panels. The tables always hold every result.

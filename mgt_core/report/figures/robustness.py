@@ -9,8 +9,7 @@ from plotly.subplots import make_subplots
 from mgt_core.contracts import Metric
 from mgt_core.report.cells import CLEAN, DEFENDED, short_name
 from mgt_core.report.figures.style import Curves, Figure, grid, label, share_map, styled, ticks
-from mgt_core.store.analyses import NOT_TESTED, AttackSummary
-from mgt_core.store.evaluations import Evaluation, Result
+from mgt_core.store.evaluations import NOT_TESTED, AttackSummary, Evaluation, Result
 
 _CAUGHT = "Machine texts flagged at the fixed threshold"
 _MOST_SWEEPS = 12

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mgt_core.evaluation import damage
+from mgt_core.evaluation.attacks import damage, reading_ease
 from mgt_core.text import normalise
 from mgt_core.text.segment import word_spans
 from tests import synthetic
@@ -10,7 +10,7 @@ from tests.stand_in import attacked
 
 
 def test_one_deleted_word_is_one_edit_and_shifts_nothing():
-    found = damage.damage("The cat sat on the mat.", "The cat on the mat.")
+    found = damage("The cat sat on the mat.", "The cat on the mat.")
     assert found == pytest.approx(
         {"edit_rate": 4 / 23, "word_edit_rate": 1 / 6, "length_ratio": 19 / 23, "reading_ease_change": 1.015}
     )
@@ -19,9 +19,9 @@ def test_one_deleted_word_is_one_edit_and_shifts_nothing():
 def test_reading_ease_is_flesch_s_and_is_blind_to_what_a_reader_cannot_see():
     # 7 words in 2 sentences. The syllables are 1, 3, 1, 1, 2, 1 and 1.
     text = "The beautiful lake shines. Rivers don't stop"
-    assert damage.reading_ease(text.replace("shines", "glows")) == pytest.approx(206.835 - 1.015 * 3.5 - 84.6 * 10 / 7)
-    assert damage.damage(text, attacked("diacritic:rate=1+homoglyph+zero-width", text))["reading_ease_change"] == 0
-    assert "reading_ease_change" not in damage.damage("Это русский текст, and so on.", "Это текст, and so on.")
+    assert reading_ease(text.replace("shines", "glows")) == pytest.approx(206.835 - 1.015 * 3.5 - 84.6 * 10 / 7)
+    assert damage(text, attacked("diacritic:rate=1+homoglyph+zero-width", text))["reading_ease_change"] == 0
+    assert "reading_ease_change" not in damage("Это русский текст, and so on.", "Это текст, and so on.")
 
 
 @given(st.text(st.characters(max_codepoint=127)))
