@@ -8,7 +8,6 @@ from typing import ClassVar
 
 from pydantic import Field
 
-from mgt_core.building import screening
 from mgt_core.contracts import GeneratorModel, Prompt, Refusal, Written
 from mgt_core.contracts.detectors import WRITING_PASSES
 from mgt_core.contracts.engine import REWRITE_LEAD_IN
@@ -20,6 +19,7 @@ from mgt_core.text.segment import (
     collapse_whitespace,
     count_words,
     ends_a_sentence,
+    ngrams,
     plain_words,
     sentence_spans,
     unusable,
@@ -140,7 +140,7 @@ class Rewriting(ModelAttack):
             return EngineCall(job.engine.write, model or self.model, prompts)
 
         def accept(source: str, written: Written) -> str:
-            text = screening.strip(written.text, "", "") if instructed else written.text
+            text = replies.strip(written.text) if instructed else written.text
             self._check(source, text := collapse_whitespace(text), written, wording("") if instructed else "")
             return text
 
@@ -238,4 +238,4 @@ def _room(source: str) -> int:
 
 
 def _phrases(text: str) -> set[tuple[str, ...]]:
-    return set(screening.phrases_of(plain_words(text), _ECHO_WORDS))
+    return set(ngrams(plain_words(text), _ECHO_WORDS))

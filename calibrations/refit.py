@@ -19,8 +19,7 @@ from calibrations.held_out import calibration_for_new_domains
 from calibrations.splices import check_passages, spliced
 from mgt_core.contracts import MACHINE, Record, registry
 from mgt_core.data.dataset import Dataset
-from mgt_core.data.partition import fingerprints_of
-from mgt_core.data.splits import balanced
+from mgt_core.data.splits import balanced, fingerprints_of
 from mgt_core.store.detectors import SHIPPED, WEIGHTS, DetectorSummary, shipped_folders, write_seen
 from mgt_core.store.evaluations import Result
 

@@ -10,11 +10,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
-from mgt_core.building import prompts, screening
+from mgt_core.building import prompts
 from mgt_core.contracts import HUMAN, MACHINE, InputError, Monitor, Prompt, Record, Refusal, Written
 from mgt_core.contracts.digests import derive_seed
 from mgt_core.contracts.records import free_id
-from mgt_core.data.authorship import with_text
+from mgt_core.data.dataset import with_text
 from mgt_core.engine.generate.requests import Generator, Sampling
 from mgt_core.store.builds import BuildSummary, Journal, Rejection
 from mgt_core.text import replies
@@ -235,8 +235,8 @@ class Builder:
             self.monitor.warn(f"{name} wrote the same text for two seeds, so it may be ignoring the sampling settings.")
             partner.attempt = _ATTEMPTS
         try:
-            text = screening.strip(_answer(partner, reply), partner.instruction, partner.excerpt.opening)
-            screening.check(text, partner.excerpt, variant.mode, variant.template, self.trimming.min_words)
+            text = replies.strip(_answer(partner, reply), partner.instruction, partner.excerpt.opening)
+            prompts.check_text(text, partner.excerpt, variant.mode, variant.template, self.trimming.min_words)
         except Refusal as refusal:
             self._fail(partner, str(refusal))
         else:

@@ -1,13 +1,24 @@
-"""What a generator is asked in each of Build's modes, and how its text is cut to match its human partner."""
+"""What a generator is asked in each of Build's modes, when its text is rejected, and how the two texts are cut."""
 
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+import regex
+
 from mgt_core.contracts import InputError, Record, Refusal
 from mgt_core.data.names import normal
-from mgt_core.text.segment import collapse_whitespace, count_words, plain_words, sentence_cuts, word_spans
+from mgt_core.text.replies import declines
+from mgt_core.text.segment import (
+    collapse_whitespace,
+    count_words,
+    ngrams,
+    plain_words,
+    sentence_cuts,
+    unusable,
+    word_spans,
+)
 
 OPENING_WORDS = 10
 LENGTH_TOLERANCE = 0.1
@@ -25,6 +36,14 @@ _FIELD = re.compile(r"\{(\w+)\}")
 _BUILT_IN_FIELDS = {"text", "opening", "words", "id", "source", "lang", "topic", "question"}
 # The text must run past its target, so that there are sentence ends on both sides of it to choose from.
 _SPARE_SHARE = 0.25
+_PHRASE_WORDS = 5
+_PROMPT_PHRASE_WORDS = 8
+_MAX_REPEATED = 0.3
+_MIN_LETTERS = 0.5
+# The share of its phrases that a text may take from the human one. A polished text is meant to keep most.
+_MAX_COPIED = {"rewrite": 0.8, "template": 0.8, "polish": 1.0}
+_MAX_COPIED_OTHERWISE = 0.5
+_LETTER = regex.compile(r"[\p{L}\p{M}]")
 
 
 @dataclass(frozen=True)
@@ -133,6 +152,32 @@ def render(template: str, record: Record, excerpt: Excerpt) -> str:
     return _FIELD.sub(fill, template)
 
 
-def wording(template: str) -> list[str]:
-    """The template's own words, between its fields."""
-    return _FIELD.split(template)[::2]
+def check_text(text: str, excerpt: Excerpt, mode: str, template: str, min_words: int) -> None:
+    """Raise `Refusal` for a stripped text that must not become a record."""
+    if not text.strip():
+        raise Refusal("the generated text is empty")
+    if declines(text):
+        raise Refusal("the generator refused")
+    if unusable(text):
+        raise Refusal("the generated text is garbled")
+    if count_words(text) < min_words:
+        raise Refusal("the generated text is too short")
+    text = collapse_whitespace(text)
+    words, human, opening = plain_words(text), plain_words(excerpt.rest), plain_words(excerpt.opening)
+    # What lies beyond the human text's length is cut off, and may decay without harm.
+    kept = words[: round(len(human) * (1 + LENGTH_TOLERANCE))]
+    phrases, source = ngrams(kept, _PHRASE_WORDS), set(ngrams(plain_words(excerpt.lead + excerpt.rest), _PHRASE_WORDS))
+    copied = sum(phrase in source for phrase in phrases) > _MAX_COPIED.get(mode, _MAX_COPIED_OTHERWISE) * len(phrases)
+    same_start = mode != "polish" and words[:OPENING_WORDS] == human[:OPENING_WORDS]
+    repeats_opening = len(opening) >= _PHRASE_WORDS and tuple(opening) in ngrams(words, len(opening))
+    if copied or same_start or repeats_opening or words[: len(human)] == human:
+        raise Refusal("the generated text copies the human text")
+    wording = _FIELD.split(template)[::2]
+    asked = {phrase for part in wording for phrase in ngrams(plain_words(part), _PROMPT_PHRASE_WORDS)}
+    if asked & set(ngrams(words, _PROMPT_PHRASE_WORDS)):
+        raise Refusal("the generated text repeats the prompt")
+    if len(set(phrases)) < (1 - _MAX_REPEATED) * len(phrases):
+        raise Refusal("the generated text repeats itself")
+    start = text[: len(excerpt.rest)].replace(" ", "")
+    if "\ufffd" in start or len(_LETTER.findall(start)) < _MIN_LETTERS * len(start):
+        raise Refusal("the generated text is garbled")

@@ -5,14 +5,23 @@ import itertools
 import math
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import astuple, dataclass
+from dataclasses import astuple
 from typing import Any, NamedTuple
 
 from mgt_core.contracts import HUMAN, MACHINE, InputError, Refusal
 from mgt_core.contracts.records import FAILED
-from mgt_core.data import authorship, names
+from mgt_core.data import names
+from mgt_core.data.dataset import (
+    AUTHORSHIP_FIELDS,
+    AUTHORSHIP_FORMAT,
+    RECORDS_FORMAT,
+    Skipped,
+    read_share,
+    read_spans,
+    states_authorship,
+)
 from mgt_core.data.formats.nested import MAX_NESTING, TOO_DEEP
-from mgt_core.data.formats.rows import RawRow, RawTable
+from mgt_core.data.formats.tables import RawRow, RawTable
 from mgt_core.data.labels import LabelColumn, label_token
 from mgt_core.data.names import NameLabel, NamePath, Sense, class_of, normal
 from mgt_core.data.options import ReadOptions
@@ -53,18 +62,6 @@ class Draft(NamedTuple):
     machine_share: float | None
     spans: Sequence[Sequence[Any]]
     """The fields of each `Span`, as a draft must survive JSON."""
-
-
-@dataclass(frozen=True)
-class Skipped:
-    """An item that could not be read."""
-
-    file: str
-    where: str
-    reason: str
-
-    def __str__(self) -> str:
-        return f"{self.file}, {self.where}: {self.reason}"
 
 
 class TableReader:
@@ -137,15 +134,15 @@ class TableReader:
     def _sort_values(self, row: RawRow) -> tuple[dict[str, Any], dict[str, Any], dict[str, Any]]:
         """All values by their normal names, those that are a record's fields, and the other metadata."""
         values, fields, meta = {}, {}, {}
-        states_authorship = self.shape.label_column and authorship.states_authorship(row.values)
+        has_authorship = self.shape.label_column and states_authorship(row.values)
         for key, value in row.values.items():
             values[name := normal(key)] = value
             if name == "meta" and isinstance(value, Mapping):
                 meta.update(_plain(value))
             elif name == "format" and str(value).startswith("mgt-records/"):
-                if value not in (authorship.RECORDS_FORMAT, authorship.AUTHORSHIP_FORMAT):
+                if value not in (RECORDS_FORMAT, AUTHORSHIP_FORMAT):
                     raise InputError(f"it has the format {value}, which is newer than this release. Upgrade MGT Lab")
-            elif states_authorship and key in authorship.AUTHORSHIP_FIELDS:
+            elif has_authorship and key in AUTHORSHIP_FIELDS:
                 fields[key] = value.tolist() if hasattr(value, "tolist") else value
             elif name in self._fields and name not in ("meta", "format"):
                 fields[self._fields[name]] = value
@@ -180,8 +177,8 @@ class TableReader:
         failed = not content and isinstance(facts, dict) and facts.get("status") == FAILED
         if not failed and (problem := unusable(content)):
             raise Refusal(problem)
-        spans = authorship.read_spans(fields.get("spans"), content)
-        share = authorship.read_share(fields.get("machine_share"), spans, content)
+        spans = read_spans(fields.get("spans"), content)
+        share = read_share(fields.get("machine_share"), spans, content)
         author_class = as_string(text.author_class or fields.get("author_class"))
         if text.fields:
             fields = fields | text.fields

@@ -11,7 +11,7 @@ from mgt_core.contracts import InputError, Monitor, Record
 from mgt_core.contracts.records import attack_facts
 from mgt_core.data.drafts import as_string
 from mgt_core.data.formats import documents, files
-from mgt_core.data.formats.rows import RawRow
+from mgt_core.data.formats.tables import RawRow
 from mgt_core.data.names import ColumnRecogniser, normal
 from mgt_core.data.options import ReadOptions, in_ascii, share_of
 

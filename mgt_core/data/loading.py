@@ -9,10 +9,9 @@ from typing import Any
 from mgt_core.contracts import HUMAN, MACHINE, InputError, Monitor, Record
 from mgt_core.contracts.records import texts_of
 from mgt_core.data import duplicates, splits
-from mgt_core.data.authorship import machine_spans, with_text
-from mgt_core.data.dataset import Dataset
+from mgt_core.data.dataset import Dataset, machine_spans, with_text
 from mgt_core.data.formats.decoding import UnreadableFile
-from mgt_core.data.formats.rows import RawTable
+from mgt_core.data.formats.tables import RawTable
 from mgt_core.data.options import ReadOptions
 from mgt_core.data.reading import Reading
 from mgt_core.data.sources import Data, TableFinder, name_of

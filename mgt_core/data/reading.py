@@ -5,9 +5,10 @@ from collections.abc import Iterable, Iterator
 
 from mgt_core.contracts import HUMAN, MACHINE, InputError, Monitor, Record, Span
 from mgt_core.contracts.records import free_id
-from mgt_core.data.drafts import Draft, Skipped, TableReader, group_of
+from mgt_core.data.dataset import Skipped
+from mgt_core.data.drafts import Draft, TableReader, group_of
 from mgt_core.data.formats.decoding import UnreadableFile
-from mgt_core.data.formats.rows import RawTable
+from mgt_core.data.formats.tables import RawTable
 from mgt_core.data.labels import LabelColumn, label_token, says_more
 from mgt_core.data.names import NameLabel, class_named, normal
 from mgt_core.data.options import ReadOptions

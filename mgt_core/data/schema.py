@@ -11,7 +11,7 @@ from typing import Any
 from mgt_core.contracts import HUMAN, MACHINE, InputError
 from mgt_core.data import names
 from mgt_core.data.formats.decoding import UnreadableFile
-from mgt_core.data.formats.rows import RawRow
+from mgt_core.data.formats.tables import RawRow
 from mgt_core.data.labels import label_token, says_more
 from mgt_core.data.names import class_named, class_of, is_attack, normal
 from mgt_core.data.options import ReadOptions

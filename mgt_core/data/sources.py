@@ -19,7 +19,7 @@ from mgt_core.data.formats import files
 from mgt_core.data.formats.decoding import Source, UnreadableFile
 from mgt_core.data.formats.documents import READERS as DOCUMENTS
 from mgt_core.data.formats.nested import unwrap
-from mgt_core.data.formats.rows import RawRow, RawTable
+from mgt_core.data.formats.tables import RawRow, RawTable
 from mgt_core.data.names import SPLIT_NAMES, ColumnRecogniser, NamePath, Sense, class_named, normal
 from mgt_core.data.options import ReadOptions
 from mgt_core.store import builds

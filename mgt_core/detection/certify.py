@@ -12,8 +12,7 @@ from scipy.stats import fisher_exact
 from mgt_core.contracts import HUMAN, MACHINE, InputError, Monitor, Record, Score
 from mgt_core.contracts.digests import digest
 from mgt_core.data.columns import find_column, values_of
-from mgt_core.data.partition import Splits
-from mgt_core.data.splits import families
+from mgt_core.data.splits import Splits, families
 from mgt_core.detection.fitted import Calibrator, FittedDetector
 from mgt_core.stats.calibration import MACHINES_NEEDED, Unfittable, certified_threshold, human_limit, humans_needed
 from mgt_core.store.calibration import CERTIFIED, Band, Certificate, HumanLimit, HumanScores, Scope, bands_between, rate

@@ -11,8 +11,7 @@ from numpy.typing import NDArray
 
 from mgt_core.contracts import MACHINE, InputError, Loss, Monitor, Record, Score
 from mgt_core.contracts.records import smaller_class
-from mgt_core.data.partition import Splits, fingerprints_of, unseen
-from mgt_core.data.splits import assign_splits, families
+from mgt_core.data.splits import Splits, assign_splits, families, fingerprints_of, unseen
 from mgt_core.detection.certify import (
     FEW_PER_CLASS,
     Certifier,

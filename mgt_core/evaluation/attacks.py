@@ -19,8 +19,8 @@ from mgt_core.contracts.digests import derive_seed, digest, text_digest
 from mgt_core.contracts.records import FAILED, attack_facts, free_id, has_failed, texts_of
 from mgt_core.contracts.settings import is_server
 from mgt_core.contracts.specs import AttackChain, parse_attacks
-from mgt_core.data.authorship import with_text
-from mgt_core.data.partition import fingerprints_of
+from mgt_core.data.dataset import with_text
+from mgt_core.data.splits import fingerprints_of
 from mgt_core.detection.load import check_models
 from mgt_core.detection.score import refusal
 from mgt_core.engine.cluster import Stage

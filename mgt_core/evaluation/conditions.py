@@ -9,10 +9,8 @@ import numpy as np
 
 from mgt_core.contracts import HUMAN, MACHINE, InputError, Monitor, Record
 from mgt_core.contracts.records import has_failed
-from mgt_core.data.authorship import with_text
-from mgt_core.data.dataset import Dataset, class_counts
-from mgt_core.data.partition import Splits
-from mgt_core.data.splits import families
+from mgt_core.data.dataset import Dataset, class_counts, with_text
+from mgt_core.data.splits import Splits, families
 from mgt_core.engine.engine import LocalEngine
 from mgt_core.evaluation.attacks import AttackPlan, attack_records, summarise, with_damage
 from mgt_core.stats.intervals import Integers

@@ -9,7 +9,7 @@ from typing import Any
 from mgt_core.contracts import Record
 from mgt_core.data.columns import META, NAMING, alias, is_long, may_be_text, shown
 from mgt_core.data.names import normal
-from mgt_core.data.partition import Splits
+from mgt_core.data.splits import Splits
 from mgt_core.store.evaluations import EvaluationSummary
 from mgt_core.store.predictions import Outcomes, Subject, Subjects
 from mgt_core.text.segment import count_words

@@ -10,7 +10,7 @@ from mgt_core.contracts import HUMAN, MACHINE, InputError, Monitor, Record, Scor
 from mgt_core.contracts.events import silent
 from mgt_core.contracts.records import smaller_class
 from mgt_core.data.columns import GENERATOR, find_column, shown, values_of
-from mgt_core.data.partition import Splits
+from mgt_core.data.splits import Splits
 from mgt_core.detection.fit import FitSettings, fit
 from mgt_core.detection.fitted import FittedDetector
 from mgt_core.detection.score import score_records

@@ -7,7 +7,7 @@ import regex
 
 from mgt_core.text.defence import Defence, visible
 from mgt_core.text.normalise import strip_code, strip_markdown
-from mgt_core.text.segment import count_words, plain_words
+from mgt_core.text.segment import count_words, ngrams, plain_words
 
 ENGLISH = "en"
 NAMES = {
@@ -71,8 +71,7 @@ def kind_of(text: str) -> str:
     text = Defence().apply(text)
     if _share_of_prose(text) < _LEAST_PROSE:
         return CODE
-    words = plain_words(text)
-    runs = [tuple(words[start : start + _REPEAT_WORDS]) for start in range(len(words) - _REPEAT_WORDS + 1)]
+    runs = ngrams(plain_words(text), _REPEAT_WORDS)
     if len(set(runs)) < (1 - _MOST_REPEATED) * len(runs):
         return REPETITION
     step = max(len(text) // _SAMPLES, _KIND_SAMPLE_CHARACTERS)

@@ -1,9 +1,15 @@
-"""Reading a model's reply: telling its thinking from its answer, and noticing that it declined."""
+"""Reading a model's reply: its answer without its thinking, preamble and sign-off, and whether it declined.
+
+The patterns for wording are English.
+"""
 
 import re
 from collections.abc import Callable
 
+import regex
+
 from mgt_core.contracts import Refusal
+from mgt_core.text.segment import plain_words, word_spans
 
 NO_ANSWER = "the model gave its thinking and no answer"
 END = "</think>"
@@ -55,6 +61,31 @@ _DECLINES = re.compile(
     r"|as an (?:ai|artificial intelligence)\b|as a (?:large )?language model)",
     re.IGNORECASE,
 )
+_EDITED = r"(?:rewritten|revised|polished|improved|edited|paraphrased|continued)"
+_WORK = rf"(?:{_EDITED}|text|version|passage|paragraph|essay|answer|abstract|article|piece|continuation|rewrite)"
+_HERE = r"(?:here(?:['’]s|\ is|\ are)|below\ is|the\ following\ is)\b"
+# None of these reaches past the end of a sentence, and the vaguer ones must fill a line of their own.
+_PREAMBLE = regex.compile(
+    rf"""(?: (?:sure|certainly|of\ course|absolutely|okay|(?:great|good)\ question)(?:\ thing)?
+          (?: [!,.]\ +i(?:['’]ll|['’]d\ be|\ will|\ can)\ (?:happy|glad|help|rewrite|write|polish|continue)
+            [^.!:\n]*[.!:] | ! | [,.](?=\s*here\b) )
+        | i['’]d\ be\ (?:happy|glad)\ to\ help\b[^.!:\n]{{0,40}}[.!:]
+        | (?:{_HERE}|here\ (?:you\ go|it\ is))[^.:\n]{{0,160}}:(?=\ *\n)
+        | here\ (?:you\ go|it\ is):
+        | {_HERE}[^.:\n]{{0,80}}?\b{_WORK}\b[^.:\n]{{0,120}}(?::|\.(?=\ *\n))
+        | [*_]*(?:{_EDITED}\ {_WORK}|text|answer|continuation|rewrite)[*_]*:[*_]*
+        | [*_]*title:[^\n]*\n
+        | \*\*[^*\n]+\*\*\ *\n
+        | -{{3,}} | ```\w* | (?:\.\.\.|…)
+        )\s*""",
+    regex.IGNORECASE | regex.VERBOSE | regex.DOTALL,
+)
+_HEADING = regex.compile(r"^#{1,6} .*\n\s*", regex.MULTILINE)
+_BOLD = regex.compile(r"\*\*([^*\n]+)\*\*")
+_SIGN_OFF = regex.compile(
+    r"\n\s*(?:-{3,}|```|\(?(?:i hope th(?:is|at) helps|let me know if|would you like me|note: i|word count)[^\n]*)\s*$",
+    regex.IGNORECASE,
+)
 
 
 def answer(reply: str, given: str, began_inside: Callable[[], bool] = lambda: False) -> tuple[str, bool]:
@@ -71,6 +102,28 @@ def answer(reply: str, given: str, began_inside: Callable[[], bool] = lambda: Fa
     if (_MUSING.match(reply.lstrip()) and not _MUSING.search(given)) or began_inside():
         return "", True
     return reply, False
+
+
+def _without(start: str, text: str) -> str:
+    """The text after `start`, if it begins by repeating those words, whatever their case and punctuation."""
+    words = plain_words(start)
+    if not words or plain_words(text)[: len(words)] != words:
+        return text
+    return text[word_spans(text)[len(words) - 1][1] :].lstrip()
+
+
+def strip(reply: str, prompt: str = "", opening: str = "") -> str:
+    """The text itself, without what a chat model puts around it, or any echo of what it was given."""
+    text = _HEADING.sub("", _without(prompt, reply.strip()))
+    if text[:1] in ('"', "“") and _PREAMBLE.match(text, 1):
+        text = text[1:].removesuffix('"').removesuffix("”")
+    while preamble := _PREAMBLE.match(text):
+        text = text[preamble.end() :]
+    while sign_off := _SIGN_OFF.search(text):
+        text = text[: sign_off.start()].rstrip()
+    if text[:1] + text[-1:] in ('""', "“”") and not regex.search('["“”]', text[1:-1]):
+        text = text[1:-1]
+    return _without(opening, _BOLD.sub(r"\1", text))
 
 
 def declines(text: str) -> bool:

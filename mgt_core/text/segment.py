@@ -60,6 +60,11 @@ def plain_words(text: str) -> list[str]:
     return [_PUNCTUATION.sub("", text[start:end]).casefold() for start, end in word_spans(text)]
 
 
+def ngrams(words: list[str], size: int) -> list[tuple[str, ...]]:
+    """Every run of `size` words."""
+    return [tuple(words[i : i + size]) for i in range(len(words) - size + 1)]
+
+
 def _segment(text: str, position: int, stop: int) -> list[tuple[int, int]]:
     spans = []
     for sentence in filter(None, map(str.strip, sentencex.segment("en", text[position:stop]))):

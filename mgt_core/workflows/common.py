@@ -13,8 +13,8 @@ from mgt_core.contracts.digests import UNSAVED, digest
 from mgt_core.contracts.plugins import Plugin
 from mgt_core.data.dataset import EXAMPLE, Dataset
 from mgt_core.data.loading import load
-from mgt_core.data.partition import Splits, partition
 from mgt_core.data.sources import HUB_PREFIX, Data, inputs
+from mgt_core.data.splits import Splits, partition
 from mgt_core.detection.certify import Target
 from mgt_core.detection.fit import FitSettings, Policy
 from mgt_core.detection.fitted import FittedDetector

@@ -9,8 +9,8 @@ from mgt_core.contracts import InputError, Monitor, Record
 from mgt_core.contracts.events import silent
 from mgt_core.data import loading
 from mgt_core.data.audit import audit
-from mgt_core.data.dataset import Dataset, class_counts, describe, save_records
-from mgt_core.data.drafts import SAMPLE_ROWS, Skipped
+from mgt_core.data.dataset import Dataset, Skipped, class_counts, describe, save_records
+from mgt_core.data.drafts import SAMPLE_ROWS
 from mgt_core.data.loading import first_table
 from mgt_core.data.options import ReadOptions
 from mgt_core.data.reading import Reading

@@ -13,9 +13,8 @@ from mgt_core.contracts.records import free_id
 from mgt_core.data.audit import audit
 from mgt_core.data.dataset import EXAMPLE, Dataset
 from mgt_core.data.duplicates import remembering
-from mgt_core.data.partition import Splits, keep_apart, keep_unseen, set_apart
 from mgt_core.data.sources import Data, inputs, name_of
-from mgt_core.data.splits import NO_SPLIT
+from mgt_core.data.splits import NO_SPLIT, Splits, keep_apart, keep_unseen, set_apart
 from mgt_core.detection.fit import FitSettings, Training, fit, record_fit
 from mgt_core.detection.fitted import FittedDetector, used_models, warn_of_unfitted
 from mgt_core.detection.load import as_shipped, check_spared, load_detectors

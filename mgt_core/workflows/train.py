@@ -9,9 +9,8 @@ from mgt_core.contracts import HUMAN, MACHINE, InputError, Monitor
 from mgt_core.contracts.events import duration, silent
 from mgt_core.data.dataset import Dataset
 from mgt_core.data.duplicates import remembering
-from mgt_core.data.partition import Splits, keep_apart, keep_unseen
 from mgt_core.data.sources import Data
-from mgt_core.data.splits import NO_SPLIT, sample
+from mgt_core.data.splits import NO_SPLIT, Splits, keep_apart, keep_unseen, sample
 from mgt_core.detection.fit import fit, recertify, record_fit, training_texts
 from mgt_core.detection.fitted import FittedDetector
 from mgt_core.detection.load import check_spared, destinations, load_detectors

@@ -2,8 +2,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mgt_core.building import prompts, screening
+from mgt_core.building import prompts
 from mgt_core.contracts import Refusal
+from mgt_core.text import replies
 from mgt_core.text.segment import count_words
 from tests import synthetic
 
@@ -13,7 +14,7 @@ GOOD = synthetic.text(1, sentences=20)
 
 
 def check(text, mode="continue"):
-    screening.check(text, EXCERPT, mode, prompts.TEMPLATES[mode], 50)
+    prompts.check_text(text, EXCERPT, mode, prompts.TEMPLATES[mode], 50)
 
 
 @given(st.lists(st.integers(9, 40), min_size=1, max_size=4))
@@ -67,7 +68,7 @@ def test_a_human_text_is_cut_at_a_sentence_end_or_refused():
     ],
 )
 def test_what_a_model_puts_around_its_text_is_stripped(reply):
-    assert screening.strip(reply.format(GOOD), "The prompt.", EXCERPT.opening) == GOOD
+    assert replies.strip(reply.format(GOOD), "The prompt.", EXCERPT.opening) == GOOD
 
 
 @pytest.mark.parametrize(
@@ -84,7 +85,7 @@ def test_what_a_model_puts_around_its_text_is_stripped(reply):
     ],
 )
 def test_prose_that_only_resembles_a_preamble_or_refusal_is_kept(start):
-    assert screening.strip(f"{start} {GOOD}", "The prompt.", "") == f"{start} {GOOD}"
+    assert replies.strip(f"{start} {GOOD}", "The prompt.", "") == f"{start} {GOOD}"
     check(f"{start} {GOOD}")
 
 

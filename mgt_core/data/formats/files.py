@@ -7,7 +7,7 @@ from pathlib import Path, PurePath
 from mgt_core.data.formats import documents, nested
 from mgt_core.data.formats import tables as grids
 from mgt_core.data.formats.decoding import Source, UnreadableFile
-from mgt_core.data.formats.rows import RawRow, RawTable
+from mgt_core.data.formats.tables import RawRow, RawTable
 from mgt_core.data.names import ColumnRecogniser
 
 _TEXT_TABLES: dict[str, Callable[[Source, ColumnRecogniser], Iterator[RawRow]]] = {

@@ -13,7 +13,7 @@ import pydantic_core
 
 from mgt_core.data import names
 from mgt_core.data.formats.decoding import MAX_WHOLE_BYTES, Source, UnreadableFile, lines, whole
-from mgt_core.data.formats.rows import CUT, RawRow
+from mgt_core.data.formats.tables import CUT, RawRow
 from mgt_core.data.names import PAIR_COLUMNS, SPLIT_NAMES, ColumnRecogniser, normal
 
 MAX_NESTING = 64

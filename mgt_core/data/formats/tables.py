@@ -1,4 +1,4 @@
-"""Grids of cells: CSV, TSV, spreadsheets and Parquet."""
+"""The tables and rows that every format is read into, and the formats that are grids: CSV, spreadsheets and Parquet."""
 
 import csv
 import itertools
@@ -6,7 +6,8 @@ import json
 import re
 import zipfile
 from collections import Counter, deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import IO, Any
 
 from mgt_core.contracts.records import free_id
@@ -19,8 +20,7 @@ from mgt_core.data.formats.decoding import (
     UnreadableFile,
     lines,
 )
-from mgt_core.data.formats.rows import CUT, RawRow, RawTable
-from mgt_core.data.names import SPLIT_NAMES, ColumnRecogniser, normal
+from mgt_core.data.names import SPLIT_NAMES, ColumnRecogniser, NamePath, normal
 from mgt_core.store.files import VISITOR_LIMITS
 
 HEADER_SEARCH_ROWS = 30
@@ -31,6 +31,36 @@ _CELL_BYTES = 40
 _PARQUET_BATCH = 1024
 _LAST_CELL = re.compile(rb'<(?:\w+:)?dimension ref="\w+:([A-Z]+)(\d+)"')
 _ANY_CELL = re.compile(rb"""\sr\s*=\s*["']([A-Za-z]*)(\d+)""")
+CUT = "the file ends in the middle of this item, so it may be an incomplete download"
+
+
+@dataclass(slots=True)
+class RawRow:
+    """One item of a file. `where` locates it for the user; `problem` says why it has no values."""
+
+    where: str
+    values: dict[str, Any]
+    problem: str | None = None
+    name_path: NamePath = ()
+    """The keys or elements that it stands under."""
+
+
+@dataclass
+class RawTable:
+    """A file, a sheet or a split. `stem` starts the ids of its records.
+
+    Its `name_path` may give a label, and its name a `split`. Both hold for the rows that do not say otherwise.
+    """
+
+    file: str
+    stem: str
+    rows: Iterable[RawRow]
+    name_path: NamePath = ()
+    split: str | None = None
+    optional: bool = False
+    """Whether it was found beside other things, so that it is only reported if it holds no texts."""
+    class_names: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """For each column that stores classes by number, their names."""
 
 
 def _find_header(candidates: Sequence[Sequence[str]], recogniser: ColumnRecogniser) -> int:
