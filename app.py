@@ -1,6 +1,6 @@
 """Starts the app: python app.py. A Hugging Face Space runs this file too."""
 
-from mgt_core.ui.app import launch
+from mgt_core.cli import main
 
 if __name__ == "__main__":
-    launch()
+    main(["app"])

@@ -24,6 +24,16 @@ def test_the_wheel_lists_every_package():
     assert set(settings["packages"]) == inside | settings["package-dir"].keys()
 
 
+def test_the_wheel_takes_every_data_file():
+    settings = PROJECT["tool"]["setuptools"]
+    taken = set()
+    for package, patterns in settings["package-data"].items():
+        folder = ROOT / settings["package-dir"].get(package, package.replace(".", "/"))
+        taken |= {file for pattern in patterns for file in folder.glob(pattern)}
+    files = {file for folder in settings["package-dir"].values() for file in (ROOT / folder).rglob("*.*")}
+    assert {file for file in files if file.is_file() and file.suffix not in (".py", ".pyc")} == taken
+
+
 def test_every_requirement_has_a_tested_version_that_it_allows():
     tested = requirements((ROOT / "constraints.txt").read_text().splitlines())
     extras = [line for extra in PROJECT["project"]["optional-dependencies"].values() for line in extra]

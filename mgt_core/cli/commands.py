@@ -21,6 +21,7 @@ from mgt_core.contracts import InputError, registry
 from mgt_core.contracts.plugins import Plugin
 from mgt_core.contracts.settings import Parameter, Settings
 from mgt_core.data.options import ReadOptions
+from mgt_core.models.costs import tune_allocator
 from mgt_core.workflows import config as configs
 
 Command = Callable[..., None]
@@ -92,6 +93,7 @@ def app(
     plugin: PluginFiles = None,
 ) -> None:
     """Serve the app on this computer."""
+    tune_allocator(serving=True)  # first, as importing gradio starts a thread, which would get a heap of its own
     from mgt_core.ui.app import launch
 
     launch(port=port, share=share, public=public, user=user, password=password, plugins=plugin or ())

@@ -7,6 +7,8 @@ import sys
 
 import pytest
 
+from tests.ui.apps import ROOT
+
 pytestmark = pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="only glibc's allocator is ever tuned")
 
 MEGABYTES_KEPT = """
@@ -19,8 +21,8 @@ def megabytes_kept(work):
 """
 # In place of serving, eight threads at once each use 20 MB, and then a pass hands freed memory back.
 APP = """
-from mgt_core.models.costs import trim_heap
-from mgt_core.ui import app
+import runpy
+from mgt_core.models import costs
 
 def request(together):
     blocks = [b"x" * 100_000 for _ in range(200)]
@@ -31,10 +33,18 @@ def requests():
     threads = [threading.Thread(target=request, args=[together]) for _ in range(8)]
     [thread.start() for thread in threads]
     [thread.join() for thread in threads]
-    trim_heap()
+    costs.trim_heap()
 
-app.App.launch = lambda *given, **options: megabytes_kept(requests)
-app.launch()
+def tune_then_replace_serving(serving=False, tune=costs.tune_allocator):
+    assert "gradio" not in sys.modules, "its thread has a heap of its own by now"
+    tune(serving=serving)
+    if serving:
+        from mgt_core.ui.app import App
+
+        App.launch = lambda *given, **options: megabytes_kept(requests)
+
+costs.tune_allocator = tune_then_replace_serving
+runpy.run_path(sys.argv[1], run_name="__main__")
 """
 CALLER = """
 import contextlib, io, mgt_core
@@ -42,6 +52,7 @@ from mgt_core.cli import main
 
 size = 30_000_000
 assert mgt_core.detect("A river runs. " * 30, detectors=f"rank:model={sys.argv[1]}", any_text=True)[0].raw
+mgt_core.create_app()
 megabytes_kept(lambda: b"x" * size)
 with contextlib.suppress(SystemExit), contextlib.redirect_stdout(io.StringIO()):
     main(["--help"])
@@ -51,12 +62,14 @@ megabytes_kept(lambda: b"x" * size)
 
 def megabytes_kept(program, *arguments, **variables):
     command = [sys.executable, "-c", MEGABYTES_KEPT + program, *arguments]
-    ended = subprocess.run(command, env=os.environ | variables, stdout=subprocess.PIPE, text=True, check=True)
+    ended = subprocess.run(
+        command, env=os.environ | variables, stdout=subprocess.PIPE, text=True, check=True, timeout=300
+    )
     return list(map(float, ended.stdout.split()))
 
 
 def test_the_app_hands_back_what_its_threads_have_freed():
-    [kept] = megabytes_kept(APP)
+    [kept] = megabytes_kept(APP, ROOT / "app.py")
     assert kept < 80  # of 160, nearly all of which stays if each thread has a heap of its own
 
 

@@ -17,10 +17,9 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from mgt_core.contracts import InputError, registry
 from mgt_core.data.formats.decoding import MAX_STREAMED_BYTES
-from mgt_core.models.costs import tune_allocator
 from mgt_core.report.page import fragment
 from mgt_core.store.files import VISITOR_LIMITS
-from mgt_core.ui.app.api import Api
+from mgt_core.ui.api import Api
 from mgt_core.ui.host import Host
 from mgt_core.ui.sources import Limits, data_choices, detector_choices
 from mgt_core.ui.tabs.attack import AttackTab
@@ -82,7 +81,6 @@ def launch(
     user, password = user or os.environ.get("MGT_APP_USER"), password or os.environ.get("MGT_APP_PASSWORD")
     if bool(user) != bool(password):
         raise InputError("A login needs both a user name and a password: pass --user, and set MGT_APP_PASSWORD.")
-    tune_allocator(serving=True)
     try:
         app = create_app(public=public or share, plugins=plugins)
         app.launch(server_port=port, share=share, auth=(user, password) if user and password else None)
