@@ -20,15 +20,15 @@ from mgt_core.engine.generate import sampling
 from mgt_core.engine.generate.requests import Sampling
 from mgt_core.engine.generate.sampling import Completion, EncodedPrompt
 from mgt_core.models.batching import pad
-from mgt_core.models.loading import Loaded, quietly
+from mgt_core.models.loading import LoadedModel, quietly
 from mgt_core.models.runtime import Runtime
 
 WRITER, FILLER = "HuggingFaceTB/SmolLM2-135M-Instruct", "google-t5/t5-small"
 LEAST_GAIN = 1.1
-Decoder = Callable[[Loaded, Sequence[EncodedPrompt], Callable[[int], None]], list[Completion]]
+Decoder = Callable[[LoadedModel, Sequence[EncodedPrompt], Callable[[int], None]], list[Completion]]
 
 
-def plain(loaded: Loaded, prompts: Sequence[EncodedPrompt], on_step: Callable[[int], None]) -> list[Completion]:
+def plain(loaded: LoadedModel, prompts: Sequence[EncodedPrompt], on_step: Callable[[int], None]) -> list[Completion]:
     """The library's own loop and cache, for the whole batch."""
     causal = not loaded.config.is_encoder_decoder
     stops = sampling._reset_defaults(loaded)
@@ -47,11 +47,11 @@ def plain(loaded: Loaded, prompts: Sequence[EncodedPrompt], on_step: Callable[[i
 
 def with_library_cache(*arguments: Any) -> list[Completion]:
     """The shipped decoder without its preallocated cache."""
-    with mock.patch.object(sampling, "_preallocate", lambda output, room: None):
+    with mock.patch.object(sampling, "_preallocate", return_value=None):
         return sampling.generate(*arguments)
 
 
-def workloads(runtime: Runtime) -> Iterator[tuple[str, Loaded, list[EncodedPrompt]]]:
+def workloads(runtime: Runtime) -> Iterator[tuple[str, LoadedModel, list[EncodedPrompt]]]:
     """One batch from each of the three users of the decoder. T5 gets none of the hand-written parts."""
     [writer] = runtime.load([WRITER], "causal")
     build = Sampling(0.8, 0.95, 0, 1)

@@ -4,6 +4,6 @@ They import only `mgt_core.contracts`, as any outside plug-in can. The networks 
 imported only when its recipe trains or scores.
 """
 
-from .external import classifier, gptzero, scores
+from . import external
 from .trained import ensemble, language_experts, recipes
-from .zero_shot import binoculars, detectgpt, dna_gpt, lastde, likelihood, raidar, stylometric, tocsin
+from .zero_shot import binoculars, likelihood, perturbation, regeneration, stylometric

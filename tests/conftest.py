@@ -160,9 +160,9 @@ def data(tmp_path):
 @pytest.fixture
 def mixed(monkeypatch):
     """Batch different texts together, as on a GPU."""
-    from mgt_core.models.loading import Loaded
+    from mgt_core.models.loading import LoadedModel
 
-    monkeypatch.setattr(Loaded, "mixes_texts", True)
+    monkeypatch.setattr(LoadedModel, "mixes_texts", True)
 
 
 @pytest.fixture

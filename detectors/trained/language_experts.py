@@ -27,7 +27,7 @@ from mgt_core.contracts import (
     register,
 )
 
-from ..external.classifier import machine_classes
+from ..external import machine_classes
 from .recipes import QUICK
 
 _FALLBACK = "unknown"

@@ -48,13 +48,14 @@ if TYPE_CHECKING:
     from mgt_core.data.imported import read_scores
     from mgt_core.data.names import class_named
     from mgt_core.data.splits import assign_splits, balanced, families
+    from mgt_core.engine.encoders import Encoder
     from mgt_core.engine.scoring import score_with
     from mgt_core.stats.calibration import Unfittable, calibrate, check_classes, standardisation
     from mgt_core.text.language import code_of, language_of
     from mgt_core.text.normalise import passages, plain_prose
     from mgt_core.text.replies import check_untagged, declines
     from mgt_core.text.segment import count_words, sentence_spans, sentences, word_spans
-    from mgt_core.training.learner import Encoder, Example, Learner, ParameterGroup, Step
+    from mgt_core.training.learner import Example, Learner, ParameterGroup, Step
     from mgt_core.training.recipe import Recipe, TrainedEncoder, TrainedNetwork
 
 __all__ = [
@@ -74,13 +75,14 @@ _HELPERS = {
     "data.imported": ("read_scores",),
     "data.names": ("class_named",),
     "data.splits": ("assign_splits", "balanced", "families"),
+    "engine.encoders": ("Encoder",),
     "engine.scoring": ("score_with",),
     "stats.calibration": ("Unfittable", "calibrate", "check_classes", "standardisation"),
     "text.language": ("code_of", "language_of"),
     "text.normalise": ("passages", "plain_prose"),
     "text.replies": ("check_untagged", "declines"),
     "text.segment": ("count_words", "sentence_spans", "sentences", "word_spans"),
-    "training.learner": ("Encoder", "Example", "Learner", "ParameterGroup", "Step"),
+    "training.learner": ("Example", "Learner", "ParameterGroup", "Step"),
     "training.recipe": ("Recipe", "TrainedEncoder", "TrainedNetwork"),
 }
 

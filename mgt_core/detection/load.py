@@ -15,7 +15,7 @@ from mgt_core.detection.score import Failures
 from mgt_core.engine.engine import LocalEngine
 from mgt_core.models import hub
 from mgt_core.models.hub import pinned_name
-from mgt_core.models.servers import name_and_address
+from mgt_core.models.runtime import name_and_address
 from mgt_core.stats.classifiers import Classifier
 from mgt_core.store.detectors import (
     SEEN,
@@ -55,7 +55,7 @@ def load_detectors(
         methods = [detector.scorer_or_recipe for detector in detectors]
         check_models(methods, engine)
         for request in (request for each in methods for request in each.requests()):
-            engine.tables.check(request)
+            engine.token_cache.check(request)
         return detectors
 
     given = list(given)

@@ -1,17 +1,23 @@
 """Results of model work: held in memory while detectors share them, and kept in the cache for later runs."""
 
+import copy
 import json
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
-from typing import Any, Self
+import math
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self, TypeVar
 
 import numpy as np
 
-from mgt_core.contracts import TokenStats
+from mgt_core.contracts import Refusal, TokenRequest, TokenStats
 from mgt_core.contracts.digests import digest
+from mgt_core.contracts.events import NOT_FINITE
 from mgt_core.models.costs import Work
-from mgt_core.store.cache import Cache, Kind, PaidReplies
+from mgt_core.models.runtime import Runtime
+from mgt_core.store.cache import Cache, Kind
 
+T = TypeVar("T")
 VERSION = 4
 """Part of the key of all that is computed here. Raise it when the engine's numbers change."""
 
@@ -49,11 +55,14 @@ class Entry:
         return cls(value, Work(**work))
 
 
-class Memo:
+class ResultCache:
     """Entries by key, in memory and in the cache. A key is a digest of all that the entry depends on, its text too."""
 
-    def __init__(self, cache: Cache, environment: Callable[[], str]) -> None:
-        """`environment` gives what all entries depend on, such as the device. It is asked only when one is needed."""
+    def __init__(self, cache: Cache, environment: Callable[[], str] | None = None) -> None:
+        """`environment` gives what all entries depend on, such as the device. It is asked only when one is needed.
+
+        Paid replies have none, as they depend on their requests alone. Change their keys, and every user pays again.
+        """
         self._cache, self._environment = cache, environment
         self.held: dict[str, Entry] = {}
 
@@ -69,17 +78,100 @@ class Memo:
             self._cache.put({self._cache_key(key): entry.to_bytes() for key, entry in entries.items()}, kind)
 
     def _cache_key(self, key: str) -> str:
-        return digest(VERSION, self._environment(), key)
+        return digest(VERSION, self._environment(), key) if self._environment else key
 
 
-class PaidMemo(Memo):
-    """Replies of servers and services, which depend on their requests and on nothing in this computer.
+class TokenStatsCache:
+    """The token statistics of a run's texts, under each pair of models: without samples, and with the seed's."""
 
-    Whoever changes how their keys are made has every user pay again.
-    """
+    def __init__(self, runtime: Runtime, results: ResultCache) -> None:
+        self._runtime, self._results = runtime, results
 
-    def __init__(self, replies: PaidReplies) -> None:
-        super().__init__(replies, str)
+    def prepare(self, needs: Iterable[tuple[TokenRequest, str]]) -> None:
+        """Hold each request's statistics of its text in memory. No model runs twice on one text and length."""
+        wanted = list(dict.fromkeys(needs))
+        self._results.fetch(self._key(request, text, cut) for request, text in wanted for cut in _cuts(request))
+        # Higher limits come first, as they also serve a lower one that does not cut the text.
+        for limit in sorted({request.max_tokens for request, _ in wanted}, key=lambda n: -(n or math.inf)):
+            for requests, texts in self._missing(wanted, limit).items():
+                from mgt_core.engine import forward
 
-    def _cache_key(self, key: str) -> str:
-        return key
+                for request in requests:
+                    self.check(request)
+                for request, results in forward.run_pass(requests, texts, self._runtime).items():
+                    self._keep(request, texts, [Entry(*result) for result in results])
+
+    def get(self, request: TokenRequest, text: str) -> tuple[TokenStats | Refusal, Work]:
+        """What `prepare` made ready, and the work that it took. The arrays are copies, which a detector may change."""
+        entry = self._find(request, text)
+        assert entry
+        if isinstance(entry.value, str):
+            return Refusal(entry.value), entry.work
+        stats = replace(entry.value, sampled_log_prob=entry.value.sampled_log_prob[:, : request.samples])
+        is_finite = all(np.isfinite(numbers).all() for numbers in vars(stats).values())
+        return copy.deepcopy(stats) if is_finite else Refusal(NOT_FINITE), entry.work
+
+    def check(self, request: TokenRequest) -> None:
+        """Refuse two models that do not share a vocabulary. It needs no weights, and its answer is cached."""
+        pair = self._pair(request)
+        key = digest("alike", pair)
+        if pair[0] != pair[1]:
+            self._results.fetch([key])
+            if key not in self._results.held:
+                from mgt_core.models.loading import check_alike
+
+                check_alike(*(self._runtime.load_tokenizer(name) for name in (request.model, str(request.reference))))
+                self._results.keep({key: Entry(True, Work())}, "statistics")
+
+    def _missing(
+        self, wanted: Sequence[tuple[TokenRequest, str]], limit: int | None
+    ) -> dict[tuple[TokenRequest, ...], list[str]]:
+        """The passes to run at this limit: requests that share a model, and the texts that they all lack."""
+        by_text, passes = defaultdict(list), defaultdict(list)
+        for request, text in wanted:
+            if request.max_tokens == limit and not self._find(request, text):
+                by_text[text].append(request)
+        for text, requests in by_text.items():
+            for group in linked(requests, self._pair):
+                passes[tuple(group)].append(text)
+        return passes
+
+    def _keep(self, request: TokenRequest, texts: Sequence[str], entries: Sequence[Entry]) -> None:
+        keyed = {}
+        for text, entry in zip(texts, entries, strict=True):
+            whole = isinstance(entry.value, TokenStats) and entry.value.share_read == 1
+            keyed[self._key(request, text, None if whole else request.max_tokens)] = entry
+        self._results.keep(keyed, "samples" if request.samples else "statistics")
+
+    def _find(self, request: TokenRequest, text: str) -> Entry | None:
+        for cut in _cuts(request):
+            entry = self._results.held.get(self._key(request, text, cut))
+            if entry and isinstance(entry.value, TokenStats):
+                rows, samples = entry.value.sampled_log_prob.shape
+                if rows < (request.max_tokens or math.inf) and samples >= request.samples:
+                    return entry
+            elif entry and cut == request.max_tokens:  # the cause of a refusal may lie beyond another limit
+                return entry
+        return None
+
+    def _pair(self, request: TokenRequest) -> tuple[tuple[str, str], tuple[str, str]]:
+        return self._runtime.identity(request.model), self._runtime.identity(request.reference or request.model)
+
+    def _key(self, request: TokenRequest, text: str, cut: int | None) -> str:
+        return digest("tokens", self._pair(request), self._runtime.seed if request.samples else None, cut, text)
+
+
+def _cuts(request: TokenRequest) -> tuple[int | None, ...]:
+    """The limits that a request's result may be stored under. A text that its limit leaves whole has none."""
+    return (None, request.max_tokens) if request.max_tokens else (None,)
+
+
+def linked(items: Iterable[T], keys: Callable[[T], Iterable[Hashable]]) -> list[list[T]]:
+    """Group the items that share a key, directly or through other items."""
+    groups: list[tuple[set[Hashable], list[T]]] = []
+    for item in items:
+        new = set(keys(item))
+        joined = [group for group in groups if group[0] & new]
+        groups = [group for group in groups if not group[0] & new]
+        groups.append((new.union(*(g[0] for g in joined)), [*(member for g in joined for member in g[1]), item]))
+    return [members for _, members in groups]

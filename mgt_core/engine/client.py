@@ -17,7 +17,7 @@ import openai
 from mgt_core.contracts import Cancelled, InputError, Monitor, Refusal, ScoringService
 from mgt_core.engine.cache import Entry
 from mgt_core.models.costs import Work
-from mgt_core.models.servers import check_address, read_key
+from mgt_core.models.runtime import check_address, read_key
 
 Q = TypeVar("Q")
 A = TypeVar("A")

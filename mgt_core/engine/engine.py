@@ -1,11 +1,10 @@
 """The engine that detectors and attacks call. It answers from memory or the cache, and runs a model for the rest."""
 
 import functools
-import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from types import ModuleType
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -14,10 +13,9 @@ from mgt_core.contracts.digests import digest
 from mgt_core.contracts.engine import ScoringService, TokenRequest, TokenScores, TokenStats
 from mgt_core.contracts.plugins import Plugin
 from mgt_core.contracts.settings import is_server
-from mgt_core.engine.cache import Entry, Memo, PaidMemo
+from mgt_core.engine.cache import Entry, ResultCache, TokenStatsCache
 from mgt_core.engine.cluster import Cluster
 from mgt_core.engine.generate.requests import Generator, Sampling, cache_fields, estimated_tokens
-from mgt_core.engine.token_stats import TokenTables
 from mgt_core.models.costs import CostMeter, Work
 from mgt_core.models.hub import pinned_name
 from mgt_core.models.runtime import Runtime
@@ -27,11 +25,22 @@ from mgt_core.text import replies, segment
 
 if TYPE_CHECKING:
     from mgt_core.engine.client import ServiceClient
-    from mgt_core.engine.encoders import Margins
-    from mgt_core.models.loading import Loaded, Task
+    from mgt_core.engine.encoders import Encoder, Margins
+    from mgt_core.models.loading import Task
 
-T = TypeVar("T")
 Keep = Callable[[dict[int, Entry]], None]
+_Compute = Callable[[list[Any], Keep], None]
+_Run = Callable[[list[Any]], list[Entry]]
+_Unpack = Callable[[Any], Any]
+_TAGGED_AT_ONCE = 64
+
+
+class _Question(NamedTuple):
+    """What a model is given, the JSON values that its answer depends on, and the text that is charged for it."""
+
+    item: Any
+    key: object
+    charged: str
 
 
 class LocalEngine(Runtime):
@@ -50,15 +59,11 @@ class LocalEngine(Runtime):
         self.meter = CostMeter()
         self.holds = False
         """Whether results stay in memory for the whole run, as it will ask for them again."""
-        self._memo = Memo(self.cache, functools.cache(lambda: digest(self.versions, self.hardware)))
-        self._paid = PaidMemo(self.replies)
-        self.tables = TokenTables(self, self._memo)
+        self._results = ResultCache(self.cache, functools.cache(lambda: digest(self.versions, self.hardware)))
+        self._paid = ResultCache(self.replies)
+        self.token_cache = TokenStatsCache(self, self._results)
         self._servers: dict[str, Generator] = {}
         self._services: dict[object, ServiceClient] = {}
-
-    def identity(self, name: str) -> tuple[str, str]:
-        """A server's replies do not depend on whether local models may run their own code."""
-        return (self.resolve(name).revision, "served") if is_server(name) else super().identity(name)
 
     def method_identity(self, method: Plugin, ignoring: set[str] | None = None) -> object:
         """A cluster that is joined has devices of its own."""
@@ -66,7 +71,7 @@ class LocalEngine(Runtime):
 
     def release(self) -> None:
         if not self.holds:
-            self._memo.held.clear()
+            self._results.held.clear()
             self._paid.held.clear()
 
     def server(self, name: str) -> Generator:
@@ -79,36 +84,29 @@ class LocalEngine(Runtime):
 
     def token_stats(self, request: TokenRequest, texts: Sequence[str]) -> list[TokenStats | Refusal]:
         with self.meter.waiting():
-            self.tables.prepare([(request, texts)])
-            results = [self.tables.get(request, text) for text in texts]
+            self.token_cache.prepare((request, text) for text in texts)
+            results = [self.token_cache.get(request, text) for text in texts]
         for text, (_, work) in zip(texts, results, strict=True):
             self.meter.charge(text, work)
         return [stats for stats, _ in results]
 
     def classify(self, model: str, texts: Sequence[str], max_tokens: int, machine: Sequence[int] = (1,)) -> list[Score]:
         return self.run_encoder(
-            model, "classifier", texts, max_tokens, lambda loaded: _encoders().head_margins(loaded, machine)
+            model, "classifier", texts, max_tokens, lambda encoder: _encoders().head_margins(encoder, machine)
         )
 
     def run_encoder(
-        self, model: str, task: "Task", texts: Sequence[str], max_tokens: int, prepare: "Callable[[Loaded], Margins]"
+        self, model: str, task: "Task", texts: Sequence[str], max_tokens: int, prepare: "Callable[[Encoder], Margins]"
     ) -> list[Score]:
-        """Like `classify`, for a network with layers of its own. `prepare` is not timed, as it may load them."""
+        """Like `classify`, for a network with layers of its own, which `prepare` loads."""
         if not texts:
             return []
         with self.meter.waiting():
-            from mgt_core.engine import encoders
-            from mgt_core.models import devices
-
             [loaded] = self.load([model], task)
-            margins = prepare(loaded)
-            with devices.WorkingMemory([loaded]) as memory:
-                began = time.perf_counter()
-                read = list(encoders.classify(loaded, texts, max_tokens, margins, self.batch_size, self.monitor))
-                per_token = (time.perf_counter() - began) / sum(tokens for _, tokens in read)
-        for text, (_, tokens) in zip(texts, read, strict=True):
-            self.meter.charge(text, [Work(per_token * tokens, memory.of([loaded]))])
-        return [score for score, _ in read]
+            results = list(_encoders().classify(loaded, texts, max_tokens, prepare, self))
+        for text, (_, work) in zip(texts, results, strict=True):
+            self.meter.charge(text, work)
+        return [score for score, _ in results]
 
     def ask(self, service: ScoringService, texts: Sequence[str]) -> list[Score]:
         from mgt_core.engine.client import ServiceClient
@@ -116,7 +114,8 @@ class LocalEngine(Runtime):
         if service.identity not in self._services:
             self._services[service.identity] = ServiceClient(service, self.monitor)
         sent, client = [text[: service.max_characters] for text in texts], self._services[service.identity]
-        answers = self._remembered(service.identity, sent, sent, texts, "scores", client.score, paid=True)
+        questions = [_Question(part, part, text) for part, text in zip(sent, texts, strict=True)]
+        answers = self._answers(service.identity, questions, "scores", client.score, paid=True)
         return [
             Score(refused=str(answer))
             if isinstance(answer, Refusal)
@@ -139,8 +138,8 @@ class LocalEngine(Runtime):
 
             generator.write(missing, lambda batch, work: keep({n: entry(reply, work) for n, reply in batch.items()}))
 
-        asked, origins = list(map(cache_fields, prompts)), [prompt.origin for prompt in prompts]
-        values = self._remembered(self.identity(model), prompts, asked, origins, "generations", compute, paid=paid)
+        questions = [_Question(prompt, cache_fields(prompt), prompt.origin) for prompt in prompts]
+        values = self._answers(self.identity(model), questions, "generations", compute, paid=paid)
         return [
             value if isinstance(value, Refusal) else self._without_thinking(model, prompt, Written(*value))
             for prompt, value in zip(prompts, values, strict=True)
@@ -157,43 +156,34 @@ class LocalEngine(Runtime):
         return replace(reply, text=text, mean_log_prob=None, thought=True) if thought else reply
 
     def fill(self, model: str, texts: Sequence[Gaps]) -> list[tuple[str, ...] | Refusal]:
-        asked, origins = [("fill", text.parts, text.seed) for text in texts], [text.origin for text in texts]
-        fills = self._run(model, texts, asked, origins, lambda new: _local().fill(model, new, self), "generations")
-        return _converted(fills, tuple)
+        questions = [_Question(text, ("fill", text.parts, text.seed), text.origin) for text in texts]
+        return self._run(model, questions, lambda new: _local().fill(model, new, self), tuple, "generations")
+
+    def unmask(self, model: str, texts: Sequence[Gaps], top: int) -> list[dict[str, float] | Refusal]:
+        questions = [_Question(text, ("unmask", text.parts, top), text.origin) for text in texts]
+        return self._run(model, questions, lambda new: _encoders().unmask(model, new, top, self), dict, "generations")
+
+    def reconstruct(self, model: str, pairs: Sequence[tuple[str, str]]) -> list[tuple[float, int] | Refusal]:
+        questions = [_Question(pair, ("reconstruct", *pair), pair[1]) for pair in pairs]
+        return self._run(model, questions, lambda new: _encoders().reconstruct(model, new, self), tuple)
+
+    def embed(self, model: str, texts: Sequence[str]) -> list[Floats | Refusal]:
+        questions = [_Question(text, ("embed", text), text) for text in texts]
+        return self._run(model, questions, lambda new: _encoders().embed(model, new, self), np.array)
 
     def token_scores(self, model: str, texts: Sequence[str]) -> list[TokenScores | Refusal]:
         def unpack(value: dict[str, Any]) -> TokenScores:
             logits = np.array(value["logits"]).reshape(-1, len(value["classes"]))
-            return TokenScores([(start, end) for start, end in value["offsets"]], logits, tuple(value["classes"]))
+            return TokenScores(_pairs(value["offsets"]), logits, tuple(value["classes"]))
 
-        asked = [("token scores", text) for text in texts]
-        scores = self._run(model, texts, asked, texts, lambda new: _encoders().token_scores(model, new, self))
-        return _converted(scores, unpack)
+        return self._tag("token scores", model, texts, lambda new: _encoders().token_scores(model, new, self), unpack)
 
     def entities(self, model: str, texts: Sequence[str]) -> list[list[tuple[int, int]]]:
-        asked = [("entities", text) for text in texts]
-        entities = self._run(model, texts, asked, texts, lambda new: _encoders().entities(model, new, self))
-        return [[(start, end) for start, end in offsets] for offsets in entities]
-
-    def reconstruct(self, model: str, pairs: Sequence[tuple[str, str]]) -> list[tuple[float, int] | Refusal]:
-        asked, targets = [("reconstruct", *pair) for pair in pairs], [target for _, target in pairs]
-        totals = self._run(model, pairs, asked, targets, lambda new: _encoders().reconstruct(model, new, self))
-        return _converted(totals, tuple)
-
-    def unmask(self, model: str, texts: Sequence[Gaps], top: int) -> list[dict[str, float] | Refusal]:
-        asked, origins = [("unmask", text.parts, top) for text in texts], [text.origin for text in texts]
-        return self._run(
-            model, texts, asked, origins, lambda new: _encoders().unmask(model, new, top, self), "generations"
-        )
-
-    def embed(self, model: str, texts: Sequence[str]) -> list[Floats | Refusal]:
-        asked = [("embed", text) for text in texts]
-        vectors = self._run(model, texts, asked, texts, lambda new: _encoders().embed(model, new, self))
-        return _converted(vectors, np.array)
+        return self._tag("entities", model, texts, lambda new: _encoders().entities(model, new, self), _pairs)
 
     def labels(self, model: str) -> list[str]:
         with self.meter.waiting():
-            names = self.vocabulary(model).config.id2label
+            names = self.load_tokenizer(model).config.id2label
         return [str(names[index]) for index in sorted(names)]
 
     def exact_name(self, model: str) -> str:
@@ -201,78 +191,68 @@ class LocalEngine(Runtime):
 
     def token_spans(self, model: str, text: str) -> list[tuple[int, int]]:
         with self.meter.waiting():
-            return self.vocabulary(model).spans(text)
+            return self.load_tokenizer(model).spans(text)
 
     def architecture(self, model: str) -> str:
         with self.meter.waiting():
-            return "server" if is_server(model) else str(self.vocabulary(model).config.model_type)
+            return "server" if is_server(model) else str(self.load_tokenizer(model).config.model_type)
 
     def split(self, model: str, text: str, *, tokens: int, words: int | None = None, share: float = 1) -> list[str]:
         with self.meter.waiting():
-            vocabulary = None if is_server(model) else self.vocabulary(model)
-        most = min(tokens, share * vocabulary.context) if vocabulary else tokens
+            tokenizer = None if is_server(model) else self.load_tokenizer(model)
+        most = min(tokens, share * tokenizer.context) if tokenizer else tokens
 
         def load(piece: str) -> float:
-            size = len(vocabulary.encode([piece])[0]) if vocabulary else estimated_tokens(piece)
+            size = len(tokenizer.encode([piece])[0]) if tokenizer else estimated_tokens(piece)
             return max(size / most, len(piece.split(" ")) / words if words else 0)
 
         return segment.split_evenly(text, load)
 
+    def _tag(self, task: str, model: str, texts: Sequence[str], run: _Run, unpack: _Unpack) -> list[Any]:
+        """`_run` for a token classifier, some texts at a time, as training hands it a whole data set."""
+        values = []
+        for first in range(0, len(texts), _TAGGED_AT_ONCE):
+            questions = [_Question(text, (task, text), text) for text in texts[first : first + _TAGGED_AT_ONCE]]
+            values += self._run(model, questions, run, unpack)
+            if len(texts) > _TAGGED_AT_ONCE:
+                self.monitor.progress("Classifying tokens", len(values), len(texts))
+        return values
+
     def _run(
-        self,
-        model: str,
-        items: Sequence[T],
-        asked: Sequence[object],
-        charged: Sequence[str],
-        batches: Callable[[list[T]], Iterable[dict[int, Entry]]],
-        kind: Kind = "statistics",
+        self, model: str, questions: Sequence[_Question], run: _Run, unpack: _Unpack, kind: Kind = "statistics"
     ) -> list[Any]:
-        """`_remembered`, for a local model that yields its results batch by batch."""
+        """`_answers`, from a local model that gives them all at once."""
+        values = self._answers(self.identity(model), questions, kind, lambda new, keep: keep(dict(enumerate(run(new)))))
+        return [value if isinstance(value, Refusal) else unpack(value) for value in values]
 
-        def compute(missing: list[T], keep: Keep) -> None:
-            for entries in batches(missing):
-                keep(entries)
-
-        return self._remembered(self.identity(model), items, asked, charged, kind, compute)
-
-    def _remembered(
-        self,
-        source: object,
-        items: Sequence[T],
-        asked: Sequence[object],
-        charged: Sequence[str],
-        kind: Kind,
-        compute: Callable[[list[T], Keep], None],
-        *,
-        paid: bool = False,
+    def _answers(
+        self, source: object, questions: Sequence[_Question], kind: Kind, compute: _Compute, *, paid: bool = False
     ) -> list[Any]:
-        """Each item's value or refusal: from memory, from the cache, or else from `compute`.
+        """Each question's value or refusal: from memory, from the cache, or else from `compute`.
 
-        A value depends on its `source` and on what was `asked`, and its cost goes to the text that is `charged`.
         What is `paid` for is kept for good, and found again on any device and after any upgrade.
         """
-        memo = self._paid if paid else self._memo
+        results = self._paid if paid else self._results
         with self.meter.waiting():
-            keys = [digest(source, question) for question in asked]
-            memo.fetch(keys)
-            missing = {key: item for key, item in zip(keys, items, strict=True) if key not in memo.held}
+            keys = [digest(source, question.key) for question in questions]
+            results.fetch(keys)
+            missing = {key: each.item for key, each in zip(keys, questions, strict=True) if key not in results.held}
             order = list(missing)
 
             def keep(entries: dict[int, Entry]) -> None:
-                memo.held |= {order[index]: entry for index, entry in entries.items()}
+                results.held |= {order[index]: entry for index, entry in entries.items()}
                 # A failure is not stored: a server that failed today may answer tomorrow.
-                memo.keep({order[n]: e for n, e in entries.items() if e.paid or not isinstance(e.value, str)}, kind)
+                results.keep({order[n]: e for n, e in entries.items() if e.paid or not isinstance(e.value, str)}, kind)
 
             if missing:
                 compute(list(missing.values()), keep)
-        entries = [memo.held[key] for key in keys]
-        for (text, _), entry in dict(zip(zip(charged, keys, strict=True), entries, strict=True)).items():
-            self.meter.charge(text, [entry.work])
-        return [Refusal(entry.value) if isinstance(entry.value, str) else entry.value for entry in entries]
+        for text, key in dict.fromkeys(zip((question.charged for question in questions), keys, strict=True)):
+            self.meter.charge(text, results.held[key].work)
+        return [Refusal(value) if isinstance(value := results.held[key].value, str) else value for key in keys]
 
 
-def _converted(values: list[Any], convert: Callable[[Any], Any]) -> list[Any]:
-    return [value if isinstance(value, Refusal) else convert(value) for value in values]
+def _pairs(offsets: list[list[int]]) -> list[tuple[int, int]]:
+    return [(start, end) for start, end in offsets]
 
 
 # These two import torch, which takes seconds. A run that finds everything in the cache never calls them.

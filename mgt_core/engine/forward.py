@@ -15,14 +15,12 @@ from numpy.typing import NDArray
 
 from mgt_core.contracts import TokenRequest, TokenStats
 from mgt_core.contracts.digests import derive_seed
-from mgt_core.engine.cache import Entry
-from mgt_core.models.batching import attempts, batches, pad
+from mgt_core.models.batching import Measurement, Stopwatch, attempts, batches, pad
 from mgt_core.models.costs import Work
-from mgt_core.models.devices import Stopwatch, WorkingMemory
-from mgt_core.models.loading import Loaded
+from mgt_core.models.loading import LoadedModel
 from mgt_core.models.runtime import Runtime
 
-_Pair = tuple[Loaded, Loaded]
+_Pair = tuple[LoadedModel, LoadedModel]
 """The scoring model and the reference model."""
 _WINDOW = 1024
 """The most tokens read at once. It is the same for all models, so that they can share windows."""
@@ -55,7 +53,7 @@ class _Window:
 
 def run_pass(
     requests: Sequence[TokenRequest], texts: Sequence[str], runtime: Runtime
-) -> dict[TokenRequest, list[Entry]]:
+) -> dict[TokenRequest, list[tuple[TokenStats | str, Work]]]:
     """Each text's `TokenStats` or refusal, with what it would have cost alone. The requests have one `max_tokens`.
 
     Each pair of models gets a result without samples, and one with the most samples that were asked of it.
@@ -76,14 +74,13 @@ def run_pass(
 
     tables: dict[tuple[_Pair, int], dict[int, torch.Tensor]] = defaultdict(dict)
     seconds: dict[tuple[_Pair, int], NDArray[np.float64]] = defaultdict(lambda: np.zeros(2))
-    with WorkingMemory(models) as memory, torch.inference_mode():
+    with Measurement(models) as measured, torch.inference_mode():
         for (size, rows), pairs in with_same_windows.items():
             for attempt in attempts(_batches(rows, size, models, runtime), models, runtime.monitor):
                 with attempt as batch:
                     for pair, (table, spent) in _run_batch(pairs, batch).items():
-                        for window, part in zip(
-                            batch, table.cpu().split([w.end - w.first for w in batch]), strict=True
-                        ):
+                        parts = table.cpu().split([window.end - window.first for window in batch])
+                        for window, part in zip(batch, parts, strict=True):
                             tables[pair, window.text][window.first] = part
                             seconds[pair, window.text] += np.multiply(spent, len(part) / len(table))
 
@@ -93,8 +90,8 @@ def run_pass(
             reading, sampling = seconds[pair, text].tolist()
             for samples in {0, request.samples}:
                 value = _refusal(ids[:limit], other[:limit]) or _token_stats(tables[pair, text], samples, len(ids))
-                work = Work(per_token * len(ids) + reading + (sampling if samples else 0), memory.of(pair))
-                results[replace(request, samples=samples)].append(Entry(value, work))
+                work = Work(per_token * len(ids) + reading + (sampling if samples else 0), measured.memory(pair))
+                results[replace(request, samples=samples)].append((value, work))
     return results
 
 
@@ -113,7 +110,7 @@ def _token_stats(windows: Mapping[int, torch.Tensor], samples: int, tokens: int)
 
 
 def _batches(
-    texts: Sequence[Sequence[int]], size: int, models: Sequence[Loaded], runtime: Runtime
+    texts: Sequence[Sequence[int]], size: int, models: Sequence[LoadedModel], runtime: Runtime
 ) -> Iterator[list[_Window]]:
     """Windows that cover every token once. A later window starts a quarter of its size early, for context."""
     windows = []
@@ -175,7 +172,7 @@ def _run_batch(
     }
 
 
-def _slice_rows(models: Sequence[Loaded]) -> tuple[int, int]:
+def _slice_rows(models: Sequence[LoadedModel]) -> tuple[int, int]:
     """How many positions go through the output layer at once, and how many through the reductions."""
     if all(model.device == "cpu" for model in models):
         return _CPU_HEAD_ROWS, _CPU_REDUCE_ROWS

@@ -10,9 +10,9 @@ from typing import cast
 from mgt_core.contracts import Detector, Engine, InputError, Score
 from mgt_core.contracts.digests import digest, text_digest
 from mgt_core.contracts.records import Lazy
+from mgt_core.engine.cache import linked
 from mgt_core.engine.cluster import Stage
 from mgt_core.engine.engine import LocalEngine
-from mgt_core.engine.token_stats import linked
 from mgt_core.models.costs import CostMeter
 from mgt_core.models.runtime import sends_texts
 
@@ -34,7 +34,7 @@ class Job:
 
 
 @dataclass
-class _Work:
+class _Scorer:
     """One detector's progress through the texts of all its jobs, which it knows by their digests."""
 
     detector: Detector
@@ -84,33 +84,35 @@ def score_texts(
 
     A detector scores a text once, however many jobs ask for it, and a model reads it once for all detectors.
     """
-    texts, (works, work_of_job) = _Texts(jobs, refusal, engine), _works(jobs, engine)
-    for job, work in zip(jobs, work_of_job, strict=True):
-        work.wanted.update(text_id for text_id in texts.ids[id(job.texts)] if text_id not in texts.refused)
-    _read_cache(works, engine, task)
+    texts, (scorers, of_job) = _Texts(jobs, refusal, engine), _scorers(jobs, engine)
+    for job, scorer in zip(jobs, of_job, strict=True):
+        scorer.wanted.update(text_id for text_id in texts.ids[id(job.texts)] if text_id not in texts.refused)
+    _read_cache(scorers, engine, task)
 
     # Detectors that share a model go through the texts together. The others wait their turn, so that no
     # model has to be loaded twice when they do not all fit in memory.
-    for team in linked(works, lambda work: [engine.resolve(name).revision for name in work.detector.models().values()]):
+    for team in linked(
+        scorers, lambda scorer: [engine.resolve(name).revision for name in scorer.detector.models().values()]
+    ):
         title = f"{task} with {team[0].name}" + (f" and {len(team) - 1} more" if team[1:] else "")
-        if engine.cluster and not any(sends_texts(work.detector) for work in team):
+        if engine.cluster and not any(sends_texts(scorer.detector) for scorer in team):
             _score_on_cluster(team, texts, engine, title)
             continue
-        pending, done = [each for each in texts.longest_first if any(work.lacks(each) for work in team)], 0
-        engine.pin(work.detector for work in team)
-        for chunk in _chunks(pending, any(work.detector.slow for work in team), engine):
+        pending, done = [each for each in texts.longest_first if any(scorer.lacks(each) for scorer in team)], 0
+        engine.pin(scorer.detector for scorer in team)
+        for chunk in _chunks(pending, any(scorer.detector.slow for scorer in team), engine):
             engine.monitor.check()
             engine.monitor.progress(title, done, len(pending))
             held = {text_id: texts.read(text_id) for text_id in chunk}
-            todo = [(work, ids) for work in team if (ids := list(filter(work.lacks, chunk)))]
-            found = _score_chunk([(work.detector, [held[each] for each in ids]) for work, ids in todo], engine)
-            _keep([(work, ids, scores) for (work, ids), scores in zip(todo, found, strict=True)], engine)
+            todo = [(scorer, ids) for scorer in team if (ids := list(filter(scorer.lacks, chunk)))]
+            found = _score_chunk([(scorer.detector, [held[each] for each in ids]) for scorer, ids in todo], engine)
+            _keep([(scorer, ids, scores) for (scorer, ids), scores in zip(todo, found, strict=True)], engine)
             done += len(chunk)
         if pending:
             engine.monitor.progress(title, done, len(pending))
     return [
-        [texts.refused.get(text_id) or work.done[text_id] for text_id in texts.ids[id(job.texts)]]
-        for job, work in zip(jobs, work_of_job, strict=True)
+        [texts.refused.get(text_id) or scorer.done[text_id] for text_id in texts.ids[id(job.texts)]]
+        for job, scorer in zip(jobs, of_job, strict=True)
     ]
 
 
@@ -119,36 +121,36 @@ def score_with(detectors: Sequence[Detector], texts: Sequence[str], engine: Engi
     return score_texts([Job(detector, texts) for detector in detectors], cast(LocalEngine, engine), task)
 
 
-def _works(jobs: Sequence[Job], engine: LocalEngine) -> tuple[list[_Work], list[_Work]]:
-    """The work of each distinct detector, and that which each job belongs to."""
-    works: list[_Work] = []
+def _scorers(jobs: Sequence[Job], engine: LocalEngine) -> tuple[list[_Scorer], list[_Scorer]]:
+    """A scorer for each distinct detector, and the scorer of each job."""
+    scorers: list[_Scorer] = []
     of_job = []
     for job in jobs:
-        if not (work := next((each for each in works if each.detector == job.detector), None)):
+        if not (scorer := next((each for each in scorers if each.detector == job.detector), None)):
             # All that a score depends on, apart from the text.
             method = engine.method_identity(job.detector, ignoring={"classifier"})
             identity = digest("score", method) if job.detector.cached else uuid.uuid4().hex
-            works.append(work := _Work(job.detector, job.name or job.detector.name, identity))
-        of_job.append(work)
-    return works, of_job
+            scorers.append(scorer := _Scorer(job.detector, job.name or job.detector.name, identity))
+        of_job.append(scorer)
+    return scorers, of_job
 
 
-def _read_cache(works: Sequence[_Work], engine: LocalEngine, task: str) -> None:
-    for work in (work for work in works if work.detector.cached):
-        wanted = list(work.wanted)
+def _read_cache(scorers: Sequence[_Scorer], engine: LocalEngine, task: str) -> None:
+    for scorer in (scorer for scorer in scorers if scorer.detector.cached):
+        wanted = list(scorer.wanted)
         for start in range(0, len(wanted), _LOOKED_UP):
             engine.monitor.check()
-            keys = {work.key(text_id): text_id for text_id in wanted[start : start + _LOOKED_UP]}
-            work.done |= {keys[key]: _from_bytes(stored) for key, stored in engine.cache.get(keys).items()}
-    if cached := sum(len(work.done) for work in works):
-        engine.monitor.log(f"{task}: {cached:,} of {sum(len(w.wanted) for w in works):,} scores come from the cache.")
+            keys = {scorer.key(text_id): text_id for text_id in wanted[start : start + _LOOKED_UP]}
+            scorer.done |= {keys[key]: _from_bytes(stored) for key, stored in engine.cache.get(keys).items()}
+    if cached := sum(len(scorer.done) for scorer in scorers):
+        engine.monitor.log(f"{task}: {cached:,} of {sum(len(s.wanted) for s in scorers):,} scores come from the cache.")
 
 
-def _score_on_cluster(team: Sequence[_Work], texts: _Texts, engine: LocalEngine, task: str) -> None:
+def _score_on_cluster(team: Sequence[_Scorer], texts: _Texts, engine: LocalEngine, task: str) -> None:
     assert engine.cluster
-    detectors = [work.detector for work in team]
-    ids = [text_id for text_id in texts.longest_first if any(text_id in work.wanted for work in team)]
-    stage = Stage(task, _score_shard, detectors, [work.identity for work in team], detectors)
+    detectors = [scorer.detector for scorer in team]
+    ids = [text_id for text_id in texts.longest_first if any(text_id in scorer.wanted for scorer in team)]
+    stage = Stage(task, _score_shard, detectors, [scorer.identity for scorer in team], detectors)
     shards = engine.cluster.map(stage, Lazy(texts.read, ids), ids, lambda n, text_id: not team[n].lacks(text_id))
     for number, done, values in shards:
         _keep([(team[number], done, list(map(_from_bytes, values)))], engine)
@@ -179,14 +181,14 @@ def _score_chunk(todo: Sequence[tuple[Detector, Sequence[str]]], engine: LocalEn
     for detector, texts in todo:
         for text in texts if (requests := detector.requests()) else ():
             if (passages := detector.passages_read(text)) is None:
-                whole += [(request, [text]) for request in requests]
+                whole += [(request, text) for request in requests]
             else:
                 in_passages += [(requests, passage) for passage in passages if passage]
-    engine.tables.prepare(whole)
+    engine.token_cache.prepare(whole)
     step = _ACCELERATOR_CHUNK if engine.accelerated else _CPU_PASSAGES
     for start in range(0, len(in_passages), step):
         some = in_passages[start : start + step]
-        engine.tables.prepare([(request, [passage]) for requests, passage in some for request in requests])
+        engine.token_cache.prepare((request, passage) for requests, passage in some for request in requests)
         if len(in_passages) > _CPU_PASSAGES * len(todo[0][1]):  # long texts would otherwise show no progress
             engine.monitor.progress("Reading passages", start + len(some), len(in_passages))
     found = [_run(detector, texts, engine) for detector, texts in todo]
@@ -211,13 +213,13 @@ def _run(detector: Detector, texts: Sequence[str], engine: LocalEngine) -> list[
     return [replace(score, usage=usage) for score, usage in zip(scores, meter.usages(texts, elapsed), strict=True)]
 
 
-def _keep(found: Iterable[tuple[_Work, Sequence[str], Sequence[Score]]], engine: LocalEngine) -> None:
+def _keep(found: Iterable[tuple[_Scorer, Sequence[str], Sequence[Score]]], engine: LocalEngine) -> None:
     fresh: dict[str, bytes] = {}
-    for work, ids, scores in found:
-        work.done |= (new := dict(zip(ids, scores, strict=True)))
-        served = sends_texts(work.detector)  # a server that failed today may answer tomorrow
-        if work.detector.cached and engine.cache.enabled:
-            fresh |= {work.key(each): _to_bytes(s) for each, s in new.items() if not (served and s.refused)}
+    for scorer, ids, scores in found:
+        scorer.done |= (new := dict(zip(ids, scores, strict=True)))
+        served = sends_texts(scorer.detector)  # a server that failed today may answer tomorrow
+        if scorer.detector.cached and engine.cache.enabled:
+            fresh |= {scorer.key(each): _to_bytes(s) for each, s in new.items() if not (served and s.refused)}
     engine.cache.put(fresh, "scores")
 
 

@@ -57,7 +57,7 @@ class DamageModels:
         names = list(filter(None, [self.embedder, self.language_model]))
         hub.announce(names, engine.monitor)
         for name in names:
-            engine.vocabulary(name)
+            engine.load_tokenizer(name)
 
 
 @dataclass(frozen=True)

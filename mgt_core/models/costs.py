@@ -6,7 +6,7 @@ import sys
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -47,13 +47,12 @@ class CostMeter:
         self._memory: dict[tuple[str, str], int] = defaultdict(int)
         self._waited = 0.0
 
-    def charge(self, text: str, work: Iterable[Work]) -> None:
+    def charge(self, text: str, work: Work) -> None:
         """Add the work's seconds to the text's. Of each use of memory, only the peak counts."""
-        for piece in work:
-            self._seconds[text] += piece.seconds
-            for device, uses in piece.memory.items():
-                for use, size in uses.items():
-                    self._memory[device, use] = max(self._memory[device, use], size)
+        self._seconds[text] += work.seconds
+        for device, uses in work.memory.items():
+            for use, size in uses.items():
+                self._memory[device, use] = max(self._memory[device, use], size)
 
     @contextmanager
     def waiting(self) -> Iterator[None]:

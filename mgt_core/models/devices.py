@@ -1,18 +1,21 @@
-"""Choosing a device, and measuring time and memory on it."""
+"""Choosing a device, and keeping models loaded on it between runs."""
 
+import gc
 import threading
 import time
-from collections.abc import Iterable
-from typing import Self
+from collections import OrderedDict
+from collections.abc import Collection, Sequence
 
 import psutil
 import torch
 
-from mgt_core.contracts import InputError
-from mgt_core.models.costs import ACCELERATORS, WORKING, trim_heap
-from mgt_core.models.loading import Loaded
+from mgt_core.contracts import InputError, Monitor
+from mgt_core.models.costs import ACCELERATORS, MODEL_COPY, SAVE_MEMORY, is_out_of_memory, trim_heap
+from mgt_core.models.loading import LoadedModel, Task, load
+from mgt_core.store.cache import gigabytes_from
+from mgt_core.store.runs import ModelInfo
 
-_SAMPLE_SECONDS = 0.01
+_Key = tuple[str, str, bool, Task, str, str]  # revision, precision, remote code, task, copy, device
 
 
 def choose_device(name: str) -> str:
@@ -64,63 +67,64 @@ def release_memory(device: str) -> None:
         trim_heap()
 
 
-class Stopwatch:
-    """Times work on these devices, which an accelerator does after the call that asked for it has returned."""
+class ModelPool:
+    """Keeps models loaded within half of each device's memory, or what MGT_MODEL_MEMORY_GB allows.
 
-    def __init__(self, devices: Iterable[str]) -> None:
-        self._devices = set(devices) - {"cpu"}
-        self._last = 0.0
-        self.lap()
-
-    def lap(self) -> float:
-        """The seconds since the last lap, once the devices have finished all that they were given."""
-        for device in self._devices:
-            torch.accelerator.synchronize(device)
-        began, self._last = self._last, time.perf_counter()
-        return self._last - began
-
-
-class WorkingMemory:
-    """How many bytes a block needed on these models' devices, beyond what was in use before it.
-
-    CUDA counts it exactly. Elsewhere a thread samples it, so a very brief peak can be missed.
+    It drops the least recently used models first, but never one that the current request needs.
     """
 
-    def __init__(self, models: Iterable[Loaded]) -> None:
-        self._peaks = {model.device: 0 for model in models}
-        self._process = psutil.Process()
-        self._done = threading.Event()
-        self._sampler = threading.Thread(target=self._sample, daemon=True)
+    def __init__(self) -> None:
+        self._models: OrderedDict[_Key, LoadedModel] = OrderedDict()
+        self._lock = threading.RLock()
 
-    def of(self, models: Iterable[Loaded]) -> dict[str, dict[str, int]]:
-        """The `Work.memory` of these models."""
-        memory: dict[str, dict[str, int]] = {}
-        for model in models:
-            memory.setdefault(model.device, {WORKING: self._peaks[model.device]})[model.info.revision] = model.bytes
-        return memory
+    def get(
+        self, placed: Sequence[tuple[ModelInfo, str]], task: Task, monitor: Monitor, pinned: Collection[str] = ()
+    ) -> list[LoadedModel]:
+        """Each model, on the device that is given with it. The `pinned` revisions go only if memory runs out."""
+        copy = MODEL_COPY.get()
+        keys = [(model.revision, model.precision, model.remote_code, task, copy, device) for model, device in placed]
+        models = []
+        for key, (model, device) in zip(keys, placed, strict=True):
+            loaded = self._models.get(key)
+            models.append(loaded or self._load(model, task, device, monitor, keys))
+            with self._lock:  # not held while loading, so that another run is served meanwhile
+                self._models[key] = models[-1]
+                self._models.move_to_end(key)
+                if not loaded:
+                    given = gigabytes_from("MGT_MODEL_MEMORY_GB")
+                    budget = total_memory(device) / 2 if given is None else given
+                    self._shrink(budget, device, [*keys, *(other for other in self._models if other[0] in pinned)])
+        return models
 
-    def _in_use(self, device: str) -> int:
-        if device.startswith("cuda"):
-            return torch.cuda.max_memory_allocated(device)
-        return torch.mps.driver_allocated_memory() if device == "mps" else self._process.memory_info().rss
+    def drop_all_but(self, models: Sequence[LoadedModel]) -> bool:
+        """Drop every other model on these models' devices, and say whether there was one."""
+        with self._lock:
+            keep = [key for key, loaded in self._models.items() if any(loaded is model for model in models)]
+            return sum(self._shrink(0, device, keep) for device in {model.device for model in models}) > 0
 
-    def _sample(self) -> None:
-        finished = False
-        while not finished:
-            finished = self._done.wait(_SAMPLE_SECONDS)
-            for device, peak in self._peaks.items():
-                self._peaks[device] = max(peak, self._in_use(device) - self._before[device])
+    def _load(self, model: ModelInfo, task: Task, device: str, monitor: Monitor, keep: Sequence[_Key]) -> LoadedModel:
+        while True:
+            try:
+                return load(model, task, device, monitor)
+            except RuntimeError as error:
+                if not is_out_of_memory(error):
+                    raise
+            with self._lock:
+                if not self._shrink(0, device, keep):
+                    raise InputError(f"{model.source} does not fit in the memory of {device}. {SAVE_MEMORY}")
 
-    def __enter__(self) -> Self:
-        for device in self._peaks:
-            if device.startswith("cuda"):
-                torch.cuda.reset_peak_memory_stats(device)
-            else:
-                release_memory(device)
-        self._before = {device: self._in_use(device) for device in self._peaks}
-        self._sampler.start()
-        return self
+    def _shrink(self, allowed: float, device: str, keep: Sequence[_Key]) -> bool:
+        """Whether anything was dropped to bring the device's weights down to the allowed bytes."""
+        held = {key: loaded.bytes for key, loaded in self._models.items() if key[-1] == device}
+        excess, before = sum(held.values()) - allowed, len(self._models)
+        for key, size in held.items():
+            if excess > 0 and key not in keep:
+                del self._models[key]
+                excess -= size
+        if dropped := len(self._models) < before:
+            gc.collect()
+            release_memory(device)
+        return dropped
 
-    def __exit__(self, *error: object) -> None:
-        self._done.set()
-        self._sampler.join()
+
+POOL = ModelPool()

@@ -17,15 +17,13 @@ from huggingface_hub.errors import HFValidationError, RemoteEntryNotFoundError, 
 from huggingface_hub.utils.tqdm import tqdm
 
 from mgt_core.contracts import InputError, Message, Monitor
-from mgt_core.contracts.digests import digest
 from mgt_core.contracts.plugins import Plugin
 from mgt_core.contracts.settings import is_server
-from mgt_core.models.servers import name_and_address
 from mgt_core.store.detectors import ABOUT_WEIGHTS
 from mgt_core.store.files import exists, expand, is_folder
 from mgt_core.store.runs import SUMMARY, ModelInfo, read_header
 
-_FOLDER_REVISION, _SERVER_REVISION = "sha256:", "server:"
+_FOLDER_REVISION, SERVER_REVISION = "sha256:", "server:"
 _MODEL_FILES = {".safetensors", ".bin", ".json", ".txt", ".model", ".jinja", ".py"}
 _HUB_PROBLEMS: tuple[tuple[type | tuple[type, ...], str], ...] = (
     (errors.GatedRepoError, "It is gated: accept its terms on its page on the Hub, and run: hf auth login"),
@@ -70,11 +68,7 @@ def resolve(name: str, dtype: str, quantization: str | None = None) -> ModelInfo
     """Pin a folder to the digest of its files, and a Hub id (`id` or `id@revision`) to a commit.
 
     A Hub model that is already downloaded stays at its commit, so scores do not move when its `main` does.
-    A server's model is known only by its name and address.
     """
-    if is_server(name):
-        revision = _SERVER_REVISION + digest(name.partition(":")[0], name_and_address(name)[:2])[:40]
-        return ModelInfo(source=name, revision=revision, dtype="served")
     if is_folder(name):
         source, revision = str(expand(name).resolve()), _folder_revision(expand(name))
         return ModelInfo(source=source, revision=revision, dtype=dtype, quantization=quantization)
@@ -112,12 +106,7 @@ def _hub_commit(repo: str, revision: str) -> str:
 
 def hub_revision(model: ModelInfo) -> str | None:
     """The commit to download, or None for a folder or a server."""
-    return None if model.revision.startswith((_FOLDER_REVISION, _SERVER_REVISION)) else model.revision
-
-
-def loading_notice(model: ModelInfo, device: str) -> str:
-    """The line of the log that tells the user why a run pauses."""
-    return f"Loading {model.source} ({model.precision}, {device})."
+    return None if model.revision.startswith((_FOLDER_REVISION, SERVER_REVISION)) else model.revision
 
 
 def pinned_name(model: ModelInfo) -> str:

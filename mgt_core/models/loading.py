@@ -19,10 +19,10 @@ from huggingface_hub.errors import StrictDataclassError
 from safetensors import SafetensorError
 from transformers.utils.import_utils import is_kernels_available
 
-from mgt_core.contracts import InputError
+from mgt_core.contracts import InputError, Monitor
 from mgt_core.models import kernels
 from mgt_core.models.costs import LOADING_LOCK, MODEL_COPY, is_out_of_memory
-from mgt_core.models.hub import hub_problem, hub_revision
+from mgt_core.models.hub import fetch_weights, hub_problem, hub_revision
 from mgt_core.store.runs import ModelInfo
 
 _UNLIMITED = 10**6
@@ -67,7 +67,7 @@ def kept_out(trusted: bool = False) -> Iterator[None]:
 
 
 @dataclass(eq=False)
-class Vocabulary:
+class TokenizerAndConfig:
     """A model's tokenizer and config, without its weights."""
 
     info: ModelInfo
@@ -128,13 +128,13 @@ def _unloadable(info: ModelInfo, kind: str, error: Exception) -> InputError:
     return InputError(f"{info.source} cannot be loaded as {kind}: {cause} Choose another model.")
 
 
-def load_vocabulary(info: ModelInfo) -> Vocabulary:
+def load_tokenizer(info: ModelInfo) -> TokenizerAndConfig:
     """A model's tokenizer and config. They stay loaded for later runs."""
-    return _load_vocabulary(info, MODEL_COPY.get())
+    return _load_tokenizer(info, MODEL_COPY.get())
 
 
 @functools.lru_cache(maxsize=16)
-def _load_vocabulary(info: ModelInfo, model_copy: str) -> Vocabulary:
+def _load_tokenizer(info: ModelInfo, model_copy: str) -> TokenizerAndConfig:
     source: dict[str, Any] = {"revision": hub_revision(info), "trust_remote_code": info.remote_code}
     try:
         with LOADING_LOCK, quietly():
@@ -147,10 +147,10 @@ def _load_vocabulary(info: ModelInfo, model_copy: str) -> Vocabulary:
     if len(tokenizer) <= len(tokenizer.all_special_ids) + 1:
         raise InputError(f"{info.source} has no tokenizer files. Save its tokenizer into the same folder.")
     tokenizer.truncation_side = "right"  # every share read and every offset counts from the start
-    return Vocabulary(info, tokenizer, config)
+    return TokenizerAndConfig(info, tokenizer, config)
 
 
-def check_alike(one: Vocabulary, other: Vocabulary) -> None:
+def check_alike(one: TokenizerAndConfig, other: TokenizerAndConfig) -> None:
     """Refuse two models whose tokenizers differ.
 
     They may differ in the tokens that were added after training, as GPT-J and GPT-Neo do.
@@ -166,7 +166,7 @@ def check_alike(one: Vocabulary, other: Vocabulary) -> None:
 
 
 @dataclass(eq=False)
-class Loaded(Vocabulary):
+class LoadedModel(TokenizerAndConfig):
     """A model in evaluation mode, with its tokenizer."""
 
     model: Any
@@ -195,14 +195,12 @@ class Loaded(Vocabulary):
         return self.device != "cpu" and self.info.quantization != "8bit"
 
 
-def generator_task(info: ModelInfo) -> Task:
-    """How to load a model that is to write text."""
-    return "seq2seq" if load_vocabulary(info).config.is_encoder_decoder else "causal"
-
-
-def load(info: ModelInfo, task: Task, device: str, labels: Sequence[str] = ("human", "machine")) -> Loaded:
+def load(info: ModelInfo, task: Task, device: str, monitor: Monitor, labels: Sequence[str] = ()) -> LoadedModel:
     """A "new" model is one to be trained. A new classifier is an encoder that gets a head for these labels."""
-    vocabulary = load_vocabulary(info)
+    monitor.check()
+    fetch_weights(info, monitor)
+    monitor.log(f"Loading {info.source} ({info.precision}, {device}).")
+    original = load_tokenizer(info)
     options: dict[str, Any] = {"dtype": getattr(torch, info.dtype), "output_loading_info": True}
     if task == "new classifier":
         options |= {"id2label": dict(enumerate(labels)), "label2id": {name: n for n, name in enumerate(labels)}}
@@ -234,9 +232,9 @@ def load(info: ModelInfo, task: Task, device: str, labels: Sequence[str] = ("hum
     if untrained:
         raise InputError(f"{info.source} is not {kind}: it has no weights for {min(untrained)}. Choose another model.")
 
-    if task == "new classifier" and vocabulary.config.id2label != model.config.id2label:
+    if task == "new classifier" and original.config.id2label != model.config.id2label:
         _reset_output(model)
-    loaded = Loaded(info, vocabulary.tokenizer, model.config, model.eval(), device)
+    loaded = LoadedModel(info, original.tokenizer, model.config, model.eval(), device)
     kernels.fuse_activations(model)
     for module in model.modules():
         # On some CPUs bitsandbytes would switch to a kernel that computes in bfloat16, whatever was asked for, and
@@ -284,7 +282,7 @@ def _quantization(info: ModelInfo, unquantised: list[str] | None) -> transformer
 
 
 @torch.inference_mode()
-def _probe_causal(loaded: Loaded) -> bool:
+def _probe_causal(loaded: LoadedModel) -> bool:
     """Check that the model cannot see ahead, and find out whether its output layer can be run apart.
 
     Some architectures scale or cap their logits after that layer; those must be run whole.

@@ -1,23 +1,31 @@
-"""The models of one run: which weights each name stands for, and where and at what precision they run."""
+"""The models of one run: which weights or server each name stands for, and where and how precisely they run."""
 
+import os
+import re
 import sys
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import cache, cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+from urllib.parse import urlsplit
 
 from mgt_core.contracts import InputError, Monitor
-from mgt_core.contracts.digests import library_digest
+from mgt_core.contracts.digests import digest, library_digest
 from mgt_core.contracts.plugins import Plugin
 from mgt_core.contracts.settings import is_server
 from mgt_core.models.costs import LOADING_LOCK
-from mgt_core.models.hub import named_files, resolve
+from mgt_core.models.hub import SERVER_REVISION, named_files, resolve
 from mgt_core.store.files import VISITOR_LIMITS, is_folder
 from mgt_core.store.runs import ModelInfo, package_versions
 
 if TYPE_CHECKING:
-    from mgt_core.models.loading import Loaded, Task, Vocabulary
+    from mgt_core.models.loading import LoadedModel, Task, TokenizerAndConfig
+
+OPENAI = "https://api.openai.com/v1"
+_typed_keys: ContextVar[Mapping[str, str] | None] = ContextVar("typed_keys", default=None)
 
 
 class Runtime:
@@ -89,7 +97,7 @@ class Runtime:
         if name not in self.resolved:
             if (visitor_limits := VISITOR_LIMITS.get()) and not is_folder(name):
                 visitor_limits.check_model(name)
-            model = resolve(name, self.dtype, self.quantization)
+            model = _served(name) if is_server(name) else resolve(name, self.dtype, self.quantization)
             self.resolved[name] = model.model_copy(update={"remote_code": self.remote_code})
         return self.resolved[name]
 
@@ -101,6 +109,8 @@ class Runtime:
     def identity(self, name: str) -> tuple[str, str]:
         """A model's weights, and the precision that they run at."""
         model = self.resolve(name)
+        if is_server(name):  # its replies do not depend on whether local models may run their own code
+            return model.revision, "served"
         return model.revision, f"{model.precision} with remote code" if model.remote_code else model.precision
 
     def method_identity(self, method: Plugin, ignoring: set[str] | None = None) -> object:
@@ -116,15 +126,15 @@ class Runtime:
         """Keep these methods' models loaded while they take turns, so that none pushes another out of the pool."""
         self._pinned = {self.resolve(name).revision for method in methods for name in method.models().values()}
 
-    def vocabulary(self, name: str) -> "Vocabulary":
+    def load_tokenizer(self, name: str) -> "TokenizerAndConfig":
         """A model's tokenizer and config, without its weights."""
-        from mgt_core.models.loading import load_vocabulary
+        from mgt_core.models.loading import load_tokenizer
 
-        return load_vocabulary(self._local(name))
+        return load_tokenizer(self._local(name))
 
-    def load(self, names: Sequence[str], task: "Task") -> "list[Loaded]":
+    def load(self, names: Sequence[str], task: "Task") -> "list[LoadedModel]":
         """Load models that work together. Given several devices, they go to different ones, and stay there."""
-        from mgt_core.models.pool import POOL
+        from mgt_core.models.devices import POOL
 
         models = [self._local(name) for name in names]
         for model in models:
@@ -141,6 +151,54 @@ class Runtime:
         return self.resolve(name)
 
 
+def _served(name: str) -> ModelInfo:
+    """A server's model is known only by its name and address."""
+    revision = SERVER_REVISION + digest(name.partition(":")[0], name_and_address(name)[:2])[:40]
+    return ModelInfo(source=name, revision=revision, dtype="served")
+
+
+def name_and_address(spec: str) -> tuple[str, str, bool]:
+    """The model, its server's address, and whether the spec itself names that address."""
+    name, *named = re.split(r"@(?=\w+://)", spec.partition(":")[2], maxsplit=1)
+    address = (named[0] if named else os.environ.get("OPENAI_BASE_URL") or OPENAI).rstrip("/")
+    check_address(address, "MGT_API_KEY")
+    if not name or re.search(r"@(localhost|[\d.]+)|@[\w.-]+:\d", name):
+        raise InputError(f"The generator {spec} is not valid: give openai:MODEL, or openai:MODEL@http://HOST/v1.")
+    return name, address, bool(named)
+
+
+def check_address(address: str, key_variable: str) -> None:
+    """Refuse an address that could hold a secret, as addresses are saved with the run."""
+    try:
+        parts = urlsplit(address)
+        valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        valid = False
+    if not valid or parts.username or parts.password or parts.query or parts.fragment:
+        raise InputError(
+            "A server's address must look like http://localhost:8000/v1, without a user, password or query. "
+            f"Put its key in {key_variable}."
+        )
+
+
+@contextmanager
+def typed_keys(keys: Mapping[str, str]) -> Iterator[None]:
+    """Let keys from password fields stand in for their environment variables, on this thread alone."""
+    token = _typed_keys.set(keys)
+    try:
+        yield
+    finally:
+        _typed_keys.reset(token)
+
+
+def read_key(variable: str) -> str:
+    """The key that was typed for this environment variable, or else its value. It may be empty."""
+    key = ((_typed_keys.get() or {}).get(variable) or os.environ.get(variable, "")).strip()
+    if not (key.isascii() and key.isprintable()):
+        raise InputError(f"{variable} holds a character that no key has: set it again.")
+    return key
+
+
 def sends_texts(method: Plugin) -> bool:
     """Whether a method sends texts to a server or a service."""
     return any(map(is_server, method.models().values())) or bool(method.destinations())
@@ -150,4 +208,4 @@ def sends_texts(method: Plugin) -> bool:
 def import_libraries() -> None:
     """Import torch and transformers. Only the first call waits for a run that is loading a model."""
     with LOADING_LOCK:
-        import mgt_core.models.pool  # noqa: F401
+        import mgt_core.models.devices  # noqa: F401

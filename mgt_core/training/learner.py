@@ -13,45 +13,16 @@ from torch.nn import functional
 from transformers.pytorch_utils import Conv1D
 
 from mgt_core.contracts import HUMAN, Engine, Record
-from mgt_core.engine import encoders
+from mgt_core.contracts.events import silent
+from mgt_core.engine.encoders import Encoder
 from mgt_core.models.batching import batches
-from mgt_core.models.hub import fetch_weights, loading_notice
-from mgt_core.models.loading import Loaded, Task, kept_out, load, quietly
-from mgt_core.models.pool import POOL
+from mgt_core.models.devices import POOL
+from mgt_core.models.loading import Task, kept_out, load, quietly
 from mgt_core.models.runtime import Runtime
 from mgt_core.store.runs import ModelInfo
 from mgt_core.training.settings import TrainingSettings
 
 _ADAPTER = "default"
-
-
-class Encoder:
-    """A loaded model and its tokenizer. It reads the first `max_tokens` tokens of a text, or as many as it can."""
-
-    def __init__(self, loaded: Loaded, max_tokens: int) -> None:
-        self._loaded, self.max_tokens = loaded, min(max_tokens, loaded.context)
-        self.model, self.tokenizer, self.device = loaded.model, loaded.tokenizer, loaded.device
-
-    def encode(self, text: str) -> list[int]:
-        """The ids of the tokens that it reads, control tokens included."""
-        return encoders.encode(self._loaded, [text], self.max_tokens)[0]
-
-    def decode(self, ids: Sequence[int]) -> str:
-        """The text of these tokens, without control tokens."""
-        return self._loaded.decode(ids)
-
-    def offsets(self, text: str) -> list[tuple[int, int]]:
-        """Where each token of `encode` starts and ends, without the space before it. A control token is empty."""
-        spans = self._loaded.spans(text, truncation=True, max_length=self.max_tokens)
-        return [(end - len(text[start:end].lstrip()), end) for start, end in spans]
-
-    def part_read(self, text: str) -> str:
-        """The text up to the end of the last token that it reads."""
-        return text[: max((end for _, end in self.offsets(text)), default=0)]
-
-    def run(self, rows: Sequence[Sequence[int]], **options: Any) -> tuple[Any, torch.Tensor]:
-        """The model's output for rows of token ids, which are padded to the longest, and their attention mask."""
-        return encoders.run(self._loaded, rows, **options)
 
 
 @dataclass(frozen=True)
@@ -97,9 +68,8 @@ class Learner(torch.nn.Module):
         self.recipe, self.engine = recipe, engine
         self._task: Task = "new classifier" if self.has_head else "new encoder"
         info = self._in_float32(recipe.model, "4bit" if recipe.adapter == "qlora" else None)
-        fetch_weights(info, engine.monitor)
-        engine.monitor.log(loading_notice(info, engine.device))
-        self.encoder = Encoder(load(info, self._task, engine.device, recipe.class_names), recipe.max_tokens)
+        loaded = load(info, self._task, engine.device, engine.monitor, recipe.class_names)
+        self.encoder = Encoder(loaded, recipe.max_tokens)
         self.model = self.encoder.model
         if recipe.adapter != "none":
             _add_adapters(self.model, recipe)
@@ -212,7 +182,8 @@ class Learner(torch.nn.Module):
         """Add the adapters to the weights that they were trained beside, which for QLoRA are the rounded ones."""
         from peft.utils.integrations import dequantize_module_weight
 
-        plain = load(self._in_float32(self.recipe.model), self._task, "cpu", self.recipe.class_names).model
+        info = self._in_float32(self.recipe.model)
+        plain = load(info, self._task, "cpu", silent(), self.recipe.class_names).model
         for name, layer in self.model.named_modules():
             if hasattr(layer, "lora_A"):
                 base, target = layer.get_base_layer(), plain.get_submodule(name)

@@ -3,25 +3,27 @@
 import math
 import random
 import time
-from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import torch
+from pydantic import BaseModel, ValidationError
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save_file
 
 from mgt_core.contracts import HUMAN, MACHINE, Cancelled, Engine, InputError, Loss, Record
 from mgt_core.contracts.digests import derive_seed, digest, library_digest
 from mgt_core.contracts.events import duration
 from mgt_core.engine.engine import LocalEngine
+from mgt_core.models.batching import Stopwatch
 from mgt_core.models.costs import is_out_of_memory
-from mgt_core.models.devices import Stopwatch
 from mgt_core.models.loading import quietly
 from mgt_core.store import checkpoints
-from mgt_core.training.checkpoint import Checkpoint
 from mgt_core.training.learner import Example, Learner, Step
 from mgt_core.training.settings import TrainingSettings
 
@@ -49,54 +51,39 @@ class Trained:
         return self.facts
 
 
-def train(
-    recipe: TrainingSettings,
-    make_learner: Callable[[Engine], Learner],
-    records: Sequence[Record],
-    validation: Sequence[Record],
-    engine: LocalEngine,
-    part: str,
-) -> Trained:
+def train(learner: Learner, records: Sequence[Record], validation: Sequence[Record], part: str) -> Trained:
     """Train a new learner, or resume from the checkpoint that the same settings and data have left."""
-    records = sample(records, recipe.train_size, engine.seed)
-    with training_on(engine):
-        learner = make_learner(engine)
-        examples, held_out = learner.training_examples(records), learner.examples(validation)
-        engine.checkpoints.append(file := checkpoints.place(_key(recipe, records, validation, engine)))
-        facts = _Loop(learner, examples, held_out, part, file).run()
+    engine = cast(LocalEngine, learner.engine)
+    records = sample(records, learner.recipe.train_size, engine.seed)
+    examples, held_out = learner.training_examples(records), learner.examples(validation)
+    engine.checkpoints.append(file := checkpoints.place(_key(learner.recipe, records, validation, engine)))
+    facts = _Loop(learner, examples, held_out, part, file).run()
     return Trained(learner, {"training texts": len(records), "validation texts": len(validation)} | facts)
 
 
-def estimate(
-    recipe: TrainingSettings,
-    make_learner: Callable[[Engine], Learner],
-    records: Sequence[Record],
-    validation: Sequence[Record],
-    engine: Engine,
-) -> float:
+def estimate(learner: Learner, records: Sequence[Record], validation: Sequence[Record]) -> float:
     """The seconds that `train` takes without loading, checkpoints or an early stop, from a few real steps."""
+    recipe, engine = learner.recipe, learner.engine
     records = sample(records, recipe.train_size, engine.seed)
     size = _CPU_TEXTS if engine.device == "cpu" else max(_ACCELERATOR_BATCHES * recipe.batch_size, _CPU_TEXTS)
     few, few_held_out = sample(records, size, engine.seed), validation[:size]
-    with training_on(engine):
-        learner = make_learner(engine)
-        learner.estimating = True
-        stepper = Stepper(learner)
+    learner.estimating = True
+    stepper = Stepper(learner)
 
-        def run_epoch(examples: Sequence[Example]) -> None:
-            for step, batches in _epoch_steps(learner, examples, 0):
-                stepper.gradients(batches, step)
-                stepper.update(step)
+    def run_epoch(examples: Sequence[Example]) -> None:
+        for step, batches in _epoch_steps(learner, examples, 0):
+            stepper.gradients(batches, step)
+            stepper.update(step)
 
-        run_epoch(learner.training_examples(validation[:1])[:1] * 2)  # not timed: it loads models and sets up memory
-        watch = Stopwatch([engine.device])
-        examples, preparing = learner.training_examples(few), watch.lap()
-        run_epoch(examples)
-        epoch = watch.lap()
-        learner.refresh()
-        refreshing = watch.lap()
-        learner.validate(learner.examples(few_held_out))
-        validating = watch.lap() * len(validation) / len(few_held_out)
+    run_epoch(learner.training_examples(validation[:1])[:1] * 2)  # not timed: it loads models and sets up memory
+    watch = Stopwatch([engine.device])
+    examples, preparing = learner.training_examples(few), watch.lap()
+    run_epoch(examples)
+    epoch = watch.lap()
+    learner.refresh()
+    refreshing = watch.lap()
+    learner.validate(learner.examples(few_held_out))
+    validating = watch.lap() * len(validation) / len(few_held_out)
     scale = len(records) / len(few)
     validations = recipe.epochs * min(recipe.validations, _steps_per_epoch(recipe, len(examples) * scale)) + 1
     return scale * (preparing + recipe.epochs * epoch + validations * refreshing) + validations * validating
@@ -222,6 +209,83 @@ class Stepper:
             part["lr"] = self._groups[part["group"]].learning_rate(step)
         self.scaler.step(self.optimizer)
         self.scaler.update()
+
+
+class TrainState(BaseModel):
+    """The part of a checkpoint that is not a tensor."""
+
+    step: int = 0
+    best_step: int | None = None
+    best_loss: float = 0.0
+    validated_step: int | None = None
+    validations_since_best: int = 0
+    finished: bool = False
+    losses: list[Loss] = []
+    counts: Counter[str] = Counter()
+    scaler: dict[str, Any] = {}
+
+
+class Checkpoint:
+    """All that a training needs to go on, in one safetensors file. Frozen parameters are left out."""
+
+    def __init__(self, model: torch.nn.Module, optimizer: torch.optim.Optimizer, scaler: Any, file: Path) -> None:
+        self.state = TrainState()
+        self.parameters = {name: weights for name, weights in model.named_parameters() if weights.requires_grad}
+        self._best: dict[str, torch.Tensor] = {}
+        self._optimizer, self._scaler, self._file = optimizer, scaler, file
+
+    def note_validation(self, loss: float) -> bool:
+        """Keep the weights if they are the best so far, and say whether they are."""
+        state = self.state
+        state.validated_step = state.step
+        if state.best_step is not None and loss >= state.best_loss:
+            state.validations_since_best += 1
+            return False
+        self._best = {name: weights.detach().to("cpu", copy=True) for name, weights in self.parameters.items()}
+        state.best_step, state.best_loss, state.validations_since_best = state.step, loss, 0
+        return True
+
+    def use_best(self) -> None:
+        """Give the model the weights that had the lowest validation loss."""
+        self._use(self._best)
+
+    @torch.no_grad()
+    def _use(self, weights: dict[str, torch.Tensor]) -> None:
+        for name, parameter in self.parameters.items():
+            parameter.copy_(weights[name])
+
+    def save(self) -> None:
+        """Replace the file. Once training has finished, it holds only the best weights."""
+        parts: dict[str, Mapping[str, torch.Tensor]] = {"best": self._best}
+        if not self.state.finished:
+            parts["now"] = self.parameters
+            parts |= {str(index): moments for index, moments in self._optimizer.state_dict()["state"].items()}
+        tensors = {f"{part}/{name}": t.detach().contiguous() for part in parts for name, t in parts[part].items()}
+        self.state.scaler = self._scaler.state_dict()
+        with checkpoints.replacing(self._file) as draft:
+            try:
+                save_file(tensors, draft, {"state": self.state.model_dump_json()})
+            except SafetensorError as error:
+                raise OSError(f"Cannot write the checkpoint {self._file} ({error}): free some disk space.") from error
+
+    def restore(self) -> bool:
+        """Load the file, and say whether it could be read."""
+        parts: dict[str, dict[str, torch.Tensor]] = defaultdict(dict)
+        try:
+            with safe_open(self._file, "pt") as file:
+                state = TrainState.model_validate_json(file.metadata()["state"])
+                for key in file.keys():  # noqa: SIM118 - it cannot be iterated
+                    part, _, name = key.partition("/")
+                    parts[part][name] = file.get_tensor(key).clone()  # a view would keep the file open
+        except (SafetensorError, ValidationError):
+            return False
+        self.state, self._best = state, parts.pop("best", {})
+        if not state.finished:
+            self._use(parts.pop("now"))
+            moments = {int(index): tensors for index, tensors in parts.items()}
+            self._optimizer.load_state_dict(self._optimizer.state_dict() | {"state": moments})
+            self._scaler.load_state_dict(state.scaler)
+        return True
 
 
 class _Loop:

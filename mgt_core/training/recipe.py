@@ -9,9 +9,9 @@ from mgt_core.contracts import Detector, EncoderModel, Engine, Record, Score
 from mgt_core.training.settings import TrainingSettings
 
 if TYPE_CHECKING:
-    from mgt_core.engine.encoders import Margins
+    from mgt_core.engine.encoders import Encoder, Margins
     from mgt_core.engine.engine import LocalEngine
-    from mgt_core.training.learner import Encoder, Learner
+    from mgt_core.training.learner import Learner
     from mgt_core.training.loop import Trained
 
 
@@ -45,7 +45,8 @@ class Recipe(TrainingSettings):
         """Train without saving. `part` names one of a detector's networks, and `learner` replaces `self.learner`."""
         from mgt_core.training import loop
 
-        return loop.train(self, learner or self.learner, train, validation, cast("LocalEngine", engine), part)
+        with loop.training_on(engine):
+            return loop.train((learner or self.learner)(engine), train, validation, part)
 
     def fit(
         self, train: Sequence[Record], validation: Sequence[Record], engine: Engine, folder: Path
@@ -55,7 +56,8 @@ class Recipe(TrainingSettings):
     def estimate(self, train: Sequence[Record], validation: Sequence[Record], engine: Engine) -> float:
         from mgt_core.training import loop
 
-        return loop.estimate(self, self.learner, train, validation, engine)
+        with loop.training_on(engine):
+            return loop.estimate(self.learner(engine), train, validation)
 
     def load(self, folder: Path) -> Detector:
         machine = tuple(range(1, len(self.class_names)))
@@ -86,9 +88,7 @@ class TrainedNetwork(Detector):
         """Load those layers, and return a function from a batch's indices in `texts` and token ids to raw values."""
 
     def score(self, texts: Sequence[str], engine: Engine) -> list[Score]:
-        def prepare(loaded: Any) -> "Margins":
-            from mgt_core.training.learner import Encoder
-
-            return self.prepare(Encoder(loaded, self.max_tokens), texts, engine)
+        def prepare(encoder: "Encoder") -> "Margins":
+            return self.prepare(encoder, texts, engine)
 
         return cast("LocalEngine", engine).run_encoder(self.model, "encoder", texts, self.max_tokens, prepare)

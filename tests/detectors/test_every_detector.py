@@ -4,6 +4,7 @@ import functools
 
 import numpy as np
 import pytest
+from mgt_core.detectors.external import Classifier
 
 import mgt_core
 from mgt_core.contracts import digests, registry
@@ -18,7 +19,7 @@ UNSPACED = ["字文句子。" * 60, "a", "...", "\x00 \x1b x"]
 SMALL = {"perturbations": 3, "copies": 3, "generations": 3, "new_tokens": 20}
 # They read no text, ask a service, or are `classifier` with other defaults, and have tests of their own.
 ELSEWHERE = {"scores", "gptzero"} | {
-    name for name, plugin in registry.available("detectors").items() if getattr(plugin, "checks_labels", False)
+    name for name, plugin in registry.available("detectors").items() if Classifier in plugin.__mro__[1:]
 }
 CACHE_OFF = {"no_cache": True, "min_words": 0, "any_text": True}
 

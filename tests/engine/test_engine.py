@@ -12,7 +12,7 @@ import mgt_core
 from mgt_core.contracts import Cancelled, InputError, Monitor, Progress, TokenRequest
 from mgt_core.engine.engine import LocalEngine
 from mgt_core.models import batching, devices
-from mgt_core.models.pool import ModelPool
+from mgt_core.models.devices import ModelPool
 from tests import synthetic
 
 TEXTS = [synthetic.text(n, n % 2, sentences=n + 1) for n in range(7)]

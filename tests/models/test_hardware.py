@@ -14,7 +14,7 @@ from mgt_core.contracts import InputError, Message, TokenRequest
 from mgt_core.engine import forward
 from mgt_core.engine.engine import LocalEngine
 from mgt_core.engine.generate import local, sampling
-from mgt_core.models import batching, devices, pool
+from mgt_core.models import batching, devices
 from mgt_core.models.costs import WORKING, CostMeter, Work
 from tests import synthetic
 
@@ -89,14 +89,14 @@ def test_what_halving_cannot_cure_is_an_error(model, monkeypatch, error, raised,
 
 
 def test_a_model_that_does_not_fit_first_displaces_the_idle_ones(engine, model, sibling, monkeypatch):
-    models, real = pool.ModelPool(), pool.load
+    models, real = devices.ModelPool(), devices.load
 
     def one_at_a_time(*given):
         if models._models:
             raise torch.OutOfMemoryError
         return real(*given)
 
-    monkeypatch.setattr(pool, "load", one_at_a_time)
+    monkeypatch.setattr(devices, "load", one_at_a_time)
     placed = [(engine.resolve(name), "cpu") for name in (model, sibling)]
     for each in placed:
         models.get([each], "causal", engine.monitor)
@@ -106,7 +106,7 @@ def test_a_model_that_does_not_fit_first_displaces_the_idle_ones(engine, model, 
 
 
 def test_a_failed_batch_s_tensors_are_freed_before_the_next_attempt(engine, model):
-    tensors, alive, models = [], [], engine.load([model], "causal")
+    tensors, alive, done, models = [], [], [], engine.load([model], "causal")
 
     def run(batch):
         alive.append(sum(tensor() is not None for tensor in tensors))
@@ -116,7 +116,10 @@ def test_a_failed_batch_s_tensors_are_freed_before_the_next_attempt(engine, mode
 
     gc.disable()
     try:
-        done = [batch for batch, _ in batching.within_memory([[0, 1, 2]], run, models, engine.monitor)]
+        for attempt in batching.attempts([[0, 1, 2]], models, engine.monitor):
+            with attempt as batch:
+                run(batch)
+                done.append(batch)
     finally:
         gc.enable()
     assert (done, alive) == ([[0], [1], [2]], [0] * 5)
@@ -159,19 +162,18 @@ def test_a_pass_over_two_devices_never_mixes_their_tensors(engine, model, monkey
 
 def test_peak_memory_adds_up_models_and_devices_but_not_passes():
     meter = CostMeter()
-    meter.charge("text", [Work(1, {"cuda:0": {"a": 100, WORKING: 7}, "cpu": {"b": 50, WORKING: 1}})] * 2)
-    meter.charge("its variant", [Work(3, {"cuda:0": {"c": 200, WORKING: 9}})])
+    for _ in range(2):
+        meter.charge("text", Work(1, {"cuda:0": {"a": 100, WORKING: 7}, "cpu": {"b": 50, WORKING: 1}}))
+    meter.charge("its variant", Work(3, {"cuda:0": {"c": 200, WORKING: 9}}))
     [usage] = meter.usages(["text"], 0.5)
     assert (usage.seconds, usage.gpu_bytes, usage.peak_bytes, usage.device) == (5.5, 309, 360, "cpu,cuda:0")
 
 
 def test_four_bits_give_the_same_scores_on_a_cpu_with_a_bfloat16_kernel(model, monkeypatch):
-    from mgt_core.models.pool import POOL
-
     scores = []
     for has_kernel in (False, True):
         monkeypatch.setattr("bitsandbytes.nn.modules.has_avx512bf16", lambda answer=has_kernel: answer)
-        monkeypatch.setattr(POOL, "_models", type(POOL._models)())
+        monkeypatch.setattr(devices.POOL, "_models", type(devices.POOL._models)())
         options = {"quantization": "4bit", "no_cache": True, "device": "cpu"}
         scores += [
             each.score for each in mgt_core.detect(synthetic.text(0), detectors=f"likelihood:model={model}", **options)

@@ -11,10 +11,9 @@ from mgt_core.contracts.events import NOT_FINITE
 from mgt_core.engine.cache import Entry
 from mgt_core.engine.generate.requests import Deliver, Generator, Sampling, as_instruction, reply_tokens
 from mgt_core.engine.generate.sampling import Completion, EncodedPrompt, generate
-from mgt_core.models.batching import within_memory
+from mgt_core.models.batching import Measurement, attempts
 from mgt_core.models.costs import Work
-from mgt_core.models.devices import Stopwatch, WorkingMemory
-from mgt_core.models.loading import Loaded, generator_task
+from mgt_core.models.loading import LoadedModel
 from mgt_core.models.runtime import Runtime
 from mgt_core.text import replies
 from mgt_core.text.segment import BLANK_LINE, count_words
@@ -43,8 +42,10 @@ class LocalGenerator(Generator):
         self.identity = list(runtime.identity(name))
 
     def write(self, prompts: Sequence[Prompt], deliver: Deliver) -> None:
-        self._check(prompts)
-        [loaded] = self._runtime.load([self.name], generator_task(self._runtime.resolve(self.name)))
+        is_causal = not self._runtime.load_tokenizer(self.name).config.is_encoder_decoder
+        if is_causal:
+            self._check_causal(prompts)
+        [loaded] = self._runtime.load([self.name], "causal" if is_causal else "seq2seq")
         read = [_read(loaded, prompt) for prompt in prompts]
         encoded = {}
         for index, (prompt, (text, ids)) in enumerate(zip(prompts, read, strict=True)):
@@ -69,11 +70,9 @@ class LocalGenerator(Generator):
         for completions, work in _complete(loaded, encoded, origins, self._runtime, self._for_build):
             deliver({index: written(index, completion) for index, completion in completions.items()}, work)
 
-    def _check(self, prompts: Sequence[Prompt]) -> None:
-        vocabulary = self._runtime.vocabulary(self.name)
-        if vocabulary.config.is_encoder_decoder:
-            return
-        if not vocabulary.tokenizer.chat_template and not all(each.continues or each.opening for each in prompts):
+    def _check_causal(self, prompts: Sequence[Prompt]) -> None:
+        template = self._runtime.load_tokenizer(self.name).tokenizer.chat_template
+        if not template and not all(each.continues or each.opening for each in prompts):
             problem = f"{self.name} has no chat template, so it"
             if not self._for_build:
                 raise InputError(f"{problem} cannot follow an instruction: choose an instruction-tuned model.")
@@ -84,7 +83,7 @@ class LocalGenerator(Generator):
             )
 
 
-def _read(loaded: Loaded, prompt: Prompt) -> tuple[str, list[int]]:
+def _read(loaded: LoadedModel, prompt: Prompt) -> tuple[str, list[int]]:
     """What the model reads for a prompt: as text, and as tokens."""
     if loaded.config.is_encoder_decoder:
         text = as_instruction(prompt)
@@ -98,7 +97,7 @@ def _read(loaded: Loaded, prompt: Prompt) -> tuple[str, list[int]]:
     return text, loaded.encode([text])[0]
 
 
-def _in_chat_template(loaded: Loaded, message: str, reply_start: str) -> tuple[str, list[int]]:
+def _in_chat_template(loaded: LoadedModel, message: str, reply_start: str) -> tuple[str, list[int]]:
     frame = loaded.tokenizer.apply_chat_template(
         [{"role": "user", "content": message}], tokenize=False, add_generation_prompt=True, enable_thinking=False
     )
@@ -113,7 +112,7 @@ def _in_chat_template(loaded: Loaded, message: str, reply_start: str) -> tuple[s
     ]
 
 
-def _within_context(loaded: Loaded, prompt: Prompt, ids: list[int]) -> EncodedPrompt | None:
+def _within_context(loaded: LoadedModel, prompt: Prompt, ids: list[int]) -> EncodedPrompt | None:
     """The prompt with the limits of its reply, or None if it leaves the model no room for one."""
     least, most, context = 0, reply_tokens(len(ids)), loaded.context
     if prompt.as_long_as:
@@ -139,7 +138,7 @@ def _within_context(loaded: Loaded, prompt: Prompt, ids: list[int]) -> EncodedPr
     return EncodedPrompt(ids, Sampling.of(prompt), prompt.seed, min(most, room), least, prompt.beams, finished)
 
 
-def _reply_text(loaded: Loaded, tokens: Sequence[int]) -> str:
+def _reply_text(loaded: LoadedModel, tokens: Sequence[int]) -> str:
     """What a model wrote, without control tokens, except those that mark its thinking."""
 
     def spelled_out(ids: Sequence[int]) -> str:
@@ -152,9 +151,9 @@ def _reply_text(loaded: Loaded, tokens: Sequence[int]) -> str:
     return spelled_out([token for token in tokens if token not in dropped])
 
 
-def fill(name: str, texts: Sequence[Gaps], runtime: Runtime) -> Iterator[dict[int, Entry]]:
-    """Each batch's fills, by index. The rest of a text stays as it is, for T5 loses line breaks and rare characters."""
-    tokenizer = runtime.vocabulary(name).tokenizer
+def fill(name: str, texts: Sequence[Gaps], runtime: Runtime) -> list[Entry]:
+    """Each text's fills. The rest of a text stays as it is, for T5 loses line breaks and rare characters."""
+    tokenizer = runtime.load_tokenizer(name).tokenizer
     numbers = {int(m[1]): id for token, id in tokenizer.get_added_vocab().items() if (m := _SENTINEL.fullmatch(token))}
     if not all(number in numbers for number in range(max(len(text.parts) for text in texts))):
         raise InputError(
@@ -183,40 +182,40 @@ def fill(name: str, texts: Sequence[Gaps], runtime: Runtime) -> Iterator[dict[in
         spans = (completion.tokens[start + 1 : end] for start, end in pairwise(bounds))
         return [tokenizer.decode(span, skip_special_tokens=True).strip() for span in spans]
 
-    encoded = {}
-    for index, prompt in enumerate(map(encode, texts)):
-        if prompt.ids.count(tokenizer.unk_token_id) > _MOST_UNKNOWN * len(prompt.ids):
-            yield {index: Entry("the filler's vocabulary lacks much of the text", Work())}
-        else:
-            encoded[index] = prompt
-    for completions, work in _complete(loaded, encoded, [text.origin for text in texts], runtime):
-        yield {index: Entry(fills(completion), work) for index, completion in completions.items()}
+    encoded = enumerate(map(encode, texts))
+    known = {n: row for n, row in encoded if row.ids.count(tokenizer.unk_token_id) <= _MOST_UNKNOWN * len(row.ids)}
+    entries = [Entry("the filler's vocabulary lacks much of the text", Work()) for _ in texts]
+    for completions, work in _complete(loaded, known, [text.origin for text in texts], runtime):
+        for index, completion in completions.items():
+            entries[index] = Entry(fills(completion), work)
+    return entries
 
 
 def _complete(
-    loaded: Loaded, prompts: dict[int, EncodedPrompt], origins: Sequence[str], runtime: Runtime, for_build: bool = False
+    loaded: LoadedModel,
+    prompts: dict[int, EncodedPrompt],
+    origins: Sequence[str],
+    runtime: Runtime,
+    for_build: bool = False,
 ) -> Iterator[tuple[dict[int, Completion], Work]]:
     """Each batch's completions, by index, and what each of them cost."""
-    monitor = runtime.monitor
 
-    def run(batch: Sequence[int]) -> tuple[list[Completion], Work]:
-        def on_step(step: int) -> None:
-            monitor.check()
-            if for_build and step % _PROGRESS_EVERY == 0:
-                monitor.progress("Writing a batch, in tokens", step, prompts[batch[0]].max_tokens)
-
-        with WorkingMemory([loaded]) as memory:
-            watch = Stopwatch([loaded.device])
-            completions = generate(loaded, [prompts[index] for index in batch], on_step)
-            seconds = watch.lap()
-        return completions, Work(seconds / len(batch), memory.of([loaded]))
+    def on_step(step: int) -> None:
+        runtime.monitor.check()
+        if for_build and step % _PROGRESS_EVERY == 0:
+            runtime.monitor.progress("Writing a batch, in tokens", step, prompts[batch[0]].max_tokens)
 
     size = runtime.batch_size or (_BUILD_BATCH if for_build else _MIXED_BATCH)
-    for batch, (completions, work) in within_memory(_batches(loaded, prompts, origins, size), run, [loaded], monitor):
-        yield dict(zip(batch, completions, strict=True)), work
+    for attempt in attempts(_batches(loaded, prompts, origins, size), [loaded], runtime.monitor):
+        with attempt as batch:
+            with Measurement([loaded]) as cost:
+                completions = generate(loaded, [prompts[index] for index in batch], on_step)
+            yield dict(zip(batch, completions, strict=True)), cost.share(1, len(batch))
 
 
-def _batches(loaded: Loaded, prompts: dict[int, EncodedPrompt], origins: Sequence[str], size: int) -> list[list[int]]:
+def _batches(
+    loaded: LoadedModel, prompts: dict[int, EncodedPrompt], origins: Sequence[str], size: int
+) -> list[list[int]]:
     """Indices of prompts that can run together, longest reply first. None runs past the model's last position."""
     groups = defaultdict(list)
     for index, prompt in prompts.items():

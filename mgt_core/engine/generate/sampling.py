@@ -16,7 +16,7 @@ from torch.nn import functional
 
 from mgt_core.engine.generate.requests import Sampling
 from mgt_core.models.batching import pad
-from mgt_core.models.loading import Loaded, quietly
+from mgt_core.models.loading import LoadedModel, quietly
 
 # Sorting a whole vocabulary for each token would cost as much as the model does.
 _LIKELIEST = 512
@@ -47,7 +47,7 @@ class Completion:
     cut_off: bool = False
 
 
-def generate(loaded: Loaded, rows: Sequence[EncodedPrompt], on_step: Callable[[int], None]) -> list[Completion]:
+def generate(loaded: LoadedModel, rows: Sequence[EncodedPrompt], on_step: Callable[[int], None]) -> list[Completion]:
     """Each row's reply. `on_step` is called before every token, and may raise to stop.
 
     With beams, the rows must agree in their number and in `max_tokens`.
@@ -142,7 +142,7 @@ class _Sampler(transformers.LogitsProcessor):
         return token
 
 
-def _reset_defaults(loaded: Loaded) -> list[int]:
+def _reset_defaults(loaded: LoadedModel) -> list[int]:
     """Drop a checkpoint's decoding defaults, which would apply unrecorded. Return the tokens that end a reply."""
     defaults = loaded.model.generation_config
     declared: Any = defaults.eos_token_id

@@ -15,7 +15,7 @@ import httpx2
 from mgt_core.contracts import InputError, Monitor, Prompt, Written
 from mgt_core.contracts.events import silent
 from mgt_core.contracts.settings import CHAT
-from mgt_core.engine.cache import Entry, PaidMemo
+from mgt_core.engine.cache import Entry, ResultCache
 from mgt_core.engine.client import Client, Limits, Unanswered
 from mgt_core.engine.generate.requests import (
     Deliver,
@@ -26,7 +26,7 @@ from mgt_core.engine.generate.requests import (
     reply_tokens,
 )
 from mgt_core.models.costs import Work
-from mgt_core.models.servers import OPENAI, name_and_address
+from mgt_core.models.runtime import OPENAI, name_and_address
 from mgt_core.store.builds import stored_reply
 from mgt_core.store.cache import PaidReplies
 from mgt_core.text.replies import END, closes_unopened
@@ -95,9 +95,9 @@ class ServerGenerator(Generator):
         self._client.ask(prompts, self._write_one, arrived)
 
     def recall_or_write(self, prompts: Sequence[Prompt], deliver: Deliver) -> None:
-        memo, keys = PaidMemo(self._paid), list(map(self.build_key, prompts))
-        memo.fetch(keys)
-        known = {index: Written(**memo.held[key].value) for index, key in enumerate(keys) if key in memo.held}
+        results, keys = ResultCache(self._paid), list(map(self.build_key, prompts))
+        results.fetch(keys)
+        known = {index: Written(**results.held[key].value) for index, key in enumerate(keys) if key in results.held}
         if known:
             self._monitor.log(f"{len(known):,} earlier replies of {self.name} are used again. --no-cache asks afresh.")
             deliver(known, Work())
@@ -107,7 +107,7 @@ class ServerGenerator(Generator):
             replies = {missing[place]: reply for place, reply in arrived.items()}
             try:
                 entries = {keys[n]: Entry(stored_reply(reply), Work()) for n, reply in replies.items() if reply.ran}
-                memo.keep(entries, "generations")
+                results.keep(entries, "generations")
             finally:  # the journal may lie on another disk, and either copy spares paying again
                 deliver(replies, work)
 

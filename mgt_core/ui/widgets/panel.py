@@ -17,7 +17,7 @@ from gradio.components import Component
 from mgt_core.contracts import Cancelled, Event, Message, Monitor, Progress
 from mgt_core.contracts.events import duration
 from mgt_core.models.costs import memory_in_use
-from mgt_core.models.servers import typed_keys
+from mgt_core.models.runtime import typed_keys
 from mgt_core.report.page import fragment
 from mgt_core.ui.host import Host
 from mgt_core.ui.sources import packed

@@ -8,7 +8,7 @@ import pytest
 
 import mgt_core
 from mgt_core.contracts import InputError, registry
-from mgt_core.models.servers import typed_keys
+from mgt_core.models.runtime import typed_keys
 from tests import synthetic
 from tests.servers import retry_at_once, serving
 

@@ -28,9 +28,9 @@ def scores(folder):
 def test_each_expert_trains_on_its_own_rows_and_each_text_meets_one(small, monkeypatch):
     trained_on, train = {}, loop.train
 
-    def spy(recipe, learner, records, validation, engine, part):
+    def spy(learner, records, validation, part):
         trained_on[part] = {record.lang for record in (*records, *validation)}
-        return train(recipe, learner, records, validation, engine, part)
+        return train(learner, records, validation, part)
 
     monkeypatch.setattr(loop, "train", spy)
     trained = mgt_core.train(ROWS, detector=small("language-experts", min_texts=8))

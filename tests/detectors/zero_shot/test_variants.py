@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 
 import mgt_core
 from mgt_core.contracts import Gaps, InputError, Prompt, Refusal, Written, registry
-from mgt_core.models import pool
+from mgt_core.models import devices
 from mgt_core.text import segment
 from tests import synthetic
 from tests.servers import retry_at_once, serving
@@ -143,7 +143,10 @@ def test_tocsin_scales_its_base_by_the_mean_loss_of_a_token(base, value, raw):
 
 def test_tocsin_equals_the_library_loss_on_its_deletions(engine, model, bart):
     method, text = detector("tocsin", model=model, bart=bart, copies=4), synthetic.text(0, sentences=24)
-    network, words = transformers.BartForConditionalGeneration.from_pretrained(bart), engine.vocabulary(bart).tokenizer
+    network, words = (
+        transformers.BartForConditionalGeneration.from_pretrained(bart),
+        engine.load_tokenizer(bart).tokenizer,
+    )
     losses = []
     for source, target in method.deletions(text, engine):
         changed = [kept for kept, word in zip(source.split(" "), target.split(" "), strict=True) if kept != word]
@@ -182,7 +185,7 @@ def test_dna_gpt_black_box_weighs_shared_n_grams_of_stems(weights, raw):
 def test_dna_gpt_white_box_compares_endings_given_the_first_half(engine, model):
     method = detector("dna-gpt", model=model, generations=3, new_tokens=12)
     [[endings]], [found] = method.gather([TEXT], engine), method.score([TEXT], engine)
-    network, words = transformers.AutoModelForCausalLM.from_pretrained(model), engine.vocabulary(model).tokenizer
+    network, words = transformers.AutoModelForCausalLM.from_pretrained(model), engine.load_tokenizer(model).tokenizer
     ids, given = torch.tensor([words(TEXT).input_ids]), len(words(TEXT[: len(TEXT) // 2]).input_ids)
     labels = ids.masked_fill(torch.arange(ids.shape[1]) < given, -100)
     true = -network(ids, labels=labels).loss.item()
@@ -209,7 +212,7 @@ def test_raidar_features():
 
 
 def test_a_local_reply_holds_no_prompt_and_ends_with_its_paragraphs(engine, rewriter, monkeypatch):
-    script = iter(engine.vocabulary(rewriter).encode(["\n\nOne.\nTwo.\n\nThree.\n\nI changed a word."])[0])
+    script = iter(engine.load_tokenizer(rewriter).encode(["\n\nOne.\nTwo.\n\nThree.\n\nI changed a word."])[0])
     monkeypatch.setattr("mgt_core.engine.generate.sampling.draw", lambda *given: next(script))
     [written] = engine.write(rewriter, [Prompt(text=TEXT, origin="", seed=0, lead_in="Here:", paragraphs=2)])
     assert written.text.strip() == "One.\nTwo.\n\nThree."
@@ -296,7 +299,7 @@ def test_a_folder_from_elsewhere_sends_texts_only_to_a_trusted_server(stand, dat
 
 def test_models_that_take_turns_are_loaded_once_even_over_the_budget(model, filler, monitor, events, monkeypatch):
     monkeypatch.setenv("MGT_MODEL_MEMORY_GB", "0")
-    monkeypatch.setattr(pool.POOL, "_models", OrderedDict())
+    monkeypatch.setattr(devices.POOL, "_models", OrderedDict())
     texts = [synthetic.text(n) for n in range(7)]
     mgt_core.detect(texts, detectors=f"npr:model={model},filler={filler},perturbations=1", monitor=monitor)
     assert sum(getattr(event, "text", "").startswith("Loading") for event in events) == 2

@@ -1,13 +1,28 @@
-"""Any Hugging Face text classifier as a detector, and the published ones with their machine classes."""
+"""Detectors that others have made: Hugging Face classifiers, a paid service, and scores computed elsewhere."""
 
+import os
 import re
 import unicodedata
 from collections.abc import Sequence
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, Any, Literal
 
 from pydantic import Field, field_validator
 
-from mgt_core.contracts import HUMAN, MACHINE, Detector, Engine, InputError, ModelRole, Score, class_named, register
+from mgt_core.contracts import (
+    HUMAN,
+    MACHINE,
+    Detector,
+    Engine,
+    InputError,
+    ModelRole,
+    Monitor,
+    Record,
+    Refusal,
+    Score,
+    ScoringService,
+    class_named,
+    register,
+)
 
 _OPENAI = "openai-community/roberta-base-openai-detector"
 ClassifierModel = Annotated[str, ModelRole((_OPENAI, "Hello-SimpleAI/chatgpt-detector-roberta"))]
@@ -17,6 +32,8 @@ _CONTACTS = re.compile(
     r"(?:https?://|www\.)\S+|(?<![\w.+-])[\w.+-]+@[\w-]+\.[\w.-]*\w"
     r"|(?<!\d)(?:\+\d{1,3} ?)?\(?\d{3}\)?[ .-]\d{3}[ .-]\d{4}\b"
 )
+_GPTZERO_ADDRESS = "https://api.gptzero.me"
+_GPTZERO_CHARACTERS = 50_000
 
 
 def _normal(label: str) -> str:
@@ -59,7 +76,6 @@ class Classifier(Detector):
 
     paper = "see the model's own card"
     cost = "one encoder pass"
-    checks_labels: ClassVar[bool] = False
 
     model: ClassifierModel
     """A Hub id or a folder, with the weights of its head."""
@@ -82,7 +98,8 @@ class Classifier(Detector):
         ]
         if against:
             problem = f"{self.name} reads {labels[classes[0]]!r} as machine text, but {self.model} has {against[0]!r}"
-            if self.checks_labels and "machine" not in self.model_fields_set:
+            # A published classifier's own class is the one that its authors' code reads, so its model has changed.
+            if "machine" not in self.model_fields_set:
                 raise InputError(f"{problem}, which says otherwise. Give the class as machine=...")
             engine.monitor.warn(f"{problem}, which says otherwise.")
 
@@ -90,14 +107,8 @@ class Classifier(Detector):
         return engine.classify(self.model, texts, self.max_tokens, machine_classes(self.model, self.machine, engine))
 
 
-class _Published(Classifier):
-    """Its machine class is the one that its authors' code reads. Labels that say otherwise show a changed model."""
-
-    checks_labels = True
-
-
 @register("openai-detector")
-class OpenAiDetector(_Published):
+class OpenAiDetector(Classifier):
     """OpenAI's RoBERTa-base, trained on GPT-2's output in 2019. The raw value is the log-odds of machine text."""
 
     paper = "Solaiman et al. 2019, arXiv:1908.09203"
@@ -112,7 +123,7 @@ class LargeOpenAiDetector(OpenAiDetector):
 
 
 @register("simpleai")
-class SimpleAi(_Published):
+class SimpleAi(Classifier):
     """RoBERTa-base, trained on ChatGPT's answers in HC3. The raw value is the log-odds of machine text."""
 
     paper = "Guo et al. 2023, arXiv:2301.07597"
@@ -120,7 +131,7 @@ class SimpleAi(_Published):
 
 
 @register("radar")
-class Radar(_Published):
+class Radar(Classifier):
     """RoBERTa-large, trained against a paraphraser, under a non-commercial licence. The raw value is the log-odds of
     machine text.
     """
@@ -130,7 +141,7 @@ class Radar(_Published):
 
 
 @register("mage")
-class Mage(_Published):
+class Mage(Classifier):
     """A Longformer, trained on 27 generators. As in its training, a text is first reduced to ASCII on one line,
     without links, e-mail addresses or telephone numbers. The raw value is the log-odds of machine text.
     """
@@ -152,7 +163,7 @@ def _plain_ascii(text: str) -> str:
 
 
 @register("autextification")
-class Autextification(_Published):
+class Autextification(Classifier):
     """RoBERTa-base, trained on the AuTexTification task. The raw value is the log-odds of its label generated."""
 
     paper = "Sarvazyan et al., IberLEF 2023, arXiv:2309.11285 (the task)"
@@ -160,7 +171,7 @@ class Autextification(_Published):
 
 
 @register("ruatd")
-class Ruatd(_Published):
+class Ruatd(Classifier):
     """ruRoBERTa-large for Russian, trained on the RuATD task. The raw value is the log-odds of machine text."""
 
     paper = "Shamardina et al., Dialogue 2022, arXiv:2206.01583 (the task)"
@@ -168,8 +179,98 @@ class Ruatd(_Published):
 
 
 @register("roberta-mixed")
-class RobertaMixed(_Published):
+class RobertaMixed(Classifier):
     """RoBERTa, trained on Wikipedia introductions and abstracts. The raw value is the log-odds of machine text."""
 
     paper = "see the card of andreas122001/roberta-mixed-detector"
     defaults = {"model": "andreas122001/roberta-mixed-detector", "machine": ("1",)}
+
+
+@register("gptzero")
+class GptZeroDetector(Detector):
+    """Sends each text to GPTZero, which costs money, and keeps its answer in the cache. The key comes from
+    GPTZERO_API_KEY. The raw value is the service's own figure, from 0 to 1, for the whole text being generated.
+    """
+
+    paper = "a commercial service: gptzero.me"
+    cost = "one paid request"
+    key_variable = "GPTZERO_API_KEY"
+
+    api_version: str | None = None
+    """The version of its model, such as 2024-11-04-base. Left empty, it is the latest when a text is first sent."""
+    url: str = _GPTZERO_ADDRESS
+    """The service's address, which receives the texts and the key."""
+
+    @field_validator("url")
+    @classmethod
+    def _without_slash(cls, url: str) -> str:
+        return url.rstrip("/")
+
+    def destinations(self) -> dict[str, bool]:
+        return {self.url: True}
+
+    def check(self, engine: Engine) -> None:
+        self.score([], engine)
+
+    def score(self, texts: Sequence[str], engine: Engine) -> list[Score]:
+        service = ScoringService(
+            name="GPTZero",
+            address=self.url,
+            path="v2/predict/text",
+            key_variable=self.key_variable,
+            key_header="x-api-key",
+            identity=(self.name, self.url, self.api_version),
+            max_characters=_GPTZERO_CHARACTERS,
+            body=lambda text: {"document": text} | ({"version": self.api_version} if self.api_version else {}),
+            read=_score_and_note,
+        )
+        return engine.ask(service, texts)
+
+
+def _score_and_note(answer: Any) -> tuple[float, str]:
+    try:
+        document, field = answer["documents"][0], "completely_generated_prob"
+        if (value := document.get(field)) is None:
+            value, field = document["class_probabilities"]["ai"], "class_probabilities.ai"
+    except (LookupError, TypeError, AttributeError):
+        raise Refusal("GPTZero's answer holds no score") from None
+    if type(value) not in (int, float) or not 0 <= value <= 1:
+        raise Refusal("GPTZero's score is not a number from 0 to 1")
+    return value, f"{field}, version {answer.get('version') or 'unknown'}"
+
+
+@register("scores")
+class Scores(Detector):
+    """Scores from another tool, such as a commercial product, on any scale: from a table of ids and scores, or from
+    a column of the data. A missing or unreadable one is a refusal. The raw value is the number given, and 85% is 0.85.
+    """
+
+    paper = "whatever made the scores"
+    cost = "none here"
+    imports_scores = True
+
+    file: str | None = None
+    """A csv, tsv, xlsx, jsonl or json table with the columns id and score. Left empty, the data's own is read."""
+    column: str = "score"
+    """The column that holds the scores."""
+    higher: Literal["machine", "human"] = "machine"
+    """Which class gets the higher scores."""
+
+    @field_validator("file")
+    @classmethod
+    def _absolute(cls, file: str | None) -> str | None:
+        """A calibrated copy must find it from any working folder."""
+        return file and os.path.abspath(os.path.expanduser(file))  # noqa: PTH100, PTH111
+
+    def score(self, texts: Sequence[str], engine: Engine) -> list[Score]:
+        raise InputError(f"{self.name} has scores only for the records of a data set: use mgt evaluate or mgt score.")
+
+    def score_table(self) -> str | None:
+        return self.file
+
+    def look_up_scores(self, records: Sequence[Record], monitor: Monitor) -> list[Score]:
+        from mgt_core.contracts import read_scores  # it imports every reader of tables
+
+        values = read_scores(self.file, self.column, records, monitor)
+        sign = 1 if self.higher == "machine" else -1
+        return [Score(refused=value) if isinstance(value, str) else Score(sign * value, value) for value in values]

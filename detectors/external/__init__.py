@@ -1,1 +1,0 @@
-"""Detectors that others have made: published classifiers, paid services, and scores computed elsewhere."""
