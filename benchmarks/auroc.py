@@ -10,7 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 import mgt_core
-from mgt_core.cli.output import reporting
+from mgt_core.cli.output import terminal_monitor
 from mgt_core.contracts import MACHINE
 from mgt_core.stats.calibration import calibrate
 from mgt_core.stats.intervals import Flags, Floats, Integers
@@ -41,7 +41,7 @@ def main() -> None:
     first = list(dict.fromkeys(record.group for record in records))[: arguments.pairs]
     prepare = str if arguments.keep_layout else collapse_whitespace
     chosen = {r.id: replace(r, text=prepare(r.text)) for r in records if r.group in first}
-    with reporting() as monitor:
+    with terminal_monitor() as monitor:
         found = mgt_core.score(list(chosen.values()), detectors=arguments.detectors, min_words=0, monitor=monitor)
     for detector in dict.fromkeys(item.detector for item in found):
         items = [item for item in found if item.detector == detector and not item.refused]

@@ -6,12 +6,19 @@ from collections.abc import Sequence
 
 import typer
 
-from mgt_core.cli import commands, compat
-from mgt_core.cli.output import say_error
+from mgt_core.cli import commands
+from mgt_core.cli.output import say
 from mgt_core.contracts import InputError
 from mgt_core.models.costs import tune_allocator
 
 _VERBS = ("app", "list", "data", "build", "attack", "score", "train", "evaluate", "detect", "report", "run", "cache")
+_OTHER_TOOLS = {
+    "imgtb": "Take IMGTB's flags, such as --dataset FILE.csv --methods EntropyMetric, or --from_config FILE.yaml.",
+    "mgt-eval": "Take one of MGT-Eval's verbs and files. Its flags, such as --sample_k 100, win over the file.",
+}
+_USAGE = {"imgtb": "[OPTIONS] FLAGS...", "mgt-eval": "[OPTIONS] build|attack|train|detect FILE.yaml"}
+# -h would swallow their flags that begin with an h.
+_PASS_THROUGH = {"allow_extra_args": True, "ignore_unknown_options": True, "help_option_names": ["--help"]}
 
 
 def make_cli() -> typer.Typer:
@@ -26,7 +33,10 @@ def make_cli() -> typer.Typer:
     )
     for verb in _VERBS:
         mgt.command(verb)(commands.list_plugins if verb == "list" else getattr(commands, verb))
-    mgt.add_typer(compat.group, name="compat")
+    tools = typer.Typer(help="Run IMGTB's or MGT-Eval's commands and config files.", no_args_is_help=True)
+    for tool, about in _OTHER_TOOLS.items():
+        tools.command(tool, help=about, options_metavar=_USAGE[tool], context_settings=_PASS_THROUGH)(commands.compat)
+    mgt.add_typer(tools, name="compat")
     return mgt
 
 
@@ -38,12 +48,12 @@ def main(arguments: Sequence[str] | None = None) -> None:
     try:
         make_cli()(arguments, prog_name="mgt")
     except InputError as error:
-        say_error(str(error))
+        say(f"Error: {error}", err=True)
         sys.exit(2)
     except (OSError, MemoryError, RuntimeError) as error:
         from mgt_core.detection.score import cause_and_fix
 
         if (words := cause_and_fix(error)) is None:
             raise
-        say_error(words)
+        say(f"Error: {words}", err=True)
         sys.exit(1)

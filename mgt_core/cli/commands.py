@@ -6,9 +6,7 @@ A verb imports its workflow only when it runs, so that help is instant.
 import functools
 import inspect
 import json
-import sys
 from collections.abc import Callable
-from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -16,7 +14,7 @@ import typer
 
 import mgt_core
 from mgt_core.cli import output
-from mgt_core.cli.output import check_no_failures, reporting, say, say_json, say_table
+from mgt_core.cli.output import check_no_failures, say, say_json, say_table, terminal_monitor
 from mgt_core.contracts import InputError, registry
 from mgt_core.contracts.plugins import Plugin
 from mgt_core.contracts.settings import Parameter, Settings
@@ -49,10 +47,9 @@ def _option(parameter: Parameter) -> inspect.Parameter:
         help=" ".join(parameter.help.split()) + (f" Default: {shown}." if shown else ""),
         metavar="|".join(parameter.choices) or _VALUE_NAMES.get(flags[0]),
     )
-    kind: Any = parameter.type
     # A repeated -d is gathered even where one is wanted, as the last would otherwise win in silence.
     # Repeated values stay text, so that each may be a list such as [0.7,1.0].
-    kind = list[str] if parameter.many or parameter.name == "detector" else kind
+    kind: Any = list[str] if parameter.many or parameter.name == "detector" else parameter.type
     return inspect.Parameter(
         parameter.name,
         inspect.Parameter.KEYWORD_ONLY,
@@ -111,9 +108,10 @@ def list_plugins(
     registry.load_files(plugin or ())
     items = [_describe(listed) for listed in registry.available(kind).values()]
     if kind == "attacks":
+        from mgt_core.report.attack_tables import mark_changes
         from mgt_core.workflows.attack import example_of
 
-        with reporting() as monitor:
+        with terminal_monitor() as monitor:
             for item in items:
                 item["example"] = example_of(registry.find(kind, item["name"]), {}, monitor if run_models else None)
     for entry, problem in registry.broken().items():
@@ -125,8 +123,6 @@ def list_plugins(
         facts = [item["cost"], item["paper"], *(f"@{group}" for group in item["groups"])]
         say(f"{item['name']}  ({'; '.join(filter(None, facts))})\n    {item['description']}")
         if example := item.get("example"):
-            from mgt_core.report.attack_tables import mark_changes
-
             say("    Example: " + "".join(text for text, _ in mark_changes(*example.values())[1]).replace("\n", ""))
         for parameter in item["parameters"]:
             say(f"    {parameter['name']}={parameter['default']}  {parameter['help']}")
@@ -162,7 +158,7 @@ def data(data: DataArgument, as_json: JsonFlag = False, **options: Any) -> None:
     """Count, sample, convert, defend or audit a data set. Lists every row that could not be read."""
     from mgt_core.workflows.data import inspect_data
 
-    with reporting() as monitor:
+    with terminal_monitor() as monitor:
         result = inspect_data(data, monitor=monitor, **options)
     if as_json:
         say_json(result.to_json())
@@ -177,7 +173,7 @@ def data(data: DataArgument, as_json: JsonFlag = False, **options: Any) -> None:
 @_options_of(configs.BuildConfig)
 def build(data: DataArgument, **options: Any) -> None:
     """Pair human texts with machine texts. Prints the folder that holds them."""
-    with reporting() as monitor:
+    with terminal_monitor() as monitor:
         result = mgt_core.build(data, monitor=monitor, **options)
     say(result.path)
 
@@ -187,17 +183,16 @@ def attack(data: DataArgument, **options: Any) -> None:
     """Add attacked copies of the machine texts. Prints the file that holds the result."""
     from mgt_core.report.attack_tables import damage_table
 
-    with reporting() as monitor:
+    with terminal_monitor() as monitor:
         result = mgt_core.attack(data, monitor=monitor, **options)
-    with redirect_stdout(sys.stderr):  # so that a script can take the path
-        say_table(damage_table(result.summaries))
+    say_table(damage_table(result.summaries), err=True)  # so that a script can take the path
     say(result.path)
 
 
 @_options_of(configs.ScoreConfig)
 def score(data: DataArgument, **options: Any) -> None:
     """Score every record. Without --out, the scores are printed as JSON Lines."""
-    with reporting() as monitor:
+    with terminal_monitor() as monitor:
         scores = mgt_core.score(data, monitor=monitor, **options)
     saved = options.get("out") or options.get("raid")
     for line in [saved] if saved else (json.dumps(item.to_json()) for item in scores):
@@ -218,11 +213,10 @@ def train(
     detector, *others = options.pop("detector")
     if others:
         raise InputError("train fits one detector at a time: give -d once.")
-    with reporting() as monitor:
+    with terminal_monitor() as monitor:
         result = (train.estimate if estimate else train.train)(data, detector=detector, monitor=monitor, **options)
     if not isinstance(result, str) and result.summary.results:
-        with redirect_stdout(sys.stderr):  # so that a script can take the path
-            say_table(held_out_table(result.summary.results))
+        say_table(held_out_table(result.summary.results), err=True)  # so that a script can take the path
     say(result if isinstance(result, str) else result.path)
 
 
@@ -235,7 +229,7 @@ def evaluate(
     **options: Any,
 ) -> None:
     """Compare detectors on clean and attacked texts. Writes a summary, predictions and a report."""
-    with reporting() as monitor:
+    with terminal_monitor() as monitor:
         evaluation = mgt_core.evaluate(data or "example", train=train, monitor=monitor, **options)
     output.say_evaluation(evaluation)
     say(evaluation.path)
@@ -250,7 +244,7 @@ def detect(
     **options: Any,
 ) -> None:
     """Judge single texts."""
-    with reporting() as monitor:
+    with terminal_monitor() as monitor:
         detections = mgt_core.detect([*(files or ()), *(text or ())], monitor=monitor, **options)
     if as_json:
         say_json([detection.to_json() for detection in detections])
@@ -266,7 +260,7 @@ def report(
     """Print a saved evaluation and redraw its report, or merge several into a new one. No model is needed."""
     from mgt_core.store.evaluations import REPORT
 
-    with reporting() as monitor:
+    with terminal_monitor() as monitor:
         evaluation = mgt_core.compare(runs, monitor=monitor, **options)
     output.say_evaluation(evaluation)
     say(evaluation.path / REPORT)
@@ -287,12 +281,12 @@ def run(
     from mgt_core.workflows.planning import describe_plan
     from mgt_core.workflows.study import config_file, open_study, run_study
 
-    given = {"device": device, "engine": engine, "workers": workers, "overwrite": overwrite, "plugins": plugin}
-    shared = {key: value for key, value in (given | {"trust_remote_code": trust_remote_code}).items() if value}
+    shared = _given(device=device, engine=engine, workers=workers)
+    shared |= _given(overwrite=overwrite, plugins=plugin, trust_remote_code=trust_remote_code)
     if dry_run:
         say(describe_plan(open_study(config_file(config), data, **shared)))
         return
-    with reporting() as monitor:
+    with terminal_monitor() as monitor:
         failures = output.say_outcomes(run_study(config, data, monitor, **shared))
     check_no_failures(failures)
 
@@ -310,3 +304,30 @@ def cache(
         say_json(cache_contents())
     else:
         say(describe_cache())
+
+
+def compat(
+    context: typer.Context,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only print the native config.")] = False,
+    overwrite: OverwriteFlag = False,
+    plugin: PluginFiles = None,
+    trust_remote_code: RemoteCodeFlag = False,
+) -> None:
+    """Translate the arguments of the tool that the command is named after, and run the study."""
+    from mgt_core.cli.compat import imgtb, mgt_eval
+
+    registry.load_files(plugin or ())
+    translate = imgtb.translate if context.info_name == "imgtb" else mgt_eval.translate
+    if isinstance(translation := translate(context.args), str):
+        say(translation)
+        return
+    shared = _given(overwrite=overwrite, plugins=plugin, trust_remote_code=trust_remote_code)
+    with terminal_monitor() as monitor:
+        calls = translation.calls(monitor, shared)
+        say(translation.to_yaml())
+        failures = {} if dry_run else output.say_outcomes(translation.run(calls, monitor))
+    check_no_failures(failures)
+
+
+def _given(**flags: Any) -> dict[str, Any]:
+    return {name: value for name, value in flags.items() if value}

@@ -27,14 +27,9 @@ def _printable(text: str) -> str:
     return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
-def say(text: object) -> None:
-    """Print a line to standard output, with its control characters spelt out."""
-    typer.echo(_printable(str(text)))
-
-
-def say_error(text: str) -> None:
-    """Print an error to standard error."""
-    typer.echo(f"Error: {_printable(text)}", err=True)
+def say(text: object, err: bool = False) -> None:
+    """Print a line with its control characters spelt out: to standard output, or with `err` to standard error."""
+    typer.echo(_printable(str(text)), err=err)
 
 
 def say_json(value: Any) -> None:
@@ -42,13 +37,13 @@ def say_json(value: Any) -> None:
     typer.echo(json.dumps(value, indent=2, allow_nan=False))
 
 
-def say_table(table: "Table") -> None:
+def say_table(table: "Table", err: bool = False) -> None:
     """Print a table with its caption and notes. In a file or a pipe, each row stays on one line."""
     from rich import box, console
     from rich import table as rich_table
     from rich.text import Text
 
-    terminal = console.Console()
+    terminal = console.Console(stderr=err)
     if not terminal.is_terminal:
         terminal.width = _UNLIMITED_WIDTH
     grid = rich_table.Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=terminal.is_terminal)
@@ -58,10 +53,10 @@ def say_table(table: "Table") -> None:
     for row in table.rows:
         details = [f"{gap}({_printable(cell.detail)})" if cell.detail else "" for cell in row]
         grid.add_row(*(Text.assemble(_printable(c.text), (d, "dim")) for c, d in zip(row, details, strict=True)))
-    say(f"{table.title}. {table.caption}")
+    say(f"{table.title}. {table.caption}", err)
     terminal.print(grid)
     if table.notes:
-        say("".join(f"({index}) n/a: {note}.\n" for index, note in enumerate(table.notes, 1)))
+        say("".join(f"({index}) n/a: {note}.\n" for index, note in enumerate(table.notes, 1)), err)
 
 
 def say_audit(audit: "Audit") -> None:
@@ -127,7 +122,7 @@ def check_no_failures(failures: Mapping[str, str]) -> None:
 
 
 @contextmanager
-def reporting() -> Iterator[Monitor]:
+def terminal_monitor() -> Iterator[Monitor]:
     """A monitor that shows progress bars on a terminal, and a line now and then anywhere else."""
     from rich import console, progress
 

@@ -3,6 +3,7 @@
 import html
 import os
 import re
+import threading
 from collections.abc import Sequence
 from importlib.resources import files
 from pathlib import Path
@@ -23,7 +24,6 @@ from mgt_core.ui.api import Api
 from mgt_core.ui.host import Host
 from mgt_core.ui.sources import Limits, data_choices, detector_choices
 from mgt_core.ui.tabs.attack import AttackTab
-from mgt_core.ui.tabs.base import Tab
 from mgt_core.ui.tabs.build import BuildTab
 from mgt_core.ui.tabs.demo import DemoTab
 from mgt_core.ui.tabs.evaluate import EvaluateTab
@@ -38,6 +38,20 @@ _FORM_BYTES = 1_000_000
 # Gradio's other routes can fetch an address, or write a session's texts to disk.
 _USED_ROUTES = re.compile(
     r"(info|openapi\.json|startup-events|app_id|cancel|reset|upload|upload_progress)/?$|(queue|heartbeat|call)/|file=(?!\w\w+:)"
+)
+# Gradio serves this font itself, but its default weight has no Latin letters.
+_FONT: Any = [gr.themes.LocalFont("Source Sans Pro", weights=(400, 700)), "ui-sans-serif", "system-ui", "sans-serif"]
+_THEME = gr.themes.Default(primary_hue="blue", font=_FONT).set(
+    block_info_text_color="*neutral_500",
+    block_info_text_color_dark="*neutral_400",
+    block_title_text_color="*body_text_color",
+    block_title_text_color_dark="*body_text_color",
+    block_title_text_weight="600",
+    button_primary_background_fill="*primary_600",
+    button_primary_background_fill_hover="*primary_700",
+    checkbox_border_color="*neutral_400",
+    checkbox_border_color_dark="*neutral_500",
+    layout_gap="*spacing_xl",
 )
 
 
@@ -59,9 +73,10 @@ def create_app(*, public: bool = False, plugins: Sequence[str | Path] = ()) -> g
             for kind in (DemoTab, BuildTab, AttackTab, TrainTab, EvaluateTab):
                 with gr.Tab(kind.title, id=kind.verb):
                     tabs.append(kind(host))
-        _pass_results_on(app, bar, *tabs)
-        if not host.public:
-            _restore_jobs(app, bar, tabs)
+        _pass_results_on(tabs, refresh_on=[app.load, bar.change])
+        if not host.public:  # a page that loads follows the jobs whose end no page has shown yet
+            flags = {panel: tab.restore_job(panel, bar) for tab in tabs for panel in tab.panels}
+            app.load(lambda: [bool(panel.unseen()) for panel in flags], None, list(flags.values()), **QUIET)
         Api(host).register()
     # Jobs wait in the host's lanes, where the page can say so and Stop works, rather than in Gradio's queue.
     app.queue(api_open=False, max_size=_WAITING_EVENTS, default_concurrency_limit=None)
@@ -90,22 +105,9 @@ def launch(
         raise InputError(f"Port {port or 7860} is in use: choose another with --port.") from error
 
 
-def _restore_jobs(app: gr.Blocks, bar: gr.Tabs, tabs: Sequence[Tab]) -> None:
-    """When a page loads, have it follow the jobs whose end no page has shown yet."""
-    waiting = {panel: tab.restore_job(panel, bar) for tab in tabs for panel in tab.panels}
-    app.load(lambda: [bool(panel.unseen()) for panel in waiting], None, list(waiting.values()), **QUIET)
-
-
-def _pass_results_on(
-    app: gr.Blocks,
-    bar: gr.Tabs,
-    demo: DemoTab,
-    build: BuildTab,
-    attack: AttackTab,
-    train: TrainTab,
-    evaluate: EvaluateTab,
-) -> None:
+def _pass_results_on(tabs: Sequence[Any], refresh_on: Sequence[Any]) -> None:
     """Select what one tab has made in the tabs that can use it."""
+    demo, build, attack, train, evaluate = tabs
     data = [tab.data.dropdown for tab in (build, attack, train, evaluate)]
     detectors = {picker.dropdown: picker.choices for picker in (evaluate.detectors, demo.detectors, train.detector)}
     compared = evaluate.detectors.dropdown
@@ -117,26 +119,16 @@ def _pass_results_on(
         updates = {dropdown: gr.update(choices=offered) for dropdown, offered in choices.items()}
         return updates | {key: updates.get(key, gr.update()) | {"value": value} for key, value in chosen.items()}
 
-    def after_data(now: Values, name: str) -> Values:
-        return offer(dict.fromkeys(data[1:], name))
-
-    def after_attack(now: Values, name: str) -> Values:
-        # The file holds the attacked texts, so Evaluate need not make any.
-        return offer(dict.fromkeys(data[2:], name) | {evaluate.attacks.dropdown: []})
-
-    def after_train(now: Values, name: str) -> Values:
-        chosen = {compared: list(dict.fromkeys([name, *listed(now[compared])])), demo.detectors.dropdown: [name]}
+    def after_train(name: str, others: list[str] | None) -> Values:
+        chosen = {compared: list(dict.fromkeys([name, *listed(others)])), demo.detectors.dropdown: [name]}
         return offer(chosen) | {demo.choices: gr.update(open=True)}
 
     outputs = [*data, *evaluate.more_data.inputs, *detectors, evaluate.attacks.dropdown, demo.choices]
-    gr.on([app.load, bar.change], lambda: offer({}), None, outputs, **QUIET)
-    for made, then in (
-        (build.output, after_data),
-        (build.converter.output, after_data),
-        (attack.output, after_attack),
-        (train.output, after_train),
-    ):
-        made.change(lambda now, made=made, then=then: then(now, now[made]), {compared, made}, outputs, **QUIET)
+    unattacked: Values = {evaluate.attacks.dropdown: []}  # an attacked file holds its copies, so none need be made
+    gr.on(refresh_on, lambda: offer({}), None, outputs, **QUIET)
+    build.output.change(lambda new: offer(dict.fromkeys(data[1:], new)), build.output, outputs, **QUIET)
+    attack.output.change(lambda new: offer(dict.fromkeys(data[2:], new) | unattacked), attack.output, outputs, **QUIET)
+    train.output.change(after_train, [train.output, compared], outputs, **QUIET)
 
 
 class _RouteFilter:
@@ -156,23 +148,6 @@ def _refuse_address(file: dict[str, Any]) -> dict[str, Any]:
     return file
 
 
-def _theme() -> Any:
-    """The app's colours and font. Gradio serves this font itself, but its default weight has no Latin letters."""
-    font: Any = [gr.themes.LocalFont("Source Sans Pro", weights=(400, 700)), "ui-sans-serif", "system-ui", "sans-serif"]
-    return gr.themes.Default(primary_hue="blue", font=font).set(
-        block_info_text_color="*neutral_500",
-        block_info_text_color_dark="*neutral_400",
-        block_title_text_color="*body_text_color",
-        block_title_text_color_dark="*body_text_color",
-        block_title_text_weight="600",
-        button_primary_background_fill="*primary_600",
-        button_primary_background_fill_hover="*primary_700",
-        checkbox_border_color="*neutral_400",
-        checkbox_border_color_dark="*neutral_500",
-        layout_gap="*spacing_xl",
-    )
-
-
 class App(gr.Blocks):
     """The page, with safe defaults for `launch`, and with errors that give no text away."""
 
@@ -188,7 +163,7 @@ class App(gr.Blocks):
             "server_name": None if limits else "127.0.0.1",
             "share": False,
             "height": 900,
-            "theme": _theme(),
+            "theme": _THEME,
             "css": (files("mgt_core.ui") / "app.css").read_text(encoding="utf-8"),
             "footer_links": ["api", "settings"],
             "max_file_size": limits.upload_bytes if limits else MAX_STREAMED_BYTES,
@@ -204,7 +179,7 @@ class App(gr.Blocks):
         if not limits and (options["share"] or options["server_name"] not in _LOOPBACK):
             raise InputError("A local app reads any file of yours: to serve others, use create_app(public=True).")
         if self.host.visitors:
-            self.host.visitors.keep_sweeping()
+            threading.Thread(target=self.host.visitors.sweep_forever, daemon=True).start()
         return super().launch(**options)
 
     async def process_api(self, block_fn: Any, inputs: list[Any], *rest: Any, **options: Any) -> dict[str, Any]:

@@ -9,18 +9,18 @@ from contextlib import ExitStack, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
-from mgt_core.contracts import Cancelled, InputError, Monitor, registry
+from mgt_core.contracts import InputError, Monitor, registry
 from mgt_core.contracts.events import silent
 from mgt_core.contracts.plugins import Plugin
 from mgt_core.contracts.settings import Parameter, Settings
+from mgt_core.data.dataset import EXAMPLE
 from mgt_core.detection.score import cause_and_fix, details
 from mgt_core.models.costs import MODEL_COPY
 from mgt_core.models.runtime import import_libraries
 from mgt_core.report.page import fragment
 from mgt_core.store.files import home
 from mgt_core.ui import public, sources
-from mgt_core.ui.public import Visitors
-from mgt_core.ui.sources import SMALL_MODELS, Limits
+from mgt_core.ui.sources import Limits
 from mgt_core.workflows.calls import Call, listed, names_method
 from mgt_core.workflows.data import Preview, preview_data
 
@@ -64,7 +64,7 @@ class Host:
     """Checks, queues and runs calls. Without `limits` the app is local, and does whatever its user asks."""
 
     def __init__(self, limits: Limits | None = None, plugins: Sequence[Path] = ()) -> None:
-        self.limits, self.visitors = limits, Visitors(limits) if limits else None
+        self.limits, self.visitors = limits, public.Visitors(limits) if limits else None
         self.plugins = [] if limits else [str(file) for file in plugins]
         self._queues = {name: _Queue(limits.queue if limits else None) for name in (_QUICK, _LONG, _READING)}
 
@@ -72,30 +72,22 @@ class Host:
     def public(self) -> bool:
         return self.limits is not None
 
-    def may_set(self, settings: type[Settings], parameter: Parameter) -> bool:
-        """Whether a form should have a control for this option or parameter."""
-        return public.may_set(settings, parameter) if self.public else parameter.name != "plugins"
+    def settable(self, settings: type[Settings]) -> dict[str, Parameter]:
+        """By name, the options or parameters for which a form should have a control."""
+        fields = (field for field in settings.parameters() if field.name != "plugins")
+        return {field.name: field for field in fields if not self.public or public.may_set(settings, field)}
 
     def methods(self, kind: registry.Kind, quick: bool = False) -> dict[str, type[Plugin]]:
         """The plug-ins that this app can run. With `quick`, a public app leaves out the slow ones."""
-        return {name: plugin for name, plugin in registry.available(kind).items() if self._offers(plugin, quick)}
+        plugins, limits = registry.available(kind), self.limits
+        return {name: plugin for name, plugin in plugins.items() if not limits or public.offers(plugin, limits, quick)}
 
-    def _offers(self, plugin: type[Plugin], quick: bool) -> bool:
-        if self.limits is None:
-            return True
-        if plugin.key_variable or (quick and plugin.slow) or any(field.required for field in plugin.parameters()):
-            return False
-        # An operator's own models may serve a method whose default model is not among them.
-        return self.limits.models != SMALL_MODELS or set(plugin().models().values()) <= set(SMALL_MODELS)
-
-    def allows(self, plugin: type[Plugin], preset: str) -> bool:
-        """Whether this app runs the plug-in with this preset."""
+    def allows(self, verb: str, options: Mapping[str, Any]) -> bool:
+        """Whether this app would run the verb with these options, such as those of a preset."""
         try:
-            if self.limits:
-                public.check_method(plugin.create(plugin.name, **plugin.presets[preset]), self.limits)
+            return not self.public or bool(self.plan(verb, {"data": EXAMPLE, **options}))
         except InputError:
             return False
-        return True
 
     def plan(self, verb: str, keywords: Mapping[str, Any]) -> Call:
         """The call as the user would write it. It has passed every check that needs neither a file nor a model."""
@@ -125,14 +117,9 @@ class Host:
 
     def run(self, call: Call, monitor: Monitor, waiting: Callable[[int], None] = lambda ahead: None) -> Any:
         """Wait for its turn, and run it on this thread."""
-        call, queue, timed_out = self.admit(call), _QUEUES.get(call.verb, _LONG), threading.Event()
+        call, queue = self.admit(call), _QUEUES.get(call.verb, _LONG)
         if self.public and queue == _QUICK and public.is_slow(call):
             queue = _LONG  # or it would hold up everyone's Demo
-
-        def time_out() -> None:
-            timed_out.set()
-            monitor.cancel()
-
         with ExitStack() as stack:
             if self.visitors:
                 stack.enter_context(self.visitors.busy(listed(call.inputs.get("data"))))
@@ -142,20 +129,9 @@ class Host:
             if _needs_torch(call):
                 import_libraries()
             if self.limits:
-                timer = threading.Timer(60 * self.limits.job_minutes, time_out)
-                timer.daemon = True
-                timer.start()
-                stack.callback(timer.cancel)
+                stack.enter_context(public.time_limit(self.limits.job_minutes, monitor))
             stack.callback(MODEL_COPY.reset, MODEL_COPY.set(queue))
-            try:
-                return call.run(monitor)
-            except Cancelled:
-                if self.limits and timed_out.is_set():
-                    raise InputError(
-                        f"This server stops a job after {self.limits.job_minutes:g} minutes. What was finished is "
-                        "kept: run it again to go on, or set a limit on the texts."
-                    ) from None
-                raise
+            return call.run(monitor)
 
     def explain(self, error: Exception) -> str:
         """What to tell the user. An unexpected error may quote a text, so a public app logs only its place."""

@@ -17,7 +17,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from mgt_core.contracts import InputError, specs
+from mgt_core.contracts import Cancelled, InputError, Monitor, specs
 from mgt_core.contracts.plugins import Plugin
 from mgt_core.contracts.settings import Parameter, Settings
 from mgt_core.data.dataset import EXAMPLE
@@ -25,7 +25,7 @@ from mgt_core.store.detectors import SHIPPED_PREFIX
 from mgt_core.store.files import VISITOR_LIMITS, VisitorLimits, home, workspace
 from mgt_core.store.runs import read_header
 from mgt_core.ui import sources
-from mgt_core.ui.sources import Limits
+from mgt_core.ui.sources import SMALL_MODELS, Limits
 from mgt_core.workflows.calls import Call, listed, names_method
 from mgt_core.workflows.common import RUNS_CODE
 
@@ -96,23 +96,34 @@ class Visitors:
                 self._busy -= {home(): 1}
                 os.utime(home())
 
-    def sweep(self) -> None:
-        """Delete the folders that have expired."""
-        for folder in self._root.glob("*"):
-            with self._lock, suppress(FileNotFoundError):  # another app may share the folder
-                idle = time.time() - folder.stat().st_mtime
-                if folder not in self._busy and idle > 60 * self._limits.expiry_minutes:
-                    shutil.rmtree(folder)
+    def sweep_forever(self) -> None:
+        """Delete the folders that have expired, again and again. It is run on a thread of its own."""
+        while True:
+            for folder in self._root.glob("*"):
+                with self._lock, suppress(FileNotFoundError):  # another app may share the folder
+                    idle = time.time() - folder.stat().st_mtime
+                    if folder not in self._busy and idle > 60 * self._limits.expiry_minutes:
+                        shutil.rmtree(folder)
+            time.sleep(min(60, 30 * self._limits.expiry_minutes))
 
-    def keep_sweeping(self) -> None:
-        """Start a thread that sweeps for as long as the app runs."""
 
-        def repeat() -> None:
-            while True:
-                self.sweep()
-                time.sleep(min(60, 30 * self._limits.expiry_minutes))
-
-        threading.Thread(target=repeat, daemon=True).start()
+@contextmanager
+def time_limit(minutes: float, monitor: Monitor) -> Iterator[None]:
+    """Stop the job in this block if it runs for longer, with an error that says so."""
+    deadline, timer = time.monotonic() + 60 * minutes, threading.Timer(60 * minutes, monitor.cancel)
+    timer.daemon = True
+    timer.start()
+    try:
+        yield
+    except Cancelled:
+        if time.monotonic() < deadline:  # the visitor stopped it
+            raise
+        raise InputError(
+            f"This server stops a job after {minutes:g} minutes. What was finished is kept: run it again to go on, "
+            "or set a limit on the texts."
+        ) from None
+    finally:
+        timer.cancel()
 
 
 def may_set(settings: type[Settings], parameter: Parameter) -> bool:
@@ -121,6 +132,14 @@ def may_set(settings: type[Settings], parameter: Parameter) -> bool:
         return False
     known = parameter.name in _HARMLESS_STRINGS and settings.__module__.startswith("mgt_core.")
     return bool(known or parameter.role or parameter.choices or parameter.type in (bool, int, float))
+
+
+def offers(plugin: type[Plugin], limits: Limits, quick: bool) -> bool:
+    """Whether a visitor's form lists this detector or attack. With `quick`, it lists no slow one."""
+    if plugin.key_variable or (quick and plugin.slow) or any(field.required for field in plugin.parameters()):
+        return False
+    # An operator's own models may serve a method whose default model is not among them.
+    return limits.models != SMALL_MODELS or set(plugin().models().values()) <= set(SMALL_MODELS)
 
 
 def check_keywords(keywords: dict[str, Any], limits: Limits) -> None:
@@ -142,7 +161,12 @@ def admit(call: Call, limits: Limits) -> Call:
     if max(ways, len(methods), len(call.detectors)) > limits.methods:
         raise InputError(f"This server runs up to {limits.methods} methods or settings at once: choose fewer.")
     for method in methods:
-        check_method(method, limits, quick=call.verb == "detect")
+        if method.key_variable or method.destinations():
+            raise InputError(f"{method.name} uses an outside service, which this server does not: choose another.")
+        if call.verb == "detect" and method.slow:
+            raise InputError(f"{method.name} is too slow for this server's Demo: use it in Attack or Evaluate.")
+        _check_settings(method, method.name, limits)
+        _check_models(method.models().values(), limits)
     _check_models([*getattr(call.config, "generator", ()), *getattr(call.config, "damage_models", ())], limits)
 
     inputs = dict(call.inputs)
@@ -155,16 +179,6 @@ def admit(call: Call, limits: Limits) -> Call:
     if detectors := tuple(map(_detector, call.detectors)):
         changes |= {"detector": detectors[0]} if call.verb in ("train", "estimate") else {"detectors": detectors}
     return replace(call, inputs=inputs, config=call.config.model_copy(update=changes))
-
-
-def check_method(method: Plugin, limits: Limits, quick: bool = False) -> None:
-    """Refuse a detector or attack that a visitor may not run. With `quick`, that includes the slow ones."""
-    if method.key_variable or method.destinations():
-        raise InputError(f"{method.name} uses an outside service, which this server does not: choose another.")
-    if quick and method.slow:
-        raise InputError(f"{method.name} is too slow for this server's Demo: use it in Attack or Evaluate.")
-    _check_settings(method, method.name, limits)
-    _check_models(method.models().values(), limits)
 
 
 def is_slow(call: Call) -> bool:

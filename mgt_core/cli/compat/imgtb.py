@@ -1,30 +1,43 @@
-"""IMGTB's flags, config file and data items, as a study."""
+"""IMGTB's flags and config file as a study, and that study's results as IMGTB's benchmark_results.json."""
 
 import argparse
+import json
 import os
-from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Container, Iterator, Sequence
+from contextlib import suppress
 from datetime import datetime
 from functools import partial
+from itertools import chain, count
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 from mgt_core.cli.compat import imgtb_methods
-from mgt_core.cli.compat.imgtb_results import write_results
+from mgt_core.cli.compat.imgtb_methods import ImgtbMethod, to_imgtb_scale
 from mgt_core.cli.compat.translation import Keys, Translation
-from mgt_core.contracts import InputError, registry
-from mgt_core.contracts.events import did_you_mean
+from mgt_core.contracts import InputError, Monitor, Record, registry
+from mgt_core.contracts.events import did_you_mean, silent
 from mgt_core.contracts.records import free_id
+from mgt_core.contracts.scores import Raw
 from mgt_core.data.formats.files import split_name
+from mgt_core.data.loading import load
 from mgt_core.data.splits import NO_SPLIT
+from mgt_core.detection.load import load_detectors
+from mgt_core.detection.score import score_records
+from mgt_core.engine.engine import LocalEngine
+from mgt_core.store.evaluations import Evaluation, Result
+from mgt_core.store.files import write_atomically
+from mgt_core.workflows.calls import Call
+from mgt_core.workflows.common import make_engine, split
+from mgt_core.workflows.config import EvaluateConfig
 from mgt_core.workflows.study import read_file, read_yaml
 
 _HUB, _IN_FILES = "huggingfacehub", "train_test_in_multiple_files"
 _ONE_CLASS = {"human_only": "human", "machine_only": "machine"}
 _RECOGNISED = ("test_small_dir", "test_small", "TruthfulQA", "SQuAD1", "NarrativeQA")
 _PROCESSORS = ("default", *_ONE_CLASS, _IN_FILES, *_RECOGNISED)
-_NamedData = tuple[str, dict[str, Any]]
 _SEED = 42
+_RESULTS = "benchmark_results.json"
 _LISTINGS = ("list_datasets", "list_methods", "list_analysis_methods")
 _ANALYSES = [
     f"analyze_{name}"
@@ -42,7 +55,7 @@ _SWITCHES = ("int8", "half", "do_top_k", "do_top_p", "random_fills", "random_fil
 _DATASET = ("filepath", "filetype", "processor", "text_field", "label_field", "human_label", "dataset_other")
 
 
-def _translate_data(item: Keys, result: Translation) -> _NamedData:
+def _translate_data(item: Keys, result: Translation) -> tuple[str, dict[str, Any]]:
     """The data set's name, and its options."""
     path, kind = item.required("filepath"), item.text("filetype", default="auto")
     processor = item.text("processor", default="default")
@@ -85,13 +98,15 @@ def _columns(item: Keys, processor: str, result: Translation) -> dict[str, Any]:
     return text | {"label_column": label, "human_label": human}
 
 
-def _unique_names(sets: Sequence[_NamedData]) -> list[str]:
-    """A name that repeats gets 2, 3 and so on."""
-    seen, names = Counter[str](), []
-    for name, _ in sets:
-        seen[name] += 1
-        names.append(f"{name}{seen[name]}" if seen[name] > 1 else name)
-    return names
+def _numbered(name: str, taken: Container[str]) -> str:
+    """The name, or if it is taken, the name with 2, 3 and so on after it."""
+    return next(free for free in chain([name], (f"{name}{n}" for n in count(2))) if free not in taken)
+
+
+class _Run(NamedTuple):
+    dataset: str
+    methods: list[ImgtbMethod]
+    options: dict[str, Any]
 
 
 class _Parser(argparse.ArgumentParser):
@@ -151,36 +166,37 @@ def translate(words: list[str]) -> Translation | str:
         result.warnings.append("interactive has no effect here: the figures are in report.html.")
     _check_analyses(top, result)
 
-    name = general.text(
-        "name", default=f"{datetime.now():%Y-%m-%d-%H:%M:%S}".replace(":", ":" if os.name != "nt" else "-")
-    )
-    folder = Path("results", "logs", name.replace("/", "-"))
-    sets = [_translate_data(item, result) for item in _items(top, "data")[1]]
+    now = datetime.now().strftime("%Y-%m-%d-%H-%M-%S" if os.name == "nt" else "%Y-%m-%d-%H:%M:%S")
+    folder = Path("results", "logs", general.text("name", default=now).replace("/", "-"))
+    sets: dict[str, dict[str, Any]] = {}
+    for item in _items(top, "data")[1]:
+        dataset, options = _translate_data(item, result)
+        sets[_numbered(dataset, sets)] = options
     shared, items = _items(top, "methods")
     fitter = "AUCThresholdCalibrator" if file else "LogisticRegression"
     methods = imgtb_methods.translate(items, fitter, result)
-    if not sets or not (methods or result.missing):
-        result.missing.append(
-            f"No {'method' if sets else 'data set'} is named: give --{'methods' if sets else 'dataset'}."
-        )
+    if not sets:
+        result.missing.append("No data set is named: give --dataset.")
+    elif not (methods or result.missing):
+        result.missing.append("No method is named: give --methods.")
 
     # A run has one way of fixing its thresholds, so methods with another get a run of their own.
     by_threshold, runs, taken = defaultdict(list), [], set[str]()
     for method in methods:
         by_threshold[method.threshold].append(method)
-    for dataset, options in zip(_unique_names(sets), (options for _, options in sets), strict=True):
+    for dataset, options in sets.items():
         for threshold, group in by_threshold.items():
             out = folder / "runs" / free_id(dataset.replace("/", "-"), taken)
             scoring = {"detectors": list(dict.fromkeys(member.spec for member in group)), "threshold": threshold}
-            runs.append((dataset, group, options | scoring | {"out": out.as_posix()}))
+            runs.append(_Run(dataset, group, options | scoring | {"out": out.as_posix()}))
     hardware = result.hardware(shared.text("DEVICE"), "half" if shared.switch("half") else "")
     hardware |= {"quantization": "8bit"} if shared.switch("int8") else {}
     result.study = {
         "defaults": {"seed": _SEED, "min_words": 0, **hardware, **shared.renamed({"batch_size": "batch_size"})},
-        "evaluate": {"each": [options for _, _, options in runs]},
+        "evaluate": {"each": [run.options for run in runs]},
         **({"report": {"out": (folder / "report").as_posix()}} if runs[1:] else {}),
     }
-    result.finish = partial(write_results, folder, [(dataset, group) for dataset, group, _ in runs])
+    result.finish = partial(_write_results, folder, runs)
     return result
 
 
@@ -191,3 +207,91 @@ def _check_analyses(top: Keys, result: Translation) -> None:
         if name != "all" and f"analyze_{name.removeprefix('analyze_')}" not in _ANALYSES:
             hint = did_you_mean(name, _ANALYSES) or "Write it as a plug-in, and pass --plugin."
             result.warnings.append(f"There is no analysis {name}, so the report lacks it. {hint}")
+
+
+class _Row(NamedTuple):
+    record: Record
+    prediction: int | None
+    probability: float | None
+    raw: Raw | None
+
+
+def _write_results(
+    folder: Path, runs: Sequence[_Run], calls: Sequence[Call], paths: Sequence[Path], monitor: Monitor
+) -> list[Path]:
+    """Write the saved evaluations as IMGTB would. What is not known is null."""
+    results = defaultdict[str, dict[str, Any]](dict)
+    for run, call, path in zip(runs, calls, paths, strict=False):  # a report may follow the evaluations
+        entries = results[run.dataset]
+        for entry in _entries(run.methods, call, Evaluation.read(path), monitor):
+            entries[_numbered(entry["config"]["name"], entries)] = entry
+    # The file may be IMGTB's own, unless these very runs have written it before.
+    overwrite = bool(calls[0].options.get("overwrite"))
+    with suppress(OSError, ValueError, LookupError, TypeError, AttributeError):
+        overwrite |= _configs(json.loads((folder / _RESULTS).read_bytes())) == _configs(results)
+    with write_atomically(folder / _RESULTS, overwrite=overwrite) as file:
+        json.dump(results, file, allow_nan=False)
+    return [folder / _RESULTS]
+
+
+def _configs(results: dict[str, dict[str, Any]]) -> dict[str, list[Any]]:
+    return {dataset: [entry["config"] for entry in entries.values()] for dataset, entries in results.items()}
+
+
+def _entries(methods: Sequence[ImgtbMethod], call: Call, run: Evaluation, monitor: Monitor) -> Iterator[dict[str, Any]]:
+    config, quiet = call.config, silent()
+    assert isinstance(config, EvaluateConfig)
+    dataset = load(call.inputs["data"], config, quiet)
+    records, engine = {record.id: record for record in dataset}, make_engine(config, monitor)
+    source = load(call.inputs["train"], config, quiet) if "train" in call.inputs else dataset
+    parts = split(source, config, quiet, "test" if config.split == NO_SPLIT else "train")
+    found = {result.detector: (result, outcomes) for result, outcomes in run.main}
+    for method in (method for method in methods if method.spec in found):
+        result, outcomes = found[method.spec]
+        test = [_Row(records[row.id], row.prediction, row.probability, row.raw) for row in outcomes.rows()]
+        train = _training_rows(result, run.path, parts.train, config.min_words, engine)
+        yield _entry(method, result, {"train": train, "test": test})
+
+
+def _training_rows(result: Result, run: Path, records: list[Record], min_words: int, engine: LocalEngine) -> list[_Row]:
+    if result.detector_folder is None:
+        return []
+    [fitted] = load_detectors([str(run.absolute() / result.detector_folder)], engine)
+    [scores] = score_records([fitted], records, engine, min_words, "Scoring training texts")
+    decided = ((record, fitted.calibrator.decide_text(scores[record.id], record.text)) for record in records)
+    return [_Row(record, each.prediction, each.probability, each.raw) for record, each in decided]
+
+
+def _entry(method: ImgtbMethod, result: Result, parts: dict[str, list[_Row]]) -> dict[str, Any]:
+    def each(value: Any) -> dict[str, Any]:
+        return {part: value(rows) for part, rows in parts.items()}
+
+    def features(raw: Raw | None) -> list[float] | None:
+        return None if raw is None else list(raw) if isinstance(raw, tuple) else [to_imgtb_scale(method.name, raw)]
+
+    return {
+        "name": f"{method.name}_threshold" if method.name.endswith(("Metric", "_LLR")) else method.name,
+        "type": "supervised" if method.supervised else "metric-based",
+        "input_data": each(
+            lambda rows: {"text": [r.record.text for r in rows], "label": [r.record.label for r in rows]}
+        ),
+        "predictions": each(lambda rows: [row.prediction for row in rows]),
+        "machine_prob": each(lambda rows: [row.probability for row in rows]),
+        **({} if method.supervised else {"criterion": each(lambda rows: [features(row.raw) for row in rows])}),
+        "metrics_results": each(_metrics),
+        "running_time_seconds": result.cost and result.cost.latency_ms / 1000 * sum(map(len, parts.values())),
+        "config": {"name": method.name, "detector": method.spec, "threshold": method.threshold},
+    }
+
+
+def _metrics(rows: Sequence[_Row]) -> dict[str, float | None]:
+    pairs = [(row.record.label, row.prediction) for row in rows]
+    tn, fp, fn, tp = (pairs.count((label, prediction)) for label in (0, 1) for prediction in (0, 1))
+    shares = {
+        "acc": (tp + tn, tp + tn + fp + fn),
+        "precision": (tp, tp + fp),
+        "recall": (tp, tp + fn),
+        "f1": (2 * tp, 2 * tp + fp + fn),
+        "specificity": (tn, tn + fp),
+    }
+    return {name: part / whole if whole else None for name, (part, whole) in shares.items()}

@@ -53,7 +53,7 @@ _LORA = {"lora_rank": "r", "lora_alpha": "lora_alpha", "lora_dropout": "lora_dro
 
 
 @dataclass(frozen=True)
-class Method:
+class ImgtbMethod:
     """One of IMGTB's methods: its name there, our spec for it, and how its threshold is fixed."""
 
     name: str
@@ -62,14 +62,14 @@ class Method:
     supervised: bool = False
 
 
-def turned(name: str, value: float) -> float:
-    """IMGTB's value of a method for our raw value, or the other way round."""
+def to_imgtb_scale(name: str, value: float) -> float:
+    """IMGTB's value of a method for our raw value. It is its own inverse, so it also converts back."""
     if name == "BinocularsMetric":
         return 1 - value
     return -value if name in ("RankMetric", "LogRankMetric", "DetectLLM_LLR") else value
 
 
-def translate(items: Sequence[Keys], fitter: str, result: Translation) -> list[Method]:
+def translate(items: Sequence[Keys], fitter: str, result: Translation) -> list[ImgtbMethod]:
     """The methods of these items. `fitter` is IMGTB's way to fit a threshold, for an item that names none."""
     methods = []
     for item in items:
@@ -93,13 +93,13 @@ def _plug_in(name: str) -> str:
     return re.sub(r"(?<=[a-z0-9])(?=[A-Z])|_", "-", name).lower()
 
 
-def _named_method(name: str, item: Keys, usual: str, result: Translation) -> Method:
+def _named_method(name: str, item: Keys, usual: str, result: Translation) -> ImgtbMethod:
     ours = NAMES.get(name) or _plug_in(name)
     plugin, values = registry.find("detectors", ours), _parameters(ours, item, result) if name in NAMES else {}
     if not issubclass(plugin, Detector):
-        return Method(name, spec(ours, values), "probability", supervised=True)
+        return ImgtbMethod(name, spec(ours, values), "probability", supervised=True)
     if ours == "gptzero":
-        return Method(name, ours, item.number("threshold", default=0.5), supervised=True)
+        return ImgtbMethod(name, ours, item.number("threshold", default=0.5), supervised=True)
     given = item.get("threshold_estimation_params", "clf_algo_for_threshold", default=usual)
     fitter = item.part(given if isinstance(given, dict) else {"name": given}, f"the threshold of {name}")
     if (kind := fitter.required("name")) not in _FITTERS:
@@ -107,11 +107,11 @@ def _named_method(name: str, item: Keys, usual: str, result: Translation) -> Met
     holder = fitter if kind == _MANUAL and fitter.peek("threshold") is not None else item
     if not plugin.features and (holder.peek("threshold") is not None or kind == _MANUAL):
         holder.required("threshold")
-        cut = turned(name, holder.number("threshold")) * (1 if plugin.direction == "higher" else -1)
+        cut = to_imgtb_scale(name, holder.number("threshold")) * (1 if plugin.direction == "higher" else -1)
         result.warnings.append(f"The threshold of {name} is {cut:g} on our scale, above which texts are flagged.")
-        return Method(name, spec(ours, values), float(cut))
+        return ImgtbMethod(name, spec(ours, values), float(cut))
     policy = "youden" if kind == _YOUDEN else "probability"
-    return Method(name, spec(ours, values | {"classifier": _FITTERS.get(kind)}), policy)
+    return ImgtbMethod(name, spec(ours, values | {"classifier": _FITTERS.get(kind)}), policy)
 
 
 def _parameters(ours: str, item: Keys, result: Translation) -> dict[str, Any]:
@@ -146,13 +146,13 @@ def _parameters(ours: str, item: Keys, result: Translation) -> dict[str, Any]:
     return {"model": model}
 
 
-def _classifier(name: str, item: Keys) -> Method:
+def _classifier(name: str, item: Keys) -> ImgtbMethod:
     if not item.switch("finetune"):
         ready = classifier(name, item.renamed({"machine": "model_output_machine_label"}))
-        return Method(name, ready, log_odds(item.number("threshold", default=0.5), item.where), supervised=True)
+        return ImgtbMethod(name, ready, log_odds(item.number("threshold", default=0.5), item.where), supervised=True)
     values = {"model": name, **item.renamed(_TRAINING)}
     if item.switch("do_LoRA"):
         adapter = "qlora" if item.get("bnb_quantization_config") else "lora"
         lora = item.part(item.get("LoRA_params", "lora_params"), f"the LoRA_params of {name}")
         values |= {"adapter": adapter, **lora.renamed(_LORA)}
-    return Method(name, spec("finetuned", values), "probability", supervised=True)
+    return ImgtbMethod(name, spec("finetuned", values), "probability", supervised=True)

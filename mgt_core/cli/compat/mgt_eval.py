@@ -7,7 +7,7 @@ from pathlib import Path, PurePath
 from typing import Any
 
 from mgt_core.cli.compat import mgt_eval_methods
-from mgt_core.cli.compat.translation import Keys, Translation, model_id
+from mgt_core.cli.compat.translation import Keys, Translation, folder_spec, model_id
 from mgt_core.contracts import InputError, Monitor
 from mgt_core.contracts.events import did_you_mean, silent
 from mgt_core.data.dataset import save_records
@@ -20,6 +20,7 @@ from mgt_core.workflows.study import read_file, read_yaml
 _SEED = 114514
 _WORDS_A_TOKEN = 0.75
 _SPLIT_NAMES = {"train": "train", "validation": "dev", "test": "test"}
+_REMOTE_CODE = ("trust_remote_code", "hf_trust_remote_code", "vllm_trust_remote_code")
 _POLICIES: dict[str, dict[str, Any]] = {
     "acc": {"threshold": "accuracy"},
     "f1": {"threshold": "f1"},
@@ -47,7 +48,8 @@ def translate(words: list[str]) -> Translation:
     if not isinstance(given, dict):
         raise InputError(f"{file} must hold keys and their values.")
     result = Translation(keys := Keys(given | _flags(rest, _ALIASES.get(verb, {})), file or "the flags"))
-    result.refuse_remote_code(keys, "trust_remote_code", "hf_trust_remote_code", "vllm_trust_remote_code")
+    if asking := " and ".join(filter(keys.switch, _REMOTE_CODE)):
+        result.warnings.append(f"{asking} cannot turn on remote code. If a model needs it, pass --trust-remote-code.")
     verbs[verb](keys, result)
     return result
 
@@ -179,10 +181,7 @@ def _train(keys: Keys, result: Translation) -> None:
     }
     if test := keys.text("dataset_test"):
         tested = {"data": _data(test), "split": NO_SPLIT, **_sample(keys, "sample_k_test")}
-        result.study["evaluate"] = tested | {
-            "detectors": [f"./{out}" if len(out.parts) == 1 else out.as_posix()],
-            "out": f"{out.as_posix()}-test",
-        }
+        result.study["evaluate"] = tested | {"detectors": [folder_spec(out)], "out": f"{out.as_posix()}-test"}
 
 
 def _training_data(keys: Keys, result: Translation) -> dict[str, Any]:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from mgt_core.cli.compat.translation import Keys, Translation, classifier, log_odds, spec
+from mgt_core.cli.compat.translation import Keys, Translation, classifier, folder_spec, log_odds, spec
 from mgt_core.contracts import specs
 from mgt_core.contracts.events import did_you_mean
 from mgt_core.store.detectors import DetectorSummary
@@ -190,7 +190,7 @@ def _newest(name: str, keys: Keys, result: Translation) -> str:
 def _fitted(folder: Path, odds: float) -> dict[str, Any]:
     """The options that evaluate a trained folder, at the only precision for which its calibration holds."""
     fit = DetectorSummary.read(folder).fit
-    options: dict[str, Any] = {"detectors": [f"./{folder}" if len(folder.parts) == 1 else folder.as_posix()]}
+    options: dict[str, Any] = {"detectors": [folder_spec(folder)]}
     if fit and (line := fit.calibration):
         options["threshold"] = line.midpoint + odds / (abs(line.weights[0]) if len(line.weights) == 1 else 1)
     dtypes = {model.dtype for model in (fit.models.values() if fit else ())} - {"served"}

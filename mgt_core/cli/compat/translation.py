@@ -171,13 +171,6 @@ class Translation:
             dtype = ""
         return {key: value for key, value in {"device": device, "dtype": dtype}.items() if value}
 
-    def refuse_remote_code(self, keys: Keys, *names: str) -> None:
-        """Warn that these keys cannot turn on remote code, if any of them asks for it."""
-        if asking := [name for name in names if keys.switch(name)]:
-            self.warnings.append(
-                f"{' and '.join(asking)} cannot turn on remote code. If a model needs it, pass --trust-remote-code."
-            )
-
 
 def model_id(name: str) -> str:
     """A model's full Hub id, under which it may be downloaded already, for an old name such as gpt2."""
@@ -187,14 +180,15 @@ def model_id(name: str) -> str:
 
 def spec(name: str, values: Mapping[str, Any]) -> str:
     """The spec of a method with these values. Empty values are left to our defaults."""
-    roles = {field.name for kind in ("detectors", "attacks") for field in _parameters(kind, name) if field.role}
+    plugin = registry.available("detectors").get(name) or registry.find("attacks", name)
+    roles = {field.name for field in plugin.parameters() if field.role}
     given = {key: value for key, value in values.items() if value not in (None, "", [])}
     return format_spec(name, {key: model_id(str(value)) if key in roles else value for key, value in given.items()})
 
 
-def _parameters(kind: Any, name: str) -> list[Any]:
-    plugin = registry.available(kind).get(name)
-    return plugin.parameters() if plugin else []
+def folder_spec(folder: Path) -> str:
+    """The spec of a trained detector's folder, which cannot be mistaken for a method's name."""
+    return f"./{folder}" if len(folder.parts) == 1 else folder.as_posix()
 
 
 def classifier(model: str, values: Mapping[str, Any]) -> str:

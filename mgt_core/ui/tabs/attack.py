@@ -12,7 +12,7 @@ from mgt_core.report.page import fragment
 from mgt_core.ui.host import Host
 from mgt_core.ui.sources import name_of
 from mgt_core.ui.tabs.base import Tab
-from mgt_core.ui.widgets.panel import JobPanel, SavedResult, Values
+from mgt_core.ui.widgets.panel import JobPanel, ResultBox, Values
 from mgt_core.ui.widgets.pickers import AttackPicker, DataPicker
 from mgt_core.workflows.attack import SAMPLE_TEXT, AttackResult
 from mgt_core.workflows.calls import Call
@@ -53,14 +53,13 @@ class AttackTab(Tab):
         with gr.Accordion("Try them on one text", open=False):
             self._text = gr.Textbox(SAMPLE_TEXT, label="Text", lines=3, max_lines=10, elem_id="try-text")
             trial = JobPanel(host, "try", "Try")
-            with gr.Column(visible=False) as tried:
-                self._example = gr.HTML(padding=False, elem_id="try-example")
+            self._tried = ResultBox("try")
         self.more_settings(_SECTIONS)
         self.actions()
-        self._saved = SavedResult(self.name, "data set")
+        self._saved = ResultBox(self.name, "data set")
         with self._saved.column:
             self._preview = gr.HTML(padding=False, elem_id="attack-preview")
-        trial.connect(self._plan_trial, self._show_trial, [self._text, *self.inputs], tried)
+        trial.connect("try", self._read_trial, self._show_trial, [self._text, *self.inputs], self._tried.column)
         self.connect(self._saved.column)
 
     def keywords(self, values: Values) -> dict[str, Any]:
@@ -68,19 +67,19 @@ class AttackTab(Tab):
             raise InputError("No attack is chosen: choose one from the list.")
         return keywords
 
-    def _plan_trial(self, values: Values) -> Call:
+    def _read_trial(self, values: Values) -> dict[str, Any]:
         options = {key: value for key, value in self.keywords(values).items() if key not in (*self.data.names, "out")}
-        return self.host.plan("try", options | {"text": str(values[self._text] or "")})
+        return options | {"text": str(values[self._text] or "")}
 
     def _show_trial(self, copies: Sequence[Record], call: Call, monitor: Monitor) -> Values:
         previews = _previews(copies, {copy.base_id: call.inputs["text"] for copy in copies})
-        return {self._example: self.host.message("", monitor.warnings) + previews}
+        return {self._tried.message: self.host.message("", monitor.warnings) + previews}
 
     def show(self, result: AttackResult, call: Call, monitor: Monitor) -> Values:
         made = sum(not has_failed(copy) for copy in result.attacked)
         sentence = f"Saved {made:,} attacked texts in {result.path.name}. It is now chosen in Train and Evaluate."
         message = self.host.message(sentence, monitor.warnings) + fragment("damage", result.summaries)
-        return self._saved.show(result.path, message) | {
+        return self._saved.offer(result.path, message) | {
             self._preview: _previews(result.attacked, {record.id: record.text for record in result.dataset}),
             self.output: name_of(result.path),
         }

@@ -3,6 +3,7 @@
 import uuid
 from collections.abc import Callable, Mapping, Sequence, Set
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar, TypeVar
 
@@ -53,10 +54,6 @@ class CommandBox:
         self.triggers = [box.expand, self._last_load.change]
         """When the form should be described anew. YAML that fails to load stays in its box, to be mended."""
 
-    def describe(self, call: Call | None) -> Values:
-        """The command and the YAML of a call, or empty boxes if the forms have an error."""
-        return {self._command: call.command() if call else "", self._yaml: call.to_yaml() if call else ""}
-
     def connect(self, fill: Callable[[Mapping[str, Any]], Values], controls: list[Any]) -> None:
         """Have the Load buttons `fill` the tab's `controls` from the YAML."""
 
@@ -99,7 +96,7 @@ class CommandBox:
 
 
 class Tab:
-    """A subclass lays out its forms with `add`, `fields` and `more_settings`, then its results, and calls `connect`."""
+    """A page of forms that stand for one call of a verb, with a button to run it and a place for its result."""
 
     title: ClassVar[str]
     verb: ClassVar[str]
@@ -135,15 +132,8 @@ class Tab:
         with gr.Row(elem_classes="mgt-presets"):
             gr.Markdown("Presets", elem_classes="mgt-caption")
             for label, keywords in self.presets.items():
-                if self._allowed(keywords):
+                if self.host.allows(self.verb, keywords):
                     self._presets[gr.Button(label, size="sm", scale=0, min_width=0)] = keywords
-
-    def _allowed(self, keywords: Mapping[str, Any]) -> bool:
-        try:
-            self.host.plan(self.verb, {"data": "example", **keywords})
-        except InputError:
-            return False
-        return True
 
     def more_settings(self, sections: Mapping[str, Sequence[str]] = {}, start: Mapping[str, Any] = {}) -> None:
         """Add these sections of options, folded away, and then every option that has no control yet."""
@@ -186,7 +176,7 @@ class Tab:
 
     def connect(self, results: gr.Column, *outputs: Any, live: Callable[[Monitor], Values] | None = None) -> None:
         """Wire up the Run button, the presets and the check after each edit. See `JobPanel.connect`."""
-        self.panel.connect(self.plan, self.show, self.inputs, results, [*outputs, self.output], live)
+        self.panel.connect(self.verb, self.keywords, self.show, self.inputs, results, [*outputs, self.output], live)
         # A text is sent once its box is left, and not with every key.
         edits = [c.blur if getattr(c, "lines", 1) > 1 else c.change for c in self.inputs if not isinstance(c, gr.State)]
         self._command_box.connect(self.fill, self.inputs)
@@ -194,10 +184,8 @@ class Tab:
         # A control that is folded away reports no change, so whatever fills one must ask for the check itself.
         gr.on([*edits, *self._command_box.triggers], *checking, trigger_mode="always_last", **QUIET)
         for button, keywords in self._presets.items():
-            fill = button.click(
-                lambda preset=keywords: self.fill(preset, self._data_keywords), outputs=self.inputs, **QUIET
-            )
-            fill.then(*checking, **QUIET)
+            fill = partial(self.fill, keywords, self._data_keywords)
+            button.click(fill, outputs=self.inputs, **QUIET).then(*checking, **QUIET)
 
     def restore_job(self, panel: JobPanel, bar: gr.Tabs) -> gr.State:
         """A flag that, once set, takes the page to the panel's unseen job. The tab's main job gets its form back."""
@@ -211,9 +199,10 @@ class Tab:
         panel.follow_unseen(flag.change(restore, outputs=[bar, *panel.folds, *form], **QUIET))
         return flag
 
-    def _check(self, values: Values) -> Values:
+    def _check(self, values: Values) -> tuple[str, str, str]:
+        """The forms' problem, or else their command and their YAML."""
         try:
             call = self.plan(values)
         except InputError as error:
-            return self._command_box.describe(None) | {self.panel.problem: self.host.message("", [error])}
-        return self._command_box.describe(call) | {self.panel.problem: ""}
+            return self.host.message("", [error]), "", ""
+        return "", call.command(), call.to_yaml()

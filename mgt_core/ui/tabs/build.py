@@ -10,7 +10,7 @@ from mgt_core.ui.host import Host
 from mgt_core.ui.sources import name_of
 from mgt_core.ui.tabs.base import Tab
 from mgt_core.ui.widgets.forms import Fields
-from mgt_core.ui.widgets.panel import JobPanel, SavedResult, Values
+from mgt_core.ui.widgets.panel import JobPanel, ResultBox, Values
 from mgt_core.ui.widgets.pickers import DataPicker, describe_reading
 from mgt_core.workflows.build import BuildResult
 from mgt_core.workflows.calls import Call, Saved
@@ -50,11 +50,11 @@ class BuildTab(Tab):
         self.fields("generator", "mode", "limit", "split", start=_START)
         self.more_settings(_SECTIONS)
         self.actions()
-        self._saved = SavedResult(self.name, "data set")
+        self._saved = ResultBox(self.name, "data set")
         with self._saved.column:
             self._lengths = gr.Plot(show_label=False, elem_id="build-lengths")
             self._pairs = gr.HTML(padding=False, elem_id="build-pairs")
-        self.converter = _Converter(host, self.data)
+        self._add_converter()
         self.connect(self._saved.column)
 
     def show(self, result: BuildResult, call: Call, monitor: Monitor) -> Values:
@@ -64,31 +64,24 @@ class BuildTab(Tab):
         pairs = [([(humans[record.group], False)], [(record.text, False)]) for record in machines]
         sentence = f"Built {summary.pairs:,} pairs as {result.path.name}, now chosen in Attack, Train and Evaluate."
         message = self.host.message(sentence, monitor.warnings) + fragment("audit", summary.audit)
-        return self._saved.show(result.path / DATA, message) | {
+        return self._saved.offer(result.path / DATA, message) | {
             self._lengths: summary.audit and length_histogram(summary.audit),
             self._pairs: fragment("pairs", "Human", "Machine", pairs),
             self.output: name_of(result.path),
         }
 
-
-class _Converter:
-    """Saves the chosen data as JSON Lines, as `mgt data --out` does."""
-
-    def __init__(self, host: Host, data: DataPicker) -> None:
-        self.output = gr.State()
+    def _add_converter(self) -> None:
+        """Add a tool that saves the chosen data as JSON Lines, as `mgt data --out` does."""
         with gr.Accordion("Convert, sample or clean the data instead", open=False, elem_classes="mgt-tool"):
-            fields = Fields(host, DataConfig, ("limit", "seed", "defend", "defend_also", "out"), "convert")
+            fields = Fields(self.host, DataConfig, ("limit", "seed", "defend", "defend_also", "out"), "convert")
             hint = "Saves the data above as JSON Lines, with the columns and remedies that are chosen there."
-            panel = JobPanel(host, "convert", "Save as a data set", hint)
-            result = SavedResult("convert", "data set")
-
-        def plan(values: Values) -> Call:
-            return host.plan("data", data.read(values) | fields.read(values))
+            panel, box = JobPanel(self.host, "convert", "Save as a data set", hint), ResultBox("convert", "data set")
 
         def show(saved: Saved, call: Call, monitor: Monitor) -> Values:
             defence = f"{saved.result.defence.sentence} " if saved.result.defence else ""
             sentence = f"{defence}Saved as {saved.path.name}, now chosen in Attack, Train and Evaluate."
-            message = describe_reading(saved.result, host) + host.message(sentence)
-            return result.show(saved.path, message) | {self.output: name_of(saved.path)}
+            message = describe_reading(saved.result, self.host) + self.host.message(sentence)
+            return box.offer(saved.path, message) | {self.output: name_of(saved.path)}
 
-        panel.connect(plan, show, [*data.inputs, *fields.inputs], result.column, [self.output])
+        data, inputs = self.data, [*self.data.inputs, *fields.inputs]
+        panel.connect("data", lambda now: data.read(now) | fields.read(now), show, inputs, box.column, [self.output])

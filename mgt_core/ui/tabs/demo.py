@@ -97,13 +97,8 @@ class DemoTab(Tab):
         quick = host.methods("detectors", quick=True)
         plugins = {name: plugin for name, plugin in quick.items() if _judges_texts(name)}
         with gr.Accordion("Other detectors, attacks and settings", open=False, elem_id="demo-choices") as self.choices:
-            usual = [DEFAULT_DETECTOR]
-            offer: dict[str, Any] = {
-                "info": "Several stand side by side.",
-                "hidden": _HIDDEN,
-                "more": operator_detectors(),
-            }
-            picker = PluginPicker(host, "detectors", plugins, usual, "demo-detector", default=usual, **offer)
+            info, more = "Several stand side by side.", operator_detectors()
+            picker = PluginPicker(host, "detectors", plugins, [DEFAULT_DETECTOR], "demo-detector", info, more, _HIDDEN)
             self.detectors = self.add(picker)
             self.add(AttackPicker(host, [], "demo-attack", "Also judge the text under each of these.", quick=True))
             self.more_settings({"Answers": ("explain", "any_text", "min_words")}, {"explain": True})

@@ -20,7 +20,7 @@ from mgt_core.ui.sources import EXAMPLE_CHOICE, operator_detectors, run_choices
 from mgt_core.ui.tabs.base import Tab
 from mgt_core.ui.tabs.train import FITTING_SECTIONS
 from mgt_core.ui.widgets.forms import Fields
-from mgt_core.ui.widgets.panel import QUIET, JobPanel, SavedResult, Values, downloadable
+from mgt_core.ui.widgets.panel import QUIET, JobPanel, ResultBox, Values, downloadable
 from mgt_core.ui.widgets.pickers import AttackPicker, DataPicker, PluginPicker, groups_of
 from mgt_core.workflows.cache import clear_cache, describe_cache
 from mgt_core.workflows.calls import Call, Saved, listed
@@ -82,9 +82,7 @@ class EvaluateTab(Tab):
         plugins, usual = host.methods("detectors"), DEFAULT_DETECTORS
         more = [SHIPPED_PREFIX + DEFAULT_DETECTOR, *operator_detectors(), *groups_of(plugins, "detectors")]
         info = "Pick methods or trained detectors. You can also type a spec, such as log-rank:max_tokens=256."
-        self.detectors = self.add(
-            PluginPicker(host, "detectors", plugins, usual, "evaluate-detectors", info=info, default=usual, more=more)
-        )
+        self.detectors = self.add(PluginPicker(host, "detectors", plugins, usual, "evaluate-detectors", info, more))
         info = "Attacked texts that the data already holds are tested too."
         self.attacks = self.add(AttackPicker(host, [DEFAULT_ATTACK], "evaluate-attacks", info))
         self.more_settings(_SECTIONS)
@@ -149,18 +147,17 @@ def _add_scorer(tab: Tab) -> None:
     with gr.Accordion("Scores alone, for data with or without labels", open=False):
         fields = Fields(tab.host, ScoreConfig, ("raid", "contact"), "score")
         hint = "Gives each record a score from each detector above. Nothing is fitted."
-        panel, result = JobPanel(tab.host, "score", "Score", hint), SavedResult("score", "scores")
+        panel, result = JobPanel(tab.host, "score", "Score", hint), ResultBox("score", "scores")
 
-    def plan(values: Values) -> Call:
+    def read(values: Values) -> dict[str, Any]:
         wanted = {"data", *ScoreConfig.model_fields} - {"out"}
-        keywords = {name: value for name, value in tab.keywords(values).items() if name in wanted}
-        return tab.host.plan("score", keywords | fields.read(values))
+        return {name: value for name, value in tab.keywords(values).items() if name in wanted} | fields.read(values)
 
     def show(saved: Saved, call: Call, monitor: Monitor) -> Values:
         sentence = f"Saved {len(saved.result):,} scores in {saved.path.name}."
-        return result.show(saved.path, tab.host.message(sentence, monitor.warnings))
+        return result.offer(saved.path, tab.host.message(sentence, monitor.warnings))
 
-    panel.connect(plan, show, [*tab.inputs, *fields.inputs], result.column)
+    panel.connect("score", read, show, [*tab.inputs, *fields.inputs], result.column)
 
 
 def _add_past_runs(host: Host, view: _ReportView) -> gr.Dropdown:
@@ -173,10 +170,10 @@ def _add_past_runs(host: Host, view: _ReportView) -> gr.Dropdown:
         fields = Fields(host, CompareConfig, ("by", "with_texts", "no_texts", "seed", "out"), "compare")
         panel = JobPanel(host, "compare", "Open or compare", "Each finished evaluation is listed here.")
 
-    def plan(values: Values) -> Call:
-        return host.plan("report", {"runs": values[runs]} | fields.read(values))
+    def read(values: Values) -> dict[str, Any]:
+        return {"runs": values[runs]} | fields.read(values)
 
-    panel.connect(plan, lambda run, call, monitor: view.show(run), [runs, *fields.inputs], view.column, view.outputs)
+    panel.connect("report", read, lambda run, *_: view.show(run), [runs, *fields.inputs], view.column, view.outputs)
     box.expand(lambda: gr.update(choices=run_choices()), outputs=runs, **QUIET)
     return runs
 

@@ -11,7 +11,7 @@ from mgt_core.store.detectors import SHIPPED_PREFIX
 from mgt_core.ui.host import Host
 from mgt_core.ui.sources import name_of
 from mgt_core.ui.tabs.base import Tab
-from mgt_core.ui.widgets.panel import JobPanel, SavedResult, Values
+from mgt_core.ui.widgets.panel import JobPanel, ResultBox, Values
 from mgt_core.ui.widgets.pickers import DataPicker, PluginPicker
 from mgt_core.workflows.calls import Call
 from mgt_core.workflows.config import DEFAULT_CALIBRATED, DEFAULT_DETECTOR
@@ -47,26 +47,22 @@ class TrainTab(Tab):
         self.offer_presets()
         detectors, shipped = host.methods("detectors"), [SHIPPED_PREFIX + DEFAULT_DETECTOR]
         info = "Without a GPU, fill in the preset cpu for a method that has one."
-        self.detector = self.add(
-            PluginPicker(host, "detector", detectors, [DEFAULT_CALIBRATED], "train-detector", info=info, more=shipped)
-        )
+        picker = PluginPicker(host, "detector", detectors, [DEFAULT_CALIBRATED], "train-detector", info, shipped)
+        self.detector = self.add(picker)
         self.more_settings(FITTING_SECTIONS | {"The Unicode defence": ("defend", "defend_also")})
         with gr.Accordion("How long will it take?", open=False):
             timing = JobPanel(host, "train-estimate", "Estimate the time")
-            with gr.Column(visible=False) as estimated:
-                self._time = gr.HTML(padding=False, elem_id="train-time")
+            self._estimate = ResultBox("train-estimate")
         self.actions()
         self._loss = gr.Plot(show_label=False, visible=False, elem_id="train-loss")
-        self._saved = SavedResult(self.name, "detector")
+        self._saved = ResultBox(self.name, "detector")
         with self._saved.column:
             self._scores = gr.Plot(show_label=False, elem_id="train-scores")
-        timing.connect(
-            lambda values: host.plan("estimate", self.keywords(values)),
-            lambda sentence, call, monitor: {self._time: host.message(sentence)},
-            self.inputs,
-            estimated,
-        )
+        timing.connect("estimate", self.keywords, self._show_estimate, self.inputs, self._estimate.column)
         self.connect(self._saved.column, self._loss, live=self._live)
+
+    def _show_estimate(self, sentence: str, call: Call, monitor: Monitor) -> Values:
+        return {self._estimate.message: self.host.message(sentence)}
 
     def _live(self, monitor: Monitor) -> Values:
         losses = list(monitor.losses)
@@ -75,7 +71,7 @@ class TrainTab(Tab):
     def show(self, result: TrainResult, call: Call, monitor: Monitor) -> Values:
         sentence = f"{describe_fit(result.fit)} Saved as {result.path.name}, now chosen in Evaluate and Demo."
         table = fragment("table", held_out_table(result.summary.results)) if result.summary.results else ""
-        return self._saved.show(result.path, self.host.message(sentence, monitor.warnings) + table) | {
+        return self._saved.offer(result.path, self.host.message(sentence, monitor.warnings) + table) | {
             self._scores: score_histogram(result.human_scores, result.machine_scores, result.fit.threshold),
             self.output: name_of(result.path),
         }

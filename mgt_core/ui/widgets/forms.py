@@ -102,11 +102,6 @@ def from_controls(parameters: Iterable[Parameter], held: Mapping[str, Any]) -> d
     return given
 
 
-def settable(host: Host, settings: type[Settings]) -> dict[str, Parameter]:
-    """The fields that the host lets a user set, by name."""
-    return {field.name: field for field in settings.parameters() if host.may_set(settings, field)}
-
-
 class Fields:
     """Controls for those of the named fields that the host lets a user set. `start` replaces their defaults."""
 
@@ -114,7 +109,7 @@ class Fields:
         self, host: Host, settings: type[Settings], names: Iterable[str], prefix: str, start: Mapping[str, Any] = {}
     ) -> None:
         self.names: Sequence[str] = list(names)
-        known = settable(host, settings)
+        known = host.settable(settings)
         self._parameters = [known[name] for name in self.names if name in known]
         held = to_controls(self._parameters, {}) | dict(start)
         with gr.Row():

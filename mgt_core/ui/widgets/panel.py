@@ -9,7 +9,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextvars import ContextVar, copy_context
 from pathlib import Path
-from typing import Any, Final
+from typing import Any
 
 import gradio as gr
 from gradio.components import Component
@@ -35,13 +35,12 @@ PANELS: ContextVar[list["JobPanel"]] = ContextVar("panels")
 """The panels of the tab that is being laid out."""
 _REFRESH_SECONDS = 0.25
 _SCROLL = "() => document.querySelector('#%s textarea:not(:hover, :focus)')?.scrollTo(0, 1e9)"
-_PASSWORD: Final = "password"
 
 
 class _Job:
     """One click on a Run button: its thread, and its log, progress and result for whichever page asks."""
 
-    def __init__(self, work: Callable[["_Job"], Values], host: Host) -> None:
+    def __init__(self, host: Host, plan: Callable[[Values], Call], show: Show, values: Values) -> None:
         self.monitor = Monitor(self._note)
         self.call: Call | None = None
         self.result: Values | None = None
@@ -51,14 +50,14 @@ class _Job:
         self._began, self._ended = time.monotonic(), 0.0
         self._progress: Progress | None = None
         self._first_step = (0.0, 0)
-        self.thread = threading.Thread(target=copy_context().run, args=(self._run, work), daemon=True)
+        self.thread = threading.Thread(target=copy_context().run, args=(self._run, plan, show, values), daemon=True)
+        self.thread.start()
 
     @property
     def seconds(self) -> int:
         return int((self._ended or time.monotonic()) - self._began)
 
-    def waits(self, ahead: int) -> None:
-        """Note how many jobs are ahead of this one."""
+    def _wait_behind(self, ahead: int) -> None:
         self._ahead = ahead
 
     def _note(self, event: Event) -> None:
@@ -76,9 +75,13 @@ class _Job:
     def _write(self, text: str) -> None:
         self.lines.append(f"{self.seconds // 60}:{self.seconds % 60:02}  {self._host.shown(text)}")
 
-    def _run(self, work: Callable[["_Job"], Values]) -> None:
+    def _run(self, plan: Callable[[Values], Call], show: Show, values: Values) -> None:
+        # A password box stands in for the environment variable that its label names.
+        keys = {box.label: key for box, key in values.items() if getattr(box, "type", "") == "password"}
         try:
-            self.result = work(self)
+            with typed_keys(keys):
+                self.call = plan(values)
+                self.result = show(self._host.run(self.call, self.monitor, self._wait_behind), self.call, self.monitor)
         except Cancelled:
             self._write("Stopped.")
         except Exception as error:  # noqa: BLE001 - on a thread, nobody else could tell the user
@@ -131,32 +134,25 @@ class JobPanel:
 
     def connect(
         self,
-        plan: Callable[[Values], Call],
+        verb: str,
+        read: Callable[[Values], dict[str, Any]],
         show: Show,
         inputs: Iterable[Any],
         results: gr.Column,
         outputs: Iterable[Any] = (),
         live: Callable[[Monitor], Values] | None = None,
-    ) -> Any:
-        """On a click, run the call that `plan` makes, and `show` its result. `live` gives updates while it runs.
+    ) -> None:
+        """On a click, run the verb with the keywords that `read` finds in the `inputs`, and `show` its result.
 
         `results` is hidden until then, so that an old result never stands beside an error. `show` may update the
-        components directly inside it, and the further `outputs`.
+        components directly inside it, and the further `outputs`. `live` gives updates while it runs.
         """
         self._results, self._live = results, live or (lambda monitor: {})
         outputs = [*(child for child in results.children if isinstance(child, Component)), *outputs]
         self._outputs = [self.run, self.stop, self.problem, self.status, self._log_box, self.log, results, *outputs]
 
         def start(values: Values, request: gr.Request) -> Iterator[Values]:
-            keys = {c: key for c, key in values.items() if getattr(c, "type", "") == _PASSWORD}
-
-            def work(job: _Job) -> Values:
-                with typed_keys({control.label: key for control, key in keys.items()}):
-                    job.call = call = plan(values)
-                    return show(self._host.run(call, job.monitor, job.waits), call, job.monitor)
-
-            job = _Job(work, self._host)
-            job.thread.start()
+            job = _Job(self._host, lambda values: self._host.plan(verb, read(values)), show, values)
             self._unseen = [] if self._host.public else [*self._unseen[-7:], job]
             yield from self._follow(job, request.session_hash)
 
@@ -167,7 +163,7 @@ class JobPanel:
 
         self.stop.click(stop, **QUIET)
         self.log.change(None, js=_SCROLL % self.log.elem_id, **QUIET)
-        return self._then_mark_seen(self.run.click(start, set(inputs), self._outputs, **QUIET))
+        self._then_mark_seen(self.run.click(start, set(inputs), self._outputs, **QUIET))
 
     def unseen(self) -> _Job | None:
         """On a local app, the last job whose end no page has shown."""
@@ -181,7 +177,7 @@ class JobPanel:
 
         self._then_mark_seen(after.then(follow, outputs=self._outputs, **QUIET))
 
-    def _then_mark_seen(self, following: Any) -> Any:
+    def _then_mark_seen(self, following: Any) -> None:
         """Forget a job once a page has shown its end. Only a page that is still open sends this event."""
 
         def seen(request: gr.Request) -> None:
@@ -189,7 +185,8 @@ class JobPanel:
                 self._unseen = [other for other in self._unseen if other is not job]
                 del self._jobs[request.session_hash]
 
-        return following if self._host.public else following.then(seen, **QUIET)
+        if not self._host.public:
+            following.then(seen, **QUIET)
 
     def _follow(self, job: _Job, session: str | None) -> Iterator[Values]:
         self._jobs[session] = job
@@ -217,25 +214,20 @@ class JobPanel:
         }
 
 
-def key_field(variable: str, elem_id: str) -> gr.Textbox:
-    """A password box. Among a job's inputs, it stands in for the environment variable while the job runs."""
-    info = "It is neither logged nor saved. Left empty, the environment variable is read."
-    return gr.Textbox(type=_PASSWORD, label=variable, info=info, interactive=True, visible=False, elem_id=elem_id)
-
-
 def downloadable(button: gr.DownloadButton, path: Path) -> str | None:
     """A copy of what a workflow wrote, as the button's value. Only this copy is served, never the workspace."""
     return button.move_resource_to_block_cache(packed(path))
 
 
-class SavedResult:
-    """A hidden column with a job's message and a button to download what it saved. More can be added to `column`."""
+class ResultBox:
+    """A hidden column with a job's message, and a button to download what it `saves`. More can be added to it."""
 
-    def __init__(self, name: str, what: str) -> None:
+    def __init__(self, name: str, saves: str = "") -> None:
         with gr.Column(visible=False) as self.column:
-            self._message = gr.HTML(padding=False, elem_id=f"{name}-outcome")
-            self._button = gr.DownloadButton(f"Download the {what}", elem_id=f"{name}-download")
+            self.message = gr.HTML(padding=False, elem_id=f"{name}-outcome")
+            if saves:
+                self._button = gr.DownloadButton(f"Download the {saves}", elem_id=f"{name}-download")
 
-    def show(self, path: Path, message: str) -> Values:
+    def offer(self, path: Path, message: str) -> Values:
         """Offer the file or folder for download, below the HTML of `message`."""
-        return {self._message: message, self._button: downloadable(self._button, path)}
+        return {self.message: message, self._button: downloadable(self._button, path)}

@@ -25,8 +25,8 @@ from mgt_core.report.figures.distributions import length_histogram
 from mgt_core.report.page import fragment
 from mgt_core.ui.host import Host
 from mgt_core.ui.sources import EXAMPLE_CHOICE, data_choices, upload_types
-from mgt_core.ui.widgets.forms import Fields, captions, from_controls, settable, to_controls
-from mgt_core.ui.widgets.panel import QUIET, JobPanel, Values, key_field
+from mgt_core.ui.widgets.forms import Fields, captions, from_controls, to_controls
+from mgt_core.ui.widgets.panel import QUIET, JobPanel, ResultBox, Values
 from mgt_core.workflows.attack import SAMPLE_TEXT, example_of
 from mgt_core.workflows.calls import Call, listed
 from mgt_core.workflows.data import DataResult
@@ -70,21 +70,19 @@ class DataPicker:
                 self._columns = {name: _column_picker(options[name], f"{elem_id}-{name}") for name in _COLUMNS}
             self._fields = Fields(host, ReadOptions, [name for name in options if name not in _COLUMNS], elem_id)
             panel = JobPanel(host, f"{elem_id}-audit", "Read and audit")
-            with gr.Column(visible=False) as self._results:
-                self._findings = gr.HTML(padding=False, elem_id=f"{elem_id}-findings")
+            self._audit = ResultBox(f"{elem_id}-audit")
+            with self._audit.column:
                 self._lengths = gr.Plot(show_label=False)
         self._chosen_for = gr.State(EXAMPLE)
         """The data that the other controls were set for."""
         self.inputs = [self.dropdown, self._chosen_for, *self._columns.values(), *self._fields.inputs]
 
-        outputs = [self._more, self._preview, self._results, *self.inputs]
+        outputs = [self._more, self._preview, self._audit.column, *self.inputs]
         upload.upload(self._use_uploads, upload, outputs, **QUIET)
         self.dropdown.change(self._switch_data, set(self.inputs), outputs, **QUIET)
         triggers = [self._more.expand, *(control.input for control in self._columns.values())]
         gr.on(triggers, self._show_preview, set(self.inputs), outputs, trigger_mode="always_last", **QUIET)
-        panel.connect(
-            lambda values: host.plan("audit", self.read(values)), self._show_audit, self.inputs, self._results
-        )
+        panel.connect("audit", self.read, self._show_audit, self.inputs, self._audit.column)
 
     def read(self, values: Values) -> dict[str, Any]:
         chosen = {name: values[control] for name, control in self._columns.items() if values[control]}
@@ -109,7 +107,7 @@ class DataPicker:
         if values[self._chosen_for] != values[self.dropdown]:
             cleared = self.show({"data": values[self.dropdown] or ""})
             del cleared[self.dropdown]
-        shown = self._show_preview(values | cleared) | {self._results: gr.update(visible=False)}
+        shown = self._show_preview(values | cleared) | {self._audit.column: gr.update(visible=False)}
         return cleared | shown | {c: shown[c] | {"value": value} for c, value in cleared.items() if c in shown}
 
     def _show_problem(self, error: InputError) -> Values:
@@ -128,7 +126,7 @@ class DataPicker:
 
     def _show_audit(self, result: DataResult, call: Call, monitor: Monitor) -> Values:
         return {
-            self._findings: describe_reading(result, self._host) + fragment("audit", result.audit),
+            self._audit.message: describe_reading(result, self._host) + fragment("audit", result.audit),
             self._lengths: result.audit and length_histogram(result.audit),
         }
 
@@ -144,11 +142,17 @@ def _column_picker(option: Parameter, elem_id: str) -> gr.Dropdown:
     return gr.Dropdown([], max_choices=None if option.many else 1, elem_id=elem_id, **shared)
 
 
+def _key_box(plugin: type[Plugin], prefix: str) -> gr.Textbox:
+    info = "It is neither logged nor saved. Left empty, the environment variable is read."
+    shown: dict[str, Any] = {"label": plugin.key_variable, "info": info, "elem_id": f"{prefix}-{plugin.name}-key"}
+    return gr.Textbox(type="password", interactive=True, visible=False, **shown)
+
+
 class PluginPicker:
     """A form for the `keyword` detector, detectors or attacks: a dropdown, and the parameters of what it holds.
 
     Whatever else the dropdown holds, such as a group or a trained detector's folder, is passed on as a spec.
-    `more` are such choices, and `hidden` parameters get no control. `default` is what the keyword's absence means.
+    `more` are such choices, and `hidden` parameters get no control.
     """
 
     def __init__(
@@ -158,16 +162,16 @@ class PluginPicker:
         plugins: Mapping[str, type[Plugin]],
         value: Sequence[str],
         elem_id: str,
-        *,
         info: str,
-        default: Sequence[str] = (),
+        more: Sequence[str],
         hidden: Sequence[str] = (),
-        more: Sequence[str] = (),
         opened: bool = False,
     ) -> None:
         self.names: Sequence[str] = [keyword]
         self._kind: registry.Kind = "attacks" if keyword == "attacks" else "detectors"
-        self._many, self._default, self.choices = keyword != "detector", default, [*plugins, *more]
+        self._many, self.choices = keyword != "detector", [*plugins, *more]
+        self._default = value if self._kind == "detectors" else ()
+        """What a call means that lacks the keyword."""
         self.dropdown = gr.Dropdown(
             self.choices,
             value=list(value) if self._many else value[0],
@@ -179,7 +183,7 @@ class PluginPicker:
         )
         self._host, self._plugins, self._elem_id = host, plugins, elem_id
         self._parameters = {
-            name: [field for field in settable(host, plugin).values() if field.name not in hidden]
+            name: [field for field in host.settable(plugin).values() if field.name not in hidden]
             for name, plugin in plugins.items()
         }
         self._box = gr.Textbox("{}", container=False, visible="hidden")
@@ -189,18 +193,13 @@ class PluginPicker:
             about = gr.HTML(self._describe(value[0]), padding=False, elem_id=f"{elem_id}-about")
             self.dropdown.change(self._describe, self.dropdown, about, **QUIET)
         title = f"About these {keyword}, and their parameters" if self._many else "Its parameters and presets"
-        with gr.Accordion(title, open=opened) as folded:
-            triggers = [self.dropdown.change, self._filled.change, folded.expand]
+        with gr.Accordion(title, open=opened) as self._fold:
+            triggers = [self.dropdown.change, self._filled.change, self._fold.expand]
             if opened and Context.root_block:
                 triggers.append(Context.root_block.load)
             gr.render([self.dropdown, self._box], triggers, show_progress="hidden")(self._draw)
-            shared = self._shared_controls()
-        self._keys = {
-            name: key_field(plugin.key_variable, f"{elem_id}-{name}-key")
-            for name, plugin in plugins.items()
-            if plugin.key_variable
-        }
-        self.inputs = [self.dropdown, self._box, self._filled, *self._keys.values(), *shared]
+        self._keys = {name: _key_box(plugin, elem_id) for name, plugin in plugins.items() if plugin.key_variable}
+        self.inputs = [self.dropdown, self._box, self._filled, *self._keys.values()]
         if self._keys:
             self.dropdown.change(self._show_keys, self.dropdown, list(self._keys.values()), **QUIET)
 
@@ -212,10 +211,11 @@ class PluginPicker:
         for name in dict.fromkeys(spec for spec in listed(chosen) if spec in self._plugins):
             self._draw_plugin(self._plugins[name], json.loads(box).get(name, {}))
 
-    def _draw_plugin(self, plugin: type[Plugin], held: dict[str, Any]) -> None:
+    def _draw_plugin(self, plugin: type[Plugin], held: dict[str, Any]) -> tuple[gr.HTML, Fields]:
         prefix = f"{self._elem_id}-{plugin.name}"
         about = gr.HTML(self._about(plugin, held), visible=self._many, padding=False, elem_id=f"{prefix}-about")
-        if offered := [name for name in plugin.presets if self._host.allows(plugin, name)]:
+        as_spec = {name: format_spec(plugin.name, {"preset": name}) for name in plugin.presets}
+        if offered := [name for name, spec in as_spec.items() if self._host.allows("evaluate", {self._kind: spec})]:
             choices = [("defaults", ""), *((f"{name}: {preset_note(plugin, name)}", name) for name in offered)]
             label = "Fill in a preset"
             presets = gr.Radio(choices, value="", label=label, interactive=True, elem_id=f"{prefix}-preset")
@@ -225,16 +225,10 @@ class PluginPicker:
         if changes := [control.change for control in fields.inputs]:
             copy = _COPY % (json.dumps(plugin.name), json.dumps(list(fields.controls)))
             gr.on(changes, None, [self._box, *fields.inputs], self._box, js=copy, trigger_mode="multiple", **QUIET)
-            self._keep_current(plugin, about, fields)
-
-    def _shared_controls(self) -> list[Any]:
-        return []
+        return about, fields
 
     def _about(self, plugin: type[Plugin], held: dict[str, Any]) -> str:
         return fragment("plugin", plugin)
-
-    def _keep_current(self, plugin: type[Plugin], about: gr.HTML, fields: Fields) -> None:
-        """Redraw `about` when a parameter changes, if the description depends on the parameters."""
 
     def _show_keys(self, chosen: str | list[str] | None) -> Values:
         names = {str(spec).partition(":")[0] for spec in listed(chosen)}
@@ -280,25 +274,22 @@ class AttackPicker(PluginPicker):
         self, host: Host, value: Sequence[str], elem_id: str, info: str, opened: bool = False, quick: bool = False
     ) -> None:
         attacks = host.methods("attacks", quick)
-        groups = groups_of(attacks, "attacks")
-        super().__init__(host, "attacks", attacks, value, elem_id, info=info, more=groups, opened=opened)
-
-    def _shared_controls(self) -> list[Any]:
-        with gr.Row():
+        super().__init__(host, "attacks", attacks, value, elem_id, info, groups_of(attacks, "attacks"), opened=opened)
+        with self._fold, gr.Row():
             self._rates = gr.Textbox(
                 label="Sweep the rate",
                 info="Such as 0.05, 0.2, 0.6. Each attack is run at each of these, instead of its own rate.",
                 max_lines=1,
                 min_width=220,
-                elem_id=f"{self._elem_id}-sweep",
+                elem_id=f"{elem_id}-sweep",
             )
             self._chain = gr.Checkbox(
                 label="Chain them",
                 info="Apply the attacks one after the other, in the order chosen, instead of apart.",
                 elem_classes="mgt-box",
-                elem_id=f"{self._elem_id}-chain",
+                elem_id=f"{elem_id}-chain",
             )
-        return [self._rates, self._chain]
+        self.inputs += [self._rates, self._chain]
 
     def _about(self, plugin: type[Plugin], held: dict[str, Any]) -> str:
         try:
@@ -310,13 +301,15 @@ class AttackPicker(PluginPicker):
             return fragment("plugin", plugin) + self._host.message("", [error])
         return fragment("plugin", plugin, example and mark_changes(*example.values())[1])
 
-    def _keep_current(self, plugin: type[Plugin], about: gr.HTML, fields: Fields) -> None:
-        def redraw(*values: Any) -> str:
-            return self._about(plugin, dict(zip(fields.controls, values, strict=True)))
+    def _draw_plugin(self, plugin: type[Plugin], held: dict[str, Any]) -> tuple[gr.HTML, Fields]:
+        about, fields = super()._draw_plugin(plugin, held)
 
-        if issubclass(plugin, TextAttack):
-            changes = [control.change for control in fields.inputs]
-            gr.on(changes, redraw, fields.inputs, about, trigger_mode="always_last", **QUIET)
+        def redraw(values: Values) -> str:
+            return self._about(plugin, {name: values[control] for name, control in fields.controls.items()})
+
+        if issubclass(plugin, TextAttack) and (changes := [control.change for control in fields.inputs]):
+            gr.on(changes, redraw, set(fields.inputs), about, trigger_mode="always_last", **QUIET)
+        return about, fields
 
     def read(self, values: Values) -> dict[str, Any]:
         rates = str(values[self._rates] or "").strip().strip("[]")
