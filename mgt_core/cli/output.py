@@ -13,7 +13,7 @@ from mgt_core.contracts import Event, InputError, Message, Monitor, Progress
 
 if TYPE_CHECKING:
     from mgt_core.detection.verdict import Detection
-    from mgt_core.report.cells import Table
+    from mgt_core.report.tables import Table
     from mgt_core.store.evaluations import Audit, Evaluation
     from mgt_core.workflows.study import RunResult
 

@@ -7,7 +7,8 @@ from typing import Any
 import regex
 from rapidfuzz.distance import Indel, Levenshtein
 
-from mgt_core.report.cells import Absent, Cell, Row, Table, metric_cells, number, result_table, short_name, tabulate
+from mgt_core.report.tables import Absent, Cell, Row, Table, metric_cells, result_table, tabulate
+from mgt_core.report.wording import number, short_name
 from mgt_core.store.calibration import percent
 from mgt_core.store.evaluations import HUMANS_TOO, AttackSummary, EvaluationSummary, Result, Sensitivity
 

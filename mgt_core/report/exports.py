@@ -10,9 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from mgt_core.contracts import registry
-from mgt_core.report.cells import Cell, Table
 from mgt_core.report.findings import findings
-from mgt_core.report.tables import held_out_table
+from mgt_core.report.tables import Cell, Table, held_out_table
 from mgt_core.report.wording import describe_fit
 from mgt_core.store.detectors import CARD, DetectorSummary, weights_of
 from mgt_core.store.evaluations import TABLES, Evaluation

@@ -9,8 +9,8 @@ import numpy as np
 
 from mgt_core.contracts import MACHINE
 from mgt_core.data.columns import DOMAIN, GENERATOR, LANGUAGE, shown, values_of
-from mgt_core.report.cells import counted, decimal, leak_sentence, title_of, with_interval
 from mgt_core.report.leaderboard import leads, ranked
+from mgt_core.report.wording import counted, decimal, leak_sentence, title_of, with_interval
 from mgt_core.stats.comparisons import LEVEL, excess_p, shortfall_p
 from mgt_core.stats.intervals import exact, numbered, proportion
 from mgt_core.stats.metrics import BUDGETS

@@ -5,7 +5,8 @@ from itertools import groupby
 
 from mgt_core.contracts import Metric
 from mgt_core.contracts.settings import DEFAULT_BASE_RATE
-from mgt_core.report.cells import Absent, Cell, Row, Table, metric_cell, metric_cells, short_name, tabulate, title_of
+from mgt_core.report.tables import Absent, Cell, Row, Table, metric_cell, metric_cells, tabulate
+from mgt_core.report.wording import short_name, title_of
 from mgt_core.stats.comparisons import LEVEL
 from mgt_core.store.calibration import percent
 from mgt_core.store.evaluations import Comparison, Evaluation, Result

@@ -6,7 +6,7 @@ The page, the app, the exports and the command line all show the same `sections`
 from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar, cast
@@ -21,12 +21,13 @@ from mgt_core.contracts.records import free_id
 from mgt_core.detection.verdict import Detection
 from mgt_core.report import tables, wording
 from mgt_core.report.attack_tables import damage_table, robustness_tables
-from mgt_core.report.cells import Cell, Table, as_typed, leak_sentence, number, short_name, title_of
 from mgt_core.report.exports import flat, write_exports
 from mgt_core.report.figures import distributions, metrics, robustness
 from mgt_core.report.figures.style import Figure
 from mgt_core.report.findings import findings
 from mgt_core.report.leaderboard import base_rates, leaderboard, paired_table, ranked
+from mgt_core.report.tables import Cell, Table
+from mgt_core.report.wording import as_typed, leak_sentence, number, short_name, title_of
 from mgt_core.store.calibration import percent
 from mgt_core.store.evaluations import REPORT, Evaluation
 from mgt_core.store.files import write_atomically
@@ -40,14 +41,19 @@ Piece = str | tuple[str, Figure]
 """Safe HTML, or a figure with its name."""
 _ALL = "All data sets"
 _SHOWN_SECTIONS, _SHOWN_FIGURES = ("In short", "Which detector"), ("roc", "heat-map")
+_LOADER = jinja2.PackageLoader("mgt_core", "report")
+_TEMPLATES = jinja2.Environment(loader=_LOADER, autoescape=True, undefined=jinja2.StrictUndefined)
+_TEMPLATES.globals |= {f.__name__: f for f in (damage_table, tables.length_table, short_name, as_typed, percent)}
+_TEMPLATES.globals |= {"wording": wording, "rank_bucket": partial(bisect_left, (10, 100, 1000))}
 
 
 @dataclass(frozen=True)
 class Drawing:
-    """A figure that is drawn only where it is shown. It gives None if there is nothing to draw."""
+    """A figure that is drawn only where it is shown. `draw(subject)` gives None if there is nothing to draw."""
 
     name: str
-    draw: Callable[[], Figure | None]
+    draw: Callable[[Any], Figure | None]
+    subject: Any
 
 
 Block = Table | Drawing | str
@@ -70,10 +76,6 @@ def sections(run: Evaluation) -> Iterator[Section]:
     """The built-in sections for one data set. Whoever shows them leaves out the empty tables and sections."""
     summary, results = run.summary, run.results
     of_both_classes = results if any(result.metrics["auroc"].value is not None for result in results) else []
-
-    def drawn(name: str, draw: Callable[[Any], Figure | None], subject: Any = run) -> Drawing:
-        return Drawing(name, partial(draw, subject))
-
     said = (*summary.failures.values(), *(leak_sentence(result.n_leaked) for result in results))
     others = [text for text in summary.warnings if not text.endswith(said)]
     contents: dict[str, list[Block]] = {
@@ -83,39 +85,39 @@ def sections(run: Evaluation) -> Iterator[Section]:
             fragment("cautions", others),
         ],
         "Which detector": [leaderboard(run), base_rates(run), paired_table(run)],
-        "Where it fails": [*tables.slice_tables(run), drawn("lengths", metrics.f1_by_length)],
+        "Where it fails": [*tables.slice_tables(run, ranked(run)), Drawing("lengths", metrics.f1_by_length, run)],
         "Fitted on one kind of text, tested on another": [
-            drawn("transfer", metrics.transfer_matrices, summary.transfers),
+            Drawing("transfer", metrics.transfer_matrices, summary.transfers),
             tables.transfer_table(run),
         ],
         "Attacks and preprocessing": [
-            drawn("heat-map", robustness.heat_map, results),
-            drawn("strength", robustness.strength_curves),
+            Drawing("heat-map", robustness.heat_map, results),
+            Drawing("strength", robustness.strength_curves, run),
             *robustness_tables(summary),
         ],
         "At the threshold": [
             tables.threshold_table(run),
             tables.quality_table(of_both_classes),
-            drawn("bars", metrics.metric_bars),
-            drawn("confusion", metrics.confusion_matrices, results),
-            drawn("scores", distributions.score_distributions),
+            Drawing("bars", metrics.metric_bars, run),
+            Drawing("confusion", metrics.confusion_matrices, results),
+            Drawing("scores", distributions.score_distributions, run),
         ],
         "At any threshold": [
             tables.low_rate_table(of_both_classes),
             tables.raid_table(of_both_classes),
-            drawn("roc", metrics.roc_curves),
-            drawn("low-rates", metrics.low_rate_curves),
+            Drawing("roc", metrics.roc_curves, run),
+            Drawing("low-rates", metrics.low_rate_curves, run),
         ],
         "Probabilities": [
             tables.probability_table(run),
-            drawn("trust", metrics.trust_curves),
-            drawn("probabilities", distributions.probability_histograms),
-            drawn("bands", distributions.probability_bands),
+            Drawing("trust", metrics.trust_curves, run),
+            Drawing("probabilities", distributions.probability_histograms, run),
+            Drawing("bands", distributions.probability_bands, run),
         ],
         "Cost": [
             tables.cost_table(run),
-            drawn("cost", metrics.quality_against_cost),
-            drawn("time", metrics.running_times),
+            Drawing("cost", metrics.quality_against_cost, run),
+            Drawing("time", metrics.running_times, run),
         ],
         "The worst mistakes": _mistakes(run),
     }
@@ -123,7 +125,7 @@ def sections(run: Evaluation) -> Iterator[Section]:
     scope = "It covers the texts that were used, and not the test texts that were left out."
     notes = [fragment("hint", scope)] if any(result.n_leaked for result in results) else []
     for audit in summary.audits:
-        lengths = drawn("audit", distributions.length_histogram, audit)
+        lengths = Drawing("audit", distributions.length_histogram, audit)
         yield Section("Audit of the data", [*notes, fragment("audited", audit), lengths])
 
 
@@ -141,7 +143,7 @@ def across(run: Evaluation) -> Section:
     """The section that compares data sets and seeds. It is empty for one data set and one seed."""
     blocks: list[Block] = [tables.seeds_table(run)]
     if len({result.dataset for result in run.results}) > 1:
-        blocks += [tables.across_table(run), Drawing("times", partial(metrics.running_times, run))]
+        blocks += [tables.across_table(run), Drawing("times", metrics.running_times, run)]
     return Section("Across data sets", blocks)
 
 
@@ -163,7 +165,7 @@ def _block(name: str, item: Any) -> Block:
     if isinstance(item, str):
         return fragment("paragraph", item)
     if isinstance(item, BaseFigure):
-        return Drawing(name, lambda: item)
+        return Drawing(name, lambda figure: figure, item)
     if not isinstance(item, pd.DataFrame | pd.Series):
         raise TypeError(f"it gave a {type(item).__name__}, and may give strings, DataFrames and Plotly figures")
     frame = pd.DataFrame(item)
@@ -172,19 +174,9 @@ def _block(name: str, item: Any) -> Block:
     return Table(name, "", list(map(str, frame.columns)), rows, left=1)
 
 
-@cache
-def _templates() -> jinja2.Environment:
-    loader = jinja2.PackageLoader("mgt_core", "report")
-    templates = jinja2.Environment(loader=loader, autoescape=True, undefined=jinja2.StrictUndefined)
-    helpers = (damage_table, tables.length_table, short_name, as_typed, percent)
-    templates.globals |= {helper.__name__: helper for helper in helpers}
-    templates.globals |= {"wording": wording, "rank_bucket": partial(bisect_left, (10, 100, 1000))}
-    return templates
-
-
 def fragment(name: str, *arguments: Any) -> str:
     """Render a macro of parts.html. Every argument is escaped."""
-    return str(getattr(_templates().get_template("parts.html").module, name)(*arguments))
+    return str(getattr(_TEMPLATES.get_template("parts.html").module, name)(*arguments))
 
 
 def chapters_of(run: Evaluation, monitor: Monitor) -> Chapters:
@@ -199,7 +191,7 @@ def _piece(block: Block) -> Piece | None:
     if isinstance(block, Table):
         return fragment("grid", block) if block.rows else None
     if isinstance(block, Drawing):
-        return None if (figure := block.draw()) is None else (block.name, figure)
+        return None if (figure := block.draw(block.subject)) is None else (block.name, figure)
     return block
 
 
@@ -222,7 +214,7 @@ def write_views(run: Evaluation, folder: Path, monitor: Monitor) -> None:
     options = {"full_html": False, "include_plotlyjs": False, "config": {"displaylogo": False}}
     body = [piece if isinstance(piece, str) else piece[1].to_html(**options) for piece in pieces(run, chapters)]
     with write_atomically(folder / REPORT) as file:
-        file.write(_templates().get_template("report.html").render(body=body, plotly=get_plotlyjs()))
+        file.write(_TEMPLATES.get_template("report.html").render(body=body, plotly=get_plotlyjs()))
     shown = {name: [table for part in parts for table in part.tables] for name, parts in chapters.items()}
     write_exports(run, shown, folder)
 
@@ -279,7 +271,7 @@ class ShownEvaluation(Evaluation):
         """The report's Plotly figures by name, for this data set or else the first."""
         parts = self.by_dataset()
         blocks = (block for section in sections(parts[dataset or next(iter(parts))]) for block in section.blocks)
-        return {b.name: figure for b in blocks if isinstance(b, Drawing) and (figure := b.draw()) is not None}
+        return {b.name: figure for b in blocks if isinstance(b, Drawing) and (figure := b.draw(b.subject)) is not None}
 
     def _repr_html_(self) -> str:
         chapters = chapters_of(self, silent()).items()

@@ -1,38 +1,110 @@
-"""The tables of an evaluation: its results, its slices, and the spread between seeds."""
+"""Tables of plain text, which the command line, the app and the report all show, and those of an evaluation."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from statistics import fmean
 
+from mgt_core.contracts import Metric
 from mgt_core.data.columns import GENERATOR
-from mgt_core.report.cells import (
-    CLEAN,
-    Absent,
-    Cell,
-    Row,
-    Table,
-    as_typed,
-    detector_cell,
-    in_full,
-    leak_sentence,
-    metric_cell,
-    metric_cells,
-    number,
-    policy_name,
-    result_table,
-    style_of,
-    tabulate,
-    title_of,
-)
-from mgt_core.report.leaderboard import ranked
+from mgt_core.report import wording
+from mgt_core.report.wording import CLEAN, DEFENDED, in_full, leak_sentence, number, short_name, title_of
 from mgt_core.stats.metrics import PROBABILITY_KEYS, RAID_KEYS
 from mgt_core.store.calibration import percent, rate
 from mgt_core.store.evaluations import Audit, Evaluation, Result, Slice, Transfer
 
-_OPEN_ROWS = 16
+_OPEN_RESULTS, _OPEN_ROWS = 60, 16
+"""A longer table of results, or of slices or transfers, is folded away."""
+_DECIMAL_METRICS = ("f1", "auroc", "aupr", "ece", "brier")
 # Columns of metrics: each header with the key of its metric.
 _QUALITY = {name: name.lower() for name in ("Accuracy", "Precision", "Recall", "FPR", "F1", "AUROC", "AUPR")}
 _AT_THRESHOLD = {"TPR at its threshold": "recall", "FPR at its threshold": "fpr"}
+
+
+@dataclass(frozen=True)
+class Cell:
+    """A name or a formatted number. A page shows its `detail`, such as an interval, in small type below."""
+
+    text: str
+    detail: str = ""
+
+
+@dataclass(frozen=True)
+class Absent:
+    """Stands in a row for a number that could not be computed."""
+
+    reason: str
+
+
+@dataclass(frozen=True)
+class Table:
+    """A table that is ready to be shown in any format. `tabulate` makes one."""
+
+    title: str
+    caption: str
+    headers: list[str]
+    rows: list[list[Cell]]
+    notes: list[str] = field(default_factory=list)
+    """The reasons that cells refer to by number."""
+    left: int = 2
+    """How many columns hold names, and not numbers."""
+    folded: bool = False
+    """Whether it is detail, which a page folds away and the command line leaves out."""
+
+
+Row = dict[str, Cell | Absent | str]
+"""The cells of a row, by header."""
+
+
+def tabulate(
+    title: str, caption: str, rows: Iterable[Row], left: int = 2, folded: bool = False, rename: Mapping[str, str] = {}
+) -> Table:
+    """A table of rows with the same keys, and a numbered note for each n/a. `rename` lets two headers read alike."""
+    rows = list(rows)
+    notes = list(dict.fromkeys(value.reason for row in rows for value in row.values() if isinstance(value, Absent)))
+
+    def cell(value: Cell | Absent | str) -> Cell:
+        if isinstance(value, Absent):
+            return Cell(f"n/a ({notes.index(value.reason) + 1})")
+        return Cell(value) if isinstance(value, str) else value
+
+    headers = [rename.get(key, key) for key in rows[0]] if rows else []
+    return Table(title, caption, headers, [list(map(cell, row.values())) for row in rows], notes, left, folded)
+
+
+def result_table(title: str, caption: str, results: Sequence[Result], cells: Callable[[Result], Row]) -> Table:
+    """A row for each result: its detector, its attack if any result has one, and then its `cells`."""
+    attacked = any(result.attack for result in results)
+
+    def row(result: Result) -> Row:
+        names: Row = {"Detector": _detector_cell(result.detector, result.defended)}
+        if attacked:
+            names["Attack"] = result.attack or CLEAN
+        return names | cells(result)
+
+    return tabulate(title, caption, map(row, results), left=2 if attacked else 1, folded=len(results) > _OPEN_RESULTS)
+
+
+def _detector_cell(detector: str, defended: bool) -> Cell:
+    """A detector's name, and below it whether it was defended."""
+    return Cell(short_name(detector), DEFENDED if defended else "")
+
+
+def metric_cell(metric: Metric, style: Callable[[float], str] = percent, to: str = "–") -> Cell | Absent:
+    """A metric above its interval, or the reason why it has no value."""
+    if metric.value is None or metric.low is None or metric.high is None:
+        return Absent(str(metric.reason))
+    return Cell(style(metric.value), f"{style(metric.low).removesuffix('%')}{to}{style(metric.high)}")
+
+
+def metric_cells(item: Result | Slice | Transfer, columns: Mapping[str, str]) -> Row:
+    """A cell for each of the `columns`, which map a header to the key of a metric."""
+    return {header: metric_cell(item.metrics[key], _style_of(key)) for header, key in columns.items()}
+
+
+def _style_of(key: str) -> Callable[[float], str]:
+    """How the metric with this key is written: as a decimal or as a percentage."""
+    return wording.decimal if key in _DECIMAL_METRICS else percent
 
 
 def _class_counts(item: Result | Transfer) -> Row:
@@ -86,14 +158,14 @@ def threshold_table(run: Evaluation) -> Table:
 
     def add(result: Result, chosen: Cell | str, value: float, guarantee: Cell | str) -> None:
         note = "it flags the scores below" if result.typed_scale and result.typed_scale.negated else ""
-        threshold = Cell(as_typed(value, result, in_full if result.certificate else number), note)
+        threshold = Cell(wording.as_typed(value, result, in_full if result.certificate else number), note)
         rows.append({"Detector": title_of(result), "Chosen as": chosen, "Threshold": threshold, "Guarantee": guarantee})
 
     for result, _ in run.main:
         if result.threshold is None:
             continue
         if (certificate := result.certificate) is None:
-            add(result, policy_name(str(result.threshold_policy)), result.threshold, "none")
+            add(result, wording.policy_name(str(result.threshold_policy)), result.threshold, "none")
             continue
         promise = f"FPR at most {rate(certificate.fpr)}, with {rate(certificate.confidence)} confidence"
         for band in certificate.bands:
@@ -160,10 +232,10 @@ def length_table(audit: Audit) -> Table:
     return Table("Lengths in words", "Attacked texts are not audited.", headers, rows, left=1)
 
 
-def slice_tables(run: Evaluation) -> list[Table]:
+def slice_tables(run: Evaluation, results: Sequence[Result]) -> list[Table]:
     """A table for each column that divides the texts, the user's first. Slices of attacked texts are in slices.csv."""
     columns = defaultdict(list)
-    for result in ranked(run):
+    for result in results:
         for part in run.slices_of(result):
             columns[part.column].append(part)
     return [_slice_table(column, slices, column in run.summary.columns) for column, slices in columns.items()]
@@ -239,7 +311,7 @@ def seeds_table(run: Evaluation) -> Table:
     columns = {"AUROC": "auroc", "TPR at 1% FPR": "tpr@0.01"} | _AT_THRESHOLD
     rows: list[Row] = [
         {
-            "Detector": detector_cell(detector, defended),
+            "Detector": _detector_cell(detector, defended),
             "Data set": data,
             "Attack": attack or CLEAN,
             "Seeds": str(len(results)),
@@ -255,7 +327,7 @@ def seeds_table(run: Evaluation) -> Table:
 
 
 def _spread(results: Sequence[Result], key: str) -> Cell | Absent:
-    metrics, style = [result.metric(key) for result in results], style_of(key)
+    metrics, style = [result.metric(key) for result in results], _style_of(key)
     if reasons := [metric.reason for metric in metrics if metric.reason]:
         return Absent(reasons[0])
     values = [metric.value for metric in metrics if metric.value is not None]

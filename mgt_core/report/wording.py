@@ -1,18 +1,79 @@
-"""A detector's answer, and what a training run found, in the words that every front end uses."""
+"""How every front end writes numbers and names, a detector's answer, and what a training run found."""
 
+import os
 import textwrap
+from collections.abc import Callable
 
+from mgt_core.contracts import Metric
 from mgt_core.detection.verdict import Detection, Passage
-from mgt_core.report.cells import counted, in_full, number, policy_name
 from mgt_core.store.calibration import PassageCheck, percent
 from mgt_core.store.detectors import Fit
+from mgt_core.store.evaluations import Result, Slice, Transfer
+from mgt_core.store.files import workspace
 
+CLEAN, DEFENDED = "clean", "defended"
 _HEADLINES = {
     "machine": "Scores like machine text",
     "human": "No sign of machine writing",
     "inconclusive": "Inconclusive",
     None: "No verdict",
 }
+
+
+def decimal(value: float) -> str:
+    """A number with three decimals, which is never rounded up to 1."""
+    return ">0.999" if 0.9995 <= value < 1 else f"{value:.3f}"
+
+
+def number(value: float) -> str:
+    """A score of any size, in about four digits."""
+    return f"{value:.4g}" if abs(value) < 1000 else f"{value:,.0f}"
+
+
+def in_full(threshold: float) -> str:
+    """A threshold that someone may copy. Rounded, it would flag other texts."""
+    return repr(float(threshold)).removesuffix(".0")
+
+
+def as_typed(value: float, result: Result, style: Callable[[float], str] = number) -> str:
+    """A score or threshold of this result. One that was imported is shown on the scale of the user's file."""
+    return result.typed_scale.show(value, style) if result.typed_scale else style(value)
+
+
+def with_interval(metric: Metric) -> str:
+    """A rate for a sentence, as in "5.0% (3.1-7.6%)"."""
+    low, high = percent(metric.low or 0).removesuffix("%"), percent(metric.high or 0)
+    return f"{percent(metric.value or 0)} ({low}–{high})"
+
+
+def counted(count: int, total: int, what: str, metric: Metric) -> str:
+    """A count and its rate, as in "20 of 400 human texts, or 5.0% (3.1-7.6%)"."""
+    return f"{count:,} of {total:,} {what}, or {with_interval(metric)}"
+
+
+def leak_sentence(count: int) -> str:
+    """What every front end says of the test texts that were left out for overlapping with the training texts."""
+    texts = "1 test text is" if count == 1 else f"{count:,} test texts are"
+    return (
+        f"{texts} left out of the figures for having a copy, near copy or group member among the texts that a "
+        "detector was fitted on."
+    )
+
+
+def short_name(detector: str, defended: bool = False) -> str:
+    """A detector's name without the workspace's path in front of it, and with a note if it was `defended`."""
+    name = detector.removeprefix(f"{workspace()}{os.sep}")
+    return f"{name} ({DEFENDED})" if defended else name
+
+
+def title_of(item: Result | Slice | Transfer) -> str:
+    """The `short_name` of the detector that was tested."""
+    return short_name(item.detector, item.defended)
+
+
+def policy_name(policy: str) -> str:
+    """How a threshold was chosen, in a word or two."""
+    return {"probability": "probability 0.5", "fixed": "fixed", "certified": "certified"}.get(policy, f"best {policy}")
 
 
 def headline(answer: Detection) -> str:

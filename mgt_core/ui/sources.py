@@ -19,7 +19,7 @@ from mgt_core.contracts.digests import digest
 from mgt_core.contracts.settings import DEFAULT_EMBEDDER, DEFAULT_GENERATOR, Settings
 from mgt_core.data.dataset import EXAMPLE
 from mgt_core.data.formats.files import SUFFIXES
-from mgt_core.report.cells import short_name
+from mgt_core.report.wording import short_name
 from mgt_core.store.builds import DATA, BuildSummary
 from mgt_core.store.detectors import DetectorSummary
 from mgt_core.store.evaluations import DETECTORS, EvaluationSummary

@@ -27,9 +27,9 @@ from mgt_core.evaluation.conditions import Defender, TestSet, make_test_set
 from mgt_core.evaluation.metrics import Rows, add_recovery, mistakes_of, results_of
 from mgt_core.evaluation.redacting import with_short_groups
 from mgt_core.evaluation.robustness import TransferPlan, plan_transfer, sensitivities, transfer
-from mgt_core.report.cells import leak_sentence
 from mgt_core.report.exports import write_card
 from mgt_core.report.page import ShownEvaluation
+from mgt_core.report.wording import leak_sentence
 from mgt_core.store import checkpoints
 from mgt_core.store.detectors import SHIPPED_PREFIX, DetectorSummary, shipped_folders
 from mgt_core.store.evaluations import DETECTORS, Audit, EvaluationSummary, Result

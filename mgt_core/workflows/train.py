@@ -20,11 +20,10 @@ from mgt_core.engine.engine import LocalEngine
 from mgt_core.evaluation.conditions import TestSet
 from mgt_core.evaluation.metrics import results_of
 from mgt_core.evaluation.redacting import with_short_groups
-from mgt_core.report.cells import leak_sentence
 from mgt_core.report.exports import write_card
 from mgt_core.report.page import fragment, frame_of, page
 from mgt_core.report.tables import held_out_table
-from mgt_core.report.wording import describe_fit
+from mgt_core.report.wording import describe_fit, leak_sentence
 from mgt_core.store import checkpoints
 from mgt_core.store.detectors import DetectorSummary, Fit
 from mgt_core.store.files import new_workspace_path

@@ -17,9 +17,9 @@ import mgt_core
 from mgt_core.contracts import Analysis, register
 from mgt_core.contracts.events import silent
 from mgt_core.report import exports
-from mgt_core.report.cells import Cell, Table
 from mgt_core.report.figures import style
 from mgt_core.report.page import chapters_of, pieces
+from mgt_core.report.tables import Cell, Table
 from tests import synthetic
 
 HOSTILE = '=1+1;@SUM(A1) <b id="injected">\\input{x} $y$ %{z} | [a](b) *c*'

@@ -9,8 +9,8 @@ import plotly.graph_objects as go
 from plotly.subplots import make_subplots
 
 from mgt_core.contracts import Loss
-from mgt_core.report.cells import as_typed, number, title_of
 from mgt_core.report.figures.style import CLASS_COLOURS, COLOURS, DASHES, Figure, beside, label, styled
+from mgt_core.report.wording import as_typed, number, title_of
 from mgt_core.stats.intervals import Floats
 from mgt_core.stats.metrics import bin_of
 from mgt_core.store.evaluations import Audit, Evaluation
@@ -25,10 +25,8 @@ _BAND_COLOURS = ("#0072B2", "#8FC3E3", "#DDDDDD", "#F0B48A", "#D55E00")
 
 
 def _by_class(outcomes: Outcomes, values: Floats) -> dict[str, Floats]:
-    classes = {
-        "human": outcomes.scored & ~outcomes.subjects.labels,
-        "machine": outcomes.scored & outcomes.subjects.labels,
-    }
+    is_machine = outcomes.subjects.labels
+    classes = {"human": outcomes.scored & ~is_machine, "machine": outcomes.scored & is_machine}
     return {name: values[used] for name, used in classes.items() if used.any()}
 
 
@@ -48,7 +46,6 @@ def _ridge(
             width=width,
             name=name,
             legendgroup=name,
-            showlegend=all(trace.name != name for trace in figure.data),
             marker={"color": CLASS_COLOURS[name], "opacity": 0.65, "line_width": 0},
             hovertext=[f"{heights[index]:.1%} of the {name} texts: {ranges[index]}" for index in filled],
             hoverinfo="text",
@@ -61,9 +58,8 @@ def score_distributions(run: Evaluation) -> Figure | None:
     """For each detector, the histograms of both classes' scores, with its thresholds."""
     if not (drawn := [(result, outcomes) for result, outcomes in run.main if outcomes.scored.any()]):
         return None
-    figure, height = beside([""], [title_of(result) for result, _ in drawn])
-    across: list[float | None] = []
-    down: list[float | None] = []
+    figure = beside([""], [title_of(result) for result, _ in drawn], 46)
+    line = {"mode": "lines", "name": "threshold", "legendgroup": "threshold", "line_color": "black"}
     for row, (result, outcomes) in enumerate(drawn):
         per_text = outcomes.threshold[~np.isnan(outcomes.threshold)]
         thresholds = np.unique(per_text).tolist() or [*filter(None, [result.threshold])]
@@ -71,13 +67,11 @@ def score_distributions(run: Evaluation) -> Figure | None:
         edges = np.histogram_bin_edges(ends, _SCORE_BINS)
         _ridge(figure, row, 1, _by_class(outcomes, outcomes.score), edges, partial(as_typed, result=result))
         for threshold in thresholds:
-            across += [*[(threshold - edges[0]) / (edges[-1] - edges[0])] * 2, None]
-            down += [row + 0.45, row - 0.45, None]
-    if across:
-        figure.add_scatter(x=across, y=down, mode="lines", name="threshold", line_color="black", hoverinfo="skip")
+            place = (threshold - edges[0]) / (edges[-1] - edges[0])
+            figure.add_scatter(x=[place, place], y=[row + 0.45, row - 0.45], hoverinfo="skip", **line)
     ends_named = {"tickvals": [0, 1], "ticktext": ["low", "high"]}
     figure.update_xaxes(title="Each detector's own scale", range=[-0.02, 1.02], **ends_named)
-    return styled(figure, "Score distributions", height + 20 * len(drawn), barmode="overlay")
+    return styled(figure, "Score distributions", barmode="overlay")
 
 
 def _with_probabilities(run: Evaluation) -> list[tuple[str, Outcomes]]:
@@ -88,14 +82,14 @@ def probability_histograms(run: Evaluation) -> Figure | None:
     """For each calibrated detector, the histograms of its probabilities and of their errors."""
     if not (drawn := _with_probabilities(run)):
         return None
-    figure, height = beside(["Probability of machine text", "Its distance from the label"], [name for name, _ in drawn])
+    figure = beside(["Probability of machine text", "Its distance from the label"], [name for name, _ in drawn], 38)
     edges = np.linspace(0, 1, _PROBABILITY_BINS + 1)
     for row, (_, outcomes) in enumerate(drawn):
         errors = np.abs(outcomes.probability - outcomes.subjects.labels)
         _ridge(figure, row, 1, _by_class(outcomes, outcomes.probability), edges, number)
         _ridge(figure, row, 2, _by_class(outcomes, errors), edges, number)
     figure.update_xaxes(range=[-0.02, 1.02], tickformat=".0%")
-    return styled(figure, "Probabilities and errors", height + 12 * len(drawn), barmode="overlay")
+    return styled(figure, "Probabilities and errors", barmode="overlay")
 
 
 def probability_bands(run: Evaluation) -> Figure | None:
@@ -104,7 +98,7 @@ def probability_bands(run: Evaluation) -> Figure | None:
         return None
     classes = [_by_class(outcomes, outcomes.probability) for _, outcomes in drawn]
     present = [name for name in _BANDS if any(name in row for row in classes)]
-    figure, height = beside([f"{name.capitalize()} texts" for name in present], [name for name, _ in drawn])
+    figure = beside([f"{name.capitalize()} texts" for name in present], [name for name, _ in drawn])
     for column, name in enumerate(present, 1):
         counts = np.array([np.bincount(bin_of(row.get(name, np.zeros(0)), 5), minlength=5) for row in classes])
         for band, (meaning, colour) in enumerate(zip(_BANDS[name], _BAND_COLOURS, strict=True)):
@@ -115,7 +109,6 @@ def probability_bands(run: Evaluation) -> Figure | None:
                 orientation="h",
                 name=f"{20 * band} to {20 * band + 20}%",
                 legendgroup=str(band),
-                showlegend=column == 1,
                 marker_color=colour,
                 hovertemplate=f"{meaning}: %{{customdata:,}} texts (%{{x:.1%}})",
                 row=1,
@@ -123,7 +116,7 @@ def probability_bands(run: Evaluation) -> Figure | None:
             )
     figure.update_xaxes(range=[0, 1], tickformat=".0%")
     layout = {"barmode": "stack", "legend_title": "Probability", "legend_traceorder": "normal"}
-    return styled(figure, "False positives and false negatives, in five bands", height, **layout)
+    return styled(figure, "False positives and false negatives, in five bands", **layout)
 
 
 def loss_curve(losses: Sequence[Loss]) -> Figure:
@@ -139,7 +132,7 @@ def loss_curve(losses: Sequence[Loss]) -> Figure:
                 shares = [point.accuracy for point in points]
                 figure.add_scatter(y=shares, name=name, showlegend=False, row=1, col=2, **line)
     figure.update_xaxes(title="Step", rangemode="tozero").update_yaxes(tickformat=".0%", range=[0, 1.05], col=2)
-    return styled(figure, "Training", 380)
+    return styled(figure, "Training", height=380)
 
 
 def _histogram(counts: Mapping[str, Sequence[int]], edges: Sequence[float], title: str, axis: str) -> Figure:
@@ -147,7 +140,7 @@ def _histogram(counts: Mapping[str, Sequence[int]], edges: Sequence[float], titl
     figure, middles = go.Figure(), [(low + high) / 2 for low, high in pairwise(edges)]
     for name, heights in counts.items():
         figure.add_bar(x=middles, y=heights, name=name, marker_color=CLASS_COLOURS[name])
-    return styled(figure, title, 360, xaxis_title=axis, yaxis_title="Texts")
+    return styled(figure, title, height=360, xaxis_title=axis, yaxis_title="Texts")
 
 
 def score_histogram(human: Sequence[float], machine: Sequence[float], threshold: float) -> Figure:

@@ -7,19 +7,9 @@ import numpy as np
 import plotly.graph_objects as go
 
 from mgt_core.contracts import Metric
-from mgt_core.report.cells import CLEAN, DEFENDED, short_name, title_of
-from mgt_core.report.figures.style import (
-    Curves,
-    Figure,
-    bars_of,
-    beside,
-    grid,
-    label,
-    marker_of,
-    share_map,
-    styled,
-    ticks,
-)
+from mgt_core.report.figures import style
+from mgt_core.report.figures.style import Figure, Place, add_curve, beside, grid, label, styled
+from mgt_core.report.wording import CLEAN, DEFENDED, short_name, title_of
 from mgt_core.stats import metrics
 from mgt_core.stats.intervals import Floats
 from mgt_core.store.evaluations import LENGTH, Evaluation, Result, Transfer
@@ -43,7 +33,7 @@ def _first_of(name: str, shown: int, total: int) -> str:
     return f"{name} (the first {shown} of {total})" if shown < total else name
 
 
-def _thinned(x: Floats, y: Floats) -> dict[str, Floats]:
+def _thinned(x: Floats, y: Floats) -> dict[str, Any]:
     """Points of the curve itself, spread evenly along it, and densely at its start for a logarithmic axis."""
     if len(x) > 2 * _POINTS:
         way = np.append(0, np.cumsum(np.abs(np.diff(x)) + np.abs(np.diff(y))))
@@ -54,7 +44,7 @@ def _thinned(x: Floats, y: Floats) -> dict[str, Floats]:
     return {"x": x, "y": y}
 
 
-def _curve(outcomes: Outcomes, draw: Callable[..., tuple[Floats, Floats]]) -> dict[str, Floats]:
+def _curve(outcomes: Outcomes, draw: Callable[..., tuple[Floats, Floats]]) -> dict[str, Any]:
     return _thinned(*draw(outcomes.subjects.labels[outcomes.scored], outcomes.score[outcomes.scored]))
 
 
@@ -70,77 +60,77 @@ def roc_curves(run: Evaluation) -> Figure | None:
     by_attack = sorted((result for result, _ in drawn), key=lambda result: attacks.index(result.attack))
     conditions = list(dict.fromkeys(map(_condition_name, by_attack)))
     shown = conditions[:_MOST_PANELS]
-    figure, places, height = grid(list(map(label, shown)), 2, 360, 100)
-    lines = Curves(figure, run.detectors)
+    figure, places = grid(list(map(label, shown)), 2, 360, 100)
     for result, outcomes in drawn:
         if (condition := _condition_name(result)) in shown:
             hover = f"FPR %{{x:.1%}}, TPR %{{y:.1%}}<br>AUROC {result.metrics['auroc'].value:.3f}"
-            place = places[shown.index(condition)]
-            lines.add(result, place, False, hovertemplate=hover, **_curve(outcomes, metrics.roc))
+            points, place = _curve(outcomes, metrics.roc), places[shown.index(condition)]
+            add_curve(figure, run, result, apart=False, hovertemplate=hover, **points, **place)
     figure.add_shape(type="line", x0=0, y0=0, x1=1, y1=1, line=_GUIDE, row="all", col="all")
     figure.update_xaxes(title="False-positive rate", **_SHARES).update_yaxes(**_SHARES)
     figure.update_yaxes(title="True-positive rate", col=1)
-    return styled(figure, _first_of("ROC curves", len(shown), len(conditions)), height)
+    return styled(figure, _first_of("ROC curves", len(shown), len(conditions)))
 
 
 def low_rate_curves(run: Evaluation) -> Figure | None:
     """The ROC on a logarithmic axis, which starts at one human text, beside precision against recall."""
     if not (drawn := _with_auroc(run.main)):
         return None
-    figure, (left, right), height = grid(["ROC, with a logarithmic axis", "Precision and recall"], 2, 360, 0)
-    lines = Curves(figure, run.detectors)
+    figure, (left, right) = grid(["ROC, with a logarithmic axis", "Precision and recall"], 2, 360)
     for result, outcomes in drawn:
         x, y = metrics.roc(outcomes.subjects.labels[outcomes.scored], outcomes.score[outcomes.scored])
         if x[x > 0][0] > 1 / result.n_human:  # a line from a rate of 0 cannot be drawn, so it gets a point on its way
             at = int((x == 0).sum())
             x, y = np.insert(x, at, 1 / result.n_human), np.insert(y, at, y[at - 1])
-        lines.add(result, left, hovertemplate="FPR %{x:.2%}, TPR %{y:.1%}", shape="hv", **_thinned(x[x > 0], y[x > 0]))
+        steps = _thinned(x[x > 0], y[x > 0]) | {"line_shape": "hv"}
+        add_curve(figure, run, result, hovertemplate="FPR %{x:.2%}, TPR %{y:.1%}", **steps, **left)
         points = _curve(outcomes, metrics.precision_recall)
-        lines.add(result, right, hovertemplate="recall %{x:.1%}, precision %{y:.1%}", **points)
+        add_curve(figure, run, result, hovertemplate="recall %{x:.1%}, precision %{y:.1%}", **points, **right)
     least = np.log10(1 / max(2, *(result.n_human for result, _ in drawn)))
     rates = [10.0**-power for power in range(8)]
     axis = {"tickvals": rates, "ticktext": [np.format_float_positional(100 * t, 6, trim="-") + "%" for t in rates]}
     figure.update_xaxes(title="False-positive rate", type="log", range=[least - 0.03, 0.03], **axis, **left)
     figure.update_xaxes(title="Recall", **_SHARES, **right).update_yaxes(title="Precision", **_SHARES, **right)
     figure.update_yaxes(title="True-positive rate", **_SHARES, **left)
-    return styled(figure, "At low false-positive rates", height)
+    return styled(figure, "At low false-positive rates")
 
 
 def trust_curves(run: Evaluation) -> Figure | None:
     """Whether a probability means what it says, and whether errors lie near the threshold."""
     if not (drawn := [(r, outcomes) for r, outcomes in run.main if r.confusion]):
         return None
-    figure, (left, right), height = grid(["Reliability", "Risk and coverage"], 2, 360, 0)
-    lines = Curves(figure, run.detectors)
+    figure, (left, right) = grid(["Reliability", "Risk and coverage"], 2, 360)
     for result, outcomes in drawn:
         labels, decided = outcomes.subjects.labels, outcomes.prediction != UNDECIDED
         if result.metric("ece").value is not None:
             stated, true, counts = metrics.reliability(labels[outcomes.scored], outcomes.probability[outcomes.scored])
             hover = "%{customdata:,} texts at %{x:.0%}: %{y:.0%} are machine"
-            lines.add(result, left, x=stated, y=true, customdata=counts, mode="lines+markers", hovertemplate=hover)
+            points = {"x": stated, "y": true, "customdata": counts}
+            add_curve(figure, run, result, mode="lines+markers", hovertemplate=hover, **points, **left)
         distance = np.abs(outcomes.score - np.nan_to_num(outcomes.threshold, nan=result.threshold or 0))
         points = _thinned(*metrics.risk_coverage((outcomes.prediction != labels)[decided], distance[decided]))
-        lines.add(result, right, hovertemplate="deciding %{x:.0%} of the texts: %{y:.1%} wrong", **points)
+        hover = "deciding %{x:.0%} of the texts: %{y:.1%} wrong"
+        add_curve(figure, run, result, hovertemplate=hover, **points, **right)
     figure.add_scatter(x=[0, 1], y=[0, 1], mode="lines", line=_GUIDE, showlegend=False, hoverinfo="skip", **left)
     figure.update_xaxes(title="Stated probability", **_SHARES, **left)
     figure.update_yaxes(title="Share that is machine text", **_SHARES, **left)
     figure.update_xaxes(title="Texts decided, the clearest first", **_SHARES, **right)
     figure.update_yaxes(title="Errors among them", rangemode="nonnegative", tickformat=".0%", **right)
-    return styled(figure, "How far the scores can be trusted", height)
+    return styled(figure, "How far the scores can be trusted")
 
 
 def f1_by_length(run: Evaluation) -> Figure | None:
     """Each detector's F1 in each band of lengths."""
-    figure, [place], height = grid([""], 1, 280, 0)
-    lines, hover = Curves(figure, run.detectors), "F1 %{y:.3f} (%{customdata[0]:.3f} to %{customdata[1]:.3f})"
+    figure = go.Figure()
+    hover = "F1 %{y:.3f} (%{customdata[0]:.3f} to %{customdata[1]:.3f})"
     for result, _ in run.main:
         bands = {part.value: part.metrics["f1"] for part in run.slices_of(result) if part.column == LENGTH}
         if f1 := {band: metric for band, metric in bands.items() if metric.value is not None}:
             points = {"y": [m.value for m in f1.values()], "customdata": [(m.low, m.high) for m in f1.values()]}
-            lines.add(result, place, x=list(f1), mode="lines+markers", hovertemplate=hover, **points)
+            add_curve(figure, run, result, x=list(f1), mode="lines+markers", hovertemplate=hover, **points)
     order = list(dict.fromkeys(part.value for part in run.summary.slices if part.column == LENGTH))
     figure.update_xaxes(categoryarray=order).update_yaxes(title="F1", range=[-0.02, 1.02])
-    return styled(figure, "F1 by length", height) if figure.data else None
+    return styled(figure, "F1 by length", height=420) if figure.data else None
 
 
 def _error_bars(metrics: Sequence[Metric]) -> dict[str, Any]:
@@ -152,22 +142,22 @@ def metric_bars(run: Evaluation) -> Figure | None:
     """Accuracy, precision, recall and F1 at each detector's threshold."""
     if not (drawn := [result for result, _ in run.main if result.confusion and result.n_human and result.n_machine]):
         return None
-    figure, height = beside(list(_BARS.values()), list(map(title_of, drawn)))
-    look = {"orientation": "h", "marker": bars_of([run.detectors.index(result.detector) for result in drawn])}
+    figure = beside(list(_BARS.values()), list(map(title_of, drawn)))
     for column, key in enumerate(_BARS, 1):
         bars = [result.metrics[key] for result in drawn]
-        values = {"x": [m.value for m in bars], "y": list(range(len(drawn))), "error_x": _error_bars(bars)}
-        figure.add_bar(hovertemplate="%{x:.1%}<extra></extra>", row=1, col=column, **values, **look)
+        values = {"x": [m.value for m in bars], "error_x": _error_bars(bars)}
+        figure.add_bar(
+            hovertemplate="%{x:.1%}<extra></extra>", row=1, col=column, **values, **style.bars_of(run, drawn)
+        )
     figure.update_xaxes(range=[0, 1.03], tickformat=".0%", dtick=0.5)
-    return styled(figure, "At the threshold, with 95% intervals", height, showlegend=False)
+    return styled(figure, "At the threshold, with 95% intervals", showlegend=False)
 
 
-def _matrices(
-    titles: Sequence[str], columns: int, row_height: int, extra: int
-) -> tuple[Figure, list[dict[str, int]], dict[str, int]]:
-    gap = extra + 16 * max(title.count("<br>") for title in titles)
-    figure, places, height = grid(titles, columns, row_height, gap)
-    return figure, places, {"height": height + gap - 60, "margin_t": gap - extra + 90}
+def _matrices(titles: Sequence[str], columns: int, row_height: int, gap: int) -> tuple[Figure, list[Place], int]:
+    """A `grid` with room for titles of several lines, and the top margin that they need."""
+    extra = 16 * max(title.count("<br>") for title in titles)
+    figure, places = grid(titles, columns, row_height, gap + extra)
+    return figure.update_layout(height=figure.layout.height + gap + extra - 60), places, 90 + extra
 
 
 def confusion_matrices(results: Sequence[Result]) -> Figure | None:
@@ -177,21 +167,19 @@ def confusion_matrices(results: Sequence[Result]) -> Figure | None:
     if not (drawn := every[:_MOST_MATRICES]):
         return None
     titles = [f"{label(short_name(r.detector), 26, 2)}<br>{label(_condition_name(r), 26, 2)}" for r, _ in drawn]
-    figure, places, size = _matrices(titles, 5, 90, 60)
+    figure, places, top = _matrices(titles, 5, 90, 60)
     for (_, cells), place in zip(drawn, places, strict=True):
         counts = [[cells.false_human, cells.true_machine], [cells.true_human, cells.false_machine]]
         shares = [[count / max(sum(row), 1) for count in row] for row in counts]
         hover = "%{text} %{y} texts %{x} (%{z:.1%})<extra></extra>"
         axes = {"x": ["passed", "flagged"], "y": ["machine", "human"], "textfont": {"size": 13}}
         texts = [[f"{count:,}" for count in row] for row in counts]
-        figure.add_trace(share_map(shares, texts, hovertemplate=hover, hoverongaps=False, **axes), **place)
+        figure.add_trace(style.share_map(shares, texts, hovertemplate=hover, hoverongaps=False, **axes), **place)
     if len(drawn) < 3:
         figure.update_xaxes(constrain="domain", constraintoward="center").update_yaxes(scaleratio=0.4)
         for number in range(1, len(drawn) + 1):
             figure.update_yaxes(scaleanchor=f"x{number}".removesuffix("1"), row=1, col=number)
-    return styled(figure, _first_of("Confusion matrices", len(drawn), len(every)), 100, showlegend=None).update_layout(
-        **size
-    )
+    return styled(figure, _first_of("Confusion matrices", len(drawn), len(every)), showlegend=None, margin_t=top)
 
 
 def _balanced_accuracy(cell: Transfer) -> float | None:
@@ -204,15 +192,10 @@ def transfer_matrices(transfers: Sequence[Transfer]) -> Figure | None:
     every = list(dict.fromkeys((cell.column, title_of(cell)) for cell in transfers))
     if not (drawn := every[:_MOST_MATRICES]):
         return None
-    sides = {
-        column: (
-            sorted({cell.fitted_on for cell in transfers if cell.column == column}),
-            sorted({cell.tested_on for cell in transfers if cell.column == column}),
-        )
-        for column, _ in drawn
-    }
-    tall, wide = (max(len(axes[side]) for axes in sides.values()) for side in (0, 1))
-    figure, places, size = _matrices([label(name, 50, 2) for _, name in drawn], 2 if wide <= 4 else 1, 44 * tall, 100)
+    fitted = {column: sorted({cell.fitted_on for cell in transfers if cell.column == column}) for column, _ in drawn}
+    tested = {column: sorted({cell.tested_on for cell in transfers if cell.column == column}) for column, _ in drawn}
+    tall, wide = max(map(len, fitted.values())), max(map(len, tested.values()))
+    figure, places, top = _matrices([label(name, 50, 2) for _, name in drawn], 2 if wide <= 4 else 1, 44 * tall, 100)
     by_place = {(cell.column, title_of(cell), cell.fitted_on, cell.tested_on): cell for cell in transfers}
 
     def text(cell: Transfer | None) -> str:
@@ -220,17 +203,15 @@ def transfer_matrices(transfers: Sequence[Transfer]) -> Figure | None:
         return "<br>".join(f"{name} {v:.0%}" for name, v in zip(("TPR", "FPR"), rates, strict=True) if v is not None)
 
     for (column, name), place in zip(drawn, places, strict=True):
-        fitted, tested = sides[column]
-        cells = [[by_place.get((column, name, row, across)) for across in tested] for row in fitted]
+        cells = [[by_place.get((column, name, row, across)) for across in tested[column]] for row in fitted[column]]
         shades = [[_balanced_accuracy(cell) if cell else None for cell in row] for row in cells]
-        figure.add_trace(
-            share_map(shades, [list(map(text, row)) for row in cells], zmin=0.5, hoverongaps=True), **place
-        )
-        figure.update_xaxes(**ticks([label(value, 16, 2) for value in tested]), **place)
-        figure.update_yaxes(**ticks([label(value, 16, 2) for value in fitted]), **place)
-    figure.update_xaxes(showgrid=False, zeroline=False, title="Tested on").update_yaxes(title="Fitted on", col=1)
-    figure.update_yaxes(showgrid=False, zeroline=False, autorange="reversed", automargin=True)
-    return styled(figure, _first_of("Transfer", len(drawn), len(every)), 100, showlegend=None).update_layout(**size)
+        texts = [list(map(text, row)) for row in cells]
+        figure.add_trace(style.share_map(shades, texts, zmin=0.5, hoverongaps=True), **place)
+        figure.update_xaxes(**style.ticks([label(value, 16, 2) for value in tested[column]]), **place)
+        figure.update_yaxes(**style.ticks([label(value, 16, 2) for value in fitted[column]]), **place)
+    figure.update_xaxes(title="Tested on").update_yaxes(title="Fitted on", col=1)
+    figure.update_yaxes(autorange="reversed", automargin=True)
+    return styled(figure, _first_of("Transfer", len(drawn), len(every)), showlegend=None, margin_t=top)
 
 
 def quality_against_cost(run: Evaluation) -> Figure | None:
@@ -243,13 +224,13 @@ def quality_against_cost(run: Evaluation) -> Figure | None:
                 y=[auroc.value],
                 error_y=_error_bars([auroc]) | {"color": "#ccc"},
                 mode="markers",
-                marker=marker_of(run.detectors.index(result.detector), result.defended) | {"size": 11},
+                marker=style.marker_of(run.detectors.index(result.detector), result.defended) | {"size": 11},
                 name=label(title_of(result), 32, 2),
                 showlegend=True,
                 hovertemplate="AUROC %{y:.3f} at %{x:,.2f} ms",
             )
     figure.update_xaxes(title="Milliseconds a text", **_LOG).update_yaxes(title="AUROC")
-    return styled(figure, "Quality against cost", 420) if figure.data else None
+    return styled(figure, "Quality against cost", height=420) if figure.data else None
 
 
 def running_times(run: Evaluation) -> Figure | None:
@@ -259,12 +240,12 @@ def running_times(run: Evaluation) -> Figure | None:
         return None
     rows.sort(key=lambda row: run.detectors.index(row[0].detector))
     names = [f"{title_of(result)} on {result.dataset}" if len(parts) > 1 else title_of(result) for result, _ in rows]
-    figure, height = beside(["Seconds for the test texts", "Milliseconds a word"], names)
+    figure = beside(["Seconds for the test texts", "Milliseconds a word"], names)
     seconds = [(r.cost.latency_ms if r.cost else 0) * (r.n_human + r.n_machine) / 1000 for r, _ in rows]
     words = [max(int(outcomes.subjects.words[~outcomes.was_refused].sum()), 1) for _, outcomes in rows]
-    look = {"orientation": "h", "marker": bars_of([run.detectors.index(result.detector) for result, _ in rows])}
+    look = style.bars_of(run, [result for result, _ in rows])
     for column, values in enumerate((seconds, [1000 * s / n for s, n in zip(seconds, words, strict=True)]), 1):
         texts = {"texttemplate": "%{x:,.3~r}", "textposition": "outside", "cliponaxis": False, "hoverinfo": "skip"}
-        figure.add_bar(x=values, y=list(range(len(rows))), row=1, col=column, **texts, **look)
+        figure.add_bar(x=values, row=1, col=column, **texts, **look)
         figure.update_xaxes(range=[0, 1.2 * max(values) or 1], row=1, col=column)
-    return styled(figure, "Running time", height, showlegend=False)
+    return styled(figure, "Running time", showlegend=False)

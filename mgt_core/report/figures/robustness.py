@@ -3,12 +3,13 @@
 import json
 from collections import defaultdict
 from collections.abc import Sequence
+from typing import Any
 
 from plotly.subplots import make_subplots
 
 from mgt_core.contracts import Metric
-from mgt_core.report.cells import CLEAN, DEFENDED, short_name
-from mgt_core.report.figures.style import Curves, Figure, grid, label, share_map, styled, ticks
+from mgt_core.report.figures.style import Figure, add_curve, grid, label, share_map, styled, ticks
+from mgt_core.report.wording import CLEAN, DEFENDED, short_name
 from mgt_core.store.evaluations import NOT_TESTED, AttackSummary, Evaluation, Result
 
 _CAUGHT = "Machine texts flagged at the fixed threshold"
@@ -61,8 +62,8 @@ def heat_map(results: Sequence[Result]) -> Figure | None:
     names, columns = [label(attack or CLEAN, 44) for attack in attacks], [label(short_name(d), 22) for d in detectors]
     figure.update_xaxes(ticklabeloverflow="allow", automargin=True, **ticks(columns))
     figure.update_yaxes(autorange="reversed", automargin=True, **ticks(names))
-    lines = max(name.count("<br>") for name in names)
-    return styled(figure, f"{measure}, by detector and attack", 220 + len(attacks) * (30 + 12 * lines), showlegend=None)
+    height = 220 + len(attacks) * (30 + 12 * max(name.count("<br>") for name in names))
+    return styled(figure, f"{measure}, by detector and attack", height=height, showlegend=None)
 
 
 def _sweeps(attacks: Sequence[AttackSummary]) -> list[tuple[str, str, dict[str, float]]]:
@@ -93,8 +94,8 @@ def strength_curves(run: Evaluation) -> Figure | None:
     by_detector = defaultdict[tuple[str, bool], dict[str | None, Result]](dict)
     for result in run.results:
         by_detector[result.detector, result.defended][result.attack] = result
-    figure, places, height = grid([label(title, 60) for title, *_ in swept], 2, 300, 110)
-    curves, hover = Curves(figure, run.detectors), "%{y:.1%} (%{customdata[0]:.1%} to %{customdata[1]:.1%}) at %{x}"
+    figure, places = grid([label(title, 60) for title, *_ in swept], 2, 300, 110)
+    hover = "%{y:.1%} (%{customdata[0]:.1%} to %{customdata[1]:.1%}) at %{x}"
     for (_, axis, values), place in zip(swept, places, strict=True):
         steps = sorted(values.items(), key=lambda item: item[1])
         for results in by_detector.values():
@@ -108,7 +109,8 @@ def strength_curves(run: Evaluation) -> Figure | None:
             x, y, ends = zip(*((x, m.value, (m.low, m.high)) for x, m in known if m.value is not None), strict=True)
             result = next(iter(results.values()))
             name = label(short_name(result.detector) + (f", {DEFENDED}" if result.defended else ""))
-            curves.add(result, place, x=x, y=y, customdata=ends, name=name, mode="lines+markers", hovertemplate=hover)
+            points: dict[str, Any] = {"x": x, "y": y, "customdata": ends, "mode": "lines+markers"}
+            add_curve(figure, run, result, name=name, hovertemplate=hover, **points, **place)
         figure.update_xaxes(title=label(axis), **place)
     figure.update_yaxes(range=[-0.03, 1.03], tickformat=".0%" if measure == _CAUGHT else ".1f")
-    return styled(figure, f"{measure}, against the attack's strength", height) if figure.data else None
+    return styled(figure, f"{measure}, against the attack's strength") if figure.data else None

@@ -9,8 +9,8 @@ from typing import Any
 import plotly.graph_objects as go
 from plotly.subplots import make_subplots
 
-from mgt_core.report.cells import short_name
-from mgt_core.store.evaluations import Result
+from mgt_core.report.wording import short_name
+from mgt_core.store.evaluations import Evaluation, Result
 
 Figure = Any  # plotly has no type information
 
@@ -22,6 +22,10 @@ DASHES = ("solid", "dash", "dot", "dashdot")
 _SYMBOLS = ("circle", "square", "diamond", "triangle-up")
 _HATCHES = ("", "/", ".", "x")
 _LEGEND_LINE = 20
+_MARGIN = {"l": 60, "r": 20, "t": 90, "b": 50}
+_LAYOUT = {"showlegend": True, "legend_tracegroupgap": 0, "legend_itemwidth": 40, "margin": _MARGIN}
+Place = dict[str, int]
+"""A panel's row and column, as Plotly's keywords."""
 
 
 def label(text: str, width: int = 40, lines: int = 3) -> str:
@@ -36,14 +40,16 @@ def label(text: str, width: int = 40, lines: int = 3) -> str:
     return "<br>".join(html.escape(line, quote=False).replace("%{", "%&#123;") for line in wrapped)
 
 
-def styled(figure: Figure, title: str, height: int, **layout: Any) -> Figure:
+def styled(figure: Figure, title: str, **layout: Any) -> Figure:
     """Give a figure its title and the common look. It has a legend unless `layout` says not, and grows to fit it."""
-    layout = {"showlegend": True, "legend_tracegroupgap": 0, "legend_itemwidth": 40} | layout
-    names = [trace.name for trace in figure.data if trace.showlegend] if layout["showlegend"] else []
-    height = max(height, 150 + sum(_LEGEND_LINE + 14 * name.count("<br>") for name in names))
-    margin = {"l": 60, "r": 20, "t": 90, "b": 50}
-    figure.update_layout(template="plotly_white", title=title, height=height, margin=margin, **layout)
-    return figure.update_annotations(font_size=12)
+    listed = set()
+    for trace in figure.select_traces(lambda trace: trace.legendgroup is not None):  # one entry for each group
+        trace.showlegend = trace.legendgroup not in listed
+        listed.add(trace.legendgroup)
+    figure.update_layout(template="plotly_white", title=title, **_LAYOUT | layout)
+    names = [trace.name for trace in figure.data if trace.showlegend]
+    legend_height = 150 + sum(_LEGEND_LINE + 14 * name.count("<br>") for name in names)
+    return figure.update_layout(height=max(figure.layout.height, legend_height)).update_annotations(font_size=12)
 
 
 def ticks(names: Sequence[str]) -> dict[str, Any]:
@@ -58,24 +64,22 @@ def share_map(shares: Sequence[Sequence[float | None]], texts: Sequence[Sequence
     return go.Heatmap(z=shares, text=texts, **look | more)
 
 
-def grid(
-    titles: Sequence[str], most_columns: int, row_height: int, gap: int
-) -> tuple[Figure, list[dict[str, int]], int]:
-    """A figure of panels, the place of each, and its height in pixels."""
+def grid(titles: Sequence[str], most_columns: int, row_height: int, gap: int = 0) -> tuple[Figure, list[Place]]:
+    """A figure of panels, and the place of each. Heights and gaps are in pixels."""
     columns = min(most_columns, len(titles))
     rows = math.ceil(len(titles) / columns)
     height = rows * (row_height + gap) - gap
     spacing = gap / height if rows > 1 else 0.0
     figure = make_subplots(rows, columns, subplot_titles=titles, vertical_spacing=spacing, horizontal_spacing=0.09)
     places = [{"row": index // columns + 1, "col": index % columns + 1} for index in range(len(titles))]
-    return figure, places, height + 140
+    return figure.update_layout(height=height + 140), places
 
 
-def beside(titles: Sequence[str], names: Sequence[str]) -> tuple[Figure, int]:
-    """A figure of panels side by side that share a row for each name, and its height in pixels."""
+def beside(titles: Sequence[str], names: Sequence[str], row_height: int = 26) -> Figure:
+    """A figure of panels side by side that share a row for each name."""
     figure = make_subplots(1, len(titles), shared_yaxes=True, subplot_titles=titles, horizontal_spacing=0.04)
-    rows = ticks([label(name, 44, 1) for name in names])
-    return figure.update_yaxes(range=[len(names) - 0.5, -0.5], automargin=True, **rows), 160 + 26 * len(names)
+    figure.update_yaxes(range=[len(names) - 0.5, -0.5], automargin=True, **ticks([label(n, 44, 1) for n in names]))
+    return figure.update_layout(height=160 + row_height * len(names))
 
 
 def line_of(index: int) -> dict[str, Any]:
@@ -91,25 +95,18 @@ def marker_of(index: int, defended: bool = False) -> dict[str, Any]:
     return {"color": COLOURS[colour], "symbol": f"{symbol}-open" if defended else symbol, "size": 8}
 
 
-def bars_of(indices: Sequence[int]) -> dict[str, Any]:
-    """The colours and hatching of a bar for each of the detectors of these numbers."""
+def bars_of(run: Evaluation, results: Sequence[Result]) -> dict[str, Any]:
+    """The keywords for a row's bar for each result, in its detector's colour and hatching."""
+    indices = [run.detectors.index(result.detector) for result in results]
     hatches = [_HATCHES[index // len(COLOURS) % len(_HATCHES)] for index in indices]
     pattern = {"shape": hatches, "fillmode": "overlay", "fgcolor": "white"}
-    return {"color": [line_of(index)["color"] for index in indices], "pattern": pattern}
+    marker = {"color": [line_of(index)["color"] for index in indices], "pattern": pattern}
+    return {"y": list(range(len(results))), "orientation": "h", "marker": marker}
 
 
-class Curves:
-    """Adds detectors' curves to a figure, so that one click in the legend hides a detector in every panel."""
-
-    def __init__(self, figure: Figure, detectors: Sequence[str]) -> None:
-        self._figure, self._detectors, self._listed = figure, detectors, set[str]()
-
-    def add(self, result: Result, place: dict[str, int], apart: bool = True, /, **trace: Any) -> None:
-        """Add a curve to the panel at `place`. With `apart`, a defended result gets a fainter look and its own name."""
-        defended = apart and result.defended
-        index, name = self._detectors.index(result.detector), short_name(result.detector, defended)
-        line = line_of(index) | {"shape": trace.pop("shape", "linear")}
-        look = {"line": line, "opacity": 0.5 if defended else 1, "marker": marker_of(index, defended), "mode": "lines"}
-        legend = {"name": label(name, 32, 2), "legendgroup": name, "showlegend": name not in self._listed}
-        self._figure.add_trace(go.Scatter(**look | legend | trace), **place)
-        self._listed.add(name)
+def add_curve(figure: Figure, run: Evaluation, result: Result, apart: bool = True, **trace: Any) -> None:
+    """Add a result's curve. With `apart`, a defended result gets a fainter look and its own name in the legend."""
+    defended = apart and result.defended
+    index, name = run.detectors.index(result.detector), short_name(result.detector, defended)
+    look = {"line": line_of(index), "opacity": 0.5 if defended else 1, "marker": marker_of(index, defended)}
+    figure.add_scatter(**look | {"mode": "lines", "name": label(name, 32, 2), "legendgroup": name} | trace)
