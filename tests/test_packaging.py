@@ -1,7 +1,10 @@
+import shutil
 import tomllib
 from pathlib import Path
+from zipfile import ZipFile
 
 import yaml
+from build import ProjectBuilder
 from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
@@ -17,21 +20,17 @@ def requirements(lines):
     return {canonicalize_name(each.name): each.specifier for each in parsed}
 
 
-def test_the_wheel_lists_every_package():
-    settings = PROJECT["tool"]["setuptools"]
-    inside = {".".join(file.parent.relative_to(ROOT).parts) for file in (ROOT / "mgt_core").rglob("__init__.py")}
-    inside |= {f"mgt_core.detectors.{file.parent.name}" for file in ROOT.glob("detectors/*/__init__.py")}
-    assert set(settings["packages"]) == inside | settings["package-dir"].keys()
-
-
-def test_the_wheel_takes_every_data_file():
-    settings = PROJECT["tool"]["setuptools"]
-    taken = set()
-    for package, patterns in settings["package-data"].items():
-        folder = ROOT / settings["package-dir"].get(package, package.replace(".", "/"))
-        taken |= {file for pattern in patterns for file in folder.glob(pattern)}
-    files = {file for folder in settings["package-dir"].values() for file in (ROOT / folder).rglob("*.*")}
-    assert {file for file in files if file.is_file() and file.suffix not in (".py", ".pyc")} == taken
+def test_a_built_wheel_holds_every_source_and_data_file(tmp_path):
+    source = tmp_path / "source"  # a copy, as building leaves files behind
+    shutil.copytree(ROOT, source, ignore=shutil.ignore_patterns(".*", "__pycache__", "*.egg-info", "build", "tests"))
+    expected = {
+        Path("mgt_core", file.relative_to(source)).as_posix().replace("mgt_core/mgt_core/", "mgt_core/")
+        for folder in ("mgt_core", "detectors", "attacks", "examples")
+        for file in (source / folder).rglob("*")
+        if file.is_file()
+    }
+    with ZipFile(ProjectBuilder(source).build("wheel", tmp_path)) as wheel:
+        assert {name for name in wheel.namelist() if ".dist-info/" not in name} == expected
 
 
 def test_every_requirement_has_a_tested_version_that_it_allows():
