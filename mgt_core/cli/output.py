@@ -56,7 +56,7 @@ def say_table(table: "Table", err: bool = False) -> None:
     say(f"{table.title}. {table.caption}", err)
     terminal.print(grid)
     if table.notes:
-        say("".join(f"({index}) n/a: {note}.\n" for index, note in enumerate(table.notes, 1)), err)
+        say("".join(f"{note}\n" for note in table.footnotes), err)
 
 
 def say_audit(audit: "Audit") -> None:

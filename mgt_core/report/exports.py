@@ -59,9 +59,8 @@ def markdown_table(table: Table) -> str:
     """A table with its title, caption and notes."""
     rows = [[cell.text + (f" ({cell.detail})" if cell.detail else "") for cell in row] for row in table.rows]
     lines = [table.headers, ["---"] * len(table.headers), *rows]
-    notes = [f"({number}) n/a: {escape_markdown(note)}." for number, note in enumerate(table.notes, 1)]
     grid = "\n".join(f"| {' | '.join(map(escape_markdown, line))} |" for line in lines)
-    heading = f"## {escape_markdown(table.title)}"
+    heading, notes = f"## {escape_markdown(table.title)}", map(escape_markdown, table.footnotes)
     return "\n\n".join(filter(None, [heading, escape_markdown(table.caption), grid, *notes]))
 
 
@@ -91,11 +90,11 @@ def _header(text: str, alignment: str) -> str:
 
 def _latex_table(table: Table) -> str:
     """A long table becomes several, each of which fits a page."""
-    notes = [f"({number}) n/a: {note}." for number, note in enumerate(table.notes, 1)]
+    in_full = " ".join([f"{table.title}.", table.caption, *table.footnotes])
     columns = "".join("l" if index < table.left else "r" for index in range(len(table.headers)))
     parts = []
     for start in range(0, len(table.rows), _ROWS):
-        caption = f"{table.title}, continued." if start else " ".join([f"{table.title}.", table.caption, *notes])
+        caption = f"{table.title}, continued." if start else in_full
         parts += [
             r"\begin{table}[htbp]",
             r"\centering",
@@ -167,7 +166,7 @@ def _listing(title: str, values: Mapping[str, Any]) -> Table:
 
 
 def write_card(summary: DetectorSummary, folder: Path) -> None:
-    """Write a trained detector's model card into its folder."""
+    """Write a trained detector's model card into its folder, in the form that the Hugging Face Hub shows."""
     if (fit := summary.fit) is None:
         raise ValueError("only a fitted detector has a card")
     method = registry.find("detectors", fit.name)

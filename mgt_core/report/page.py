@@ -20,7 +20,7 @@ from mgt_core.contracts.events import silent
 from mgt_core.contracts.records import free_id
 from mgt_core.detection.verdict import Detection
 from mgt_core.report import tables, wording
-from mgt_core.report.attack_tables import damage_table, robustness_tables
+from mgt_core.report.attack_tables import robustness_tables
 from mgt_core.report.exports import flat, write_exports
 from mgt_core.report.figures import distributions, metrics, robustness
 from mgt_core.report.figures.style import Figure
@@ -43,7 +43,7 @@ _ALL = "All data sets"
 _SHOWN_SECTIONS, _SHOWN_FIGURES = ("In short", "Which detector"), ("roc", "heat-map")
 _LOADER = jinja2.PackageLoader("mgt_core", "report")
 _TEMPLATES = jinja2.Environment(loader=_LOADER, autoescape=True, undefined=jinja2.StrictUndefined)
-_TEMPLATES.globals |= {f.__name__: f for f in (damage_table, tables.length_table, short_name, as_typed, percent)}
+_TEMPLATES.globals |= {f.__name__: f for f in (tables.length_table, short_name, as_typed, percent)}
 _TEMPLATES.globals |= {"wording": wording, "rank_bucket": partial(bisect_left, (10, 100, 1000))}
 
 
@@ -77,13 +77,9 @@ def sections(run: Evaluation) -> Iterator[Section]:
     summary, results = run.summary, run.results
     of_both_classes = results if any(result.metrics["auroc"].value is not None for result in results) else []
     said = (*summary.failures.values(), *(leak_sentence(result.n_leaked) for result in results))
-    others = [text for text in summary.warnings if not text.endswith(said)]
+    warnings = fragment("cautions", [text for text in summary.warnings if not text.endswith(said)])
     contents: dict[str, list[Block]] = {
-        "In short": [
-            fragment("failures", summary.failures),
-            fragment("findings", findings(run)),
-            fragment("cautions", others),
-        ],
+        "In short": [fragment("failures", summary.failures), fragment("findings", findings(run)), warnings],
         "Which detector": [leaderboard(run), base_rates(run), paired_table(run)],
         "Where it fails": [*tables.slice_tables(run, ranked(run)), Drawing("lengths", metrics.f1_by_length, run)],
         "Fitted on one kind of text, tested on another": [
@@ -187,19 +183,21 @@ def chapters_of(run: Evaluation, monitor: Monitor) -> Chapters:
     return chapters | ({free_id(_ALL, set(parts)): [overall]} if overall.tables else {})
 
 
-def _piece(block: Block) -> Piece | None:
-    if isinstance(block, Table):
-        return fragment("grid", block) if block.rows else None
-    if isinstance(block, Drawing):
-        return None if (figure := block.draw(block.subject)) is None else (block.name, figure)
-    return block
+def _drawn(blocks: Iterable[Block]) -> Iterator[Piece]:
+    """The blocks that have anything to show."""
+    for block in blocks:
+        if isinstance(block, str):
+            yield block
+        elif isinstance(block, Table) and block.rows:
+            yield fragment("grid", block)
+        elif isinstance(block, Drawing) and (figure := block.draw(block.subject)) is not None:
+            yield block.name, figure
 
 
 def pieces(run: Evaluation, chapters: Chapters) -> Iterator[Piece]:
     """The whole report, for the page and for the app."""
     for chapter, (name, parts) in enumerate(chapters.items()):
-        drawn = [(section.title, [p for p in map(_piece, section.blocks) if p is not None]) for section in parts]
-        filled = [(title, content) for title, content in drawn if content]
+        filled = [(section.title, content) for section in parts if (content := list(_drawn(section.blocks)))]
         links = [(f"mgt-{chapter}-{place}", title) for place, (title, _) in enumerate(filled)]
         others = [(f"mgt-{place}", title) for place, title in enumerate(chapters) if title != name]
         yield fragment("chapter", f"mgt-{chapter}", name, [*links[1:], *others])
@@ -271,7 +269,7 @@ class ShownEvaluation(Evaluation):
         """The report's Plotly figures by name, for this data set or else the first."""
         parts = self.by_dataset()
         blocks = (block for section in sections(parts[dataset or next(iter(parts))]) for block in section.blocks)
-        return {b.name: figure for b in blocks if isinstance(b, Drawing) and (figure := b.draw(b.subject)) is not None}
+        return dict(piece for piece in _drawn(blocks) if not isinstance(piece, str))
 
     def _repr_html_(self) -> str:
         chapters = chapters_of(self, silent()).items()

@@ -51,6 +51,10 @@ class Table:
     folded: bool = False
     """Whether it is detail, which a page folds away and the command line leaves out."""
 
+    @property
+    def footnotes(self) -> list[str]:
+        return [f"({place}) n/a: {note}." for place, note in enumerate(self.notes, 1)]
+
 
 Row = dict[str, Cell | Absent | str]
 """The cells of a row, by header."""

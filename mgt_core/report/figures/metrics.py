@@ -1,6 +1,6 @@
 """Figures with a curve or a bar for each detector."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,7 @@ from mgt_core.report.figures import style
 from mgt_core.report.figures.style import Figure, Place, add_curve, beside, grid, label, styled
 from mgt_core.report.wording import CLEAN, DEFENDED, short_name, title_of
 from mgt_core.stats import metrics
-from mgt_core.stats.intervals import Floats
+from mgt_core.stats.intervals import Flags, Floats
 from mgt_core.store.evaluations import LENGTH, Evaluation, Result, Transfer
 from mgt_core.store.predictions import UNDECIDED, Outcomes
 
@@ -44,8 +44,9 @@ def _thinned(x: Floats, y: Floats) -> dict[str, Any]:
     return {"x": x, "y": y}
 
 
-def _curve(outcomes: Outcomes, draw: Callable[..., tuple[Floats, Floats]]) -> dict[str, Any]:
-    return _thinned(*draw(outcomes.subjects.labels[outcomes.scored], outcomes.score[outcomes.scored]))
+def _scored(outcomes: Outcomes) -> tuple[Flags, Floats]:
+    """The labels and scores of the texts that have a score."""
+    return outcomes.subjects.labels[outcomes.scored], outcomes.score[outcomes.scored]
 
 
 def _with_auroc(pairs: Iterable[tuple[Result, Outcomes]]) -> list[tuple[Result, Outcomes]]:
@@ -64,7 +65,7 @@ def roc_curves(run: Evaluation) -> Figure | None:
     for result, outcomes in drawn:
         if (condition := _condition_name(result)) in shown:
             hover = f"FPR %{{x:.1%}}, TPR %{{y:.1%}}<br>AUROC {result.metrics['auroc'].value:.3f}"
-            points, place = _curve(outcomes, metrics.roc), places[shown.index(condition)]
+            points, place = _thinned(*metrics.roc(*_scored(outcomes))), places[shown.index(condition)]
             add_curve(figure, run, result, apart=False, hovertemplate=hover, **points, **place)
     figure.add_shape(type="line", x0=0, y0=0, x1=1, y1=1, line=_GUIDE, row="all", col="all")
     figure.update_xaxes(title="False-positive rate", **_SHARES).update_yaxes(**_SHARES)
@@ -78,13 +79,13 @@ def low_rate_curves(run: Evaluation) -> Figure | None:
         return None
     figure, (left, right) = grid(["ROC, with a logarithmic axis", "Precision and recall"], 2, 360)
     for result, outcomes in drawn:
-        x, y = metrics.roc(outcomes.subjects.labels[outcomes.scored], outcomes.score[outcomes.scored])
+        x, y = metrics.roc(*_scored(outcomes))
         if x[x > 0][0] > 1 / result.n_human:  # a line from a rate of 0 cannot be drawn, so it gets a point on its way
             at = int((x == 0).sum())
             x, y = np.insert(x, at, 1 / result.n_human), np.insert(y, at, y[at - 1])
         steps = _thinned(x[x > 0], y[x > 0]) | {"line_shape": "hv"}
         add_curve(figure, run, result, hovertemplate="FPR %{x:.2%}, TPR %{y:.1%}", **steps, **left)
-        points = _curve(outcomes, metrics.precision_recall)
+        points = _thinned(*metrics.precision_recall(*_scored(outcomes)))
         add_curve(figure, run, result, hovertemplate="recall %{x:.1%}, precision %{y:.1%}", **points, **right)
     least = np.log10(1 / max(2, *(result.n_human for result, _ in drawn)))
     rates = [10.0**-power for power in range(8)]
@@ -142,13 +143,11 @@ def metric_bars(run: Evaluation) -> Figure | None:
     """Accuracy, precision, recall and F1 at each detector's threshold."""
     if not (drawn := [result for result, _ in run.main if result.confusion and result.n_human and result.n_machine]):
         return None
-    figure = beside(list(_BARS.values()), list(map(title_of, drawn)))
+    figure, look = beside(list(_BARS.values()), list(map(title_of, drawn))), style.bars_of(run, drawn)
     for column, key in enumerate(_BARS, 1):
         bars = [result.metrics[key] for result in drawn]
         values = {"x": [m.value for m in bars], "error_x": _error_bars(bars)}
-        figure.add_bar(
-            hovertemplate="%{x:.1%}<extra></extra>", row=1, col=column, **values, **style.bars_of(run, drawn)
-        )
+        figure.add_bar(hovertemplate="%{x:.1%}<extra></extra>", row=1, col=column, **values, **look)
     figure.update_xaxes(range=[0, 1.03], tickformat=".0%", dtick=0.5)
     return styled(figure, "At the threshold, with 95% intervals", showlegend=False)
 

@@ -43,7 +43,7 @@ def label(text: str, width: int = 40, lines: int = 3) -> str:
 def styled(figure: Figure, title: str, **layout: Any) -> Figure:
     """Give a figure its title and the common look. It has a legend unless `layout` says not, and grows to fit it."""
     listed = set()
-    for trace in figure.select_traces(lambda trace: trace.legendgroup is not None):  # one entry for each group
+    for trace in figure.select_traces(lambda trace: trace.legendgroup is not None):  # one entry hides a whole group
         trace.showlegend = trace.legendgroup not in listed
         listed.add(trace.legendgroup)
     figure.update_layout(template="plotly_white", title=title, **_LAYOUT | layout)

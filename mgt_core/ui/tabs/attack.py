@@ -7,7 +7,7 @@ import gradio as gr
 
 from mgt_core.contracts import InputError, Monitor, Record
 from mgt_core.contracts.records import attack_facts, has_failed
-from mgt_core.report.attack_tables import mark_changes
+from mgt_core.report.attack_tables import damage_table, mark_changes
 from mgt_core.report.page import fragment
 from mgt_core.ui.host import Host
 from mgt_core.ui.sources import name_of
@@ -78,7 +78,7 @@ class AttackTab(Tab):
     def show(self, result: AttackResult, call: Call, monitor: Monitor) -> Values:
         made = sum(not has_failed(copy) for copy in result.attacked)
         sentence = f"Saved {made:,} attacked texts in {result.path.name}. It is now chosen in Train and Evaluate."
-        message = self.host.message(sentence, monitor.warnings) + fragment("damage", result.summaries)
+        message = self.host.message(sentence, monitor.warnings) + fragment("table", damage_table(result.summaries))
         return self._saved.offer(result.path, message) | {
             self._preview: _previews(result.attacked, {record.id: record.text for record in result.dataset}),
             self.output: name_of(result.path),
