@@ -78,7 +78,7 @@ def create_app(*, public: bool = False, plugins: Sequence[str | Path] = ()) -> g
             flags = {panel: tab.restore_job(panel, bar) for tab in tabs for panel in tab.panels}
             app.load(lambda: [bool(panel.unseen()) for panel in flags], None, list(flags.values()), **QUIET)
         Api(host).register()
-    # Jobs wait in the host's lanes, where the page can say so and Stop works, rather than in Gradio's queue.
+    # Jobs wait in the host's queues, where the page can say so and Stop works, rather than in Gradio's queue.
     app.queue(api_open=False, max_size=_WAITING_EVENTS, default_concurrency_limit=None)
     return app
 

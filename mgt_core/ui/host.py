@@ -65,12 +65,9 @@ class Host:
 
     def __init__(self, limits: Limits | None = None, plugins: Sequence[Path] = ()) -> None:
         self.limits, self.visitors = limits, public.Visitors(limits) if limits else None
+        self.public = limits is not None
         self.plugins = [] if limits else [str(file) for file in plugins]
         self._queues = {name: _Queue(limits.queue if limits else None) for name in (_QUICK, _LONG, _READING)}
-
-    @property
-    def public(self) -> bool:
-        return self.limits is not None
 
     def settable(self, settings: type[Settings]) -> dict[str, Parameter]:
         """By name, the options or parameters for which a form should have a control."""

@@ -154,7 +154,7 @@ def check_keywords(keywords: dict[str, Any], limits: Limits) -> None:
 
 
 def admit(call: Call, limits: Limits) -> Call:
-    """The call as it may run, with the visitor's names turned into paths."""
+    """The call as it may run, with the visitor's names turned into paths. Forms and the API both pass here."""
     _check_settings(call.config, call.verb, limits)
     ways = getattr(call.config, "combinations", 1)
     methods = list(islice(_with_members(call.methods()), limits.methods + 1))

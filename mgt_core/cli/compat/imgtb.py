@@ -4,7 +4,7 @@ import argparse
 import json
 import os
 from collections import defaultdict
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from contextlib import suppress
 from datetime import datetime
 from functools import partial
@@ -18,7 +18,6 @@ from mgt_core.cli.compat.translation import Keys, Translation
 from mgt_core.contracts import InputError, Monitor, Record, registry
 from mgt_core.contracts.events import did_you_mean, silent
 from mgt_core.contracts.records import free_id
-from mgt_core.contracts.scores import Raw
 from mgt_core.data.formats.files import split_name
 from mgt_core.data.loading import load
 from mgt_core.data.splits import NO_SPLIT
@@ -27,11 +26,13 @@ from mgt_core.detection.score import score_records
 from mgt_core.engine.engine import LocalEngine
 from mgt_core.store.evaluations import Evaluation, Result
 from mgt_core.store.files import write_atomically
+from mgt_core.store.predictions import Decision
 from mgt_core.workflows.calls import Call
 from mgt_core.workflows.common import make_engine, split
 from mgt_core.workflows.config import EvaluateConfig
 from mgt_core.workflows.study import read_file, read_yaml
 
+_Rows = list[tuple[Record, Decision]]
 _HUB, _IN_FILES = "huggingfacehub", "train_test_in_multiple_files"
 _ONE_CLASS = {"human_only": "human", "machine_only": "machine"}
 _RECOGNISED = ("test_small_dir", "test_small", "TruthfulQA", "SQuAD1", "NarrativeQA")
@@ -209,13 +210,6 @@ def _check_analyses(top: Keys, result: Translation) -> None:
             result.warnings.append(f"There is no analysis {name}, so the report lacks it. {hint}")
 
 
-class _Row(NamedTuple):
-    record: Record
-    prediction: int | None
-    probability: float | None
-    raw: Raw | None
-
-
 def _write_results(
     folder: Path, runs: Sequence[_Run], calls: Sequence[Call], paths: Sequence[Path], monitor: Monitor
 ) -> list[Path]:
@@ -248,44 +242,45 @@ def _entries(methods: Sequence[ImgtbMethod], call: Call, run: Evaluation, monito
     found = {result.detector: (result, outcomes) for result, outcomes in run.main}
     for method in (method for method in methods if method.spec in found):
         result, outcomes = found[method.spec]
-        test = [_Row(records[row.id], row.prediction, row.probability, row.raw) for row in outcomes.rows()]
+        test = list(zip((records[item.id] for item in outcomes.subjects.items), outcomes.decisions(), strict=True))
         train = _training_rows(result, run.path, parts.train, config.min_words, engine)
         yield _entry(method, result, {"train": train, "test": test})
 
 
-def _training_rows(result: Result, run: Path, records: list[Record], min_words: int, engine: LocalEngine) -> list[_Row]:
+def _training_rows(result: Result, run: Path, records: list[Record], min_words: int, engine: LocalEngine) -> _Rows:
     if result.detector_folder is None:
         return []
     [fitted] = load_detectors([str(run.absolute() / result.detector_folder)], engine)
     [scores] = score_records([fitted], records, engine, min_words, "Scoring training texts")
-    decided = ((record, fitted.calibrator.decide_text(scores[record.id], record.text)) for record in records)
-    return [_Row(record, each.prediction, each.probability, each.raw) for record, each in decided]
+    return [(record, fitted.calibrator.decide_text(scores[record.id], record.text)) for record in records]
 
 
-def _entry(method: ImgtbMethod, result: Result, parts: dict[str, list[_Row]]) -> dict[str, Any]:
-    def each(value: Any) -> dict[str, Any]:
-        return {part: value(rows) for part, rows in parts.items()}
+def _entry(method: ImgtbMethod, result: Result, parts: dict[str, _Rows]) -> dict[str, Any]:
+    def each(value: Callable[[Decision], Any]) -> dict[str, list[Any]]:
+        return {part: [value(decision) for _, decision in rows] for part, rows in parts.items()}
 
-    def features(raw: Raw | None) -> list[float] | None:
+    def features(decision: Decision) -> list[float] | None:
+        raw = decision.raw
         return None if raw is None else list(raw) if isinstance(raw, tuple) else [to_imgtb_scale(method.name, raw)]
 
     return {
         "name": f"{method.name}_threshold" if method.name.endswith(("Metric", "_LLR")) else method.name,
         "type": "supervised" if method.supervised else "metric-based",
-        "input_data": each(
-            lambda rows: {"text": [r.record.text for r in rows], "label": [r.record.label for r in rows]}
-        ),
-        "predictions": each(lambda rows: [row.prediction for row in rows]),
-        "machine_prob": each(lambda rows: [row.probability for row in rows]),
-        **({} if method.supervised else {"criterion": each(lambda rows: [features(row.raw) for row in rows])}),
-        "metrics_results": each(_metrics),
+        "input_data": {
+            part: {"text": [r.text for r, _ in rows], "label": [r.label for r, _ in rows]}
+            for part, rows in parts.items()
+        },
+        "predictions": each(lambda decision: decision.prediction),
+        "machine_prob": each(lambda decision: decision.probability),
+        **({} if method.supervised else {"criterion": each(features)}),
+        "metrics_results": {part: _metrics(rows) for part, rows in parts.items()},
         "running_time_seconds": result.cost and result.cost.latency_ms / 1000 * sum(map(len, parts.values())),
         "config": {"name": method.name, "detector": method.spec, "threshold": method.threshold},
     }
 
 
-def _metrics(rows: Sequence[_Row]) -> dict[str, float | None]:
-    pairs = [(row.record.label, row.prediction) for row in rows]
+def _metrics(rows: _Rows) -> dict[str, float | None]:
+    pairs = [(record.label, decision.prediction) for record, decision in rows]
     tn, fp, fn, tp = (pairs.count((label, prediction)) for label in (0, 1) for prediction in (0, 1))
     shares = {
         "acc": (tp + tn, tp + tn + fp + fn),
