@@ -56,12 +56,10 @@ class Longformer(Recipe):
         "mage": {"learning_rate": 3e-5, "epochs": 5, "accumulation": 8},
     }
 
-    def fit(
-        self, train: Sequence[Record], validation: Sequence[Record], engine: Engine, folder: Path
-    ) -> dict[str, Any]:
+    def learner(self, engine: Engine) -> "Learner":
         if (kind := engine.architecture(self.model)) != "longformer":
             raise InputError(f"{self.model} is a {kind} model, not a Longformer: train it as finetuned.")
-        return super().fit(train, validation, engine, folder)
+        return super().learner(engine)
 
 
 @register("mpu")

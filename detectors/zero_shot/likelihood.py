@@ -101,18 +101,6 @@ class Gltr(_Fast):
         return tuple(np.bincount(buckets, minlength=len(self.features)) / len(buckets))
 
 
-def _means(tokens: TokenStats, names: tuple[str, ...]) -> tuple[float, ...]:
-    log_rank = np.log(tokens.rank)
-    values = {
-        "log-probability": tokens.log_prob,
-        "entropy": tokens.cross_entropy,
-        "rank": tokens.rank,
-        "log rank": log_rank,
-        "squared log rank": log_rank**2,
-    }
-    return tuple(float(values[name].mean()) for name in names)
-
-
 @register("llm-deviation")
 class LlmDeviation(_Fast):
     """Mean squared log rank of the tokens. Machine text is lower."""
@@ -122,7 +110,7 @@ class LlmDeviation(_Fast):
     direction = "lower"
 
     def statistic(self, tokens: TokenStats) -> float:
-        return _means(tokens, ("squared log rank",))[0]
+        return float(np.mean(np.log(tokens.rank) ** 2))
 
 
 @register("mfd")
@@ -134,19 +122,17 @@ class MultiFeatureDetection(_Fast):
     features = ("log rank", "log-probability", "entropy", "squared log rank")
 
     def statistic(self, tokens: TokenStats) -> tuple[float, ...]:
-        return _means(tokens, self.features)
+        values = {"log-probability": tokens.log_prob, "entropy": tokens.cross_entropy, "rank": tokens.rank}
+        values |= {"log rank": np.log(tokens.rank), "squared log rank": np.log(tokens.rank) ** 2}
+        return tuple(float(values[name].mean()) for name in self.features)
 
 
 @register("s5")
-class S5(_Fast):
+class S5(MultiFeatureDetection):
     """Means of log-probability, entropy, rank, log rank and squared log rank. It has a score only once it is fitted."""
 
     paper = "Spiegel and Macko 2024, arXiv:2402.13671"
-    presets = _IMGTB
     features = ("log-probability", "entropy", "rank", "log rank", "squared log rank")
-
-    def statistic(self, tokens: TokenStats) -> tuple[float, ...]:
-        return _means(tokens, self.features)
 
 
 @register("fast-detectgpt")
@@ -205,7 +191,7 @@ def diversity_entropies(series: Floats, window: int, bins: int, scales: int) -> 
 
 
 @register("lastde")
-class Lastde(OneModelDetector):
+class Lastde(_Fast):
     """Mean log-probability, divided by how much the diversity of its local shapes varies with the time scale.
     Machine text is higher.
 
@@ -213,7 +199,6 @@ class Lastde(OneModelDetector):
     """
 
     paper = "Xu et al. 2025, arXiv:2410.06072"
-    groups = ("fast", "zero-shot")
     presets = {"paper": {"model": GPT_J}, "closed-source": {"model": GPT_J, "bins": 1, "scales": 15}}
 
     window: int = Field(3, ge=2, le=10)
@@ -260,9 +245,8 @@ class LastdePlusPlus(Lastde):
         return TokenRequest(self.model, self.reference, self.samples)
 
     def statistic(self, tokens: TokenStats) -> float:
-        original, *sampled = self._of_series(
-            np.ascontiguousarray(np.vstack([tokens.log_prob, tokens.sampled_log_prob.T]))
-        )
+        series = np.ascontiguousarray(np.vstack([tokens.log_prob, tokens.sampled_log_prob.T]))
+        original, *sampled = self._of_series(series)
         if np.ptp(sampled) == 0:
             raise Refusal("every sample is the same, so there is no spread to compare with")
         return float((original - np.mean(sampled)) / np.std(sampled, ddof=1))

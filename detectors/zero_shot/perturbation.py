@@ -83,9 +83,7 @@ class Perturbing(VariantDetector):
 
         def ask(attempts: list[Attempt]) -> list[tuple[str, ...] | Refusal]:
             gapped = [attempt for attempt in attempts if self._gap_count(attempt.piece)]
-            fills = dict(
-                zip(gapped, engine.fill(self.filler, [self._gaps(attempt) for attempt in gapped]), strict=True)
-            )
+            fills = dict(zip(gapped, engine.fill(self.filler, list(map(self._gaps, gapped))), strict=True))
             return [fills.get(attempt, ()) for attempt in attempts]
 
         made = make_variants(

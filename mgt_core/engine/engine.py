@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from mgt_core.contracts import Gaps, InputError, Message, Monitor, Prompt, Refusal, Score, Written
-from mgt_core.contracts.digests import digest
+from mgt_core.contracts.digests import digest, library_digest
 from mgt_core.contracts.engine import ScoringService, TokenRequest, TokenScores, TokenStats
 from mgt_core.contracts.plugins import Plugin
 from mgt_core.contracts.settings import is_server
@@ -17,7 +17,7 @@ from mgt_core.engine.cache import Entry, ResultCache, TokenStatsCache
 from mgt_core.engine.cluster import Cluster
 from mgt_core.engine.generate.requests import Generator, Sampling, cache_fields, estimated_tokens
 from mgt_core.models.costs import CostMeter, Work
-from mgt_core.models.hub import pinned_name
+from mgt_core.models.hub import named_files, pinned_name
 from mgt_core.models.runtime import Runtime
 from mgt_core.stats.intervals import Floats
 from mgt_core.store.cache import Cache, Kind, PaidReplies
@@ -57,7 +57,7 @@ class LocalEngine(Runtime):
         self.cluster: Cluster | None = None
         """If there is one, scoring and attacks go there."""
         self.meter = CostMeter()
-        self.holds = False
+        self.keeps_results = False
         """Whether results stay in memory for the whole run, as it will ask for them again."""
         self._results = ResultCache(self.cache, functools.cache(lambda: digest(self.versions, self.hardware)))
         self._paid = ResultCache(self.replies)
@@ -66,11 +66,17 @@ class LocalEngine(Runtime):
         self._services: dict[object, ServiceClient] = {}
 
     def method_identity(self, method: Plugin, ignoring: set[str] | None = None) -> object:
-        """A cluster that is joined has devices of its own."""
-        return super().method_identity(method, ignoring), self.cluster and self.cluster.address
+        """All that a method's results and their cost depend on, apart from the text."""
+        models = {field: self.identity(name) for field, name in method.models().items()}
+        settings = method.model_dump(mode="json", exclude=ignoring) | models
+        name = getattr(method, "name", type(method).__qualname__)
+        code = method.version, method.code, library_digest(), self.versions
+        hardware = self.hardware if any(not is_server(model) for model in method.models().values()) else None
+        cluster = self.cluster and self.cluster.address  # one that is joined has devices of its own
+        return name, code, settings, named_files(method), hardware, cluster, self.dtype, self.quantization, self.seed
 
     def release(self) -> None:
-        if not self.holds:
+        if not self.keeps_results:
             self._results.held.clear()
             self._paid.held.clear()
 

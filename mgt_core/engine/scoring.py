@@ -4,7 +4,7 @@ import json
 import time
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import cast
 
 from mgt_core.contracts import Detector, Engine, InputError, Score
@@ -33,21 +33,34 @@ class Job:
     name: str = ""
 
 
-@dataclass
 class _Scorer:
     """One detector's progress through the texts of all its jobs, which it knows by their digests."""
 
-    detector: Detector
-    name: str
-    identity: str
-    wanted: set[str] = field(default_factory=set)
-    done: dict[str, Score] = field(default_factory=dict)
-
-    def key(self, text_id: str) -> str:
-        return digest(self.identity, text_id)
+    def __init__(self, job: Job, engine: LocalEngine) -> None:
+        self.detector, self.name, self._engine = job.detector, job.name or job.detector.name, engine
+        method = engine.method_identity(job.detector, ignoring={"classifier"})
+        self.identity = digest("score", method) if job.detector.cached else uuid.uuid4().hex
+        """All that a score depends on, apart from the text."""
+        self.revisions = [engine.resolve(name).revision for name in job.detector.models().values()]
+        self.wanted: set[str] = set()
+        self.done: dict[str, Score] = {}
 
     def lacks(self, text_id: str) -> bool:
         return text_id in self.wanted and text_id not in self.done
+
+    def read_cache(self) -> None:
+        wanted = list(self.wanted) if self.detector.cached else []
+        for start in range(0, len(wanted), _LOOKED_UP):
+            self._engine.monitor.check()
+            keys = {digest(self.identity, text_id): text_id for text_id in wanted[start : start + _LOOKED_UP]}
+            self.done |= {keys[key]: _from_bytes(stored) for key, stored in self._engine.cache.get(keys).items()}
+
+    def keep(self, ids: Sequence[str], scores: Iterable[Score]) -> None:
+        self.done |= (new := dict(zip(ids, scores, strict=True)))
+        if sends_texts(self.detector):  # a server that failed today may answer tomorrow
+            new = {text_id: score for text_id, score in new.items() if not score.refused}
+        if self.detector.cached and self._engine.cache.enabled:
+            self._engine.cache.put({digest(self.identity, each): _to_bytes(new[each]) for each in new}, "scores")
 
 
 class _Texts:
@@ -84,16 +97,20 @@ def score_texts(
 
     A detector scores a text once, however many jobs ask for it, and a model reads it once for all detectors.
     """
-    texts, (scorers, of_job) = _Texts(jobs, refusal, engine), _scorers(jobs, engine)
-    for job, scorer in zip(jobs, of_job, strict=True):
+    texts, scorers, of_job = _Texts(jobs, refusal, engine), list[_Scorer](), []
+    for job in jobs:
+        if not (scorer := next((each for each in scorers if each.detector == job.detector), None)):
+            scorers.append(scorer := _Scorer(job, engine))
         scorer.wanted.update(text_id for text_id in texts.ids[id(job.texts)] if text_id not in texts.refused)
-    _read_cache(scorers, engine, task)
+        of_job.append(scorer)
+    for scorer in scorers:
+        scorer.read_cache()
+    if cached := sum(len(scorer.done) for scorer in scorers):
+        engine.monitor.log(f"{task}: {cached:,} of {sum(len(s.wanted) for s in scorers):,} scores come from the cache.")
 
     # Detectors that share a model go through the texts together. The others wait their turn, so that no
     # model has to be loaded twice when they do not all fit in memory.
-    for team in linked(
-        scorers, lambda scorer: [engine.resolve(name).revision for name in scorer.detector.models().values()]
-    ):
+    for team in linked(scorers, lambda scorer: scorer.revisions):
         title = f"{task} with {team[0].name}" + (f" and {len(team) - 1} more" if team[1:] else "")
         if engine.cluster and not any(sends_texts(scorer.detector) for scorer in team):
             _score_on_cluster(team, texts, engine, title)
@@ -106,7 +123,8 @@ def score_texts(
             held = {text_id: texts.read(text_id) for text_id in chunk}
             todo = [(scorer, ids) for scorer in team if (ids := list(filter(scorer.lacks, chunk)))]
             found = _score_chunk([(scorer.detector, [held[each] for each in ids]) for scorer, ids in todo], engine)
-            _keep([(scorer, ids, scores) for (scorer, ids), scores in zip(todo, found, strict=True)], engine)
+            for (scorer, ids), scores in zip(todo, found, strict=True):
+                scorer.keep(ids, scores)
             done += len(chunk)
         if pending:
             engine.monitor.progress(title, done, len(pending))
@@ -121,31 +139,6 @@ def score_with(detectors: Sequence[Detector], texts: Sequence[str], engine: Engi
     return score_texts([Job(detector, texts) for detector in detectors], cast(LocalEngine, engine), task)
 
 
-def _scorers(jobs: Sequence[Job], engine: LocalEngine) -> tuple[list[_Scorer], list[_Scorer]]:
-    """A scorer for each distinct detector, and the scorer of each job."""
-    scorers: list[_Scorer] = []
-    of_job = []
-    for job in jobs:
-        if not (scorer := next((each for each in scorers if each.detector == job.detector), None)):
-            # All that a score depends on, apart from the text.
-            method = engine.method_identity(job.detector, ignoring={"classifier"})
-            identity = digest("score", method) if job.detector.cached else uuid.uuid4().hex
-            scorers.append(scorer := _Scorer(job.detector, job.name or job.detector.name, identity))
-        of_job.append(scorer)
-    return scorers, of_job
-
-
-def _read_cache(scorers: Sequence[_Scorer], engine: LocalEngine, task: str) -> None:
-    for scorer in (scorer for scorer in scorers if scorer.detector.cached):
-        wanted = list(scorer.wanted)
-        for start in range(0, len(wanted), _LOOKED_UP):
-            engine.monitor.check()
-            keys = {scorer.key(text_id): text_id for text_id in wanted[start : start + _LOOKED_UP]}
-            scorer.done |= {keys[key]: _from_bytes(stored) for key, stored in engine.cache.get(keys).items()}
-    if cached := sum(len(scorer.done) for scorer in scorers):
-        engine.monitor.log(f"{task}: {cached:,} of {sum(len(s.wanted) for s in scorers):,} scores come from the cache.")
-
-
 def _score_on_cluster(team: Sequence[_Scorer], texts: _Texts, engine: LocalEngine, task: str) -> None:
     assert engine.cluster
     detectors = [scorer.detector for scorer in team]
@@ -153,7 +146,7 @@ def _score_on_cluster(team: Sequence[_Scorer], texts: _Texts, engine: LocalEngin
     stage = Stage(task, _score_shard, detectors, [scorer.identity for scorer in team], detectors)
     shards = engine.cluster.map(stage, Lazy(texts.read, ids), ids, lambda n, text_id: not team[n].lacks(text_id))
     for number, done, values in shards:
-        _keep([(team[number], done, list(map(_from_bytes, values)))], engine)
+        team[number].keep(done, map(_from_bytes, values))
 
 
 def _score_shard(detectors: Sequence[Detector], texts: Sequence[str], engine: LocalEngine) -> list[list[bytes]]:
@@ -211,16 +204,6 @@ def _run(detector: Detector, texts: Sequence[str], engine: LocalEngine) -> list[
         if any(span.end > len(text) for span in score.spans):
             raise InputError(f"The detector {detector.name} gave a span that ends after its text: fix its code.")
     return [replace(score, usage=usage) for score, usage in zip(scores, meter.usages(texts, elapsed), strict=True)]
-
-
-def _keep(found: Iterable[tuple[_Scorer, Sequence[str], Sequence[Score]]], engine: LocalEngine) -> None:
-    fresh: dict[str, bytes] = {}
-    for scorer, ids, scores in found:
-        scorer.done |= (new := dict(zip(ids, scores, strict=True)))
-        served = sends_texts(scorer.detector)  # a server that failed today may answer tomorrow
-        if scorer.detector.cached and engine.cache.enabled:
-            fresh |= {scorer.key(each): _to_bytes(s) for each, s in new.items() if not (served and s.refused)}
-    engine.cache.put(fresh, "scores")
 
 
 def _to_bytes(score: Score) -> bytes:

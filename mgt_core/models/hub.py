@@ -171,7 +171,7 @@ def preset_note(plugin: type[Plugin], preset: str) -> str:
 
 def to_download(names: Iterable[str]) -> dict[str, float]:
     """The gigabytes of each model that is not here yet, or 0 if that is not known."""
-    return {name: _gigabytes(name) for name in dict.fromkeys(names) if not _at_hand(name)}
+    return {name: _gigabytes(name) for name in dict.fromkeys(names) if not _needs_no_download(name)}
 
 
 def describe(sizes: Mapping[str, float]) -> str:
@@ -199,8 +199,8 @@ def _local_file(name: str, file: str) -> Path | None:
     return Path(path) if isinstance(path, str) else None
 
 
-def _at_hand(name: str) -> bool:
-    """A name that is no Hub id counts as at hand, and gets its error when it is looked up."""
+def _needs_no_download(name: str) -> bool:
+    """A name that is no Hub id needs none either, and gets its error when it is looked up."""
     files = (stem + suffix + index for stem, suffix in _WEIGHTS for index in ("", ".index.json"))
     with suppress(HFValidationError):
         return is_server(name) or is_folder(name) or any(_local_file(name, file) for file in files)
@@ -214,7 +214,7 @@ def _gigabytes(name: str) -> float:
 
 def weight_bytes(name: str) -> float:
     """What a model's weights take in float32, or 0 if that is not known. Nothing is downloaded."""
-    if not _at_hand(name):
+    if not _needs_no_download(name):
         return _gigabytes(name) * 1e9
     with suppress(HFValidationError):
         if not is_server(name) and (config := _local_file(name, "config.json")):
@@ -245,7 +245,7 @@ class _Hidden(tqdm):
 
 def fetch_weights(model: ModelInfo, monitor: Monitor) -> None:
     """Download a model's weights, with progress. Loading would do it in silence, and hold up every other run."""
-    if not hub_revision(model) or _at_hand(pinned_name(model)):
+    if not hub_revision(model) or _needs_no_download(pinned_name(model)):
         return
     files, caller = _weight_files(pinned_name(model)), threading.current_thread()
     task, total = f"Downloading {model.source} (MB)", sum(files.values()) // 10**6

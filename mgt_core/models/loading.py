@@ -48,7 +48,7 @@ _NEW_LAYERS = ["classifier", "pre_classifier", "classification_head", "head", "s
 
 
 @contextmanager
-def kept_out(trusted: bool = False) -> Iterator[None]:
+def without_remote_code(trusted: bool = False) -> Iterator[None]:
     """Keep libraries from fetching code from the Hub in this block, unless it is trusted.
 
     Where the package `kernels` is installed, importing GPT-Neo or bitsandbytes downloads and runs compiled kernels,
@@ -211,7 +211,7 @@ def load(info: ModelInfo, task: Task, device: str, monitor: Monitor, labels: Seq
         options["device_map"] = {"": device}  # the weights never have to fit in the computer's own memory
     kind, auto = _KINDS[task.removeprefix("new ")]
     try:
-        with kept_out(info.remote_code), quietly():
+        with without_remote_code(info.remote_code), quietly():
             model, report = auto.from_pretrained(
                 info.source, revision=hub_revision(info), trust_remote_code=info.remote_code, **options
             )

@@ -13,11 +13,11 @@ from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
 from mgt_core.contracts import InputError, Monitor
-from mgt_core.contracts.digests import digest, library_digest
+from mgt_core.contracts.digests import digest
 from mgt_core.contracts.plugins import Plugin
 from mgt_core.contracts.settings import is_server
 from mgt_core.models.costs import LOADING_LOCK
-from mgt_core.models.hub import SERVER_REVISION, named_files, resolve
+from mgt_core.models.hub import SERVER_REVISION, resolve
 from mgt_core.store.files import VISITOR_LIMITS, is_folder
 from mgt_core.store.runs import ModelInfo, package_versions
 
@@ -112,15 +112,6 @@ class Runtime:
         if is_server(name):  # its replies do not depend on whether local models may run their own code
             return model.revision, "served"
         return model.revision, f"{model.precision} with remote code" if model.remote_code else model.precision
-
-    def method_identity(self, method: Plugin, ignoring: set[str] | None = None) -> object:
-        """All that a method's results and their cost depend on, apart from the text."""
-        models = {field: self.identity(name) for field, name in method.models().items()}
-        settings = method.model_dump(mode="json", exclude=ignoring) | models
-        name = getattr(method, "name", type(method).__qualname__)
-        code = method.version, method.code, library_digest(), self.versions
-        hardware = self.hardware if any(not is_server(model) for model in method.models().values()) else None
-        return name, code, settings, named_files(method), hardware, self.dtype, self.quantization, self.seed
 
     def pin(self, methods: Iterable[Plugin]) -> None:
         """Keep these methods' models loaded while they take turns, so that none pushes another out of the pool."""

@@ -17,7 +17,7 @@ from mgt_core.contracts.events import silent
 from mgt_core.engine.encoders import Encoder
 from mgt_core.models.batching import batches
 from mgt_core.models.devices import POOL
-from mgt_core.models.loading import Task, kept_out, load, quietly
+from mgt_core.models.loading import Task, load, quietly, without_remote_code
 from mgt_core.models.runtime import Runtime
 from mgt_core.store.runs import ModelInfo
 from mgt_core.training.settings import TrainingSettings
@@ -196,7 +196,7 @@ class Learner(torch.nn.Module):
         return plain
 
 
-@kept_out()
+@without_remote_code()
 def _add_adapters(model: Any, recipe: TrainingSettings) -> None:
     """Give every linear layer of the body an adapter. The head and the pooler are new, and are trained whole."""
     import peft

@@ -70,7 +70,7 @@ def _judge(
         return detector.calibrator.group_of(count_words(text), kind(text)).refusal
 
     scores = [{text: Score(refused=why) for text in texts if (why := out_of_scope(each, text))} for each in detectors]
-    engine.holds = config.explain
+    engine.keeps_results = config.explain
     # Those that accept the same texts go through them together, and share their passes.
     teams = defaultdict(list)
     for detector, known in zip(detectors, scores, strict=True):

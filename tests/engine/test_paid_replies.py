@@ -12,7 +12,7 @@ import mgt_core
 from mgt_core.contracts import InputError, Prompt, Written
 from mgt_core.engine import cache
 from mgt_core.engine.engine import LocalEngine
-from mgt_core.models import devices, runtime
+from mgt_core.models import devices
 from mgt_core.store.builds import BuildSummary
 from mgt_core.store.cache import Cache
 from mgt_core.store.files import VISITOR_LIMITS, VisitorLimits
@@ -98,7 +98,7 @@ def test_nothing_about_this_computer_or_its_score_cache_makes_a_run_pay_again(st
     assert expected is not None
     version = importlib.metadata.version
     monkeypatch.setattr(importlib.metadata, "version", lambda name: "99" if name == "numpy" else version(name))
-    monkeypatch.setattr(runtime, "library_digest", lambda: "after an upgrade")
+    monkeypatch.setattr("mgt_core.engine.engine.library_digest", lambda: "after an upgrade")
     monkeypatch.setattr(cache, "VERSION", cache.VERSION + 1)
     monkeypatch.setattr(devices, "device_name", lambda name: "a GPU")
     clear_cache()

@@ -7,7 +7,7 @@ import sys
 import pytest
 
 import mgt_core
-from mgt_core.models import devices, runtime
+from mgt_core.models import devices
 from tests import synthetic
 
 ROWS = synthetic.pairs(2)
@@ -57,7 +57,7 @@ def test_a_change_to_our_own_helpers_scores_again(events, monitor, monkeypatch):
         return any("from the cache" in getattr(event, "text", "") for event in events)
 
     assert [from_cache(), from_cache()] == [False, True]
-    monkeypatch.setattr(runtime, "library_digest", lambda: "after an upgrade")
+    monkeypatch.setattr("mgt_core.engine.engine.library_digest", lambda: "after an upgrade")
     assert not from_cache()
 
 

@@ -129,7 +129,7 @@ def test_a_finished_step_is_done_again_if_its_input_has_changed(data, monitor, t
 
 def test_a_dry_run_lists_the_work_and_writes_and_loads_nothing(mgt, model, data, home, no_models, monkeypatch):
     monkeypatch.chdir(data.parent)
-    monkeypatch.setattr(hub, "_at_hand", lambda name: name == model)
+    monkeypatch.setattr(hub, "_needs_no_download", lambda name: name == model)
     monkeypatch.setattr(planning, "_speed", lambda device: 1e11)
     no_models()
     large, study = "tiiuae/falcon-7b", data.with_name("study.yaml")
