@@ -7,7 +7,7 @@ from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, cast
+from typing import Any, cast
 
 import numpy as np
 import safetensors.numpy
@@ -30,22 +30,18 @@ from mgt_core.contracts import (
     register,
 )
 
-if TYPE_CHECKING:
-    from .stacking import Examples, Stack
+from .stacking import Examples, Stack, count_phrases, fit_stack
 
 _MEMBERS_FILE, _STACK_FILE, _FORMAT = "members.json", "stack.safetensors", "mgt-ensemble/1"
+_MEMBER = "member-{}"
 _CPU_PASSAGES, _ACCELERATOR_PASSAGES = 4, 512
 # Members with weights are trained on the first part of the training texts, and the stack on the second.
 _MEMBERS_TO_STACK = "2:1:0"
 
 
-def _member_folder(folder: Path, index: int) -> Path:
-    return folder / f"member-{index + 1}"
-
-
-def _scorer(member: Any, folder: Path, index: int) -> Detector:
-    """The member itself, or what it has learnt if it has weights."""
-    return cast(Detector, member.load(_member_folder(folder, index)) if member.has_weights else member)
+def _scorers(members: Sequence[Any], folder: Path) -> tuple[Detector, ...]:
+    """Each member itself, or what it has learnt if it has weights."""
+    return tuple(m.load(folder / _MEMBER.format(n)) if m.has_weights else m for n, m in enumerate(members, 1))
 
 
 class _WithMembers(Method):
@@ -107,8 +103,6 @@ class FittedEnsemble(_WithMembers, Detector):
         return [_mean([scores[part] for part in parts], [len(part) for part in parts]) for parts in divided]
 
     def _score_passages(self, parts: Sequence[str], engine: Engine) -> Iterator[Score]:
-        from .stacking import count_phrases
-
         size = _ACCELERATOR_PASSAGES if engine.accelerated else _CPU_PASSAGES
         for start in range(0, len(parts), size):
             chunk = parts[start : start + size]
@@ -169,28 +163,24 @@ class Ensemble(_WithMembers, TrainableDetector):
     ) -> dict[str, Any]:
         from mgt_core.contracts import Unfittable, assign_splits  # they import SciPy
 
-        from .stacking import fit_stack
-
         methods = self._methods()
         records, held_out = ([replace(r, text=plain_prose(r.text)) for r in split] for split in (train, validation))
-        if recipes := {index: cast(TrainableDetector, m) for index, m in enumerate(methods) if m.has_weights}:
+        if recipes := {n: cast(TrainableDetector, m) for n, m in enumerate(methods, 1) if m.has_weights}:
             # A member is too sure of the texts that it was trained on for its weight to be learnt from them.
             dealt = assign_splits(records, _MEMBERS_TO_STACK, engine.seed)
             for_members, records = ([r for r in dealt if r.split == name] for name in ("train", "validation"))
-            for index, recipe in recipes.items():
-                recipe.fit(for_members, held_out, engine, _member_folder(folder, index))
-        examples = self.examples(records, [_scorer(m, folder, index) for index, m in enumerate(methods)], engine)
+            for number, recipe in recipes.items():
+                recipe.fit(for_members, held_out, engine, folder / _MEMBER.format(number))
+        examples = self.examples(records, _scorers(methods, folder), engine)
         try:
             _save(folder, methods, fit_stack(examples), engine)
         except Unfittable as problem:
             raise InputError(f"The ensemble cannot be fitted: {problem}. Give more training texts.") from None
         return {"passages": len(examples.labels), "passages that the members scored": int(examples.measured.sum())}
 
-    def examples(self, records: Sequence[Record], members: Sequence[Detector], engine: Engine) -> "Examples":
+    def examples(self, records: Sequence[Record], members: Sequence[Detector], engine: Engine) -> Examples:
         """The stack's training passages, from records of plain prose."""
         from mgt_core.contracts import balanced, families, score_with  # they import SciPy
-
-        from .stacking import Examples, count_phrases
 
         family = families(records)
         parts = [replace(record, text=part) for record in records for part in passages(record.text)]
@@ -218,8 +208,6 @@ class Ensemble(_WithMembers, TrainableDetector):
         )
 
     def load(self, folder: Path) -> Detector:
-        from .stacking import Stack
-
         try:
             stored, numbers = json.loads((folder / _MEMBERS_FILE).read_bytes()), (folder / _STACK_FILE).read_bytes()
             if stored["format"] != _FORMAT:
@@ -230,7 +218,7 @@ class Ensemble(_WithMembers, TrainableDetector):
                 find_detector(member["name"]).restore(str(folder), member["version"], member["parameters"])
                 for member in stored["members"]
             ]
-            members = tuple(_scorer(method, folder, index) for index, (method, _) in enumerate(restored))
+            members = _scorers([method for method, _ in restored], folder)
             detector = FittedEnsemble(members=members, digest=stored["sha256"])
             detector._versions = {method.name: version for method, version in restored}
             detector._stack = Stack(**safetensors.numpy.load(numbers))
@@ -241,7 +229,7 @@ class Ensemble(_WithMembers, TrainableDetector):
         return detector
 
 
-def _save(folder: Path, methods: Sequence[Method], stack: "Stack", engine: Engine) -> None:
+def _save(folder: Path, methods: Sequence[Method], stack: Stack, engine: Engine) -> None:
     """Write the stack and the members, whose models are pinned to their revisions."""
     members = []
     for method in methods:

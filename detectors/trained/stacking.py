@@ -10,9 +10,8 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.spatial.distance import cdist
 
-from mgt_core.contracts import check_classes, standardisation
+from mgt_core import contracts  # its helpers for fitting import SciPy, so they are looked up only when called
 
 Flags = NDArray[np.bool_]
 Floats = NDArray[np.float64]
@@ -82,6 +81,8 @@ class Stack:
 
     def margins(self, features: Floats, phrases: Any | None) -> Floats:
         """The raw value of each passage, higher for machine text."""
+        from scipy.spatial.distance import cdist
+
         if phrases is not None:
             features = np.column_stack([features, _phrase_margins(phrases, self.phrase_weights)])
         rows = _standardised(features, self.centre, self.scale)
@@ -103,7 +104,7 @@ def _standardised(features: Floats, centre: Floats, scale: Floats) -> Floats:
 def _fit_phrases(examples: Examples) -> Floats:
     from sklearn.svm import LinearSVC
 
-    check_classes(examples.labels)
+    contracts.check_classes(examples.labels)
     model = LinearSVC(C=_PHRASE_C, random_state=0).fit(examples.phrases, examples.labels, examples.weights())
     return np.append(model.coef_[0], model.intercept_).astype(np.float32)
 
@@ -130,8 +131,8 @@ def fit_stack(examples: Examples) -> Stack:
     if examples.phrases is not None:
         features, phrase_weights = np.column_stack([features, _held_out_margins(examples)]), _fit_phrases(examples)
     features, used = features[examples.measured], examples.take(examples.measured)
-    check_classes(used.labels)
-    centre, scale = standardisation(features)
+    contracts.check_classes(used.labels)
+    centre, scale = contracts.standardisation(features)
     rows = _standardised(features, centre, scale)
     model = SVC(gamma=_KERNEL_WIDTH / rows.shape[1]).fit(rows, used.labels, used.weights())
     humans, slopes = rows[~used.labels], np.zeros(rows.shape[1])

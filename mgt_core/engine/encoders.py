@@ -139,11 +139,11 @@ def entities(name: str, texts: Sequence[str], runtime: Runtime) -> list[Entry]:
         if (scores := entry.value) == NOT_FINITE:
             raise InputError(f"The output of {name} is not a finite number: pass --dtype float32.")
         tags = [scores["classes"][row.index(max(row))] for row in scores["logits"]]
-        entries.append(Entry(join(text, scores["offsets"], tags), entry.work))
+        entries.append(Entry(join_entities(text, scores["offsets"], tags), entry.work))
     return entries
 
 
-def join(text: str, offsets: Sequence[_Offsets], tags: Sequence[str]) -> list[_Offsets]:
+def join_entities(text: str, offsets: Sequence[_Offsets], tags: Sequence[str]) -> list[_Offsets]:
     """From tokens tagged as B-PER, I-PER or O to entities. A word takes the tag of its first token."""
     joined: list[_Offsets] = []
     kind = _OUTSIDE

@@ -88,7 +88,6 @@ class TrainedNetwork(Detector):
         """Load those layers, and return a function from a batch's indices in `texts` and token ids to raw values."""
 
     def score(self, texts: Sequence[str], engine: Engine) -> list[Score]:
-        def prepare(encoder: "Encoder") -> "Margins":
-            return self.prepare(encoder, texts, engine)
-
-        return cast("LocalEngine", engine).run_encoder(self.model, "encoder", texts, self.max_tokens, prepare)
+        return cast("LocalEngine", engine).run_encoder(
+            self.model, "encoder", texts, self.max_tokens, lambda encoder: self.prepare(encoder, texts, engine)
+        )

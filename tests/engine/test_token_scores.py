@@ -94,11 +94,11 @@ def test_output_that_is_not_finite_is_refused(engine, tiny, classifier, tmp_path
 
 
 def test_entities_come_from_windows_that_do_not_overlap_as_trained_detectors_learnt_them(engine, classifier, plain):
-    from mgt_core.engine.encoders import join
+    from mgt_core.engine.encoders import join_entities
 
     [scores] = engine.token_scores(classifier, [LONG])
     apart, overlapping = (
-        join(LONG, scores.offsets, [CLASSES[n] for n in logits.argmax(1)])
+        join_entities(LONG, scores.offsets, [CLASSES[n] for n in logits.argmax(1)])
         for logits in (plain(LONG, step=CONTEXT - 2), scores.logits)
     )
     assert engine.entities(classifier, [LONG]) == [apart] != [overlapping]

@@ -49,7 +49,7 @@ def test_tags_are_joined_into_whole_words_and_names():
     text = "Annabel Lee met Bob Ann in 北京"
     tokens = [(0, 4), (4, 7), (7, 11), (12, 15), (16, 19), (20, 23), (24, 25), (25, 26), (27, 28), (28, 29)]
     tags = ["B-PER", "O", "I-PER", "O", "B-PER", "B-PER", "O", "B-LOC", "B-LOC", "I-LOC"]
-    assert [text[a:b] for a, b in encoders.join(text, tokens, tags)] == ["Annabel Lee", "Bob", "Ann", "北京"]
+    assert [text[a:b] for a, b in encoders.join_entities(text, tokens, tags)] == ["Annabel Lee", "Bob", "Ann", "北京"]
 
 
 def test_a_text_beyond_the_tagger_s_context_is_tagged_to_its_end(engine, tagger):
