@@ -16,7 +16,6 @@ from mgt_core.data.splits import Splits, families
 from mgt_core.detection.fitted import Calibrator, FittedDetector
 from mgt_core.stats.calibration import MACHINES_NEEDED, Unfittable, certified_threshold, human_limit, humans_needed
 from mgt_core.store.calibration import CERTIFIED, Band, Certificate, HumanLimit, HumanScores, Scope, bands_between, rate
-from mgt_core.text.language import kind_of
 from mgt_core.text.segment import count_words
 
 FEW_PER_CLASS = 20
@@ -45,12 +44,6 @@ class Target:
     """A column for each of whose values the rate must hold."""
 
 
-def kind_finder() -> KindOf:
-    """Tells a record's language or kind, once for all the detectors that are fitted on it."""
-    known: dict[str, str] = {}
-    return lambda record: known.get(record.id) or known.setdefault(record.id, kind_of(record.text))
-
-
 def fitted_scores(calibrator: Calibrator, records: Sequence[Record], scores: Mapping[str, Score]) -> FittedScores:
     """Each record that has a score, with that score on the threshold's scale."""
     values = ((record, calibrator.fitted_score(scores[record.id])) for record in records)
@@ -69,6 +62,7 @@ class Certifier:
         self._family = families(splits.fitting)
         self.humans = [record for record in splits.fitting if record.label == HUMAN]
         self._column = target.worst_group and self.humans and find_column(target.worst_group, self.humans, "The data")
+        self._column_values = sorted({*values_of(self._column, self.humans)}) if self._column else []
         self._families = sorted({self._family[r.id] for r in self.humans}, key=lambda n: digest("certify", seed, n))
         self._remedy = "Give more human texts, or raise --fpr."
         if splits.test:
@@ -99,10 +93,8 @@ class Certifier:
         scored = fitted_scores(detector.calibrator, ordered, scores)
         if not scored and not all(scores[record.id].refused for record in humans):
             raise Unfittable("its features give no score until they are fitted on both classes")
-        words = [count_words(record.text) for record, _ in scored]
         bands = []
-        for band in bands_between(self._target.band_edges):
-            inside = [pair for pair, length in zip(scored, words, strict=True) if band.holds(length)]
+        for band, inside in _by_length(scored, self._target.band_edges):
             band = self._certify_band(band, inside)
             bands.append(band if detector.method.imports_scores else self._certify_languages(band, inside))
         thresholds = [band.threshold for band in bands if band.threshold is not None]
@@ -125,7 +117,7 @@ class Certifier:
             confidence=self._target.confidence,
             n_needed=self._needed,
             column=self._column or None,
-            groups=sorted({*values_of(self._column, self.humans)}) if self._column else [],
+            groups=self._column_values,
             related=sum(band.n_human for band in bands) < len(scored),
             bands=bands,
         )
@@ -133,10 +125,9 @@ class Certifier:
 
     def _certify_band(self, band: Band, scored: FittedScores) -> Band:
         """With a column, every one of its values must have enough texts in the band."""
-        everyone: set[str | None] = {*values_of(self._column, self.humans)} if self._column else {None}
-        names = values_of(self._column, [record for record, _ in scored]) if self._column else [None] * len(scored)
+        names = values_of(self._column, [record for record, _ in scored]) if self._column else [""] * len(scored)
         present = self._one_of_each_family(names, scored)
-        samples = {name: present.get(name, []) for name in sorted(everyone, key=str)}
+        samples = {name: present.get(name, []) for name in self._column_values or [""]}
         thresholds = {name: self._threshold(sample) for name, sample in samples.items()}
         if None in thresholds.values():
             worst = min(samples, key=lambda name: len(samples[name]))
@@ -150,14 +141,14 @@ class Certifier:
             shortest=min(words, default=0),
             longest=max(words, default=0),
             threshold=thresholds[worst],
-            worst_group=worst,
-            n_worst_group=None if worst is None else len(samples[worst]),
+            worst_group=worst if self._column else None,
+            n_worst_group=len(samples[worst]) if self._column else None,
         )
 
     def _certify_languages(self, band: Band, scored: FittedScores) -> Band:
         """Count the texts of each language. If several have enough of them, each gets a threshold of its own."""
         samples = self._one_of_each_family([self._kind(record) for record, _ in scored], scored)
-        band = band.model_copy(update={"kinds": {str(name): len(samples[name]) for name in sorted(samples, key=str)}})
+        band = band.model_copy(update={"kinds": {name: len(samples[name]) for name in sorted(samples)}})
         if band.threshold is None:
             return band
         thresholds = {name: found for name in band.kinds if (found := self._threshold(samples[name])) is not None}
@@ -166,8 +157,8 @@ class Certifier:
         highest = max([band.threshold, *thresholds.values()])
         return band.model_copy(update={"threshold": highest, "thresholds": thresholds if len(thresholds) > 1 else {}})
 
-    def _one_of_each_family(self, names: Sequence[str | None], scored: FittedScores) -> dict[str | None, list[float]]:
-        samples: dict[str | None, dict[str, float]] = defaultdict(dict)
+    def _one_of_each_family(self, names: Sequence[str], scored: FittedScores) -> dict[str, list[float]]:
+        samples: dict[str, dict[str, float]] = defaultdict(dict)
         for name, (record, value) in zip(names, scored, strict=True):
             samples[name].setdefault(self._family[record.id], value)
         return {name: list(sample.values()) for name, sample in samples.items()}
@@ -195,47 +186,39 @@ def scope_of(calibrator: Calibrator, scores: FittedScores, kind: KindOf) -> Scop
     by_kind = defaultdict(list)
     for record, value in heapq.nsmallest(_MOST_IDENTIFIED, scores, key=lambda pair: digest(pair[0].text)):
         by_kind[kind(record)].append((record, value))
-    if calibrator.certificate:
-        shortages = _certified_kinds(calibrator.certificate)
-    else:
-        shortages = _calibrated_kinds(by_kind, calibrator.threshold or 0.0)
+    certificate, threshold = calibrator.certificate, calibrator.threshold or 0.0
+    shortages = _certified_kinds(certificate) if certificate else _calibrated_kinds(by_kind, threshold)
     kinds = sorted(name for name, why in shortages.items() if why is None)
 
-    words = [count_words(record.text) for record, _ in scores]
-    bands = bands_between(_LENGTH_EDGES)
-    by_band = [[pair for pair, n in zip(scores, words, strict=True) if band.holds(n)] for band in bands]
-    humans = [
-        HumanScores(
-            min_words=band.min_words, max_words=band.max_words, n_human=len(sample), percentiles=_percentiles(sample)
-        )
-        for band, sample in zip(bands, (_of_class(each, HUMAN) for each in by_band), strict=True)
-        if len(sample) >= FEW_PER_CLASS
-    ]
-    lengths = [n for (record, _), n in zip(scores, words, strict=True) if record.label == HUMAN]
-    machines = [_of_class(sample, MACHINE) for sample in by_band]
+    by_length, human_scores = _by_length(scores, _LENGTH_EDGES), []
+    for band, inside in by_length:
+        if len(sample := _of_class(inside, HUMAN)) >= FEW_PER_CLASS:
+            percentiles = np.quantile(sample, np.linspace(0, 1, 101), method="inverted_cdf").tolist()
+            edges = band.model_dump(include={"min_words", "max_words"})
+            human_scores.append(HumanScores(**edges, n_human=len(sample), percentiles=percentiles))
+    machines = [(band, _of_class(inside, MACHINE)) for band, inside in by_length]
     limits = _human_limits(machines, [_of_class(by_kind[name], MACHINE) for name in kinds])
+    lengths = [count_words(record.text) for record, _ in scores if record.label == HUMAN]
     return Scope(
         kinds=kinds,
         refused_kinds={name: why for name, why in shortages.items() if why},
         n_human={name: len(_of_class(by_kind[name], HUMAN)) for name in sorted(by_kind)},
         shortest=min(lengths),
         longest=max(lengths),
-        humans=humans,
-        human_limits=[
-            HumanLimit(min_words=band.min_words, max_words=band.max_words, score=limit)
-            for band, limit in zip(bands, limits, strict=False)
-        ],
-        n_machine=sum(map(len, machines)),
-        n_missed=sum(value < limit for sample, limit in zip(machines, limits, strict=False) for value in sample),
+        humans=human_scores,
+        human_limits=limits,
+        n_machine=sum(len(sample) for _, sample in machines),
+        n_missed=sum(v < limit.score for (_, sample), limit in zip(machines, limits, strict=False) for v in sample),
     )
+
+
+def _by_length(scores: FittedScores, edges: Sequence[int]) -> list[tuple[Band, FittedScores]]:
+    counted = [(count_words(record.text), record, value) for record, value in scores]
+    return [(band, [(r, value) for words, r, value in counted if band.holds(words)]) for band in bands_between(edges)]
 
 
 def _of_class(scores: FittedScores, label: int) -> list[float]:
     return [value for record, value in scores if record.label == label]
-
-
-def _percentiles(values: Sequence[float]) -> list[float]:
-    return list(np.quantile(values, np.linspace(0, 1, 101), method="inverted_cdf").tolist())
 
 
 def _certified_kinds(certificate: Certificate) -> dict[str, str | None]:
@@ -271,16 +254,17 @@ def _calibrated_kinds(by_kind: Mapping[str, FittedScores], threshold: float) -> 
     return {name: shortage(name) for name in sorted(counts)}
 
 
-def _human_limits(by_band: Sequence[list[float]], by_kind: Sequence[list[float]]) -> list[float]:
+def _human_limits(by_band: Sequence[tuple[Band, list[float]]], by_kind: Sequence[list[float]]) -> list[HumanLimit]:
     """A limit for each band, from the machine texts' scores. There are none without machine texts.
 
     A band with few texts must also meet the limit of all lengths together, and every band that of each language.
     """
-    if not (everything := [value for sample in by_band for value in sample]):
+    if not (everything := [value for _, sample in by_band for value in sample]):
         return []
     of_kinds = [sample for sample in by_kind if sample] if len(by_kind) > 1 else []
     limits = []
-    for sample in by_band:
+    for band, sample in by_band:
         groups = [sample, *of_kinds] if len(sample) >= MACHINES_NEEDED else [sample, everything, *of_kinds]
-        limits.append(min(human_limit(np.array(group)) for group in groups if group))
+        lowest = min(human_limit(np.array(group)) for group in groups if group)
+        limits.append(HumanLimit(min_words=band.min_words, max_words=band.max_words, score=lowest))
     return limits

@@ -9,38 +9,22 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from mgt_core.contracts import MACHINE, InputError, Loss, Monitor, Record, Score
+from mgt_core.contracts import MACHINE, InputError, Loss, Record, Score
 from mgt_core.contracts.records import smaller_class
 from mgt_core.data.splits import Splits, assign_splits, families, fingerprints_of, unseen
-from mgt_core.detection.certify import (
-    FEW_PER_CLASS,
-    Certifier,
-    FittedScores,
-    KindOf,
-    Target,
-    fitted_scores,
-    kind_finder,
-    scope_of,
-)
+from mgt_core.detection.certify import FEW_PER_CLASS, Certifier, FittedScores, Target, fitted_scores, scope_of
 from mgt_core.detection.fitted import Calibrator, FittedDetector, used_models
 from mgt_core.detection.score import refusal, score_records
 from mgt_core.engine.engine import LocalEngine
 from mgt_core.stats.calibration import MIN_PER_CLASS, Unfittable, best_threshold, calibrate
 from mgt_core.stats.classifiers import fit_classifier
+from mgt_core.store import detectors as stored
 from mgt_core.store.calibration import CERTIFIED
-from mgt_core.store.detectors import (
-    CARD,
-    SEEN,
-    WEIGHTS,
-    DetectorSummary,
-    Fit,
-    settle_weights,
-    write_classifier,
-    write_seen,
-)
-from mgt_core.text.language import describe_kind
+from mgt_core.store.detectors import WEIGHTS, DetectorSummary, Fit
+from mgt_core.text.language import describe_kind, kind_of
 
 _HELD_OUT = "8:2:0"
+_FIXED = "fixed"
 _USE_VALIDATION = ("accuracy", "f1", "youden")
 
 Policy = str | float | None
@@ -84,19 +68,17 @@ def fit(
     A method that learns weights is calibrated on texts that it was not trained on, as its scores on the others
     are too confident. The other methods are calibrated on the training texts.
     """
-    monitor, kind = engine.monitor, kind_finder()
+    monitor, fitter = engine.monitor, _Fitter(splits, settings, engine)
     if engine.quantization and any(each.recipe for each in detectors):
         monitor.log("Weights are trained in float32, and then quantised for scoring and calibration.")
-    certifier = Certifier(splits, settings.target, kind, engine.seed, monitor) if settings.target else None
-    validates = certifier or any(settings.policies[each.label] in _USE_VALIDATION for each in detectors)
+    validates = settings.target or any(settings.policies[each.label] in _USE_VALIDATION for each in detectors)
     needed, ready = splits.fitting if validates else splits.train, [each for each in detectors if not each.recipe]
     all_scores = iter(score_records(ready, needed, engine, settings.min_words, "Scoring training texts"))
     seen, trainings = fingerprints_of(splits.fitting), []
     for detector in detectors:
         n_warnings, n_losses = len(monitor.warnings), len(monitor.losses)
         scores = {} if detector.recipe else next(all_scores)
-        detector = replace(detector, folder=folders[detector.title])
-        training = _fit_one(detector, scores, splits, certifier, kind, settings, engine)
+        training = fitter.fit(replace(detector, folder=folders[detector.title]), scores)
         # What fitting warned of stays with the detector, wherever it is saved.
         warnings = list(dict.fromkeys([*monitor.warnings[n_warnings:], *training.warnings]))
         detector = replace(training.detector, seen=seen | detector.seen if detector.seen else seen)
@@ -104,56 +86,75 @@ def fit(
     return trainings
 
 
-def _fit_one(
-    detector: FittedDetector,
-    scores: Mapping[str, Score],
-    splits: Splits,
-    certifier: Certifier | None,
-    kind: KindOf,
-    settings: FitSettings,
-    engine: LocalEngine,
-) -> Training:
-    monitor, name = engine.monitor, detector.title
-    has_machines = sum(record.label == MACHINE for record in splits.train) >= MIN_PER_CLASS
-    humans = certifier.humans if certifier else []
-    has_features = any(isinstance(score.raw, tuple) for score in scores.values())
-    if certifier and has_machines and (detector.has_classifier or not scores or has_features):
-        splits, humans = certifier.set_aside(name)
-    # A model that has been fitted on a text is too sure of it to be calibrated or certified on it.
-    train, held_out, humans = (unseen(records, detector.seen) for records in (splits.train, splits.validation, humans))
-    facts = None
-    if detector.recipe and detector.folder:
-        train, held_out = training_texts(detector, splits, settings.min_words, engine)
-        monitor.log(f"{name} has {len(train):,} texts to train on, and {len(held_out):,} held out.")
-        facts = detector.recipe.fit(train, held_out, engine, detector.folder / WEIGHTS)
-        settle_weights(detector.folder)
-        task = "Scoring validation texts"
-        [scores], train = score_records([detector], [*held_out, *humans], engine, settings.min_words, task), held_out
-    scored, validation = with_scores(train, scores), with_scores(held_out, scores)
-    if refused := len(train) - len(scored):
-        monitor.warn(f"{name} refused {refused:,} of {len(train):,} training texts.")
+class _Fitter:
+    """Fits one detector after another on the same texts."""
 
-    warnings: list[str] = []
-    calibrated_on: FittedScores = []
-    try:
-        calibrator, margins = Calibrator(), scores
-        if detector.has_classifier:
-            calibrator, margins = _fit_classifier(detector.scorer.classifier, scored, validation, scores, engine.seed)
-        if has_machines or not certifier:
-            policy = CERTIFIED if certifier else settings.policies[detector.label]
-            calibrator = _calibrate(name, calibrator, scored, validation, margins, policy, warnings.append)
-        fitted = replace(detector, calibrator=calibrator)
-        in_scope = calibrated_on = fitted_scores(replace(calibrator, classifier=None), scored, margins)
-        if certifier:
-            fitted = certifier.certify(fitted, humans, scores)
-            machines = [pair for pair in calibrated_on if pair[0].label == MACHINE]
-            in_scope = [*fitted_scores(calibrator, humans, scores), *machines]
-        detector = _with_scope(fitted, in_scope, kind, monitor)
-    except Unfittable as problem:
-        detector = detector.calibrated(unfitted=str(problem))
-    for warning in warnings:
-        monitor.warn(warning)
-    return Training(detector, calibrated_on, held_out, dict(facts or {}), warnings=warnings)
+    def __init__(self, splits: Splits, settings: FitSettings, engine: LocalEngine) -> None:
+        self.splits, self.settings, self.engine, self.monitor = splits, settings, engine, engine.monitor
+        self._kinds: dict[str, str] = {}
+        self.certifier = settings.target and Certifier(splits, settings.target, self.kind, engine.seed, self.monitor)
+
+    def kind(self, record: Record) -> str:
+        """A record's language or kind. It takes time to tell, so it is told once for all detectors."""
+        return self._kinds.get(record.id) or self._kinds.setdefault(record.id, kind_of(record.text))
+
+    def fit(self, detector: FittedDetector, scores: Mapping[str, Score]) -> Training:
+        """`scores` is empty for a detector that has yet to learn its weights."""
+        splits, certifier, engine, monitor = self.splits, self.certifier, self.engine, self.monitor
+        name, min_words = detector.title, self.settings.min_words
+        has_machines = sum(record.label == MACHINE for record in splits.train) >= MIN_PER_CLASS
+        humans = certifier.humans if certifier else []
+        has_features = any(isinstance(score.raw, tuple) for score in scores.values())
+        if certifier and has_machines and (detector.has_classifier or not scores or has_features):
+            splits, humans = certifier.set_aside(name)
+        # A model that has been fitted on a text is too sure of it to be calibrated or certified on it.
+        train, held_out, humans = (unseen(part, detector.seen) for part in (splits.train, splits.validation, humans))
+        facts = None
+        if detector.recipe and detector.folder:
+            train, held_out = training_texts(detector, splits, min_words, engine)
+            monitor.log(f"{name} has {len(train):,} texts to train on, and {len(held_out):,} held out.")
+            facts = detector.recipe.fit(train, held_out, engine, detector.folder / WEIGHTS)
+            stored.settle_weights(detector.folder)
+            train = held_out
+            [scores] = score_records([detector], [*held_out, *humans], engine, min_words, "Scoring validation texts")
+        scored, validation = with_scores(train, scores), with_scores(held_out, scores)
+        if refused := len(train) - len(scored):
+            monitor.warn(f"{name} refused {refused:,} of {len(train):,} training texts.")
+
+        warnings: list[str] = []
+        calibrated_on: FittedScores = []
+        try:
+            fitted, margins = replace(detector, calibrator=Calibrator()), scores
+            if detector.has_classifier:
+                fitted, margins = _fit_classifier(fitted, scored, validation, scores, engine.seed)
+            if has_machines or not certifier:
+                policy = CERTIFIED if certifier else self.settings.policies[detector.label]
+                fitted = _calibrate(fitted, scored, validation, margins, policy, warnings.append)
+            in_scope = calibrated_on = fitted_scores(replace(fitted.calibrator, classifier=None), scored, margins)
+            if certifier:
+                fitted = certifier.certify(fitted, humans, scores)
+                machines = [pair for pair in calibrated_on if pair[0].label == MACHINE]
+                in_scope = [*fitted_scores(fitted.calibrator, humans, scores), *machines]
+            detector = self.with_scope(fitted, in_scope)
+        except Unfittable as problem:
+            detector = detector.calibrated(unfitted=str(problem))
+        for warning in warnings:
+            monitor.warn(warning)
+        return Training(detector, calibrated_on, held_out, dict(facts or {}), warnings=warnings)
+
+    def with_scope(self, detector: FittedDetector, scores: FittedScores) -> FittedDetector:
+        """It warns at once if `detect` will give no verdict on any kind of text that it was calibrated on."""
+        scope = None if detector.method.imports_scores else scope_of(detector.calibrator, scores, self.kind)
+        if scope and not scope.kinds:
+            reasons = "; ".join(f"{describe_kind(name)}, {why}" for name, why in scope.refused_kinds.items())
+            problem = f"{detector.title} will refuse single texts, as no language has enough."
+            self.monitor.warn(f"{problem} For text {reasons}.")
+        earlier = detector.calibrator.scope
+        if scope and earlier and not scope.n_machine and {*scope.kinds} <= {*earlier.kinds}:
+            # No new machine text was given, and the earlier ones score as they did.
+            kept = {name: getattr(earlier, name) for name in ("human_limits", "n_machine", "n_missed")}
+            scope = scope.model_copy(update=kept)
+        return detector.calibrated(scope=scope)
 
 
 def with_scores(records: Sequence[Record], scores: Mapping[str, Score]) -> list[Record]:
@@ -197,71 +198,54 @@ def _labels(records: Sequence[Record]) -> NDArray[np.bool_]:
 
 
 def _fit_classifier(
-    kind: str, train: Sequence[Record], validation: Sequence[Record], scores: Mapping[str, Score], seed: int
-) -> tuple[Calibrator, dict[str, Score]]:
-    """A classifier and its margins. It is too sure of its training texts, so theirs are cross-validated."""
+    detector: FittedDetector, train: list[Record], validation: list[Record], scores: Mapping[str, Score], seed: int
+) -> tuple[FittedDetector, dict[str, Score]]:
+    """Also gives the margins. A classifier is too sure of its training texts, so theirs are cross-validated."""
     family = families(train)
     groups = np.unique([family[record.id] for record in train], return_inverse=True)[1]
     features = np.array([scores[record.id].features for record in train])
-    classifier, crossed = fit_classifier(kind, _labels(train), features, groups, seed)
+    classifier, crossed = fit_classifier(detector.scorer.classifier, _labels(train), features, groups, seed)
     margins = {record.id: classifier.score(scores[record.id]) for record in validation}
     margins |= {record.id: Score(margin, margin) for record, margin in zip(train, crossed.tolist(), strict=True)}
-    return Calibrator(classifier), margins
+    return detector.calibrated(classifier=classifier), margins
 
 
 def _calibrate(
-    name: str,
-    calibrator: Calibrator,
-    train: Sequence[Record],
-    validation: Sequence[Record],
+    detector: FittedDetector,
+    train: list[Record],
+    validation: list[Record],
     scores: Mapping[str, Score],
     policy: Policy,
     warn: Callable[[str], None],
-) -> Calibrator:
+) -> FittedDetector:
+    """Give it a calibration, and the threshold of any policy but the certified one."""
     calibration = calibrate(_labels(train), np.array([scores[record.id].features for record in train]))
     if min(calibration.n_human, calibration.n_machine) < FEW_PER_CLASS:
         warn(
             f"Calibrating on only {calibration.n_human} human and {calibration.n_machine} machine texts gives "
             "rough probabilities and thresholds."
         )
+    if isinstance(policy, float):
+        detector, policy = detector.calibrated(threshold=policy, policy=_FIXED), _FIXED
     if calibration.reverses:
-        backwards = f"On its training texts {name} ran against its declared direction"
-        if calibrator.classifier:
-            backwards = f"In cross-validation {name} did worse than chance"
-        if isinstance(policy, float):
-            warn(f"{backwards}. The fixed threshold keeps that direction, so there is no probability.")
-            return replace(calibrator, threshold=policy, policy="fixed")
-        if policy == CERTIFIED:  # the texts that certify a score must not also choose its sign
-            warn(f"{backwards}. The certified threshold keeps that direction, so there is no probability.")
-            return calibrator
+        backwards = f"On its training texts {detector.title} ran against its declared direction"
+        if detector.calibrator.classifier:
+            backwards = f"In cross-validation {detector.title} did worse than chance"
+        if policy in (_FIXED, CERTIFIED):  # the texts that certify a score must not also choose its sign
+            warn(f"{backwards}. The {policy} threshold keeps that direction, so there is no probability.")
+            return detector
         warn(f"{backwards}, so its fitted score has the opposite sign.")
 
-    calibrator = replace(calibrator, calibration=calibration)
-    if policy == CERTIFIED:
-        return calibrator
-    if isinstance(policy, float):
-        return replace(calibrator, threshold=policy, policy="fixed")
+    detector = detector.calibrated(calibration=calibration)
+    if policy in (_FIXED, CERTIFIED):
+        return detector
     if policy in (None, "probability"):
-        return replace(calibrator, threshold=calibration.midpoint, policy="probability")
-    if len({record.label for record in validation}) < 2:
+        return detector.calibrated(threshold=calibration.midpoint, policy="probability")
+    if not smaller_class(validation):
         warn(f"The validation texts lack a class, so the best {policy} was sought on training texts.")
         validation = train
     values = np.array([calibration.fitted_score(scores[record.id]) for record in validation])
-    return replace(calibrator, threshold=best_threshold(_labels(validation), values, str(policy)), policy=policy)
-
-
-def _with_scope(detector: FittedDetector, scores: FittedScores, kind: KindOf, monitor: Monitor) -> FittedDetector:
-    """It warns at once if `detect` will give no verdict on any kind of text that the detector was calibrated on."""
-    scope = None if detector.method.imports_scores else scope_of(detector.calibrator, scores, kind)
-    if scope and not scope.kinds:
-        reasons = "; ".join(f"{describe_kind(name)}, {why}" for name, why in scope.refused_kinds.items())
-        monitor.warn(f"{detector.title} will refuse single texts, as no language has enough. For text {reasons}.")
-    earlier = detector.calibrator.scope
-    if scope and earlier and not scope.n_machine and {*scope.kinds} <= {*earlier.kinds}:
-        # No new machine text was given, and the earlier ones score as they did.
-        kept = {name: getattr(earlier, name) for name in ("human_limits", "n_machine", "n_missed")}
-        scope = scope.model_copy(update=kept)
-    return detector.calibrated(scope=scope)
+    return detector.calibrated(threshold=best_threshold(_labels(validation), values, str(policy)), policy=policy)
 
 
 def _stored_thresholds(calibrator: Calibrator) -> dict[str, Any]:
@@ -293,9 +277,9 @@ def record_fit(training: Training, folder: Path, summary: DetectorSummary, engin
         defended=detector.defence is not None,
         **detector.versions(),
         defend_also=detector.defence.also if detector.defence else (),
-        classifier_sha256=write_classifier(folder, calibrator.classifier.arrays) if calibrator.classifier else None,
+        classifier_sha256=calibrator.classifier and stored.write_classifier(folder, calibrator.classifier.arrays),
     )
-    write_seen(folder, detector.seen)
+    stored.write_seen(folder, detector.seen)
     return summary.fit
 
 
@@ -309,25 +293,25 @@ def recertify(
 ) -> Training:
     """Give a trained detector a new certified threshold. The rest of it is copied into `folder` and `summary`."""
     assert detector.folder
-    assert settings.target
-    monitor, source, kind = engine.monitor, detector.folder, kind_finder()
+    monitor, source = engine.monitor, detector.folder
     records = unseen(splits.fitting, detector.seen)
     if known := len(splits.fitting) - len(records):
         monitor.warn(f"{known:,} texts cannot certify {detector.label}, as it was fitted on them.")
     is_outdated = detector.threshold is None
-    certifier = Certifier(Splits(records, [], splits.test), settings.target, kind, engine.seed, monitor)
+    fitter = _Fitter(Splits(records, [], splits.test), settings, engine)
+    assert fitter.certifier
     [scores] = score_records([detector], records, engine, settings.min_words, "Scoring calibration texts")
     try:
-        detector = certifier.certify(detector, certifier.humans, scores)
+        detector = fitter.certifier.certify(detector, fitter.certifier.humans, scores)
     except Unfittable as problem:
         raise InputError(f"{detector.label} gets no threshold: {problem}. Give more human texts.") from None
     calibrated_on = fitted_scores(detector.calibrator, records, scores)
-    detector = _with_scope(detector, calibrated_on, kind, monitor)
+    detector = fitter.with_scope(detector, calibrated_on)
 
-    for name in {*DetectorSummary.contents} - {SEEN, CARD}:
+    for name in {*DetectorSummary.contents} - {stored.SEEN, stored.CARD}:
         if (source / name).exists():
             (shutil.copytree if (source / name).is_dir() else shutil.copyfile)(source / name, folder / name)
-    write_seen(folder, detector.seen | fingerprints_of(records))
+    stored.write_seen(folder, detector.seen | fingerprints_of(records))
     old, changes = DetectorSummary.read(source), _stored_thresholds(detector.calibrator)
     if is_outdated:  # its calibration was fitted on the numbers of another version
         changes |= {"version": detector.method.version, "calibration": None, "classifier_sha256": None}

@@ -6,18 +6,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
-from mgt_core.contracts import (
-    Calibration,
-    Detector,
-    InputError,
-    Metric,
-    Monitor,
-    Probability,
-    Score,
-    Span,
-    TrainableDetector,
-)
+from mgt_core.contracts import Detector, InputError, Monitor, Span, TrainableDetector
 from mgt_core.contracts.detectors import LOGISTIC
+from mgt_core.contracts.scores import Calibration, Metric, Probability, Score
 from mgt_core.engine.engine import LocalEngine
 from mgt_core.models.hub import named_files
 from mgt_core.stats.classifiers import Classifier

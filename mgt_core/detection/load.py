@@ -6,29 +6,18 @@ from dataclasses import replace
 from pathlib import Path
 from typing import cast
 
-from mgt_core.contracts import Detector, InputError, Monitor, TrainableDetector, registry, specs
+from mgt_core.contracts import Detector, InputError, Monitor, TrainableDetector, is_server, registry, specs
 from mgt_core.contracts.plugins import Plugin
-from mgt_core.contracts.settings import is_server
 from mgt_core.data.sources import HUB_PREFIX
 from mgt_core.detection.fitted import Calibrator, FalsePositives, FittedDetector
 from mgt_core.detection.score import Failures
 from mgt_core.engine.engine import LocalEngine
 from mgt_core.models import hub
-from mgt_core.models.hub import pinned_name
 from mgt_core.models.runtime import name_and_address
 from mgt_core.stats.classifiers import Classifier
-from mgt_core.store.detectors import (
-    SEEN,
-    SHIPPED_PREFIX,
-    WEIGHTS,
-    DetectorSummary,
-    Fit,
-    read_classifier,
-    read_seen,
-    shipped_folders,
-)
+from mgt_core.store import detectors as stored
+from mgt_core.store.detectors import SHIPPED_PREFIX, DetectorSummary, Fit, shipped_folders
 from mgt_core.store.files import VISITOR_LIMITS, expand, is_folder, workspace
-from mgt_core.store.runs import read_header
 from mgt_core.text.defence import Defence
 
 Method = Detector | TrainableDetector
@@ -109,17 +98,14 @@ def _open(spec: str, engine: LocalEngine) -> list[FittedDetector]:
         if "/" in name or os.sep in name:
             raise InputError(f"There is no folder {spec}: give a folder that mgt train wrote, hf:owner/name or a name.")
     parsed = specs.parse("detectors", spec)
-    return [
-        FittedDetector(label.removesuffix(":"), cast(Method, method), seen=_inherited(method))
-        for label, method in parsed
-    ]
+    return [FittedDetector(label.removesuffix(":"), cast(Method, m), seen=_inherited(m)) for label, m in parsed]
 
 
 def _check_one_meaning(spec: str) -> None:
     """A visitor of a public app can name no folder of the server's."""
     if VISITOR_LIMITS.get() or spec not in registry.available("detectors"):
         return
-    if read_header(Path(spec)).get("kind") == DetectorSummary.expected_kind():
+    if DetectorSummary.is_in(Path(spec)):
         raise InputError(
             f"{spec} is both a method and a trained detector in this folder. Give ./{spec} for the trained one, "
             f'or "{spec}:" with a colon for the method.'
@@ -130,10 +116,8 @@ def _inherited(method: Plugin) -> frozenset[str]:
     """A model that is part of a trained folder has seen that folder's texts."""
     models = (expand(name).resolve() for name in method.models().values() if is_folder(name))
     folders = (folder for model in models for folder in (model, *model.parents[:2]))
-    kind = DetectorSummary.expected_kind()
-    return frozenset().union(
-        *(read_seen(each) for each in folders if (each / SEEN).is_file() and read_header(each).get("kind") == kind)
-    )
+    trained = (folder for folder in folders if (folder / stored.SEEN).is_file() and DetectorSummary.is_in(folder))
+    return frozenset().union(*map(stored.read_seen, trained))
 
 
 def _open_folder(label: str, folder: Path, engine: LocalEngine, table: str | None = None) -> FittedDetector:
@@ -143,18 +127,15 @@ def _open_folder(label: str, folder: Path, engine: LocalEngine, table: str | Non
         raise InputError(f"The training in {folder} has the status {summary.status}: train it again.")
     plugin = registry.find("detectors", fit.name)
     # A method's own weights lie wherever the folder does.
-    pinned = {
-        key: pinned_name(model)
-        for key, model in fit.models.items()
-        if model.source != WEIGHTS and key in fit.parameters
-    }
+    others = {key: model for key, model in fit.models.items() if model.source != stored.WEIGHTS}
+    pinned = {key: hub.pinned_name(model) for key, model in others.items() if key in fit.parameters}
     parameters = fit.parameters | pinned | ({"file": table} if table else {})
     restored, version = plugin.restore(str(folder), fit.version, parameters)
     method = cast(Method, restored)
     bound = method.imports_scores and method.score_table() and not table
     classifier = None
     if fit.classifier_sha256:
-        classifier = Classifier(fit.parameters["classifier"], read_classifier(folder, fit.classifier_sha256))
+        classifier = Classifier(fit.parameters["classifier"], stored.read_classifier(folder, fit.classifier_sha256))
     trained_on = "; ".join(data.name for data in summary.data)
     if fit.calibration:
         trained_on += f" (calibrated on {fit.calibration.n_human:,} human, {fit.calibration.n_machine:,} machine)"
@@ -163,7 +144,7 @@ def _open_folder(label: str, folder: Path, engine: LocalEngine, table: str | Non
         method,
         folder,
         Calibrator(classifier, fit.calibration, fit.threshold, fit.threshold_policy, fit.certificate, fit.scope),
-        read_seen(folder),
+        stored.read_seen(folder),
         trained_on=f"{trained_on}, defended" if fit.defended else trained_on,
         false_positives=_false_positives(summary),
         passage_check=summary.passage_check,
@@ -185,9 +166,8 @@ def _open_folder(label: str, folder: Path, engine: LocalEngine, table: str | Non
                 f"{folder} was fitted at {fitted.precision}, and its calibration does not hold at {found.precision}: "
                 f"pass --dtype {fitted.dtype} and {weights}, or train again."
             )
-    if changed := _changed_code(detector, fit, version):
-        return _without_calibration(detector, changed, engine.monitor)
-    return detector
+    changed = _changed_code(detector, fit, version)
+    return _without_calibration(detector, changed, engine.monitor) if changed else detector
 
 
 def _changed_code(detector: FittedDetector, fit: Fit, version: int) -> str | None:
@@ -214,16 +194,12 @@ def _without_calibration(detector: FittedDetector, changed: str, monitor: Monito
 
 def _false_positives(summary: DetectorSummary) -> tuple[FalsePositives, ...]:
     """The validation texts may have chosen the threshold, so they do not count."""
-    return tuple(
-        FalsePositives(
-            "its test split" if each.dataset == "test" else each.dataset,
-            each.confusion.false_machine,
-            each.n_human,
-            each.metrics["fpr"],
-        )
-        for each in summary.results
-        if each.confusion and each.n_human and each.dataset != "validation"
-    )
+    found = []
+    for result in summary.results:
+        if result.confusion and result.n_human and result.dataset != "validation":
+            source = "its test split" if result.dataset == "test" else result.dataset
+            found.append(FalsePositives(source, result.confusion.false_machine, result.n_human, result.metrics["fpr"]))
+    return tuple(found)
 
 
 def check_trusted(chooser: Path | str, addresses: Iterable[str]) -> None:
@@ -231,9 +207,8 @@ def check_trusted(chooser: Path | str, addresses: Iterable[str]) -> None:
     trusted = [address.strip().rstrip("/") for address in os.environ.get(TRUSTED_VARIABLE, "").split(",")]
     for address in addresses:
         if address not in trusted:
-            raise InputError(
-                f"{chooser} would send your texts to {address}. To allow it, set {TRUSTED_VARIABLE} to that."
-            )
+            fix = f"To allow it, set {TRUSTED_VARIABLE} to that."
+            raise InputError(f"{chooser} would send your texts to {address}. {fix}")
 
 
 def check_spared(out: Path | None, detectors: Iterable[FittedDetector], owned: Iterable[str] = ()) -> None:

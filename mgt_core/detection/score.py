@@ -23,6 +23,8 @@ from mgt_core.text.segment import count_words, unusable
 
 _NOT_IMPORTED = Score(refused="the imported scores do not cover texts made in this run")
 T = TypeVar("T")
+Work = Callable[[Sequence[FittedDetector]], Sequence[T]]
+"""From some detectors to a result for each."""
 
 
 def refusal(text: str, min_words: int) -> str | None:
@@ -53,10 +55,8 @@ def score_records(
         scores |= {r.id: replace(score, note=note) if note else score for r, score in zip(scored, answer, strict=True)}
     for fitted, scores in zip(detectors, found, strict=True):
         for record in records:
-            if (score := scores[record.id]).refused:  # the reasons go into reports, and a server's may quote the text
-                scores[record.id] = replace(
-                    score, refused=without_quotes([score.refused], [record.text])[score.refused]
-                )
+            if why := (score := scores[record.id]).refused:  # it goes into reports, and a server may quote the text
+                scores[record.id] = replace(score, refused=without_quotes([why], [record.text])[why])
             elif score.spans:
                 scores[record.id] = replace(score, spans=fitted.original_spans(record.text, score.spans))
     return found
@@ -145,11 +145,7 @@ class Failures:
         return [detector for detector in detectors if detector.label not in self.reasons]
 
     def run_isolated(
-        self,
-        detectors: Sequence[FittedDetector],
-        work: Callable[[Sequence[FittedDetector]], Sequence[T]],
-        *,
-        others: bool = False,
+        self, detectors: Sequence[FittedDetector], work: Work[T], *, others: bool = False
     ) -> list[tuple[FittedDetector, T]]:
         """Each detector that `work` succeeds for, with its result. One that fails drops out of the run.
 

@@ -38,6 +38,11 @@ class ScoreRange:
     def to_hundred(self) -> bool:
         return not self.percent and self.low >= 0 and 1 < self.high <= 100
 
+    @property
+    def beyond_ratings(self) -> bool:
+        """Whether they run to 100, and are too high to be ratings out of ten."""
+        return self.to_hundred and self.high > _LONGEST_RATING
+
     def holds(self, number: float) -> bool:
         """Percentages and shares range from nothing to all, whichever of those values these texts happen to have."""
         return 0 <= number <= 1 if self.to_one else self.low <= number <= self.high
@@ -71,18 +76,13 @@ def check_scales(fitted_on: Sequence[FittedDetector], tested_on: Sequence[Fitted
             was_to_one, was_to_hundred = 0 < cut < 1, cut > 1
         else:
             earlier = ScoreRange.of(_typed(before) or typed)
-            was_to_one, was_to_hundred = earlier.to_one and earlier.high > 0, _is_hundred(earlier)
-        if (was_to_one and _is_hundred(extent)) or (
-            was_to_hundred and extent.to_one and (extent.percent or extent.shares)
-        ):
+            was_to_one, was_to_hundred = earlier.to_one and earlier.high > 0, earlier.beyond_ratings
+        are_shares = extent.to_one and (extent.percent or extent.shares)
+        if (was_to_one and extent.beyond_ratings) or (was_to_hundred and are_shares):
             raise InputError(
-                f"{now.label} is fitted on {'shares or extent with a % sign' if was_to_one else 'scores above 1'}, "
+                f"{now.label} is fitted on {'shares or scores with a % sign' if was_to_one else 'scores above 1'}, "
                 f"but those to test {extent}. Write both sets of scores in the same way."
             )
-
-
-def _is_hundred(extent: ScoreRange) -> bool:
-    return extent.to_hundred and extent.high > _LONGEST_RATING
 
 
 def read_thresholds(typed: Policy, joined: Sequence[Sequence[FittedDetector]], monitor: Monitor) -> dict[str, Policy]:
@@ -122,7 +122,8 @@ def _common_range(label: str, columns: Sequence[Sequence[float]]) -> ScoreRange:
     if not ranges:
         raise InputError(f"{label} has no score for any of these texts, so no threshold applies: check its scores.")
     for one, other in itertools.permutations(ranges, 2):
-        if (one.percent and other.high > 1 and not other.percent) or (one.to_one and one.shares and _is_hundred(other)):
+        lacks_sign = one.percent and other.high > 1 and not other.percent
+        if lacks_sign or (one.to_one and one.shares and other.beyond_ratings):
             raise InputError(
                 f"The scores of {label} {one} in one data set, and {other} in another. Write them in the same way."
             )

@@ -12,7 +12,7 @@ from mgt_core.detection.fitted import Calibrator, FalsePositives, FittedDetector
 from mgt_core.detection.load import destinations
 from mgt_core.detection.score import score_records
 from mgt_core.engine.engine import LocalEngine
-from mgt_core.store.calibration import Band, rate
+from mgt_core.store.calibration import rate
 from mgt_core.store.predictions import Decision
 from mgt_core.text.defence import Defence
 from mgt_core.text.language import kind_of
@@ -87,12 +87,13 @@ class Detection:
 
 
 def answer(blank: Detection, detector: FittedDetector, score: Score, engine: LocalEngine) -> Detection:
-    """Complete `blank`, which names the text and the detector, with the verdict on this score."""
+    """Complete `blank`, which names only the text, with this detector's verdict on its score."""
     text, words, calibrator = blank.text, blank.words, detector.calibrator
-    hidden = _hidden_characters(text)
-    effect = "They were undone before scoring." if detector.uses_defence else "They were scored as they are."
-    caution = f"The text holds {hidden} characters, which copying can bring in, or a disguise. {effect}"
-    blank = replace(blank, cautions=(caution,) if hidden else (), trained_on=detector.trained_on, note=score.note)
+    blank = replace(blank, detector=detector.label, trained_on=detector.trained_on, note=score.note)
+    if hidden := _hidden_characters(text):
+        effect = "They were undone before scoring." if detector.uses_defence else "They were scored as they are."
+        caution = f"The text holds {hidden} characters, which copying can bring in, or a disguise. {effect}"
+        blank = replace(blank, cautions=(caution,))
     if score.refused:
         return replace(blank, refused=score.refused)
 
@@ -127,9 +128,9 @@ def _standing(calibrator: Calibrator, score: float | None, words: int) -> Standi
     if calibrator.scope is None or score is None:
         return None
     for humans in calibrator.scope.humans:
-        if (band := Band(min_words=humans.min_words, max_words=humans.max_words)).holds(words):
+        if humans.holds(words):
             below = bisect_left(humans.percentiles, score)
-            return Standing(max(below - 1, 0) / (len(humans.percentiles) - 1), humans.n_human, band.name)
+            return Standing(max(below - 1, 0) / (len(humans.percentiles) - 1), humans.n_human, humans.name)
     return None
 
 
@@ -171,9 +172,8 @@ def _against_machine(detector: FittedDetector, text: str, engine: LocalEngine) -
 def _against_human(calibrator: Calibrator, decision: Decision, words: int, *, disguised: bool) -> str | None:
     """Why a text that is not flagged is not called human either, if there is a reason."""
     if (decision.probability or 0) >= 0.5 or _is_flagged_in_some_group(calibrator, decision):
-        why = (
-            f", which may flag only {rate(calibrator.certificate.fpr)} of human texts" if calibrator.certificate else ""
-        )
+        certificate = calibrator.certificate
+        why = f", which may flag only {rate(certificate.fpr)} of human texts" if certificate else ""
         return f"The score leans towards machine text, but it is not above the threshold{why}."
     if (limit := calibrator.scope.human_limit(words) if calibrator.scope else None) is None:
         return (
@@ -191,12 +191,6 @@ def _is_flagged_in_some_group(calibrator: Calibrator, decision: Decision) -> boo
     return decision.score is not None and any(decision.score > threshold for threshold in calibrator.thresholds)
 
 
-def _is_human_at_some_length(calibrator: Calibrator, decision: Decision) -> bool:
-    limits = calibrator.scope.human_limits if calibrator.scope else []
-    is_low = decision.score is not None and any(decision.score < limit.score for limit in limits)
-    return is_low and (decision.probability or 0) < 0.5
-
-
 def _probability(calibrator: Calibrator, decision: Decision, verdict: Verdict) -> float | None:
     """The calibration ignores a text's length and disguise, and the verdict does not. The probability is given only
     where the two agree, so that of any two texts the one with the higher probability never has the milder verdict.
@@ -206,9 +200,10 @@ def _probability(calibrator: Calibrator, decision: Decision, verdict: Verdict) -
         return probability
     if verdict == "machine":
         return probability if probability >= 0.5 else None
-    if _is_human_at_some_length(calibrator, decision) or _is_flagged_in_some_group(calibrator, decision):
-        return None
-    return probability
+    limits = calibrator.scope.human_limits if calibrator.scope else []
+    is_low = decision.score is not None and any(decision.score < limit.score for limit in limits)
+    is_human_at_some_length = is_low and probability < 0.5
+    return None if is_human_at_some_length or _is_flagged_in_some_group(calibrator, decision) else probability
 
 
 def _hidden_characters(text: str) -> str:

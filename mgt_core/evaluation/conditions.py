@@ -30,8 +30,8 @@ class TestSet:
     name: str
     seed: int
     conditions: dict[str | None, list[Record]]
-    attacks: list[AttackSummary]
-    similarity_floor: float
+    attacks: Sequence[AttackSummary] = ()
+    similarity_floor: float = 0
     leaked: int = 0
     """The test texts that are not among them, as they or related texts were fitted on."""
 

@@ -146,9 +146,7 @@ def transfer(
 ) -> Iterator[Transfer]:
     """Fit on each value and test on each. The two lists of detectors differ only in their imported scores."""
     to_fit, to_test = ([each for each in given if not each.folder] for given in (to_fit, to_test))
-    test_sets = {
-        value: TestSet(plan.dataset, engine.seed, {None: texts}, [], 0) for value, texts in plan.tested_on.items()
-    }
+    test_sets = {value: TestSet(plan.dataset, engine.seed, {None: texts}) for value, texts in plan.tested_on.items()}
     tested = list({record.id: record for texts in plan.tested_on.values() for record in texts}.values())
     worst_group = settings.target.worst_group if settings.target else None
     for value, splits in plan.fitted_on.items():

@@ -20,11 +20,27 @@ def percent(share: float) -> str:
     return ">99.9%" if 0.9995 <= share < 1 else f"{share:.1%}"
 
 
-class Band(BaseModel):
-    """A range of lengths. It has no threshold if it had too few human texts."""
+class LengthRange(BaseModel):
+    """A range of lengths in words. The longest has no end."""
 
     min_words: int
     max_words: int | None
+
+    def holds(self, words: int) -> bool:
+        return self.min_words <= words and (self.max_words is None or words <= self.max_words)
+
+    @property
+    def name(self) -> str:
+        if self.max_words is None:
+            return f"{self.min_words:,} words or more" if self.min_words else "any length"
+        if self.min_words:
+            return f"{self.min_words:,} to {self.max_words:,} words"
+        return f"under {self.max_words + 1:,} words"
+
+
+class Band(LengthRange):
+    """What is certified for a range of lengths. It has no threshold if it had too few human texts."""
+
     n_human: int = 0
     shortest: int = 0
     longest: int = 0
@@ -38,22 +54,9 @@ class Band(BaseModel):
     thresholds: dict[str, float] = {}
     """If several languages have enough texts, the threshold of each. `threshold` is then at least as high as any."""
 
-    def holds(self, words: int) -> bool:
-        return self.min_words <= words and (self.max_words is None or words <= self.max_words)
-
     @property
     def lengths(self) -> str:
         return f"{self.shortest:,} to {self.longest:,} words"
-
-    @property
-    def name(self) -> str:
-        if self.max_words is None:
-            return f"{self.min_words:,} words or more" if self.min_words else "any length"
-        return (
-            f"{self.min_words:,} to {self.max_words:,} words"
-            if self.min_words
-            else f"under {self.max_words + 1:,} words"
-        )
 
 
 def bands_between(edges: Iterable[int]) -> list[Band]:
@@ -126,21 +129,17 @@ class Certificate(BaseModel):
         )
 
 
-class HumanScores(BaseModel):
-    """How the human texts of one band of lengths scored."""
+class HumanScores(LengthRange):
+    """How the human texts of these lengths scored."""
 
-    min_words: int
-    max_words: int | None
     n_human: int
     percentiles: list[float]
     """From the lowest score to the highest, in 100 steps."""
 
 
-class HumanLimit(BaseModel):
-    """A text of this band of lengths can get the verdict human only if it scores below `score`."""
+class HumanLimit(LengthRange):
+    """A text of these lengths can get the verdict human only if it scores below `score`."""
 
-    min_words: int
-    max_words: int | None
     score: float
 
 
@@ -164,7 +163,7 @@ class Scope(BaseModel):
 
     def human_limit(self, words: int) -> float | None:
         """The limit for a text of this length."""
-        return next((each.score for each in reversed(self.human_limits) if each.min_words <= words), None)
+        return next((each.score for each in self.human_limits if each.holds(words)), None)
 
     def describe_misses(self) -> str:
         """What the verdict human does not show."""

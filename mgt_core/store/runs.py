@@ -96,6 +96,11 @@ class Summary(BaseModel):
         return str(cls.model_fields["kind"].default)
 
     @classmethod
+    def is_in(cls, folder: Path) -> bool:
+        """Whether the folder holds a run of this kind."""
+        return read_header(folder).get("kind") == cls.expected_kind()
+
+    @classmethod
     def read(cls, folder: Path) -> Self:
         """Open a stored run of this kind, in this format or an earlier one."""
         check_format(folder, header := read_header(folder))

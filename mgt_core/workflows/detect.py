@@ -25,8 +25,6 @@ from mgt_core.workflows.common import make_engine, start
 from mgt_core.workflows.config import DetectConfig
 
 Text = str | os.PathLike[str]
-_Version = tuple[str, str | None, str]
-"""A text's name, an attack or None, and the text that this gave."""
 
 
 def detect(texts: Text | Iterable[Text], *, monitor: Monitor | None = None, **options: Any) -> Detections:
@@ -43,15 +41,11 @@ def detect(texts: Text | Iterable[Text], *, monitor: Monitor | None = None, **op
     failures = Failures(monitor)
     is_default = "detectors" not in config.model_fields_set
     detectors = load_detectors(config.detectors, engine, lambda detector: True, failures, methods_only=is_default)
-    for detector in detectors:
-        if detector.method.imports_scores:
-            raise InputError(
-                f"{detector.label} has scores only for a data set's records: use mgt evaluate or mgt score."
-            )
+    if imported := [detector.label for detector in detectors if detector.method.imports_scores]:
+        raise InputError(f"{imported[0]} has scores only for a data set's records: use mgt evaluate or mgt score.")
     warn_of_unfitted(detectors, monitor)
-    versions = list(_versions(named, chains, engine))
 
-    judge = functools.partial(_judge, versions=versions, config=config, engine=engine)
+    judge = functools.partial(_judge, blanks=list(_blanks(named, chains, engine)), config=config, engine=engine)
     judged = [answers for _, answers in failures.run_isolated(detectors, judge)]
     detections = Detections(found for side_by_side in zip(*judged, strict=True) for found in side_by_side)
     detections.failures = failures.reasons
@@ -59,10 +53,10 @@ def detect(texts: Text | Iterable[Text], *, monitor: Monitor | None = None, **op
 
 
 def _judge(
-    detectors: Sequence[FittedDetector], versions: Sequence[_Version], config: DetectConfig, engine: LocalEngine
+    detectors: Sequence[FittedDetector], blanks: Sequence[Detection], config: DetectConfig, engine: LocalEngine
 ) -> list[list[Detection]]:
     """Each detector's answers. No model reads a text of a group that gets no verdict."""
-    texts, kind = [text for *_, text in versions], functools.cache(kind_of)
+    texts, kind = [blank.text for blank in blanks], functools.cache(kind_of)
 
     def out_of_scope(detector: FittedDetector, text: str) -> str | None:
         if config.any_text or not detector.calibrator.scope or refusal(detector.preprocess(text), config.min_words):
@@ -80,23 +74,16 @@ def _judge(
         found = score_records([detector for detector, _ in team], records, engine, config.min_words, "Scoring")
         for (_, known), more in zip(team, found, strict=True):
             known |= more
-    return [
-        [_answer(detector, version, known[version[2]], config.explain, engine) for version in versions]
-        for detector, known in zip(detectors, scores, strict=True)
-    ]
 
+    def answered(blank: Detection, detector: FittedDetector, score: Score) -> Detection:
+        detection = answer(blank, detector, score, engine)
+        if not config.explain or detection.refused:
+            return detection
+        passages = explain(detector, blank.text, engine)
+        reliability = describe_passage_check(detector.passage_check) if passages[1:] else None
+        return replace(detection, passages=passages, passage_reliability=reliability)
 
-def _answer(
-    detector: FittedDetector, version: _Version, score: Score, explains: bool, engine: LocalEngine
-) -> Detection:
-    name, attack, text = version
-    blank = Detection(name=name, attack=attack, detector=detector.label, words=count_words(text), text=text)
-    detection = answer(blank, detector, score, engine)
-    if not explains or detection.refused:
-        return detection
-    passages = explain(detector, text, engine)
-    reliability = describe_passage_check(detector.passage_check) if passages[1:] else None
-    return replace(detection, passages=passages, passage_reliability=reliability)
+    return [[answered(b, each, known[b.text]) for b in blanks] for each, known in zip(detectors, scores, strict=True)]
 
 
 def _named(texts: Text | Iterable[Text], encoding: str | None, monitor: Monitor) -> list[tuple[str, str]]:
@@ -115,16 +102,14 @@ def _named(texts: Text | Iterable[Text], encoding: str | None, monitor: Monitor)
     return named
 
 
-def _versions(
-    named: Sequence[tuple[str, str]], chains: Sequence[AttackChain], engine: LocalEngine
-) -> Iterator[_Version]:
+def _blanks(named: list[tuple[str, str]], chains: Sequence[AttackChain], engine: LocalEngine) -> Iterator[Detection]:
+    """Each text, and after it its attacked copies, as yet without a detector's answer."""
     copies = {chain.label: attack_texts([text for _, text in named], chain, engine) for chain in chains}
-    for number, (name, text) in enumerate(named):
-        yield name, None, text
-        for label, results in copies.items():
-            if isinstance(attacked := results[number], Refusal):
-                engine.monitor.warn(f"{label} failed on {name}: {attacked}.")
+    for number, (name, clean) in enumerate(named):
+        for attack, text in [(None, clean), *((label, results[number]) for label, results in copies.items())]:
+            if isinstance(text, Refusal):
+                engine.monitor.warn(f"{attack} failed on {name}: {text}.")
                 continue
-            if attacked == text:
-                engine.monitor.warn(f"{label} left {name} unchanged.")
-            yield name, label, attacked
+            if attack and text == clean:
+                engine.monitor.warn(f"{attack} left {name} unchanged.")
+            yield Detection(name=name, attack=attack, detector="", words=count_words(text), text=text)

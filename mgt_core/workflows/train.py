@@ -70,10 +70,8 @@ def train(data: Data, *, monitor: Monitor | None = None, **options: Any) -> Trai
     summary = DetectorSummary(seed=config.seed, config=config.model_dump(mode="json"), data=[dataset.info()])
     summary.inputs = common.inputs_of([dataset], [detector], engine)
     path = config.out or new_workspace_path(detector.method.name)
-    with (
-        common.run_folder(path, summary, "train", config, monitor, data=data) as folder,
-        unquoted(dataset, monitor, {}),
-    ):
+    folder = common.run_folder(path, summary, "train", config, monitor, data=data)
+    with folder, unquoted(dataset, monitor, {}):
         if detector.folder:
             training = recertify(detector, splits, summary, folder.draft, settings, engine)
         else:
@@ -83,16 +81,12 @@ def train(data: Data, *, monitor: Monitor | None = None, **options: Any) -> Trai
         if splits.leaked:
             monitor.warn(f"{dataset.name}: {leak_sentence(splits.leaked)}")
         # The rate on the texts that certified a threshold is low by construction.
-        for name, records in (
-            ("validation", [] if fit_record.certificate else training.held_out),
-            ("test", splits.test),
-        ):
+        validation = [] if fit_record.certificate else training.held_out
+        for name, records, told in (("validation", validation, silent()), ("test", splits.test, monitor)):
             if clean := [record for record in records if record.attack is None]:
                 [scores] = score_records([training.detector], clean, engine, config.min_words, f"Scoring {name} texts")
-                test_set = TestSet(name, config.seed, {None: clean}, [], 0, splits.leaked if name == "test" else 0)
-                summary.results += results_of(
-                    test_set, training.detector, scores, None, monitor if name == "test" else silent()
-                )[0]
+                test_set = TestSet(name, config.seed, {None: clean}, leaked=splits.leaked if name == "test" else 0)
+                summary.results += results_of(test_set, training.detector, scores, None, told)[0]
         write_card(summary, folder.draft)
     checkpoints.discard(engine.checkpoints)
     monitor.log(f"{describe_fit(fit_record)} Saved in {folder.path}.")
@@ -116,9 +110,8 @@ def estimate(data: Data, *, monitor: Monitor | None = None, **options: Any) -> s
         if destinations(method):
             raise InputError(f"{method.name} would send texts away to be timed: train it without an estimate.")
         records = [*splits.fitting, *splits.test]
-        [scores] = score_records(
-            [detector], sample(records, _TEXTS_TIMED, config.seed), engine, config.min_words, "Timing"
-        )
+        timed = sample(records, _TEXTS_TIMED, config.seed)
+        [scores] = score_records([detector], timed, engine, config.min_words, "Timing")
         seconds = len(records) * fmean(each.usage.seconds if each.usage else 0 for each in scores.values())
         ending = "less for scores that are in the cache. Downloads come on top"
     return f"Training {method.name} with these settings takes {duration(seconds)} here, and {ending}."
@@ -141,14 +134,12 @@ def _prepare(data: Data, config: TrainConfig, engine: LocalEngine) -> tuple[Fitt
     check_spared(config.out, [detector], DetectorSummary.contents)
     dataset = common.read(data, config, monitor)
     only_certifies = config.certified_fpr and (detector.folder or not dataset.counts()["machine"])
-    splits = common.split(
-        dataset, config, monitor, unsplit="train" if config.split == NO_SPLIT or only_certifies else None
-    )
+    unsplit = "train" if config.split == NO_SPLIT or only_certifies else None
+    splits = common.split(dataset, config, monitor, unsplit)
     splits = keep_apart(keep_unseen(splits, dataset, detector.seen), dataset)
     if not splits.train:
         raise InputError(f"{dataset.name} has no training split. To train on every record, pass --split none.")
     check_imports([detector], [dataset], config, monitor)
-    [detector] = with_imports(
-        [replace(detector, defence=detector.defence or common.defence_of(config))], dataset, monitor
-    )
+    detector = replace(detector, defence=detector.defence or common.defence_of(config))
+    [detector] = with_imports([detector], dataset, monitor)
     return detector, dataset, with_short_groups(splits, config.worst_group)
