@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 import mgt_core
+from mgt_core.contracts import Span
 from mgt_core.store.builds import BuildSummary, Journal
 from mgt_core.store.evaluations import Evaluation
 
@@ -18,7 +19,7 @@ def folder(request, tmp_path, monkeypatch):
     return copy
 
 
-# Format 2 changed only the folders of runs.
+# Format 2 left these files as they were.
 first_only = pytest.mark.parametrize("folder", [Path(__file__).parent / "format-1"], ids=["format-1"], indirect=True)
 
 
@@ -49,6 +50,26 @@ def test_every_kind_of_trained_folder_gives_its_stored_scores(folder):
 def test_attacked_records_keep_every_field(folder, mgt):
     mgt("data", "attacked.jsonl", "--out", "again.jsonl")
     assert lines(folder / "again.jsonl") == lines(folder / "attacked.jsonl")
+
+
+def test_stored_spans_and_classes_open_whole(mgt, tmp_path):
+    folder = Path(__file__).parent / "format-2" / "spans"
+    mgt("data", folder / "records.jsonl", "--out", tmp_path / "again.jsonl")
+    assert lines(tmp_path / "again.jsonl") == lines(folder / "records.jsonl")
+
+    records = {record.id: record for record in mgt_core.load_data(folder / "records.jsonl")}
+    clean, attacked = records["m0"], records["m0+zero-width"]
+    for record in (clean, attacked):
+        assert record.text[record.spans[1].start : record.spans[1].end].replace("\u200b", "") == "Zebra quartz jumps"
+    found = Span(clean.spans[1].start, clean.spans[1].end, "machine", 0.9)
+    assert [Span(**span) for span in lines(folder / "scores.jsonl")[0]["spans"]] == [found]
+
+    for run in (Evaluation.read(folder / "evaluation"), mgt_core.compare(folder / "evaluation", out=tmp_path / "copy")):
+        rows = {row.id: row for row in run.predictions}
+        assert (rows["m0"].spans, rows["m0"].classes, rows["m0"].author_class) == ((found,), {"mixed": 1}, "mixed")
+        assert {id: (row.true_spans or (), row.machine_share) for id, row in rows.items()} == {
+            id: (record.spans, record.machine_share) for id, record in records.items()
+        }
 
 
 def test_built_records_keep_every_field(folder, mgt):
