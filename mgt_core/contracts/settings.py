@@ -17,35 +17,18 @@ class ModelRole:
     suggestions: tuple[str, ...]
 
 
-CausalModel = Annotated[
-    str,
-    ModelRole(
-        (
-            "EleutherAI/gpt-neo-125m",
-            "openai-community/gpt2",
-            "distilbert/distilgpt2",
-            "HuggingFaceTB/SmolLM2-135M",
-            "HuggingFaceTB/SmolLM2-135M-Instruct",
-            "HuggingFaceTB/SmolLM2-360M-Instruct",
-        )
-    ),
-]
-EncoderModel = Annotated[
-    str,
-    ModelRole(("FacebookAI/roberta-base", "distilbert/distilroberta-base", "FacebookAI/xlm-roberta-base")),
-]
 DEFAULT_EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2"
-EmbeddingModel = Annotated[
-    str, ModelRole((DEFAULT_EMBEDDER, "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"))
-]
-Seq2SeqModel = Annotated[str, ModelRole(())]
 DEFAULT_GENERATOR = "HuggingFaceTB/SmolLM2-360M-Instruct"
-GeneratorModel = Annotated[
-    str,
-    ModelRole(
-        (DEFAULT_GENERATOR, "HuggingFaceTB/SmolLM2-135M-Instruct", "openai-community/gpt2", "google/flan-t5-base")
-    ),
-]
+_GPT2, _SMALL_CHAT = "openai-community/gpt2", "HuggingFaceTB/SmolLM2-135M-Instruct"
+_BASE_MODELS = ("EleutherAI/gpt-neo-125m", _GPT2, "distilbert/distilgpt2", "HuggingFaceTB/SmolLM2-135M")
+_ENCODERS = ("FacebookAI/roberta-base", "distilbert/distilroberta-base", "FacebookAI/xlm-roberta-base")
+_EMBEDDERS = (DEFAULT_EMBEDDER, "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2")
+
+CausalModel = Annotated[str, ModelRole((*_BASE_MODELS, _SMALL_CHAT, DEFAULT_GENERATOR))]
+EncoderModel = Annotated[str, ModelRole(_ENCODERS)]
+EmbeddingModel = Annotated[str, ModelRole(_EMBEDDERS)]
+Seq2SeqModel = Annotated[str, ModelRole(())]
+GeneratorModel = Annotated[str, ModelRole((DEFAULT_GENERATOR, _SMALL_CHAT, _GPT2, "google/flan-t5-base"))]
 """A local model of either kind, or a server: `openai:MODEL[@URL]` or `openai-completions:MODEL[@URL]`."""
 DEFAULT_BASE_RATE = 0.02
 CHAT, COMPLETIONS = "openai:", "openai-completions:"

@@ -24,9 +24,7 @@ OTHERS = "(all others)"
 _LENGTH_EDGES = (50, 100, 200, 500)
 # Beyond this many texts a slice's AUROC takes DeLong's interval, which then matches the bootstrap's and costs less.
 _MOST_RESAMPLED = 2000
-_known: weakref.WeakKeyDictionary[Subjects, dict[tuple[str, int | None], dict[str, Flags]]] = (
-    weakref.WeakKeyDictionary()
-)
+_known = weakref.WeakKeyDictionary[Subjects, dict[tuple[str, int | None], dict[str, Flags]]]()
 MOST_COMPARED = 100
 
 
@@ -36,10 +34,8 @@ def members_of(subjects: Subjects, column: str, most: int | None = MOST_VALUES) 
     if (column, most) in known:
         return known[column, most]
     if column == LENGTH:
-        words = subjects.words
-        found = {
-            b.name: (words >= b.min_words) & (words <= (b.max_words or np.inf)) for b in bands_between(_LENGTH_EDGES)
-        }
+        words, bands = subjects.words, bands_between(_LENGTH_EDGES)
+        found = {band.name: (words >= band.min_words) & (words <= (band.max_words or np.inf)) for band in bands}
     else:
         values = np.array(values_of(column, subjects.items), object)
         counted = subjects.labels if column == GENERATOR else np.ones(len(values), bool)
@@ -66,9 +62,8 @@ def slices_of(result: Result, table: Outcomes, columns: Sequence[str]) -> Iterat
     labels, flagged, judged = table.subjects.labels, table.prediction == MACHINE, result.confusion is not None
     for column in dict.fromkeys([*columns, *USUAL]):
         members = members_of(table.subjects, column)
-        for value, inside in (
-            members.items() if len(members) > 1 or (column in columns and UNSTATED not in members) else ()
-        ):
+        is_shown = len(members) > 1 or (column in columns and UNSTATED not in members)
+        for value, inside in members.items() if is_shown else ():
             humans, machines = (inside & ~table.was_refused & side for side in (~labels, labels))
             yield Slice(
                 **condition,
@@ -90,10 +85,8 @@ def _rates(result: Result, table: Outcomes, inside: Flags) -> dict[str, Metric]:
     keys, used = ("fpr", "recall", "f1"), inside & table.scored
     if result.confusion is None:
         return {key: result.metrics[key] for key in keys}
-    subjects = table.subjects
-    found = decision_metrics(
-        subjects.labels[used], table.prediction[used] == MACHINE, subjects.families[used], table.seed
-    )
+    labels, groups = table.subjects.labels[used], table.subjects.families[used]
+    found = decision_metrics(labels, table.prediction[used] == MACHINE, groups, table.seed)
     return {key: found[key] for key in keys}
 
 

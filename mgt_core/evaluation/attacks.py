@@ -25,7 +25,6 @@ from mgt_core.detection.load import check_models
 from mgt_core.detection.score import refusal
 from mgt_core.engine.cluster import Stage
 from mgt_core.engine.engine import LocalEngine
-from mgt_core.models import hub
 from mgt_core.models.runtime import sends_texts
 from mgt_core.store.evaluations import AttackStep, AttackSummary
 from mgt_core.text.defence import visible
@@ -46,28 +45,16 @@ _MEASURED_CHUNK, _MEASURED_HELD = 64, 8192
 
 
 @dataclass(frozen=True)
-class DamageModels:
-    """The models that measure similarity and perplexity. A measure without one is left out."""
-
-    embedder: str | None = None
-    language_model: str | None = None
-
-    def check(self, engine: LocalEngine) -> None:
-        """Say what will be downloaded, and refuse a model that cannot be had."""
-        names = list(filter(None, [self.embedder, self.language_model]))
-        hub.announce(names, engine.monitor)
-        for name in names:
-            engine.load_tokenizer(name)
-
-
-@dataclass(frozen=True)
 class AttackPlan:
     """The attacks of a run, and how they are applied and measured."""
 
     chains: Sequence[AttackChain]
     variants: int
     attack_humans: bool
-    damage_models: DamageModels
+    embedder: str | None
+    """The model that measures similarity. Without one, that measure is left out."""
+    language_model: str | None
+    """The same for perplexity."""
 
 
 def open_attacks(specs: Iterable[str], engine: LocalEngine) -> list[AttackChain]:
@@ -237,7 +224,7 @@ def damage(before: str, after: str) -> dict[str, float]:
 
 
 def with_damage(
-    copies: Sequence[Record], bases: Mapping[str, Record], models: DamageModels, engine: LocalEngine
+    copies: Sequence[Record], bases: Mapping[str, Record], plan: AttackPlan, engine: LocalEngine
 ) -> list[Record]:
     """The copies, with their damage in `meta["attack"]`. A stored figure is dropped: either text may have changed."""
     pairs = [(bases[str(c.base_id)], c) for c in copies if c.base_id in bases and not has_failed(c)]
@@ -247,10 +234,9 @@ def with_damage(
         before, after = base.text, copy.text
         found[copy.id] = {"status": "unchanged" if before == after else "changed"} | damage(before, after)
         engine.monitor.progress("Measuring the damage", done, len(pairs))
-    for start in range(0, len(pairs) if models.embedder or models.language_model else 0, _MEASURED_HELD):
-        _add_modelled(
-            {c.id: (base.text, c.text) for base, c in pairs[start : start + _MEASURED_HELD]}, found, models, engine
-        )
+    for start in range(0, len(pairs) if plan.embedder or plan.language_model else 0, _MEASURED_HELD):
+        held = {copy.id: (base.text, copy.text) for base, copy in pairs[start : start + _MEASURED_HELD]}
+        _add_modelled(held, found, plan, engine)
 
     def measured(copy: Record) -> Record:
         facts = {key: value for key, value in attack_facts(copy).items() if key not in MEASURES}
@@ -262,23 +248,21 @@ def with_damage(
 
 
 def _add_modelled(
-    pairs: Mapping[str, tuple[str, str]], found: Mapping[str, dict[str, Any]], models: DamageModels, engine: LocalEngine
+    pairs: Mapping[str, tuple[str, str]], found: Mapping[str, dict[str, Any]], plan: AttackPlan, engine: LocalEngine
 ) -> None:
     """These two stand in for a reader, who sees neither invisible characters nor look-alikes."""
     seen = {text: visible(text) for pair in pairs.values() for text in pair}
-    if models.language_model:
-        request = TokenRequest(models.language_model)
+    if model := plan.language_model:
 
         def losses(texts: list[str]) -> list[float | Refusal]:
-            return [
-                s if isinstance(s, Refusal) else -float(s.log_prob.mean()) for s in engine.token_stats(request, texts)
-            ]
+            stats = engine.token_stats(TokenRequest(model), texts)
+            return [each if isinstance(each, Refusal) else -float(each.log_prob.mean()) for each in stats]
 
         loss = _each(seen, losses, "perplexity", engine)
         for id, (before, after) in pairs.items():
             if before in loss and after in loss:
                 found[id]["perplexity_ratio"] = math.exp(loss[after] - loss[before])
-    if embedder := models.embedder:
+    if embedder := plan.embedder:
         vector = _each(seen, lambda texts: engine.embed(embedder, texts), "similarity", engine)
         for id, (before, after) in pairs.items():
             if before in vector and after in vector:

@@ -114,7 +114,7 @@ def _copies(dataset: Dataset, test: Sequence[Record], plan: AttackPlan, engine: 
     stored = [record for record in test if record.attack is not None]
     fresh = [copy for chain in plan.chains for copy in attack_records(targets, chain, plan.variants, 0, ids, engine)]
     copies = defaultdict(list)
-    for place, copy in enumerate(with_damage([*stored, *fresh], clean, plan.damage_models, engine)):
+    for place, copy in enumerate(with_damage([*stored, *fresh], clean, plan, engine)):
         clashes = place < len(stored) and copy.attack in asked
         copies[f"{copy.attack} (stored)" if clashes else str(copy.attack)].append(copy)
     return copies

@@ -20,19 +20,10 @@ from mgt_core.detection.fitted import Calibrator, FittedDetector
 from mgt_core.detection.thresholds import scale_of
 from mgt_core.evaluation.analyses import members_of
 from mgt_core.evaluation.conditions import TestSet
+from mgt_core.stats import metrics as stats
 from mgt_core.stats.comparisons import LEVEL
 from mgt_core.stats.intervals import Flags, Integers, numbered, proportion
-from mgt_core.stats.metrics import (
-    DECISION_KEYS,
-    PROBABILITY_KEYS,
-    RAID_KEYS,
-    RANKING_KEYS,
-    decision_metrics,
-    probability_metrics,
-    raid_metrics,
-    ranking_metrics,
-    recovery,
-)
+from mgt_core.stats.metrics import DECISION_KEYS, PROBABILITY_KEYS, RAID_KEYS, RANKING_KEYS
 from mgt_core.store.calibration import percent
 from mgt_core.store.evaluations import HUMANS_TOO, NOT_TESTED, Confusion, Cost, Mistake, Result
 from mgt_core.store.predictions import UNDECIDED, Outcomes, Prediction
@@ -84,11 +75,8 @@ def _warn_of_result(result: Result, table: Outcomes, monitor: Monitor) -> None:
     if result.attack is None:
         labels, families = table.subjects.labels, table.subjects.families
         sizes = {name: numbered(families[side])[0] for name, side in (("human", ~labels), ("machine", labels))}
-        if few := [
-            f"{size} unrelated {name} text{'s' if size > 1 else ''}"
-            for name, size in sizes.items()
-            if 0 < size < FEW_TEXTS
-        ]:
+        few = [f"{n} unrelated {name} text{'s' if n > 1 else ''}" for name, n in sizes.items() if 0 < n < FEW_TEXTS]
+        if few:
             monitor.warn(f"Only {' and '.join(few)} of {result.dataset} were tested: too few to conclude from.")
 
 
@@ -99,15 +87,10 @@ def results_of(
     results, predictions = [], dict[str | None, Outcomes]()
     scale, calibrator = scale_of(detector), detector.calibrator
     group_of, languages = functools.cache(calibrator.group_of), test_set.languages if calibrator.needs_language else {}
+    shared = {"dataset": test_set.name, "seed": test_set.seed, "detector": detector.label}
     for attack, subjects in test_set.subjects.items():
         monitor.check()
-        condition: dict[str, Any] = {
-            "dataset": test_set.name,
-            "detector": detector.label,
-            "attack": attack,
-            "seed": test_set.seed,
-        }
-        condition["defended"] = detector.defence is not None
+        condition: dict[str, Any] = {**shared, "attack": attack, "defended": detector.defence is not None}
         groups = (group_of(subject.words, languages.get(subject.id)) for subject in subjects.items)
         tested = [scores[subject.id] for subject in subjects.items]
         predictions[attack] = table = Outcomes.of(subjects, map(calibrator.decide, tested, groups), **condition)
@@ -158,34 +141,36 @@ def _confusion(table: Outcomes) -> Confusion | None:
     return Confusion(**dict(zip(("true_human", "false_machine", "false_human", "true_machine"), cells, strict=True)))
 
 
+def _absent(keys: Sequence[str], reason: str) -> dict[str, Metric]:
+    return dict.fromkeys(keys, Metric(reason=reason))
+
+
 def _metrics(test_set: TestSet, table: Outcomes, calibrator: Calibrator) -> dict[str, Metric]:
     subjects, scored, seed = table.subjects, table.scored, test_set.seed
     metrics = {"refusal_rate": proportion(table.was_refused, subjects.families, seed, "no texts")}
     if not scored.any():
         vector = f"its features give no score until they are fitted, and {calibrator.unfitted}"
-        absent = Metric(reason="every text was refused" if table.was_refused.all() else vector)
-        return metrics | dict.fromkeys((*RANKING_KEYS, *RAID_KEYS, *DECISION_KEYS, *PROBABILITY_KEYS), absent)
+        reason = "every text was refused" if table.was_refused.all() else vector
+        return metrics | _absent((*RANKING_KEYS, *RAID_KEYS, *DECISION_KEYS, *PROBABILITY_KEYS), reason)
     labels, scores, groups = subjects.labels[scored], table.score[scored], subjects.families[scored]
     humans = test_set.copy_numbers[table.attack][scored & ~subjects.labels]
-    metrics |= ranking_metrics(labels, scores, groups, seed, len(humans) - len(np.unique(humans)))
+    metrics |= stats.ranking_metrics(labels, scores, groups, seed, len(humans) - len(np.unique(humans)))
 
     if (table.attack or "").endswith(HUMANS_TOO):
-        metrics |= dict.fromkeys(RAID_KEYS, Metric(reason="RAID's thresholds come from clean human texts"))
+        metrics |= _absent(RAID_KEYS, "RAID's thresholds come from clean human texts")
     elif not any(subject.source for subject in subjects.items):
-        metrics |= dict.fromkeys(RAID_KEYS, Metric(reason="the data names no domains"))
+        metrics |= _absent(RAID_KEYS, "the data names no domains")
     else:
         domains = {name: np.flatnonzero(inside[scored]) for name, inside in members_of(subjects, DOMAIN, None).items()}
-        metrics |= raid_metrics(labels, scores, groups, domains, seed)
+        metrics |= stats.raid_metrics(labels, scores, groups, domains, seed)
 
     if calibrator.threshold is None:
-        metrics |= dict.fromkeys(DECISION_KEYS, Metric(reason=calibrator.unfitted))
+        metrics |= _absent(DECISION_KEYS, calibrator.unfitted)
     else:
-        metrics |= decision_metrics(labels, table.prediction[scored] == MACHINE, groups, seed)
+        metrics |= stats.decision_metrics(labels, table.prediction[scored] == MACHINE, groups, seed)
     if calibrator.calibration is None:
-        return metrics | dict.fromkeys(
-            PROBABILITY_KEYS, Metric(reason="it was not calibrated, so it has no probability")
-        )
-    return metrics | probability_metrics(labels, table.probability[scored], groups, seed)
+        return metrics | _absent(PROBABILITY_KEYS, "it was not calibrated, so it has no probability")
+    return metrics | stats.probability_metrics(labels, table.probability[scored], groups, seed)
 
 
 def mistakes_of(table: Outcomes, records: Mapping[str, Record]) -> Iterator[Mistake]:
@@ -244,11 +229,11 @@ def _families(rows: Sequence[Prediction]) -> Integers:
 def add_attack_success(result: Result, rows: Rows, similarity_floor: float) -> None:
     """Complete a result with what its attack achieved. If it was not tested under that attack, it keeps no rate."""
     if reason := untested(rows[result.attack]):
-        absent = dict.fromkeys([*result.metrics, *_ATTACK_KEYS], Metric(reason=reason))
+        absent = _absent([*result.metrics, *_ATTACK_KEYS], reason)
         result.metrics, result.confusion = absent | {"refusal_rate": result.metrics["refusal_rate"]}, None
     if result.attack is None or result.threshold is None:
         why = "there is no attack" if result.attack is None else str(result.metrics["recall"].reason)
-        result.metrics |= dict.fromkeys(_ATTACK_KEYS, Metric(reason=why))
+        result.metrics |= _absent(_ATTACK_KEYS, why)
         return
     copies, before, after = _paired(rows, result.attack)
     result.metrics["caught_clean"] = proportion(before, _families(copies), result.seed, reason or _UNPAIRED)
@@ -286,12 +271,12 @@ def add_recovery(result: Result, plain: Rows, defended: Rows) -> None:
     judged = np.array([row.id in verdicts for row in copies], bool)
     if not judged.any():
         reason = result.metrics["recall"].reason or untested(plain[result.attack]) or _UNPAIRED
-        result.metrics |= dict.fromkeys(("caught_defended", "recovery"), Metric(reason=reason))
+        result.metrics |= _absent(("caught_defended", "recovery"), reason)
         return
     caught = np.array([verdicts[row.id] for row in copies if row.id in verdicts], bool)
     groups = _families(copies)[judged]
     result.metrics["caught_defended"] = proportion(caught, groups, result.seed, _UNPAIRED)
-    result.metrics["recovery"] = recovery(clean[judged], attacked[judged], caught, groups, result.seed)
+    result.metrics["recovery"] = stats.recovery(clean[judged], attacked[judged], caught, groups, result.seed)
 
 
 def recount(results: Sequence[Result], outcomes: Sequence[Outcomes], similarity_floor: float) -> bool:

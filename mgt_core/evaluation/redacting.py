@@ -10,7 +10,7 @@ from mgt_core.contracts import Record
 from mgt_core.data.columns import META, NAMING, alias, is_long, may_be_text, shown
 from mgt_core.data.names import normal
 from mgt_core.data.splits import Splits
-from mgt_core.store.evaluations import EvaluationSummary
+from mgt_core.store.evaluations import EvaluationSummary, Result
 from mgt_core.store.predictions import Outcomes, Subject, Subjects
 from mgt_core.text.segment import count_words
 
@@ -40,10 +40,6 @@ def without_texts(
     def named(column: str, value: Any) -> Any:
         return aliases.setdefault(str(value).strip(), alias(value)) if is_text(column, value) else value
 
-    def notes(subject: Subject) -> dict[str, Any]:
-        found = {key: facts for key in _FACTS if not strict and (facts := subject.facts(key)) is not None}
-        return {key: subject.meta[key] if (bare := _bare(facts)) == facts else bare for key, facts in found.items()}
-
     wordy = {
         key
         for subjects in conditions
@@ -55,10 +51,12 @@ def without_texts(
 
     def bare(subject: Subject) -> Subject:
         names: dict[str, Any] = {name: named(name, getattr(subject, name)) for name in NAMING}
-        ours = notes(subject)
-        meta = {
-            k: ours[k] if k in ours else named(k, v) for k, v in subject.meta.items() if k in ours or k not in dropped
-        }
+        meta = {}
+        for key, value in subject.meta.items():
+            if not strict and key in _FACTS and (facts := subject.facts(key)) is not None:
+                meta[key] = value if (rest := _bare(facts)) == facts else rest
+            elif key not in dropped:
+                meta[key] = named(key, value)
         return replace(subject, **names, meta=meta)
 
     cleared = {each: Subjects(list(map(bare, each.items))) for each in conditions}
@@ -76,13 +74,13 @@ def without_texts(
         renamed = EvaluationSummary.model_validate(_renamed(stored, aliases))
         changes |= {name: getattr(renamed, name) for name in _NAMED_IN}
     if strict:
-        changes["results"] = [
-            each.model_copy(update={"detector_folder": None})
-            if Path(each.detector_folder or "").is_absolute()
-            else each
-            for each in changes.get("results", summary.results)
-        ]
+        changes["results"] = list(map(_without_path, changes.get("results", summary.results)))
     return summary.model_copy(update=changes), [replace(table, subjects=cleared[table.subjects]) for table in outcomes]
+
+
+def _without_path(result: Result) -> Result:
+    is_elsewhere = Path(result.detector_folder or "").is_absolute()
+    return result.model_copy(update={"detector_folder": None}) if is_elsewhere else result
 
 
 def _bare(facts: Mapping[str, Any]) -> dict[str, Any]:

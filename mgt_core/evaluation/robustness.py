@@ -39,18 +39,16 @@ def sensitivities(
 ) -> list[Sensitivity]:
     """How far each preprocessing moves the scores that `scored` has of these records. Imported ones are left out."""
     scored = [(detector, known) for detector, known in scored if not detector.imported]
-    versions = {
-        name: [replace(record, id=f"{name} {n}", text=change(record.text)) for n, record in enumerate(records)]
+    pairs = {
+        name: [(old, replace(old, id=f"{name} {n}", text=change(old.text))) for n, old in enumerate(records)]
         for name, change in CHOICES.items()
     }
-    new = [
-        new for changed in versions.values() for old, new in zip(records, changed, strict=True) if new.text != old.text
-    ]
+    new = [new for of_choice in pairs.values() for old, new in of_choice if new.text != old.text]
     measured = score_records([each for each, _ in scored], new, engine, min_words, "Scoring preprocessed texts")
     return [
-        _compare(dataset, choice, detector, zip(records, changed, strict=True), known, more)
+        _compare(dataset, choice, detector, pairs[choice], known, more)
         for (detector, known), more in zip(scored, measured, strict=True)
-        for choice, changed in versions.items()
+        for choice in CHOICES
     ]
 
 

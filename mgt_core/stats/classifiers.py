@@ -103,12 +103,8 @@ def _export(kind: str, model: Any, points: Floats, labels: Flags) -> dict[str, A
         return {"points": points, "labels": labels, "neighbours": [model.n_neighbors]}
     if kind == "svc":
         gamma = 1 / (points.shape[1] * points.var())
-        return {
-            "points": model.support_vectors_,
-            "weights": model.dual_coef_[0],
-            "bias": model.intercept_,
-            "gamma": [gamma],
-        }
+        vectors, weights = model.support_vectors_, model.dual_coef_[0]
+        return {"points": vectors, "weights": weights, "bias": model.intercept_, "gamma": [gamma]}
     if kind == "mlp":
         layers = model.coefs_ + model.intercepts_
         return dict(zip(("hidden", "output", "hidden bias", "output bias"), layers, strict=True))

@@ -8,21 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mgt_core.contracts import Metric
-from mgt_core.stats.intervals import (
-    Flags,
-    Floats,
-    Integers,
-    Weights,
-    divide,
-    numbered,
-    percentile,
-    proportion,
-    ratio,
-    resample,
-    resampled_counts,
-    resampled_sums,
-    widened,
-)
+from mgt_core.stats import intervals
+from mgt_core.stats.intervals import Flags, Floats, Integers, Weights, divide, numbered, percentile, proportion, widened
 
 # One false positive in this many human texts. Whole numbers keep floor(rate * n) free of rounding.
 BUDGETS = {"0.01": 100, "0.001": 1000}
@@ -95,7 +82,7 @@ def ranking_metrics(labels: Flags, scores: Floats, groups: Integers, seed: int, 
     # Ties are put in the order of their groups, so that the order of rows cannot change even the rounding.
     order = np.argsort(members, kind="stable")
     ranking = Ranking(labels[order], scores[order], members[order])
-    draws = [ranking.metrics(weights) for weights in resample(count, seed)]
+    draws = [ranking.metrics(weights) for weights in intervals.resample(count, seed)]
     trials = min(numbered(groups[side])[0] for side in (labels, ~labels))
     metrics = {
         key: percentile(value[0], np.concatenate([block[key] for block in draws]), trials)
@@ -134,7 +121,8 @@ def raid_metrics(
             caught = np.sum([ranking.caught(weights, budgets) for ranking in rankings], axis=0)
             return divide(caught[:, :-1], caught[:, -1:])
 
-        values, draws = shares(np.ones((1, count), np.uint8))[0], np.concatenate([*map(shares, resample(count, seed))])
+        values = shares(np.ones((1, count), np.uint8))[0]
+        draws = np.concatenate([*map(shares, intervals.resample(count, seed))])
         trials = numbered(groups[labels])[0]
         for n, key in enumerate(budgets):
             metrics[f"raid@{key}"] = widened(percentile(values[n], draws[:, n], trials), int(labels.sum()))
@@ -188,7 +176,7 @@ def decision_metrics(labels: Flags, flagged: Flags, groups: Integers, seed: int)
         precision = f1 = Metric(reason=BOTH_CLASSES)
     else:
         precision = proportion(labels[flagged], groups[flagged], seed, "no text was flagged")
-        f1 = ratio(2 * (labels & flagged).astype(np.int64), labels.astype(np.int64) + flagged, groups, seed)
+        f1 = intervals.ratio(2 * (labels & flagged).astype(np.int64), labels.astype(np.int64) + flagged, groups, seed)
     return {
         "accuracy": proportion(labels == flagged, groups, seed, "no text has a score"),
         "precision": precision,
@@ -211,7 +199,7 @@ def probability_metrics(labels: Flags, probabilities: Floats, groups: Integers, 
     order = np.lexsort([labels, probabilities])  # so that the order of rows cannot change the rounding
     errors, groups, bins = (probabilities - labels)[order], groups[order], bin_of(probabilities[order])
     columns = np.column_stack([np.ones(len(errors)), errors**2, errors[:, None] * np.eye(BINS)[bins]])
-    sums = np.vstack([columns.sum(axis=0), resampled_sums(columns, groups, seed)])
+    sums = np.vstack([columns.sum(axis=0), intervals.resampled_sums(columns, groups, seed)])
     values = {"ece": np.abs(sums[:, 2:]).sum(axis=1) / sums[:, 0], "brier": sums[:, 1] / sums[:, 0]}
     trials = numbered(groups)[0]
     return {key: percentile(draws[0], draws[1:], trials) for key, draws in values.items()} | {"humans@0.95": sure}
@@ -233,7 +221,7 @@ def recovery(clean: Flags, attacked: Flags, defended: Flags, groups: Integers, s
     lost, regained = clean.astype(np.int64) - attacked, defended.astype(np.int64) - attacked
     if lost.sum() <= 0:
         return Metric(reason="the attack cost nothing, so there is nothing to recover")
-    won, cost = resampled_counts(regained, lost, groups, seed)
+    won, cost = intervals.resampled_counts(regained, lost, groups, seed)
     value, draws = regained.sum() / lost.sum(), divide(won, np.maximum(cost, 0))
     if not 0 <= value <= 1 and np.nanmin(draws) == np.nanmax(draws):
         return Metric(reason="too few unrelated texts were lost to give an interval")

@@ -15,29 +15,22 @@ from mgt_core.store.calibration import Certificate
 from mgt_core.store.predictions import PREDICTIONS, Outcomes, Predictions, read_predictions, to_frame
 from mgt_core.store.runs import DETECTION, Summary
 
+if TYPE_CHECKING:
+    import pandas as pd
+
 StoredMetric = Annotated[Metric, PlainSerializer(Metric.to_json)]
 LENGTH = "length"
 HUMANS_TOO = " (humans too)"
 """Ends the name of a condition in which the human texts are attacked as well."""
 NOT_TESTED = "not tested under attack"
 """Begins the reason of every rate of a result in which no attacked text has a score."""
-if TYPE_CHECKING:
-    import pandas as pd
-
 REPORT = "report.html"
 DETECTORS = "detectors"
 TABLES = "tables"
-_BY_DATASET = (
-    "results",
-    "audits",
-    "attacks",
-    "defences",
-    "sensitivities",
-    "slices",
-    "comparisons",
-    "transfers",
-    "mistakes",
-)
+ABOUT_TEXTS = ("audits", "attacks", "defences")
+ABOUT_DETECTORS = ("results", "sensitivities", "transfers", "mistakes")
+_BY_DATASET = (*ABOUT_TEXTS, *ABOUT_DETECTORS, "slices", "comparisons")
+"""The lists of a summary whose items each name their data set."""
 
 
 class Lengths(BaseModel):
@@ -373,9 +366,8 @@ class Evaluation:
             kept = {key: [each for each in getattr(self.summary, key) if each.dataset == name] for key in _BY_DATASET}
             kept["warnings"] = [w for w in self.summary.warnings if name in w or not any(other in w for other in names)]
             outcomes = [each for each in self.outcomes if each.dataset == name]
-            parts[name] = replace(
-                self, summary=self.summary.model_copy(update=kept), outcomes=outcomes, whole=self.whole or self
-            )
+            summary = self.summary.model_copy(update=kept)
+            parts[name] = replace(self, summary=summary, outcomes=outcomes, whole=self.whole or self)
         return parts
 
     @classmethod

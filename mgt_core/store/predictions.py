@@ -12,12 +12,13 @@ from contextlib import suppress
 from dataclasses import asdict, dataclass, field, fields
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple, Self, overload
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from mgt_core.contracts import HUMAN, MACHINE, InputError, Span
+from mgt_core.contracts.records import Lazy
 from mgt_core.contracts.scores import Raw
 from mgt_core.store.files import write_atomically
 
@@ -40,11 +41,10 @@ def to_cell(value: Any) -> str:
         return ""
     if type(value) in (float, int):
         return repr(value)
-    text = (
-        (f"'{value}" if _FORMULA.match(value) else value)
-        if isinstance(value, str)
-        else json.dumps(value, ensure_ascii=False, default=asdict)
-    )
+    if isinstance(value, str):
+        text = f"'{value}" if _FORMULA.match(value) else value
+    else:
+        text = json.dumps(value, ensure_ascii=False, default=asdict)
     return '"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES.search(text) else text
 
 
@@ -145,10 +145,7 @@ class Decision(NamedTuple):
 _CONDITION_COLUMNS = ("dataset", "seed", "detector", "attack", "defended")
 _SUBJECT_COLUMNS = tuple(each.name for each in fields(Subject) if each.name not in ("id", "label", "meta"))
 COLUMNS = ("id", *_CONDITION_COLUMNS, "label", *Decision._fields, *_SUBJECT_COLUMNS)
-
-
-def _known(numbers: NDArray[np.float64]) -> list[float | None]:
-    return [None if math.isnan(number) else number for number in numbers.tolist()]
+_NUMBER_COLUMNS = ("score", "probability", "share_read", "threshold")
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -175,7 +172,7 @@ class Outcomes:
     @classmethod
     def of(cls, subjects: Subjects, decisions: Iterable[Decision], **condition: Any) -> Self:
         columns: dict[str, Any] = dict(zip(Decision._fields, zip(*decisions, strict=True), strict=True))
-        columns |= {key: np.array(columns[key], float) for key in ("score", "probability", "share_read", "threshold")}
+        columns |= {key: np.array(columns[key], float) for key in _NUMBER_COLUMNS}
         columns["prediction"] = np.nan_to_num(np.array(columns["prediction"], float), nan=UNDECIDED).astype(np.int8)
         return cls(subjects=subjects, **columns, **condition)
 
@@ -188,16 +185,10 @@ class Outcomes:
         return np.array([reason is not None for reason in self.refused])
 
     def decisions(self, part: slice = slice(None)) -> Iterator[Decision]:
-        score, chance, share, limit = (
-            _known(each[part]) for each in (self.score, self.probability, self.share_read, self.threshold)
-        )
-        decided = [None if each == UNDECIDED else each for each in self.prediction[part].tolist()]
-        refused, raw, note, spans, classes = (
-            each[part] for each in (self.refused, self.raw, self.note, self.spans, self.classes)
-        )
-        return map(
-            Decision._make, zip(score, chance, decided, refused, raw, share, limit, note, spans, classes, strict=True)
-        )
+        columns = {key: getattr(self, key)[part] for key in Decision._fields}
+        columns |= {key: [None if math.isnan(n) else n for n in columns[key].tolist()] for key in _NUMBER_COLUMNS}
+        columns["prediction"] = [None if each == UNDECIDED else each for each in columns["prediction"].tolist()]
+        return map(Decision._make, zip(*columns.values(), strict=True))
 
     def rows(self, part: slice = slice(None)) -> Iterator[Prediction]:
         condition = {name: getattr(self, name) for name in _CONDITION_COLUMNS}
@@ -206,29 +197,22 @@ class Outcomes:
             yield Prediction(**known, **condition, **decision._asdict())
 
 
-class Predictions(Sequence[Prediction]):
+class Predictions(Lazy[Prediction]):
     """The rows of several results, made as they are asked for."""
 
     def __init__(self, outcomes: Sequence[Outcomes]) -> None:
-        self._outcomes = outcomes
-        self._starts = [0, *itertools.accumulate(len(each.score) for each in outcomes)]
+        starts = [0, *itertools.accumulate(len(each.score) for each in outcomes)]
 
-    def __len__(self) -> int:
-        return self._starts[-1]
+        def row(index: int) -> Prediction:
+            block = bisect.bisect_right(starts, index) - 1
+            place = index - starts[block]
+            return next(outcomes[block].rows(slice(place, place + 1)))
+
+        super().__init__(row, range(starts[-1]))
+        self._outcomes = outcomes
 
     def __iter__(self) -> Iterator[Prediction]:
         return itertools.chain.from_iterable(each.rows() for each in self._outcomes)
-
-    @overload
-    def __getitem__(self, index: int) -> Prediction: ...
-    @overload
-    def __getitem__(self, index: slice) -> list[Prediction]: ...
-    def __getitem__(self, index: int | slice) -> Prediction | list[Prediction]:
-        if isinstance(places := range(len(self))[index], range):
-            return [self[place] for place in places]
-        block = bisect.bisect_right(self._starts, places) - 1
-        place = places - self._starts[block]
-        return next(self._outcomes[block].rows(slice(place, place + 1)))
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Sequence) and list(self) == list(other)
@@ -243,12 +227,8 @@ def to_frame(outcomes: Sequence[Outcomes]) -> "pd.DataFrame":
         return known | {_META + key: value for key, value in subject.meta.items()}
 
     texts = {each: pd.DataFrame(map(about, each.items)) for each in {table.subjects for table in outcomes}}
-    frames = (
-        texts[table.subjects].assign(
-            **{name: getattr(table, name) for name in (*_CONDITION_COLUMNS, *Decision._fields)}
-        )
-        for table in outcomes
-    )
+    names = (*_CONDITION_COLUMNS, *Decision._fields)
+    frames = (texts[table.subjects].assign(**{name: getattr(table, name) for name in names}) for table in outcomes)
     frame = pd.concat(frames, ignore_index=True)
     frame["prediction"] = frame["prediction"].astype("Int8").mask(frame["prediction"] == UNDECIDED)
     return frame[[*COLUMNS, *(name for name in frame.columns if name not in COLUMNS)]]
@@ -258,18 +238,13 @@ def write_predictions(folder: Path, outcomes: Sequence[Outcomes]) -> None:
     """Write predictions.csv: one row for each text in each condition."""
     conditions = list(dict.fromkeys(each.subjects for each in outcomes))
     keys = list(dict.fromkeys(key for subjects in conditions for each in subjects.items for key in each.meta))
+
+    def cells(subject: Subject) -> tuple[str, int, str]:
+        rest = [*(getattr(subject, name) for name in _SUBJECT_COLUMNS), *map(subject.meta.get, keys)]
+        return to_cell(subject.id), subject.label, to_line(rest)
+
     # What a row says about its text is the same for every detector.
-    texts = {
-        subjects: [
-            (
-                to_line([each.id]),
-                each.label,
-                to_line([*(getattr(each, n) for n in _SUBJECT_COLUMNS), *map(each.meta.get, keys)]),
-            )
-            for each in subjects.items
-        ]
-        for subjects in conditions
-    }
+    texts = {subjects: list(map(cells, subjects.items)) for subjects in conditions}
     with write_atomically(folder / PREDICTIONS) as file:
         file.write(to_line([*COLUMNS, *(_META + key for key in keys)]) + "\r\n")
         for table in outcomes:

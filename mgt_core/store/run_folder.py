@@ -14,19 +14,11 @@ import numpy as np
 
 from mgt_core.contracts import Cancelled, InputError, Monitor
 from mgt_core.contracts.digests import digest
+from mgt_core.store import runs
 from mgt_core.store.builds import DATA, BuildSummary
 from mgt_core.store.files import drafted, flush, is_disk_full, new_workspace_path, write_atomically
 from mgt_core.store.predictions import read_predictions
-from mgt_core.store.runs import (
-    CONFIG,
-    SUMMARY,
-    Status,
-    Summary,
-    changed_inputs,
-    check_format,
-    package_versions,
-    read_header,
-)
+from mgt_core.store.runs import CONFIG, SUMMARY, Status, Summary, read_header
 
 _ROUNDING = 1e-3
 S = TypeVar("S", bound=Summary)
@@ -53,7 +45,7 @@ class RunFolder(Generic[S]):
     def _check(self) -> bool:
         """Refuse a folder that may not be written, and say whether it holds a finished run."""
         path, summary = self.path, self.summary
-        check_format(path, header := read_header(path))
+        runs.check_format(path, header := read_header(path))
         taken = [name for name in (SUMMARY, CONFIG, *summary.contents) if (path / name).exists()]
         if header.get("kind") == summary.kind:
             left_nothing = header.get("status") in ("error", "cancelled") and not summary.keeps_part
@@ -88,7 +80,7 @@ class RunFolder(Generic[S]):
                 raise InputError(f"Cannot write to {self.path}: {error.strerror}. Choose another folder.") from error
             held.callback(shutil.rmtree, self.draft)
             self.summary.started = datetime.now(UTC).isoformat(timespec="seconds")
-            self.summary.versions = package_versions()
+            self.summary.versions = runs.package_versions()
             if not self._holds_finished_run:
                 self._clear()
             self._held = held.pop_all()
@@ -158,21 +150,20 @@ def _difference(earlier: dict[str, Any], summary: Summary) -> str | None:
     """How an earlier run differs from this one in what it was given."""
     if earlier.get("request", "") != summary.request:
         return "with other options or data"
-    changed = changed_inputs(earlier, summary.inputs)
+    changed = runs.changed_inputs(earlier, summary.inputs)
     return f"from before a change to {' and '.join(changed)}" if changed else None
 
 
 def _same_results(old: Path, new: Path) -> bool:
     """Up to rounding. The new run may have more, as when a detector that had failed now answers."""
     before, after = _numbers(old), _numbers(new)
-    return _built(old) <= _built(new) and all(
-        key in after and _close(numbers, after[key]) for key, numbers in before.items()
-    )
+    numbers_agree = all(key in after and _close(numbers, after[key]) for key, numbers in before.items())
+    return numbers_agree and _built(old) <= _built(new)
 
 
 def _built(folder: Path) -> set[str]:
     """A digest of each text of a build, with its label and split."""
-    if read_header(folder).get("kind") == BuildSummary.expected_kind():
+    if BuildSummary.is_in(folder):
         with suppress(OSError, ValueError, KeyError), (folder / DATA).open("rb") as file:
             return {digest(row["text"], row["label"], row["split"]) for row in map(json.loads, file)}
     return set()

@@ -58,9 +58,8 @@ def attack(data: Data, *, monitor: Monitor | None = None, **options: Any) -> Att
     save_records(path, records, overwrite=config.overwrite)
     checkpoints.discard(engine.checkpoints)
     monitor.log(f"Saved {len(dataset):,} original and {len(attacked):,} attacked texts in {path}.")
-    summaries = [
-        summarise(dataset.name, name, [c for c in copies if c.label == MACHINE]) for name, copies in made.items()
-    ]
+    machines = {name: [copy for copy in copies if copy.label == MACHINE] for name, copies in made.items()}
+    summaries = [summarise(dataset.name, name, copies) for name, copies in machines.items()]
     return AttackResult(path, Dataset(path.stem, records), attacked, summaries)
 
 
@@ -91,7 +90,7 @@ def _copies(
     dataset: Dataset, targets: list[Record], config: AttackConfig, engine: LocalEngine
 ) -> dict[str, list[Record]]:
     plan = attack_plan(config.attacks, config, engine)
-    chains = plan.chains
+    chains, variants = plan.chains, plan.variants
     if repeated := {record.attack for record in dataset} & {chain.label for chain in chains}:
         raise InputError(
             f"{dataset.name} already holds texts attacked with {min(map(str, repeated))}: "
@@ -99,11 +98,9 @@ def _copies(
         )
     check_unseen(chains, [*targets, *(record for record in dataset if record.split == "test")], config.seed)
     ids, bases = {record.id for record in dataset}, {record.id: record for record in targets}
-    copies = [
-        c for each in chains for c in attack_records(targets, each, config.variants, config.min_words, ids, engine)
-    ]
+    copies = [c for chain in chains for c in attack_records(targets, chain, variants, config.min_words, ids, engine)]
     made: dict[str, list[Record]] = {chain.label: [] for chain in chains}
-    for copy in with_damage(copies, bases, plan.damage_models, engine):
+    for copy in with_damage(copies, bases, plan, engine):
         made[str(copy.attack)].append(copy)
     return made
 

@@ -20,8 +20,8 @@ from mgt_core.detection.fit import FitSettings, Policy
 from mgt_core.detection.fitted import FittedDetector
 from mgt_core.engine.cluster import Cluster
 from mgt_core.engine.engine import LocalEngine
-from mgt_core.evaluation.attacks import AttackPlan, DamageModels, open_attacks
-from mgt_core.models.hub import files_digest, named_files
+from mgt_core.evaluation.attacks import AttackPlan, open_attacks
+from mgt_core.models.hub import announce, files_digest, named_files
 from mgt_core.store.builds import DATA
 from mgt_core.store.detectors import CARD, DetectorSummary
 from mgt_core.store.evaluations import Audit
@@ -29,16 +29,7 @@ from mgt_core.store.files import expand, holds_content
 from mgt_core.store.run_folder import RunFolder
 from mgt_core.store.runs import SUMMARY, Summary, read_header
 from mgt_core.text.defence import Defence
-from mgt_core.workflows.config import (
-    AttackOptions,
-    DatasetOptions,
-    DefenceOptions,
-    FitOptions,
-    ModelOptions,
-    OutputOptions,
-    RayOptions,
-    VerbOptions,
-)
+from mgt_core.workflows import config as configs
 
 S = TypeVar("S", bound=Summary)
 FORMAT = 1
@@ -49,7 +40,7 @@ _HOW = {*_WHERE, "with_texts", "device", "batch_size", "no_cache", "concurrency"
 """The options that change how the work is done, but not what is asked for."""
 
 
-def start(config: VerbOptions, monitor: Monitor | None) -> Monitor:
+def start(config: configs.VerbOptions, monitor: Monitor | None) -> Monitor:
     """Load the user's plug-ins, and return a monitor that holds nothing from an earlier run."""
     registry.load_files(config.plugins)
     monitor = monitor or Monitor()
@@ -57,7 +48,7 @@ def start(config: VerbOptions, monitor: Monitor | None) -> Monitor:
     return monitor
 
 
-def read(data: Data, config: DatasetOptions, monitor: Monitor) -> Dataset:
+def read(data: Data, config: configs.DatasetOptions, monitor: Monitor) -> Dataset:
     """Load data, and report what was found and what was left out."""
     dataset = load(data, config, monitor)
     monitor.log(f"Read {dataset.describe()}.")
@@ -73,7 +64,7 @@ def warn_of(audit: Audit, monitor: Monitor) -> None:
             monitor.warn(f"{audit.dataset}: {finding.sentence} {finding.remedy}")
 
 
-def check_output(path: Path, data: Data, config: DatasetOptions, monitor: Monitor) -> None:
+def check_output(path: Path, data: Data, config: configs.DatasetOptions, monitor: Monitor) -> None:
     """Refuse, before any work is done, a file that could not be read back or would replace the input."""
     if path.suffix.lower() != ".jsonl" or path.is_dir():
         raise InputError(f"Cannot write JSON Lines to {path}: give a file name that ends in .jsonl.")
@@ -99,35 +90,35 @@ def check_apart(out: Path | None, *data: Data, owned: Iterable[str] = ()) -> Non
             raise InputError(f"{out} is part of the input and would be overwritten: choose another --out.")
 
 
-def defence_of(config: DefenceOptions) -> Defence | None:
+def defence_of(config: configs.DefenceOptions) -> Defence | None:
     """The defence that the options ask for, if any."""
     return Defence(tuple(sorted(set(config.defend_also)))) if config.defend else None
 
 
-def split(dataset: Dataset, config: FitOptions, monitor: Monitor, unsplit: str | None) -> Splits:
+def split(dataset: Dataset, config: configs.FitOptions, monitor: Monitor, unsplit: str | None) -> Splits:
     """Divide a data set as the options say. `unsplit` takes every record if neither they nor the data give a split."""
     return partition(dataset, config.split, config.seed, config.limit, monitor, unsplit)
 
 
-def fit_settings(config: FitOptions, policies: Mapping[str, Policy]) -> FitSettings:
+def fit_settings(config: configs.FitOptions, policies: Mapping[str, Policy]) -> FitSettings:
     """What the options ask of the thresholds."""
     fpr = config.certified_fpr
     target = Target(fpr, config.confidence, config.bands, config.worst_group) if fpr else None
     return FitSettings(policies, target, config.min_words)
 
 
-def attack_plan(specs: Iterable[str], config: AttackOptions, engine: LocalEngine) -> AttackPlan:
+def attack_plan(specs: Iterable[str], config: configs.AttackOptions, engine: LocalEngine) -> AttackPlan:
     """The attacks that the options ask for. Every model that they need is looked up now."""
     chains = open_attacks(specs, engine)
-    models = DamageModels(
-        config.embedder if "similarity" in config.damage else None,
-        config.perplexity_model if "perplexity" in config.damage else None,
-    )
-    models.check(engine)
-    return AttackPlan(chains, config.variants, config.attack_humans, models)
+    embedder = config.embedder if "similarity" in config.damage else None
+    language_model = config.perplexity_model if "perplexity" in config.damage else None
+    announce(names := list(filter(None, [embedder, language_model])), engine.monitor)
+    for name in names:
+        engine.vocabulary(name)
+    return AttackPlan(chains, config.variants, config.attack_humans, embedder, language_model)
 
 
-def make_engine(config: ModelOptions, monitor: Monitor) -> LocalEngine:
+def make_engine(config: configs.ModelOptions, monitor: Monitor) -> LocalEngine:
     """The engine of one run."""
     engine = LocalEngine(
         monitor,
@@ -139,7 +130,7 @@ def make_engine(config: ModelOptions, monitor: Monitor) -> LocalEngine:
         remote_code=config.trust_remote_code,
         cache=not config.no_cache,
     )
-    if isinstance(config, RayOptions) and config.engine == "ray":
+    if isinstance(config, configs.RayOptions) and config.engine == "ray":
         engine.cluster = Cluster(engine, config.workers, config.plugins)
     return engine
 
@@ -191,7 +182,7 @@ def _trained_digest(folder: Path) -> str:
 
 
 def run_folder(
-    path: Path, summary: S, verb: str, config: OutputOptions, monitor: Monitor, **given: Data | None
+    path: Path, summary: S, verb: str, config: configs.OutputOptions, monitor: Monitor, **given: Data | None
 ) -> RunFolder[S]:
     """Open a run's folder. Its config.yaml names the `given` inputs and every option, as defaults may change."""
     summary.request = digest(asked(summary.config), [data.sha256 for data in summary.data])

@@ -16,7 +16,7 @@ from mgt_core.evaluation.analyses import find_columns, paired_tests, slices_of
 from mgt_core.evaluation.metrics import recount, untested
 from mgt_core.evaluation.redacting import without_texts
 from mgt_core.report.page import ShownEvaluation, write_views
-from mgt_core.store.evaluations import Evaluation, EvaluationSummary
+from mgt_core.store.evaluations import ABOUT_DETECTORS, ABOUT_TEXTS, Evaluation, EvaluationSummary
 from mgt_core.store.files import expand, new_workspace_path
 from mgt_core.store.predictions import Outcomes, Subject, Subjects, write_predictions
 from mgt_core.store.run_folder import RunFolder
@@ -34,9 +34,8 @@ def compare(runs: Run | Sequence[Run], *, monitor: Monitor | None = None, **opti
     """
     config = CompareConfig.create("compare", **options)
     monitor = start(config, monitor)
-    folders = list(
-        dict.fromkeys(expand(run).resolve() for run in ([runs] if isinstance(runs, str | os.PathLike) else runs))
-    )
+    given = [runs] if isinstance(runs, str | os.PathLike) else runs
+    folders = list(dict.fromkeys(expand(run).resolve() for run in given))
     if not folders:
         raise InputError("No run is chosen: give the folder of a saved evaluation.")
     opened = [open_run(folder, monitor, config.with_texts, config.by) for folder in folders]
@@ -118,12 +117,10 @@ def _tell_of_texts(
 
 def _merged(runs: Sequence[Evaluation], monitor: Monitor) -> tuple[EvaluationSummary, list[Outcomes]]:
     """Runs share a section, and paired tests, only where they tested the same texts of the same data."""
-    first = runs[0].summary
-    agreed = {
-        key: value for key, value in first.config.items() if all(r.summary.config.get(key) == value for r in runs)
-    }
+    first, configs = runs[0].summary, [run.summary.config for run in runs]
+    agreed = {key: value for key, value in first.config.items() if all(each.get(key) == value for each in configs)}
     merged = EvaluationSummary(seed=first.seed, config=agreed | {"runs": [run.path.name for run in runs]})
-    if len({run.summary.config.get("base_rate") for run in runs}) > 1:
+    if len({config.get("base_rate") for config in configs}) > 1:
         monitor.warn("The runs assume different base rates, so the report takes the default one.")
     sections: list[_Section] = []
     placed: list[tuple[_Section, Outcomes]] = []
@@ -143,20 +140,16 @@ def _merged(runs: Sequence[Evaluation], monitor: Monitor) -> tuple[EvaluationSum
                 sections.append(section := _Section(title, digests, conditions))
                 merged.data += [each.model_copy(update={"name": title}) for each in data]
             taken = {result.detector for result in merged.results if result.dataset == section.name}
-            labels = {
-                r.detector: f"{r.detector} ({run.path.name})" if r.detector in taken else r.detector
-                for r in part.results
-            }
-            labels = {old: free_id(new, taken) for old, new in labels.items()}
+            endings = {r.detector: f" ({run.path.name})" if r.detector in taken else "" for r in part.results}
+            labels = {label: free_id(label + ending, taken) for label, ending in endings.items()}
             _add(merged, part.summary, section.name, labels, run.path)
             placed += [(section, replace(each, detector=labels[each.detector])) for each in part.outcomes]
         merged.models += [model for model in run.summary.models if model not in merged.models]
         merged.failures |= run.summary.failures
         merged.columns += run.summary.columns
         merged.long_columns += [name for name in run.summary.long_columns if name not in merged.long_columns]
-    return merged, [
-        replace(table, dataset=place.name, subjects=place.conditions[table.attack]) for place, table in placed
-    ]
+    outcomes = [replace(table, dataset=at.name, subjects=at.conditions[table.attack]) for at, table in placed]
+    return merged, outcomes
 
 
 @dataclass
@@ -191,15 +184,13 @@ def _united(first: Sequence[Subject], second: Sequence[Subject]) -> Subjects | N
 
 
 def _add(merged: EvaluationSummary, added: EvaluationSummary, dataset: str, labels: dict[str, str], run: Path) -> None:
-    for name in ("results", "sensitivities", "transfers", "mistakes"):
+    for name in ABOUT_DETECTORS:
         for item in getattr(added, name):
             changes = {"dataset": dataset, "detector": labels[item.detector]}
-            changes |= (
-                {"detector_folder": str(run / folder)} if (folder := getattr(item, "detector_folder", None)) else {}
-            )
+            if folder := getattr(item, "detector_folder", None):
+                changes["detector_folder"] = str(run / folder)
             getattr(merged, name).append(item.model_copy(update=changes))
-    # These describe the texts, and are kept once.
-    for name in ("audits", "attacks", "defences"):
+    for name in ABOUT_TEXTS:  # these are kept once
         known = {(item.dataset, getattr(item, "attack", None)) for item in getattr(merged, name)}
         fresh = (item for item in getattr(added, name) if (dataset, getattr(item, "attack", None)) not in known)
         getattr(merged, name).extend(item.model_copy(update={"dataset": dataset}) for item in fresh)

@@ -94,10 +94,8 @@ def inspect_data(data: Data, *, monitor: Monitor | None = None, **options: Any) 
 
 def _sample(reading: Reading, limit: int, seed: int) -> Iterator[Record]:
     """Choose among records whose texts are replaced by digests, and then pick out the real ones."""
-    empty: dict[str, Any] = {}
-    light = [
-        replace(r, text=r.text and fingerprint(r.text), source=None, lang=None, model=None, meta=empty) for r in reading
-    ]
+    bare: dict[str, Any] = {"source": None, "lang": None, "model": None, "meta": {}}
+    light = [replace(record, text=record.text and fingerprint(record.text), **bare) for record in reading]
     chosen = {record.id for record in sample(light, limit, seed)}
     return (record for record in reading if record.id in chosen)
 

@@ -64,9 +64,8 @@ def score(data: Data, *, monitor: Monitor | None = None, **options: Any) -> Item
     dataset = read(data, config, monitor)
     check_imports(detectors, [dataset], config, monitor)
     detectors, records = with_imports(detectors, dataset, monitor), sample(dataset.records, config.limit, config.seed)
-    measured = failures.run_isolated(
-        detectors, partial(score_records, records=records, engine=engine, min_words=config.min_words, task="Scoring")
-    )
+    work = partial(score_records, records=records, engine=engine, min_words=config.min_words, task="Scoring")
+    measured = failures.run_isolated(detectors, work)
 
     items = Items[RecordScore]()
     items.failures = failures.reasons
@@ -82,21 +81,17 @@ def score(data: Data, *, monitor: Monitor | None = None, **options: Any) -> Item
         with write_atomically(config.out, overwrite=config.overwrite) as file:
             write_json_lines(file, (item.to_json() for item in items))
         monitor.log(f"Saved {len(items):,} scores in {config.out}.")
-    if config.raid and config.contact:
-        name = config.raid.resolve().name
-        _write_submission(
-            config.raid, {item.id: item.score for item in items}, name, config.contact, config.overwrite, monitor
-        )
+    if config.raid:
+        _write_submission(config.raid, {item.id: item.score for item in items}, config, monitor)
     checkpoints.discard(engine.checkpoints)
     return items
 
 
-def _write_submission(
-    folder: Path, scores: Mapping[str, float | None], name: str, contact: str, overwrite: bool, monitor: Monitor
-) -> None:
+def _write_submission(folder: Path, scores: Mapping[str, float | None], config: ScoreConfig, monitor: Monitor) -> None:
     """RAID's threshold search expects a unit scale, so each score becomes its rank, which keeps order and ties."""
     from scipy.stats import rankdata
 
+    name = folder.resolve().name
     known = {id: score for id, score in scores.items() if score is not None}
     if not known:
         raise InputError(f"{name} gave no score to submit. If its values are features, train it first.")
@@ -107,8 +102,8 @@ def _write_submission(
         )
     ranks = (rankdata(list(known.values())) - 0.5) / len(known)
     predictions = [{"id": id, "score": rank} for id, rank in zip(known, ranks.tolist(), strict=True)]
-    metadata = {"date_released": date.today().isoformat(), "detector_name": name, "contact_info": contact}
+    metadata = {"date_released": date.today().isoformat(), "detector_name": name, "contact_info": config.contact}
     for file, content, indent in zip(FILES, (predictions, metadata), (None, 2), strict=True):
-        with write_atomically(folder / file, overwrite=overwrite or content is metadata) as stream:
+        with write_atomically(folder / file, overwrite=config.overwrite or content is metadata) as stream:
             json.dump(content, stream, indent=indent)
     monitor.log(f"Saved a RAID submission of {len(known):,} scores in {folder}.")

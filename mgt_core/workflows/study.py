@@ -265,10 +265,6 @@ def _trained_already(call: Call, monitor: Monitor) -> Path | None:
         return None
     dataset = load(call.inputs["data"], config, monitor)
     candidates = load_detectors([config.detector], engine, methods_only=True)
-    now = {
-        "data": [dataset.info().model_dump()],
-        "models": [model.model_dump() for model in used_models(candidates, engine)],
-    }
-    inputs = inputs_of([dataset], candidates, engine)
-    is_same = now.items() <= header.items() and not changed_inputs(header, inputs)
-    return config.out if is_same else None
+    models = [model.model_dump() for model in used_models(candidates, engine)]
+    is_same = header.get("data") == [dataset.info().model_dump()] and header.get("models") == models
+    return config.out if is_same and not changed_inputs(header, inputs_of([dataset], candidates, engine)) else None
