@@ -1,3 +1,3 @@
 """The built-in attacks, one family a file. Importing a file registers its attacks."""
 
-from . import back_translation, characters, layout, paraphrase, spelling, synonyms
+from . import characters, paraphrase, spelling, synonyms

@@ -2,10 +2,7 @@
 
 import random
 from collections.abc import Iterable, Sequence
-from itertools import pairwise
 from typing import TypeVar
-
-from mgt_core.text.segment import sentence_spans
 
 T = TypeVar("T")
 
@@ -44,9 +41,3 @@ def splice(text: str, edits: Iterable[tuple[int, int, str]]) -> str:
         pieces += [text[position:start], replacement]
         position = end
     return "".join(pieces) + text[position:]
-
-
-def sentence_gaps(text: str) -> list[tuple[int, int]]:
-    """The whitespace between each sentence and the next. Only Chinese and Japanese may have none there."""
-    gaps = [(end, start) for (_, end), (start, _) in pairwise(sentence_spans(text))]
-    return [(start, end) for start, end in gaps if start < end or text[start - 1] in "。！？"]

@@ -2,7 +2,7 @@
 
 import functools
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from importlib import resources
 from pathlib import Path
 
@@ -25,15 +25,10 @@ Lexicon = Mapping[str, tuple[str, ...]]
 MAX_LIST_BYTES = 50_000_000
 
 # A word that touches a digit, a hyphen or a mark is part of something else: a compound, an address or a name in code.
-_WORD = re.compile(r"(?<![^\s\"“‘(\[*—])[A-Za-z]++(?=[\"”’')\].,;:!?*]*+(?:\s|—|$))")
+WHOLE_WORD = re.compile(r"(?<![^\s\"“‘(\[*—])[A-Za-z]++(?=[\"”’')\].,;:!?*]*+(?:\s|—|$))")
 _DOUBLING = frozenset(("admit", "occur", "permit", "plan", "prefer", "spur", "stop"))
 _PARTS = ("noun", "verb", "adj", "adv")
 _INFLECTED = re.compile(r"(?:e?s|e?d|ing|e?r|e?st)$")
-
-
-def whole_words(text: str) -> Iterator[re.Match[str]]:
-    """The words of ASCII letters that stand by themselves."""
-    return _WORD.finditer(text)
 
 
 def require_english(text: str, rate: float) -> None:
@@ -55,27 +50,13 @@ def fits_article(text: str, start: int, replacement: str) -> bool:
     return article not in (["a"], ["an"]) or (replacement[0].lower() in "aeiou") == (article == ["an"])
 
 
-def _plural(word: str) -> str:
+def _forms(word: str, kind: str) -> tuple[str, ...]:
+    """The plural of a noun (n), or the forms of a verb (v) that end in s, ed and ing."""
+    stem = word + word[-1] if word in _DOUBLING else word.removesuffix("e")
+    plural, past = word + ("es" if word.endswith(("s", "x", "z", "ch", "sh")) else "s"), stem + "ed"
     if re.search(r"[^aeiou]y$", word):
-        return word[:-1] + "ies"
-    return word + ("es" if word.endswith(("s", "x", "z", "ch", "sh")) else "s")
-
-
-def _stem(verb: str) -> str:
-    return verb + verb[-1] if verb in _DOUBLING else verb.removesuffix("e")
-
-
-def _past(word: str) -> str:
-    if re.search(r"[^aeiou]y$", word):
-        return word[:-1] + "ied"
-    return _stem(word) + "ed"
-
-
-def _continuous(word: str) -> str:
-    return _stem(word) + "ing"
-
-
-_FORMS = {"": (), "n": (_plural,), "v": (_plural, _past, _continuous)}
+        plural, past = word[:-1] + "ies", word[:-1] + "ied"
+    return {"": (), "n": (plural,), "v": (plural, past, stem + "ing")}[kind]
 
 
 def _parse(content: str, name: str) -> Lexicon:
@@ -87,10 +68,11 @@ def _parse(content: str, name: str) -> Lexicon:
         head, _, listed = line.partition(":")
         word, _, kind = (part.strip().lower() for part in head.partition("+"))
         others = tuple(other for other in map(str.strip, listed.split(",")) if other.lower() not in ("", word))
-        if not (word.isascii() and word.isalpha() and others and kind in _FORMS):
+        if not (word.isascii() and word.isalpha() and others and kind in ("", "n", "v")):
             raise InputError(f"{name}, line {number}: write one word, a colon, and other words between commas.")
         stated[word] = tuple(dict.fromkeys(stated.get(word, ()) + others))
-        derived |= {form(word): tuple(map(form, others)) for form in _FORMS[kind]}
+        for form, *replacements in zip(*(_forms(each, kind) for each in (word, *others)), strict=True):
+            derived[form] = tuple(replacements)
     if not stated:
         raise InputError(f"{name} lists no words: write lines such as big: large, huge")
     return derived | stated

@@ -13,17 +13,8 @@ from mgt_core.contracts.detectors import WRITING_PASSES
 from mgt_core.contracts.engine import REWRITE_LEAD_IN
 from mgt_core.contracts.settings import DEFAULT_GENERATOR, is_server
 from mgt_core.engine.generate.requests import estimated_tokens
-from mgt_core.text import replies
-from mgt_core.text.segment import (
-    BLANK_LINE,
-    collapse_whitespace,
-    count_words,
-    ends_a_sentence,
-    ngrams,
-    plain_words,
-    sentence_spans,
-    unusable,
-)
+from mgt_core.text import replies, segment
+from mgt_core.text.segment import collapse_whitespace, count_words, plain_words
 
 from ._edits import pick, rounded, splice
 from ._lexicon import FUNCTION_WORDS
@@ -86,10 +77,8 @@ class Rewriting(ModelAttack):
         return self.model
 
     def steps(self, job: AttackJob) -> Steps[str]:
-        if not self.rate:
-            return job.text
         units = [unit for unit in self.units(job.text) if count_words(job.text[slice(*unit)]) >= _FEWEST_WORDS]
-        if not units:
+        if not (self.rate and units):
             return job.text
         places = self._fitted(job, units)
         chosen = pick(places, rounded(self.rate, len(places)), job.rng)
@@ -154,7 +143,7 @@ class Rewriting(ModelAttack):
             raise Refusal("the reply was cut off")
         if not after:
             raise Refusal("the reply was empty")
-        if unusable(reply) or reply.count("\ufffd") > source.count("\ufffd"):
+        if segment.unusable(reply) or reply.count("\ufffd") > source.count("\ufffd"):
             raise Refusal("the reply was garbled")
         if replies.declines(reply) and not replies.declines(source):
             raise Refusal("the model declined")
@@ -163,7 +152,8 @@ class Rewriting(ModelAttack):
         if instruction and not self.translates and _strays(source, reply):
             raise Refusal("the reply was about something else")
         # A local model is stopped at its first blank line, after which it may have had more of the passage to give.
-        shortest = _NEARLY_WHOLE if BLANK_LINE.search(written.text, len(written.text.rstrip()) - 1) else self.shortest
+        was_stopped = segment.BLANK_LINE.search(written.text, len(written.text.rstrip()) - 1)
+        shortest = _NEARLY_WHOLE if was_stopped else self.shortest
         if not shortest * before - 2 <= after <= self.longest * before + 8:
             raise Refusal(f"the reply was much {'shorter' if after < before else 'longer'} than its passage")
 
@@ -191,14 +181,14 @@ def _paragraphs(text: str) -> list[Bounds]:
 
 def _wraps(above: str, line: str, wrapped_before: bool) -> bool:
     """Whether a line goes on from the one above it, which may also be a title."""
-    if len(above) < _WRAPPED_CHARACTERS or ends_a_sentence(above):
+    if len(above) < _WRAPPED_CHARACTERS or segment.ends_a_sentence(above):
         return False
     return wrapped_before or not line[0].isupper() or above[-1] == "," or above.split()[-1] in FUNCTION_WORDS
 
 
 def _sentences(text: str) -> Iterator[list[Bounds]]:
     for start, end in _paragraphs(text):
-        yield [(start + first, start + last) for first, last in sentence_spans(_one_line(text[start:end]))]
+        yield [(start + first, start + last) for first, last in segment.sentence_spans(_one_line(text[start:end]))]
 
 
 def _one_line(text: str) -> str:
@@ -238,4 +228,4 @@ def _room(source: str) -> int:
 
 
 def _phrases(text: str) -> set[tuple[str, ...]]:
-    return set(ngrams(plain_words(text), _ECHO_WORDS))
+    return set(segment.ngrams(plain_words(text), _ECHO_WORDS))

@@ -1,32 +1,28 @@
-"""Attacks on single characters: look-alikes, invisible ones, accents and capitals."""
+"""Attacks on the surface of a text: look-alikes, invisible characters, capitals, spacing, articles and numbers."""
 
 import random
 import re
 import string
 import unicodedata
+from collections import Counter
+from itertools import pairwise
 from typing import Literal
 
 import regex
 from pydantic import Field
 
 from mgt_core.contracts import TextAttack, register
-from mgt_core.text.segment import word_spans
+from mgt_core.text.segment import count_words, sentence_spans, word_spans
 
 from ._edits import BENCH, RAID, STUMBLING_BLOCKS, floored, one_of, pick, rounded, splice
+from ._lexicon import require_english
 
 # Written as escapes, because on the page each would look like the letter that it replaces.
-_CYRILLIC = zip(
-    "aceiopxyABCEHIKMOPTX",
-    "\u0430\u0441\u0435\u0456\u043e\u0440\u0445\u0443\u0410\u0412"
-    "\u0421\u0415\u041d\u0406\u041a\u041c\u041e\u0420\u0422\u0425",
-    strict=True,
-)
-_GREEK = zip(
-    "ABEHIKMNOPTXZ",
-    "\u0391\u0392\u0395\u0397\u0399\u039a\u039c\u039d\u039f\u03a1\u03a4\u03a7\u0396",
-    strict=True,
-)
-_PAIRS = [*_CYRILLIC, *_GREEK]
+_LATIN = "aceiopxy" + "ABCEHIKMOPTX" + "ABEHIKMNOPTXZ"
+_CYRILLIC_LOWER = "\u0430\u0441\u0435\u0456\u043e\u0440\u0445\u0443"
+_CYRILLIC_UPPER = "\u0410\u0412\u0421\u0415\u041d\u0406\u041a\u041c\u041e\u0420\u0422\u0425"
+_GREEK = "\u0391\u0392\u0395\u0397\u0399\u039a\u039c\u039d\u039f\u03a1\u03a4\u03a7\u0396"
+_PAIRS = list(zip(_LATIN, _CYRILLIC_LOWER + _CYRILLIC_UPPER + _GREEK, strict=True))
 _FULL = {latin: [other for letter, other in _PAIRS if letter == latin] for latin, _ in _PAIRS}
 _TABLES = {"full": _FULL, "small": {letter: _FULL[letter][-1:] for letter in "aceopxyABEHO"}}
 _SPACE = "\u200b"
@@ -43,6 +39,9 @@ _ACCENTED = {
 }
 _PLAIN = re.compile(f"[{''.join(_ACCENTED)}](?![\u0300-\u036f])")
 _INITIAL = re.compile(r"""(?<![^\s"“‘(\[])[^\W\d_]""")
+_WORD_GAP = re.compile(r"(?<=\S) (?= *\S)")
+_ARTICLE = re.compile(r"(?<= )(?:an?|the) (?=\S)")
+_NUMBER = re.compile(r"[0-9]+(?:[.,][0-9]+)*")
 
 
 @register("homoglyph")
@@ -144,3 +143,97 @@ def _flips(letter: str) -> bool:
     """Whether it has one other case, from which it comes back. The German sharp s has not."""
     other = letter.swapcase()
     return other != letter and len(other) == 1 and other.swapcase() == letter
+
+
+def _sentence_gaps(text: str) -> list[tuple[int, int]]:
+    """The whitespace between each sentence and the next. Only Chinese and Japanese may have none there."""
+    gaps = [(end, start) for (_, end), (start, _) in pairwise(sentence_spans(text))]
+    return [(start, end) for start, end in gaps if start < end or text[start - 1] in "。！？"]
+
+
+@register("vertical-tab")
+class VerticalTab(TextAttack):
+    """Puts two vertical tabs, between spaces, after some sentences."""
+
+    paper = STUMBLING_BLOCKS
+
+    rate: float = Field(0.6, ge=0, le=1)
+    """The share of the sentences that get them."""
+
+    def apply(self, text: str, rng: random.Random) -> str:
+        ends = [end for end, _ in _sentence_gaps(text)] + [end for _, end in sentence_spans(text)[-1:]]
+        return splice(text, [(end, end, " \v\v ") for end in pick(ends, rounded(self.rate, len(ends)), rng)])
+
+
+@register("whitespace")
+class Whitespace(TextAttack):
+    """Adds spaces between words."""
+
+    paper = RAID
+    groups = ("raid",)
+
+    rate: float = Field(0.2, ge=0, le=1)
+    """The spaces that are added for each word. One gap may get several."""
+
+    def apply(self, text: str, rng: random.Random) -> str:
+        gaps = [match.start() for match in _WORD_GAP.finditer(text)]
+        added = Counter(rng.choices(gaps, k=floored(self.rate, count_words(text))) if gaps else ())
+        return splice(text, [(at, at, " " * count) for at, count in added.items()])
+
+
+@register("insert-paragraphs")
+class InsertParagraphs(TextAttack):
+    """Starts a new paragraph after some sentences."""
+
+    paper = RAID
+    groups = ("raid",)
+
+    rate: float = Field(0.5, ge=0, le=1)
+    """The share of the boundaries between sentences that become paragraph breaks, of those that are none yet."""
+
+    def apply(self, text: str, rng: random.Random) -> str:
+        gaps = [(start, end) for start, end in _sentence_gaps(text) if text.count("\n", start, end) < 2]
+        return splice(text, [(*gap, "\n\n") for gap in pick(gaps, floored(self.rate, len(gaps)), rng)])
+
+
+@register("article-deletion")
+class ArticleDeletion(TextAttack):
+    """Deletes some of the words a, an and the. English only."""
+
+    paper = RAID
+    groups = ("raid",)
+
+    rate: float = Field(0.5, ge=0, le=1)
+    """The share that is deleted, of the lower-case articles that stand between spaces."""
+
+    def apply(self, text: str, rng: random.Random) -> str:
+        require_english(text, self.rate)
+        articles = [(*match.span(), "") for match in _ARTICLE.finditer(text)]
+        return splice(text, pick(articles, floored(self.rate, len(articles)), rng))
+
+
+@register("number")
+class Number(TextAttack):
+    """Redraws the digits of some numbers. It changes facts."""
+
+    paper = RAID
+    groups = ("raid",)
+
+    rate: float = Field(0.5, ge=0, le=1)
+    """The share of the numbers that change."""
+
+    def apply(self, text: str, rng: random.Random) -> str:
+        numbers = list(_NUMBER.finditer(text))
+        chosen = pick(numbers, floored(self.rate, len(numbers)), rng)
+        return splice(text, [(*match.span(), _redrawn(match[0], rng)) for match in chosen])
+
+    def caveat(self) -> str:
+        return "number changes facts, which no measure of damage shows."
+
+
+def _redrawn(number: str, rng: random.Random) -> str:
+    """Never the same number, and never with a new leading zero."""
+    while True:
+        drawn = "".join(rng.choice(string.digits) if sign.isdigit() else sign for sign in number)
+        if drawn != number and (drawn[0] != "0" or number[0] == "0"):
+            return drawn

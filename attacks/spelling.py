@@ -18,7 +18,7 @@ from mgt_core.contracts import CausalModel, TextAttack, TokenRequest, TokenStats
 from mgt_core.text.segment import count_words, word_spans
 
 from ._edits import RAID, STUMBLING_BLOCKS, floored, one_of, pick, rounded, splice
-from ._lexicon import in_case_of, require_english, whole_words, word_list
+from ._lexicon import WHOLE_WORD, in_case_of, require_english, word_list
 from ._steps import AttackJob, EngineCall, ModelAttack, Steps
 
 _LATIN = "[A-Za-zÀ-ÖØ-öø-\u024f\u1e00-\u1eff]"
@@ -167,7 +167,7 @@ class Misspelling(ModelAttack):
     def steps(self, job: AttackJob) -> Steps[str]:
         require_english(job.text, self.rate)
         lexicon = word_list(self.misspellings or None, "misspellings")
-        listed = [match for match in whole_words(job.text) if match[0].lower() in lexicon]
+        listed = [match for match in WHOLE_WORD.finditer(job.text) if match[0].lower() in lexicon]
         budget = floored(self.rate, count_words(job.text))
         if self.model and 0 < budget < len(listed):
             [stats] = yield EngineCall(job.engine.token_stats, TokenRequest(self.model), [job.text])

@@ -14,7 +14,7 @@ from mgt_core.contracts.settings import DEFAULT_EMBEDDER
 from mgt_core.text.segment import collapse_whitespace, count_words, word_spans
 
 from ._edits import BENCH, RAID, STUMBLING_BLOCKS, floored, pick, rounded, splice
-from ._lexicon import FUNCTION_WORDS, fits_article, in_case_of, require_english, whole_words, word_list
+from ._lexicon import FUNCTION_WORDS, WHOLE_WORD, fits_article, in_case_of, require_english, word_list
 from ._steps import AttackJob, EngineCall, ModelAttack, Steps, until_accepted
 
 _CONTEXT_WORDS = 20
@@ -42,7 +42,7 @@ class Synonym(TextAttack):
     def apply(self, text: str, rng: random.Random) -> str:
         require_english(text, self.rate)
         lexicon, swaps = word_list(self.thesaurus, "synonyms"), []
-        for match in whole_words(text):
+        for match in WHOLE_WORD.finditer(text):
             word, start = match[0].lower(), match.start()
             if word in lexicon and word not in FUNCTION_WORDS and not _is_name(text, start):
                 swaps.append((match, [other for other in lexicon[word] if fits_article(text, start, other)]))
@@ -83,7 +83,7 @@ class ContextualSynonym(ModelAttack):
             return text
         starts = [start for start, _ in words]
         # Capitals are left alone, as most mark names.
-        places = [m for m in whole_words(text) if m[0].islower() and _has_meaning(m[0])]
+        places = [m for m in WHOLE_WORD.finditer(text) if m[0].islower() and _has_meaning(m[0])]
         gaps = []
         for place in places:
             at = bisect.bisect_right(starts, place.start()) - 1

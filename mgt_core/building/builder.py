@@ -18,7 +18,6 @@ from mgt_core.data.dataset import with_text
 from mgt_core.engine.generate.requests import Generator, Sampling
 from mgt_core.store.builds import BuildSummary, Journal, Rejection
 from mgt_core.text import replies
-from mgt_core.text.offsets import align
 from mgt_core.text.segment import collapse_whitespace, fingerprint
 
 _ATTEMPTS = 3
@@ -55,15 +54,13 @@ def sweep(axes: Mapping[str, Sequence[Any]], template: str | None) -> list[Varia
     variants = []
     for values in itertools.product(*axes.values()):
         point = dict(zip(axes, values, strict=True))
-        generator, mode = point["generator"], point["mode"]
+        generator, mode, seed = point["generator"], point["mode"], point["generation_seed"]
         sampling = Sampling(point["temperature"], point["top_p"], point["top_k"], point["repetition_penalty"])
         shown = point | {"generator": generator.name} | dict.fromkeys(asdict(sampling), "default")
         shown |= generator.applied(sampling)
         label = ",".join(f"{name}={shown[name]}" for name in axes if len(axes[name]) > 1)
         wording = prompts.TEMPLATES.get(mode) or template or ""
-        variants.append(
-            Variant(generator, mode, wording, sampling, point["max_words"], point["generation_seed"], label)
-        )
+        variants.append(Variant(generator, mode, wording, sampling, point["max_words"], seed, label))
     for generator in axes["generator"]:
         _check_applied(generator, variants, None)
     return variants
@@ -169,7 +166,7 @@ class Builder:
         self.summary.rejected.append(Rejection(id=source.id, reason=str(reason), variant=label or None))
 
     def _tasks(self, humans: list[Record]) -> Iterator[_Task]:
-        min_words, seen = self.trimming.min_words, set()
+        min_words, prefix_words, seen = self.trimming.min_words, self.trimming.prefix_words, set()
         for human in humans:
             if (identity := fingerprint(human.text)) in seen:
                 self._reject(human, "the human text is a duplicate")
@@ -179,9 +176,7 @@ class Builder:
             opening = any(prompts.uses_opening(variant.template, human) for variant in self.variants)
             for variant in sorted(self.variants, key=lambda variant: variant.max_words):
                 try:
-                    part = prompts.excerpt(
-                        human.text, min_words, variant.max_words, opening, self.trimming.prefix_words
-                    )
+                    part = prompts.excerpt(human.text, min_words, variant.max_words, opening, prefix_words)
                     if shortest.setdefault(part, variant.max_words) != variant.max_words:
                         raise Refusal("the human text is no longer than at a smaller max_words")
                     task.append(_Partner(human, variant, part, prompts.render(variant.template, human, part)))
@@ -275,8 +270,7 @@ class Builder:
                 text, meta = source.text, dict(source.meta)
             if not cuts[text]:
                 id = free_id(f"{source.id}-{partners[0].variant.max_words}", ids) if cuts else source.id
-                cut = with_text(shared, text, align(source.text, text)) if source.spans else replace(shared, text=text)
-                yield replace(cut, id=id, label=HUMAN, model=None, meta=meta)
+                yield replace(with_text(shared, text), id=id, label=HUMAN, model=None, meta=meta)
             cuts[text] += 1
             for index, machine in machines.items():
                 yield self._machine_record(partners[index], replace(shared, text=prefix + machine), ids)

@@ -9,16 +9,8 @@ import regex
 
 from mgt_core.contracts import InputError, Record, Refusal
 from mgt_core.data.names import normal
-from mgt_core.text.replies import declines
-from mgt_core.text.segment import (
-    collapse_whitespace,
-    count_words,
-    ngrams,
-    plain_words,
-    sentence_cuts,
-    unusable,
-    word_spans,
-)
+from mgt_core.text import replies, segment
+from mgt_core.text.segment import collapse_whitespace, count_words, ngrams, plain_words, sentence_cuts
 
 OPENING_WORDS = 10
 LENGTH_TOLERANCE = 0.1
@@ -62,7 +54,7 @@ def excerpt(text: str, min_words: int, max_words: int, opening: bool, opening_wo
     """Up to `max_words` in whole sentences, after an opening of whole sentences or of `opening_words` words."""
     text, end = collapse_whitespace(text), 0
     if opening and opening_words:
-        end = max((stop for _, stop in word_spans(text)[:opening_words]), default=len(text))
+        end = max((stop for _, stop in segment.word_spans(text)[:opening_words]), default=len(text))
     elif opening:
         end = next((stop for _, stop in sentence_cuts(text, OPENING_WORDS)), len(text))
     rest = text[end:].lstrip()
@@ -86,9 +78,7 @@ def common_cut(human: str, machines: Mapping[int, str], min_words: int, max_word
     All of them share this one human text, as a cut for each would count one writer several times. Of equally
     good cuts a closer one beats a slightly longer one, or machine lengths would spread wider than human ones.
     """
-    cuts = {
-        key: [cut for cut in sentence_cuts(text, min_words) if cut[0] <= max_words] for key, text in machines.items()
-    }
+    cuts = {key: [c for c in sentence_cuts(text, min_words) if c[0] <= max_words] for key, text in machines.items()}
     human_cuts = sentence_cuts(human, min_words)
     best, best_merit = (human, dict[int, str]()), (0, 0.0)
     for words, end in human_cuts:
@@ -156,9 +146,9 @@ def check_text(text: str, excerpt: Excerpt, mode: str, template: str, min_words:
     """Raise `Refusal` for a stripped text that must not become a record."""
     if not text.strip():
         raise Refusal("the generated text is empty")
-    if declines(text):
+    if replies.declines(text):
         raise Refusal("the generator refused")
-    if unusable(text):
+    if segment.unusable(text):
         raise Refusal("the generated text is garbled")
     if count_words(text) < min_words:
         raise Refusal("the generated text is too short")

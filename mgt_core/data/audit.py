@@ -9,8 +9,7 @@ from scipy.stats import ks_2samp
 
 from mgt_core.contracts import HUMAN, MACHINE, Metric, Monitor, Record
 from mgt_core.contracts.digests import derive_seed
-from mgt_core.contracts.records import texts_of
-from mgt_core.data import duplicates, splits
+from mgt_core.data import splits
 from mgt_core.stats.intervals import Flags, Floats, Integers, numbered
 from mgt_core.stats.metrics import ranking_metrics
 from mgt_core.store.evaluations import Audit, Finding, Lengths
@@ -48,8 +47,8 @@ def audit(name: str, records: Sequence[Record], seed: int, monitor: Monitor) -> 
     """Check the balance, copies, overlap and shortcuts. Attacked texts are left out: they are near copies by design."""
     clean = [record for record in records if record.attack is None]
     prints = [fingerprint(record.text) for record in clean]
-    cluster = duplicates.clusters(texts_of(clean), monitor)
-    family = splits.families(clean, {record.id: number for record, number in zip(clean, cluster, strict=True)})
+    cluster = splits.near_copies(clean, monitor)
+    family = splits.families(clean, cluster)
     words = {record.id: count_words(record.text) for record in clean}
     labelled = splits.sample([record for record in clean if record.label is not None], SHORTCUT_TEXTS, seed)
     monitor.check()
@@ -109,15 +108,15 @@ def _counted(check: str, records: Sequence[Record], none: str, some: str, remedy
     )
 
 
-def _copies(records: Sequence[Record], prints: Sequence[str], cluster: Sequence[int]) -> list[Finding]:
+def _copies(records: Sequence[Record], prints: Sequence[str], cluster: dict[str, int]) -> list[Finding]:
     """Within a class only: a polished text is meant to be near its source."""
     seen, exact, near = set[tuple[object, int | None]](), [], []
-    for record, key, number in zip(records, prints, cluster, strict=True):
+    for record, key in zip(records, prints, strict=True):
         if (key, record.label) in seen:
             exact.append(record)
-        elif (number, record.label) in seen:
+        elif (cluster[record.id], record.label) in seen:
             near.append(record)
-        seen |= {(key, record.label), (number, record.label)}
+        seen |= {(key, record.label), (cluster[record.id], record.label)}
     harm = "which makes the sample look larger than it is."
     return [
         _counted("duplicates", exact, "No text repeats another.", f"Exact copies account for {{}}, {harm}"),
@@ -154,7 +153,9 @@ def _shortcuts(records: Sequence[Record], words: dict[str, int], family: dict[st
     length = np.array([[words[record.id]] for record in records], float)
     layout = np.array([[measure(record.text) for measure in _LAYOUT.values()] for record in records], float)
     by_length, by_layout = (_cross_validated_auroc(features, labels, groups, seed) for features in (length, layout))
-    clue = list(_LAYOUT)[_strongest(layout, labels)] if _is_shortcut(by_layout) else ""
+    clue = ""
+    if _is_shortcut(by_layout):  # the feature whose distributions lie furthest apart in the two classes
+        clue = list(_LAYOUT)[np.argmax(ks_2samp(layout[labels], layout[~labels], method="asymp").statistic)]
     remedy = _REMEDIES.get(clue, _NORMALISE)
     return [_shortcut("length", by_length, "", _MATCH), _shortcut("layout", by_layout, f", mostly by {clue}", remedy)]
 
@@ -186,11 +187,6 @@ def _cross_validated_auroc(features: Floats, labels: Flags, groups: Integers, se
         model.fit(features[fit], labels[fit], compute_sample_weight("balanced", labels[fit]))
         scores[~fit] = model.decision_function(features[~fit]).round(8)
     return ranking_metrics(labels, scores, groups, seed)["auroc"]
-
-
-def _strongest(features: Floats, labels: Flags) -> int:
-    """The feature whose distributions lie furthest apart in the two classes."""
-    return int(np.argmax(ks_2samp(features[labels], features[~labels], method="asymp").statistic))
 
 
 def _is_shortcut(auroc: Metric) -> bool:

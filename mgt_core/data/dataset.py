@@ -23,7 +23,7 @@ from mgt_core.contracts.records import free_id
 from mgt_core.data.names import class_of
 from mgt_core.store.files import write_atomically, write_json_lines
 from mgt_core.store.runs import DataInfo
-from mgt_core.text.offsets import OffsetMap
+from mgt_core.text.offsets import OffsetMap, align
 from mgt_core.text.segment import collapse_whitespace
 
 if TYPE_CHECKING:
@@ -92,10 +92,8 @@ class Dataset:
         if any("group" in record.meta for record in self.records):  # groups of writers, which the field would hide
             for row, record in zip(rows, self.records, strict=True):
                 row |= {"group": record.meta.get("group"), "family_id": record.group}
-        # A column of pandas' own type for text cannot hold a lone surrogate.
-        return pd.DataFrame(
-            rows, columns=list(dict.fromkeys([*columns, *(key for row in rows for key in row)])), dtype=object
-        )
+        order = list(dict.fromkeys([*columns, *(key for row in rows for key in row)]))
+        return pd.DataFrame(rows, columns=order, dtype=object)  # pandas' type for text cannot hold a lone surrogate
 
     def _repr_html_(self) -> str:
         first = replace(self, records=[replace(r, text=r.text[:_SHOWN_CHARACTERS]) for r in self.records[:_SHOWN_ROWS]])
@@ -196,11 +194,11 @@ def machine_spans(spans: Sequence[Span]) -> list[Span]:
     return [span for span in spans if class_of(span.label) != HUMAN]
 
 
-def with_text(record: Record, text: str, offsets: OffsetMap) -> Record:
-    """The record with a changed text. Its spans follow `offsets`, and give its machine share anew."""
+def with_text(record: Record, text: str, offsets: OffsetMap | None = None) -> Record:
+    """The record with a changed text. Its spans follow `offsets`, or else an alignment, and give its share anew."""
     if not record.spans or text == record.text:
         return replace(record, text=text)
-    spans = offsets.to_changed(record.spans)
+    spans = (offsets or align(record.text, text)).to_changed(record.spans)
     return replace(record, text=text, spans=spans, machine_share=_machine_share(spans, text))
 
 

@@ -4,28 +4,19 @@ import functools
 import itertools
 import math
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import astuple
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
-from mgt_core.contracts import HUMAN, MACHINE, InputError, Refusal
+from mgt_core.contracts import HUMAN, MACHINE, InputError, Record, Refusal
 from mgt_core.contracts.records import FAILED
-from mgt_core.data import names
-from mgt_core.data.dataset import (
-    AUTHORSHIP_FIELDS,
-    AUTHORSHIP_FORMAT,
-    RECORDS_FORMAT,
-    Skipped,
-    read_share,
-    read_spans,
-    states_authorship,
-)
+from mgt_core.data import dataset, names
+from mgt_core.data.dataset import Skipped
 from mgt_core.data.formats.nested import MAX_NESTING, TOO_DEEP
 from mgt_core.data.formats.tables import RawRow, RawTable
 from mgt_core.data.labels import LabelColumn, label_token
 from mgt_core.data.names import NameLabel, NamePath, Sense, class_of, normal
 from mgt_core.data.options import ReadOptions
-from mgt_core.data.schema import RowText, recognise
+from mgt_core.data.schema import RowText, Values, recognise
 from mgt_core.text.segment import unusable
 
 SAMPLE_ROWS = 200
@@ -36,32 +27,26 @@ _ALIASES = {"language": "lang", "domain": "source", "generator": "model", "pair_
 
 
 class Draft(NamedTuple):
-    """A record in the making. `id` comes from its position, and `given` is the id in the source, if there is one.
-
-    A `label` that is a string has no class yet. `group` is a family for certain, while `group_column` is the value
-    of a column called group, which may be one.
-    """
+    """A record in the making. Until all tables have been read, it has no label and an id from its position."""
 
     table: int
-    id: str
-    given: str | None
-    text: str
+    given_id: str | None
+    """The id in the source, if there is one."""
     label: int | str | None
-    source: str | None
-    lang: str | None
-    model: str | None
-    attack: str | None
-    base_id: str | None
-    group: str | None
-    split: str | None
-    meta: dict[str, Any]
-    group_column: str | None
+    """A string has no class yet."""
     original_label: str | None
     """The label as the table spells it. It becomes the author class if any label says more than human or machine."""
-    author_class: str | None
-    machine_share: float | None
-    spans: Sequence[Sequence[Any]]
-    """The fields of each `Span`, as a draft must survive JSON."""
+    group_column: str | None
+    """The value of a column called group, which may be a family. The record's own group is one for certain."""
+    record: Record
+
+
+class _Cells(NamedTuple):
+    """All of a row's `values` by their normal names, those that are a record's `fields`, and the other metadata."""
+
+    values: Values
+    fields: Values
+    meta: Values
 
 
 class TableReader:
@@ -108,20 +93,16 @@ class TableReader:
                 )
         return meanings
 
-    def close(self) -> None:
-        """Let go of the first rows. A folder has a reader for each of its files."""
-        self._head.clear()
-
     def __iter__(self) -> Iterator[Draft | Skipped]:
         for position, row in enumerate(self._rows, 1):
             try:
                 if row.problem:
                     raise Refusal(row.problem)
                 self._admit_late_columns(row)
-                values, fields, meta = self._sort_values(row)
-                for text in self.shape.texts(values):
+                cells = self._sort_cells(row)
+                for text in self.shape.texts(cells.values):
                     try:
-                        yield self._draft(position, row, text, values, fields, meta)
+                        yield self._draft(position, row, text, cells)
                     except Refusal as refusal:
                         where = f"{row.where}, pair {text.pair}" if text.pair else row.where
                         where += f", {text.side} text" if text.side else ""
@@ -130,19 +111,19 @@ class TableReader:
                 yield Skipped(self._table.file, row.where, str(refusal))
             except InputError as error:
                 raise InputError(f"{self._table.file}, {row.where}: {error}.") from None
+        self._head.clear()  # a folder keeps a reader for each of its files
 
-    def _sort_values(self, row: RawRow) -> tuple[dict[str, Any], dict[str, Any], dict[str, Any]]:
-        """All values by their normal names, those that are a record's fields, and the other metadata."""
+    def _sort_cells(self, row: RawRow) -> _Cells:
         values, fields, meta = {}, {}, {}
-        has_authorship = self.shape.label_column and states_authorship(row.values)
+        has_authorship = self.shape.label_column and dataset.states_authorship(row.values)
         for key, value in row.values.items():
             values[name := normal(key)] = value
             if name == "meta" and isinstance(value, Mapping):
                 meta.update(_plain(value))
             elif name == "format" and str(value).startswith("mgt-records/"):
-                if value not in (RECORDS_FORMAT, AUTHORSHIP_FORMAT):
+                if value not in (dataset.RECORDS_FORMAT, dataset.AUTHORSHIP_FORMAT):
                     raise InputError(f"it has the format {value}, which is newer than this release. Upgrade MGT Lab")
-            elif has_authorship and key in AUTHORSHIP_FIELDS:
+            elif has_authorship and key in dataset.AUTHORSHIP_FIELDS:
                 fields[key] = value.tolist() if hasattr(value, "tolist") else value
             elif name in self._fields and name not in ("meta", "format"):
                 fields[self._fields[name]] = value
@@ -150,7 +131,7 @@ class TableReader:
                     meta[key] = _plain(value)  # the record has one field for the two
             elif name not in self.shape.used and (value := _plain(value)) not in (None, ""):
                 meta[key] = value
-        return values, fields, meta
+        return _Cells(values, fields, meta)
 
     def _admit_late_columns(self, row: RawRow) -> None:
         """A column of texts or labels may first appear after the rows that the shape was recognised from."""
@@ -161,24 +142,16 @@ class TableReader:
             self._head.append(row)
             self._recognise()
 
-    def _draft(
-        self,
-        position: int,
-        row: RawRow,
-        text: RowText,
-        values: dict[str, Any],
-        fields: dict[str, Any],
-        meta: dict[str, Any],
-    ) -> Draft:
-        content = text.value
+    def _draft(self, position: int, row: RawRow, text: RowText, cells: _Cells) -> Draft:
+        content, (values, fields, meta) = text.value, cells
         if not isinstance(content, str):
             raise Refusal("it has no text" if as_string(content) is None else "its text is not a string")
         facts = meta.get("attack") if self.shape.is_ours and fields.get("attack") else None
         failed = not content and isinstance(facts, dict) and facts.get("status") == FAILED
         if not failed and (problem := unusable(content)):
             raise Refusal(problem)
-        spans = read_spans(fields.get("spans"), content)
-        share = read_share(fields.get("machine_share"), spans, content)
+        spans = dataset.read_spans(fields.get("spans"), content)
+        share = dataset.read_share(fields.get("machine_share"), spans, content)
         author_class = as_string(text.author_class or fields.get("author_class"))
         if text.fields:
             fields = fields | text.fields
@@ -210,16 +183,17 @@ class TableReader:
                 model = None  # the heading was no generator after all
         elif label == MACHINE and names.is_generator(author_class or ""):
             model = model or author_class
-        origin = source, lang, model, attack, base, group, split, meta, group_column
-        stated = original, author_class, share, tuple(map(astuple, spans))
-        return Draft(self._number, id, given, content, label, *origin, *stated)
+        record = Record(
+            id, content, None, source, lang, model, attack, base, group, split, meta, author_class, share, spans
+        )
+        return Draft(self._number, given, label, original, group_column, record)
 
-    def _writer_beside_label(self, values: dict[str, Any]) -> tuple[int | None, str]:
+    def _writer_beside_label(self, values: Values) -> tuple[int | None, str]:
         """The class that the columns beside the label point to, and the column that does."""
         says = {_writer(name, str(values.get(name))[:100]): name for name in self._writer_columns}
         return next(((writer, says[writer]) for writer in (HUMAN, MACHINE) if writer in says), (None, ""))
 
-    def _note_label(self, labels: LabelColumn, values: dict[str, Any], row: RawRow) -> str | None:
+    def _note_label(self, labels: LabelColumn, values: Values, row: RawRow) -> str | None:
         label = labels.note(values[normal(labels.column)], self._writer_beside_label(values)[0], row.where)
         chosen = self.shape.is_ours or self._options.label_column or self._options.human_label
         name = None if chosen else names.stated_by(self._table.name_path + row.name_path)
@@ -228,7 +202,7 @@ class TableReader:
             self._stated.setdefault((name, label), row.where)
         return label
 
-    def _name_label(self, values: dict[str, Any], row: RawRow) -> NameLabel:
+    def _name_label(self, values: Values, row: RawRow) -> NameLabel:
         name_path = self._table.name_path + row.name_path
         if self.shape.heading:  # a lone column called Claude is a generator's, unless something says otherwise
             heading = names.named(self.shape.heading)
@@ -297,8 +271,7 @@ def _writer(column: str, value: str) -> int | None:
     if class_of(value) == HUMAN or normal(value).rpartition("_")[2] == "human":
         return HUMAN
     if column in names.PERSON_COLUMNS:
-        return (
-            MACHINE if (class_of(value) == MACHINE and value != "Ai") or names.names_only_a_generator(value) else None
-        )
-    machine = class_of(value) == MACHINE or "_machine_" in normal(value) or names.mentions_generator(value)
+        machine = (class_of(value) == MACHINE and value != "Ai") or names.names_only_a_generator(value)
+    else:
+        machine = class_of(value) == MACHINE or "_machine_" in normal(value) or names.mentions_generator(value)
     return MACHINE if machine else None

@@ -32,18 +32,18 @@ _LETTERS_COMPARED = 30
 
 def read_scores(file: str | None, column: str, records: Sequence[Record], monitor: Monitor) -> list[float | str]:
     """Each record's score, or the reason why it has none: by id from a table, or else from its own metadata."""
-    return _from_file(file, column, records, monitor) if file else _from_column(column, records, monitor)
-
-
-def _cell(value: Any) -> str:
-    return in_ascii(as_string(value) or "")
+    source = Path(file).name if file else f"the column {column}"
+    scores = _from_file(Path(file), column, records, monitor) if file else _from_column(column, records)
+    if bounds := scores.count(_BOUND):
+        monitor.warn(f"{bounds:,} scores of {source} are bounds such as <1%. They are refused: write them as numbers.")
+    return scores
 
 
 def parse_scores(values: Sequence[Any], source: str) -> list[float | str]:
     """Each cell's number, or why it has none. Only a whole column can tell whether a comma marks decimals."""
     if all(type(value) is float and math.isfinite(value) for value in values):
         return list(values)
-    cells = [_cell(value) for value in values]
+    cells = [in_ascii(as_string(value) or "") for value in values]
     bare = [cell.removesuffix("%").strip() for cell in cells]
     commas = [cell for cell in bare if _THOUSANDS.fullmatch(cell) or _DECIMAL_COMMA.fullmatch(cell)]
     decimal = any(not _THOUSANDS.fullmatch(cell) for cell in commas)
@@ -100,11 +100,6 @@ def _without_failures(scores: list[float | str], source: str) -> list[float | st
     return [_FAILED.format(value) if value in negative else value for value in scores]
 
 
-def _warn_of_bounds(scores: Sequence[float | str], source: str, monitor: Monitor) -> None:
-    if bounds := scores.count(_BOUND):
-        monitor.warn(f"{bounds:,} scores of {source} are bounds such as <1%. They are refused: write them as numbers.")
-
-
 def _key(keys: Iterable[str], column: str, source: str) -> str | None:
     """The column's own name, or else the only one that differs from it in case or punctuation alone."""
     keys = set(keys)
@@ -118,7 +113,7 @@ def _listed(items: Sequence[str]) -> str:
     return ", ".join(items[:_SHOWN]) + (f" and {len(items) - _SHOWN:,} more" if items[_SHOWN:] else "")
 
 
-def _from_column(column: str, records: Sequence[Record], monitor: Monitor) -> list[float | str]:
+def _from_column(column: str, records: Sequence[Record]) -> list[float | str]:
     known = sorted(set().union(*(record.meta.keys() for record in records)))
     key = _key(known, column, "The data") or column
     scores = _read_column([record.meta.get(key) for record in records], f"the column {column}")
@@ -137,7 +132,6 @@ def _from_column(column: str, records: Sequence[Record], monitor: Monitor) -> li
             f"The column {column} gives both texts of every pair one score, as if a row holds several texts. "
             "Give each text a row of its own, or give scores:file=TABLE."
         )
-    _warn_of_bounds(scores, f"the column {column}", monitor)
     copied = (record.attack and key in attack_facts(record).get("copied", ()) for record in records)
     return [_COPIED if stale else value for value, stale in zip(scores, copied, strict=True)]
 
@@ -165,9 +159,8 @@ def _entries(file: Path, column: str, monitor: Monitor) -> Iterator[tuple[RawRow
             id, score, text = (_key(keys, name, table.file) for name in (_ID, column, "text"))
             if id and score:
                 used = True
-                yield from (
-                    (r, as_string(r.values.get(id)), r.values.get(score), r.values.get(text or "")) for r in rows
-                )
+                for row in rows:
+                    yield row, as_string(row.values.get(id)), row.values.get(score), row.values.get(text or "")
     if not used:
         raise InputError(
             f"{file} needs the columns id and {column}, and has: {_listed(list(columns)) or 'none'}. "
@@ -179,9 +172,9 @@ def _letters(text: str) -> str:
     return "".join(filter(str.isalnum, text[: 10 * _LETTERS_COMPARED].casefold()))[:_LETTERS_COMPARED]
 
 
-def _from_file(file: str, column: str, records: Sequence[Record], monitor: Monitor) -> list[float | str]:
-    name, rows, unread, openings = Path(file).name, [], [], dict[str, str]()
-    for row, id, value, text in _entries(Path(file), column, monitor):
+def _from_file(file: Path, column: str, records: Sequence[Record], monitor: Monitor) -> list[float | str]:
+    name, rows, unread, openings = file.name, [], [], dict[str, str]()
+    for row, id, value, text in _entries(file, column, monitor):
         if id:
             rows.append((id, value))
             openings |= {id: _letters(text)} if isinstance(text, str) else {}
@@ -197,9 +190,8 @@ def _from_file(file: str, column: str, records: Sequence[Record], monitor: Monit
     given: dict[str, float | str] = {}
     clashes: dict[str, None] = {}
     for (id, _), value in zip(rows, _read_column([value for _, value in rows], name), strict=True):
-        if (first := given.setdefault(id, value)) != value and any(
-            isinstance(score, float) for score in (first, value)
-        ):
+        first = given.setdefault(id, value)
+        if first != value and (isinstance(first, float) or isinstance(value, float)):
             clashes[id] = None
     if clashes:
         raise InputError(f"{name} gives different scores for one id: {_listed(list(clashes))}. Keep one row for each.")
@@ -215,5 +207,4 @@ def _from_file(file: str, column: str, records: Sequence[Record], monitor: Monit
         monitor.warn(
             f"{unused:,} of the {len(given):,} ids of {name} are not in the data: check that the two belong together."
         )
-    _warn_of_bounds(scores, name, monitor)
     return scores

@@ -7,8 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from mgt_core.contracts import HUMAN, MACHINE, InputError, Monitor, Record
-from mgt_core.contracts.records import texts_of
-from mgt_core.data import duplicates, splits
+from mgt_core.data import splits
 from mgt_core.data.dataset import Dataset, machine_spans, with_text
 from mgt_core.data.formats.decoding import UnreadableFile
 from mgt_core.data.formats.tables import RawTable
@@ -17,7 +16,6 @@ from mgt_core.data.reading import Reading
 from mgt_core.data.sources import Data, TableFinder, name_of
 from mgt_core.data.spilling import Spool
 from mgt_core.store.files import home
-from mgt_core.text.offsets import align
 from mgt_core.text.segment import collapse_whitespace, collapse_whitespace_with_offsets, fingerprint, sentence_cuts
 
 _Cleaned = tuple[list[Record], str]
@@ -84,7 +82,7 @@ def _drop_duplicates(records: Sequence[Record]) -> _Cleaned:
     labels = defaultdict(set)
     for record in clean:
         labels[prints[record.id]].add(record.label)
-    cluster = dict(zip(prints, duplicates.clusters(texts_of(clean)), strict=True))
+    cluster = splits.near_copies(clean)
     family = splits.families(records, cluster)
     tested = {family[record.id] for record in records if record.split == "test"}
 
@@ -147,9 +145,7 @@ def _possible_cuts(record: Record) -> list[tuple[int, int]]:
 
 
 def _cut(record: Record, end: int | None) -> Record:
-    text = record.text[:end]
-    if record.spans:
-        return with_text(record, text, align(record.text, text))
+    cut = with_text(record, record.text[:end])
     # Without spans, nothing tells the share of what is left of a mixed text.
-    share_holds = record.machine_share in (0, 1) or text.rstrip() == record.text.rstrip()
-    return replace(record, text=text, machine_share=record.machine_share if share_holds else None)
+    share_holds = record.spans or record.machine_share in (0, 1) or cut.text.rstrip() == record.text.rstrip()
+    return cut if share_holds else replace(cut, machine_share=None)

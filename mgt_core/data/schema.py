@@ -4,7 +4,7 @@ import ast
 import json
 import re
 import statistics
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -46,7 +46,7 @@ class Shape:
     """A table's layout. `texts` takes a row's values by their normal names. The columns in `used` are not metadata."""
 
     name: str
-    texts: Callable[[Values], Iterator[RowText]]
+    texts: Callable[[Values], Iterable[RowText]]
     used: frozenset[str]
     label_column: str | None = None
     needs_proof: bool = False
@@ -60,6 +60,51 @@ class Shape:
     """The name of the only column of texts, where that is all that labels them."""
 
 
+class _Columns:
+    """A table's column names and first rows."""
+
+    def __init__(self, rows: Sequence[RawRow], file: str) -> None:
+        self.file = file
+        self.rows = [{normal(key): value for key, value in row.values.items()} for row in rows if row.values]
+        self.given = {normal(key): key for row in rows for key in row.values}
+        self.listing = ", ".join(list(self.given.values())[:15])[:400]
+
+    def sample(self, column: str) -> list[Any]:
+        return [row[column] for row in self.rows if row.get(column) is not None]
+
+    def words(self, column: str) -> float:
+        """The usual length of the column's texts."""
+        texts = [text for value in self.sample(column) for text in _listed(value) if isinstance(text, str) and text]
+        return statistics.median(count_words(text[:2000]) for text in texts) if texts else 0
+
+    def holds_codes(self, column: str) -> bool:
+        """Whether it holds yes and no, numbers or the names of classes, rather than texts."""
+        labels = {label_token(value) for value in self.sample(column) if not isinstance(value, list | dict)} - {None}
+        codes = (v in names.ANSWERS or normal(v).replace("_", "").isdigit() for v in map(str, labels))
+        return bool(labels) and (all(codes) or all(class_named(str(value)) is not None for value in labels))
+
+    def chosen(self, name: str, option: str) -> str:
+        if normal(name) not in self.given:
+            raise UnreadableFile(f"{self.file} has no column {name} (found: {self.listing}). Correct {option}.")
+        return normal(name)
+
+    def only(self, candidates: Sequence[str], what: str, option: str) -> str | None:
+        if len(candidates) > 1:
+            both = " and ".join(self.given[name] for name in candidates)
+            raise InputError(f"{self.file} could have its {what} in {both}. Choose with {option}.")
+        return next(iter(candidates), None)
+
+    def label_columns(self) -> list[str]:
+        named = [column for column in self.given if class_of(column) is not None]
+        questions = [column for column in named if column.startswith("is") or self.holds_codes(column)]
+        classes = [column for column in self.given if column in names.CLASS_COLUMNS]
+        return [column for column in self.given if column in names.LABEL_COLUMNS] or questions or classes
+
+    def text_columns(self) -> list[str]:
+        known = [column for column in self.given if column in names.TEXT_COLUMNS]
+        return ["text"] if "text" in self.given else [column for column in known if self.words(column) > 1] or known
+
+
 def recognise(rows: Sequence[RawRow], file: str, options: ReadOptions) -> Shape:
     """The shape of a table with these first rows. It raises `InputError` if none fits, or several do."""
     columns = _Columns(rows, file)
@@ -71,7 +116,7 @@ def recognise(rows: Sequence[RawRow], file: str, options: ReadOptions) -> Shape:
     if options.human_column or options.machine_column:
         humans = [columns.chosen(name, "--human-column") for name in options.human_column]
         machines = [columns.chosen(name, "--machine-column") for name in options.machine_column]
-        return columns.wide("a column for each writer", humans, machines)
+        return _wide_shape(columns, "a column for each writer", humans, machines)
     # A table that labels its texts is taken at its word, whatever its other columns are called.
     labelled = options.text_column or options.label_column or (columns.text_columns() and columns.label_columns())
     shape = None if labelled else _raid(columns) or _paired(columns) or _by_writer(columns) or _one_writer(columns)
@@ -79,10 +124,7 @@ def recognise(rows: Sequence[RawRow], file: str, options: ReadOptions) -> Shape:
 
 
 def _flat_shape(name: str, text: str, label: str, **more: Any) -> Shape:
-    def texts(values: Values) -> Iterator[RowText]:
-        yield RowText(values.get(text))
-
-    return Shape(name, texts, frozenset({text, label}), label, **more)
+    return Shape(name, lambda values: [RowText(values.get(text))], frozenset({text, label}), label, **more)
 
 
 def _literal(text: str) -> Any:
@@ -116,15 +158,16 @@ def _side(name: str, label: int, items: Sequence[Any], fields: Values, pair: int
         yield text
 
 
-def _wide_shape(
-    name: str, humans: Sequence[str], machines: dict[str, str | None], whole_file: bool, **more: Any
-) -> Shape:
-    """A column for each writer. `machines` maps a column to its generator, if its name tells.
+def _wide_shape(columns: _Columns, name: str, humans: Sequence[str], machines: Sequence[str]) -> Shape:
+    """A column for each writer. The name of a column of machine texts gives their generator, unless it is a class.
 
-    The texts of a row are related, unless the row is a `whole_file` of lists: then only those of one position are.
+    The texts of a row are related, unless the row is a whole file of lists: then only those of one position are.
     """
+    whole_file, machines = len(columns.rows) == 1 and name != "hc3", list(dict.fromkeys(machines))
     sides = [(column, column if len(humans) > 1 else "human", HUMAN, _HUMAN_FIELDS) for column in humans]
-    for column, model in machines.items():
+    for column in machines:
+        writer = _writer(columns.given[column])
+        model = writer if class_of(writer) is None else None
         side = normal(model or column).replace("_", "-") if len(machines) > 1 else "machine"
         sides.append((column, side, MACHINE, {"model": model} if model else {}))
 
@@ -137,7 +180,7 @@ def _wide_shape(
                         text.author_class = text.author_class or column
                     yield text
 
-    return Shape(name, texts, frozenset({*humans, *machines}), renamed={"source_id": "id"}, **more)
+    return Shape(name, texts, frozenset({*humans, *machines}), renamed={"source_id": "id"})
 
 
 def _parallel_texts(values: Values) -> Iterator[RowText]:
@@ -154,9 +197,7 @@ def _parallel_texts(values: Values) -> Iterator[RowText]:
 def _nested_texts(values: Values) -> Iterator[RowText]:
     """MGT-Eval's rows: `original` is human, unless the row only records an attack on it."""
     meta = values["meta"] if isinstance(values.get("meta"), dict) else {}
-    items = [
-        item for column in names.PAIR_COLUMNS if values.get(column) is not None for item in _listed(values[column])
-    ]
+    items = [item for name in names.PAIR_COLUMNS if values.get(name) is not None for item in _listed(values[name])]
     machines = list(_side("machine", MACHINE, items or [None], {}))
     originals = [] if values.get("original") is None else _listed(values["original"])
     for text in machines:
@@ -189,65 +230,9 @@ def _nested_texts(values: Values) -> Iterator[RowText]:
 
 def _raid_texts(values: Values) -> Iterator[RowText]:
     model = normal(str(values.get("model") or ""))
-    attacked = is_attack(values.get("attack"))
+    base_id = values.get("adv_source_id") if is_attack(values.get("attack")) else None
     label = (HUMAN if class_of(model) == HUMAN else MACHINE) if label_token(model) else None
-    yield RowText(
-        values.get("generation"), label, fields={"base_id": values.get("adv_source_id") if attacked else None}
-    )
-
-
-class _Columns:
-    """A table's column names and first rows."""
-
-    def __init__(self, rows: Sequence[RawRow], file: str) -> None:
-        self.file = file
-        self.rows = [{normal(key): value for key, value in row.values.items()} for row in rows if row.values]
-        self.given = {normal(key): key for row in rows for key in row.values}
-
-    def __contains__(self, name: str) -> bool:
-        return name in self.given
-
-    def sample(self, column: str) -> list[Any]:
-        return [row[column] for row in self.rows if row.get(column) is not None]
-
-    def words(self, column: str) -> float:
-        """The usual length of the column's texts."""
-        texts = [text for value in self.sample(column) for text in _listed(value) if isinstance(text, str) and text]
-        return statistics.median(count_words(text[:2000]) for text in texts) if texts else 0
-
-    def holds_codes(self, column: str) -> bool:
-        """Whether it holds yes and no, numbers or the names of classes, rather than texts."""
-        labels = {label_token(value) for value in self.sample(column) if not isinstance(value, list | dict)} - {None}
-        codes = (v in names.ANSWERS or normal(v).replace("_", "").isdigit() for v in map(str, labels))
-        return bool(labels) and (all(codes) or all(class_named(str(value)) is not None for value in labels))
-
-    def listing(self) -> str:
-        return ", ".join(list(self.given.values())[:15])[:400]
-
-    def chosen(self, name: str, option: str) -> str:
-        if normal(name) not in self.given:
-            raise UnreadableFile(f"{self.file} has no column {name} (found: {self.listing()}). Correct {option}.")
-        return normal(name)
-
-    def only(self, candidates: Sequence[str], what: str, option: str) -> str | None:
-        if len(candidates) > 1:
-            both = " and ".join(self.given[name] for name in candidates)
-            raise InputError(f"{self.file} could have its {what} in {both}. Choose with {option}.")
-        return next(iter(candidates), None)
-
-    def label_columns(self) -> list[str]:
-        named = [column for column in self.given if class_of(column) is not None]
-        questions = [column for column in named if column.startswith("is") or self.holds_codes(column)]
-        classes = [column for column in self.given if column in names.CLASS_COLUMNS]
-        return [column for column in self.given if column in names.LABEL_COLUMNS] or questions or classes
-
-    def text_columns(self) -> list[str]:
-        known = [column for column in self.given if column in names.TEXT_COLUMNS]
-        return ["text"] if "text" in self else [column for column in known if self.words(column) > 1] or known
-
-    def wide(self, name: str, humans: Sequence[str], machines: Sequence[str], warning: str | None = None) -> Shape:
-        generators = {column: _generator(self.given[column]) for column in machines}
-        return _wide_shape(name, humans, generators, len(self.rows) == 1 and name != "hc3", warning=warning)
+    yield RowText(values.get("generation"), label, fields={"base_id": base_id})
 
 
 def _writer(column: str) -> str:
@@ -257,14 +242,10 @@ def _writer(column: str) -> str:
     return name[: -len(last) - 1] if last in _CONTENTS and "_" in normal(name) else name
 
 
-def _generator(column: str) -> str | None:
-    return None if class_of(_writer(column)) is not None else _writer(column)
-
-
 def _by_writer(columns: _Columns) -> Shape | None:
     """HC3, M4, MGTBench and their like: tables with a column of human texts beside those of machines."""
     texts = [column for column in columns.given if not columns.holds_codes(column)]
-    answers = [c for c in texts if "best_answer" in columns and c.endswith("_answer") and c != "best_answer"]
+    answers = [c for c in texts if "best_answer" in columns.given and c.endswith("_answer") and c != "best_answer"]
     machines = [column for column in texts if class_named(_writer(column)) == MACHINE or column in answers]
     twins = [column.removeprefix("machine_") for column in machines if column.startswith("machine_")]
     humans = [column for column in texts if class_of(_writer(column)) == HUMAN]
@@ -278,7 +259,7 @@ def _by_writer(columns: _Columns) -> Shape | None:
         f"{columns.file} also has texts in {', '.join(columns.given[c] for c in others)}, which were kept only "
         "as metadata. To read them, name all columns with --human-column and --machine-column."
     )
-    return columns.wide(name, humans[:1], machines, warning if others else None)
+    return replace(_wide_shape(columns, name, humans[:1], machines), warning=warning if others else None)
 
 
 def _one_writer(columns: _Columns) -> Shape | None:
@@ -289,15 +270,15 @@ def _one_writer(columns: _Columns) -> Shape | None:
     label = class_named(_writer(texts[0]))
     if label is None:
         return None
-    shape = columns.wide("one writer", texts, []) if label == HUMAN else columns.wide("one writer", [], texts)
-    return replace(shape, heading=_writer(columns.given[texts[0]]))
+    humans, machines = (texts, []) if label == HUMAN else ([], texts)
+    return replace(_wide_shape(columns, "one writer", humans, machines), heading=_writer(columns.given[texts[0]]))
 
 
 def _paired(columns: _Columns) -> Shape | None:
-    machines = [column for column in names.PAIR_COLUMNS if column in columns]
+    machines = [column for column in names.PAIR_COLUMNS if column in columns.given]
     items = [item for column in machines for value in columns.sample(column) for item in _listed(value)]
     aligned = any(isinstance(item, dict) and "attack" in item for item in items)
-    if not machines or not ("original" in columns or aligned):
+    if not machines or not ("original" in columns.given or aligned):
         return None
     used = frozenset({"original", "label", *machines})
     bare = not any(isinstance(item, dict) for item in items) and machines == ["sampled"]
@@ -307,7 +288,7 @@ def _paired(columns: _Columns) -> Shape | None:
 
 
 def _raid(columns: _Columns) -> Shape | None:
-    if "generation" not in columns or "model" not in columns:
+    if "generation" not in columns.given or "model" not in columns.given:
         return None
     return Shape("raid", _raid_texts, frozenset({"generation", "adv_source_id"}), renamed={"source_id": "family_id"})
 
@@ -316,12 +297,12 @@ def _flat(columns: _Columns, options: ReadOptions) -> Shape:
     texts = [columns.chosen(options.text_column, "--text-column")] if options.text_column else columns.text_columns()
     if not (text := columns.only(texts, "texts", "--text-column")):
         raise UnreadableFile(
-            f"{columns.file} has no text column that is recognised (found: {columns.listing()}). "
+            f"{columns.file} has no text column that is recognised (found: {columns.listing}). "
             "Name it with --text-column, or add a header row."
         )
     named = options.label_column
     labels = [columns.chosen(named, "--label-column")] if named else columns.label_columns()
     label = columns.only(labels, "labels", "--label-column") or "label"  # which later rows may still bring
-    if "src" in columns and labels and label in names.LABEL_COLUMNS:
+    if "src" in columns.given and labels and label in names.LABEL_COLUMNS:
         return _flat_shape("mage", text, label, needs_proof=True, renamed={"src": "source"})
     return _flat_shape("standardised" if all(row.keys() >= _STANDARD for row in columns.rows) else "flat", text, label)

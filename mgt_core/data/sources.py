@@ -6,8 +6,7 @@ import re
 import sys
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path, PurePath, PurePosixPath
 from typing import Any, TypeVar, cast
 
@@ -29,7 +28,7 @@ from mgt_core.store.runs import check_format, read_header
 HUB_PREFIX = "hf:"
 Data = str | os.PathLike[str] | Iterable[Any] | RawTable
 """A name, a table, records, or a list of several such inputs."""
-K = TypeVar("K")
+T = TypeVar("T")
 _NOT_DATA = re.compile(r"(readme|license|licence|changelog)(\.\w+)?|thumbs\.db|desktop\.ini|~\$.*|\..*|__macosx")
 
 
@@ -59,7 +58,10 @@ def inputs(data: Data) -> list[Data]:
 
 
 def _is_input(item: object) -> bool:
-    return isinstance(item, str | os.PathLike | Dataset | list | tuple) or _is_table(item)
+    """A name, a list, a DataFrame or a `datasets` object. Asking imports neither of those libraries."""
+    pandas = sys.modules.get("pandas")
+    is_table = bool(pandas and isinstance(item, pandas.DataFrame)) or hasattr(item, "column_names")
+    return is_table or isinstance(item, str | os.PathLike | Dataset | list | tuple)
 
 
 def name_of(data: Data) -> str:
@@ -93,13 +95,12 @@ class TableFinder:
         several = inputs(data)
         paths = {n: PurePath(PurePath(i).name) for n, i in enumerate(several) if isinstance(i, str | os.PathLike)}
         stems, splits = set[str](), splits_named(paths)
-        beside = names.senses(filter(None, map(_outermost, several))) if len(several) > 1 else None
+        beside = names.senses(filter(None, map(_outermost, several))) if len(several) > 1 else frozenset()
         for number, item in enumerate(several):
             for table in self._tables(item, beside):
-                table.stem, table.split = free_id(table.stem, stems), table.split or splits.get(number)
-                yield table
+                yield replace(table, stem=free_id(table.stem, stems), split=table.split or splits.get(number))
 
-    def _tables(self, data: Data, beside: frozenset[Sense] | None) -> Iterator[RawTable]:
+    def _tables(self, data: Data, beside: frozenset[Sense]) -> Iterator[RawTable]:
         """`beside` has the senses of the names of all inputs, if there are several."""
         if isinstance(data, str) and data == EXAMPLE:
             data = load_example()
@@ -112,11 +113,11 @@ class TableFinder:
         elif not isinstance(data, str | os.PathLike):
             yield from _memory_tables(data, self._recogniser)
         elif isinstance(data, str) and data.startswith(HUB_PREFIX):
-            yield from _hub_tables(data, self._options, self._warn)
+            yield from _HubData(data, self._options, self._warn).tables()
         else:
             yield from self._path(data, beside)
 
-    def _path(self, given: str | os.PathLike[str], beside: frozenset[Sense] | None) -> Iterator[RawTable]:
+    def _path(self, given: str | os.PathLike[str], beside: frozenset[Sense]) -> Iterator[RawTable]:
         if not os.fspath(given).strip():
             raise InputError(f"No data was given: name a file, a folder or {EXAMPLE}.")
         path = expand(given)
@@ -132,20 +133,15 @@ class TableFinder:
         else:
             parent, stem = path.absolute().parent, files.split_name(path)[0].name
             if beside and class_named(parent.name) is not None:  # a shell turns human/*.txt into several files
-                name, name_path = (
-                    PurePath(parent.name, path.name),
-                    _folder_name_path(parent, beside) + _file_name_path(path, frozenset()),
-                )
+                name_path = _folder_name_path(parent, beside) + _file_name_path(path)
+                yield from self._file(path, PurePath(parent.name, path.name), name_path)
             else:
-                name, name_path = PurePath(path.name), _file_name_path(path, beside or frozenset())
-                name_path = (
-                    _settling_parent(parent / stem) + name_path
-                    if name_path and name_path[0].sense is not Sense.OTHER
-                    else name_path
-                )
-            yield from self._file(path, name, name_path)
+                name_path = _file_name_path(path, beside)
+                if name_path and name_path[0].sense is not Sense.OTHER:
+                    name_path = _settling_parent(parent / stem) + name_path
+                yield from self._file(path, PurePath(path.name), name_path)
 
-    def _folder(self, folder: Path, beside: frozenset[Sense] | None) -> Iterator[RawTable]:
+    def _folder(self, folder: Path, beside: frozenset[Sense]) -> Iterator[RawTable]:
         check_format(folder, header := read_header(folder))
         kind = header.get("kind")
         if kind == builds.BuildSummary.expected_kind():
@@ -155,10 +151,9 @@ class TableFinder:
             return
         if kind in ("evaluation", "trained detector"):
             raise InputError(f"{folder} holds a saved {kind}, not a data set: give the data instead.")
-        listed = self._list(folder)
-        inside = {file: file.relative_to(folder) for file in listed}
+        inside = {file: file.relative_to(folder) for file in self._list(folder)}
         root, splits, levels = folder.resolve(), splits_named(inside), _levels(inside.values())
-        top = _folder_name_path(root, beside or frozenset())
+        top = _folder_name_path(root, beside)
         # A folder that is divided into the classes is a project, as is a lone one called AI that is divided at all.
         is_project = top[-1].sense is not Sense.HUMAN and any(map(names.has_both_classes, levels.values()))
         is_class = beside or names.stated_by(top)
@@ -168,20 +163,19 @@ class TableFinder:
             name_path = top + name_path if not is_project and (is_class or not path.parent.name) else name_path
             try:
                 for table in self._file(file, root.name / path if beside else path, name_path):
-                    table.split, table.optional = table.split or splits.get(file), True
-                    yield table
+                    yield replace(table, split=table.split or splits.get(file), optional=True)
             except UnreadableFile as error:
                 yield RawTable(str(file), file.stem, _failing(error), optional=True)
 
     def _list(self, folder: Path) -> list[Path]:
         paths, seen = [], set()
         for parent, folders, file_names in os.walk(folder, followlinks=True, onerror=lambda e: self._warn(f"{e}.")):
-            repeated = (real := os.path.realpath(parent)) in seen
+            if (real := os.path.realpath(parent)) in seen:  # a link leads here again
+                folders.clear()
+                continue
             seen.add(real)
-            folders[:] = [] if repeated else sorted(n for n in folders if not _NOT_DATA.fullmatch(n.lower()))
-            paths += [
-                Path(parent, name) for name in file_names if not repeated and not _NOT_DATA.fullmatch(name.lower())
-            ]
+            folders[:] = sorted(name for name in folders if not _NOT_DATA.fullmatch(name.lower()))
+            paths += [Path(parent, name) for name in file_names if not _NOT_DATA.fullmatch(name.lower())]
         suffixes = self._reader.suffixes if self._reader else files.SUFFIXES
         readable = sorted(f for f in paths if f.is_file() and (not suffixes or files.split_name(f)[1] in suffixes))
         if not readable:
@@ -200,8 +194,7 @@ class TableFinder:
             return
         with files.open_file(path, self._options.encoding, self._warn) as source:
             for table in files.tables(source, stem.as_posix(), suffix, self._recogniser):
-                table.name_path = name_path + table.name_path
-                yield table
+                yield replace(table, name_path=name_path + table.name_path)
 
 
 def _outermost(data: Data) -> str | None:
@@ -224,7 +217,7 @@ def _folder_name_path(folder: Path, beside: frozenset[Sense]) -> NamePath:
     return (*_settling_parent(folder), names.named(folder.name, beside))
 
 
-def _file_name_path(path: PurePath, beside: frozenset[Sense]) -> NamePath:
+def _file_name_path(path: PurePath, beside: frozenset[Sense] = frozenset()) -> NamePath:
     """An essay called AI.docx is about AI, while a table called ai.csv holds its texts."""
     stem, suffix = files.split_name(path)
     return () if suffix in DOCUMENTS else (names.file_named(stem.name, beside),)
@@ -234,13 +227,13 @@ def _levels(paths: Iterable[PurePath]) -> dict[PurePath, frozenset[Sense]]:
     """For each folder, the senses of the folders and tables in it."""
     levels = defaultdict[PurePath, frozenset[Sense]](frozenset)
     for path in paths:
-        levels[path.parent] |= names.senses(name.text for name in _file_name_path(path, frozenset()))
+        levels[path.parent] |= names.senses(name.text for name in _file_name_path(path))
         for folder in path.parents[:-1]:
             levels[folder.parent] |= {names.sense_of(folder.name)}
     return levels
 
 
-def splits_named(paths: Mapping[K, PurePath]) -> dict[K, str | None]:
+def splits_named(paths: Mapping[T, PurePath]) -> dict[T, str | None]:
     """The split that each path's name stands for. Names count only where they tell at least two splits apart."""
     splits = {key: _split_named(path) for key, path in paths.items() if path.name}
     return splits if len(set(splits.values()) - {None}) > 1 else {}
@@ -260,12 +253,6 @@ def _failing(error: UnreadableFile) -> Iterator[RawRow]:
     raise error
 
 
-def _is_table(data: object) -> bool:
-    """Whether this is a DataFrame or a `datasets` object. Asking imports neither library."""
-    pandas = sys.modules.get("pandas")
-    return bool(pandas and isinstance(data, pandas.DataFrame)) or hasattr(data, "column_names")
-
-
 def _class_names(data: Any) -> dict[str, list[str]]:
     features = getattr(data, "features", None)
     listed = features.items() if isinstance(features, Mapping) else ()
@@ -273,14 +260,12 @@ def _class_names(data: Any) -> dict[str, list[str]]:
 
 
 def _memory_row(number: int, item: object) -> RawRow:
-    where = f"item {number}"
-    if isinstance(item, Record):
-        return RawRow(where, as_row(item))
-    if isinstance(item, Mapping):
-        return RawRow(where, {str(key): value for key, value in item.items()})
-    return (
-        RawRow(where, {"text": item}) if isinstance(item, str) else RawRow(where, {}, "it is not a record or a mapping")
-    )
+    where, values = f"item {number}", as_row(item) if isinstance(item, Record) else item
+    if isinstance(values, Mapping):
+        return RawRow(where, {str(key): value for key, value in values.items()})
+    if isinstance(values, str):
+        return RawRow(where, {"text": values})
+    return RawRow(where, {}, "it is not a record or a mapping")
 
 
 def _memory_table(data: Any, stem: str = "records") -> RawTable:
@@ -301,104 +286,90 @@ def _memory_tables(data: Any, recogniser: ColumnRecogniser) -> Iterator[RawTable
         yield _memory_table(data)
     elif data and all(normal(str(key)) in SPLIT_NAMES for key in data):
         for key, part in data.items():
-            table = _memory_table(part, str(key))
-            table.split = SPLIT_NAMES[normal(str(key))] if list(data) != ["train"] else None
-            yield table
+            split = SPLIT_NAMES[normal(str(key))] if list(data) != ["train"] else None
+            yield replace(_memory_table(part, str(key)), split=split)
     else:
         whole = {str(key): value for key, value in data.items()}
         yield RawTable("records", "records", unwrap(whole, recogniser) or [RawRow("item 1", whole)])
 
 
-def _hub_tables(spec: str, options: ReadOptions, warn: Callable[[str], None]) -> Iterator[RawTable]:
-    name, config, split, *extra = [*spec.removeprefix(HUB_PREFIX).split(":"), "", ""]
-    preset = next((p for short, p in _PRESETS.items() if name.lower() in (short, p.repo.lower())), None)
-    if any(extra) or (not preset and name.count("/") != 1):
-        raise InputError(f"{spec} is not valid: give hf:owner/name[:config[:split]], or hf:{', hf:'.join(_PRESETS)}.")
-    wanted = config, split, options, warn
-    with _hub_errors(spec):
-        for table in _preset_tables(preset, *wanted) if preset else _library_tables(name, *wanted):
-            table.rows = _hub_rows(table.rows, spec)
-            yield table
+class _HubData:
+    """A data set on the Hugging Face Hub, streamed rather than downloaded: hf:owner/name[:config[:split]]."""
 
+    def __init__(self, spec: str, options: ReadOptions, warn: Callable[[str], None]) -> None:
+        self._spec, self._options, self._warn = spec, options, warn
+        name, self._config, self._split, *extra = [*spec.removeprefix(HUB_PREFIX).split(":"), "", ""]
+        self._preset = next((p for short, p in _PRESETS.items() if name.lower() in (short, p.repo.lower())), None)
+        self._repo = self._preset.repo if self._preset else name
+        if any(extra) or self._repo.count("/") != 1:
+            presets = ", hf:".join(_PRESETS)
+            raise InputError(f"{spec} is not valid: give hf:owner/name[:config[:split]], or hf:{presets}.")
 
-@contextmanager
-def _hub_errors(spec: str) -> Iterator[None]:
-    import httpx2
+    def tables(self) -> Iterator[RawTable]:
+        for table in self._explained(self._preset_tables(self._preset) if self._preset else self._library_tables()):
+            yield replace(table, rows=self._explained(table.rows))
 
-    try:
-        yield
-    except InputError:
-        raise
-    except (OSError, ValueError, RuntimeError, httpx2.HTTPError) as error:
-        # A network error can quote a signed address, so only its kind is shown.
-        cause = type(error).__name__ if "://" in str(error) else str(error).strip().split("\n")[0][:300]
-        raise InputError(
-            f"{spec} could not be read from the Hugging Face Hub ({cause}). Check its name, config and split, and "
-            "the network; for a gated data set, run: hf auth login"
-        ) from error
+    def _explained(self, items: Iterable[T]) -> Iterator[T]:
+        """The items, with an `InputError` in place of whatever goes wrong while they are fetched."""
+        import httpx2
 
+        try:
+            yield from items
+        except InputError:
+            raise
+        except (OSError, ValueError, RuntimeError, httpx2.HTTPError) as error:
+            # A network error can quote a signed address, so only its kind is shown.
+            cause = type(error).__name__ if "://" in str(error) else str(error).strip().split("\n")[0][:300]
+            raise InputError(
+                f"{self._spec} could not be read from the Hugging Face Hub ({cause}). Check its name, config and "
+                "split, and the network; for a gated data set, run: hf auth login"
+            ) from error
 
-def _hub_rows(rows: Any, spec: str) -> Iterator[Any]:
-    with _hub_errors(spec):
-        yield from rows
+    def _stored_splits(self, splits: list[str]) -> Mapping[str, str | None]:
+        """The Hub calls an unsplit data set train, so that name alone is no stored split."""
+        stored, repo = {name: SPLIT_NAMES.get(normal(name).split("_")[0]) for name in splits}, self._repo
+        if len(splits) > 1 and None in stored.values() and not self._options.ignore_split:
+            raise InputError(f"{repo} has the splits {', '.join(splits)}: choose one, as hf:{repo}::{splits[0]}.")
+        return dict.fromkeys(splits) if set(stored.values()) == {"train"} else stored
 
+    def _file_tables(self, address: str, stem: str, split: str | None) -> Iterator[RawTable]:
+        from huggingface_hub import HfFileSystem
 
-def _stored_splits(splits: list[str], repo: str, options: ReadOptions) -> Mapping[str, str | None]:
-    """The Hub calls an unsplit data set train, so that name alone is no stored split."""
-    stored = {name: SPLIT_NAMES.get(normal(name).split("_")[0]) for name in splits}
-    if len(splits) > 1 and None in stored.values() and not options.ignore_split:
-        raise InputError(f"{repo} has the splits {', '.join(splits)}: choose one, as hf:{repo}::{splits[0]}.")
-    return dict.fromkeys(splits) if set(stored.values()) == {"train"} else stored
+        hub, path = HfFileSystem(), PurePosixPath(address)
+        size = hub.info(address)["size"]
+        with hub.open(address, "rb", block_size=0) as stream:
+            source = Source(stream, path.name, size, self._options.encoding, self._warn)
+            for table in files.tables(source, stem, files.split_name(path)[1], ColumnRecogniser(self._options)):
+                yield replace(table, split=split)
 
+    def _preset_tables(self, preset: _Preset) -> Iterator[RawTable]:
+        config, split = self._config, self._split
+        wanted = [{"validation": "valid"}.get(split, split)] if split else list(preset.splits)
+        if "{split}" not in preset.file and wanted != list(preset.splits):
+            raise InputError(f"{preset.repo} has only the split train: leave the split out.")
+        if not preset.config and config not in ("", "default", "raid", "raid_test"):
+            raise InputError(f"{preset.repo} has no config {config}. For a split, give hf:{preset.repo}::{config}.")
+        for name, stored in self._stored_splits(["test"] if config == "raid_test" else wanted).items():
+            file = preset.file.format(config=config or preset.config, split=name)
+            yield from self._file_tables(f"datasets/{preset.repo}/{file}", file.partition(".")[0], stored)
 
-def _hub_file_tables(
-    address: str, stem: str, split: str | None, options: ReadOptions, warn: Callable[[str], None]
-) -> Iterator[RawTable]:
-    from huggingface_hub import HfFileSystem
+    def _library_tables(self) -> Iterator[RawTable]:
+        import datasets
 
-    hub, path = HfFileSystem(), PurePosixPath(address)
-    size = hub.info(address)["size"]
-    with hub.open(address, "rb", block_size=0) as stream:
-        source = Source(stream, path.name, size, options.encoding, warn)
-        for table in files.tables(source, stem, files.split_name(path)[1], ColumnRecogniser(options)):
-            table.split = split
-            yield table
-
-
-def _preset_tables(
-    preset: _Preset, config: str, split: str, options: ReadOptions, warn: Callable[[str], None]
-) -> Iterator[RawTable]:
-    wanted = [{"validation": "valid"}.get(split, split)] if split else list(preset.splits)
-    if "{split}" not in preset.file and wanted != list(preset.splits):
-        raise InputError(f"{preset.repo} has only the split train: leave the split out.")
-    if not preset.config and config not in ("", "default", "raid", "raid_test"):
-        raise InputError(f"{preset.repo} has no config {config}. For a split, give hf:{preset.repo}::{config}.")
-    for name, stored in _stored_splits(["test"] if config == "raid_test" else wanted, preset.repo, options).items():
-        file = preset.file.format(config=config or preset.config, split=name)
-        yield from _hub_file_tables(f"datasets/{preset.repo}/{file}", file.partition(".")[0], stored, options, warn)
-
-
-def _library_tables(
-    name: str, config: str, split: str, options: ReadOptions, warn: Callable[[str], None]
-) -> Iterator[RawTable]:
-    import datasets
-
-    # Otherwise the library reports each use to a counter and a preview service, whatever HF_ENDPOINT says.
-    datasets.config.HF_UPDATE_DOWNLOAD_COUNTS = datasets.config.USE_PARQUET_EXPORT = False
-    builder = datasets.load_dataset_builder(name, config or None)
-    addresses = {str(key): value for key, value in builder.config.data_files.items()}
-    if split and split not in addresses:
-        raise InputError(f"{name} has no split {split}. Choose from: {', '.join(addresses)}.")
-    for part, stored in _stored_splits([split] if split else list(addresses), name, options).items():
-        suffixes = {files.split_name(PurePosixPath(address))[1] for address in addresses[part]}
-        if suffixes <= {".csv", ".tsv", ".jsonl"} and not getattr(builder.config, "column_names", None):
-            # Our own readers keep the text NA and the id 007, and give the line of a bad row.
-            for number, address in enumerate(addresses[part], 1):
-                stem = f"{part}-{number}" if len(addresses[part]) > 1 else part
-                for table in _hub_file_tables(address, stem, stored, options, warn):
-                    table.class_names = _class_names(builder.info)
-                    yield table
-        else:
-            table = _memory_table(builder.as_streaming_dataset(part), part)
-            table.file, table.split = f"{name}, split {part}", stored
-            yield table
+        # Otherwise the library reports each use to a counter and a preview service, whatever HF_ENDPOINT says.
+        datasets.config.HF_UPDATE_DOWNLOAD_COUNTS = datasets.config.USE_PARQUET_EXPORT = False
+        builder = datasets.load_dataset_builder(self._repo, self._config or None)
+        addresses = {str(key): value for key, value in builder.config.data_files.items()}
+        if self._split and self._split not in addresses:
+            raise InputError(f"{self._repo} has no split {self._split}. Choose from: {', '.join(addresses)}.")
+        for part, stored in self._stored_splits([self._split] if self._split else list(addresses)).items():
+            suffixes = {files.split_name(PurePosixPath(address))[1] for address in addresses[part]}
+            if suffixes <= {".csv", ".tsv", ".jsonl"} and not getattr(builder.config, "column_names", None):
+                # Our own readers keep the text NA and the id 007, and give the line of a bad row.
+                for number, address in enumerate(addresses[part], 1):
+                    stem = f"{part}-{number}" if len(addresses[part]) > 1 else part
+                    for table in self._file_tables(address, stem, stored):
+                        yield replace(table, class_names=_class_names(builder.info))
+            else:
+                table = _memory_table(builder.as_streaming_dataset(part), part)
+                yield replace(table, file=f"{self._repo}, split {part}", split=stored)

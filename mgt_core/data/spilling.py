@@ -1,23 +1,25 @@
 """Keeping the texts of large data in temporary files, so that memory follows the number of records alone."""
 
 import json
+import operator
 import os
 import sys
 import tempfile
 import threading
 import weakref
 from collections.abc import Iterable, Iterator
-from dataclasses import fields
+from dataclasses import astuple, fields
 from pathlib import Path
 from typing import IO, Any
 
-from mgt_core.contracts import InputError, Record
+from mgt_core.contracts import InputError, Record, Span
 from mgt_core.data.drafts import Draft
 from mgt_core.store.files import is_disk_full
 
 HELD_CHARACTERS = 16_000_000
 _SIZE_BITS = 32
-_FIELDS = tuple(field.name for field in fields(Record))
+_values = operator.attrgetter(*(field.name for field in fields(Record)))
+"""A record's fields, in their order."""
 
 
 def _temporary(folder: Path, owner: object) -> IO[bytes]:
@@ -33,6 +35,16 @@ def _temporary(folder: Path, owner: object) -> IO[bytes]:
     return file
 
 
+def _as_line(draft: Draft) -> bytes:
+    return json.dumps([draft[:-1], _values(draft.record)], default=astuple).encode() + b"\n"
+
+
+def _from_line(line: bytes) -> Draft:
+    unsettled, (*values, spans) = json.loads(line)
+    values.append(tuple(Span(*span) for span in spans))
+    return Draft._make([*unsettled, Record(*values)])
+
+
 class Spool:
     """Drafts, which move to a file in this folder once they are many."""
 
@@ -44,17 +56,17 @@ class Spool:
     def append(self, draft: Draft) -> None:
         """Add a draft. All of them must be added before any is read."""
         self._held.append(draft)
-        self._characters += len(draft.text)
+        self._characters += len(draft.record.text)
         if self._characters > HELD_CHARACTERS:
             self._file = self._file or _temporary(self._folder, self)
-            self._file.writelines(json.dumps(held).encode() + b"\n" for held in self._held)
+            self._file.writelines(map(_as_line, self._held))
             self._held.clear()
 
     def __iter__(self) -> Iterator[Draft]:
         if self._file is None:
             return iter(self._held)
         self._file.seek(0)
-        return map(Draft._make, map(json.loads, self._file))
+        return map(_from_line, self._file)
 
     def keep(self, records: Iterable[Record]) -> list[Record]:
         """The records that were made of these drafts, with their texts on disk if the drafts are."""
@@ -82,10 +94,6 @@ class _TextFile:
                 self._file.seek(address >> _SIZE_BITS)
                 self._last = self._file.read(address % (1 << _SIZE_BITS)).decode("utf-8", "surrogatepass"), address
             return self._last[0]
-
-
-def _values(record: Record) -> tuple[Any, ...]:
-    return tuple(getattr(record, name) for name in _FIELDS)
 
 
 def _shared(value: Any) -> Any:
@@ -117,8 +125,4 @@ def _on_disk(records: Iterable[Record], folder: Path) -> list[Record]:
         def __reduce__(self) -> tuple[Any, ...]:
             return Record, _values(self)
 
-    def moved(record: Record) -> Record:
-        id, text, *others = _values(record)
-        return RecordOnDisk(id, text, *map(_shared, others))
-
-    return list(map(moved, records))
+    return [RecordOnDisk(id, text, *map(_shared, others)) for id, text, *others in map(_values, records)]

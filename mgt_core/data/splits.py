@@ -51,20 +51,23 @@ def originals(records: Sequence[Record]) -> list[Record]:
     return [record for record in records if record.attack is None or (record.base_id not in clean and record.text)]
 
 
-def families(records: Sequence[Record], near_copies: Mapping[str, int] | None = None) -> dict[str, str]:
+def near_copies(records: Sequence[Record], monitor: Monitor | None = None) -> dict[str, int]:
+    """A number for each record id, which it shares with its copies and near copies."""
+    return dict(zip((record.id for record in records), clusters(texts_of(records), monitor), strict=True))
+
+
+def families(records: Sequence[Record], cluster: Mapping[str, int] | None = None) -> dict[str, str]:
     """Name the family of each record id: all that share a group, a base, a text or an opening, or are near copies.
 
-    `near_copies` has the number of each id's cluster, where the caller has found them already.
+    `cluster` is the result of `near_copies`, where the caller has it already.
     """
     from scipy.cluster.hierarchy import DisjointSet  # takes half a second to import
 
-    if near_copies is None:
-        compared = originals(records)
-        near_copies = dict(zip((r.id for r in compared), clusters(texts_of(compared)), strict=True))
+    cluster = near_copies(originals(records)) if cluster is None else cluster
     prints, related = record_fingerprints(records), DisjointSet(range(len(records)))
     first_with: dict[str, int] = {}
     for index, record in enumerate(records):
-        ties = {"id": record.id, "group": record.group, "cluster": near_copies.get(record.id)}
+        ties = {"id": record.id, "group": record.group, "cluster": cluster.get(record.id)}
         for kind, value in (*ties.items(), ("id", record.base_id), *(("text", text) for text in prints[index])):
             if value is not None and (first := first_with.setdefault(f"{kind} {value}", index)) != index:
                 related.merge(first, index)
@@ -119,7 +122,7 @@ def assign_splits(records: Sequence[Record], split: str, seed: int) -> list[Reco
 
 def shuffled(records: Sequence[Record], seed: int) -> list[Record]:
     """A seeded order in which the members of a family stand together. A sample is no split, so near copies need not."""
-    family = families(records, near_copies={})
+    family = families(records, cluster={})
     return ordered(sorted(records, key=lambda r: r.id), lambda r: digest("sample", seed, family[r.id]))
 
 

@@ -57,29 +57,16 @@ class _Script:
     """All that a word may hold and still be read as this script."""
 
 
-@dataclass(frozen=True)
-class _Tables:
-    scripts: tuple[_Script, ...]
-    """Latin comes first."""
-    marks: frozenset[str]
-    styled: dict[int, str]
-    """Full-width, bold, italic and other forms of ASCII letters."""
-    rare: dict[int, str]
-    """Latin letters that no common alphabet has, and that look like ASCII ones."""
-    distant: dict[int, str]
-    """Letters of any other script that look like ASCII ones."""
-
-
 def fold_look_alikes(text: str, present: str) -> str:
     """The text with its look-alikes folded, one letter for one. `present` holds its characters beyond ASCII.
 
     A word that is all ASCII, or that fits no script, stays as it is.
     """
-    known, patterns = _tables(), _patterns()
-    if foreign := patterns.foreign.intersection(present):
-        text = _Words(text, patterns.word if max(foreign) <= _LAST_BASIC else patterns.styled_word).folded()
+    known = _tables()
+    if foreign := known.foreign.intersection(present):
+        text = _Words(text, known.word if max(foreign) <= _LAST_BASIC else known.styled_word).folded()
     if not known.distant.keys().isdisjoint(map(ord, present)):
-        text = patterns.distant.sub(lambda match: match[0].translate(known.distant), text)
+        text = known.distant_run.sub(lambda match: match[0].translate(known.distant), text)
     return text if known.rare.keys().isdisjoint(map(ord, present)) else _fold_rare(text)
 
 
@@ -107,62 +94,56 @@ def _folds(classes: list[list[str]], ordinary: str) -> dict[str, str]:
     return folds | ({_PALOCHKA: "l"} if "l" in ordinary else {})
 
 
-@functools.cache
-def _tables() -> _Tables:
-    classes, everything = _classes(), "".join(map(chr, range(_LAST_ALPHABET)))
-
-    def those(pattern: str) -> frozenset[str]:
-        return frozenset(regex.findall(f"(?V1){pattern}", everything))
-
-    plain = {c: unicodedata.normalize("NFKC", c) for c in those(r"[\p{L}&&[\p{dt=Font}\p{dt=Wide}]]")}
-    # The letterlike symbols, such as that of the real numbers, mean something. One of them is also the italic h.
-    symbols = those(r"[\u2100-\u214f--\u210e]")
-    styled = {c: letter for c, letter in plain.items() if letter.isascii() and c not in symbols}
-    marks, alphabetic = those(r"\p{M}"), those(rf"[\p{{L}}&&[{ALPHABETS}]]") - styled.keys()
-    scripts = []
-    for name, ordinary in _ORDINARY.items():
-        letters = those(rf"[\p{{L}}&&\p{{{name}}}]") - styled.keys()
-        folds = {c: letter for c, letter in _folds(classes, ordinary).items() if c in alphabetic and c not in letters}
-        if name != LATIN:  # only what an attack plants there, and never against the case
-            folds = {c: to for c, to in folds.items() if c.isupper() == to.isupper() and c < "\u0500"}
-        else:
-            folds |= styled
-        scripts.append(_Script(name, letters, str.maketrans(folds), letters | marks | folds.keys()))
-    to_ascii, latin = _folds(classes, _ORDINARY[LATIN]), those(r"\p{Latin}") - styled.keys()
-    rare = {c: to for c, to in to_ascii.items() if c in latin and c >= _FIRST_PHONETIC and c not in _IN_USE}
-    unspaced = those(r"[\p{Han}\p{Common}\p{Latin}]")
-    distant = {c: to for c, to in to_ascii.items() if c not in alphabetic and c not in styled and c not in unspaced}
-    return _Tables(tuple(scripts), marks, str.maketrans(styled), str.maketrans(rare), str.maketrans(distant))
-
-
 def _any_of(letters: Iterable[str]) -> str:
     """A character class in ranges, which `re` matches much faster than `regex` does a property."""
     runs = (list(run) for _, run in itertools.groupby(enumerate(sorted(letters)), lambda item: ord(item[1]) - item[0]))
     return "[" + "".join(f"{run[0][1]}-{run[-1][1]}" for run in runs) + "]"
 
 
-@dataclass(frozen=True)
-class _Patterns:
-    foreign: frozenset[str]
-    word: re.Pattern[str]
-    styled_word: re.Pattern[str]
-    """It also takes the mathematical alphabets, and is much slower."""
-    distant: re.Pattern[str]
+class _Tables:
+    """Which letters fold into which, and the patterns that find them. It takes a while to make, so use `_tables`."""
+
+    def __init__(self) -> None:
+        classes, everything = _classes(), "".join(map(chr, range(_LAST_ALPHABET)))
+
+        def those(pattern: str) -> frozenset[str]:
+            return frozenset(regex.findall(f"(?V1){pattern}", everything))
+
+        plain = {c: unicodedata.normalize("NFKC", c) for c in those(r"[\p{L}&&[\p{dt=Font}\p{dt=Wide}]]")}
+        # The letterlike symbols, such as that of the real numbers, mean something. One of them is also the italic h.
+        symbols = those(r"[\u2100-\u214f--\u210e]")
+        self.styled = styled = {c: letter for c, letter in plain.items() if letter.isascii() and c not in symbols}
+        """Full-width, bold, italic and other forms of ASCII letters."""
+        self.marks, alphabetic = those(r"\p{M}"), those(rf"[\p{{L}}&&[{ALPHABETS}]]") - styled.keys()
+        self.scripts: list[_Script] = []
+        for name, ordinary in _ORDINARY.items():
+            letters = those(rf"[\p{{L}}&&\p{{{name}}}]") - styled.keys()
+            folds = {c: to for c, to in _folds(classes, ordinary).items() if c in alphabetic and c not in letters}
+            if name != LATIN:  # only what an attack plants there, and never against the case
+                folds = {c: to for c, to in folds.items() if c.isupper() == to.isupper() and c < "\u0500"}
+            else:
+                folds |= styled
+            self.scripts.append(_Script(name, letters, str.maketrans(folds), letters | self.marks | folds.keys()))
+        self.latin, *others = self.scripts
+        self.only_latin = self.latin.letters.difference(*(script.reach for script in others))
+
+        to_ascii, latin = _folds(classes, _ORDINARY[LATIN]), those(r"\p{Latin}") - styled.keys()
+        self.rare = {ord(c): to_ascii[c] for c in to_ascii.keys() & latin if c >= _FIRST_PHONETIC and c not in _IN_USE}
+        """Latin letters that no common alphabet has, and that look like ASCII ones."""
+        distant = to_ascii.keys() - alphabetic - styled.keys() - those(r"[\p{Han}\p{Common}\p{Latin}]")
+        self.distant = {ord(c): to_ascii[c] for c in distant}
+        """Letters of any other script that look like ASCII ones."""
+        self.distant_run = re.compile(f"{_any_of(distant)}(?<=[A-Za-z].){_any_of(distant)}?(?=[a-z])")
+
+        in_words = {c for c in alphabetic if c <= _LAST_BASIC} | styled.keys()
+        self.foreign = in_words - self.latin.letters
+        in_words |= those(r"[\u0300-\u036f]")
+        self.word = re.compile(f"({_any_of(c for c in in_words if c <= _LAST_BASIC)}+)")
+        self.styled_word = re.compile(f"({_any_of(in_words)}+)")
+        """It also takes the mathematical alphabets, and is much slower."""
 
 
-@functools.cache
-def _patterns() -> _Patterns:
-    known = _tables()
-    letters = regex.findall(rf"(?V1)[\p{{L}}&&[{ALPHABETS}]]", "".join(map(chr, range(0x10000))))
-    alphabetic = frozenset((*letters, *map(chr, known.styled)))
-    inside = alphabetic | {mark for mark in known.marks if "\u0300" <= mark <= "\u036f"}
-    distant = _any_of(map(chr, known.distant))
-    return _Patterns(
-        alphabetic - known.scripts[0].letters,
-        re.compile(f"({_any_of(letter for letter in inside if letter <= _LAST_BASIC)}+)"),
-        re.compile(f"({_any_of(inside)}+)"),
-        re.compile(f"{distant}(?<=[A-Za-z].){distant}?(?=[a-z])"),
-    )
+_tables = functools.cache(_Tables)
 
 
 class _Word(NamedTuple):
@@ -176,21 +157,15 @@ class _Word(NamedTuple):
     """Whether it may be meant as it stands, like TNF with an alpha, or a lone italic x."""
 
 
-@functools.cache
-def _only_latin() -> frozenset[str]:
-    latin, *others = _tables().scripts
-    return latin.letters.difference(*(script.reach for script in others))
-
-
 def _classify(word: str) -> _Word:
     known = _tables()
-    latin = known.scripts[0]
-    proof = None if _only_latin().isdisjoint(word) else latin
-    if _patterns().foreign.isdisjoint(word):
+    latin = known.latin
+    proof = None if known.only_latin.isdisjoint(word) else latin
+    if known.foreign.isdisjoint(word):
         return _Word((), latin, proof)
     letters = frozenset(word)
     symbols = not letters.isdisjoint(_SYMBOLS) and not _INNER_SYMBOL.search(word)
-    doubtful = symbols or (len(word) == 1 and ord(word) in known.styled)
+    doubtful = symbols or (len(word) == 1 and word in known.styled)
     if proof:
         fits = letters <= latin.reach
         return _Word((latin,) if fits else (), None, latin if fits and not doubtful else None, doubtful)
@@ -200,9 +175,7 @@ def _classify(word: str) -> _Word:
     if latin in readings:
         return _Word(readings, written_in, None, doubtful)
     # A single Greek letter is more often a symbol than a word.
-    enough = sum(letter not in latin.reach for letter in word) >= 2 or (
-        written_in is not None and written_in.name != GREEK
-    )
+    enough = sum(letter not in latin.reach for letter in word) >= 2 or (written_in and written_in.name != GREEK)
     return _Word(readings, written_in, readings[0] if len(readings) == 1 and enough else None)
 
 
@@ -210,7 +183,7 @@ class _Words:
     """A text's words, and the script that each should be folded into."""
 
     def __init__(self, text: str, pattern: re.Pattern[str]) -> None:
-        self._text, self._latin = text, _tables().scripts[0]
+        self._text, self._latin = text, _tables().latin
         self._parts = pattern.split(text)
         self._words = {word: _classify(word) for word in set(self._parts[1::2])}
         self._all_latin = all(kind.proves in (None, self._latin) for kind in self._words.values())
@@ -250,11 +223,8 @@ class _Words:
             # Chinese and Japanese do write whole words in full-width letters.
             start, end = max(self._starts[index] - _BESIDE_CHARACTERS, 0), self._starts[index + 1] + _BESIDE_CHARACTERS
             return None if _FULL_WIDTH.match(word) and _EAST_ASIAN.search(self._text, start, end) else latin
-        return (
-            latin
-            if self._distance(index, latin) <= NEARBY_CHARACTERS < self._distance(index, kind.written_in)
-            else None
-        )
+        is_among_latin = self._distance(index, latin) <= NEARBY_CHARACTERS < self._distance(index, kind.written_in)
+        return latin if is_among_latin else None
 
     @functools.cached_property
     def _starts(self) -> list[int]:
@@ -280,7 +250,7 @@ class _Words:
 
 
 def _is_mixed(word: str, kind: _Word) -> bool:
-    return kind.written_in is None and not _tables().styled.keys() >= set(map(ord, word))
+    return kind.written_in is None and not _tables().styled.keys() >= set(word)
 
 
 def _fold_rare(text: str) -> str:

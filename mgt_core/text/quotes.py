@@ -23,19 +23,11 @@ def without_quotes(messages: Collection[str], texts: Iterable[str]) -> dict[str,
     for text in map(collapse_whitespace, texts if windows else ()):
         for start in range(0, len(text), _WINDOW):
             for message, at in windows.get(text[start : start + _WINDOW], ()):
-                if len(run := _shared_run(plain[message], at, text, start)) >= _SHORTEST_QUOTE:
-                    quoted.setdefault(message, set()).update(run)
+                around = text[max(start - _WINDOW, 0) : start + _SHORTEST_QUOTE]
+                for first in range(max(at - _WINDOW, 0), min(at, len(plain[message]) - _SHORTEST_QUOTE) + 1):
+                    if plain[message][first : first + _SHORTEST_QUOTE] in around:
+                        quoted.setdefault(message, set()).update(range(first, first + _SHORTEST_QUOTE))
     return {whole: _with_gaps(plain[whole], quoted[whole]) if whole in quoted else whole for whole in messages}
-
-
-def _shared_run(message: str, at: int, text: str, start: int) -> range:
-    """The places around `at` in the message at which it agrees with the text around `start`."""
-    first, last, shift = at, at + _WINDOW, start - at
-    while first > max(0, -shift) and message[first - 1] == text[first - 1 + shift]:
-        first -= 1
-    while last < min(len(message), len(text) - shift) and message[last] == text[last + shift]:
-        last += 1
-    return range(first, last)
 
 
 def _with_gaps(message: str, hidden: set[int]) -> str:

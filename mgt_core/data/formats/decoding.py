@@ -40,7 +40,7 @@ _MOST_USED, _CLOSE = ("cp1252", "cp1250"), 0.7
 _LONG_ASCII = re.compile(rb"(?<![\t-~])([\t-~]{30})[\t-~]+([\t-~]{30})")
 """What is kept tells the language. With much more, the English around a foreign word would outweigh it."""
 _BEYOND_ASCII = re.compile(r"\S{0,20}[^\0-\x7f]\S{0,20}")
-_SPOILT = "\udcff"
+SPOILT = "\udcff"
 
 
 class UnreadableFile(InputError):
@@ -124,7 +124,7 @@ def lines(source: Source, limit: int = MAX_STREAMED_BYTES) -> Iterator[str]:
             )
     if last := unfinished + line_ends.decode("", final=True):
         number += 1
-        yield last + _SPOILT if raw.cut and not last.endswith("\n") else last
+        yield last + SPOILT if raw.cut and not last.endswith("\n") else last
     if raw.cut:
         source.warn(f"{source.name} is an incomplete gzip file: only its first {number:,} lines could be read.")
 
@@ -212,20 +212,16 @@ def _is_mostly_utf8(sample: bytes) -> bool:
 
 def _decoded(raw: _Bytes, source: Source) -> Iterator[str]:
     """Blocks of text. A file may be plain ASCII for gigabytes, so its encoding is settled where that ends."""
-
-    def decoder(encoding: str) -> codecs.IncrementalDecoder:
-        return codecs.getincrementaldecoder(encoding)("mgt-spoil")
-
-    current, settled = decoder(source.encoding or "utf-8"), False
+    decoder, settled = codecs.getincrementaldecoder(source.encoding or "utf-8")("mgt-spoil"), False
     try:
         while block := raw.block():
             if not settled and (not block.isascii() or b"\0" in block):
                 block += raw.block()  # the first such character may lie at the block's very end
-                current, settled = decoder(_encoding(block, source)), True
-            yield current.decode(block)
-        yield current.decode(b"", final=True)
+                decoder, settled = codecs.getincrementaldecoder(_encoding(block, source))("mgt-spoil"), True
+            yield decoder.decode(block)
+        yield decoder.decode(b"", final=True)
     except UnicodeError as error:
         raise UnreadableFile(f"{source.name} cannot be decoded ({error}): correct --encoding.") from error
 
 
-codecs.register_error("mgt-spoil", lambda error: (_SPOILT, cast(UnicodeDecodeError, error).end))
+codecs.register_error("mgt-spoil", lambda error: (SPOILT, cast(UnicodeDecodeError, error).end))

@@ -8,11 +8,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 from xml.parsers import expat
+from xml.parsers.expat import errors
 
 import pydantic_core
 
 from mgt_core.data import names
-from mgt_core.data.formats.decoding import MAX_WHOLE_BYTES, Source, UnreadableFile, lines, whole
+from mgt_core.data.formats.decoding import MAX_WHOLE_BYTES, SPOILT, Source, UnreadableFile, lines, whole
 from mgt_core.data.formats.tables import CUT, RawRow
 from mgt_core.data.names import PAIR_COLUMNS, SPLIT_NAMES, ColumnRecogniser, normal
 
@@ -22,15 +23,8 @@ TOO_DEEP = f"it is nested deeper than the limit of {MAX_NESTING} levels"
 # NaN is how pandas writes a missing value. People paste texts with raw tabs, which strict JSON forbids.
 _DECODER = json.JSONDecoder(parse_constant=lambda _: None, strict=False)
 _LAST_COMMA = re.compile(r",\s*}$")
-_GAP = re.compile(r"[\s,]*")
-_ENDS_EARLY = {
-    expat.errors.codes[message]
-    for message in (
-        expat.errors.XML_ERROR_NO_ELEMENTS,
-        expat.errors.XML_ERROR_UNCLOSED_TOKEN,
-        expat.errors.XML_ERROR_UNCLOSED_CDATA_SECTION,
-    )
-}
+_NEXT_TOKEN = re.compile(r"[^\s,]")
+_ENDS_EARLY = (errors.XML_ERROR_NO_ELEMENTS, errors.XML_ERROR_UNCLOSED_TOKEN, errors.XML_ERROR_UNCLOSED_CDATA_SECTION)
 _BLOCKS = {"p", "para", "paragraph", "s", "sentence", "line"}
 _BREAKS = {"p": "\n\n", "br": "\n"}
 
@@ -82,40 +76,27 @@ def _line_row(number: int, line: str) -> RawRow:
         return RawRow(where, {}, problem if line.endswith("\n") or not line.lstrip().startswith("{") else CUT)
 
 
-def _skip(text: str, position: int) -> int:
-    gap = _GAP.match(text, position)
-    return gap.end() if gap else position
-
-
 def _document(text: str, source: Source, recogniser: ColumnRecogniser) -> Iterator[RawRow]:
     """An array's items one at a time, so that each has its line and a cut spares those before it."""
-    position = _skip(text, 0)
-    in_array = text.startswith("[", position)
-    position += in_array
-    line, counted, number = 1, 0, 0
-    while (position := _skip(text, position)) < len(text):
-        if in_array and text[position] == "]":
-            position += 1
-            if (position := _skip(text, position)) == len(text):
-                return
-            in_array = text[position] == "["
-            position += in_array
+    line, counted, position, number, in_array = 1, 0, 0, 0, False
+    while token := _NEXT_TOKEN.search(text, position):
+        if token[0] == ("]" if in_array else "["):  # several arrays or objects may follow each other
+            in_array, position = not in_array, token.end()
             continue
-        line, counted, number = line + text.count("\n", counted, position), position, number + 1
+        line, counted, number = line + text.count("\n", counted, token.start()), token.start(), number + 1
         where = f"line {line}, item {number}"
         try:
-            item, end = _DECODER.raw_decode(text, position)
+            item, position = _DECODER.raw_decode(text, token.start())
         except RecursionError:
             raise UnreadableFile(f"{source.name}, {where}: {TOO_DEEP}. Flatten it.") from None
         except ValueError as error:
-            partial = _whole_part(text[position:], source, error)
+            partial = _whole_part(text[token.start() :], source, error)
             if not in_array and isinstance(partial, dict):
                 yield from (row for row in unwrap(partial, recogniser) or [RawRow("line 1", partial)] if row.values)
             yield RawRow(where if in_array else f"line {text.count(chr(10)) + 1}", {}, CUT)
             return
-        alone = not in_array and number == 1 and isinstance(item, dict) and _skip(text, end) == len(text)
+        alone = not in_array and number == 1 and isinstance(item, dict) and not _NEXT_TOKEN.search(text, position)
         yield from (alone and unwrap(item, recogniser)) or [_object_row(where, item)]
-        position = end
     if in_array:
         yield RawRow(f"line {text.count(chr(10)) + 1}", {}, CUT)
 
@@ -180,10 +161,8 @@ def _transpose(document: dict[str, Any]) -> list[RawRow]:
     columns = {key: value for key, value in columns.items() if key not in shared}
     if len({tuple(column) for column in columns.values()}) > 1:
         return [RawRow("line 1", {}, "its columns have different lengths")]
-    row_names = next(iter(columns.values()))
-    return [
-        RawRow(f"item {name}", shared | {key: column[name] for key, column in columns.items()}) for name in row_names
-    ]
+    rows = next(iter(columns.values()))
+    return [RawRow(f"item {row}", shared | {key: column[row] for key, column in columns.items()}) for row in rows]
 
 
 @dataclass(slots=True)
@@ -237,16 +216,12 @@ def _parse(source: Source) -> tuple[_Element, int | None]:
     parser.CharacterDataHandler = lambda data: open_elements[-1].content.append(data)
     parser.EntityDeclHandler = parser.SkippedEntityHandler = refuse
     try:
-        parser.Parse(text.lstrip().removesuffix("\udcff").encode("utf-8", "surrogateescape"), True)
+        parser.Parse(text.lstrip().removesuffix(SPOILT).encode("utf-8", "surrogateescape"), True)
     except expat.ExpatError as error:
-        if error.code not in _ENDS_EARLY:
+        if expat.ErrorString(error.code) not in _ENDS_EARLY:
             raise UnreadableFile(f"{source.name} is not valid XML ({error}): repair or export it again.") from error
         return open_elements[0], error.lineno + skipped
     return open_elements[0], None
-
-
-def _fields(element: _Element) -> list[str]:
-    return [*element.attributes, *(child.tag for child in element.children)]
 
 
 def _is_one_text(element: _Element, recogniser: ColumnRecogniser) -> bool:
@@ -276,7 +251,7 @@ def _record_tags(document: _Element, recogniser: ColumnRecogniser) -> set[str]:
     """Of the elements that hold a text: those with a label, then those that repeat, then the outermost."""
     counts, labelled, depths = Counter[str](), set(), dict[str, int]()
     for element, depth in _walk(document):
-        fields = _fields(element)
+        fields = [*element.attributes, *(child.tag for child in element.children)]
         has_label = any(map(recogniser.is_label, fields))
         if recogniser.names_texts(fields) or (element.has_own_text and (has_label or recogniser.is_text(element.tag))):
             counts[element.tag] += 1

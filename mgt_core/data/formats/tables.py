@@ -12,14 +12,8 @@ from typing import IO, Any
 
 from mgt_core.contracts.records import free_id
 from mgt_core.data import names
-from mgt_core.data.formats.decoding import (
-    MAX_LINE_CHARACTERS,
-    MAX_STREAMED_BYTES,
-    MAX_WHOLE_BYTES,
-    Source,
-    UnreadableFile,
-    lines,
-)
+from mgt_core.data.formats import decoding
+from mgt_core.data.formats.decoding import Source, UnreadableFile
 from mgt_core.data.names import SPLIT_NAMES, ColumnRecogniser, NamePath, normal
 from mgt_core.store.files import VISITOR_LIMITS
 
@@ -45,7 +39,7 @@ class RawRow:
     """The keys or elements that it stands under."""
 
 
-@dataclass
+@dataclass(frozen=True)
 class RawTable:
     """A file, a sheet or a split. `stem` starts the ids of its records.
 
@@ -91,9 +85,6 @@ class _Header:
         self._width = max((index + 1 for index, cell in enumerate(self._cells) if cell), default=0)
         self._last_is_filled = True
 
-    def __len__(self) -> int:
-        return len(self._cells)
-
     def row(self, where: str, cells: list[str], unfinished: bool = False) -> RawRow | None:
         """None for a blank row, or the header again, as where files were joined."""
         if not any(map(str.strip, cells)) or self._repeats(cells):
@@ -117,41 +108,14 @@ class _Header:
         return [cell.strip("\ufeff ") for cell in cells[: self._width]] == self._cells[: self._width]
 
 
-class _Feed:
-    """Hands lines to the csv module, and remembers those of the row that it is reading."""
-
-    def __init__(self, source: Iterable[str], number: int) -> None:
-        self._source, self._again = iter(source), deque[str]()
-        self.number = number
-        self.taken: list[str] = []
-        self.ended = False
-
-    def __iter__(self) -> Iterator[str]:
-        return self
-
-    def __next__(self) -> str:
-        line = self._again.popleft() if self._again else next(self._source, None)
-        self.ended = line is None
-        if line is None:
-            raise StopIteration
-        self.taken.append(line)
-        return line
-
-    def advance(self, count: int) -> None:
-        """Accept this many of the lines that were taken, and offer the others again."""
-        self._again.extendleft(reversed(self.taken[count:]))
-        self.number += count
-        self.taken = []
-
-
 def _split(line: str, delimiter: str) -> list[str]:
     return next(csv.reader([line[:100_000]], delimiter=delimiter, skipinitialspace=True), [])
 
 
 def read_csv(source: Source, recogniser: ColumnRecogniser) -> Iterator[RawRow]:
     """The rows below the header, whose delimiter is the one that gives the most known column names."""
-    csv.field_size_limit(MAX_LINE_CHARACTERS)
-    rest = lines(source)
+    csv.field_size_limit(decoding.MAX_LINE_CHARACTERS)
+    rest = decoding.lines(source)
     head = list(itertools.islice(rest, HEADER_SEARCH_ROWS))
     if not head:
         return
@@ -169,40 +133,55 @@ def read_csv(source: Source, recogniser: ColumnRecogniser) -> Iterator[RawRow]:
     header = _Header(cells, source.name, recogniser)
     # Only a table that was typed with a space after each delimiter may lose a text's leading spaces.
     spaced = f"{delimiter} " in head[start]
-    feed = _Feed(itertools.chain(head[start + 1 :], rest), start + 2)
-    reader = csv.reader(feed, delimiter=delimiter, strict=True, skipinitialspace=spaced)
-    while True:
-        where = f"line {feed.number}"
-        try:
-            cells = next(reader)
-        except StopIteration:
-            return
-        except csv.Error as error:
-            cells = feed.taken[0].removesuffix("\n").split("\t")
-            if delimiter == "\t" and len(cells) == len(header) and feed.taken[0].endswith("\n"):
-                used = 1  # many TSV files are written without quoting, so a quotation mark is just a character
-            elif feed.ended or len(feed.taken) == 1:
-                last = f"lines {feed.number} to {feed.number + len(feed.taken) - 1}" if feed.taken[1:] else where
-                yield RawRow(last, {}, f"a quote is not closed, or {CUT}" if feed.ended else "its quotes do not match")
-                feed.advance(len(feed.taken))
-                continue
-            else:
-                raise UnreadableFile(
-                    f"{source.name}, {where}, is not valid CSV ({error}): check its quotes."
-                ) from error
-        else:
-            used = len(feed.taken)
-            # A line that starts with a quotation mark, and a later one that ends with one, are not one row.
-            if delimiter == "\t" and used > 1 and all(0 < line.count("\t") == len(header) - 1 for line in feed.taken):
-                cells, used = feed.taken[0].removesuffix("\n").split("\t"), 1
-            elif len(header) == used == 1 < len(cells):  # one column, typed without quotes
-                cells = [feed.taken[0].removesuffix("\n")]
-        last = feed.taken[used - 1]
-        feed.advance(used)
-        if last.endswith("\udcff"):
-            yield RawRow(where, {}, CUT)
-        elif row := header.row(where, cells, unfinished=not last.endswith("\n")):
+    body, number = itertools.chain(head[start + 1 :], rest), start + 2
+    for taken, row_cells, fault in _csv_rows(body, delimiter, spaced, len(cells)):
+        where = f"line {number}"
+        if fault == "unexpected end of data":
+            where = f"lines {number} to {number + len(taken) - 1}" if taken[1:] else where
+            yield RawRow(where, {}, f"a quote is not closed, or {CUT}")
+        elif fault and taken[1:]:
+            raise UnreadableFile(f"{source.name}, {where}, is not valid CSV ({fault}): check its quotes.")
+        elif fault or taken[-1].endswith(decoding.SPOILT):
+            yield RawRow(where, {}, "its quotes do not match" if fault else CUT)
+        elif row := header.row(where, row_cells, unfinished=not taken[-1].endswith("\n")):
             yield row
+        number += len(taken)
+
+
+def _csv_rows(
+    lines: Iterator[str], delimiter: str, spaced: bool, width: int
+) -> Iterator[tuple[list[str], list[str], str | None]]:
+    """The lines of each row, with its cells, or else with the csv module's complaint."""
+    given_back = deque[str]()
+
+    def feed() -> Iterator[str]:
+        while line := given_back.popleft() if given_back else next(lines, ""):
+            taken.append(line)
+            yield line
+
+    while True:
+        taken: list[str] = []
+        reader = csv.reader(feed(), delimiter=delimiter, strict=True, skipinitialspace=spaced)
+        try:
+            cells, fault = next(reader, []), None
+        except csv.Error as error:
+            cells, fault = [], str(error)
+        if not taken:
+            return
+        first = taken[0].removesuffix("\n")
+        # Many TSV files are written without quoting, so a quotation mark is just a character. That shows as a fault,
+        # or as a row that runs from a line which starts with one to a later line which ends with one.
+        if fault:
+            is_unquoted = first != taken[0] and first.count("\t") == width - 1
+        else:
+            is_unquoted = len(taken) > 1 and all(0 < line.count("\t") == width - 1 for line in taken)
+        if delimiter == "\t" and is_unquoted:
+            given_back.extendleft(reversed(taken[1:]))
+            yield taken[:1], first.split("\t"), None
+        elif width == len(taken) == 1 < len(cells):  # one column, typed without quotes
+            yield taken, [first], None
+        else:
+            yield taken, cells, fault
 
 
 def _cell(value: Any) -> str:
@@ -286,17 +265,15 @@ def read_parquet(source: Source, stem: str, recogniser: ColumnRecogniser) -> Ite
             with source.parsed_as("Parquet"):
                 if (batch := next(batches, None)) is None:
                     return
-                source.check_size(MAX_WHOLE_BYTES, batch.nbytes)
+                source.check_size(decoding.MAX_WHOLE_BYTES, batch.nbytes)
                 items = batch.to_pylist()
             yield from (RawRow(f"row {next(numbers)}", item) for item in items)
 
     with source.parsed_as("Parquet"):
         file = parquet.ParquetFile(source.stream)
         groups = (file.metadata.row_group(index) for index in range(file.num_row_groups))
-        source.check_unpacked(sum(group.total_byte_size for group in groups), MAX_STREAMED_BYTES)
+        source.check_unpacked(sum(group.total_byte_size for group in groups), decoding.MAX_STREAMED_BYTES)
         stored = json.loads((file.schema_arrow.metadata or {}).get(b"huggingface", "{}"))
         features = stored.get("info", {}).get("features", {})
-        class_names = {
-            key: kind["names"] for key, kind in features.items() if isinstance(kind, dict) and "names" in kind
-        }
-    yield RawTable(source.name, stem, rows(), class_names=class_names)
+        classes = {key: kind["names"] for key, kind in features.items() if isinstance(kind, dict) and "names" in kind}
+    yield RawTable(source.name, stem, rows(), class_names=classes)
