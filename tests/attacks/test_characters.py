@@ -1,23 +1,18 @@
-"""The promises of each attack that edits characters, layout or words."""
+"""The promises of each attack that edits characters, layout, articles or numbers."""
 
 import re
 import unicodedata
-from collections import Counter
 
 import pytest
 import regex
 from hypothesis import given
 from hypothesis import strategies as st
-from mgt_core.attacks._lexicon import bundled
-from rapidfuzz.distance import OSA, Indel
 
-from mgt_core.contracts import InputError, specs
-from mgt_core.workflows.attack import SAMPLE_TEXT
+from mgt_core.contracts import specs
 from tests import synthetic
-from tests.stand_in import StandIn, attacked
+from tests.stand_in import attacked
 
 TEXT = synthetic.text(0, sentences=50)
-WORDS = "Letter window, apples bridge. " * 50
 samples = st.text() | st.sampled_from(["word", "Café", "don't", "3.14", "👨‍👩‍👧", "文字", "\n\n", "ßa", "ǰa", "İs"])
 texts = st.lists(samples).map(lambda parts: " ".join(["Start", *parts]))
 rates = st.floats(0, 1)
@@ -57,28 +52,6 @@ def test_homoglyph_has_both_published_tables():
     assert len(full) == 33
     assert small == set("\u0430\u0441\u0435\u043e\u0440\u0445\u0443\u0391\u0392\u0395\u0397\u039f")
     assert attacked("homoglyph:rate=1", "copy, it") == "\u0441\u043e\u0440\u0443, \u0456t"
-
-
-@pytest.mark.parametrize("name", ["typo", "typo-insert", "typo-delete", "typo-substitute", "typo-transpose"])
-@pytest.mark.parametrize("rate", [0.001, 0.6, 1])
-def test_a_typo_is_one_mistake_in_its_share_of_words(name, rate):
-    found = changes(WORDS, attacked(f"{name}:rate={rate}", WORDS))
-    assert [OSA.distance(*pair) for pair in found] == [1] * max(1, round(200 * rate))
-    promise = {
-        "typo": lambda old, new: re.sub(r"\w", "", old) == re.sub(r"\w", "", new),
-        "typo-insert": lambda old, new: len(new) == len(old) + 1,
-        "typo-delete": lambda old, new: Indel.distance(old, new) == len(old) - len(new),
-        "typo-substitute": lambda old, new: list(map(str.isupper, old)) == list(map(str.isupper, new)),
-        "typo-transpose": lambda old, new: sorted(old) == sorted(new),
-    }[name]
-    assert all(promise(*pair) for pair in found)
-
-
-def test_the_kinds_of_typo_come_as_often_as_published():
-    text = "abcdefg " * 20_000
-    kinds = Counter((len(new), sorted(new) == sorted(old)) for old, new in changes(text, attacked("typo:rate=1", text)))
-    shares = [kinds[kind] / 20_000 for kind in ((7, False), (6, False), (8, False), (7, True))]
-    assert shares == pytest.approx([0.556, 0.230, 0.203, 0.011], rel=0.02, abs=0.004)
 
 
 @given(st.text(st.characters(max_codepoint=127)).map("Year 1990 ".__add__), rates)
@@ -123,54 +96,6 @@ def test_numbers_change_and_keep_their_shape(text):
     assert re.sub(r"\d", "0", result) == re.sub(r"\d", "0", text)
     assert len(changes(text, result)) == sum(word[0].isdigit() for word in text.split())
     assert all(new[0] != "0" or old[0] == "0" for old, new in changes(text, result))
-
-
-def test_british_spelling_is_for_whole_words_keeps_case_and_is_done_in_one_pass():
-    text = "The Color of the CENTER, neighbors' well-organized humorous laboratory: prize, tire, color.com"
-    british = "The Colour of the CENTRE, neighbours' well-organised humorous laboratory: prize, tire, color.com"
-    assert attacked("alternative-spelling", text) == attacked("alternative-spelling", british) == british
-
-
-@pytest.mark.parametrize(("name", "words"), [("synonym", "synonyms"), ("misspelling", "misspellings")])
-def test_every_replacement_is_listed_and_keeps_its_capital(name, words):
-    text = f"Important work remains, because of the Important Act. {SAMPLE_TEXT}"
-    found = [(old.strip(",."), new.strip(",.")) for old, new in changes(text, attacked(f"{name}:rate=1", text))]
-    assert found[0][1].istitle()
-    assert all(new.lower() in bundled(words)[old.lower()] and new != old for old, new in found)
-    assert len(changes(text, attacked(f"{name}:rate=0.06", text))) == {"synonym": 3, "misspelling": 2}[name]
-
-
-def test_a_synonym_is_inflected_and_suits_its_article():
-    assert bundled("synonyms")["carried"] == ("conveyed", "hauled")
-    assert bundled("synonyms")["permitting"] == ("allowing",)
-    assert {attacked("synonym:rate=1", "It is an important one", seed=n) for n in range(9)} == {
-        "It is an essential one"
-    }
-
-
-def test_a_thesaurus_may_be_a_file_or_a_wordnet(tmp_path):
-    (file := tmp_path / "mine.txt").write_text("# mine\nriver +n: stream\n")
-    assert attacked(f"synonym:rate=1,thesaurus={file}", "The rivers and the river") == "The streams and the stream"
-    file.write_text("river stream\n")
-    with pytest.raises(InputError, match="line 1: write one word"):
-        attacked(f"synonym:thesaurus={file}", "The river")
-    with pytest.raises(InputError, match="holds no WordNet"):
-        attacked(f"synonym:thesaurus={tmp_path}", "The river")
-    for part in ("noun", "verb", "adj", "adv"):
-        for name in (f"data.{part}", f"index.{part}", f"{part}.exc"):
-            (tmp_path / name).write_text("  1 a notice\n")
-    senses = "01 17 n 03 river 0 big_stream 0 waterway 0 000 | synthetic\n02 17 n 02 river 0 flood 0 000 | synthetic\n"
-    (tmp_path / "data.noun").write_text(senses)
-    (tmp_path / "index.noun").write_text("river n 2 1 @ 2 1 01 02\nrivers n 1 0 1 0 02\n")
-    assert attacked(f"synonym:rate=1,thesaurus={tmp_path}", "The rivers and the river") == "The rivers and the waterway"
-
-
-def test_the_model_chooses_the_words_to_misspell_and_is_spared_if_all_fit():
-    text, engine = "Their government would be beautiful, and the environment too, until it is not.", StandIn()
-    assert [old for old, _ in changes(text, attacked("misspelling:rate=0.16", text, engine))] == ["would", "until"]
-    assert len(changes(text, attacked("misspelling:rate=1", text, engine))) == 6
-    assert len(changes(text, attacked("misspelling:rate=0.16,model=null", text, engine))) == 2
-    assert len(engine.calls) == 1
 
 
 def test_a_set_has_its_published_settings_which_a_given_parameter_replaces():

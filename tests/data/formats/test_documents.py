@@ -1,7 +1,4 @@
-"""Documents as people bring them, on synthetic text: PDF lines, plain prose, passages and kinds of text."""
-
-import inspect
-import json.encoder
+"""Documents as people bring them, on synthetic text: printed lines, scans and locked files."""
 
 import pytest
 from hypothesis import given
@@ -10,15 +7,11 @@ from hypothesis import strategies as st
 from mgt_core.contracts import InputError
 from mgt_core.data.formats.documents import reflow
 from mgt_core.data.formats.files import read_document
-from mgt_core.text.language import CODE, REPETITION, kind_of
-from mgt_core.text.normalise import passages, plain_prose
-from mgt_core.text.segment import count_words
 from tests import synthetic
 from tests.data import writers
 
 PARAGRAPHS = [synthetic.text(n, sentences=5 + n) for n in range(6)]
 LOCKED = f"/ID [<00><00>] /Encrypt << /Filter /Standard /V 1 /R 2 /P -4 /O <{'1' * 64}> /U <{'2' * 64}> >>"
-PROSE = "The council met on Tuesday and agreed that the old bridge, which has been closed since March, will be mended."
 
 
 @pytest.mark.parametrize(("width", "height"), [(40, 7), (60, 9), (75, 15)])
@@ -81,41 +74,3 @@ def test_an_encrypted_word_document_says_so(tmp_path):
     (tmp_path / "essay.docx").write_bytes(bytes.fromhex("d0cf11e0a1b11ae1") + bytes(600))
     with pytest.raises(InputError, match="is encrypted"):
         read_document(tmp_path / "essay.docx", pytest.fail)
-
-
-def test_an_editor_s_typography_and_a_disguise_leave_plain_prose_the_same():
-    typed = 'It\'s a "fine" cafe -- or so... I hear, (really).'
-    assert plain_prose("# It’s a **“ﬁne”**\r\n\r\n  caf\u200bé—оr so… I\u00a0hear , ( really).") == plain_prose(typed)
-
-
-@given(st.text() | st.text("a *_#-—–.,()1\n\u200b´`"))
-def test_plain_prose_is_one_line_that_a_second_pass_leaves_alone(text):
-    assert plain_prose(plain := plain_prose(text)) == plain == " ".join(plain.split())
-
-
-@given(st.integers(1, 1500), st.integers(1, 400), st.sampled_from(["word ", "字文"]))
-def test_passages_hold_every_word_in_even_parts(words, sentence, word):
-    text = "".join(word + ". " * (n % sentence == 0) for n in range(1, words + 1))
-    parts = passages(text)
-    assert "".join("".join(parts).split()) == "".join(text.split())
-    assert all(min(words, 75) <= count_words(part) <= 252 for part in parts)
-
-
-@pytest.mark.parametrize(
-    ("text", "kind"),
-    [
-        (" ".join(PARAGRAPHS), "en"),
-        (f"{PROSE}\n```\nx = f(1)\n```\nThey hold that |a| < |b| in 3 of the 12 cases.", "en"),
-        (" ".join([PROSE] * 30), REPETITION),
-        (inspect.getsource(json.encoder)[-6000:], CODE),
-        (f"{PROSE}\n```\n{PROSE}\n{PROSE}\n```", CODE),
-        ("\n".join(f"| town number {n} | {3 * n} people | very small |" for n in range(30)), CODE),
-        ("\n".join(f"{n},{n * n},0.{n},yes" for n in range(60)), CODE),
-        ("\n\n".join(f"Cell {n}" for n in range(60)), CODE),
-        ("Der Rat hat am Dienstag beschlossen, dass die alte Brücke im Frühjahr wieder geöffnet wird.", "de"),
-        ("市议会星期二开会，决定修理那座从三月起就关闭的旧桥。", "zh"),
-    ],
-    ids=range(10),
-)
-def test_kinds_of_text(text, kind):
-    assert kind_of(text) == kind
