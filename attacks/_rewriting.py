@@ -16,8 +16,7 @@ from mgt_core.engine.generate.requests import estimated_tokens
 from mgt_core.text import replies, segment
 from mgt_core.text.segment import collapse_whitespace, count_words, plain_words
 
-from ._edits import pick, rounded, splice
-from ._lexicon import FUNCTION_WORDS
+from ._edits import FUNCTION_WORDS, pick, rounded, splice
 from ._steps import AttackJob, EngineCall, ModelAttack, Steps, until_accepted
 
 Bounds = tuple[int, int]

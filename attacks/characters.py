@@ -14,8 +14,7 @@ from pydantic import Field
 from mgt_core.contracts import TextAttack, register
 from mgt_core.text.segment import count_words, sentence_spans, word_spans
 
-from ._edits import BENCH, RAID, STUMBLING_BLOCKS, floored, one_of, pick, rounded, splice
-from ._lexicon import require_english
+from ._edits import BENCH, RAID, STUMBLING_BLOCKS, floored, one_of, pick, require_english, rounded, splice
 
 # Written as escapes, because on the page each would look like the letter that it replaces.
 _LATIN = "aceiopxy" + "ABCEHIKMOPTX" + "ABEHIKMNOPTXZ"

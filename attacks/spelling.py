@@ -17,8 +17,19 @@ from pydantic import Field
 from mgt_core.contracts import CausalModel, TextAttack, TokenRequest, TokenStats, register
 from mgt_core.text.segment import count_words, word_spans
 
-from ._edits import RAID, STUMBLING_BLOCKS, floored, one_of, pick, rounded, splice
-from ._lexicon import WHOLE_WORD, in_case_of, require_english, word_list
+from ._edits import (
+    RAID,
+    STUMBLING_BLOCKS,
+    WHOLE_WORD,
+    floored,
+    in_case_of,
+    one_of,
+    pick,
+    require_english,
+    rounded,
+    splice,
+    word_list,
+)
 from ._steps import AttackJob, EngineCall, ModelAttack, Steps
 
 _LATIN = "[A-Za-zÀ-ÖØ-öø-\u024f\u1e00-\u1eff]"

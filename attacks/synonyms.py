@@ -13,8 +13,21 @@ from mgt_core.contracts.detectors import WRITING_PASSES
 from mgt_core.contracts.settings import DEFAULT_EMBEDDER
 from mgt_core.text.segment import collapse_whitespace, count_words, word_spans
 
-from ._edits import BENCH, RAID, STUMBLING_BLOCKS, floored, pick, rounded, splice
-from ._lexicon import FUNCTION_WORDS, WHOLE_WORD, fits_article, in_case_of, require_english, word_list
+from ._edits import (
+    BENCH,
+    FUNCTION_WORDS,
+    RAID,
+    STUMBLING_BLOCKS,
+    WHOLE_WORD,
+    fits_article,
+    floored,
+    in_case_of,
+    pick,
+    require_english,
+    rounded,
+    splice,
+    word_list,
+)
 from ._steps import AttackJob, EngineCall, ModelAttack, Steps, until_accepted
 
 _CONTEXT_WORDS = 20

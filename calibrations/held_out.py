@@ -10,7 +10,7 @@ from statistics import fmean
 from typing import Any
 
 import numpy as np
-from mgt_core.detectors.trained.stacking import Examples, fit_stack  # type: ignore[import-not-found]
+from mgt_core.detectors.trained.ensemble import Examples, fit_stack  # type: ignore[import-not-found]
 
 from calibrations import corpus
 from mgt_core.contracts import Calibration, Detector, Metric, Monitor, Record, specs

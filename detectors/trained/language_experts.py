@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Any
 
 import numpy as np
 from pydantic import AfterValidator, Field
@@ -33,6 +33,8 @@ from .recipes import QUICK
 _FALLBACK = "unknown"
 _FILE, _FORMAT, _FIRST_FORMAT = "experts.json", "mgt-experts/2", "mgt-experts/1"
 _FEWEST_HELD_OUT = 5
+_Splits = tuple[list[Record], list[Record]]
+"""One expert's training and validation texts."""
 
 
 def _by_language(items: Sequence[str]) -> dict[str, str]:
@@ -86,13 +88,6 @@ class TrainedExperts(Detector):
         return [replace(expert.score([text], engine)[0], note=note) for text, note, expert in routes]
 
 
-class _Splits(NamedTuple):
-    """The texts of one expert."""
-
-    train: list[Record]
-    validation: list[Record]
-
-
 def _has_each_class(records: Sequence[Record], least: int) -> bool:
     counts = Counter(record.label for record in records)
     return min(counts[HUMAN], counts[MACHINE]) >= least
@@ -127,11 +122,11 @@ class LanguageExperts(Recipe):
 
     def _plan(self, train: Sequence[Record], validation: Sequence[Record]) -> tuple[dict[str, _Splits], list[str]]:
         """Each expert's texts, and the languages that have too few for one."""
-        texts: dict[str, _Splits] = defaultdict(lambda: _Splits([], []))
+        texts: dict[str, _Splits] = defaultdict(lambda: ([], []))
         for side, records in enumerate((train, validation)):
             for record in records:
                 texts[_language(record)][side].append(record)
-        plan, ready = {_FALLBACK: _Splits([*train], [*validation])}, _by_language(self.ready)
+        plan, ready = {_FALLBACK: ([*train], [*validation])}, _by_language(self.ready)
         for name in sorted({*texts, *ready} - {_FALLBACK}):
             if name in ready or all(map(_has_each_class, texts[name], (self.min_texts, _FEWEST_HELD_OUT))):
                 plan[name] = texts[name]
@@ -141,8 +136,8 @@ class LanguageExperts(Recipe):
         """The experts to train. If the data has only one language, its expert would repeat the fallback."""
         ready, backbones = _by_language(self.ready), _by_language(self.backbones)
         recipes = {name: self.plain(model=backbones.get(name, self.model)) for name in plan if name not in ready}
-        fallback = recipes.get(_FALLBACK), len(plan[_FALLBACK].train)
-        return {name: r for name, r in recipes.items() if name == _FALLBACK or (r, len(plan[name].train)) != fallback}
+        fallback = recipes.get(_FALLBACK), len(plan[_FALLBACK][0])
+        return {name: r for name, r in recipes.items() if name == _FALLBACK or (r, len(plan[name][0])) != fallback}
 
     def estimate(self, train: Sequence[Record], validation: Sequence[Record], engine: Engine) -> float:
         plan, _ = self._plan(train, validation)
@@ -159,14 +154,14 @@ class LanguageExperts(Recipe):
             classes = machine_classes(model, (), engine)
             ready[name] = Expert(model=engine.exact_name(model), machine=classes, max_tokens=self.max_tokens)
         for name, recipe in recipes.items():
-            engine.monitor.log(f"The expert for {name} has {len(plan[name].train):,} training texts.")
+            engine.monitor.log(f"The expert for {name} has {len(plan[name][0]):,} training texts.")
             trained = recipe.train(*plan[name], engine, f"expert for {name}").save(folder / name)
             facts |= {f"{fact} ({name})": value for fact, value in trained.items()}
         stored = {}
-        for name, texts in plan.items():
+        for name, (_, held_out) in plan.items():
             subfolder = name if name in recipes else _FALLBACK
             expert = ready.get(name) or Expert(model=str(folder / subfolder), max_tokens=self.max_tokens)
-            stored[name] = _calibrated(name, expert, texts.validation, engine).model_dump(exclude={"classifier"})
+            stored[name] = _calibrated(name, expert, held_out, engine).model_dump(exclude={"classifier"})
             if name not in ready:
                 stored[name] |= {"model": None, "folder": subfolder}
         folder.mkdir(parents=True, exist_ok=True)

@@ -1,6 +1,7 @@
 """Detectors that are arithmetic on one model's token statistics, from the mean log-probability to Lastde++."""
 
 import math
+from typing import ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -119,7 +120,7 @@ class MultiFeatureDetection(_Fast):
 
     paper = LlmDeviation.paper
     presets = _IMGTB
-    features = ("log rank", "log-probability", "entropy", "squared log rank")
+    features: ClassVar[tuple[str, ...]] = ("log rank", "log-probability", "entropy", "squared log rank")
 
     def statistic(self, tokens: TokenStats) -> tuple[float, ...]:
         values = {"log-probability": tokens.log_prob, "entropy": tokens.cross_entropy, "rank": tokens.rank}

@@ -167,8 +167,7 @@ def data(data: DataArgument, as_json: JsonFlag = False, **options: Any) -> None:
     """Count, sample, convert, defend or audit a data set. Lists every row that could not be read."""
     from mgt_core.workflows.data import inspect_data
 
-    with terminal_monitor() as monitor:
-        result = inspect_data(data, monitor=monitor, **options)
+    result = _monitored(inspect_data, data, **options)
     if as_json:
         say_json(result.to_json())
         return
@@ -182,9 +181,7 @@ def data(data: DataArgument, as_json: JsonFlag = False, **options: Any) -> None:
 @_options_of(configs.BuildConfig)
 def build(data: DataArgument, **options: Any) -> None:
     """Pair human texts with machine texts. Prints the folder that holds them."""
-    with terminal_monitor() as monitor:
-        result = mgt_core.build(data, monitor=monitor, **options)
-    say(result.path)
+    say(_monitored(mgt_core.build, data, **options).path)
 
 
 @_options_of(configs.AttackConfig)
@@ -192,8 +189,7 @@ def attack(data: DataArgument, **options: Any) -> None:
     """Add attacked copies of the machine texts. Prints the file that holds the result."""
     from mgt_core.report.attack_tables import damage_table
 
-    with terminal_monitor() as monitor:
-        result = mgt_core.attack(data, monitor=monitor, **options)
+    result = _monitored(mgt_core.attack, data, **options)
     say_table(damage_table(result.summaries), err=True)  # so that a script can take the path
     say(result.path)
 
@@ -201,8 +197,7 @@ def attack(data: DataArgument, **options: Any) -> None:
 @_options_of(configs.ScoreConfig)
 def score(data: DataArgument, **options: Any) -> None:
     """Score every record. Without --out, the scores are printed as JSON Lines."""
-    with terminal_monitor() as monitor:
-        scores = mgt_core.score(data, monitor=monitor, **options)
+    scores = _monitored(mgt_core.score, data, **options)
     saved = options.get("out") or options.get("raid")
     for line in [saved] if saved else (json.dumps(item.to_json()) for item in scores):
         say(line)
@@ -222,8 +217,7 @@ def train(
     detector, *others = options.pop("detector")
     if others:
         raise InputError("train fits one detector at a time: give -d once.")
-    with terminal_monitor() as monitor:
-        result = (train.estimate if estimate else train.train)(data, detector=detector, monitor=monitor, **options)
+    result = _monitored(train.estimate if estimate else train.train, data, detector=detector, **options)
     if not isinstance(result, str) and result.summary.results:
         say_table(held_out_table(result.summary.results), err=True)  # so that a script can take the path
     say(result if isinstance(result, str) else result.path)
@@ -238,8 +232,7 @@ def evaluate(
     **options: Any,
 ) -> None:
     """Compare detectors on clean and attacked texts. Writes a summary, predictions and a report."""
-    with terminal_monitor() as monitor:
-        evaluation = mgt_core.evaluate(data or "example", train=train, monitor=monitor, **options)
+    evaluation = _monitored(mgt_core.evaluate, data or "example", train=train, **options)
     output.say_evaluation(evaluation)
     say(evaluation.path)
     check_no_failures(evaluation.summary.failures)
@@ -253,8 +246,7 @@ def detect(
     **options: Any,
 ) -> None:
     """Judge single texts."""
-    with terminal_monitor() as monitor:
-        detections = mgt_core.detect([*(files or ()), *(text or ())], monitor=monitor, **options)
+    detections = _monitored(mgt_core.detect, [*(files or ()), *(text or ())], **options)
     if as_json:
         say_json([detection.to_json() for detection in detections])
     else:
@@ -269,8 +261,7 @@ def report(
     """Print a saved evaluation and redraw its report, or merge several into a new one. No model is needed."""
     from mgt_core.store.evaluations import REPORT
 
-    with terminal_monitor() as monitor:
-        evaluation = mgt_core.compare(runs, monitor=monitor, **options)
+    evaluation = _monitored(mgt_core.compare, runs, **options)
     output.say_evaluation(evaluation)
     say(evaluation.path / REPORT)
 
@@ -336,6 +327,11 @@ def compat(
         say(translation.to_yaml())
         failures = {} if dry_run else output.say_outcomes(translation.run(calls, monitor))
     check_no_failures(failures)
+
+
+def _monitored(verb: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
+    with terminal_monitor() as monitor:
+        return verb(*arguments, monitor=monitor, **options)
 
 
 def _given(**flags: Any) -> dict[str, Any]:

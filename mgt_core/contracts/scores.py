@@ -1,5 +1,6 @@
 """What a detector says about a text, and the types that cannot hold a misleading number: Probability and Metric."""
 
+import json
 import math
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
@@ -59,13 +60,14 @@ class Score:
             raise ValueError("a refused text has no features")
         return (self.value,)
 
-    def to_json(self) -> dict[str, Any]:
-        """Its fields as JSON values."""
-        return asdict(self)
+    def to_bytes(self) -> bytes:
+        """Its fields as JSON, which is how the cache keeps it."""
+        return json.dumps(asdict(self)).encode()
 
     @classmethod
-    def from_json(cls, item: Mapping[str, Any]) -> Self:
-        """The score that `to_json` described."""
+    def from_bytes(cls, stored: bytes) -> Self:
+        """The score that `to_bytes` described."""
+        item = json.loads(stored)
         raw = tuple(item["raw"]) if isinstance(item["raw"], list) else item["raw"]
         spans, usage = tuple(Span(**span) for span in item["spans"]), item["usage"] and Usage(**item["usage"])
         return cls(**{**item, "raw": raw, "spans": spans, "usage": usage})

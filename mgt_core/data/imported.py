@@ -10,7 +10,7 @@ from typing import Any
 from mgt_core.contracts import InputError, Monitor, Record
 from mgt_core.contracts.records import attack_facts
 from mgt_core.data.drafts import as_string
-from mgt_core.data.formats import documents, files
+from mgt_core.data.formats import files
 from mgt_core.data.formats.tables import RawRow
 from mgt_core.data.names import ColumnRecogniser, normal
 from mgt_core.data.options import ReadOptions, in_ascii, share_of
@@ -149,7 +149,7 @@ class _ScoreNames(ColumnRecogniser):
 def _entries(file: Path, column: str, monitor: Monitor) -> Iterator[tuple[RawRow, str | None, Any, Any]]:
     """Each row, with its id, its score and its text."""
     suffix = files.split_name(file)[1]
-    if suffix not in files.SUFFIXES or suffix in documents.READERS:
+    if suffix not in files.SUFFIXES or suffix in files.READERS:
         raise InputError(f"{file} is no table of scores: give a csv, tsv, xlsx, jsonl, json or parquet file.")
     columns, used = dict[str, None](), False
     with files.open_file(file, None, monitor.warn) as source:

@@ -16,7 +16,7 @@ from mgt_core.data import names
 from mgt_core.data.dataset import EXAMPLE, Dataset, as_row, load_example
 from mgt_core.data.formats import files
 from mgt_core.data.formats.decoding import Source, UnreadableFile
-from mgt_core.data.formats.documents import READERS as DOCUMENTS
+from mgt_core.data.formats.files import READERS as DOCUMENTS
 from mgt_core.data.formats.nested import unwrap
 from mgt_core.data.formats.tables import RawRow, RawTable
 from mgt_core.data.names import SPLIT_NAMES, ColumnRecogniser, NamePath, Sense, class_named, normal

@@ -267,6 +267,7 @@ def record_fit(training: Training, folder: Path, summary: DetectorSummary, engin
     summary.models = used_models([replace(detector, folder=None)], engine)
     summary.losses, summary.training = training.losses, training.facts
     folder.mkdir(parents=True, exist_ok=True)
+    classifier = calibrator.classifier
     summary.fit = Fit(
         name=method.name,
         version=method.version,
@@ -277,7 +278,7 @@ def record_fit(training: Training, folder: Path, summary: DetectorSummary, engin
         defended=detector.defence is not None,
         **detector.versions(),
         defend_also=detector.defence.also if detector.defence else (),
-        classifier_sha256=calibrator.classifier and stored.write_classifier(folder, calibrator.classifier.arrays),
+        classifier_sha256=stored.write_classifier(folder, classifier.arrays) if classifier else None,
     )
     stored.write_seen(folder, detector.seen)
     return summary.fit

@@ -1,12 +1,12 @@
 """A detector with what was fitted for it: its weights, and the calibrator that turns a score into a decision."""
 
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
-from mgt_core.contracts import Detector, InputError, Monitor, Span, TrainableDetector
+from mgt_core.contracts import Detector, InputError, Monitor, TrainableDetector
 from mgt_core.contracts.detectors import LOGISTIC
 from mgt_core.contracts.scores import Calibration, Metric, Probability, Score
 from mgt_core.engine.engine import LocalEngine
@@ -19,8 +19,8 @@ from mgt_core.store.runs import ModelInfo
 from mgt_core.text.defence import VERSION as DEFENCE_VERSION
 from mgt_core.text.defence import Defence
 from mgt_core.text.language import describe_kind, kind_of
-from mgt_core.text.offsets import OffsetMap
-from mgt_core.text.segment import collapse_whitespace, collapse_whitespace_with_offsets, count_words, unusable
+from mgt_core.text.offsets import Tracker
+from mgt_core.text.segment import collapse_whitespace, count_words, unusable
 
 
 @dataclass(frozen=True)
@@ -189,19 +189,10 @@ class FittedDetector:
         """It is equal for detectors that see the same form of each text."""
         return self.defence, self.collapses_whitespace
 
-    def preprocess(self, text: str) -> str:
+    def preprocess(self, text: str, tracker: Tracker | None = None) -> str:
         """The form of a text that its scorer is given."""
-        text = self.defence.apply(text) if self.defence and not unusable(text) else text
-        return collapse_whitespace(text) if self.collapses_whitespace else text
-
-    def original_spans(self, text: str, spans: Sequence[Span]) -> tuple[Span, ...]:
-        """Spans that were found in the preprocessed text, in characters of the text as it was given."""
-        offsets = OffsetMap()
-        if self.defence:
-            text, offsets = self.defence.apply_with_offsets(text)
-        if self.collapses_whitespace:
-            offsets = offsets.then(collapse_whitespace_with_offsets(text)[1])
-        return offsets.to_original(spans)
+        text = self.defence.apply(text, tracker=tracker) if self.defence and not unusable(text) else text
+        return collapse_whitespace(text, tracker) if self.collapses_whitespace else text
 
     def calibrated(self, **changes: Any) -> Self:
         """A copy with these fields of its calibrator changed."""

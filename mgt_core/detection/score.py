@@ -1,8 +1,9 @@
-"""What each detector says about each record, and how a run goes on without a detector that fails."""
+"""What each detector says about each record, how a run goes on without one that fails, and messages without texts."""
 
 import traceback
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -18,13 +19,17 @@ from mgt_core.engine.engine import LocalEngine
 from mgt_core.engine.scoring import Job, score_texts
 from mgt_core.models.costs import SAVE_MEMORY, is_out_of_memory
 from mgt_core.store.files import is_disk_full
-from mgt_core.text.quotes import without_quotes
-from mgt_core.text.segment import count_words, unusable
+from mgt_core.text.offsets import with_offsets
+from mgt_core.text.segment import collapse_whitespace, count_words, unusable
 
 _NOT_IMPORTED = Score(refused="the imported scores do not cover texts made in this run")
 T = TypeVar("T")
 Work = Callable[[Sequence[FittedDetector]], Sequence[T]]
 """From some detectors to a result for each."""
+_SHORTEST_QUOTE = 40
+_WINDOW = _SHORTEST_QUOTE // 2
+"""A text is looked up in steps of this many characters, one of which lies wholly inside any quote."""
+_GAP = "[…]"
 
 
 def refusal(text: str, min_words: int) -> str | None:
@@ -58,7 +63,8 @@ def score_records(
             if why := (score := scores[record.id]).refused:  # it goes into reports, and a server may quote the text
                 scores[record.id] = replace(score, refused=without_quotes([why], [record.text])[why])
             elif score.spans:
-                scores[record.id] = replace(score, spans=fitted.original_spans(record.text, score.spans))
+                _, offsets = with_offsets(fitted.preprocess, record.text)
+                scores[record.id] = replace(score, spans=offsets.to_original(score.spans))
     return found
 
 
@@ -177,3 +183,47 @@ class Failures:
             self.reasons[label] = reason
             self._monitor.warn(f"{label} failed, and the run went on without it. {reason}")
         return done
+
+
+def without_quotes(messages: Collection[str], texts: Iterable[str]) -> dict[str, str]:
+    """Each message, with a gap wherever it shares 40 characters or more with one of the texts."""
+    plain = {message: collapse_whitespace(message) for message in messages if len(message) >= _SHORTEST_QUOTE}
+    windows: dict[str, list[tuple[str, int]]] = {}
+    for message, line in plain.items():
+        for at in range(len(line) - _WINDOW + 1):
+            windows.setdefault(line[at : at + _WINDOW], []).append((message, at))
+    quoted: dict[str, set[int]] = {}
+    for text in map(collapse_whitespace, texts if windows else ()):
+        for start in range(0, len(text), _WINDOW):
+            for message, at in windows.get(text[start : start + _WINDOW], ()):
+                around = text[max(start - _WINDOW, 0) : start + _SHORTEST_QUOTE]
+                for first in range(max(at - _WINDOW, 0), min(at, len(plain[message]) - _SHORTEST_QUOTE) + 1):
+                    if plain[message][first : first + _SHORTEST_QUOTE] in around:
+                        quoted.setdefault(message, set()).update(range(first, first + _SHORTEST_QUOTE))
+    return {whole: _with_gaps(plain[whole], quoted[whole]) if whole in quoted else whole for whole in messages}
+
+
+def _with_gaps(message: str, hidden: set[int]) -> str:
+    kept = (letter if at not in hidden else "" if at - 1 in hidden else _GAP for at, letter in enumerate(message))
+    return "".join(kept)
+
+
+@contextmanager
+def unquoted(records: Iterable[Record], monitor: Monitor, failures: dict[str, str]) -> Iterator[None]:
+    """When the block ends, take quotes of these records out of the warnings, the failures and its own error."""
+
+    def clear(*more: str) -> dict[str, str]:
+        cleared = without_quotes([*monitor.warnings, *failures.values(), *more], (record.text for record in records))
+        monitor.warnings[:] = dict.fromkeys(cleared[warning] for warning in monitor.warnings)
+        failures.update({name: cleared[reason] for name, reason in failures.items()})
+        return cleared
+
+    try:
+        yield
+    except InputError as error:
+        error.args = (clear(str(error))[str(error)],)
+        raise
+    except BaseException:
+        clear()
+        raise
+    clear()

@@ -1,6 +1,5 @@
 """Many detectors on many texts: the score cache, shared passes, and what each text would cost a detector alone."""
 
-import json
 import time
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -53,14 +52,14 @@ class _Scorer:
         for start in range(0, len(wanted), _LOOKED_UP):
             self._engine.monitor.check()
             keys = {digest(self.identity, text_id): text_id for text_id in wanted[start : start + _LOOKED_UP]}
-            self.done |= {keys[key]: _from_bytes(stored) for key, stored in self._engine.cache.get(keys).items()}
+            self.done |= {keys[key]: Score.from_bytes(stored) for key, stored in self._engine.cache.get(keys).items()}
 
     def keep(self, ids: Sequence[str], scores: Iterable[Score]) -> None:
         self.done |= (new := dict(zip(ids, scores, strict=True)))
         if sends_texts(self.detector):  # a server that failed today may answer tomorrow
             new = {text_id: score for text_id, score in new.items() if not score.refused}
         if self.detector.cached and self._engine.cache.enabled:
-            self._engine.cache.put({digest(self.identity, each): _to_bytes(new[each]) for each in new}, "scores")
+            self._engine.cache.put({digest(self.identity, each): new[each].to_bytes() for each in new}, "scores")
 
 
 class _Texts:
@@ -146,7 +145,7 @@ def _score_on_cluster(team: Sequence[_Scorer], texts: _Texts, engine: LocalEngin
     stage = Stage(task, _score_shard, detectors, [scorer.identity for scorer in team], detectors)
     shards = engine.cluster.map(stage, Lazy(texts.read, ids), ids, lambda n, text_id: not team[n].lacks(text_id))
     for number, done, values in shards:
-        team[number].keep(done, map(_from_bytes, values))
+        team[number].keep(done, map(Score.from_bytes, values))
 
 
 def _score_shard(detectors: Sequence[Detector], texts: Sequence[str], engine: LocalEngine) -> list[list[bytes]]:
@@ -155,7 +154,7 @@ def _score_shard(detectors: Sequence[Detector], texts: Sequence[str], engine: Lo
     values: list[list[bytes]] = [[] for _ in detectors]
     for chunk in _chunks(texts, any(detector.slow for detector in detectors), engine):
         for stored, scores in zip(values, _score_chunk([(each, chunk) for each in detectors], engine), strict=True):
-            stored += map(_to_bytes, scores)
+            stored += map(Score.to_bytes, scores)
     return values
 
 
@@ -204,11 +203,3 @@ def _run(detector: Detector, texts: Sequence[str], engine: LocalEngine) -> list[
         if any(span.end > len(text) for span in score.spans):
             raise InputError(f"The detector {detector.name} gave a span that ends after its text: fix its code.")
     return [replace(score, usage=usage) for score, usage in zip(scores, meter.usages(texts, elapsed), strict=True)]
-
-
-def _to_bytes(score: Score) -> bytes:
-    return json.dumps(score.to_json()).encode()
-
-
-def _from_bytes(stored: bytes) -> Score:
-    return Score.from_json(json.loads(stored))

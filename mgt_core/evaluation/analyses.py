@@ -11,9 +11,8 @@ import numpy as np
 from mgt_core.contracts import MACHINE, Metric, Monitor
 from mgt_core.contracts.records import free_id
 from mgt_core.data.columns import DOMAIN, GENERATOR, LANGUAGE, META, UNSTATED, Described, find_column, values_of
-from mgt_core.stats.comparisons import Placements, delong, holm, mcnemar
 from mgt_core.stats.intervals import Flags, numbered
-from mgt_core.stats.metrics import BOTH_CLASSES, decision_metrics, ranking_metrics
+from mgt_core.stats.metrics import BOTH_CLASSES, Placements, decision_metrics, delong, holm, mcnemar, ranking_metrics
 from mgt_core.store.calibration import bands_between
 from mgt_core.store.evaluations import LENGTH, Comparison, Result, Slice
 from mgt_core.store.predictions import UNDECIDED, Outcomes, Subjects

@@ -22,7 +22,7 @@ from mgt_core.contracts.specs import AttackChain, parse_attacks
 from mgt_core.data.dataset import with_text
 from mgt_core.data.splits import fingerprints_of
 from mgt_core.detection.load import check_models
-from mgt_core.detection.score import refusal
+from mgt_core.detection.score import refusal, without_quotes
 from mgt_core.engine.cluster import Stage
 from mgt_core.engine.engine import LocalEngine
 from mgt_core.models.runtime import sends_texts
@@ -30,7 +30,6 @@ from mgt_core.store.evaluations import AttackStep, AttackSummary
 from mgt_core.text.defence import visible
 from mgt_core.text.language import ENGLISH, language_of
 from mgt_core.text.offsets import align
-from mgt_core.text.quotes import without_quotes
 from mgt_core.text.segment import unusable, word_spans
 
 # Texts between two reports of progress: with a model on a CPU, and otherwise.

@@ -18,6 +18,7 @@ from mgt_core.store.evaluations import HUMANS_TOO, AttackSummary, DefenceSummary
 from mgt_core.store.predictions import Subject, Subjects
 from mgt_core.text.defence import Defence
 from mgt_core.text.language import kind_of
+from mgt_core.text.offsets import with_offsets
 from mgt_core.text.segment import count_words, fingerprint
 
 _SUBJECT_FIELDS = ("id", "label", "source", "lang", "model", "base_id", "group", "author_class", "machine_share")
@@ -137,7 +138,7 @@ class Defender:
             self._changes += changes
         if text == record.text:
             return record
-        defended = with_text(record, *self._defence.apply_with_offsets(record.text))
+        defended = with_text(record, *with_offsets(self._defence.apply, record.text))
         return replace(defended, meta={**record.meta, "defence": dict(changes)})
 
     def summary(self, dataset: str) -> DefenceSummary:

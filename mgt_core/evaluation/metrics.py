@@ -21,9 +21,8 @@ from mgt_core.detection.thresholds import scale_of
 from mgt_core.evaluation.analyses import members_of
 from mgt_core.evaluation.conditions import TestSet
 from mgt_core.stats import metrics as stats
-from mgt_core.stats.comparisons import LEVEL
 from mgt_core.stats.intervals import Flags, Integers, numbered, proportion
-from mgt_core.stats.metrics import DECISION_KEYS, PROBABILITY_KEYS, RAID_KEYS, RANKING_KEYS
+from mgt_core.stats.metrics import DECISION_KEYS, LEVEL, PROBABILITY_KEYS, RAID_KEYS, RANKING_KEYS
 from mgt_core.store.calibration import percent
 from mgt_core.store.evaluations import HUMANS_TOO, NOT_TESTED, Confusion, Cost, Mistake, Result
 from mgt_core.store.predictions import UNDECIDED, Outcomes, Prediction

@@ -22,10 +22,9 @@ from mgt_core.detection.verdict import Detection
 from mgt_core.report import tables, wording
 from mgt_core.report.attack_tables import robustness_tables
 from mgt_core.report.exports import flat, write_exports
-from mgt_core.report.figures import distributions, metrics, robustness
+from mgt_core.report.figures import distributions, metrics
 from mgt_core.report.figures.style import Figure
-from mgt_core.report.findings import findings
-from mgt_core.report.leaderboard import base_rates, leaderboard, paired_table, ranked
+from mgt_core.report.findings import base_rates, findings, leaderboard, paired_table, ranked
 from mgt_core.report.tables import Cell, Table
 from mgt_core.report.wording import as_typed, leak_sentence, number, short_name, title_of
 from mgt_core.store.calibration import percent
@@ -87,8 +86,8 @@ def sections(run: Evaluation) -> Iterator[Section]:
             tables.transfer_table(run),
         ],
         "Attacks and preprocessing": [
-            Drawing("heat-map", robustness.heat_map, results),
-            Drawing("strength", robustness.strength_curves, run),
+            Drawing("heat-map", metrics.heat_map, results),
+            Drawing("strength", metrics.strength_curves, run),
             *robustness_tables(summary),
         ],
         "At the threshold": [

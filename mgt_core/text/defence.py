@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import regex
 
 from mgt_core.text.look_alikes import fold_look_alikes
-from mgt_core.text.offsets import OffsetMap, Tracker, substitute
+from mgt_core.text.offsets import Tracker, substitute
 from mgt_core.text.segment import collapse_whitespace
 
 VERSION = 1
@@ -73,11 +73,6 @@ class Defence:
         if changes is not None:
             changes += counts
         return text
-
-    def apply_with_offsets(self, text: str) -> tuple[str, OffsetMap]:
-        """The defended text, and the map that carries spans to it and back."""
-        tracker = Tracker()
-        return self.apply(text, tracker=tracker), tracker.offsets
 
     def _pass(self, text: str, counts: Counter[str], tracker: Tracker | None) -> str:
         # Most steps have nothing to do, which the few different characters show faster than the text does.

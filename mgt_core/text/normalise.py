@@ -10,7 +10,7 @@ from itertools import pairwise
 import regex
 
 from mgt_core.text.defence import visible
-from mgt_core.text.offsets import OffsetMap, Tracker, substitute
+from mgt_core.text.offsets import Tracker, substitute
 from mgt_core.text.segment import collapse_whitespace, count_words, sentence_spans, word_spans
 
 PASSAGE_WORDS = 200
@@ -70,12 +70,6 @@ def plain_prose(text: str, tracker: Tracker | None = None) -> str:
         text = substitute(_DASH, " - ", text, tracker).replace("–", "-")
         text = substitute(_SPACE_BEFORE_MARK, "", text, tracker)
     return text
-
-
-def plain_prose_with_offsets(text: str) -> tuple[str, OffsetMap]:
-    """`plain_prose`, and the map that carries spans to its result and back."""
-    tracker = Tracker()
-    return plain_prose(text, tracker), tracker.offsets
 
 
 def passages(text: str) -> list[str]:

@@ -42,10 +42,6 @@ class OffsetMap:
         undone = (tuple((*edit[2:], *edit[:2]) for edit in edits) for edits in reversed(self.steps))
         return OffsetMap(tuple(undone)).to_changed(spans)
 
-    def then(self, later: "OffsetMap") -> "OffsetMap":
-        """The map of this change, followed by a later change to its result."""
-        return OffsetMap(self.steps + later.steps)
-
 
 def align(before: str, after: str) -> OffsetMap:
     """The map of the fewest edits that turn one text into the other, for a change that left no map of its own."""
@@ -70,7 +66,7 @@ class Tracker:
             else:
                 edits += _edits(match[0], new, start, at)
             shift += len(new) - (end - start)
-        self.offsets = self.offsets.then(OffsetMap((tuple(edits),)))
+        self.offsets = OffsetMap((*self.offsets.steps, tuple(edits)))
 
     def shortened(self, run: _Pattern, before: str, after: str) -> None:
         """Note a change that only shortened or removed runs of one kind of character, such as whitespace."""
@@ -80,7 +76,13 @@ class Tracker:
             new = left[0] if (left := run.match(after, at)) else ""
             edits += _edits(match[0], new, match.start(), at)
             shift += len(new) - len(match[0])
-        self.offsets = self.offsets.then(OffsetMap((tuple(edits),)))
+        self.offsets = OffsetMap((*self.offsets.steps, tuple(edits)))
+
+
+def with_offsets(normaliser: Callable[..., str], text: str) -> tuple[str, OffsetMap]:
+    """The result of a normaliser that takes a `tracker`, and the map that carries spans to that result and back."""
+    tracker = Tracker()
+    return normaliser(text, tracker=tracker), tracker.offsets
 
 
 def substitute(pattern: _Pattern, replacement: _Replacement, text: str, tracker: Tracker | None) -> str:

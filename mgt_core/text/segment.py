@@ -10,7 +10,7 @@ from itertools import pairwise
 import regex
 import sentencex
 
-from mgt_core.text.offsets import OffsetMap, Tracker
+from mgt_core.text.offsets import Tracker
 
 MAX_TEXT_CHARACTERS = 1_000_000
 OPENING_BYTES = 200
@@ -116,12 +116,6 @@ def collapse_whitespace(text: str, tracker: Tracker | None = None) -> str:
     if tracker:
         tracker.shortened(_WHITESPACE, text, collapsed)
     return collapsed
-
-
-def collapse_whitespace_with_offsets(text: str) -> tuple[str, OffsetMap]:
-    """`collapse_whitespace`, and the map that carries spans to its result and back."""
-    tracker = Tracker()
-    return collapse_whitespace(text, tracker), tracker.offsets
 
 
 def normal_bytes(text: str) -> bytes:

@@ -231,7 +231,7 @@ class Checkpoint:
     def __init__(self, model: torch.nn.Module, optimizer: torch.optim.Optimizer, scaler: Any, file: Path) -> None:
         self.state = TrainState()
         self.parameters = {name: weights for name, weights in model.named_parameters() if weights.requires_grad}
-        self._best: dict[str, torch.Tensor] = {}
+        self.best: dict[str, torch.Tensor] = {}
         self._optimizer, self._scaler, self._file = optimizer, scaler, file
 
     def note_validation(self, loss: float) -> bool:
@@ -241,22 +241,19 @@ class Checkpoint:
         if state.best_step is not None and loss >= state.best_loss:
             state.validations_since_best += 1
             return False
-        self._best = {name: weights.detach().to("cpu", copy=True) for name, weights in self.parameters.items()}
+        self.best = {name: weights.detach().to("cpu", copy=True) for name, weights in self.parameters.items()}
         state.best_step, state.best_loss, state.validations_since_best = state.step, loss, 0
         return True
 
-    def use_best(self) -> None:
-        """Give the model the weights that had the lowest validation loss."""
-        self._use(self._best)
-
     @torch.no_grad()
-    def _use(self, weights: dict[str, torch.Tensor]) -> None:
+    def use(self, weights: dict[str, torch.Tensor]) -> None:
+        """Give the model these weights."""
         for name, parameter in self.parameters.items():
             parameter.copy_(weights[name])
 
     def save(self) -> None:
         """Replace the file. Once training has finished, it holds only the best weights."""
-        parts: dict[str, Mapping[str, torch.Tensor]] = {"best": self._best}
+        parts: dict[str, Mapping[str, torch.Tensor]] = {"best": self.best}
         if not self.state.finished:
             parts["now"] = self.parameters
             parts |= {str(index): moments for index, moments in self._optimizer.state_dict()["state"].items()}
@@ -279,9 +276,9 @@ class Checkpoint:
                     parts[part][name] = file.get_tensor(key).clone()  # a view would keep the file open
         except (SafetensorError, ValidationError):
             return False
-        self.state, self._best = state, parts.pop("best", {})
+        self.state, self.best = state, parts.pop("best", {})
         if not state.finished:
-            self._use(parts.pop("now"))
+            self.use(parts.pop("now"))
             moments = {int(index): tensors for index, tensors in parts.items()}
             self._optimizer.load_state_dict(self._optimizer.state_dict() | {"state": moments})
             self._scaler.load_state_dict(state.scaler)
@@ -317,7 +314,7 @@ class _Loop:
                 raise
             state.finished = True
             checkpoint.save()  # the run may yet be stopped in scoring, or in training another detector
-        checkpoint.use_best()
+        checkpoint.use(checkpoint.best)
         self._learner.refresh()
         self._learner.zero_grad()
         return {

@@ -21,8 +21,8 @@ from mgt_core.report.page import fragment
 from mgt_core.store.files import home
 from mgt_core.ui import public, sources
 from mgt_core.ui.sources import Limits
-from mgt_core.workflows.calls import Call, listed, names_method
 from mgt_core.workflows.data import Preview, preview_data
+from mgt_core.workflows.study import Call, listed, names_method
 
 _QUICK, _LONG, _READING = "quick", "long", "reading"
 """Three queues run side by side. Long jobs share one, as two at once would spoil each other's timings."""

@@ -16,6 +16,7 @@ from mgt_core.data.audit import audit
 from mgt_core.data.dataset import Dataset, save_records
 from mgt_core.data.names import mentions_generator
 from mgt_core.data.sources import Data
+from mgt_core.detection.score import unquoted
 from mgt_core.engine.engine import LocalEngine
 from mgt_core.engine.generate.requests import Generator
 from mgt_core.models import hub
@@ -24,7 +25,6 @@ from mgt_core.store.builds import DATA, BuildSummary, Journal
 from mgt_core.store.files import new_workspace_path, workspace
 from mgt_core.store.runs import changed_inputs, read_header
 from mgt_core.text import replies
-from mgt_core.text.quotes import unquoted
 from mgt_core.workflows.common import asked, check_apart, inputs_of, make_engine, read, run_folder, start, warn_of
 from mgt_core.workflows.config import BuildConfig
 

@@ -114,7 +114,7 @@ def attack_plan(specs: Iterable[str], config: configs.AttackOptions, engine: Loc
     language_model = config.perplexity_model if "perplexity" in config.damage else None
     announce(names := list(filter(None, [embedder, language_model])), engine.monitor)
     for name in names:
-        engine.vocabulary(name)
+        engine.load_tokenizer(name)
     return AttackPlan(chains, config.variants, config.attack_humans, embedder, language_model)
 
 

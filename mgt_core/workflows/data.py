@@ -11,9 +11,8 @@ from mgt_core.data import loading
 from mgt_core.data.audit import audit
 from mgt_core.data.dataset import Dataset, Skipped, class_counts, describe, save_records
 from mgt_core.data.drafts import SAMPLE_ROWS
-from mgt_core.data.loading import first_table
+from mgt_core.data.loading import Reading, first_table
 from mgt_core.data.options import ReadOptions
-from mgt_core.data.reading import Reading
 from mgt_core.data.sources import Data
 from mgt_core.data.spilling import Spool
 from mgt_core.data.splits import sample

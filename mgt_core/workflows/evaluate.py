@@ -2,14 +2,14 @@
 
 import re
 import shutil
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from mgt_core.contracts import HUMAN, MACHINE, InputError, Monitor, Record
-from mgt_core.contracts.records import free_id
+from mgt_core.contracts import HUMAN, InputError, Monitor, Record
+from mgt_core.contracts.records import free_id, smaller_class
 from mgt_core.data.audit import audit
 from mgt_core.data.dataset import EXAMPLE, Dataset
 from mgt_core.data.duplicates import remembering
@@ -18,7 +18,7 @@ from mgt_core.data.splits import NO_SPLIT, Splits, keep_apart, keep_unseen, set_
 from mgt_core.detection.fit import FitSettings, Training, fit, record_fit
 from mgt_core.detection.fitted import FittedDetector, used_models, warn_of_unfitted
 from mgt_core.detection.load import as_shipped, check_spared, load_detectors
-from mgt_core.detection.score import Failures, check_imports, score_records, with_imports
+from mgt_core.detection.score import Failures, check_imports, score_records, unquoted, with_imports
 from mgt_core.detection.thresholds import check_scales, check_shared, read_thresholds
 from mgt_core.engine.engine import LocalEngine
 from mgt_core.evaluation.analyses import find_columns
@@ -37,7 +37,6 @@ from mgt_core.store.files import new_workspace_path
 from mgt_core.store.predictions import Outcomes
 from mgt_core.store.run_folder import RunFolder
 from mgt_core.store.runs import SUMMARY, read_header
-from mgt_core.text.quotes import unquoted
 from mgt_core.workflows import common
 from mgt_core.workflows.compare import conclude
 from mgt_core.workflows.config import DEFAULT_ATTACK, DEFAULT_DETECTORS, EvaluateConfig
@@ -83,7 +82,7 @@ def evaluate(
     _check_out(config, sources if train is None else [*sources, train], detectors)
     datasets = _named_apart([common.read(source, config, monitor) for source in sources])
     training = None if train is None else common.read(train, config, monitor)
-    if training is None and (config.split == NO_SPLIT or not any(map(_has_both_classes, datasets))):
+    if training is None and (config.split == NO_SPLIT or not any(smaller_class(each.records) for each in datasets)):
         detectors = [as_shipped(each, engine) if each.recipe else each for each in detectors]
     detectors, all_data = _with_defence(detectors, config, monitor), [*datasets, training] if training else datasets
     check_imports(detectors, all_data, config, monitor)
@@ -171,13 +170,9 @@ def _named_apart(datasets: Sequence[Dataset]) -> list[Dataset]:
     ]
 
 
-def _has_both_classes(records: Iterable[Record]) -> bool:
-    return {HUMAN, MACHINE} <= {record.label for record in records}
-
-
-def _can_fit(records: Iterable[Record], config: EvaluateConfig) -> bool:
+def _can_fit(records: Sequence[Record], config: EvaluateConfig) -> bool:
     """A certified threshold needs only human texts, and all else needs both classes."""
-    return any(r.label == HUMAN for r in records) if config.certified_fpr else _has_both_classes(records)
+    return any(r.label == HUMAN for r in records) if config.certified_fpr else smaller_class(records) > 0
 
 
 def _plan(
@@ -192,7 +187,7 @@ def _plan(
     check_scales(detectors, to_test)
     untrained = [detector for detector in detectors if detector.folder is None]
     # Texts are held back for fitting only where something can be fitted on them.
-    needs_split = untrained and _can_fit(dataset, config) and training is None and config.split != NO_SPLIT
+    needs_split = untrained and _can_fit(dataset.records, config) and training is None and config.split != NO_SPLIT
     splits = common.split(dataset, config, monitor, unsplit=None if needs_split else "test")
     if not splits.test:
         raise InputError(f"{dataset.name} has no test texts. To test on every record, pass --split none.")

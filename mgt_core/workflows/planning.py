@@ -25,7 +25,7 @@ from mgt_core.store.files import expand
 from mgt_core.store.runs import read_header
 from mgt_core.text.segment import count_words
 from mgt_core.workflows import config as configs
-from mgt_core.workflows.calls import Call, listed, names_method
+from mgt_core.workflows.study import Call, listed, names_method
 
 _TOKENS_A_WORD, _BYTES_A_WEIGHT, _OPERATIONS_A_WEIGHT = 1.35, 4, 2
 _SECONDS_A_WORD, _SECONDS_A_RUN = 1e-5, 5

@@ -1,17 +1,20 @@
-"""A study: several runs in one YAML file, checked together and then done in order. See docs/studies.md."""
+"""A call is one run of a verb, as a value. A study is a YAML file of calls, checked together and then done in order."""
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
+import shlex
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 from urllib.parse import urlsplit
 
 import yaml
 
-from mgt_core.contracts import InputError, Monitor, registry
+from mgt_core.contracts import InputError, Monitor, registry, specs
 from mgt_core.contracts.digests import digest
 from mgt_core.contracts.events import did_you_mean, silent
+from mgt_core.contracts.plugins import Plugin
 from mgt_core.contracts.settings import is_server
 from mgt_core.contracts.specs import format_spec
 from mgt_core.data.dataset import EXAMPLE
@@ -23,11 +26,19 @@ from mgt_core.models.runtime import name_and_address
 from mgt_core.report.page import Detections
 from mgt_core.store.checkpoints import FinishedRuns
 from mgt_core.store.detectors import SHIPPED_PREFIX
-from mgt_core.store.files import expand, is_folder, stamp
+from mgt_core.store.files import expand, is_folder, new_workspace_path, stamp
 from mgt_core.store.runs import CONFIG, SUMMARY, changed_inputs, read_header
-from mgt_core.workflows.calls import VERBS, Call, Saved, listed, names_method
-from mgt_core.workflows.common import FORMAT, RUNS_CODE, asked, inputs_of, make_engine
+from mgt_core.workflows import config as configs
+from mgt_core.workflows.attack import attack, try_attacks
+from mgt_core.workflows.build import build
+from mgt_core.workflows.common import FORMAT, RUNS_CODE, asked, inputs_of, make_engine, to_yaml
+from mgt_core.workflows.compare import compare
 from mgt_core.workflows.config import TrainConfig
+from mgt_core.workflows.data import inspect_data
+from mgt_core.workflows.detect import detect
+from mgt_core.workflows.evaluate import evaluate
+from mgt_core.workflows.score import score
+from mgt_core.workflows.train import estimate, train
 
 _SECTIONS = ("build", "attack", "train", "score", "evaluate", "report", "detect")
 _EVALUATIONS = "(the study's evaluations)"
@@ -36,7 +47,134 @@ _SPECS = ("detector", "detectors", "attacks")
 _WITH_FIELDS = ("data", "train", "runs", "out", *_SPECS)
 _THIS_COMPUTER = ("localhost", "127.0.0.1", "::1")
 _MOST_RUNS = 1000
+
+
+@dataclass(frozen=True)
+class Saved:
+    """The result of a verb whose function does not say where it wrote."""
+
+    path: Path
+    result: Any
+
+
 RunResult = Path | Detections | Saved
+
+
+def _saving(function: Callable[..., Any], stem: str) -> Callable[..., Saved]:
+    def run(**keywords: Any) -> Saved:
+        path = Path(keywords.pop("out", None) or new_workspace_path(stem, ".jsonl"))
+        return Saved(path, function(out=path, **keywords))
+
+    return run
+
+
+def _detect(texts: list[str] | None = None, files: list[str] | None = None, **keywords: Any) -> Any:
+    return detect([*map(Path, files or ()), *(texts or ())], **keywords)
+
+
+@dataclass(frozen=True)
+class Verb:
+    """A workflow's function, with the class of its options."""
+
+    function: Callable[..., Any]
+    config: type[configs.VerbOptions]
+    inputs: tuple[str, ...] = ("data",)
+    """Its keywords that are not in the config."""
+
+
+VERBS = {
+    "data": Verb(_saving(inspect_data, "data"), configs.DataConfig),
+    "audit": Verb(partial(inspect_data, audit=True), configs.DataConfig),
+    "build": Verb(build, configs.BuildConfig),
+    "attack": Verb(attack, configs.AttackConfig),
+    "try": Verb(try_attacks, configs.AttackConfig, ("text",)),
+    "train": Verb(train, configs.TrainConfig),
+    "estimate": Verb(estimate, configs.TrainConfig),
+    "score": Verb(_saving(score, "scores"), configs.ScoreConfig),
+    "evaluate": Verb(evaluate, configs.EvaluateConfig, ("data", "train")),
+    "detect": Verb(_detect, configs.DetectConfig, ("files", "texts")),
+    "report": Verb(compare, configs.CompareConfig, ("runs",)),
+}
+_LISTS = ("files", "texts", "runs")
+_INPUT_FLAGS = {"train": "--train", "texts": "--text"}
+
+
+def listed(value: Any) -> list[Any]:
+    """A value as a list: None is empty, and a single value is a list of one."""
+    return list(value) if isinstance(value, list | tuple) else [] if value is None else [value]
+
+
+@dataclass(frozen=True)
+class Call:
+    """A verb with its inputs and its validated options."""
+
+    verb: str
+    inputs: Mapping[str, Any]
+    """Each is a string or a list of them."""
+    config: configs.VerbOptions
+
+    @classmethod
+    def create(cls, verb: str, keywords: Mapping[str, Any], owner: str | None = None) -> Self:
+        """Check all that can be checked without reading a file or a model."""
+        owner, names = owner or verb, VERBS[verb].inputs
+        inputs = {name: keywords[name] for name in names if keywords.get(name) not in (None, [])}
+        for name, value in inputs.items():
+            if name == "text" and not isinstance(value, str):
+                raise InputError(f"{owner}: text must be a string.")
+            if not all(isinstance(item, str) for item in listed(value)):
+                raise InputError(f"{owner}: {name} must be a string or a list of them.")
+        if not inputs or ("data" in names and not inputs.get("data")):
+            raise InputError(f"{owner} has no {' or '.join(name for name in names if name != 'train')}: give some.")
+        config = VERBS[verb].config.create(owner, **{k: v for k, v in keywords.items() if k not in names})
+        return cls(verb, {name: listed(value) if name in _LISTS else value for name, value in inputs.items()}, config)
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """Those that differ from their defaults, as JSON values."""
+        return self.config.model_dump(mode="json", exclude_defaults=True)
+
+    @property
+    def keywords(self) -> dict[str, Any]:
+        return {**self.inputs, **self.options}
+
+    @property
+    def out(self) -> Path | None:
+        return self.config.out if isinstance(self.config, configs.OutputOptions) else None
+
+    @property
+    def detectors(self) -> list[str]:
+        return listed(getattr(self.config, "detector", None) or getattr(self.config, "detectors", None))
+
+    def methods(self) -> list[Plugin]:
+        """Every attack and untrained detector. A folder is left to the run, as an earlier run may write it."""
+        chains = specs.parse_attacks(getattr(self.config, "attacks", ()))
+        detectors = (method for spec in self.detectors if names_method(spec) for method in specs.parse_detectors(spec))
+        return [*(step for chain in chains for step in chain.steps), *detectors]
+
+    def run(self, monitor: Monitor) -> Any:
+        """Call the verb's function, and return its result."""
+        return VERBS[self.verb].function(monitor=monitor, **self.keywords)
+
+    def command(self) -> str:
+        """The same run as a shell command."""
+        words = ["mgt", self.verb]
+        for name, value in self.keywords.items():
+            flag = _INPUT_FLAGS.get(name) if name in self.inputs else configs.flags_of(name)[0]
+            for item in listed(value):
+                if flag:
+                    words.append(flag)
+                if item is not True:
+                    words.append(str(item))
+        return shlex.join(words)
+
+    def to_yaml(self) -> str:
+        """A file for `mgt run`."""
+        return to_yaml(self.verb, self.keywords)
+
+
+def names_method(spec: str) -> bool:
+    """Whether a detector's spec names a method or a group, and not a folder."""
+    return spec.startswith("@") or spec.partition(":")[0].strip() in registry.available("detectors")
 
 
 def read_file(file: Path) -> bytes:

@@ -14,7 +14,7 @@ from mgt_core.data.splits import NO_SPLIT, Splits, keep_apart, keep_unseen, samp
 from mgt_core.detection.fit import fit, recertify, record_fit, training_texts
 from mgt_core.detection.fitted import FittedDetector
 from mgt_core.detection.load import check_spared, destinations, load_detectors
-from mgt_core.detection.score import check_imports, score_records, with_imports
+from mgt_core.detection.score import check_imports, score_records, unquoted, with_imports
 from mgt_core.detection.thresholds import check_scales, read_thresholds
 from mgt_core.engine.engine import LocalEngine
 from mgt_core.evaluation.conditions import TestSet
@@ -27,7 +27,6 @@ from mgt_core.report.wording import describe_fit, leak_sentence
 from mgt_core.store import checkpoints
 from mgt_core.store.detectors import DetectorSummary, Fit
 from mgt_core.store.files import new_workspace_path
-from mgt_core.text.quotes import unquoted
 from mgt_core.workflows import common
 from mgt_core.workflows.config import TrainConfig
 

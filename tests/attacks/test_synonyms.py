@@ -1,7 +1,7 @@
 """The promises of the attacks that swap words from a list."""
 
 import pytest
-from mgt_core.attacks._lexicon import bundled
+from mgt_core.attacks._edits import bundled
 
 from mgt_core.contracts import InputError
 from mgt_core.workflows.attack import SAMPLE_TEXT

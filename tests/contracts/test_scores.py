@@ -1,5 +1,4 @@
 import copy
-import json
 import math
 
 import pytest
@@ -49,7 +48,7 @@ scores = st.builds(Score, refused=st.text(min_size=1), value=st.none(), raw=st.n
 
 @given(scores)
 def test_a_score_comes_back_whole_from_json(score):
-    again = Score.from_json(json.loads(json.dumps(score.to_json(), allow_nan=False)))
+    again = Score.from_bytes(score.to_bytes())
     assert (again, again.usage, hash(again)) == (score, score.usage, hash(score))
 
 

@@ -12,8 +12,7 @@ from sklearn.metrics import roc_auc_score
 
 import mgt_core
 from mgt_core.contracts import InputError
-from mgt_core.report.findings import findings, weaknesses
-from mgt_core.report.leaderboard import base_rates, leaderboard
+from mgt_core.report.findings import base_rates, findings, leaderboard, weaknesses
 from tests import synthetic
 
 STRONG, TWIN, WEAK = SPECS = [f"scores:column={name}" for name in ("strong", "twin", "weak")]

@@ -10,7 +10,7 @@ import pytest
 import mgt_core
 from mgt_core.contracts import Refusal, TextAttack, TextDetector, TokenRequest, register
 from mgt_core.report.attack_tables import robustness_tables
-from mgt_core.report.figures.robustness import heat_map, strength_curves
+from mgt_core.report.figures.metrics import heat_map, strength_curves
 from mgt_core.store.evaluations import Evaluation
 from mgt_core.workflows.data import inspect_data
 from tests import synthetic

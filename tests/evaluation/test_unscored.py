@@ -7,7 +7,7 @@ import pytest
 import mgt_core
 from mgt_core.contracts import Refusal, TextDetector, register
 from mgt_core.report.attack_tables import robustness_tables
-from mgt_core.report.figures.robustness import heat_map, strength_curves
+from mgt_core.report.figures.metrics import heat_map, strength_curves
 from mgt_core.report.findings import findings
 from mgt_core.workflows.config import DEFAULT_ATTACK
 from tests import synthetic

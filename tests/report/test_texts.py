@@ -145,7 +145,7 @@ def test_a_quote_in_a_refusal_a_failure_or_an_error_is_cut_out(quoting, tmp_path
 
 @given(st.integers(0, 200), st.integers(41, 150), st.sampled_from([str, str.upper, lambda text: text.replace(" ", "")]))
 def test_any_quote_of_forty_characters_is_found_wherever_it_starts(start, length, form):
-    from mgt_core.text.quotes import without_quotes
+    from mgt_core.detection.score import without_quotes
 
     text = form(synthetic.text(3))
     quoting, plain = f"It said <{text[start : start + length + 1].strip()}> twice.", "It said nothing. " * 5

@@ -6,7 +6,7 @@ from sklearn.metrics import auc
 import mgt_core
 from mgt_core.report import tables, wording
 from mgt_core.report.attack_tables import mark_changes
-from mgt_core.report.figures import metrics, robustness
+from mgt_core.report.figures import metrics
 from mgt_core.store.calibration import percent
 from tests import synthetic
 
@@ -68,9 +68,9 @@ def test_the_heat_map_and_the_strength_curves_show_the_stored_rates(data, model)
     run = mgt_core.evaluate(data, detectors=f"log-rank:model={model}", attacks=attacks, defend=True)
     caught = {(r.defended, r.attack): r.metrics["caught_attacked" if r.attack else "recall"].value for r in run.results}
     names = list(dict.fromkeys(result.attack for result in run.results))
-    for defended, panel in enumerate(robustness.heat_map(run.results).data):
+    for defended, panel in enumerate(metrics.heat_map(run.results).data):
         assert [row[0] for row in panel.z] == [caught[bool(defended), name] for name in names]
-    plain, defended, chained, _ = robustness.strength_curves(run).data
+    plain, defended, chained, _ = metrics.strength_curves(run).data
     order = [None, "zero-width:rate=0.02", "zero-width:rate=0.5"]
     assert (plain.x, chained.x) == ((0, 0.02, 0.5), (0.1, 0.2))
     assert plain.y == tuple(caught[False, name] for name in order) != defended.y

@@ -6,8 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import binomtest, norm
 
-from mgt_core.stats.comparisons import Placements, delong, holm, mcnemar
-from mgt_core.stats.metrics import ranking_metrics
+from mgt_core.stats.metrics import Placements, delong, holm, mcnemar, ranking_metrics
 
 
 def sample(rng, count, shifts=(1, 1), decimals=1):

@@ -8,17 +8,17 @@ from hypothesis import strategies as st
 
 from mgt_core.contracts import Span
 from mgt_core.text.defence import Defence
-from mgt_core.text.normalise import plain_prose, plain_prose_with_offsets
-from mgt_core.text.offsets import OffsetMap, align
-from mgt_core.text.segment import collapse_whitespace, collapse_whitespace_with_offsets
+from mgt_core.text.normalise import plain_prose
+from mgt_core.text.offsets import OffsetMap, align, with_offsets
+from mgt_core.text.segment import collapse_whitespace
 from tests.text.test_defence import TRICKY
 
 STRICT = Defence(("accents", "whitespace"))
 NORMALISERS = {
-    "whitespace": (collapse_whitespace, collapse_whitespace_with_offsets),
-    "defence": (Defence().apply, Defence().apply_with_offsets),
-    "strict defence": (STRICT.apply, STRICT.apply_with_offsets),
-    "plain prose": (plain_prose, plain_prose_with_offsets),
+    "whitespace": collapse_whitespace,
+    "defence": Defence().apply,
+    "strict defence": STRICT.apply,
+    "plain prose": plain_prose,
 }
 # No rule changes or makes these letters.
 STABLE = "甲乙"
@@ -45,10 +45,10 @@ def check(before, after, offsets):
 @settings(max_examples=400)
 @given(TEXTS)
 def test_a_normaliser_maps_each_untouched_character_to_itself_and_back(name, text):
-    plain, with_offsets = NORMALISERS[name]
+    plain = NORMALISERS[name]
     text += "。甲"
     assume("```" not in plain(text.replace("`", "§")).replace("§", "`"))  # a code fence takes its line with it
-    changed, offsets = with_offsets(text)
+    changed, offsets = with_offsets(plain, text)
     assert changed == plain(text)
     check(text, changed, offsets)
     untouched = tuple(span for span in characters(text) if text[span.start] in STABLE)
@@ -69,19 +69,18 @@ def test_a_normaliser_maps_each_untouched_character_to_itself_and_back(name, tex
     ],
 )
 def test_plain_prose_tells_equal_characters_apart_and_keeps_what_one_becomes(text, part, expected):
-    moved = plain_prose_with_offsets(text)[1].to_changed([Span(*part, "machine", 0.5)])
+    moved = with_offsets(plain_prose, text)[1].to_changed([Span(*part, "machine", 0.5)])
     assert moved == ((Span(*expected, "machine", 0.5),) if expected else ())
 
 
 @given(SHORT, SHORT, SHORT)
 def test_alignments_are_in_order_and_compose(first, second, third):
     one, other = align(first, second), align(second, third)
-    both = one.then(other)
+    both = OffsetMap(one.steps + other.steps)
     check(first, second, one)
     check(first, third, both)
     assert both.to_changed(characters(first)) == other.to_changed(one.to_changed(characters(first)))
     assert both.to_original(characters(third)) == one.to_original(other.to_original(characters(third)))
-    assert OffsetMap().then(one).to_changed(characters(first)) == one.to_changed(characters(first))
 
 
 @given(st.lists(st.tuples(st.sampled_from("abc"), st.text("xy", max_size=2)), max_size=200))

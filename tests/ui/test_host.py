@@ -17,7 +17,7 @@ from mgt_core.data.formats.files import read_document
 from mgt_core.models.costs import LOADING_LOCK
 from mgt_core.models.runtime import import_libraries
 from mgt_core.store.files import VISITOR_LIMITS
-from mgt_core.ui.api import Api
+from mgt_core.ui.app import Api
 from mgt_core.ui.host import Host
 from mgt_core.ui.public import is_slow
 from mgt_core.ui.sources import Limits

@@ -10,8 +10,7 @@ import mgt_core
 from mgt_core.cli import main
 from mgt_core.contracts.events import silent
 from mgt_core.store.runs import read_header
-from mgt_core.workflows.calls import Call
-from mgt_core.workflows.study import calls_in, run_study
+from mgt_core.workflows.study import Call, calls_in, run_study
 from tests import synthetic
 
 

@@ -104,7 +104,7 @@ def bars_of(run: Evaluation, results: Sequence[Result]) -> dict[str, Any]:
     return {"y": list(range(len(results))), "orientation": "h", "marker": marker}
 
 
-def add_curve(figure: Figure, run: Evaluation, result: Result, apart: bool = True, **trace: Any) -> None:
+def add_curve(figure: Figure, run: Evaluation, result: Result, apart: bool = True, /, **trace: Any) -> None:
     """Add a result's curve. With `apart`, a defended result gets a fainter look and its own name in the legend."""
     defended = apart and result.defended
     index, name = run.detectors.index(result.detector), short_name(result.detector, defended)

@@ -15,8 +15,7 @@ from mgt_core.contracts.specs import has_alias
 from mgt_core.ui.host import Host
 from mgt_core.ui.widgets.forms import Fields, Form
 from mgt_core.ui.widgets.panel import PANELS, QUIET, JobPanel, Values
-from mgt_core.workflows.calls import VERBS, Call, listed
-from mgt_core.workflows.study import calls_in, check_destinations
+from mgt_core.workflows.study import VERBS, Call, calls_in, check_destinations, listed
 
 _MOST_CHARACTERS = 2_000_000
 _NAME = "The YAML"

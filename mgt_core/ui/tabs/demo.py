@@ -8,7 +8,7 @@ import gradio as gr
 
 from mgt_core.contracts import HUMAN, MACHINE, InputError, Monitor, registry
 from mgt_core.data.dataset import load_example
-from mgt_core.data.formats.documents import READERS
+from mgt_core.data.formats.files import READERS
 from mgt_core.report.attack_tables import mark_changes
 from mgt_core.report.page import Detections, fragment
 from mgt_core.store.detectors import shipped_folders
@@ -18,8 +18,8 @@ from mgt_core.ui.sources import MOST_FILES, operator_detectors
 from mgt_core.ui.tabs.base import Tab
 from mgt_core.ui.widgets.panel import QUIET, Values
 from mgt_core.ui.widgets.pickers import AttackPicker, PluginPicker
-from mgt_core.workflows.calls import Call, listed
 from mgt_core.workflows.config import DEFAULT_DETECTOR
+from mgt_core.workflows.study import Call, listed
 
 _TOO_SHORT = "Thanks so much for today 🎉 see you all again next week, friends 😊"
 # A classifier and a stack's settings take effect only in training.

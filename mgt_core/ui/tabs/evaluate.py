@@ -23,9 +23,9 @@ from mgt_core.ui.widgets.forms import Fields
 from mgt_core.ui.widgets.panel import QUIET, JobPanel, ResultBox, Values, downloadable
 from mgt_core.ui.widgets.pickers import AttackPicker, DataPicker, PluginPicker, groups_of
 from mgt_core.workflows.cache import clear_cache, describe_cache
-from mgt_core.workflows.calls import Call, Saved, listed
 from mgt_core.workflows.compare import open_run
 from mgt_core.workflows.config import DEFAULT_ATTACK, DEFAULT_DETECTOR, DEFAULT_DETECTORS, CompareConfig, ScoreConfig
+from mgt_core.workflows.study import Call, Saved, listed
 
 _SECTIONS = {
     "Attacks and the defence": ("defend", "sensitivity", "attack_humans", "variants", "defend_also"),

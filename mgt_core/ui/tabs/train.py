@@ -13,8 +13,8 @@ from mgt_core.ui.sources import name_of
 from mgt_core.ui.tabs.base import Tab
 from mgt_core.ui.widgets.panel import JobPanel, ResultBox, Values
 from mgt_core.ui.widgets.pickers import DataPicker, PluginPicker
-from mgt_core.workflows.calls import Call
 from mgt_core.workflows.config import DEFAULT_CALIBRATED, DEFAULT_DETECTOR
+from mgt_core.workflows.study import Call
 from mgt_core.workflows.train import TrainResult
 
 FITTING_SECTIONS = {

@@ -11,7 +11,7 @@ from mgt_core.contracts.specs import format_value, parse_value
 from mgt_core.ui.host import Host
 from mgt_core.ui.sources import SMALL_MODELS
 from mgt_core.ui.widgets.panel import Values
-from mgt_core.workflows.calls import listed
+from mgt_core.workflows.study import listed
 
 _REPEAT = " Repeat it for several."
 """Advice for the command line, which a form leaves out."""

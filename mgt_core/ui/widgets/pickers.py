@@ -28,8 +28,8 @@ from mgt_core.ui.sources import EXAMPLE_CHOICE, data_choices, upload_types
 from mgt_core.ui.widgets.forms import Fields, captions, from_controls, to_controls
 from mgt_core.ui.widgets.panel import QUIET, JobPanel, ResultBox, Values
 from mgt_core.workflows.attack import SAMPLE_TEXT, example_of
-from mgt_core.workflows.calls import Call, listed
 from mgt_core.workflows.data import DataResult
+from mgt_core.workflows.study import Call, listed
 
 _COLUMNS = ("text_column", "label_column", "human_label", "human_column", "machine_column")
 _SKIPPED_SHOWN = 20

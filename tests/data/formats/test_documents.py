@@ -5,8 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mgt_core.contracts import InputError
-from mgt_core.data.formats.documents import reflow
-from mgt_core.data.formats.files import read_document
+from mgt_core.data.formats.files import read_document, reflow
 from tests import synthetic
 from tests.data import writers
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from mgt_core.detectors.trained import stacking
+from mgt_core.detectors.trained import ensemble
 from sklearn.metrics import roc_auc_score
 from sklearn.svm import SVC
 
@@ -48,18 +48,18 @@ def test_phrases_alone_learn_word_order_and_the_folder_holds_no_word():
 
 def test_phrases_earn_no_trust_from_what_holds_in_one_domain_only():
     labels, domains = np.arange(300) % 2 == 1, np.arange(300) // 2 % 3
-    phrases = stacking.count_phrases([f"topic{domain}{label}" for domain, label in zip(domains, labels, strict=True)])
-    known = stacking.Examples(labels, 0 * domains, 0 * domains, np.arange(300), np.zeros((300, 0)), phrases)
+    phrases = ensemble.count_phrases([f"topic{domain}{label}" for domain, label in zip(domains, labels, strict=True)])
+    known = ensemble.Examples(labels, 0 * domains, 0 * domains, np.arange(300), np.zeros((300, 0)), phrases)
     weak = np.random.default_rng(0).normal(labels, 1)[:, None]
     for own, trusted in ((0 * domains, True), (domains, False)):
-        margins = stacking.fit_stack(replace(known, domains=own, features=weak)).margins(weak, phrases)
+        margins = ensemble.fit_stack(replace(known, domains=own, features=weak)).margins(weak, phrases)
         assert (roc_auc_score(labels, margins) > 0.99) == trusted
 
 
 def test_no_domain_class_or_generator_outweighs_another():
     rows = [(0, 0, 0)] * 9 + [(0, 1, 1)] * 2 + [(0, 1, 2)] * 5 + [(1, 0, 0)] + [(1, 1, 1)] * 3
     domains, labels, generators = np.array(rows).T
-    weights = stacking.Examples(labels == 1, domains, generators, domains, np.zeros((20, 0)), None).weights()
+    weights = ensemble.Examples(labels == 1, domains, generators, domains, np.zeros((20, 0)), None).weights()
     assert [sum(w for w, row in zip(weights, rows, strict=True) if row == kind) for kind in sorted({*rows})] == (
         pytest.approx([5, 2.5, 2.5, 5, 5])
     )
@@ -68,18 +68,18 @@ def test_no_domain_class_or_generator_outweighs_another():
 def test_the_stack_is_scikit_learn_s_machine_and_flags_both_sides_of_the_humans():
     rng, labels, none = np.random.default_rng(0), np.arange(200) % 2 == 1, np.zeros(200, int)
     features = rng.uniform(-1, 1, (200, 2)) * [1, 100] + (labels * np.resize([3, 3, 3, -2], 200))[:, None] * [1, 0]
-    examples = stacking.Examples(labels, none, none, np.arange(200), features, None)
+    examples = ensemble.Examples(labels, none, none, np.arange(200), features, None)
     standard = (features - features.mean(0)) / features.std(0)
     expected = SVC(gamma=0.25).fit(standard, labels).decision_function(standard)
-    assert stacking.fit_stack(examples).margins(features, None) == pytest.approx(expected)
+    assert ensemble.fit_stack(examples).margins(features, None) == pytest.approx(expected)
     assert roc_auc_score(labels, expected) > 0.99
-    lift = stacking.fit_stack(replace(examples, scalars=(0,))).margins(features, None) - expected
+    lift = ensemble.fit_stack(replace(examples, scalars=(0,))).margins(features, None) - expected
     humans = features[~labels, 0]
     assert lift == pytest.approx(0.3 * np.maximum(features[:, 0] - humans.mean(), 0) / humans.std(), abs=1e-9)
-    phrases = stacking.count_phrases(
+    phrases = ensemble.count_phrases(
         [f"{n % 7} {('plain', 'ornate')[label]}" for n, label in enumerate(labels.tolist())]
     )
-    worded = stacking.fit_stack(replace(examples, phrases=phrases))
+    worded = ensemble.fit_stack(replace(examples, phrases=phrases))
     assert worded.slopes[-1] > 0 == worded.slopes[:-1].max()
 
 
