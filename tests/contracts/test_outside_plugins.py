@@ -153,7 +153,9 @@ def test_built_in_detectors_import_only_the_published_names():
         for node in ast.walk(ast.parse(file.read_bytes())):
             if isinstance(node, ast.Import | ast.ImportFrom):
                 used |= {f"{getattr(node, 'module', '')} {alias.name}".strip() for alias in node.names}
-    ours = {name for name in used if name.startswith(("mgt_core", "attacks"))}
+            elif isinstance(node, ast.Attribute) and ast.unparse(node.value) == "contracts":
+                used.add(f"mgt_core.contracts {node.attr}")
+    ours = {name for name in used - {"mgt_core contracts"} if name.startswith(("mgt_core", "attacks"))}
     assert "mgt_core.contracts Learner" in ours
     assert ours - {f"mgt_core.contracts {name}" for name in contracts.__all__} == set()
 

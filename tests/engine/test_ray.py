@@ -49,9 +49,9 @@ def test_a_trained_detector_scores_alike_once_it_is_sent_to_a_worker(name, small
     from ray import cloudpickle
 
     folder = mgt_core.train(data, detector=stack() if name == "ensemble" else small(name), limit=40).path
-    [candidate], texts = load_detectors([str(folder)], engine), [synthetic.text(0)]
-    scores = candidate.detector.score(texts, engine)
-    assert cloudpickle.loads(cloudpickle.dumps(candidate.detector)).score(texts, engine) == scores
+    [fitted], texts = load_detectors([str(folder)], engine), [synthetic.text(0)]
+    scores = fitted.scorer.score(texts, engine)
+    assert cloudpickle.loads(cloudpickle.dumps(fitted.scorer)).score(texts, engine) == scores
 
 
 def test_every_method_can_be_sent_to_a_worker():
