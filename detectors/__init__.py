@@ -5,5 +5,5 @@ imported only when its recipe trains or scores.
 """
 
 from . import external
-from .trained import ensemble, language_experts, recipes
+from .trained import ensemble, language_experts, ngrams, recipes
 from .zero_shot import binoculars, likelihood, perturbation, regeneration, stylometric

@@ -1,4 +1,4 @@
-# Trains every method that has weights of its own, each into a folder under trained/:
+# Trains every method that fine-tunes an encoder, each into a folder under trained/:
 #
 #     mgt run examples/train-all.yaml --data YOUR_DATA
 #
@@ -16,3 +16,4 @@ train:
     - {detector: "pecola:preset=cpu", out: trained/pecola}
     - {detector: "language-experts:preset=cpu", out: trained/language-experts}
     - {detector: "longformer:preset=cpu", out: trained/longformer}
+    - {detector: "spans:preset=cpu", out: trained/spans}

@@ -1,6 +1,7 @@
 """The recipes of the fine-tuned detectors. Their networks and losses need torch, and lie in the files beside this."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -14,16 +15,22 @@ from mgt_core.contracts import (
     ModelRole,
     Recipe,
     Record,
+    Refusal,
+    Score,
     Seq2SeqModel,
     TrainedNetwork,
     register,
 )
+
+from ._passages import Document, read_tokens
+from ._sentences import CLASSES
 
 if TYPE_CHECKING:
     from mgt_core.contracts import Encoder, Learner
 
 _SMALL, _LARGE = "distilbert/distilroberta-base", "FacebookAI/roberta-large"
 _TAGGER, _SMALL_TAGGER = "dslim/bert-base-NER", "dslim/distilbert-NER"
+_ADAPTER_FILE = "adapter.safetensors"
 TaggerModel = Annotated[str, ModelRole((_TAGGER, _SMALL_TAGGER))]
 QUICK = {"model": _SMALL, "max_tokens": 128, "batch_size": 8, "learning_rate": 5e-5, "freeze_embeddings": True}
 """What the presets for a CPU share."""
@@ -264,3 +271,71 @@ class Greater(Recipe):
 
     def estimate(self, train: Sequence[Record], validation: Sequence[Record], engine: Engine) -> float:
         return super().estimate(train, validation, engine) + self._surrogate().estimate(train, validation, engine)
+
+
+class TrainedSpans(Detector):
+    """Scores with what `Spans` saved: a token classifier, or an adapter that makes one of `model`."""
+
+    name = "spans"
+    outputs = ("score", "spans")
+    uses_defence = True
+
+    model: EncoderModel
+    max_tokens: int
+    adapter: Path | None = None
+
+    def score(self, texts: Sequence[str], engine: Engine) -> list[Score]:
+        model = engine.adapted(self.model, self.adapter) if self.adapter else self.model
+        documents = [Document(text) for text in texts]
+        plain = [document.plain for document in documents if document.plain]
+        found = dict(zip(plain, engine.token_scores(model, plain, self.max_tokens), strict=True))
+        return [
+            Score(refused=str(tokens))
+            if isinstance(tokens := found.get(document.plain), Refusal)
+            else document.score(partial(read_tokens, tokens))
+            for document in documents
+        ]
+
+
+@register("spans")
+class Spans(Recipe):
+    """Trains an encoder to label each token as human, edited or generated, and marks sentences by those labels. It
+    learns from spans, or from machine texts beside their human originals. The raw value is the margin of the most
+    machine-like passage, higher for machine text.
+    """
+
+    paper = "LoRA: Hu et al., ICLR 2022, arXiv:2106.09685"
+    cost = "training, then two encoder passes"
+    outputs = ("score", "spans")
+    class_names = CLASSES
+    defaults = {
+        "model": "answerdotai/ModernBERT-base",
+        "adapter": "lora",
+        "lora_rank": 16,
+        "lora_alpha": 32,
+        "lora_dropout": 0.0,
+        "learning_rate": 5e-4,
+        "batch_size": 32,
+        "warm_up": 0.04,
+    }
+    presets = {
+        "cpu": {"model": _SMALL, "max_tokens": 256, "batch_size": 8, "learning_rate": 1e-3, "epochs": 2},
+        "gpu": {"lora_rank": 32, "learning_rate": 8e-4, "batch_size": 64, "precision": "bfloat16"},
+    }
+
+    max_tokens: int = Field(512, ge=8)
+    """The size of a window. A longer text is read in windows that overlap."""
+    splice_share: float = Field(0.25, ge=0, le=1)
+    """The share of the training windows that is spliced from two texts, to teach where an author changes."""
+    noise: bool = True
+    """Give texts of both classes typos, other dashes and the like in training, so that tidiness decides nothing."""
+
+    def learner(self, engine: Engine) -> "Learner":
+        from .spans import SpanLearner
+
+        return SpanLearner(self, engine, self.splice_share, self.noise, _ADAPTER_FILE)
+
+    def load(self, folder: Path) -> Detector:
+        if self.adapter == "none":
+            return TrainedSpans(model=str(folder), max_tokens=self.max_tokens)
+        return TrainedSpans(model=self.model, max_tokens=self.max_tokens, adapter=folder / _ADAPTER_FILE)

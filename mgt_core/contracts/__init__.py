@@ -53,6 +53,7 @@ if TYPE_CHECKING:
     from mgt_core.stats.calibration import Unfittable, calibrate, check_classes, standardisation
     from mgt_core.text.language import code_of, language_of
     from mgt_core.text.normalise import passages, plain_prose
+    from mgt_core.text.offsets import with_offsets
     from mgt_core.text.replies import check_untagged, declines
     from mgt_core.text.segment import count_words, sentence_spans, sentences, word_spans
     from mgt_core.training.learner import Example, Learner, ParameterGroup, Step
@@ -68,7 +69,7 @@ __all__ = [
     "Written", "assign_splits", "balanced", "calibrate", "check_classes", "check_untagged", "class_named", "code_of",
     "count_words", "declines", "derive_seed", "families", "find_detector", "is_server", "language_of",
     "parse_detectors", "passages", "plain_prose", "read_scores", "register", "score_with", "sentence_spans",
-    "sentences", "standardisation", "word_spans",
+    "sentences", "standardisation", "with_offsets", "word_spans",
 ]  # fmt: skip
 
 _HELPERS = {
@@ -80,6 +81,7 @@ _HELPERS = {
     "stats.calibration": ("Unfittable", "calibrate", "check_classes", "standardisation"),
     "text.language": ("code_of", "language_of"),
     "text.normalise": ("passages", "plain_prose"),
+    "text.offsets": ("with_offsets",),
     "text.replies": ("check_untagged", "declines"),
     "text.segment": ("count_words", "sentence_spans", "sentences", "word_spans"),
     "training.learner": ("Example", "Learner", "ParameterGroup", "Step"),

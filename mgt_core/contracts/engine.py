@@ -10,6 +10,8 @@ from mgt_core.contracts.events import Monitor, Refusal
 from mgt_core.contracts.scores import Score
 
 if TYPE_CHECKING:
+    from pathlib import Path
+
     import numpy as np
     from numpy.typing import NDArray
 
@@ -167,11 +169,15 @@ class Engine(Protocol):
     def classify(self, model: str, texts: Sequence[str], max_tokens: int, machine: Sequence[int] = (1,)) -> list[Score]:
         """The log-odds of a classifier's `machine` classes, for the first `max_tokens` tokens of each text."""
 
-    def token_scores(self, model: str, texts: Sequence[str]) -> list[TokenScores | Refusal]:
+    def token_scores(self, model: str, texts: Sequence[str], window: int | None = None) -> list[TokenScores | Refusal]:
         """A token classifier's scores for every token of each text, however long.
 
         A long text is read in windows that overlap by half. A token is scored in the one in which it is most central.
+        They have `window` tokens, or by default as many as the model can read.
         """
+
+    def adapted(self, model: str, adapter: Path) -> str:
+        """The name of the token classifier that a file from `Learner.save_adapter` makes of this base model."""
 
     def ask(self, service: ScoringService, texts: Sequence[str]) -> list[Score]:
         """A paid service's score for each text, which is kept for good. Without texts, it checks address and key."""

@@ -91,14 +91,17 @@ def classify(
         yield score, cost.share(len(row), total)
 
 
-def token_scores(name: str, texts: Sequence[str], runtime: Runtime, overlap: float = 0.5) -> list[Entry]:
+def token_scores(
+    name: str, texts: Sequence[str], runtime: Runtime, window: int | None = None, overlap: float = 0.5
+) -> list[Entry]:
     """The fields of each text's `TokenScores`. Windows share `overlap` of their tokens."""
     [loaded] = runtime.load([name], "tagger")
     classes = [loaded.config.id2label[number] for number in range(loaded.config.num_labels)]
     before, after = _special_tokens(loaded)
-    room = loaded.context - len(before) - len(after)
+    size = min(window or loaded.context, loaded.context)
+    room = size - len(before) - len(after)
     stride = int(room * overlap)
-    options = {"truncation": True, "max_length": loaded.context, "stride": stride, "return_overflowing_tokens": True}
+    options = {"truncation": True, "max_length": size, "stride": stride, "return_overflowing_tokens": True}
     windows = loaded.tokenize(texts, **options)
     rows, owners = windows["input_ids"], windows["overflow_to_sample_mapping"]
     planned, total = _batches(rows, owners, loaded, runtime), sum(map(len, rows))

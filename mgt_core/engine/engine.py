@@ -1,8 +1,10 @@
 """The engine that detectors and attacks call. It answers from memory or the cache, and runs a model for the rest."""
 
 import functools
+import shutil
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -17,9 +19,10 @@ from mgt_core.engine.cache import Entry, ResultCache, TokenStatsCache
 from mgt_core.engine.cluster import Cluster
 from mgt_core.engine.generate.requests import Generator, Sampling, cache_fields, estimated_tokens
 from mgt_core.models.costs import CostMeter, Work
-from mgt_core.models.hub import named_files, pinned_name
+from mgt_core.models.hub import files_digest, named_files, pinned_name
 from mgt_core.models.runtime import Runtime
 from mgt_core.stats.intervals import Floats
+from mgt_core.store import checkpoints
 from mgt_core.store.cache import Cache, Kind, PaidReplies
 from mgt_core.text import replies, segment
 
@@ -177,12 +180,27 @@ class LocalEngine(Runtime):
         questions = [_Question(text, ("embed", text), text) for text in texts]
         return self._run(model, questions, lambda new: _encoders().embed(model, new, self), np.array)
 
-    def token_scores(self, model: str, texts: Sequence[str]) -> list[TokenScores | Refusal]:
+    def token_scores(self, model: str, texts: Sequence[str], window: int | None = None) -> list[TokenScores | Refusal]:
         def unpack(value: dict[str, Any]) -> TokenScores:
             logits = np.array(value["logits"]).reshape(-1, len(value["classes"]))
             return TokenScores(_pairs(value["offsets"]), logits, tuple(value["classes"]))
 
-        return self._tag("token scores", model, texts, lambda new: _encoders().token_scores(model, new, self), unpack)
+        task = f"token scores in windows of {window}"
+        return self._tag(task, model, texts, lambda new: _encoders().token_scores(model, new, self, window), unpack)
+
+    def adapted(self, model: str, adapter: Path) -> str:
+        """The merged model is kept among the checkpoints, so that only its first use takes time."""
+        if not adapter.is_file():
+            raise InputError(f"{adapter} is missing: copy the whole detector folder.")
+        base = self.resolve(model)
+        folder = checkpoints.folder() / f"adapted-{digest(base.revision, files_digest([adapter]))[:32]}"
+        if not (folder / "config.json").is_file():
+            from mgt_core.models.adapters import merge
+
+            shutil.rmtree(folder, ignore_errors=True)  # clearing the cache leaves it empty
+            with self.meter.waiting():
+                merge(base, adapter, folder, self.monitor)
+        return str(folder)
 
     def entities(self, model: str, texts: Sequence[str]) -> list[list[tuple[int, int]]]:
         return self._tag("entities", model, texts, lambda new: _encoders().entities(model, new, self), _pairs)

@@ -38,7 +38,9 @@ _BORROWED = {
     "kalpeshk2011/dipper-paraphraser-xxl": "google/t5-v1_1-xxl",
     "orzhan/ruroberta-ruatd-binary": "ai-forever/ruRoberta-large",
 }
-Task = Literal["causal", "seq2seq", "masked", "tagger", "encoder", "classifier", "new encoder", "new classifier"]
+Task = Literal[
+    "causal", "seq2seq", "masked", "tagger", "encoder", "classifier", "new encoder", "new classifier", "new tagger"
+]
 
 # Otherwise a Hub model with only .bin weights is reported to an outside conversion service.
 os.environ.setdefault("DISABLE_SAFETENSORS_CONVERSION", "1")
@@ -204,13 +206,13 @@ class LoadedModel(TokenizerAndConfig):
 
 
 def load(info: ModelInfo, task: Task, device: str, monitor: Monitor, labels: Sequence[str] = ()) -> LoadedModel:
-    """A "new" model is one to be trained. A new classifier is an encoder that gets a head for these labels."""
+    """A "new" model is one to be trained. A new classifier or tagger gets a head for these labels."""
     monitor.check()
     fetch_weights(info, monitor)
     monitor.log(f"Loading {info.source} ({info.precision}, {device}).")
     original = load_tokenizer(info)
     options: dict[str, Any] = {"dtype": getattr(torch, info.dtype), "output_loading_info": True}
-    if task == "new classifier":
+    if gets_head := task in ("new classifier", "new tagger"):
         options |= {"id2label": dict(enumerate(labels)), "label2id": {name: n for n, name in enumerate(labels)}}
         options |= {"ignore_mismatched_sizes": True, "problem_type": "single_label_classification"}
     if info.quantization:
@@ -233,14 +235,14 @@ def load(info: ModelInfo, task: Task, device: str, monitor: Monitor, labels: Seq
         raise _unloadable(info, kind, error) from error
 
     untrained = {*report["missing_keys"], *(mismatch[0] for mismatch in report["mismatched_keys"])}
-    if task == "new classifier":
+    if gets_head:
         untrained = {key for key in untrained if key.startswith(model.base_model_prefix) and "pooler" not in key}
     if task.endswith("encoder"):
         untrained = {key for key in untrained if "pooler" not in key}
     if untrained:
         raise InputError(f"{info.source} is not {kind}: it has no weights for {min(untrained)}. Choose another model.")
 
-    if task == "new classifier" and original.config.id2label != model.config.id2label:
+    if gets_head and original.config.id2label != model.config.id2label:
         _reset_output(model)
     loaded = LoadedModel(info, original.tokenizer, model.config, model.eval(), device)
     fuse_activations(model)
@@ -254,7 +256,7 @@ def load(info: ModelInfo, task: Task, device: str, monitor: Monitor, labels: Seq
         use_onednn(model)
     if task == "causal":
         loaded.plain_head = _probe_causal(loaded)
-    elif task.endswith(("classifier", "encoder")) and getattr(model.config, "pad_token_id", None) is None:
+    elif task.endswith(("classifier", "encoder", "tagger")) and getattr(model.config, "pad_token_id", None) is None:
         # A decoder with a classification head finds the end of a text by its padding.
         loaded.tokenizer = tokenizer = copy.deepcopy(loaded.tokenizer)
         tokenizer.pad_token = tokenizer.pad_token or tokenizer.eos_token

@@ -15,6 +15,7 @@ from transformers.pytorch_utils import Conv1D
 from mgt_core.contracts import HUMAN, Engine, Record
 from mgt_core.contracts.events import silent
 from mgt_core.engine.encoders import Encoder
+from mgt_core.models import adapters
 from mgt_core.models.batching import batches
 from mgt_core.models.devices import POOL
 from mgt_core.models.loading import Task, load, quietly, without_remote_code
@@ -60,13 +61,16 @@ class Learner(torch.nn.Module):
 
     has_head: ClassVar[bool] = True
     """Whether the backbone gets a classification head. A learner with layers of its own may do without."""
+    labels_tokens: ClassVar[bool] = False
+    """Whether that head gives a class to each token, and not to the text."""
     adam_options: ClassVar[Mapping[str, Any]] = {}
     """Further arguments of AdamW."""
 
     def __init__(self, recipe: TrainingSettings, engine: Engine) -> None:
         super().__init__()
         self.recipe, self.engine = recipe, engine
-        self._task: Task = "new classifier" if self.has_head else "new encoder"
+        head: Task = "new tagger" if self.labels_tokens else "new classifier"
+        self._task: Task = head if self.has_head else "new encoder"
         info = self._in_float32(recipe.model, "4bit" if recipe.adapter == "qlora" else None)
         loaded = load(info, self._task, engine.device, engine.monitor, recipe.class_names)
         self.encoder = Encoder(loaded, recipe.max_tokens)
@@ -171,6 +175,11 @@ class Learner(torch.nn.Module):
         with quietly():
             model.save_pretrained(folder)
             self.encoder.tokenizer.save_pretrained(folder)
+
+    def save_adapter(self, file: Path) -> None:
+        """Write only what was trained, for `Engine.adapted`. It is a small part of the model's size."""
+        scale = self.recipe.lora_alpha / self.recipe.lora_rank
+        adapters.save(self.model, scale, self.recipe.class_names, file)
 
     def _in_float32(self, model: str, quantization: str | None = None) -> ModelInfo:
         """Gradients need float32, whatever precision the run scores at."""

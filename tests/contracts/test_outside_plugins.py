@@ -172,7 +172,7 @@ def test_recipes_and_the_list_of_detectors_need_no_heavy_library():
     program = """
 import sys
 from mgt_core.contracts import Recipe, parse_detectors
-assert len(parse_detectors("@trained")) == 8
+assert len(parse_detectors("@trained")) == 9
 print(*{"torch", "scipy", "sklearn", "transformers"} & sys.modules.keys())
 """
     ended = subprocess.run([sys.executable, "-c", program], cwd=ROOT, capture_output=True, text=True, check=True)

@@ -42,6 +42,8 @@ def spec(plugin, request, trained, monkeypatch):
     monkeypatch.setattr("mgt_core.engine.generate.local.reply_tokens", lambda tokens: 8)  # the tiny model never stops
     if plugin.name == "ensemble":
         return trained(request.getfixturevalue("stack")())
+    if plugin.name == "ngrams":
+        return trained(plugin.name)
     if plugin.has_weights:
         return trained(request.getfixturevalue("small")(plugin.name))
     if plugin.name == "classifier":
@@ -52,7 +54,8 @@ def spec(plugin, request, trained, monkeypatch):
 
 
 def is_encoder(plugin):
-    return plugin.name == "classifier" or "trained" in plugin.groups
+    """Whether it cuts a long text, and lets texts share a batch."""
+    return plugin.name == "classifier" or ("trained" in plugin.groups and "spans" not in plugin.outputs)
 
 
 def raws(texts, spec, **options):
@@ -94,7 +97,8 @@ def test_the_end_of_a_long_text_counts_unless_it_is_cut(plugin, spec, monkeypatc
     real = digests.digest
     monkeypatch.setattr(digests, "digest", lambda *parts: real(*(part for part in parts if len(str(part)) < 50)))
     texts = [f"{synthetic.text(0, sentences=60)} {synthetic.text(1, label)}" for label in (0, 1)]
-    limit = next((name for name in ("max_words", "max_tokens") if name in plugin.model_fields), None)
+    limits = () if "spans" in plugin.outputs else ("max_words", "max_tokens")
+    limit = next((name for name in limits if name in plugin.model_fields), None)
     if is_encoder(plugin):
         one, other = raws([f"{HUGE} {synthetic.text(1, label)}" for label in (0, 1)], spec)
         assert one == pytest.approx(other, abs=1e-5)

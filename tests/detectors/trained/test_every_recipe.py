@@ -25,7 +25,7 @@ def test_it_learns_and_its_folder_scores_the_same_anywhere(name, small, tmp_path
     trained = mgt_core.train(ROWS, detector=small(name, epochs=5), monitor=monitor)
     assert f"Scoring test texts with {name}" in {getattr(event, "task", None) for event in events}
     assert trained.summary.results[1].metrics["auroc"].value == 1
-    assert not checkpoints.stored()
+    assert all(file.parent.name.startswith("adapted-") for file in checkpoints.stored())
     files = [file for file in trained.path.rglob("*") if file.is_file()]
     assert {file.suffix for file in files} == {".json", ".safetensors", ".txt", ".md", ".yaml"}
     card = (trained.path / "README.md").read_text()
@@ -35,7 +35,7 @@ def test_it_learns_and_its_folder_scores_the_same_anywhere(name, small, tmp_path
     before = [item.raw for item in mgt_core.score(HELD_OUT, detectors=trained.path, no_cache=True)]
     moved = shutil.move(trained.path, tmp_path / "moved")
     assert [item.raw for item in mgt_core.score(HELD_OUT, detectors=moved, no_cache=True)] == before
-    if name != "language-experts":  # whose raw values are calibrated
+    if name not in ("language-experts", "spans"):  # whose raw values are no plain log-odds
         best = min(loss.value for loss in trained.summary.losses if loss.series == "validation" and not loss.part)
         assert log_loss([row["label"] for row in HELD_OUT], expit(before)) == pytest.approx(best, abs=1e-4)
     assert (moved / "config.json").exists() == (name in PLAIN)

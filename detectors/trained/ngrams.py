@@ -1,0 +1,169 @@
+"""The n-gram detector: how it is trained and stored, and how it reads the sentences of a text."""
+
+import hashlib
+import math
+import random
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors.numpy
+from pydantic import Field
+
+from mgt_core.contracts import (
+    MACHINE,
+    Detector,
+    Engine,
+    InputError,
+    Record,
+    Score,
+    TrainableDetector,
+    derive_seed,
+    register,
+)
+
+from . import _sentences
+from ._ngram_model import Floats, Integers, Vocabulary, fit_margin, tokenise
+from ._passages import Document, Reading
+from ._sentences import EDITED, HUMAN, Sentence, length_of
+
+_FILE = "ngrams.safetensors"
+_EXCERPT_WORDS, _LONG_TEXT_WORDS = (70, 450), 600
+_WINDOW_TOKENS = 600
+# Light edits and disguises say less about how machines write than their own texts do.
+_KIND_WEIGHTS = {"generated": 2.0, "rewritten": 0.5, "attacked": 0.5, "polished": 0.3}
+_TEXTS_AT_ONCE = 2000
+
+
+class TrainedNgrams(Detector):
+    """Scores with what `Ngrams` saved."""
+
+    name = "ngrams"
+    outputs = ("score", "spans")
+    cached = False  # scoring is as quick as a look into the cache
+    uses_defence = True
+
+    digest: str
+    _vocabulary: Any = None
+    _machine: Any = None
+    _edited: Any = None
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, TrainedNgrams) and self.digest == other.digest
+
+    def __hash__(self) -> int:
+        return hash(self.digest)
+
+    def score(self, texts: Sequence[str], engine: Engine) -> list[Score]:
+        return [Document(text).score(self._read) for text in texts]
+
+    def _read(self, document: Document) -> Reading:
+        vocabulary: Vocabulary = self._vocabulary
+        sentences = [tokenise(document.plain[start:end]) for start, end in document.bounds]
+        starts, columns = np.cumsum([0, *map(len, sentences)]), vocabulary.columns(np.concatenate(sentences))
+
+        def margin(weights: Floats, first: int, stop: int) -> float:
+            """The model learnt from short texts, so a long passage gets the mean of windows that overlap by half."""
+            begin, end = starts[first], starts[stop]
+            spare = max(end - begin - _WINDOW_TOKENS, 0)
+            places = np.linspace(begin, begin + spare, 1 + math.ceil(2 * spare / _WINDOW_TOKENS)).astype(int)
+            windows = (vocabulary.features(columns[:, at : min(at + _WINDOW_TOKENS, end)]) for at in places)
+            return float(np.mean([(weights[known] * values).sum() for known, values in windows]) + weights[-1])
+
+        of_tokens = vocabulary.evidence(columns, self._machine)
+        return Reading(
+            tokens=list(map(len, sentences)),
+            evidence=[float(of_tokens[start:end].sum()) for start, end in pairwise(starts)],
+            margin=lambda first, stop: margin(self._machine, first, stop),
+            is_edited=lambda first, stop: margin(self._edited, first, stop) > 0,
+        )
+
+
+@register("ngrams")
+class Ngrams(TrainableDetector):
+    """A linear model of a text's words, pairs of words and patterns of common words. It marks each sentence as human,
+    edited or generated. The raw value is the margin of the most machine-like passage, higher for machine text.
+    """
+
+    paper = "masking: Stamatatos, EACL 2017; scaling by log ratios: Wang and Manning, ACL 2012"
+    cost = "no model"
+    outputs = ("score", "spans")
+
+    c: float | None = Field(None, gt=0, le=1000)
+    """The SVM's C: a higher one follows the training texts more closely. By default it falls as the data grows."""
+    human_weight: float = Field(3, gt=0, le=1000)
+    """How much more an error on a human text counts than one on a machine text."""
+
+    def fit(
+        self, train: Sequence[Record], validation: Sequence[Record], engine: Engine, folder: Path
+    ) -> dict[str, Any]:
+        records, authors, texts = [], [], []
+        labelled = _sentences.label_sentences(train, engine.monitor)
+        for done, (record, sentences) in enumerate(zip(train, labelled, strict=True)):
+            for excerpt in _excerpts(record, sentences, random.Random(derive_seed("ngrams", engine.seed, record.text))):
+                records.append(record)
+                authors.append(excerpt[0].author)
+                texts.append(tokenise(" ".join(text for text, _ in excerpt)))
+            if done % _TEXTS_AT_ONCE == 0:
+                engine.monitor.check()
+                engine.monitor.progress("Reading excerpts", done, len(train))
+        is_machine, is_edited = np.array(authors) != HUMAN, np.array(authors) == EDITED
+        if is_machine.all() or not is_machine.any():
+            raise InputError(
+                "ngrams found no machine text that differs from the human texts of its group, or no human text. "
+                "Give texts of both classes."
+            )
+        sources = np.unique([record.source or "" for record in records], return_inverse=True)[1]
+        kinds = [_KIND_WEIGHTS.get(_sentences.kind_of(record), 1.0) for record in records]
+        weights = np.array(_sentences.source_weights(records)) * kinds
+
+        engine.monitor.log(f"Counting the n-grams of {len(texts):,} excerpts.")
+        vocabulary = Vocabulary.of(texts, sources)
+        if not len(vocabulary.keys):
+            raise InputError("No two training texts of ngrams share a word: give more texts.")
+        matrix = vocabulary.matrix(texts)
+        engine.monitor.check()
+        machine = self._fit(matrix, is_machine, sources, weights, self.human_weight)
+        edited = np.zeros_like(machine)
+        if (of_machines := is_edited[is_machine]).all() or not of_machines.any():
+            edited[-1] = of_machines.all()
+        else:
+            matrix = matrix[np.flatnonzero(is_machine)]
+            edited = self._fit(matrix, of_machines, sources[is_machine], weights[is_machine], 1)
+        halves = {"idf": vocabulary.idf, "machine": machine, "edited": edited}
+        arrays = {"common": vocabulary.common, "keys": vocabulary.keys}
+        folder.mkdir(parents=True, exist_ok=True)
+        (folder / _FILE).write_bytes(safetensors.numpy.save(arrays | {k: v.astype("f2") for k, v in halves.items()}))
+        return {"excerpts": len(texts), "n-grams": len(vocabulary.keys), "sources": len(set(sources))}
+
+    def _fit(self, matrix: Any, labels: Any, sources: Integers, weights: Any, of_negatives: float) -> Floats:
+        """Each class weighs the same, whatever its size, before `of_negatives` is applied."""
+        shares = np.where(labels, 1 / weights[labels].sum(), of_negatives / weights[~labels].sum())
+        c = self.c or min(50 / math.sqrt(len(labels)), 1)
+        return fit_margin(matrix, labels, sources, weights * shares * len(labels) / 2, c)
+
+    def load(self, folder: Path) -> Detector:
+        try:
+            arrays = safetensors.numpy.load(content := (folder / _FILE).read_bytes())
+            idf, machine, edited = (arrays[name].astype(np.float32) for name in ("idf", "machine", "edited"))
+            vocabulary = Vocabulary(arrays["common"], arrays["keys"], idf)
+        except (OSError, KeyError, safetensors.SafetensorError) as error:
+            raise InputError(f"Cannot read {folder / _FILE}: copy the whole detector folder.") from error
+        detector = TrainedNgrams(digest=hashlib.sha256(content).hexdigest())
+        detector._vocabulary, detector._machine, detector._edited = vocabulary, machine, edited
+        return detector
+
+
+def _excerpts(record: Record, sentences: Sequence[Sentence], rng: random.Random) -> Iterator[list[Sentence]]:
+    """A noisy excerpt for each author of a text, and a second one of a long human text.
+
+    A machine text that mostly repeats a person's is left out.
+    """
+    humans = [each for each in sentences if each.author == HUMAN and (record.label != MACHINE or record.spans)]
+    machines = [each for each in sentences if each.author > HUMAN]
+    parts = [humans, humans if length_of(humans) >= _LONG_TEXT_WORDS else []]
+    parts.append(machines if record.spans or len(machines) >= len(sentences) / 2 else [])
+    for part in filter(None, parts):
+        yield _sentences.disturb(_sentences.excerpt(part, rng.uniform(*_EXCERPT_WORDS), rng), rng)
