@@ -20,7 +20,7 @@ from calibrations.splices import check_passages, spliced
 from mgt_core.contracts import MACHINE, Record, registry
 from mgt_core.data.dataset import Dataset
 from mgt_core.data.splits import balanced, fingerprints_of
-from mgt_core.store.detectors import SHIPPED, WEIGHTS, DetectorSummary, shipped_folders, write_seen
+from mgt_core.store.detectors import DEFAULT, SHIPPED, WEIGHTS, DetectorSummary, shipped_folders, write_seen
 from mgt_core.store.evaluations import Result
 
 ENSEMBLE = "ensemble"
@@ -131,7 +131,11 @@ def main() -> None:
     # A later evaluation must also know these texts in their published form.
     seen = fingerprints_of([originals[r.id] for r in (*paired, *(r for r in humans if r.split == "train"))])
     wide = [*corpus.learners(data, corpus.LEARNERS), *corpus.machines(data, corpus.MACHINES, seen)]
-    every = list(shipped_folders()) if arguments.keep_fits else [ENSEMBLE, *registry.group("detectors", "fast")]
+    every = (
+        sorted(shipped_folders().keys() - {DEFAULT})
+        if arguments.keep_fits
+        else [ENSEMBLE, *registry.group("detectors", "fast")]
+    )
     print("| Detector | Texts | Count | Flagged | Called human |\n|---|---|---|---|---|")
     for name in arguments.names or every:
         with TemporaryDirectory() as scratch:

@@ -97,8 +97,14 @@ def say_detections(detections: Iterable["Detection"]) -> None:
     for detection in detections:
         subject = detection.name + (f" under {detection.attack}" if detection.attack else "")
         say(f"{subject}, by {detection.detector}. {wording.headline(detection)}.")
+        for line in (*wording.lead(detection), *detection.cautions):
+            say(f"  {line}")
+        if runs := [(label, " ".join(text.split())) for label, text in wording.marked_runs(detection, longest=0)]:
+            say("")
+        for label, text in (run for run in runs if any(map(str.isalpha, run[1]))):
+            typer.secho(_printable(f"  [{label}] {text}\n"), fg=None if label == "human" else "magenta")
         known = wording.facts(detection) | wording.background(detection)
-        lines = [*wording.lead(detection), *detection.cautions]
+        lines = list(filter(None, [wording.describe_standing(detection)]))
         lines += [f"{name}: {value}".replace("\n", "; ") for name, value in known.items()]
         lines += [*wording.passage_lines(detection), wording.caveat(detection)]
         say("".join(f"  {line}\n" for line in lines))

@@ -121,7 +121,7 @@ class Certifier:
             related=sum(band.n_human for band in bands) < len(scored),
             bands=bands,
         )
-        return detector.calibrated(threshold=highest, policy=CERTIFIED, certificate=certificate)
+        return detector.calibrated(threshold=highest, policy=CERTIFIED, certificate=certificate, stricter=())
 
     def _certify_band(self, band: Band, scored: FittedScores) -> Band:
         """With a column, every one of its values must have enough texts in the band."""

@@ -250,7 +250,7 @@ def _calibrate(
 
 def _stored_thresholds(calibrator: Calibrator) -> dict[str, Any]:
     fields = {name: getattr(calibrator, name) for name in ("threshold", "certificate", "scope")}
-    return fields | {"threshold_policy": calibrator.policy}
+    return fields | {"threshold_policy": calibrator.policy, "stricter": list(calibrator.stricter)}
 
 
 def record_fit(training: Training, folder: Path, summary: DetectorSummary, engine: LocalEngine) -> Fit:

@@ -62,6 +62,8 @@ class Calibrator:
     scope: Scope | None = None
     unfitted: str = "no threshold was fitted"
     """Why there is no threshold, if there is none."""
+    stricter: tuple[Certificate, ...] = ()
+    """Thresholds for lower false-positive rates, which can take the place of `certificate`."""
 
     @property
     def thresholds(self) -> list[float]:
@@ -197,6 +199,21 @@ class FittedDetector:
     def calibrated(self, **changes: Any) -> Self:
         """A copy with these fields of its calibrator changed."""
         return replace(self, calibrator=replace(self.calibrator, **changes))
+
+    def at_rate(self, fpr: float) -> Self:
+        """A copy with the most lenient of its certified thresholds that flag no more human texts than this."""
+        usual = self.calibrator.certificate
+        offered = sorted([usual, *self.calibrator.stricter] if usual else [], key=lambda each: -each.fpr)
+        if (chosen := next((each for each in offered if each.fpr <= fpr), None)) is None:
+            rates = " and ".join(f"{each.fpr:g}" for each in offered)
+            raise InputError(
+                f"{self.label} is certified for {f'--fpr {rates}' if rates else 'no false-positive rate'}. To "
+                f"certify {fpr:g} on human texts of your own, run mgt train DATA -d {self.label} --fpr {fpr:g}."
+            )
+        if chosen is usual:
+            return self
+        measured = (replace(each, source=f"{each.source}, at its usual threshold") for each in self.false_positives)
+        return replace(self.calibrated(certificate=chosen, threshold=chosen.highest), false_positives=tuple(measured))
 
     def versions(self) -> dict[str, Any]:
         """The fields of a `Fit` that say which code gives its numbers, beside the method's version."""

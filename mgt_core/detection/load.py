@@ -85,8 +85,8 @@ def destinations(method: Plugin) -> dict[str, bool]:
 def _open(spec: str, engine: LocalEngine) -> list[FittedDetector]:
     if spec.startswith(HUB_PREFIX):
         return [_open_folder(spec, hub.detector_folder(spec.removeprefix(HUB_PREFIX), engine.monitor), engine)]
-    if spec.startswith(SHIPPED_PREFIX):
-        if (folder := shipped_folders().get(spec.removeprefix(SHIPPED_PREFIX))) is None:
+    if (shipped := stored.shipped_name(spec)) is not None:
+        if (folder := shipped_folders().get(shipped)) is None:
             raise InputError(f"There is no {spec}. These come fitted: {', '.join(shipped_folders())}.")
         return [_open_folder(spec, folder, engine)]
     name = spec.partition(":")[0].strip()
@@ -103,12 +103,13 @@ def _open(spec: str, engine: LocalEngine) -> list[FittedDetector]:
 
 def _check_one_meaning(spec: str) -> None:
     """A visitor of a public app can name no folder of the server's."""
-    if VISITOR_LIMITS.get() or spec not in registry.available("detectors"):
+    if VISITOR_LIMITS.get() or spec not in (stored.DEFAULT, *registry.available("detectors")):
         return
     if DetectorSummary.is_in(Path(spec)):
+        other = f"{SHIPPED_PREFIX}{spec}" if spec == stored.DEFAULT else f'"{spec}:" with a colon'
         raise InputError(
             f"{spec} is both a method and a trained detector in this folder. Give ./{spec} for the trained one, "
-            f'or "{spec}:" with a colon for the method.'
+            f"or {other} for the method."
         )
 
 
@@ -139,11 +140,12 @@ def _open_folder(label: str, folder: Path, engine: LocalEngine, table: str | Non
     trained_on = "; ".join(data.name for data in summary.data)
     if fit.calibration:
         trained_on += f" (calibrated on {fit.calibration.n_human:,} human, {fit.calibration.n_machine:,} machine)"
+    thresholds = fit.threshold, fit.threshold_policy, fit.certificate, fit.scope
     detector = FittedDetector(
         label,
         method,
         folder,
-        Calibrator(classifier, fit.calibration, fit.threshold, fit.threshold_policy, fit.certificate, fit.scope),
+        Calibrator(classifier, fit.calibration, *thresholds, stricter=tuple(fit.stricter)),
         stored.read_seen(folder),
         trained_on=f"{trained_on}, defended" if fit.defended else trained_on,
         false_positives=_false_positives(summary),

@@ -19,7 +19,10 @@ from mgt_core.text.language import kind_of
 from mgt_core.text.normalise import passages
 from mgt_core.text.segment import count_words, sentence_cuts, word_spans
 
-Verdict = Literal["machine", "human", "inconclusive"]
+Verdict = Literal["machine", "mixed", "human", "inconclusive"]
+UNMARKED = "human"
+_MOSTLY = 0.75
+"""A flagged text is mixed if a smaller share of it is marked."""
 _MUCH_SHORTER, _MUCH_LONGER = 0.8, 1.25
 
 
@@ -58,6 +61,8 @@ class Detection:
     probability: Probability | None = None
     """None without a calibration, and where it would contradict the verdict."""
     threshold: float | None = None
+    fpr: float | None = None
+    """The false-positive rate that the threshold is certified for, if it is for a text of this length."""
     certificate: str | None = None
     """What is certified about the threshold for a text of this length, in words."""
     verdict: Verdict | None = None
@@ -74,7 +79,11 @@ class Detection:
     note: str | None = None
     cautions: tuple[str, ...] = ()
     spans: tuple[Span, ...] = ()
-    """From a detector that gives them, in characters of `text`."""
+    """From a detector that gives them, in characters of `text`. With a threshold, only a flagged text has marks."""
+    machine_share: float | None = None
+    """The share of the text's letters that is marked. It is None without spans or without a threshold."""
+    shares: Mapping[str, float] = field(default_factory=dict, hash=False)
+    """The same for each label, human included."""
     classes: Mapping[str, float] = field(default_factory=dict, hash=False)
     passages: tuple[Passage, ...] = field(default=(), repr=False)
     """With `explain`."""
@@ -97,7 +106,7 @@ def answer(blank: Detection, detector: FittedDetector, score: Score, engine: Loc
     if score.refused:
         return replace(blank, refused=score.refused)
 
-    language = kind_of(text) if calibrator.needs_language else None
+    certificate, language = calibrator.certificate, kind_of(text) if calibrator.needs_language else None
     decision = calibrator.decide(score, calibrator.group_of(words, language))
     undecided = _uncalibrated(detector, decision, words)
     if not undecided and decision.prediction == MACHINE:
@@ -105,22 +114,39 @@ def answer(blank: Detection, detector: FittedDetector, score: Score, engine: Loc
     elif not undecided:
         undecided = _against_human(calibrator, decision, words, disguised=bool(hidden) and not detector.uses_defence)
     verdict: Verdict = "inconclusive" if undecided else "machine" if decision.prediction == MACHINE else "human"
+    blank = replace(blank, spans=score.spans)
+    if score.spans and decision.threshold is not None:
+        blank = _with_marks(blank, is_flagged=verdict == "machine")
     return replace(
         blank,
         score=decision.score,
         raw=score.raw,
         probability=cast(Probability | None, _probability(calibrator, decision, verdict)),
         threshold=decision.threshold,
-        certificate=calibrator.certificate.describe(words, language) if calibrator.certificate else None,
-        verdict=verdict,
+        fpr=certificate.fpr if certificate and certificate.band_of(words).threshold is not None else None,
+        certificate=certificate.describe(words, language) if certificate else None,
+        verdict="mixed" if 0 < (blank.machine_share or 0) < _MOSTLY else verdict,
         undecided=undecided,
         misses=calibrator.scope.describe_misses() if calibrator.scope and verdict == "human" else None,
         share_read=score.share_read,
         standing=_standing(calibrator, decision.score, words),
         false_positives=detector.false_positives,
-        spans=score.spans,
         classes=score.classes,
     )
+
+
+def _with_marks(detection: Detection, *, is_flagged: bool) -> Detection:
+    """Only a flagged text keeps its marks, so the rate of false positives is also that of falsely marked texts."""
+    spans = detection.spans if is_flagged else tuple(replace(span, label=UNMARKED) for span in detection.spans)
+    text, sizes = detection.text, Counter[str]()
+    for span in spans:
+        sizes[span.label] += sum(map(str.isalpha, text[span.start : span.end]))
+    total = max(sum(map(str.isalpha, text)), 1)
+    marked = {label: size / total for label, size in sizes.items() if label != UNMARKED}
+    if is_flagged and not marked:
+        return detection
+    share = min(sum(marked.values(), 0.0), 1.0)
+    return replace(detection, spans=spans, machine_share=share, shares={UNMARKED: 1 - share} | marked)
 
 
 def _standing(calibrator: Calibrator, score: float | None, words: int) -> Standing | None:

@@ -5,19 +5,23 @@ import textwrap
 from collections.abc import Callable
 
 from mgt_core.contracts import Metric
-from mgt_core.detection.verdict import Detection, Passage
-from mgt_core.store.calibration import PassageCheck, percent
+from mgt_core.detection.verdict import UNMARKED, Detection, Passage
+from mgt_core.store.calibration import PassageCheck, percent, rate
 from mgt_core.store.detectors import Fit
 from mgt_core.store.evaluations import Result, Slice, Transfer
 from mgt_core.store.files import workspace
+from mgt_core.text.segment import word_spans
 
 CLEAN, DEFENDED = "clean", "defended"
 _HEADLINES = {
     "machine": "Scores like machine text",
+    "mixed": "Parts of it score like machine text",
     "human": "No sign of machine writing",
     "inconclusive": "Inconclusive",
     None: "No verdict",
 }
+_EDITED = "Scores like a person's text that a machine edited"
+_WORDS_AROUND_A_MARK = 20
 
 
 def decimal(value: float) -> str:
@@ -78,20 +82,66 @@ def policy_name(policy: str) -> str:
 
 def headline(answer: Detection) -> str:
     """The verdict, in words that claim no more than a score can show."""
-    return _HEADLINES[answer.verdict]
+    is_edited = answer.verdict == "machine" and answer.shares.get("edited", 0) > 0.5
+    return _EDITED if is_edited else _HEADLINES[answer.verdict]
+
+
+def describe_marks(answer: Detection) -> str | None:
+    """How much of the text is marked, and as what. It is None if the detector marks no sentences."""
+    if not answer.machine_share:
+        return None if answer.machine_share is None else "No sentence is marked."
+    parts = [f"{_share(share)} as {label}" for label, share in answer.shares.items() if label != UNMARKED]
+    if parts[1:]:
+        return f"{_share(answer.machine_share).capitalize()} of the text is marked: {' and '.join(parts)}."
+    return parts[0].replace(" as ", " of the text is marked as ", 1).capitalize() + "."
+
+
+def _share(share: float) -> str:
+    return "under 1%" if share < 0.01 else f"{share:.0%}"
+
+
+def marked_runs(answer: Detection, longest: int) -> list[tuple[str, str]]:
+    """The text in runs of one label, if it has marks. An unmarked run of over `longest` words loses its middle."""
+    runs, done = list[tuple[str, str]](), 0
+    for span in sorted(answer.spans, key=lambda span: span.start) if answer.machine_share else ():
+        if span.label != UNMARKED and span.end > done:
+            gap, text = answer.text[done : span.start], answer.text[max(done, span.start) : span.end]
+            if runs and runs[-1][0] == span.label and not any(map(str.isalpha, gap)):
+                runs[-1] = span.label, runs[-1][1] + gap + text
+            else:
+                runs += (UNMARKED, gap), (span.label, text)
+            done = span.end
+    runs += [(UNMARKED, answer.text[done:])] if runs else []
+    return [(label, _abridged(text, longest) if label == UNMARKED else text) for label, text in runs if text]
+
+
+def _abridged(text: str, longest: int) -> str:
+    if len(words := word_spans(text)) <= max(longest, 3 * _WORDS_AROUND_A_MARK):
+        return text
+    start, end = words[_WORDS_AROUND_A_MARK][0], words[-_WORDS_AROUND_A_MARK][0]
+    return f"{text[:start]}[… {len(words) - 2 * _WORDS_AROUND_A_MARK:,} more words without a mark …] {text[end:]}"
 
 
 def lead(answer: Detection) -> list[str]:
     """The sentences to read before any number."""
     refused = answer.refused and f"{answer.refused[0].upper()}{answer.refused[1:]}."
-    sentences = list(filter(None, [refused, answer.undecided, answer.misses]))
-    if answer.verdict == "human" and (flagged := sum(bool(passage.flagged) for passage in answer.passages)):
+    sentences = list(filter(None, [refused, describe_marks(answer), answer.undecided, answer.misses]))
+    if answer.fpr and answer.verdict in ("machine", "mixed"):
+        what = "any mark" if answer.machine_share else "this verdict"
+        sentences.append(f"Up to {rate(answer.fpr)} of human texts get {what} by mistake.")
+    flagged = 0 if answer.spans else sum(bool(passage.flagged) for passage in answer.passages)
+    if answer.verdict == "human" and flagged:
         total = len(answer.passages)
         sentences.append(f"That is for the whole text. Taken alone, {flagged} of its {total} passages score high.")
-    if standing := answer.standing:
-        share = {0.0: "almost none", 1.0: "all"}.get(standing.share_below, f"{standing.share_below:.0%}")
-        sentences.append(f"It scores higher than {share} of {standing.n_human:,} human texts of {standing.lengths}.")
     return sentences
+
+
+def describe_standing(answer: Detection) -> str | None:
+    """Where the score lies among those of human texts."""
+    if (standing := answer.standing) is None:
+        return None
+    share = {0.0: "almost none", 1.0: "all"}.get(standing.share_below, f"{standing.share_below:.0%}")
+    return f"It scores higher than {share} of {standing.n_human:,} human texts of {standing.lengths}."
 
 
 def facts(answer: Detection) -> dict[str, str]:

@@ -84,6 +84,11 @@ class Certificate(BaseModel):
     def n_human(self) -> int:
         return sum(band.n_human for band in self.bands)
 
+    @property
+    def highest(self) -> float:
+        """The highest threshold of any band."""
+        return max(band.threshold for band in self.bands if band.threshold is not None)
+
     def band_of(self, words: int) -> Band:
         return next(band for band in self.bands if band.holds(words))
 
@@ -106,9 +111,10 @@ class Certificate(BaseModel):
         alike, bound = "like those", rate(self.fpr)
         if self.related:
             basis, alike = f"{basis}, one from each group of related texts", "drawn like those"
-        if self.column:
+        if self.column and all(band.worst_group is not None for band in bands):
             others = " and others" if self.groups[_GROUPS_NAMED:] else ""
-            bound += f" for each {self.column} ({', '.join(self.groups[:_GROUPS_NAMED])}{others})"
+            named = f" ({', '.join(self.groups[:_GROUPS_NAMED])}{others})" if self.groups else ""
+            bound += f" for each {self.column}{named}"
         if not language and (languages := sorted({name for band in bands for name in band.thresholds})):
             bound += f" in each language ({', '.join(languages)})"
         if bands[1:]:

@@ -14,6 +14,8 @@ from mgt_core.store.calibration import Certificate, PassageCheck, Scope
 from mgt_core.store.evaluations import Result
 from mgt_core.store.runs import DETECTION, SUMMARY, ModelInfo, Summary
 
+DEFAULT = "default"
+"""The shipped detector that judges texts unless another is named. Any method may have been trained for it."""
 SHIPPED_PREFIX = "shipped:"
 SHIPPED = Path(__file__).parent / "fitted"
 WEIGHTS = "weights"
@@ -37,6 +39,11 @@ def shipped_folders() -> dict[str, Path]:
     return {summary.parent.name: summary.parent for summary in sorted(SHIPPED.glob("*/summary.json"))}
 
 
+def shipped_name(spec: str) -> str | None:
+    """The shipped detector that a spec asks for, if it asks for one."""
+    return spec.removeprefix(SHIPPED_PREFIX) if spec == DEFAULT or spec.startswith(SHIPPED_PREFIX) else None
+
+
 class Fit(BaseModel):
     """What was fitted, and the one detector that it holds for."""
 
@@ -50,6 +57,8 @@ class Fit(BaseModel):
     threshold: float
     threshold_policy: str
     certificate: Certificate | None = None
+    stricter: list[Certificate] = []
+    """For lower false-positive rates, which `detect` can be asked for."""
     scope: Scope | None = None
     defended: bool = False
     """Whether every text goes through the defence first, as its training texts did."""
@@ -100,8 +109,8 @@ def write_seen(folder: Path, fingerprints: frozenset[str]) -> None:
 
 
 def read_seen(folder: Path) -> frozenset[str]:
-    """The fingerprints of the texts that a detector was fitted on. The shipped detectors share one file."""
-    folder = SHIPPED if folder.parent == SHIPPED else folder
+    """The fingerprints of the texts that a detector was fitted on. The older shipped ones share a file."""
+    folder = SHIPPED if folder.parent == SHIPPED and folder.name != DEFAULT else folder
     try:
         return frozenset((folder / SEEN).read_text(encoding="ascii").split())
     except (OSError, ValueError) as error:

@@ -21,7 +21,7 @@ from mgt_core.contracts import Cancelled, InputError, Monitor, specs
 from mgt_core.contracts.plugins import Plugin
 from mgt_core.contracts.settings import Parameter, Settings
 from mgt_core.data.dataset import EXAMPLE
-from mgt_core.store.detectors import SHIPPED_PREFIX
+from mgt_core.store.detectors import shipped_name
 from mgt_core.store.files import VISITOR_LIMITS, VisitorLimits, home, workspace
 from mgt_core.store.runs import read_header
 from mgt_core.ui import sources
@@ -217,7 +217,7 @@ def _check_models(names: Iterable[str], limits: Limits) -> None:
 
 
 def _detector(spec: str) -> str:
-    offered = names_method(spec) or spec.startswith(SHIPPED_PREFIX) or spec in sources.operator_detectors()
+    offered = names_method(spec) or shipped_name(spec) or spec in sources.operator_detectors()
     return spec if offered else _visitor_path(spec, saved=True)
 
 

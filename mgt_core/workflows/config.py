@@ -37,7 +37,7 @@ from mgt_core.data.options import Encoding, ReadOptions, in_ascii
 POLICIES = ("probability", "accuracy", "f1", "youden", "certified")
 DEFAULT_FPR = 0.01
 DEFAULT_SIMILARITY_FLOOR = 0.8
-DEFAULT_DETECTOR = "ensemble"
+DEFAULT_DETECTOR = "default"
 DEFAULT_CALIBRATED = "fast-detectgpt"
 DEFAULT_DETECTORS = ("likelihood", "rank", "log-rank", "entropy", "lrr", "gltr", "fast-detectgpt", "stylometric")
 DEFAULT_ATTACK = "zero-width"
@@ -65,7 +65,9 @@ def _detector(value: Any) -> Any:
     if not isinstance(value, os.PathLike):
         return value
     name = os.fspath(value)
-    looks_like_spec = name.startswith("@") or ":" in name or name in registry.available("detectors")
+    looks_like_spec = (
+        name.startswith("@") or ":" in name or name in (DEFAULT_DETECTOR, *registry.available("detectors"))
+    )
     is_bare = not Path(name).is_absolute() and not name.startswith(("~", "."))
     return f"./{name}" if is_bare and (looks_like_spec or not Path(name).is_dir()) else name
 
@@ -422,8 +424,11 @@ class DetectConfig(ModelOptions):
     """The options of `detect`."""
 
     detectors: Detectors = Field((DEFAULT_DETECTOR,), min_length=1)
-    """A detector, as name, name:key=value, or a trained detector's folder or hf:owner/name. The ensemble and
-    lastde-pp come calibrated at their default settings. The others give a verdict once you have trained them."""
+    """A detector, as name, name:key=value, or a trained detector's folder or hf:owner/name. These come ready:
+    default, ensemble and lastde-pp. The others give a verdict once you have trained them."""
+    fpr: float | None = Field(None, gt=0, le=0.5)
+    """The share of human texts that may be flagged. The default detector is certified for 0.01, which it uses
+    unless you give 0.001."""
     attacks: Specs = ()
     """Also score each text under this attack."""
     explain: bool = False

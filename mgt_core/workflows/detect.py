@@ -44,6 +44,7 @@ def detect(texts: Text | Iterable[Text], *, monitor: Monitor | None = None, **op
     if imported := [detector.label for detector in detectors if detector.method.imports_scores]:
         raise InputError(f"{imported[0]} has scores only for a data set's records: use mgt evaluate or mgt score.")
     warn_of_unfitted(detectors, monitor)
+    detectors = [detector.at_rate(config.fpr) if config.fpr else detector for detector in detectors]
 
     judge = functools.partial(_judge, blanks=list(_blanks(named, chains, engine)), config=config, engine=engine)
     judged = [answers for _, answers in failures.run_isolated(detectors, judge)]

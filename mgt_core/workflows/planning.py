@@ -20,7 +20,7 @@ from mgt_core.data.sources import HUB_PREFIX
 from mgt_core.data.splits import DEFAULT_SPLIT, NO_SPLIT, parse_ratios
 from mgt_core.models import hub
 from mgt_core.models.runtime import sends_texts
-from mgt_core.store.detectors import SHIPPED_PREFIX
+from mgt_core.store.detectors import shipped_folders, shipped_name
 from mgt_core.store.files import expand
 from mgt_core.store.runs import read_header
 from mgt_core.text.segment import count_words
@@ -117,7 +117,8 @@ class _Planner:
     def _detectors(self, call: Call) -> Iterator[tuple[Method, bool]]:
         """The run's detectors, each with whether it is still untrained."""
         for spec in call.detectors or (configs.DEFAULT_DETECTORS if call.verb == "evaluate" else ()):
-            source = self._trained.get(expand(spec).absolute(), spec).removeprefix(SHIPPED_PREFIX)
+            source = self._trained.get(expand(spec).absolute(), spec)
+            source = str(shipped_folders().get(shipped_name(source) or "", source))
             if names_method(source):
                 yield from ((method, source == spec) for method in specs.parse_detectors(source))
             elif fit := read_header(expand(source)).get("fit"):

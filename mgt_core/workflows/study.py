@@ -25,7 +25,7 @@ from mgt_core.detection.load import check_trusted, destinations, load_detectors
 from mgt_core.models.runtime import name_and_address
 from mgt_core.report.page import Detections
 from mgt_core.store.checkpoints import FinishedRuns
-from mgt_core.store.detectors import SHIPPED_PREFIX
+from mgt_core.store.detectors import shipped_name
 from mgt_core.store.files import expand, is_folder, new_workspace_path, stamp
 from mgt_core.store.runs import CONFIG, SUMMARY, changed_inputs, read_header
 from mgt_core.workflows import config as configs
@@ -314,7 +314,7 @@ def check_study(calls: Sequence[Call], file: str) -> None:
                 raise InputError(f"{file}, {call.verb}: there is no {name}, and no earlier run writes it. Check it.")
         for spec in call.detectors:
             folder = spec.partition(":file=")[0]
-            if not (names_method(spec) or spec.startswith((HUB_PREFIX, SHIPPED_PREFIX)) or exists(folder)):
+            if not (names_method(spec) or shipped_name(spec) or spec.startswith(HUB_PREFIX) or exists(folder)):
                 if Path(name := spec.partition(":")[0]).name == name:
                     registry.find("detectors", name)
                 raise InputError(f"{file}, {call.verb}: there is no folder {spec}, and no earlier run writes it.")

@@ -17,6 +17,7 @@ from tests.data import writers
 
 EXAMPLES = [record for record in load_example() if record.split == "test"]
 CHINESE = "".join(random.Random(0).choices("我们今天在学校里学习了很多新的东西，老师说这个问题很重要。", k=800))
+OLDER = ("ensemble", "lastde-pp")
 REFUSED = {
     "We had such a good day at the beach with all our friends 🌊🎉": "too short",
     CHINESE: "in Chinese",
@@ -83,18 +84,18 @@ def test_tokens_carry_the_ranks_that_gltr_counts(model):
 
 
 def test_every_shipped_fit_is_of_its_present_version_and_holds_no_text_or_path():
-    assert shipped_folders().keys() == {"ensemble", "lastde-pp"}
-    for name, folder in shipped_folders().items():
-        summary, plugin = DetectorSummary.read(folder), registry.find("detectors", name)
+    assert shipped_folders().keys() == {"default", *OLDER}
+    for name in OLDER:
+        summary, plugin = DetectorSummary.read(folder := SHIPPED / name), registry.find("detectors", name)
         assert summary.fit.version == plugin.version
         assert summary.fit.parameters | {"sample": 0} == plugin().model_dump(mode="json") | {"sample": 0}
         assert [(b.min_words, b.n_human >= 299) for b in summary.fit.certificate.bands] == [(0, 1), (100, 1), (200, 1)]
         assert (summary.fit.certificate.fpr, summary.fit.scope.kinds, len(summary.results)) == (0.01, ["en"], 4)
         assert '"/' not in (folder / "summary.json").read_text("utf-8")
-    assert sum(file.stat().st_size for file in SHIPPED.rglob("*")) < 1_500_000
+    assert sum(file.stat().st_size for file in SHIPPED.rglob("*")) < 16_000_000
 
 
-@pytest.mark.parametrize("name", shipped_folders())
+@pytest.mark.parametrize("name", OLDER)
 def test_every_shipped_threshold_holds_for_learners_of_english_too(name):
     summary = DetectorSummary.read(SHIPPED / name)
     certificate, scope = summary.fit.certificate, summary.fit.scope
@@ -110,7 +111,7 @@ def test_a_shipped_calibration_is_used_only_where_it_holds_and_nothing_is_fitted
     shipped, named, other = mgt_core.detect(text, detectors=["lastde-pp", "shipped:lastde-pp", "lastde-pp:samples=50"])
     assert (shipped.threshold, "English news" in shipped.trained_on) == (named.threshold, True)
     assert (other.verdict, other.probability, other.threshold) == ("inconclusive", None, None)
-    with pytest.raises(InputError, match=r"These come fitted: ensemble, lastde-pp"):
+    with pytest.raises(InputError, match=r"These come fitted: default, ensemble, lastde-pp"):
         mgt_core.detect(text, detectors="shipped:rank")
 
 
@@ -120,19 +121,20 @@ def test_texts_that_fitted_a_shipped_detector_are_not_tested_on(shared):
         mgt_core.evaluate(shared / "data/fastdetectgpt/xsum_gpt-4.raw_data.json", detectors="shipped:lastde-pp")
 
 
-@pytest.mark.weights
-def test_the_default_gives_one_essay_one_score_in_every_format_and_front_end(tmp_path):
+@pytest.mark.parametrize("name", ["default", pytest.param("ensemble", marks=pytest.mark.weights)])
+def test_a_shipped_detector_gives_one_essay_one_score_in_every_format_and_front_end(name, tmp_path):
     paragraphs = [record.text for record in EXAMPLES if record.label == 0][:2]
     files = writers.essay_files(tmp_path, paragraphs)
-    found = mgt_core.detect(files)
+    found = mgt_core.detect(files, detectors=name)
     same = found[0].verdict, pytest.approx(found[0].score, abs=0.2)
     assert ([(each.verdict, each.score) for each in found], found[0].score < 0) == ([same] * 4, True)
-    assert "TOEFL" in wording.facts(found[0])["Human texts wrongly flagged"]
-    command = [sys.executable, "-m", "mgt_core.cli", "detect", files[0], "--json"]
+    assert found[0].false_positives
+    command = [sys.executable, "-m", "mgt_core.cli", "detect", files[0], "--json", "-d", name]
     [printed] = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
-    rows = [{"text": found[0].text, "label": 0}]
-    scored, tested = mgt_core.score(rows, detectors="ensemble"), mgt_core.evaluate(rows, detectors="ensemble")
-    assert printed["score"] == scored[0].score == tested.predictions[0].score == found[0].score
-    assert [
-        reason in each.refused for each, reason in zip(mgt_core.detect(REFUSED), REFUSED.values(), strict=True)
-    ] == [1] * 4
+    [scored] = mgt_core.score([{"text": found[0].text}], detectors=name)
+    assert printed["score"] == scored.score == found[0].score
+    rows = [{"text": synthetic.text(0), "label": 0}]
+    [tested] = mgt_core.evaluate(rows, detectors=name).predictions
+    assert tested.score == mgt_core.detect(rows[0]["text"], detectors=name, any_text=True)[0].score
+    refusals = (each.refused for each in mgt_core.detect(REFUSED, detectors=name))
+    assert [reason in refused for refused, reason in zip(refusals, REFUSED.values(), strict=True)] == [True] * 4

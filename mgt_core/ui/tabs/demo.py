@@ -63,6 +63,7 @@ class _Texts:
             gr.Markdown("Examples", elem_classes="mgt-caption")
             for label, text in (
                 ("Machine-written", examples[MACHINE]),
+                ("Half and half", f"{examples[HUMAN]}\n\n{examples[MACHINE]}"),
                 ("A State of the Union address", examples[HUMAN]),
                 ("Too short to judge", _TOO_SHORT),
             ):
@@ -89,7 +90,7 @@ class DemoTab(Tab):
 
     title, verb = "Demo", "detect"
     about = "Paste a text, or give files. The answer is one signal, and never proof of who wrote it."
-    hint = "Press Detect for a verdict. The first use downloads and loads the models."
+    hint = "Press Detect for a verdict."
 
     def __init__(self, host: Host) -> None:
         super().__init__(host)
@@ -97,11 +98,11 @@ class DemoTab(Tab):
         quick = host.methods("detectors", quick=True)
         plugins = {name: plugin for name, plugin in quick.items() if _judges_texts(name)}
         with gr.Accordion("Other detectors, attacks and settings", open=False, elem_id="demo-choices") as self.choices:
-            info, more = "Several stand side by side.", operator_detectors()
+            info, more = "Several stand side by side.", [DEFAULT_DETECTOR, *operator_detectors()]
             picker = PluginPicker(host, "detectors", plugins, [DEFAULT_DETECTOR], "demo-detector", info, more, _HIDDEN)
             self.detectors = self.add(picker)
             self.add(AttackPicker(host, [], "demo-attack", "Also judge the text under each of these.", quick=True))
-            self.more_settings({"Answers": ("explain", "any_text", "min_words")}, {"explain": True})
+            self.more_settings({"Answers": ("fpr", "explain", "any_text", "min_words")}, {"explain": True})
         self.actions()
         with gr.Column(visible=False) as results:
             self._answers = gr.HTML(padding=False, elem_id="demo-answers")

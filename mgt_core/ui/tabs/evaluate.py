@@ -11,7 +11,6 @@ import gradio as gr
 from mgt_core.contracts import Monitor
 from mgt_core.contracts.events import silent
 from mgt_core.report.page import chapters_of, fragment, pieces
-from mgt_core.store.detectors import SHIPPED_PREFIX
 from mgt_core.store.evaluations import REPORT, TABLES, Evaluation
 from mgt_core.store.predictions import PREDICTIONS
 from mgt_core.store.runs import SUMMARY
@@ -72,7 +71,7 @@ class EvaluateTab(Tab):
         "Eight quick detectors": {"attacks": [DEFAULT_ATTACK]},
         "Every one-pass detector": {"detectors": ["@fast"]},
         "Attacked and defended": {"attacks": ["typo", "homoglyph", "synonym", DEFAULT_ATTACK], "defend": True},
-        "The Demo's detector, as shipped": {"detectors": [SHIPPED_PREFIX + DEFAULT_DETECTOR], "split": "none"},
+        "The Demo's detector, as shipped": {"detectors": [DEFAULT_DETECTOR], "split": "none"},
     }
 
     def __init__(self, host: Host) -> None:
@@ -80,7 +79,7 @@ class EvaluateTab(Tab):
         self.data, self.more_data = self.add(DataPicker(host, "Data", "evaluate-data")), self.add(_MoreData())
         self.offer_presets()
         plugins, usual = host.methods("detectors"), DEFAULT_DETECTORS
-        more = [SHIPPED_PREFIX + DEFAULT_DETECTOR, *operator_detectors(), *groups_of(plugins, "detectors")]
+        more = [DEFAULT_DETECTOR, *operator_detectors(), *groups_of(plugins, "detectors")]
         info = "Pick methods or trained detectors. You can also type a spec, such as log-rank:max_tokens=256."
         self.detectors = self.add(PluginPicker(host, "detectors", plugins, usual, "evaluate-detectors", info, more))
         info = "Attacked texts that the data already holds are tested too."

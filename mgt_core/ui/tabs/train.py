@@ -7,7 +7,6 @@ from mgt_core.report.figures.distributions import loss_curve, score_histogram
 from mgt_core.report.page import fragment
 from mgt_core.report.tables import held_out_table
 from mgt_core.report.wording import describe_fit
-from mgt_core.store.detectors import SHIPPED_PREFIX
 from mgt_core.ui.host import Host
 from mgt_core.ui.sources import name_of
 from mgt_core.ui.tabs.base import Tab
@@ -35,7 +34,7 @@ class TrainTab(Tab):
         "No model, in seconds": {"detector": "stylometric"},
         "Fine-tune on a CPU": {"detector": "finetuned:preset=cpu"},
         "Certify 1% on 300 or more of your human texts": {
-            "detector": SHIPPED_PREFIX + DEFAULT_DETECTOR,
+            "detector": DEFAULT_DETECTOR,
             "fpr": 0.01,
             "split": "none",
         },
@@ -45,7 +44,7 @@ class TrainTab(Tab):
         super().__init__(host)
         self.data = self.add(DataPicker(host, "Data", "train-data"))
         self.offer_presets()
-        detectors, shipped = host.methods("detectors"), [SHIPPED_PREFIX + DEFAULT_DETECTOR]
+        detectors, shipped = host.methods("detectors"), [DEFAULT_DETECTOR]
         info = "Without a GPU, fill in the preset cpu for a method that has one."
         picker = PluginPicker(host, "detector", detectors, [DEFAULT_CALIBRATED], "train-detector", info, shipped)
         self.detector = self.add(picker)

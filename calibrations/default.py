@@ -1,0 +1,209 @@
+"""Trains, certifies and ships the default detector: python -m calibrations.default CORPUS [--detector SPEC]
+
+The detector is trained once without each fold of sources, and scores that fold's texts. Those scores set the
+thresholds. It is then trained on all the folds, and shipped. docs/default.md gives the reasons.
+"""
+
+import argparse
+import shutil
+from collections import defaultdict
+from collections.abc import Sequence
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass, replace
+from multiprocessing import get_context
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
+
+import mgt_core
+from calibrations import sources
+from calibrations.sources import BAND_EDGES, FOLDS, LONGEST
+from mgt_core.contracts import HUMAN, MACHINE, InputError, Monitor, calibrate, parse_detectors
+from mgt_core.data.dataset import Dataset
+from mgt_core.detection.certify import FittedScores, scope_of
+from mgt_core.detection.fit import Training, record_fit
+from mgt_core.detection.fitted import Calibrator, FittedDetector
+from mgt_core.detection.score import score_records
+from mgt_core.engine.engine import LocalEngine
+from mgt_core.stats.calibration import certified_threshold, humans_needed
+from mgt_core.store.calibration import CERTIFIED, Band, Certificate, bands_between
+from mgt_core.store.detectors import DEFAULT, SHIPPED, WEIGHTS, DetectorSummary
+from mgt_core.store.runs import package_versions
+from mgt_core.text.segment import fingerprints
+
+RATE, STRICT_RATE, CONFIDENCE = 0.01, 0.001, 0.95
+MOST_BYTES = 16e6
+EVERYONE, SMALLER = "all sources together", "the smaller sources together"
+_FLAGGED_IN_A_LARGE_GROUP = 10
+_TRAINED_ON = "English texts from 24 public data sets, with generators up to 2025"
+_UNSEEN = "collections that it never saw"
+_VALIDATION_TEXTS = 1000
+# From here on a band's texts are partly chained from several writers, who average out. One writer would not.
+_FIRST_CHAINED = 400
+
+
+@dataclass(frozen=True)
+class Job:
+    """One training. It leaves out the sources of `fold`, if there is one."""
+
+    corpus: Path
+    spec: str
+    device: str
+    folder: Path
+    fold: int | None
+
+
+def run(job: Job) -> tuple[dict[str, Any], FittedScores]:
+    """The facts of the training, and the scores of the fold's calibration texts. Weights that are there are kept."""
+    engine, records = LocalEngine(Monitor(), device=job.device, cache=False), sources.fitting(job.corpus)
+    [method] = parse_detectors(job.spec)
+    detector, facts = FittedDetector(job.spec, method, job.folder), None  # type: ignore[arg-type]
+    if not detector.recipe:
+        raise InputError(f"{job.spec} has no weights to train: give a detector such as ngrams or spans.")
+    if not (job.folder / WEIGHTS).is_dir():
+        known = [record for record in records if sources.fold_of(record) != job.fold]
+        tests = [record for record in known if record.split == "test"]
+        held = {record.group for record in tests[:: len(tests) // _VALIDATION_TEXTS + 1]}
+        train, validation = ([r for r in known if (r.group in held) == side] for side in (False, True))
+        facts = detector.recipe.fit(train, validation, engine, job.folder / WEIGHTS)
+    texts = [] if job.fold is None else sources.calibration_texts(records, job.fold)
+    [scores] = score_records([detector], texts, engine, 0, "Scoring")
+    print(f"{job.folder.name}: {len(texts):,} calibration texts scored", flush=True)
+    return dict(facts or {}), [(record, value) for record in texts if (value := scores[record.id].value) is not None]
+
+
+def certificate_for(humans: FittedScores, fpr: float) -> Certificate:
+    """Each band's threshold is certified for all its texts together, and for each large source and writer group.
+
+    To certify a smaller source apart, its single highest text would have to set the threshold for everyone. So the
+    smaller ones are certified together, and in each of them no more than `fpr` may score above the threshold.
+    """
+    needed, bands, least = humans_needed(fpr, CONFIDENCE), [], -np.inf
+    large = round(_FLAGGED_IN_A_LARGE_GROUP / fpr)
+    for band in bands_between(BAND_EDGES):
+        inside = [(record, value) for record, value in humans if band.holds(record.meta["words"])]
+        words, samples = [record.meta["words"] for record, _ in inside], _samples(inside, large)
+        thresholds = {
+            name: certified_threshold(np.array(sample), fpr, CONFIDENCE) or 0.0
+            if name in (EVERYONE, SMALLER) or len(sample) >= large
+            else float(np.quantile(sample, 1 - fpr, method="higher"))
+            for name, sample in samples.items()
+            if len(sample) >= needed
+        }
+        band = band.model_copy(update={"n_human": len(words), "shortest": min(words), "longest": max(words)})
+        band.kinds = {"en": len(words)}
+        if thresholds:
+            worst = max(thresholds, key=thresholds.__getitem__)
+            band.threshold = least = max(thresholds[worst], least if band.min_words >= _FIRST_CHAINED else -np.inf)
+            if any(len(samples[name]) >= large for name in thresholds.keys() - {EVERYONE, SMALLER}):
+                band.worst_group, band.n_worst_group = worst, len(samples[worst])
+        bands.append(band)
+    column = f"source and group of writers with {large:,} of them or more"
+    return Certificate(fpr=fpr, confidence=CONFIDENCE, n_needed=needed, column=column, bands=bands)
+
+
+def _samples(humans: FittedScores, large: int) -> dict[str, list[float]]:
+    """The scores of each source, each group of writers, the sources that are not `large`, and everyone."""
+    samples = defaultdict(list)
+    for record, value in humans:
+        samples[str(record.source)].append(value)
+    samples[SMALLER] = [value for sample in samples.values() if len(sample) < large for value in sample]
+    for record, value in humans:
+        samples[EVERYONE].append(value)
+        if writer := record.meta["writer"]:
+            samples[f"{writer} writers"].append(value)
+    return samples
+
+
+def calibrator_for(scores: FittedScores) -> Calibrator:
+    """All that turns a score into a verdict, from texts whose sources their scorer never saw."""
+    humans, machines = ([pair for pair in scores if pair[0].label == label] for label in (HUMAN, MACHINE))
+    unrelated = [pair for pair in humans if pair[0].meta["words"] < LONGEST]
+    usual, strict = (certificate_for(unrelated, fpr) for fpr in (RATE, STRICT_RATE))
+    # Books are too few to certify anything, so none may be flagged.
+    books = [value for record, value in humans if record.meta["words"] >= LONGEST]
+    usual.bands[-1].threshold = max(usual.bands[-1].threshold or usual.highest, *books)
+    for lenient, band in zip(usual.bands, strict.bands, strict=True):
+        if band.threshold is not None and lenient.threshold is not None:
+            band.threshold = max(band.threshold, lenient.threshold)
+    # The probability assumes that machine texts are as common as human ones.
+    single = [pair for pair in humans if pair[0].meta["words"] < _FIRST_CHAINED]
+    even = [*single[:: max(len(single) // len(machines), 1)], *machines]
+    calibration = calibrate(np.array([r.label == MACHINE for r, _ in even]), np.array([[value] for _, value in even]))
+    calibrator = Calibrator(None, calibration, usual.highest, CERTIFIED, usual, stricter=(strict,))
+    scope = scope_of(calibrator, [*single, *machines], lambda record: "en")
+    assert scope
+    scope.longest = max(record.meta["words"] for record, _ in humans)
+    return replace(calibrator, scope=scope)
+
+
+def describe(calibrator: Calibrator, scores: FittedScores) -> str:
+    """A table of the bands, with the rates of the texts that set their thresholds."""
+    assert calibrator.certificate
+    lines = ["| Words | Humans | Threshold | Strictest group | Flagged | In the worst source | Machine texts caught |"]
+    lines.append("|---" * 7 + "|")
+    for band in calibrator.certificate.bands:
+        rates = {label: _rates(band, scores, label) for label in (HUMAN, MACHINE)}
+        source, worst = max(rates[HUMAN].items(), key=lambda item: sum(item[1]) / max(len(item[1]), 100))
+        flagged = np.mean([each for sample in rates[HUMAN].values() for each in sample])
+        means = [np.mean(sample) for sample in rates[MACHINE].values() if len(sample) >= 25]
+        caught = f"{np.mean(means):.0%}" if means else ""
+        lines.append(
+            f"| {band.lengths} | {band.n_human:,} | {band.threshold:.3f} | {band.worst_group or ''} | {flagged:.2%} | "
+            f"{sum(worst)} of {len(worst):,} ({source}) | {caught} |"
+        )
+    return "\n".join(lines)
+
+
+def _rates(band: Band, scores: FittedScores, label: int) -> dict[str | None, list[bool]]:
+    flags = defaultdict(list)
+    for record, value in scores:
+        if record.label == label and band.holds(record.meta["words"]):
+            flags[record.source].append(band.threshold is not None and value > band.threshold)
+    return flags
+
+
+def ship(job: Job, facts: dict[str, Any], calibrator: Calibrator) -> None:
+    """Complete the trained folder, measure it on the unseen human texts, and put it into the package."""
+    if (size := sum(file.stat().st_size for file in (job.folder / WEIGHTS).rglob("*"))) > MOST_BYTES:
+        raise InputError(f"The weights take {size / 1e6:.0f} MB, and the package has room for 16: train an adapter.")
+    records, [method] = sources.fitting(job.corpus), parse_detectors(job.spec)
+    seen = frozenset(fingerprints(record.text)[1] for record in records)
+    detector = FittedDetector(job.spec, method, job.folder, calibrator, seen)  # type: ignore[arg-type]
+    summary = DetectorSummary(status="success", config={"detector": job.spec}, versions=package_versions())
+    summary.data = [Dataset(_TRAINED_ON, records).info()]
+    record_fit(Training(detector, [], facts=facts), job.folder, summary, LocalEngine(Monitor(), device=job.device))
+    summary.write(job.folder)
+    humans = Dataset(_UNSEEN, [record for record in sources.unseen(job.corpus) if record.label == HUMAN])
+    with TemporaryDirectory() as out:
+        [result] = mgt_core.evaluate(humans, detectors=job.folder, split="none", device=job.device, out=out).results
+    summary.results = [result.model_copy(update={"detector": DEFAULT, "detector_folder": None, "certificate": None})]
+    summary.write(job.folder)
+    shutil.rmtree(SHIPPED / DEFAULT, ignore_errors=True)
+    shutil.copytree(job.folder, SHIPPED / DEFAULT)
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("corpus", type=Path)
+    parser.add_argument("--detector", default="ngrams", help="the spec of any detector with weights")
+    parser.add_argument("--device", default="auto")
+    parser.add_argument("--workers", type=int, default=1, help="trainings at once; ngrams needs 5 GB for each")
+    parser.add_argument("--keep", type=Path, help="a folder that keeps this detector's weights for a later run")
+    given = parser.parse_args(arguments)
+    with TemporaryDirectory() as scratch:
+        names = {f"without-fold-{n + 1}": n for n in range(len(FOLDS))} | {"whole": None}
+        root = given.keep or Path(scratch)
+        jobs = [Job(given.corpus, given.detector, given.device, root / name, fold) for name, fold in names.items()]
+        with ProcessPoolExecutor(given.workers, get_context("spawn"), max_tasks_per_child=1) as pool:
+            done = list(pool.map(run, jobs))
+        scores = [pair for _, pairs in done for pair in pairs]
+        calibrator = calibrator_for(scores)
+        print(describe(calibrator, scores), flush=True)
+        ship(jobs[-1], done[-1][0], calibrator)
+
+
+if __name__ == "__main__":
+    main()
