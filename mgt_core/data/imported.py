@@ -149,7 +149,7 @@ class _ScoreNames(ColumnRecogniser):
 def _entries(file: Path, column: str, monitor: Monitor) -> Iterator[tuple[RawRow, str | None, Any, Any]]:
     """Each row, with its id, its score and its text."""
     suffix = files.split_name(file)[1]
-    if suffix not in files.SUFFIXES or suffix in files.READERS:
+    if suffix not in files.TABLE_SUFFIXES:
         raise InputError(f"{file} is no table of scores: give a csv, tsv, xlsx, jsonl, json or parquet file.")
     columns, used = dict[str, None](), False
     with files.open_file(file, None, monitor.warn) as source:

@@ -16,7 +16,7 @@ from mgt_core.data import names
 from mgt_core.data.dataset import EXAMPLE, Dataset, as_row, load_example
 from mgt_core.data.formats import files
 from mgt_core.data.formats.decoding import Source, UnreadableFile
-from mgt_core.data.formats.files import READERS as DOCUMENTS
+from mgt_core.data.formats.documents.readers import SUFFIXES as DOCUMENTS
 from mgt_core.data.formats.nested import unwrap
 from mgt_core.data.formats.tables import RawRow, RawTable
 from mgt_core.data.names import SPLIT_NAMES, ColumnRecogniser, NamePath, Sense, class_named, normal
@@ -29,7 +29,7 @@ HUB_PREFIX = "hf:"
 Data = str | os.PathLike[str] | Iterable[Any] | RawTable
 """A name, a table, records, or a list of several such inputs."""
 T = TypeVar("T")
-_NOT_DATA = re.compile(r"(readme|license|licence|changelog)(\.\w+)?|thumbs\.db|desktop\.ini|~\$.*|\..*|__macosx")
+NOT_DATA = re.compile(r"(readme|license|licence|changelog)(\.\w+)?|thumbs\.db|desktop\.ini|~\$.*|\..*|__macosx")
 
 
 @dataclass(frozen=True)
@@ -57,11 +57,30 @@ def inputs(data: Data) -> list[Data]:
     return [data]
 
 
-def _is_input(item: object) -> bool:
-    """A name, a list, a DataFrame or a `datasets` object. Asking imports neither of those libraries."""
+def is_table(item: object) -> bool:
+    """Whether it is a data set, a DataFrame or a `datasets` object. Asking imports neither of those libraries."""
     pandas = sys.modules.get("pandas")
-    is_table = bool(pandas and isinstance(item, pandas.DataFrame)) or hasattr(item, "column_names")
-    return is_table or isinstance(item, str | os.PathLike | Dataset | list | tuple)
+    return (
+        bool(pandas and isinstance(item, pandas.DataFrame))
+        or isinstance(item, Dataset)
+        or hasattr(item, "column_names")
+    )
+
+
+def _is_input(item: object) -> bool:
+    return is_table(item) or isinstance(item, str | os.PathLike | list | tuple)
+
+
+def walk(folder: Path, warn: Callable[[str], None]) -> Iterator[Path]:
+    """The files at any depth, without hidden files, lock files and what else systems and projects leave in a folder."""
+    seen = set()
+    for parent, folders, file_names in os.walk(folder, followlinks=True, onerror=lambda error: warn(f"{error}.")):
+        if (real := os.path.realpath(parent)) in seen:  # a link leads here again
+            folders.clear()
+            continue
+        seen.add(real)
+        folders[:] = sorted(name for name in folders if not NOT_DATA.fullmatch(name.lower()))
+        yield from (Path(parent, name) for name in file_names if not NOT_DATA.fullmatch(name.lower()))
 
 
 def name_of(data: Data) -> str:
@@ -168,14 +187,7 @@ class TableFinder:
                 yield RawTable(str(file), file.stem, _failing(error), optional=True)
 
     def _list(self, folder: Path) -> list[Path]:
-        paths, seen = [], set()
-        for parent, folders, file_names in os.walk(folder, followlinks=True, onerror=lambda e: self._warn(f"{e}.")):
-            if (real := os.path.realpath(parent)) in seen:  # a link leads here again
-                folders.clear()
-                continue
-            seen.add(real)
-            folders[:] = sorted(name for name in folders if not _NOT_DATA.fullmatch(name.lower()))
-            paths += [Path(parent, name) for name in file_names if not _NOT_DATA.fullmatch(name.lower())]
+        paths = list(walk(folder, self._warn))
         suffixes = self._reader.suffixes if self._reader else files.SUFFIXES
         readable = sorted(f for f in paths if f.is_file() and (not suffixes or files.split_name(f)[1] in suffixes))
         if not readable:

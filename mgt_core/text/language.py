@@ -95,4 +95,6 @@ def describe_kind(kind: str) -> str:
     """A result of `kind_of` in words that follow "the text is"."""
     if kind in (CODE, REPETITION):
         return "mostly code or tables" if kind == CODE else "mostly the same words repeated"
+    if kind == "zxx":  # the identifier's code for what is no language
+        return "in no known language, and may be garbled"
     return f"in {NAMES.get(kind, f'the language {kind}')}"

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from mgt_core import load_data
 from mgt_core.contracts import InputError
 from mgt_core.data.formats import decoding
-from mgt_core.data.formats.files import read_document
+from tests.data import writers
 
 PLAIN = "The committee met on Monday and agreed to publish the report before the end of the term."
 POLISH = "Mówił, że jutro pójdzie do szkoły, chociaż wciąż boli go gardło i nie może się skupić."
@@ -54,9 +54,7 @@ def test_tables_and_documents_are_read_rightly(tmp_path, encoding, text, before,
     table = "id;text;label\r\n" + "".join(f"{number};{row};0\r\n" for number, row in enumerate(rows))
     assert texts(written(tmp_path / "a.csv", table.encode(encoding))) == rows
     said = []
-    assert read_document(written(tmp_path / "a.txt", "\r\n".join(rows).encode(encoding)), said.append) == "\n".join(
-        rows
-    )
+    assert writers.read(written(tmp_path / "a.txt", "\r\n".join(rows).encode(encoding)), said.append) == "\n".join(rows)
     assert ["--encoding" in warning for warning in said] == ([] if encoding.startswith("utf") else [True])
 
 
@@ -73,11 +71,11 @@ def test_tables_and_documents_are_read_rightly(tmp_path, encoding, text, before,
 def test_too_little_to_tell_by_is_never_misread(tmp_path, encoding, text):
     file = written(tmp_path / "a.txt", text.encode(encoding))
     try:
-        outcome = read_document(file, print)
+        outcome = writers.read(file, print)
     except InputError as error:
         outcome = str(error)
     assert outcome == text or "--encoding" in outcome
-    assert read_document(file, print, encoding) == text
+    assert writers.read(file, print, encoding) == text
 
 
 def test_two_polish_words_are_enough(tmp_path):
@@ -89,7 +87,7 @@ def test_two_polish_words_are_enough(tmp_path):
 def test_a_file_may_be_ascii_for_longer_than_one_block(tmp_path, encoding, text, start):
     whole = ((PLAIN + "\n") * 30_000)[:start] + text + " " + PLAIN
     file = written(tmp_path / "a.txt.gz", gzip.compress(whole.encode(encoding), 1))
-    assert read_document(file, print)[start:] == whole[start:]
+    assert writers.read(file, print)[start:] == whole[start:]
 
 
 @pytest.mark.parametrize("encoding", ["ascii", "utf-8", "cp1250", "utf-16"])

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mgt_core.contracts import InputError
-from mgt_core.data.formats.files import read_document, reflow
+from mgt_core.data.formats.documents.layout import Piece, paragraphs
 from tests import synthetic
 from tests.data import writers
 
@@ -13,10 +13,16 @@ PARAGRAPHS = [synthetic.text(n, sentences=5 + n) for n in range(6)]
 LOCKED = f"/ID [<00><00>] /Encrypt << /Filter /Standard /V 1 /R 2 /P -4 /O <{'1' * 64}> /U <{'2' * 64}> >>"
 
 
+def reflow(pages):
+    lines = ([line.strip() for line in page.splitlines() if line.strip()] for page in pages)
+    pieces = [[Piece(line, 0, 6 * len(line), 14 * n, 12) for n, line in enumerate(page)] for page in lines]
+    return "\n\n".join(text for text, _ in paragraphs(pieces))
+
+
 @pytest.mark.parametrize(("width", "height"), [(40, 7), (60, 9), (75, 15)])
 def test_a_printed_essay_reads_as_it_was_written(width, height, tmp_path):
     lines = writers.printed(tmp_path / "essay.pdf", PARAGRAPHS, width, height)
-    text = read_document(tmp_path / "essay.pdf", pytest.fail)
+    text = writers.read(tmp_path / "essay.pdf", pytest.fail)
     assert any(line.endswith("-") for line in lines)
     assert text.split() == " ".join(PARAGRAPHS).split()
     assert 1 < len(text.split("\n")) < 2 * len(PARAGRAPHS)
@@ -66,10 +72,10 @@ def test_reflowing_invents_no_letter(pages):
 def test_a_pdf_that_cannot_be_read_says_why(write, message, tmp_path):
     write(tmp_path / "essay.pdf")
     with pytest.raises(InputError, match=message):
-        read_document(tmp_path / "essay.pdf", pytest.fail)
+        writers.read(tmp_path / "essay.pdf", pytest.fail)
 
 
 def test_an_encrypted_word_document_says_so(tmp_path):
     (tmp_path / "essay.docx").write_bytes(bytes.fromhex("d0cf11e0a1b11ae1") + bytes(600))
     with pytest.raises(InputError, match="is encrypted"):
-        read_document(tmp_path / "essay.docx", pytest.fail)
+        writers.read(tmp_path / "essay.docx", pytest.fail)
