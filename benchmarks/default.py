@@ -152,7 +152,7 @@ def mixed_rows(mixed: Judged, humans: Sequence[Record], generated: Sequence[Reco
     least, most = _INSERTED_WORDS
     pool, planted = [record.text for record in generated if least <= count_words(record.text) <= most], []
     for thesis in theses:
-        at, text = thesis.text.index("\n\n", len(thesis.text) // 2) + 2, rng.choice(pool)
+        at, text = thesis.text.index(". ", len(thesis.text) // 2) + 2, rng.choice(pool)
         spliced = f"{thesis.text[:at]}{text}\n\n{thesis.text[at:]}"
         planted.append(replace(thesis, text=spliced, spans=(Span(at, at + len(text), "machine"),)))
     parts = {"mixed documents": mixed, "theses with one generated passage": judge(planted)}

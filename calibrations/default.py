@@ -38,7 +38,11 @@ MOST_BYTES = 16e6
 EVERYONE, SMALLER = "all sources together", "the smaller sources together"
 _FLAGGED_IN_A_LARGE_GROUP = 10
 _TRAINED_ON = "English texts from 24 public data sets, with generators up to 2025"
-_UNSEEN = "collections that it never saw"
+_MEASURED_ON = {
+    None: "collections that it never saw",
+    "student": "the students' essays and abstracts among them",
+    "non-native": "the essays by second-language writers among them",
+}
 _VALIDATION_TEXTS = 1000
 # From here on a band's texts are partly chained from several writers, who average out. One writer would not.
 _FIRST_CHAINED = 400
@@ -62,7 +66,9 @@ def run(job: Job) -> tuple[dict[str, Any], FittedScores]:
     detector, facts = FittedDetector(job.spec, method, job.folder), None  # type: ignore[arg-type]
     if not detector.recipe:
         raise InputError(f"{job.spec} has no weights to train: give a detector such as ngrams or spans.")
-    if not (job.folder / WEIGHTS).is_dir():
+    if DetectorSummary.is_in(job.folder):
+        facts = DetectorSummary.read(job.folder).training
+    elif not (job.folder / WEIGHTS).is_dir():
         known = [record for record in records if sources.fold_of(record) != job.fold]
         tests = [record for record in known if record.split == "test"]
         held = {record.group for record in tests[:: len(tests) // _VALIDATION_TEXTS + 1]}
@@ -176,10 +182,13 @@ def ship(job: Job, facts: dict[str, Any], calibrator: Calibrator) -> None:
     summary.data = [Dataset(_TRAINED_ON, records).info()]
     record_fit(Training(detector, [], facts=facts), job.folder, summary, LocalEngine(Monitor(), device=job.device))
     summary.write(job.folder)
-    humans = Dataset(_UNSEEN, [record for record in sources.unseen(job.corpus) if record.label == HUMAN])
-    with TemporaryDirectory() as out:
-        [result] = mgt_core.evaluate(humans, detectors=job.folder, split="none", device=job.device, out=out).results
-    summary.results = [result.model_copy(update={"detector": DEFAULT, "detector_folder": None, "certificate": None})]
+    humans = [record for record in sources.unseen(job.corpus) if record.label == HUMAN]
+    for writer, name in _MEASURED_ON.items():
+        data = Dataset(name, [record for record in humans if writer in (None, record.meta["writer"])])
+        with TemporaryDirectory() as out:
+            [result] = mgt_core.evaluate(data, detectors=job.folder, split="none", device=job.device, out=out).results
+        unplaced = {"detector": DEFAULT, "detector_folder": None, "certificate": None}
+        summary.results.append(result.model_copy(update=unplaced))
     summary.write(job.folder)
     shutil.rmtree(SHIPPED / DEFAULT, ignore_errors=True)
     shutil.copytree(job.folder, SHIPPED / DEFAULT)

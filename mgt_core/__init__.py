@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from mgt_core.ui.app import create_app
     from mgt_core.workflows.attack import attack
     from mgt_core.workflows.build import build
+    from mgt_core.workflows.certify import certify
     from mgt_core.workflows.compare import compare
     from mgt_core.workflows.detect import detect
     from mgt_core.workflows.evaluate import evaluate
@@ -20,7 +21,7 @@ if TYPE_CHECKING:
     from mgt_core.workflows.train import train
 
 __version__ = "0.1.0"
-__all__ = ["attack", "build", "compare", "create_app", "detect", "evaluate", "load_data", "score", "train"]
+__all__ = ["attack", "build", "certify", "compare", "create_app", "detect", "evaluate", "load_data", "score", "train"]
 
 _here = Path(__file__).parent
 if not (_here / "detectors").is_dir():

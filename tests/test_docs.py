@@ -91,6 +91,10 @@ def desk(tmp_path, monkeypatch, model, filler, backbone):
     writers.table(Path("theirs.xlsx"), rows)
     writers.table(Path("theirs.csv"), [{"id": f"all-{n}", "score": n} for n in range(1, 401)])
     writers.essay_files(tmp_path, [synthetic.text(900 + n, sentences=15) for n in range(6)])
+    writers.packed(Path("class.zip"), {f"{n}/essay.txt": synthetic.text(n) for n in range(3)})
+    Path("old-essays").mkdir()
+    for number in range(300):
+        Path(f"old-essays/{number}.txt").write_text(synthetic.text(number, 0))
     Path("study.yaml").write_text(blocks("docs/studies.md", "yaml")[0])
 
 

@@ -20,7 +20,9 @@ from ._sentences import CLASSES, EDITED, GENERATED, HUMAN, sentence_bounds
 # These were chosen on documents spliced from sources that the model had not seen (docs/default.md).
 _SWITCH = 4.0
 """The evidence that it takes to change from one author to the other."""
-_FEWEST_TOKENS, _USUAL_TOKENS, _MOST_TOKENS = 40, 300, 600
+_FEWEST_TOKENS, _USUAL_TOKENS = 40, 300
+WINDOW_TOKENS = 350
+"""Beyond this length a score stops growing. Few real texts by one writer are longer, to show how far it might."""
 _FOR_A_PART, _FOR_LENGTH, _SHORT_TEXT_TOKENS = 0.1, 0.2, 1000
 # They put a token classifier's log-odds on the n-gram model's scale.
 _LOG_ODDS_A_MARGIN, _EVIDENCE_A_MARGIN = 3, 0.1
@@ -39,32 +41,35 @@ class Reading:
     """Whether a machine seems to have reworked a person's text, and not written its own."""
 
 
-class Document:
+class PlainText:
     """A text in plain form, behind the Unicode defence, with the places of its sentences."""
 
     def __init__(self, text: str) -> None:
         self.plain, self._offsets = contracts.with_offsets(contracts.plain_prose, text)
         self.bounds = sentence_bounds(self.plain)
 
-    def score(self, read: Callable[["Document"], Reading]) -> Score:
+    def score(self, read: Callable[["PlainText"], Reading]) -> Score:
         """Its score, with a span for each sentence. A span has the class and the score of its passage."""
         if not self.bounds:
             return Score(refused="the text has nothing but markup and invisible characters")
-        reading, spans, first = read(self), [], 0
-        best = whole = _score_of(reading, 0, len(self.bounds))
+        reading, passages, first = read(self), [], 0
         for seems_machine, run in groupby(likeliest_authors(reading.evidence)):
             stop = first + len(list(run))
-            value, author = _score_of(reading, first, stop), HUMAN
-            if seems_machine and sum(reading.tokens[first:stop]) >= min(_FEWEST_TOKENS, sum(reading.tokens)):
-                best = max(best, value)
-                if value > -_FOR_A_PART or whole > 0:
-                    author = EDITED if reading.is_edited(first, stop) else GENERATED
-            spans += [Span(start, end, CLASSES[author], value) for start, end in self.bounds[first:stop]]
+            is_long = sum(reading.tokens[first:stop]) >= min(_FEWEST_TOKENS, sum(reading.tokens))
+            passages.append((first, stop, _score_of(reading, first, stop), seems_machine and is_long))
             first = stop
+        whole, spans = _score_of(reading, 0, len(self.bounds)), []
+        best = max([whole, *(value for *_, value, counts in passages if counts)])
+        for first, stop, value, counts in passages:
+            author = HUMAN
+            # In a long human text, chance makes weak passages too.
+            if counts and (whole > 0 or value >= min(best, -_FOR_A_PART)):
+                author = EDITED if reading.is_edited(first, stop) else GENERATED
+            spans += [Span(start, end, CLASSES[author], value) for start, end in self.bounds[first:stop]]
         return Score(best, best, spans=self._offsets.to_original(spans))
 
 
-def read_tokens(scores: TokenScores | None, document: Document) -> Reading:
+def read_tokens(scores: TokenScores | None, document: PlainText) -> Reading:
     """The reading of a classifier that gives each token of the plain text a logit for each of `CLASSES`."""
     assert scores
     ends = np.array([end for _, end in scores.offsets])
@@ -86,7 +91,7 @@ def read_tokens(scores: TokenScores | None, document: Document) -> Reading:
 def _score_of(reading: Reading, first: int, stop: int) -> float:
     """A longer passage says more. A part loses a little, and more in a long text, where chance has many tries."""
     tokens, total = sum(reading.tokens[first:stop]), sum(reading.tokens)
-    value = reading.margin(first, stop) * math.sqrt(min(tokens, _MOST_TOKENS) / _USUAL_TOKENS)
+    value = reading.margin(first, stop) * math.sqrt(min(tokens, WINDOW_TOKENS) / _USUAL_TOKENS)
     if tokens == total:
         return value
     return value - _FOR_A_PART - _FOR_LENGTH * math.log(max(total / max(tokens, _SHORT_TEXT_TOKENS), 1))

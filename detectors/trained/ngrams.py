@@ -26,12 +26,11 @@ from mgt_core.contracts import (
 
 from . import _sentences
 from ._ngram_model import Floats, Integers, Vocabulary, fit_margin, tokenise
-from ._passages import Document, Reading
+from ._passages import WINDOW_TOKENS, PlainText, Reading
 from ._sentences import EDITED, HUMAN, Sentence, length_of
 
 _FILE = "ngrams.safetensors"
 _EXCERPT_WORDS, _LONG_TEXT_WORDS = (70, 450), 600
-_WINDOW_TOKENS = 600
 # Light edits and disguises say less about how machines write than their own texts do.
 _KIND_WEIGHTS = {"generated": 2.0, "rewritten": 0.5, "attacked": 0.5, "polished": 0.3}
 _TEXTS_AT_ONCE = 2000
@@ -57,9 +56,9 @@ class TrainedNgrams(Detector):
         return hash(self.digest)
 
     def score(self, texts: Sequence[str], engine: Engine) -> list[Score]:
-        return [Document(text).score(self._read) for text in texts]
+        return [PlainText(text).score(self._read) for text in texts]
 
-    def _read(self, document: Document) -> Reading:
+    def _read(self, document: PlainText) -> Reading:
         vocabulary: Vocabulary = self._vocabulary
         sentences = [tokenise(document.plain[start:end]) for start, end in document.bounds]
         starts, columns = np.cumsum([0, *map(len, sentences)]), vocabulary.columns(np.concatenate(sentences))
@@ -67,9 +66,9 @@ class TrainedNgrams(Detector):
         def margin(weights: Floats, first: int, stop: int) -> float:
             """The model learnt from short texts, so a long passage gets the mean of windows that overlap by half."""
             begin, end = starts[first], starts[stop]
-            spare = max(end - begin - _WINDOW_TOKENS, 0)
-            places = np.linspace(begin, begin + spare, 1 + math.ceil(2 * spare / _WINDOW_TOKENS)).astype(int)
-            windows = (vocabulary.features(columns[:, at : min(at + _WINDOW_TOKENS, end)]) for at in places)
+            spare = max(end - begin - WINDOW_TOKENS, 0)
+            places = np.linspace(begin, begin + spare, 1 + math.ceil(2 * spare / WINDOW_TOKENS)).astype(int)
+            windows = (vocabulary.features(columns[:, at : min(at + WINDOW_TOKENS, end)]) for at in places)
             return float(np.mean([(weights[known] * values).sum() for known, values in windows]) + weights[-1])
 
         of_tokens = vocabulary.evidence(columns, self._machine)

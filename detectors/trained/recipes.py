@@ -22,7 +22,7 @@ from mgt_core.contracts import (
     register,
 )
 
-from ._passages import Document, read_tokens
+from ._passages import PlainText, read_tokens
 from ._sentences import CLASSES
 
 if TYPE_CHECKING:
@@ -286,7 +286,7 @@ class TrainedSpans(Detector):
 
     def score(self, texts: Sequence[str], engine: Engine) -> list[Score]:
         model = engine.adapted(self.model, self.adapter) if self.adapter else self.model
-        documents = [Document(text) for text in texts]
+        documents = [PlainText(text) for text in texts]
         plain = [document.plain for document in documents if document.plain]
         found = dict(zip(plain, engine.token_scores(model, plain, self.max_tokens), strict=True))
         return [

@@ -37,6 +37,7 @@ OverwriteFlag = Annotated[bool, typer.Option("--overwrite", help="Replace other 
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 _VALUE_NAMES = {"-d": "SPEC", "-a": "SPEC", "--plugin": "FILE"}
+_DOCUMENTS = "Documents, folders, zip archives, or tables with a text in each row."
 _INSTEAD = "Use this in place of the file's own."
 _OTHER_TOOLS = {
     "imgtb": "Take IMGTB's flags, such as --dataset FILE.csv --methods EntropyMetric, or --from_config FILE.yaml.",
@@ -240,18 +241,28 @@ def evaluate(
 
 @_options_of(configs.DetectConfig)
 def detect(
-    files: Annotated[list[Path] | None, typer.Argument(metavar="FILE", help="Text, Word or PDF files.")] = None,
+    files: Annotated[list[Path] | None, typer.Argument(metavar="FILE", help=_DOCUMENTS)] = None,
     text: Annotated[list[str] | None, typer.Option(help="A text to judge. Repeat it for several.")] = None,
     as_json: JsonFlag = False,
     **options: Any,
 ) -> None:
-    """Judge single texts."""
+    """Judge a text, or a pile of documents."""
     detections = _monitored(mgt_core.detect, [*(files or ()), *(text or ())], **options)
     if as_json:
         say_json([detection.to_json() for detection in detections])
     else:
-        output.say_detections(detections)
+        output.say_detections(detections, in_full=options.get("explain", False))
     check_no_failures(detections.failures)
+
+
+@_options_of(configs.CertifyConfig)
+def certify(files: Annotated[list[Path], typer.Argument(metavar="FILE", help=_DOCUMENTS)], **options: Any) -> None:
+    """Set a threshold for your own writers, from work that people wrote, such as essays from before 2023."""
+    if "detector" in options:
+        options["detector"], *others = options["detector"]
+        if others:
+            raise InputError("certify takes one detector at a time: give -d once.")
+    say(_monitored(mgt_core.certify, files, **options).describe())
 
 
 @_options_of(configs.CompareConfig)
@@ -348,7 +359,7 @@ def make_cli() -> typer.Typer:
         rich_markup_mode=None,
         context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
     )
-    for verb in (app, list_plugins, data, build, attack, score, train, evaluate, detect, report, run, cache):
+    for verb in (app, list_plugins, data, build, attack, score, train, evaluate, detect, certify, report, run, cache):
         mgt.command(verb.__name__.removesuffix("_plugins"))(verb)
     tools = typer.Typer(help="Run IMGTB's or MGT-Eval's commands and config files.", no_args_is_help=True)
     for tool, about in _OTHER_TOOLS.items():

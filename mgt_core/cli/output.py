@@ -3,7 +3,7 @@
 import json
 import re
 import time
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
@@ -90,10 +90,14 @@ def say_evaluation(evaluation: "Evaluation") -> None:
         say_table(table)
 
 
-def say_detections(detections: Iterable["Detection"]) -> None:
-    """Print each verdict, with the numbers and caveats that the Demo shows."""
-    from mgt_core.report import wording
+def say_detections(detections: Sequence["Detection"], *, in_full: bool = False) -> None:
+    """Print the verdict on one document with its marks and numbers. Several get a table, unless `in_full`."""
+    from mgt_core.report import pile, wording
 
+    if not in_full and len(pile.by_document(detections)) > 1:
+        say_table(pile.table(detections))
+        say("\n".join(pile.summary(detections)))
+        return
     for detection in detections:
         subject = detection.name + (f" under {detection.attack}" if detection.attack else "")
         say(f"{subject}, by {detection.detector}. {wording.headline(detection)}.")

@@ -91,10 +91,12 @@ def _open(spec: str, engine: LocalEngine) -> list[FittedDetector]:
         return [_open_folder(spec, folder, engine)]
     name = spec.partition(":")[0].strip()
     if name not in registry.available("detectors"):
-        if is_folder(spec):
+        if is_folder(spec) and (DetectorSummary.is_in(expand(spec)) or not stored.saved_folder(spec)):
             return [_open_folder(spec, expand(spec).absolute(), engine)]
         if is_folder((given := spec.rpartition(":file="))[0]):
             return [_open_folder(spec, expand(given[0]).absolute(), engine, given[2])]
+        if saved := stored.saved_folder(spec):
+            return [_open_folder(spec, saved, engine)]
         if "/" in name or os.sep in name:
             raise InputError(f"There is no folder {spec}: give a folder that mgt train wrote, hf:owner/name or a name.")
     parsed = specs.parse("detectors", spec)

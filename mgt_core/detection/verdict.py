@@ -4,9 +4,9 @@ from bisect import bisect_left
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, replace
-from typing import Any, Literal, cast
+from typing import Any, Literal, Self, cast
 
-from mgt_core.contracts import MACHINE, Probability, Record, Refusal, Score, Span, TokenRequest
+from mgt_core.contracts import MACHINE, Metric, Probability, Record, Refusal, Score, Span, TokenRequest
 from mgt_core.contracts.scores import Raw
 from mgt_core.detection.fitted import Calibrator, FalsePositives, FittedDetector
 from mgt_core.detection.load import destinations
@@ -88,11 +88,27 @@ class Detection:
     passages: tuple[Passage, ...] = field(default=(), repr=False)
     """With `explain`."""
     passage_reliability: str | None = None
+    left_out: tuple[Span, ...] = ()
+    """The parts of `text` that were not scored. Each label says what the part is, such as a quotation."""
+    sha256: str | None = None
+    """Of the file, or of a text's UTF-8 form."""
+    version: str | None = None
+    """Of the detector, with a digest of what was fitted."""
     text: str = field(repr=False)
-    """The text that was scored, which is the attacked one under an attack."""
+    """The text as it was read. Under an attack, it is the attacked form of the part that was not left out."""
 
     def to_json(self) -> dict[str, Any]:
         return {key: value for key, value in asdict(self).items() if key != "text"}
+
+    @classmethod
+    def from_json(cls, item: Mapping[str, Any]) -> Self:
+        """The answer that `to_json` described, once "text" has been added."""
+        parts = {key: tuple(Span(**span) for span in item[key]) for key in ("spans", "left_out")}
+        rates = (FalsePositives(**each | {"rate": Metric(**each["rate"])}) for each in item["false_positives"])
+        passages = (Passage(**each | {"ranks": tuple(map(tuple, each["ranks"]))}) for each in item["passages"])
+        nested: dict[str, Any] = {"false_positives": tuple(rates), "passages": tuple(passages), **parts}
+        nested |= {key: tuple(item[key]) for key in ("raw", "cautions") if isinstance(item[key], list)}
+        return cls(**{**item, **nested, "standing": item["standing"] and Standing(**item["standing"])})
 
 
 def answer(blank: Detection, detector: FittedDetector, score: Score, engine: LocalEngine) -> Detection:
@@ -101,8 +117,8 @@ def answer(blank: Detection, detector: FittedDetector, score: Score, engine: Loc
     blank = replace(blank, detector=detector.label, trained_on=detector.trained_on, note=score.note)
     if hidden := _hidden_characters(text):
         effect = "They were undone before scoring." if detector.uses_defence else "They were scored as they are."
-        caution = f"The text holds {hidden} characters, which copying can bring in, or a disguise. {effect}"
-        blank = replace(blank, cautions=(caution,))
+        caution = f"The text holds {hidden} characters, which copying can bring in, or tampering. {effect}"
+        blank = replace(blank, cautions=(*blank.cautions, caution))
     if score.refused:
         return replace(blank, refused=score.refused)
 

@@ -65,7 +65,7 @@ def _warn_of_result(result: Result, table: Outcomes, monitor: Monitor) -> None:
         for band in (band for band in result.certificate.bands if band.threshold is None):
             if count := sum(map(band.holds, table.subjects.words[table.scored].tolist())):
                 monitor.warn(f"{subject} is not certified for {band.name}, the length of {count:,} test texts.")
-        if column := result.certificate.column:
+        if (column := result.certificate.column) and result.certificate.groups:
             tested = {*values_of(column, [each for each in table.subjects.items if each.label == HUMAN])}
             known = {shown(column, group) for group in result.certificate.groups}
             if new := sorted({shown(column, value) for value in tested} - known):

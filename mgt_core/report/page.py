@@ -169,9 +169,14 @@ def _block(name: str, item: Any) -> Block:
     return Table(name, "", list(map(str, frame.columns)), rows, left=1)
 
 
-def fragment(name: str, *arguments: Any) -> str:
-    """Render a macro of parts.html. Every argument is escaped."""
-    return str(getattr(_TEMPLATES.get_template("parts.html").module, name)(*arguments))
+def fragment(name: str, *arguments: Any, template: str = "parts.html") -> str:
+    """Render a macro of a template. Every argument is escaped."""
+    return str(getattr(_TEMPLATES.get_template(template).module, name)(*arguments))
+
+
+def render(template: str, **values: Any) -> str:
+    """A whole page."""
+    return _TEMPLATES.get_template(template).render(values)
 
 
 def chapters_of(run: Evaluation, monitor: Monitor) -> Chapters:
@@ -211,7 +216,7 @@ def write_views(run: Evaluation, folder: Path, monitor: Monitor) -> None:
     options = {"full_html": False, "include_plotlyjs": False, "config": {"displaylogo": False}}
     body = [piece if isinstance(piece, str) else piece[1].to_html(**options) for piece in pieces(run, chapters)]
     with write_atomically(folder / REPORT) as file:
-        file.write(_TEMPLATES.get_template("report.html").render(body=body, plotly=get_plotlyjs()))
+        file.write(render("report.html", body=body, plotly=get_plotlyjs()))
     shown = {name: [table for part in parts for table in part.tables] for name, parts in chapters.items()}
     write_exports(run, shown, folder)
 
@@ -251,6 +256,9 @@ class Items(list[T]):
 
 class Detections(Items[Detection]):
     """What `detect` returns. A notebook shows it as the Demo does."""
+
+    path: Path | None = None
+    """The folder that holds the table and the reports, if one was asked for."""
 
     def _repr_html_(self) -> str:
         return page(fragment("failures", self.failures), fragment("answers", self, {}))

@@ -3,6 +3,7 @@
 import os
 import textwrap
 from collections.abc import Callable
+from dataclasses import replace
 
 from mgt_core.contracts import Metric
 from mgt_core.detection.verdict import UNMARKED, Detection, Passage
@@ -10,9 +11,10 @@ from mgt_core.store.calibration import PassageCheck, percent, rate
 from mgt_core.store.detectors import Fit
 from mgt_core.store.evaluations import Result, Slice, Transfer
 from mgt_core.store.files import workspace
+from mgt_core.text.left_out import describe_left_out
 from mgt_core.text.segment import word_spans
 
-CLEAN, DEFENDED = "clean", "defended"
+CLEAN, DEFENDED, LEFT_OUT = "clean", "defended", "left out"
 _HEADLINES = {
     "machine": "Scores like machine text",
     "mixed": "Parts of it score like machine text",
@@ -100,11 +102,16 @@ def _share(share: float) -> str:
     return "under 1%" if share < 0.01 else f"{share:.0%}"
 
 
-def marked_runs(answer: Detection, longest: int) -> list[tuple[str, str]]:
-    """The text in runs of one label, if it has marks. An unmarked run of over `longest` words loses its middle."""
+def marked_runs(answer: Detection, longest: int | None = None) -> list[tuple[str, str]]:
+    """The text in runs of one label, if any of it is marked or left out.
+
+    An unmarked run of over `longest` words loses its middle.
+    """
+    marks = [span for span in answer.spans if span.label != UNMARKED and answer.machine_share]
+    left_out = [replace(span, label=f"{LEFT_OUT}: {span.label}") for span in answer.left_out]
     runs, done = list[tuple[str, str]](), 0
-    for span in sorted(answer.spans, key=lambda span: span.start) if answer.machine_share else ():
-        if span.label != UNMARKED and span.end > done:
+    for span in sorted([*marks, *left_out], key=lambda span: span.start):
+        if span.end > done:
             gap, text = answer.text[done : span.start], answer.text[max(done, span.start) : span.end]
             if runs and runs[-1][0] == span.label and not any(map(str.isalpha, gap)):
                 runs[-1] = span.label, runs[-1][1] + gap + text
@@ -112,14 +119,16 @@ def marked_runs(answer: Detection, longest: int) -> list[tuple[str, str]]:
                 runs += (UNMARKED, gap), (span.label, text)
             done = span.end
     runs += [(UNMARKED, answer.text[done:])] if runs else []
-    return [(label, _abridged(text, longest) if label == UNMARKED else text) for label, text in runs if text]
+    if longest is not None:
+        runs = [(k, _abridged(text, longest) if k == UNMARKED or LEFT_OUT in k else text) for k, text in runs]
+    return [run for run in runs if run[1]]
 
 
 def _abridged(text: str, longest: int) -> str:
     if len(words := word_spans(text)) <= max(longest, 3 * _WORDS_AROUND_A_MARK):
         return text
     start, end = words[_WORDS_AROUND_A_MARK][0], words[-_WORDS_AROUND_A_MARK][0]
-    return f"{text[:start]}[… {len(words) - 2 * _WORDS_AROUND_A_MARK:,} more words without a mark …] {text[end:]}"
+    return f"{text[:start]}[… {len(words) - 2 * _WORDS_AROUND_A_MARK:,} more words …] {text[end:]}"
 
 
 def lead(answer: Detection) -> list[str]:
@@ -129,6 +138,8 @@ def lead(answer: Detection) -> list[str]:
     if answer.fpr and answer.verdict in ("machine", "mixed"):
         what = "any mark" if answer.machine_share else "this verdict"
         sentences.append(f"Up to {rate(answer.fpr)} of human texts get {what} by mistake.")
+    if answer.left_out:
+        sentences.append(describe_left_out(answer.text, answer.left_out))
     flagged = 0 if answer.spans else sum(bool(passage.flagged) for passage in answer.passages)
     if answer.verdict == "human" and flagged:
         total = len(answer.passages)
@@ -184,6 +195,51 @@ def caveat(answer: Detection) -> str:
         if answer.probability is not None:
             text += " The probability assumes their share of machine text."
     return text
+
+
+def meaning(answer: Detection) -> list[str]:
+    """What the verdict does and does not mean, for the person who wrote the text."""
+    if answer.verdict is None:
+        return ["The text was not judged. This says nothing about who wrote it."]
+    method = "A program compared this text's wording with many texts by people and by machines, such as chatbots."
+    if answer.verdict == "human":
+        return [method, "It found nothing typical of a machine.", "That is no proof: it misses some machine text."]
+    if answer.verdict == "inconclusive":
+        return [method, "It could not tell. Many texts by people get this result.", "It is no evidence against anyone."]
+    return [
+        method,
+        f"{'Parts of this text are' if answer.verdict == 'mixed' else 'This text is'} closer to machine writing than "
+        "nearly all texts by people are.",
+        "That is not proof. The program cannot see how a text was made, and it sometimes flags honest work. Formal or "
+        "formulaic writing, translation and grammar tools make that more likely.",
+        "It does not say that a rule was broken, or which tool may have been used.",
+        "Nobody should be penalised on this result alone. Drafts, notes, the file's history and a conversation about "
+        "the work are better evidence.",
+    ]
+
+
+def error_rates(answer: Detection) -> list[str]:
+    """The false-positive rate, and whose writing it was measured on."""
+    tests = [
+        f"In a test on {e.source}, it wrongly flagged {counted(e.n_flagged, e.n_human, 'human texts', e.rate)}."
+        for e in answer.false_positives
+    ]
+    if not (answer.fpr and answer.certificate):
+        return ["No false-positive rate is certified for a text like this.", *tests]
+    return [
+        f"It is set to flag no more than 1 in {1 / answer.fpr:,.0f} texts that people wrote. {answer.certificate}",
+        f"Its texts came from: {answer.trained_on}. For other kinds of writers, the rate may be higher.",
+        *tests,
+    ]
+
+
+def record(answer: Detection) -> dict[str, str]:
+    """All that it takes to repeat the check, and to show which file was checked."""
+    known = {"Words scored": f"{answer.words:,}"} if answer.verdict else {}
+    if answer.score is not None and answer.threshold is not None:
+        known["Score"] = f"{answer.score:.4f}, where a score above {answer.threshold:.4f} is flagged"
+    known["Detector"] = f"{os.path.basename(answer.detector)} ({answer.version})"  # noqa: PTH119 - it may be no path
+    return known | ({"SHA-256 of the file": answer.sha256} if answer.sha256 else {})
 
 
 def describe_passage(passage: Passage) -> str:

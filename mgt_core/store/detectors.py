@@ -1,6 +1,7 @@
 """The stored form of a trained detector, and the trained detectors that come with the package."""
 
 import hashlib
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, ClassVar, Literal
@@ -12,6 +13,7 @@ from pydantic import BaseModel
 from mgt_core.contracts import Calibration, InputError, Loss
 from mgt_core.store.calibration import Certificate, PassageCheck, Scope
 from mgt_core.store.evaluations import Result
+from mgt_core.store.files import workspace
 from mgt_core.store.runs import DETECTION, SUMMARY, ModelInfo, Summary
 
 DEFAULT = "default"
@@ -87,6 +89,12 @@ class DetectorSummary(Summary):
     results: list[Result] = []
     """On clean texts that it was not trained on. Each one's `dataset` is validation, test or a description."""
     passage_check: PassageCheck | None = None
+
+
+def saved_folder(name: str) -> Path | None:
+    """The trained detector of this name in the workspace, if there is one."""
+    is_name = re.fullmatch(r"\w[\w-]{0,79}", name)
+    return workspace() / name if is_name and DetectorSummary.is_in(workspace() / name) else None
 
 
 def settle_weights(folder: Path) -> None:

@@ -21,6 +21,7 @@ from mgt_core.contracts import Cancelled, InputError, Monitor, specs
 from mgt_core.contracts.plugins import Plugin
 from mgt_core.contracts.settings import Parameter, Settings
 from mgt_core.data.dataset import EXAMPLE
+from mgt_core.data.formats.files import TABLE_SUFFIXES
 from mgt_core.store.detectors import shipped_name
 from mgt_core.store.files import VISITOR_LIMITS, VisitorLimits, home, workspace
 from mgt_core.store.runs import read_header
@@ -174,6 +175,7 @@ def admit(call: Call, limits: Limits) -> Call:
         paths = [name if name == EXAMPLE and key != "runs" else _visitor_path(name) for name in listed(inputs[key])]
         inputs[key] = paths if isinstance(inputs[key], list) else paths[0]
     if "files" in inputs:
+        sources.check_bounded(inputs["files"])
         inputs["files"] = [name if sources.is_upload(name) else _visitor_path(name) for name in inputs["files"]]
     changes: dict[str, Any] = {"no_cache": True} if call.verb in ("detect", "try") else {}
     if detectors := tuple(map(_detector, call.detectors)):
@@ -182,7 +184,10 @@ def admit(call: Call, limits: Limits) -> Call:
 
 
 def is_slow(call: Call) -> bool:
-    """Whether an admitted call has a method that takes minutes, also inside a trained folder."""
+    """Whether an admitted call can take minutes: for its many documents, or a method, also inside a trained folder."""
+    files = [Path(name) for name in call.inputs.get("files", ())]
+    if any(file.is_dir() or file.suffix.lower() in (".zip", *TABLE_SUFFIXES) for file in files):
+        return True
     fits = (read_header(Path(spec)).get("fit") for spec in call.detectors if not names_method(spec))
     trained = [name for fit in fits if fit for name in (fit["name"], *fit["parameters"].get("members", ()))]
     inside = (method for spec in trained for method in specs.parse_detectors(spec))

@@ -92,6 +92,13 @@ def upload_types(public: bool) -> list[str]:
     return [suffix for suffix in SUFFIXES if suffix not in _UNBOUNDED] if public else [*SUFFIXES, ".gz"]
 
 
+def check_bounded(names: Sequence[str]) -> None:
+    """Refuse a visitor's file of a kind whose size, once unpacked, cannot be told beforehand."""
+    for name in names:
+        if Path(name).suffix.lower() in (*_UNBOUNDED, ".gz"):
+            raise InputError(f"This server does not read {Path(name).name}: save it as csv or xlsx.")
+
+
 def name_of(path: Path) -> str:
     """What the user calls a file: its path, which for a visitor starts from the visitor's folder."""
     return path.relative_to(home()).as_posix() if VISITOR_LIMITS.get() else str(path)

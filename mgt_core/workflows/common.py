@@ -164,7 +164,7 @@ def inputs_of(
     for detector in detectors:
         (trained if detector.folder else untrained).append(detector.method)
         if detector.folder:  # which pins its own models
-            found[f"the trained detector {detector.label}"] = _trained_digest(detector.folder)
+            found[f"the trained detector {detector.label}"] = trained_digest(detector.folder)
     for method in untrained:
         found |= {f"the model {Path(name).name}": engine.resolve(name).revision for name in method.models().values()}
     for method in (*untrained, *trained):
@@ -174,7 +174,7 @@ def inputs_of(
     return found
 
 
-def _trained_digest(folder: Path) -> str:
+def trained_digest(folder: Path) -> str:
     """Of what was fitted, without when and where."""
     owned = (folder / name for name in DetectorSummary.contents if name != CARD)
     files = (file for path in owned for file in (path, *path.rglob("*")))

@@ -420,7 +420,42 @@ class EvaluateConfig(ReportOptions, FitOptions, AttackOptions):
         return (*self.by, *super().compared_columns)
 
 
-class DetectConfig(ModelOptions):
+class DocumentOptions(ModelOptions):
+    """The options of the verbs that take a pile of documents."""
+
+    encoding: Encoding = None
+    """The encoding of text files that are not in Unicode, such as cp1251 or gbk, if it is not recognised."""
+    text_column: str | None = None
+    """In a table, the column that holds the texts, if it is not recognised."""
+
+
+class CertifyConfig(DocumentOptions):
+    """The options of `certify`."""
+
+    name: str
+    """What to call the result, such as my-school. Every verb then takes that name as a detector."""
+    fpr: float = Field(DEFAULT_FPR, ge=1e-6, le=0.5)
+    """The share of such writers' texts that may be flagged."""
+    groups: str | None = None
+    """Make the rate hold for each group of writers. Give folder if each group has its own, or a table's column."""
+    confidence: float = Field(0.95, ge=0.5, le=0.999999)
+    """How sure the certificate must be that the true rate is no higher."""
+    detector: Annotated[str, BeforeValidator(_detector)] = DEFAULT_DETECTOR
+    """The detector that gets the threshold."""
+    overwrite: bool = False
+    """Replace an earlier detector of that name."""
+
+    @field_validator("name")
+    @classmethod
+    def _free_name(cls, name: str) -> str:
+        if not re.fullmatch(r"\w[\w-]{0,79}", name):
+            raise ValueError("give letters, digits and hyphens, such as my-school")
+        if name.lower() in (DEFAULT_DETECTOR, *registry.available("detectors")):
+            raise ValueError("a built-in detector has that name, so choose another")
+        return name
+
+
+class DetectConfig(DocumentOptions, OutputOptions):
     """The options of `detect`."""
 
     detectors: Detectors = Field((DEFAULT_DETECTOR,), min_length=1)
@@ -434,6 +469,8 @@ class DetectConfig(ModelOptions):
     explain: bool = False
     """Also score each passage of a text, and rank its tokens."""
     any_text: bool = False
-    """Judge code, tables, repetition and unseen languages too, though no rate was measured on them."""
-    encoding: Encoding = None
-    """The encoding of text files that are not in Unicode, such as cp1251 or gbk, if it is not recognised."""
+    """Judge quotations, code, tables, repetition and unseen languages too, though no rate was measured on them."""
+    exclude: Annotated[tuple[Path, ...], BeforeValidator(_as_list)] = ()
+    """A document whose wording is left out of every text, such as the assignment. Repeat it for several."""
+    out: OutputPath | None = None
+    """Also write a table, and a report on each document, into this folder. A run that was stopped goes on there."""

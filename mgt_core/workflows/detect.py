@@ -1,15 +1,20 @@
-"""Detect: what detectors say about single texts, clean and attacked."""
+"""Detect: what detectors say about single texts or a pile of documents, clean and attacked."""
 
 import functools
 import os
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+from mgt_core import __version__
 from mgt_core.contracts import InputError, Monitor, Record, Refusal, Score
+from mgt_core.contracts.digests import digest, library_digest
 from mgt_core.contracts.specs import AttackChain
-from mgt_core.data.formats.files import read_document
+from mgt_core.data.formats.decoding import UnreadableFile
+from mgt_core.data.options import ReadOptions
+from mgt_core.data.sources import is_table
+from mgt_core.data.submissions import Submission, Submissions, Texts
 from mgt_core.detection.fitted import FittedDetector, warn_of_unfitted
 from mgt_core.detection.load import load_detectors
 from mgt_core.detection.score import Failures, refusal, score_records
@@ -17,40 +22,139 @@ from mgt_core.detection.verdict import Detection, answer, explain
 from mgt_core.engine.engine import LocalEngine
 from mgt_core.evaluation.attacks import attack_texts, open_attacks
 from mgt_core.report.page import Detections
+from mgt_core.report.pile import by_document, write_pile
 from mgt_core.report.wording import describe_passage_check
-from mgt_core.store.files import VISITOR_LIMITS, expand
+from mgt_core.store import piles
+from mgt_core.store.files import VISITOR_LIMITS
 from mgt_core.text.language import kind_of
-from mgt_core.text.segment import count_words
-from mgt_core.workflows.common import make_engine, start
+from mgt_core.text.left_out import Document, Wording
+from mgt_core.text.segment import count_words, unusable
+from mgt_core.workflows.common import asked, check_apart, inputs_of, make_engine, start, trained_digest
 from mgt_core.workflows.config import DetectConfig
 
-Text = str | os.PathLike[str]
+_AT_ONCE = 50
 
 
-def detect(texts: Text | Iterable[Text], *, monitor: Monitor | None = None, **options: Any) -> Detections:
-    """Judge strings, and text, Word or PDF files given as `Path`. The keywords are `DetectConfig`'s fields.
+def detect(texts: Texts, *, monitor: Monitor | None = None, **options: Any) -> Detections:
+    """Judge strings, a table's rows, and the files, folders and zip archives that are given as `Path`.
 
-    The result is ordered by text, then by attack with the clean text first, then by detector. If one of several
+    The keywords are `DetectConfig`'s fields. The result is ordered by document, then by attack with the clean text
+    first, then by detector. Among several documents, one that cannot be read gets a refusal. If one of several
     detectors fails, the others still answer, and the result's `failures` names it.
     """
     config = DetectConfig.create("detect", **options)
     monitor = start(config, monitor)
-    named = _named(texts, config.encoding, monitor)
-    engine = make_engine(config, monitor)
-    chains = open_attacks(config.attacks, engine)
-    failures = Failures(monitor)
-    is_default = "detectors" not in config.model_fields_set
-    detectors = load_detectors(config.detectors, engine, lambda detector: True, failures, methods_only=is_default)
-    if imported := [detector.label for detector in detectors if detector.method.imports_scores]:
-        raise InputError(f"{imported[0]} has scores only for a data set's records: use mgt evaluate or mgt score.")
-    warn_of_unfitted(detectors, monitor)
-    detectors = [detector.at_rate(config.fpr) if config.fpr else detector for detector in detectors]
-
-    judge = functools.partial(_judge, blanks=list(_blanks(named, chains, engine)), config=config, engine=engine)
-    judged = [answers for _, answers in failures.run_isolated(detectors, judge)]
-    detections = Detections(found for side_by_side in zip(*judged, strict=True) for found in side_by_side)
-    detections.failures = failures.reasons
+    texts = texts if isinstance(texts, str | os.PathLike) or is_table(texts) else list(texts)
+    for path in texts if isinstance(texts, list) else [texts]:
+        if isinstance(path, os.PathLike):
+            check_apart(config.out, path, owned=(piles.RESULTS, piles.INDEX, piles.REPORTS, piles.JOURNAL))
+    with Submissions(ReadOptions(encoding=config.encoding, text_column=config.text_column), monitor) as submissions:
+        listed = submissions.of(texts)
+        excluded = [each.read().text for each in submissions.of(config.exclude)] if config.exclude else []
+        detections = _Pile(config, excluded, monitor).judge(listed)
+    if config.out:
+        write_pile(detections, config.out)
+        detections.path = config.out
+        monitor.log(f"Saved the table and the reports in {config.out}. Open {piles.INDEX} there.")
     return detections
+
+
+class _Pile:
+    """Reads and judges some documents at a time, so that a large pile needs little memory and can be resumed."""
+
+    def __init__(self, config: DetectConfig, excluded: Sequence[str], monitor: Monitor) -> None:
+        self._config, self._monitor, self._wording = config, monitor, Wording(excluded)
+        self._engine = engine = make_engine(config, monitor)
+        self._chains, self._failures = open_attacks(config.attacks, engine), Failures(monitor)
+        is_default = "detectors" not in config.model_fields_set
+        detectors = load_detectors(config.detectors, engine, lambda each: True, self._failures, methods_only=is_default)
+        if imported := [detector.label for detector in detectors if detector.method.imports_scores]:
+            raise InputError(f"{imported[0]} has scores only for a data set's records: use mgt evaluate or mgt score.")
+        warn_of_unfitted(detectors, monitor)
+        self._detectors = [detector.at_rate(config.fpr) if config.fpr else detector for detector in detectors]
+        self._versions = {detector.label: _version(detector) for detector in detectors}
+        self._excluded = excluded
+
+    def judge(self, listed: Sequence[Submission]) -> Detections:
+        config, monitor = self._config, self._monitor
+        run = self._identity() if config.out else ""
+        keys = {each.name: digest(run, each.name, each.sha256) for each in listed}
+        journal = config.out and piles.Journal(config.out, [*keys.values()], overwrite=config.overwrite)
+        done = {key: list(map(Detection.from_json, items)) for key, items in journal.answers.items()} if journal else {}
+        if done:
+            monitor.log(f"{len(done):,} of {len(listed):,} documents were judged before, and are kept.")
+        todo = [each for each in listed if keys[each.name] not in done]
+        for first in range(0, len(todo), _AT_ONCE):
+            for name, answers in self._answers(todo[first : first + _AT_ONCE], is_alone=len(listed) == 1).items():
+                done[keys[name]] = answers
+                # What a failure or a missing permission has cut short is tried again next time.
+                if journal and not self._failures.reasons and answers[0].sha256:
+                    journal.add(keys[name], name, [each.to_json() | {"text": each.text} for each in answers])
+            if listed[1:]:
+                monitor.progress("Judging documents", len(done), len(listed))
+        failures = self._failures.reasons
+        detections = Detections(each for key in keys.values() for each in done[key] if each.detector not in failures)
+        detections.failures = failures
+        return detections
+
+    def _identity(self) -> str:
+        """A digest of all that an answer depends on, apart from its document."""
+        options = asked(self._config.model_dump(mode="json", exclude={"exclude"}))
+        steps = [step for chain in self._chains for step in chain.steps]
+        return digest(options, self._excluded, inputs_of([], self._detectors, self._engine, steps), library_digest())
+
+    def _answers(self, some: Sequence[Submission], *, is_alone: bool) -> dict[str, list[Detection]]:
+        documents, unread = dict[str, Document](), dict[str, str]()
+        for submission in some:
+            self._monitor.check()
+            try:
+                documents[submission.name] = self._read(submission)
+            except UnreadableFile as error:
+                if is_alone:
+                    raise
+                reason = str(error).removeprefix(submission.name).rstrip(".")
+                unread[submission.name] = reason[2:] if reason.startswith(": ") else f"the file{reason}"
+        blanks = list(_blanks(documents, self._chains, self._engine))
+        judge = functools.partial(_judge, blanks=blanks, config=self._config, engine=self._engine)
+        judged = [answers for _, answers in self._failures.run_isolated(self._detectors, judge)]
+        found = [_in_place(each, documents[each.name]) for beside in zip(*judged, strict=True) for each in beside]
+        for name, reason in unread.items():
+            found += [
+                Detection(name=name, attack=None, detector=label, words=0, text="", refused=reason)
+                for label in self._versions
+            ]
+        grouped = by_document(found)
+        return {
+            each.name: [
+                replace(one, sha256=each.sha256, version=self._versions[one.detector]) for one in grouped[each.name]
+            ]
+            for each in some
+        }
+
+    def _read(self, submission: Submission) -> Document:
+        document = submission.read()
+        if visitor_limits := VISITOR_LIMITS.get():
+            visitor_limits.check(0, len(document.text))
+        if unusable(document.text):
+            return replace(document, left_out=())
+        document = replace(document, left_out=()) if self._config.any_text else document
+        document = document.without(self._wording.found_in(document.text))
+        if count_words(document.prose) < count_words(document.text) / 2:
+            caution = "Over half of the text was left out, and so was not judged. Check that this is right."
+            return replace(document, cautions=(*document.cautions, caution))
+        return document
+
+
+def _version(detector: FittedDetector) -> str:
+    fitted = f", fit {trained_digest(detector.folder)[:12]}" if detector.folder else ""
+    return f"{detector.method.name} version {detector.method.version}{fitted}, MGT Lab {__version__}"
+
+
+def _in_place(answer: Detection, document: Document) -> Detection:
+    """An answer about a document's prose, as one about its whole text."""
+    if answer.attack:
+        return answer
+    return replace(answer, text=document.text, spans=document.locate(answer.spans), left_out=document.left_out)
 
 
 def _judge(
@@ -87,24 +191,11 @@ def _judge(
     return [[answered(b, each, known[b.text]) for b in blanks] for each, known in zip(detectors, scores, strict=True)]
 
 
-def _named(texts: Text | Iterable[Text], encoding: str | None, monitor: Monitor) -> list[tuple[str, str]]:
-    named = []
-    for number, item in enumerate([texts] if isinstance(texts, str | os.PathLike) else texts, 1):
-        if isinstance(item, str):
-            named.append((f"text {number}", item))
-        elif isinstance(item, os.PathLike):
-            named.append((os.fspath(item), read_document(expand(item), monitor.warn, encoding)))
-        else:
-            raise InputError(f"Item {number} is of type {type(item).__name__}: give a string or a Path.")
-        if visitor_limits := VISITOR_LIMITS.get():
-            visitor_limits.check(number, len(named[-1][1]))
-    if not named:
-        raise InputError("There is no text to judge: name a text file, or pass --text.")
-    return named
-
-
-def _blanks(named: list[tuple[str, str]], chains: Sequence[AttackChain], engine: LocalEngine) -> Iterator[Detection]:
-    """Each text, and after it its attacked copies, as yet without a detector's answer."""
+def _blanks(
+    documents: Mapping[str, Document], chains: Sequence[AttackChain], engine: LocalEngine
+) -> Iterator[Detection]:
+    """Each document's prose, and after it its attacked copies, as yet without a detector's answer."""
+    named = [(name, document.prose) for name, document in documents.items()]
     copies = {chain.label: attack_texts([text for _, text in named], chain, engine) for chain in chains}
     for number, (name, clean) in enumerate(named):
         for attack, text in [(None, clean), *((label, results[number]) for label, results in copies.items())]:
@@ -113,4 +204,7 @@ def _blanks(named: list[tuple[str, str]], chains: Sequence[AttackChain], engine:
                 continue
             if attack and text == clean:
                 engine.monitor.warn(f"{attack} left {name} unchanged.")
-            yield Detection(name=name, attack=attack, detector="", words=count_words(text), text=text)
+            cautions = documents[name].cautions
+            yield Detection(
+                name=name, attack=attack, detector="", words=count_words(text), text=text, cautions=cautions
+            )

@@ -25,12 +25,13 @@ from mgt_core.detection.load import check_trusted, destinations, load_detectors
 from mgt_core.models.runtime import name_and_address
 from mgt_core.report.page import Detections
 from mgt_core.store.checkpoints import FinishedRuns
-from mgt_core.store.detectors import shipped_name
+from mgt_core.store.detectors import saved_folder, shipped_name
 from mgt_core.store.files import expand, is_folder, new_workspace_path, stamp
 from mgt_core.store.runs import CONFIG, SUMMARY, changed_inputs, read_header
 from mgt_core.workflows import config as configs
 from mgt_core.workflows.attack import attack, try_attacks
 from mgt_core.workflows.build import build
+from mgt_core.workflows.certify import certify
 from mgt_core.workflows.common import FORMAT, RUNS_CODE, asked, inputs_of, make_engine, to_yaml
 from mgt_core.workflows.compare import compare
 from mgt_core.workflows.config import TrainConfig
@@ -68,8 +69,8 @@ def _saving(function: Callable[..., Any], stem: str) -> Callable[..., Saved]:
     return run
 
 
-def _detect(texts: list[str] | None = None, files: list[str] | None = None, **keywords: Any) -> Any:
-    return detect([*map(Path, files or ()), *(texts or ())], **keywords)
+def _with_files(verb: Callable[..., Any], texts: Sequence[str] = (), files: Sequence[str] = (), **keywords: Any) -> Any:
+    return verb([*map(Path, files), *texts], **keywords)
 
 
 @dataclass(frozen=True)
@@ -92,7 +93,8 @@ VERBS = {
     "estimate": Verb(estimate, configs.TrainConfig),
     "score": Verb(_saving(score, "scores"), configs.ScoreConfig),
     "evaluate": Verb(evaluate, configs.EvaluateConfig, ("data", "train")),
-    "detect": Verb(_detect, configs.DetectConfig, ("files", "texts")),
+    "detect": Verb(partial(_with_files, detect), configs.DetectConfig, ("files", "texts")),
+    "certify": Verb(partial(_with_files, certify), configs.CertifyConfig, ("files",)),
     "report": Verb(compare, configs.CompareConfig, ("runs",)),
 }
 _LISTS = ("files", "texts", "runs")
@@ -313,8 +315,8 @@ def check_study(calls: Sequence[Call], file: str) -> None:
             if name not in (EXAMPLE, _EVALUATIONS) and not name.startswith(HUB_PREFIX) and not exists(name):
                 raise InputError(f"{file}, {call.verb}: there is no {name}, and no earlier run writes it. Check it.")
         for spec in call.detectors:
-            folder = spec.partition(":file=")[0]
-            if not (names_method(spec) or shipped_name(spec) or spec.startswith(HUB_PREFIX) or exists(folder)):
+            folder, is_known = spec.partition(":file=")[0], shipped_name(spec) or saved_folder(spec)
+            if not (names_method(spec) or is_known or spec.startswith(HUB_PREFIX) or exists(folder)):
                 if Path(name := spec.partition(":")[0]).name == name:
                     registry.find("detectors", name)
                 raise InputError(f"{file}, {call.verb}: there is no folder {spec}, and no earlier run writes it.")

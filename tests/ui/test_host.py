@@ -13,7 +13,6 @@ import pytest
 import mgt_core
 from mgt_core.contracts import Detector, InputError, register, registry
 from mgt_core.contracts.events import silent
-from mgt_core.data.formats.files import read_document
 from mgt_core.models.costs import LOADING_LOCK
 from mgt_core.models.runtime import import_libraries
 from mgt_core.store.files import VISITOR_LIMITS
@@ -96,7 +95,7 @@ def test_a_small_file_cannot_unpack_to_a_large_grid_or_text(public, tmp_path):
     *_, printed = writers.essay_files(tmp_path, [synthetic.text(n, sentences=15) for n in range(6)])
     VISITOR_LIMITS.set(replace(VISITOR_LIMITS.get(), characters=500))
     with pytest.raises(InputError, match="up to 500 characters"):
-        read_document(printed, print)
+        writers.read(printed, print)
 
 
 def test_documents_read_at_once_keep_their_own_texts(tmp_path):
@@ -104,9 +103,9 @@ def test_documents_read_at_once_keep_their_own_texts(tmp_path):
     for number in range(4):
         (folder := tmp_path / str(number)).mkdir()
         files += writers.essay_files(folder, [synthetic.text(10 * number + n, sentences=15) for n in range(6)])
-    alone = [read_document(file, print) for file in files]
+    alone = [writers.read(file, print) for file in files]
     with ThreadPoolExecutor(4) as pool:
-        assert list(pool.map(lambda file: read_document(file, print), files * 10)) == alone * 10
+        assert list(pool.map(lambda file: writers.read(file, print), files * 10)) == alone * 10
 
 
 def test_a_loaded_detector_answers_while_another_job_loads_a_model(data):

@@ -87,7 +87,7 @@ class CommandBox:
             raise InputError(f"{_NAME} describes a {verb} run, and this tab needs a section {self._verb}.")
         call = self._host.plan(self._verb, matching[0].keywords)
         check_destinations(call, _NAME)
-        if "files" in call.inputs or len(listed(call.inputs.get("texts"))) > 1:
+        if "files" in call.inputs or "exclude" in call.options or len(listed(call.inputs.get("texts"))) > 1:
             raise InputError(f"{_NAME} names files or several texts, which this tab cannot fill in: use mgt run.")
         if self._verb != "evaluate" and len(listed(call.inputs.get("data"))) > 1:
             raise InputError(f"{_NAME} names several data sets, and this tab takes one: use mgt run.")

@@ -1,29 +1,42 @@
 """The Demo tab."""
 
+import os
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import gradio as gr
 
 from mgt_core.contracts import HUMAN, MACHINE, InputError, Monitor, registry
+from mgt_core.contracts.records import free_id
 from mgt_core.data.dataset import load_example
-from mgt_core.data.formats.files import READERS
+from mgt_core.detection.verdict import Detection
+from mgt_core.report import pile
 from mgt_core.report.attack_tables import mark_changes
 from mgt_core.report.page import Detections, fragment
 from mgt_core.store.detectors import shipped_folders
+from mgt_core.text.left_out import Document
 from mgt_core.text.segment import count_words
 from mgt_core.ui.host import Host
-from mgt_core.ui.sources import MOST_FILES, operator_detectors
+from mgt_core.ui.sources import operator_detectors
 from mgt_core.ui.tabs.base import Tab
-from mgt_core.ui.widgets.panel import QUIET, Values
+from mgt_core.ui.widgets.forms import Fields
+from mgt_core.ui.widgets.panel import QUIET, JobPanel, ResultBox, Values, downloadable
 from mgt_core.ui.widgets.pickers import AttackPicker, PluginPicker
-from mgt_core.workflows.config import DEFAULT_DETECTOR
+from mgt_core.workflows.certify import CertifyResult
+from mgt_core.workflows.config import DEFAULT_DETECTOR, CertifyConfig
 from mgt_core.workflows.study import Call, listed
 
 _TOO_SHORT = "Thanks so much for today 🎉 see you all again next week, friends 😊"
 # A classifier and a stack's settings take effect only in training.
 _HIDDEN = ("classifier", "members", "phrases", "sample")
+_TABLE: dict[str, Any] = {
+    "headers": ["No.", "Name", "Words", "Verdict", "Machine %", "Reason"],
+    "datatype": ["number", "str", "number", "str", "number", "str"],
+    "column_widths": ["7%", "27%", "9%", "13%", "12%", "32%"],
+}
 
 
 def _judges_texts(name: str) -> bool:
@@ -53,9 +66,8 @@ class _Texts:
                 elem_id="demo-text",
             )
             self._files = gr.File(
-                label="Or txt, md, docx or pdf files",
+                label="Or documents, a zip of them, or a table",
                 file_count="multiple",
-                file_types=list(READERS),
                 min_width=240,
                 elem_id="demo-files",
             )
@@ -75,8 +87,6 @@ class _Texts:
 
     def read(self, values: Values) -> dict[str, Any]:
         text, files = str(values[self._text] or ""), list(map(str, values[self._files] or ()))
-        if len(files) > MOST_FILES:
-            raise InputError(f"The Demo takes up to {MOST_FILES} files. For more, use mgt detect or the Evaluate tab.")
         if not (text.strip() or files):
             raise InputError("There is nothing to judge: paste a text, or give a file.")
         return {"texts": [text] if text.strip() else [], "files": files}
@@ -85,16 +95,35 @@ class _Texts:
         return {self._text: "".join(listed(keywords.get("texts"))), self._files: None}
 
 
+class _Assignment:
+    """A form for the documents whose wording is left out."""
+
+    names: Sequence[str] = ("exclude",)
+
+    def __init__(self) -> None:
+        with gr.Accordion("Leave out the assignment's own wording", open=False, elem_id="demo-assignment"):
+            self._files = gr.File(label="The assignment", file_count="multiple", height=120, elem_id="demo-exclude")
+        self.inputs: list[Any] = [self._files]
+
+    def read(self, values: Values) -> dict[str, Any]:
+        return {"exclude": list(map(str, values[self._files] or ()))}
+
+    def show(self, keywords: Mapping[str, Any]) -> Values:
+        return {self._files: None}
+
+
 class DemoTab(Tab):
-    """Judges single texts, and shows why."""
+    """Judges a text and shows why, or a pile of documents in a table."""
 
     title, verb = "Demo", "detect"
-    about = "Paste a text, or give files. The answer is one signal, and never proof of who wrote it."
+    about = "Paste a text, or give a pile of documents. The answer is one signal, and never proof of who wrote it."
     hint = "Press Detect for a verdict."
 
     def __init__(self, host: Host) -> None:
         super().__init__(host)
         self.add(_Texts())
+        if not host.public:
+            self.add(_Assignment())
         quick = host.methods("detectors", quick=True)
         plugins = {name: plugin for name, plugin in quick.items() if _judges_texts(name)}
         with gr.Accordion("Other detectors, attacks and settings", open=False, elem_id="demo-choices") as self.choices:
@@ -107,18 +136,99 @@ class DemoTab(Tab):
         with gr.Column(visible=False) as results:
             self._answers = gr.HTML(padding=False, elem_id="demo-answers")
             self._changes = gr.HTML(padding=False, elem_id="demo-changes")
-        self.connect(results)
+            self._table = gr.Dataframe(**_TABLE, interactive=False, wrap=True, max_height=420, elem_id="demo-table")
+            self._download = gr.DownloadButton("Download the table and all reports", elem_id="demo-download")
+            self._report = gr.HTML(padding=False, elem_id="demo-report")
+        self._pile = gr.State([])
+        self._table.select(_report_of_row, self._pile, self._report, **QUIET)
+        self.connect(results, self._pile)
+        if not host.public:
+            self._add_certifier()
+
+    def _add_certifier(self) -> None:
+        """Add a tool that does what `mgt certify` does."""
+        with gr.Accordion(
+            "Set a threshold for your own writers", open=False, elem_classes="mgt-tool", elem_id="certify"
+        ):
+            label = "Work that people wrote, such as essays from before 2023: documents, a zip of them, or a table"
+            files = gr.File(label=label, file_count="multiple", height=160, elem_id="certify-files")
+            fields = Fields(self.host, CertifyConfig, ("name", "fpr", "groups", "overwrite"), "certify")
+            hint = "A rate of 1% takes 299 documents, and as many for each group of writers."
+            panel, box = JobPanel(self.host, "certify", "Certify", hint), ResultBox("certify", "detector")
+
+        def read(values: Values) -> dict[str, Any]:
+            return fields.read(values) | {"files": list(map(str, values[files] or ()))}
+
+        def show(result: CertifyResult, call: Call, monitor: Monitor) -> Values:
+            message = self.host.message(f"{result.describe()} It is now chosen above.", monitor.warnings)
+            chosen = {self.detectors.dropdown: [result.name], self.choices: gr.update(open=True)}
+            return box.offer(result.path, message) | chosen
+
+        panel.connect(
+            "certify", read, show, [files, *fields.inputs], box.column, [self.detectors.dropdown, self.choices]
+        )
 
     def show(self, answers: Detections, call: Call, monitor: Monitor) -> Values:
-        files = {path: Path(path).name for path in self.host.admit(call).inputs.get("files", ())}
-        clean = {answer.name: answer.text for answer in answers if answer.attack is None}
-        changes = [
-            fragment("pairs", files.get(name, "Clean"), attack, [mark_changes(clean[name], changed)])
-            for (name, attack), changed in {(a.name, a.attack): a.text for a in answers if a.attack}.items()
-        ]
+        # An upload lies in a folder of Gradio's, which is no part of its name.
+        folders = {f"{Path(path).parent}{os.sep}" for path in self.host.admit(call).inputs.get("files", ())}
+        names, taken = dict[str, str](), set[str]()
+        for name in pile.by_document(answers):
+            names[name] = free_id(next((name.removeprefix(f) for f in folders if name.startswith(f)), name), taken)
+        files = {name: shown for name, shown in names.items() if name != shown}
         failures = {name: self.host.shown(reason) for name, reason in answers.failures.items()}
         others = [warning for warning in monitor.warnings if warning.partition(" failed, ")[0] not in failures]
-        return {
-            self._answers: fragment("failures", failures) + fragment("answers", answers, files),
-            self._changes: self.host.message("", others) + "".join(changes),
+        renamed = [replace(answer, name=names[answer.name]) for answer in answers]
+        shown = {
+            self._report: "",
+            self._changes: self.host.message("", others),
+            self._download: self._packed(renamed, bool(files)),
         }
+        if len(names) > 1:
+            return shown | self._listed(pile.in_order(renamed), fragment("failures", failures))
+        copies = {(each.name, each.attack): each.text for each in answers if each.attack}
+        changes = [
+            fragment("pairs", files.get(name, "Clean"), attack, [mark_changes(_prose(answers[0]), changed)])
+            for (name, attack), changed in copies.items()
+        ]
+        return shown | {
+            self._answers: fragment("failures", failures) + fragment("answers", answers, files),
+            self._changes: shown[self._changes] + "".join(changes),
+            self._table: gr.update(visible=False),
+            self._pile: [],
+        }
+
+    def _listed(self, answers: Sequence[Detection], failures: str) -> Values:
+        summary = "".join(fragment("outcome", sentence, []) for sentence in pile.summary(answers))
+        rows = [
+            [number, name, words, verdict, share and round(100 * share), reason]
+            for number, (name, words, verdict, share, reason) in enumerate(
+                pile.rows(answers, pile.short_names(answers)), 1
+            )
+        ]
+        hint = fragment("hint", "Click a row for its report.")
+        return {
+            self._answers: failures + summary + hint,
+            self._table: gr.update(value=rows, visible=True),
+            self._pile: answers,
+        }
+
+    def _packed(self, answers: Sequence[Detection], has_files: bool) -> Any:
+        """A pasted text gets no download, so that it is never written to the disk."""
+        if not has_files:
+            return gr.update(visible=False, value=None)
+        with TemporaryDirectory() as scratch:
+            pile.write_pile(answers, folder := Path(scratch, "results"))
+            label = (
+                "Download the table and all reports" if len(pile.by_document(answers)) > 1 else "Download the report"
+            )
+            return gr.update(visible=True, label=label, value=downloadable(self._download, folder))
+
+
+def _prose(answer: Detection) -> str:
+    return Document(answer.text, answer.left_out).prose
+
+
+def _report_of_row(answers: Sequence[Detection], event: gr.SelectData) -> str:
+    """The table may have been sorted, so a row is known by its number."""
+    answer = answers[int(event.row_value[0]) - 1]
+    return pile.report([answer], pile.short_names(answers)[answer.name])

@@ -174,7 +174,7 @@ def test_the_same_passage_scores_lower_in_a_longer_text():
     def score(sentences):
         evidence = [-3.0] * sentences + [3.0] * 10
         reading = _passages.Reading([20] * len(evidence), evidence, lambda a, b: np.mean(evidence[a:b]) / 3, max)
-        return _passages.Document("Some words. " * len(evidence)).score(lambda document: reading).value
+        return _passages.PlainText("Some words. " * len(evidence)).score(lambda document: reading).value
 
     assert score(0) > score(20) > score(200) > score(2000)
 
