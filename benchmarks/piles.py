@@ -43,7 +43,10 @@ def measure(count: int) -> tuple[float, float]:
     """The seconds and the peak megabytes of one command."""
     with TemporaryDirectory() as scratch:
         archive, out = write_zip(Path(scratch), count), Path(scratch, "results")
-        command, began = [sys.executable, "-m", "mgt_core.cli", "detect", archive, "--out", out], time.perf_counter()
+        command, began = (
+            [sys.executable, "-m", "mgt_core.cli", "detect", str(archive), f"--out={out}"],
+            time.perf_counter(),
+        )
         _, status, usage = os.wait4(subprocess.Popen(command, stdout=subprocess.DEVNULL).pid, 0)
         seconds = time.perf_counter() - began
         if status or "no verdict" in (out / "results.csv").read_text("utf-8") or len([*out.glob("reports/*")]) < count:

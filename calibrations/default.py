@@ -73,11 +73,11 @@ def run(job: Job) -> tuple[dict[str, Any], FittedScores]:
         tests = [record for record in known if record.split == "test"]
         held = {record.group for record in tests[:: len(tests) // _VALIDATION_TEXTS + 1]}
         train, validation = ([r for r in known if (r.group in held) == side] for side in (False, True))
-        facts = detector.recipe.fit(train, validation, engine, job.folder / WEIGHTS)
+        facts = dict(detector.recipe.fit(train, validation, engine, job.folder / WEIGHTS) or {})
     texts = [] if job.fold is None else sources.calibration_texts(records, job.fold)
     [scores] = score_records([detector], texts, engine, 0, "Scoring")
     print(f"{job.folder.name}: {len(texts):,} calibration texts scored", flush=True)
-    return dict(facts or {}), [(record, value) for record in texts if (value := scores[record.id].value) is not None]
+    return facts or {}, [(record, value) for record in texts if (value := scores[record.id].value) is not None]
 
 
 def certificate_for(humans: FittedScores, fpr: float) -> Certificate:

@@ -29,7 +29,8 @@ HUB_PREFIX = "hf:"
 Data = str | os.PathLike[str] | Iterable[Any] | RawTable
 """A name, a table, records, or a list of several such inputs."""
 T = TypeVar("T")
-NOT_DATA = re.compile(r"(readme|license|licence|changelog)(\.\w+)?|thumbs\.db|desktop\.ini|~\$.*|\..*|__macosx")
+LITTER = re.compile(r"thumbs\.db|desktop\.ini|~\$.*|\..*|__macosx")
+_ABOUT_THE_DATA = re.compile(r"(readme|license|licence|changelog)(\.\w+)?")
 
 
 @dataclass(frozen=True)
@@ -72,15 +73,15 @@ def _is_input(item: object) -> bool:
 
 
 def walk(folder: Path, warn: Callable[[str], None]) -> Iterator[Path]:
-    """The files at any depth, without hidden files, lock files and what else systems and projects leave in a folder."""
+    """The files at any depth, without hidden files, lock files and what else systems leave in a folder."""
     seen = set()
     for parent, folders, file_names in os.walk(folder, followlinks=True, onerror=lambda error: warn(f"{error}.")):
         if (real := os.path.realpath(parent)) in seen:  # a link leads here again
             folders.clear()
             continue
         seen.add(real)
-        folders[:] = sorted(name for name in folders if not NOT_DATA.fullmatch(name.lower()))
-        yield from (Path(parent, name) for name in file_names if not NOT_DATA.fullmatch(name.lower()))
+        folders[:] = sorted(name for name in folders if not LITTER.fullmatch(name.lower()))
+        yield from (Path(parent, name) for name in file_names if not LITTER.fullmatch(name.lower()))
 
 
 def name_of(data: Data) -> str:
@@ -187,7 +188,8 @@ class TableFinder:
                 yield RawTable(str(file), file.stem, _failing(error), optional=True)
 
     def _list(self, folder: Path) -> list[Path]:
-        paths = list(walk(folder, self._warn))
+        found = ((path, path.relative_to(folder).parts) for path in walk(folder, self._warn))
+        paths = [path for path, parts in found if not any(_ABOUT_THE_DATA.fullmatch(part.lower()) for part in parts)]
         suffixes = self._reader.suffixes if self._reader else files.SUFFIXES
         readable = sorted(f for f in paths if f.is_file() and (not suffixes or files.split_name(f)[1] in suffixes))
         if not readable:

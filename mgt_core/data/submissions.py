@@ -21,9 +21,10 @@ from mgt_core.data.formats.documents.readers import read_document
 from mgt_core.data.loading import load
 from mgt_core.data.names import normal
 from mgt_core.data.options import ReadOptions
-from mgt_core.data.sources import NOT_DATA, is_table, walk
+from mgt_core.data.sources import LITTER, is_table, walk
 from mgt_core.store.files import VISITOR_LIMITS, expand, is_folder
 from mgt_core.text.left_out import Document, from_markdown
+from mgt_core.text.segment import MAX_TEXT_CHARACTERS
 
 Text = str | os.PathLike[str]
 Texts = Text | Iterable[Any]
@@ -54,6 +55,8 @@ class Submissions(ExitStack):
         super().__init__()
         self._options, self._monitor = options, monitor
         self._members = self._unpacked = 0
+        self._whole: Source | None = None
+        """The outermost archive, whose limits hold for all that it holds together."""
 
     def of(self, given: Texts) -> list[Submission]:
         """Each under a name of its own. A string is a text, and a `Path` is a file or a folder."""
@@ -126,6 +129,8 @@ class Submissions(ExitStack):
                 with opened() as stream:
                     sha256 = hashlib.file_digest(stream, "sha256").hexdigest()  # type: ignore[call-overload]
                 yield Submission(name, sha256, partial(self._read, name, suffix, opened), {"folder": folder})
+        except UnreadableFile as error:
+            yield _unread(name, f"it{str(error).removeprefix(name).rstrip('.')}")
         except (BadZipFile, zlib.error, EOFError, NotImplementedError) as error:
             yield _unread(name, f"it cannot be unpacked, and may be damaged ({error}): download or pack it again")
         except OSError as error:
@@ -133,18 +138,21 @@ class Submissions(ExitStack):
 
     def _archive(self, name: str, stream: IO[bytes], depth: int) -> Iterator[Submission]:
         archive = ZipFile(stream)
-        self._members += len(archive.infolist())
-        self._unpacked += sum(member.file_size for member in archive.infolist())
-        if self._members > MOST_MEMBERS or self._unpacked > MOST_UNPACKED_BYTES:
-            raise InputError(
+        count = self._members + len(archive.infolist())
+        unpacked = self._unpacked + sum(member.file_size for member in archive.infolist())
+        if count > MOST_MEMBERS or unpacked > MOST_UNPACKED_BYTES:
+            raise UnreadableFile(
                 f"{name} is over the limit of {MOST_MEMBERS:,} files or {MOST_UNPACKED_BYTES // 1024 // MIB} GiB for "
                 "an archive: split it, or unpack it and give its folder."
             )
-        Source(stream, name, stream.seek(0, os.SEEK_END), None, print).check_unpacked(
-            self._unpacked, MOST_UNPACKED_BYTES
+        self._whole = (
+            self._whole if depth else Source(stream, name, stream.seek(0, os.SEEK_END), None, self._monitor.warn)
         )
+        assert self._whole
+        replace(self._whole, name=name).check_unpacked(unpacked, MOST_UNPACKED_BYTES)
+        self._members, self._unpacked = count, unpacked
         named = ((_path_of(member), member) for member in archive.infolist() if not member.is_dir())
-        members = [pair for pair in named if not any(NOT_DATA.fullmatch(part.lower()) for part in pair[0].parts)]
+        members = [pair for pair in named if not any(LITTER.fullmatch(part.lower()) for part in pair[0].parts)]
         members.sort(key=lambda pair: pair[0])
         if not members:
             yield _unread(name, "it is an archive that holds no file")
@@ -162,6 +170,8 @@ class Submissions(ExitStack):
         document = read_document(
             Source(io.BytesIO(content), name, len(content), self._options.encoding, warnings.append), suffix
         )
+        if len(document.text) > MAX_TEXT_CHARACTERS:
+            raise UnreadableFile(f"{name} is over the limit of {MAX_TEXT_CHARACTERS:,} characters: split it.")
         cautions = (warning.replace(name, "the file") for warning in warnings)
         return replace(document, cautions=(*document.cautions, *(text[0].upper() + text[1:] for text in cautions)))
 

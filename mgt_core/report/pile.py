@@ -14,8 +14,11 @@ from mgt_core.store.calibration import rate
 from mgt_core.store.files import write_atomically
 from mgt_core.store.piles import INDEX, RESULTS, report_of
 from mgt_core.store.predictions import to_line
+from mgt_core.text.left_out import describe_left_out
 
 NO_VERDICT = "no verdict"
+_NOTABLE = 0.2
+"""A row says what was left out if it is more than this share of the text."""
 _ORDER = ("machine", "mixed", "inconclusive", "human", None)
 _COLUMNS = ("name", "words", "verdict", "machine_share", "reason", "detector", "attack", "score", "threshold", "sha256")
 Row = tuple[str, int, str, float | None, str]
@@ -43,7 +46,8 @@ def reason(answer: Detection) -> str:
         why = wording.describe_marks(answer) or "Its score is above the threshold."
     else:
         why = wording.lead(answer)[0] if answer.refused else answer.undecided or "It scores as low as human texts do."
-    return " ".join([why, *answer.cautions])
+    is_much = sum(part.end - part.start for part in answer.left_out) > _NOTABLE * len(answer.text)
+    return " ".join([why, *answer.cautions, *([describe_left_out(answer.text, answer.left_out)] if is_much else [])])
 
 
 def in_order(answers: Sequence[Detection]) -> list[Detection]:
@@ -98,9 +102,10 @@ def _false_flags(answers: Sequence[Detection]) -> str:
         judged = any(answer.threshold is not None for answer in answers)
         return "No false-positive rate is certified for them, so nobody knows how many flags are false." * judged
     fpr, count = max(rates), len(rates)
+    expected = float(f"{fpr * count:.2g}")
     return (
         f"Up to {rate(fpr)} of human texts are flagged by mistake. So if people wrote all {count:,} that were judged, "
-        f"expect up to {fpr * count:,.2g} false flags, and a chance of up to {1 - (1 - fpr) ** count:.0%} of "
+        f"expect up to {expected:,g} false flags, and a chance of up to {1 - (1 - fpr) ** count:.0%} of "
         "at least one. A flag is a reason to talk to the writer, and not proof."
     )
 

@@ -239,7 +239,7 @@ def record(answer: Detection) -> dict[str, str]:
     if answer.score is not None and answer.threshold is not None:
         known["Score"] = f"{answer.score:.4f}, where a score above {answer.threshold:.4f} is flagged"
     known["Detector"] = f"{os.path.basename(answer.detector)} ({answer.version})"  # noqa: PTH119 - it may be no path
-    return known | ({"SHA-256 of the file": answer.sha256} if answer.sha256 else {})
+    return known | ({"SHA-256 of the file or text": answer.sha256} if answer.sha256 else {})
 
 
 def describe_passage(passage: Passage) -> str:

@@ -11,14 +11,15 @@ from typing import Self
 from mgt_core.contracts.records import Span
 from mgt_core.text.defence import visible
 from mgt_core.text.offsets import OffsetMap
-from mgt_core.text.segment import count_words, ngrams, plain_words, word_spans
+from mgt_core.text.segment import MAX_TEXT_CHARACTERS, count_words, ngrams, plain_words, word_spans
 
 QUOTATION, CODE, TABLE, REFERENCES = "quotation", "code", "table", "references"
-COMMENT, ASSIGNMENT = "comment", "assignment"
+COMMENT, MARKUP, ASSIGNMENT = "comment", "markup", "assignment"
 _PLURALS = {QUOTATION: "quotations", TABLE: "tables", COMMENT: "hidden comments", ASSIGNMENT: "the assignment"}
 REFERENCES_HEADING = re.compile(
     r"^[ \t#*_]*(?:[\dIVX]{1,4}\.?[ \t]+)?"
-    r"(?:references?(?: list)?|list of references|bibliography|works? (?:cited|consulted)|literature cited|sources)"
+    r"(?-i:(?=[A-Z]))(?:references?(?: list)?|list of references|bibliography"
+    r"|works? (?:cited|consulted)|literature cited|sources)"
     r"[ \t*_:.]*\r?$",
     re.IGNORECASE | re.MULTILINE,
 )
@@ -27,9 +28,17 @@ _COMMENT = re.compile(r"<!--(?:(?!<!--).)*?-->|^\[(?://|comment)\]: *(?:#|<>)[^\
 # A line without the sign goes on with the quotation if it goes on with its sentence.
 _QUOTED = re.compile(r"(?:^ {0,3}>[^\n]*(?:(?<=[\w,])\r?\n[^\s>][^\n]*)*+\n?)+", re.MULTILINE)
 _PIPED = re.compile(r"^[^\n|]*\|[^\n]*\n[ |:]*-[- |:]*\|[- |:]*\r?$(?:\n[^\n|]*\|[^\n]*)*", re.MULTILINE)
+_MARKUP = re.compile(
+    r"\A---\r?\n(?:[\w-]+:[^\n]{0,200}\n(?:[ \t-][^\n:]{1,80}\n)*){1,30}---"
+    r"|!\[[^]\n]{0,300}\](?:\([^()\n]*\)|\[[^]\n]{0,80}\])"
+    r"|^\[[^]^\n]{1,80}\]: *<?(?:https?://|data:)\S*|data:[\w/+.-]{1,40};base64,[\w+/=]*",
+    re.MULTILINE,
+)
+"""Front matter, pictures, and the addresses of links that are listed at the end."""
+_AUTHORS = re.compile(r"[\W\d]*(?:\w+ )?[\w'’-]+, [A-Z][\w-]*[.,]|\[\d+\]")
 _CITED = re.compile(r"\b(?:1[5-9]|20)\d\d[a-z]?\b|https?://|\bdoi\b|\bn\.d\.")
 _APPENDIX = re.compile(r"[ \t#*_]*(?:appendix|appendices|annex)\b", re.IGNORECASE)
-_SHORT_ENTRY, _WORDS_A_CITATION = 35, 45
+_SHORT_ENTRY, _WORDS_A_CITATION, _TERSE = 35, 70, 0.35
 _SHARED_WORDS, _FEWEST_IN_A_LINE = 8, 3
 
 
@@ -102,11 +111,13 @@ def describe_left_out(text: str, parts: Sequence[Span]) -> str:
 
 def from_markdown(text: str) -> Document:
     """A typed or pasted text, in which Markdown's signs and a heading say what is no part of the prose."""
+    if len(text) > MAX_TEXT_CHARACTERS:  # it will be refused
+        return Document(text)
     document = Document(text).without(_matches(_FENCED, text, CODE))
     outside = list(text)
     for span in document.left_out:  # inside code, the other signs mean nothing
         outside[span.start : span.end] = " " * (span.end - span.start)
-    kinds = ((_COMMENT, COMMENT), (_QUOTED, QUOTATION), (_PIPED, TABLE))
+    kinds = ((_COMMENT, COMMENT), (_QUOTED, QUOTATION), (_PIPED, TABLE), (_MARKUP, MARKUP))
     document = document.without(span for pattern, kind in kinds for span in _matches(pattern, "".join(outside), kind))
     return document.without(reference_lists(text))
 
@@ -116,7 +127,7 @@ def _matches(pattern: re.Pattern[str], text: str, label: str) -> Iterator[Span]:
 
 
 def reference_lists(text: str) -> Iterator[Span]:
-    """Each starts at its heading, and ends before an appendix or the first long paragraph that cites too little."""
+    """Each starts at its heading, and ends before an appendix or the first long paragraph that is no entry."""
     end = 0
     for heading in REFERENCES_HEADING.finditer(text):
         if heading.start() < end:
@@ -124,12 +135,19 @@ def reference_lists(text: str) -> Iterator[Span]:
         in_paragraphs, end = re.compile(r"\S[ \t\r]*\n\s*\n\s*\S").search(text, heading.end()), heading.end()
         entries = re.compile(r"\S[^\n]*(?:\n[ \t\r]*\S[^\n]*)*" if in_paragraphs else r"\S[^\n]*")
         for entry in entries.finditer(text, heading.end()):
-            words, cited = count_words(entry[0]), len(_CITED.findall(entry[0]))
-            if _APPENDIX.match(entry[0]) or words > max(_SHORT_ENTRY, _WORDS_A_CITATION * cited):
+            is_entry = _is_entry(entry[0])
+            if _APPENDIX.match(entry[0]) or (not is_entry and count_words(entry[0]) > _SHORT_ENTRY):
                 break
-            end = entry.end() if cited else end
+            end = entry.end() if is_entry else end
         if end > heading.end():
             yield Span(heading.start(), end, REFERENCES)
+
+
+def _is_entry(text: str) -> bool:
+    """It has a year or an address. Unlike prose, it begins with a name, or is largely names and numbers."""
+    words, cited = text.split(), len(_CITED.findall(text))
+    is_terse = sum(not word.islower() or not word[0].isalpha() or "/" in word for word in words) >= _TERSE * len(words)
+    return len(words) <= _WORDS_A_CITATION * cited and (is_terse or bool(_AUTHORS.match(text)))
 
 
 class Wording:

@@ -5,6 +5,7 @@ import os
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from pathlib import PurePath
 from typing import Any
 
 from mgt_core import __version__
@@ -51,12 +52,7 @@ def detect(texts: Texts, *, monitor: Monitor | None = None, **options: Any) -> D
     with Submissions(ReadOptions(encoding=config.encoding, text_column=config.text_column), monitor) as submissions:
         listed = submissions.of(texts)
         excluded = [each.read().text for each in submissions.of(config.exclude)] if config.exclude else []
-        detections = _Pile(config, excluded, monitor).judge(listed)
-    if config.out:
-        write_pile(detections, config.out)
-        detections.path = config.out
-        monitor.log(f"Saved the table and the reports in {config.out}. Open {piles.INDEX} there.")
-    return detections
+        return _Pile(config, excluded, monitor).judge(listed)
 
 
 class _Pile:
@@ -78,23 +74,32 @@ class _Pile:
     def judge(self, listed: Sequence[Submission]) -> Detections:
         config, monitor = self._config, self._monitor
         run = self._identity() if config.out else ""
-        keys = {each.name: digest(run, each.name, each.sha256) for each in listed}
-        journal = config.out and piles.Journal(config.out, [*keys.values()], overwrite=config.overwrite)
-        done = {key: list(map(Detection.from_json, items)) for key, items in journal.answers.items()} if journal else {}
+        # Without its folders, a document is known again however the path to it was typed.
+        keys = {each.name: digest(run, PurePath(each.name).name, each.sha256) for each in listed}
+        journal = config.out and piles.Journal(config.out, {*keys.values()}, overwrite=config.overwrite)
+        done = {
+            name: [replace(Detection.from_json(item), name=name) for item in journal.answers[key]]
+            for name, key in keys.items()
+            if journal and key in journal.answers
+        }
         if done:
             monitor.log(f"{len(done):,} of {len(listed):,} documents were judged before, and are kept.")
-        todo = [each for each in listed if keys[each.name] not in done]
+        todo = [each for each in listed if each.name not in done]
         for first in range(0, len(todo), _AT_ONCE):
             for name, answers in self._answers(todo[first : first + _AT_ONCE], is_alone=len(listed) == 1).items():
-                done[keys[name]] = answers
+                done[name] = answers
                 # What a failure or a missing permission has cut short is tried again next time.
                 if journal and not self._failures.reasons and answers[0].sha256:
-                    journal.add(keys[name], name, [each.to_json() | {"text": each.text} for each in answers])
+                    journal.add(keys[name], answers=[each.to_json() | {"text": each.text} for each in answers])
             if listed[1:]:
                 monitor.progress("Judging documents", len(done), len(listed))
         failures = self._failures.reasons
-        detections = Detections(each for key in keys.values() for each in done[key] if each.detector not in failures)
-        detections.failures = failures
+        detections = Detections(each for name in keys for each in done[name] if each.detector not in failures)
+        detections.failures, detections.path = failures, config.out
+        if config.out and journal:
+            write_pile(detections, config.out)
+            journal.finish(keys)
+            monitor.log(f"Saved the table and the reports in {config.out}. Open {piles.INDEX} there.")
         return detections
 
     def _identity(self) -> str:
@@ -154,6 +159,8 @@ def _in_place(answer: Detection, document: Document) -> Detection:
     """An answer about a document's prose, as one about its whole text."""
     if answer.attack:
         return answer
+    if document.left_out and not document.prose.strip():
+        answer = replace(answer, refused="all of the text was left out. To judge it anyway, pass --any-text")
     return replace(answer, text=document.text, spans=document.locate(answer.spans), left_out=document.left_out)
 
 

@@ -123,7 +123,9 @@ def test_a_stopped_run_goes_on_and_ends_as_an_undisturbed_one(tmp_path, monkeypa
     assert mgt_core.detect(texts, out=out, monitor=monitor, explain=True) == mgt_core.detect(texts, explain=True)
     assert any("4 of 5 documents were judged before" in getattr(event, "text", "") for event in events)
     assert (
-        len(results(out)) == len([json.loads(line) for line in (out / "answers.jsonl").read_bytes().splitlines()]) == 5
+        len(results(out))
+        == sum("answers" in json.loads(line) for line in (out / "answers.jsonl").read_bytes().splitlines())
+        == 5
     )
 
 
@@ -135,6 +137,12 @@ def test_finished_results_are_added_to_but_not_replaced_unasked(tmp_path):
         with pytest.raises(InputError, match="pass --overwrite"):
             mgt_core.detect(texts, out=out, **options)
     assert len(results(out)) == 3
+    (out / "results.csv").write_text("my notes")
+    with pytest.raises(InputError, match="has been changed"):
+        mgt_core.detect(HUMANS[:3], out=out)
+    (out / "results.csv").unlink()
+    with pytest.raises(InputError, match="other documents"):
+        mgt_core.detect(MACHINES[:1], out=out)
     mgt_core.detect(MACHINES[:1], out=out, overwrite=True)
     assert len(results(out)) == len(list(out.glob("reports/*"))) == 1
     (tmp_path / "index.html").write_text("mine")
@@ -182,3 +190,15 @@ def test_too_little_work_says_how_much_more_and_what_it_can_certify(tmp_path):
     assert mgt_core.certify(tmp_path / "old.zip", name="ours", fpr=0.042).fit.certificate.n_human == 70
     with pytest.raises(InputError, match="a built-in detector has that name"):
         mgt_core.certify(tmp_path / "old.zip", name="default")
+
+
+def test_no_submission_goes_missing_or_stops_the_others(tmp_path, monkeypatch):
+    monkeypatch.setattr(submissions, "MOST_MEMBERS", 5)
+    monkeypatch.chdir(tmp_path)
+    (folder := tmp_path / "subs").mkdir()
+    writers.packed(folder / "project.zip", {f"{n}.txt": "" for n in range(6)})
+    (folder / "README.md").write_text(HUMANS[0], encoding="utf-8")
+    writers.word(folder / "License.docx", HUMANS[1])
+    for given in (folder, folder.relative_to(tmp_path)):
+        licence, readme, project = mgt_core.detect(given, out="out")
+        assert (licence.refused, readme.refused, "over the limit" in project.refused) == (None, None, True)

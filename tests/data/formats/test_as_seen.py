@@ -133,6 +133,16 @@ def test_an_e_mail_is_read_with_its_attachments_and_names_those_that_are_not(ess
         ("a.rtf", rb"{\rtf1{\colortbl;\red255\green255\blue255;}a{\cf1 x}b{\footnote no}\par c}", "ab\n\nc"),
         ("a.tex", rb"\section*{A} 5\% ``b''~\citep[p.~1]{x}.\footnote{no} \emph{c} % no", "A\n\n5% “b”. c"),
         ("a.html", b"<p>a&amp;<b>b</b><br>c<span hidden>x</span><!-- no --><div style='font-size:0'>y", "a&b\nc"),
+        (
+            "a.tex",
+            b"% \\end{document}\n\\texttt{a} \\url{x%20y}b \\iffalse no\\fi\\vspace{1cm}\\textcolor{white}{x}",
+            "a b",
+        ),
+        ("a.rtf", rb"{\rtf1{\colortbl;\red255\green255\blue255;\red0\green0\blue0;}\cbpat2\cf1 a}", "a"),
+        ("a.html", b"<p>a</p></body></html><html><title>no</title><p>b", "a\n\nb"),
+        ("a.html", b"<font>" * 1500 + b"a", "a"),
+        ("a.html", b"<style>/* c */ .t{display:none} .t.on{display:block}</style><p class='t on'>a<p class=t>x", "a"),
+        ("a.html", b"<style>.x p{background:#000} @media print{p{display:none}} p{color:#fff}</style><p>a", "a"),
         ("a.html", b"<body style='background:#000;color:white'><p>a</p><nav>no</nav>", "a"),
     ],
 )
@@ -207,6 +217,15 @@ def test_an_essay_that_was_typed_into_a_pdf_is_read(objects, tmp_path):
     assert opened(drawn(tmp_path / "a.pdf", at(72, 700, "The task."), **form)).text == f"The task.\n\n{ONE}"
 
 
+def test_a_bitmap_font_is_not_taken_for_tiny_type(tmp_path):
+    glyph = writers.stream("50 0 0 0 45 70 d1 0 0 45 70 re f")
+    kind = "/Subtype /Type3 /FontMatrix [1 0 0 1 0 0] /FontBBox [0 0 50 70] /FirstChar 97 /LastChar 98 /Widths [50 50]"
+    font = f"<< /Type /Font {kind} /Encoding << /Differences [97 /a /b] >> /CharProcs << /a 91 0 R /b 91 0 R >> >>"
+    content, resources = at(72, 700, "abba", "F3", 0.12), "/Resources << /Font << /F3 90 0 R >> >>"
+    document = opened(drawn(tmp_path / "a.pdf", content, page=resources, extra=[font, glyph]))
+    assert (document.text, document.cautions) == ("abba", ())
+
+
 def remapped(path, text, codes):
     """A PDF whose font says that these bytes stand for these code points."""
     pairs = " ".join(f"<{ord(byte):02x}> <{code:04x}>" for byte, code in codes.items())
@@ -236,6 +255,7 @@ def test_a_garbled_text_layer_says_so(first, tmp_path):
         f"[//]: # ({QUOTED})",
         f"> {QUOTED}\n>\n> {THREE}",
         f"> A quotation that goes,\non without its sign. {QUOTED}",
+        "[image1]: <data:image/png;base64," + "iVBORw0KGgo" * 50 + ">",
         f"~~~python\n{QUOTED}\n\n> x\n~~~",
     ],
 )
@@ -275,3 +295,49 @@ def test_every_letter_is_either_left_out_or_found_again_in_its_place(text, parts
     places = sorted(n for span in (*kept, *document.left_out) for n in range(span.start, span.end))
     assert [n for n in places if text[n].strip()] == [n for n, letter in enumerate(text) if letter.strip()]
     assert "".join("".join(text[span.start : span.end] for span in kept).split()) == "".join(document.prose.split())
+
+
+HISTORY = f"However, London had by 1850 the letters that are read here. {ONE}"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        f"{TWO}\n\nSources\n\n{HISTORY}\n\nIt was first printed in 1901, and was soon forgotten.",
+        f"{TWO} Its\nsources.\nA. B. 1850",
+    ],
+)
+def test_prose_about_sources_is_no_list_of_references(text):
+    assert from_markdown(text).prose == text
+
+
+@pytest.mark.parametrize(
+    "page",
+    [
+        f"<body class=vscode-body><div class='unicode no-code'><p>{ONE}</p></div>",
+        f"<p>{ONE} {TWO} Why?</p><p style='margin-left:40pt'>{THREE}</p>",
+        f"<p>{ONE} {TWO}</p><p style='margin-left:40pt'>{THREE} {QUOTED[:-1]}, it is.</p>".replace(
+            TWO, f"{TWO} Yes, so it is."
+        ),
+    ],
+)
+def test_the_writer_s_own_layout_leaves_nothing_out(page, tmp_path):
+    (tmp_path / "a.html").write_text(page)
+    assert opened(tmp_path / "a.html").left_out == ()
+
+
+def test_an_answer_beside_its_prompt_in_a_printed_form_stays_whole(tmp_path):
+    content = "".join([*column(72, ["Describe", "the river"]), *column(200, LINES)])
+    assert " ".join(LINES) in " ".join(opened(drawn(tmp_path / "a.pdf", content)).prose.split())
+
+
+@pytest.mark.parametrize(
+    ("kind", "body"),
+    [
+        ("plain", f"{ONE}\n\n-----Original Message-----\n{TWO}\n\n{THREE}"),
+        ("html", f"<p>{ONE}<div class=gmail_signature>Me</div><div><b>From:</b> A<br><b>Sent:</b> Today</div><p>{TWO}"),
+    ],
+)
+def test_an_earlier_message_is_not_the_sender_s(kind, body, tmp_path):
+    (tmp_path / "a.eml").write_text(f"Content-Type: text/{kind}\n\n{body}")
+    assert opened(tmp_path / "a.eml").prose == ONE

@@ -9,9 +9,10 @@ from statistics import median
 
 import regex
 
-from mgt_core.text.left_out import CODE, QUOTATION, REFERENCES_HEADING, TABLE
+from mgt_core.text.left_out import CODE, REFERENCES_HEADING, TABLE
 from mgt_core.text.segment import ends_a_sentence
 
+INDENTED = "indented"
 _EDGE_LINES = 2
 _PAGE_NUMBER = re.compile(r"[-–—\s]*(?:page\s*)?#(?:\s*(?:of|/)\s*#)?[-–—\s]*")
 _BROKEN = regex.compile(r"(?<![\p{L}\p{N}-])([\p{L}\p{N}-]{1,80})[-‐]\n(?=([\p{L}\p{N}][\p{L}\p{N}-]{0,80}))")
@@ -140,6 +141,13 @@ def _gutter(pieces: Sequence[Piece], earlier: Sequence[float]) -> float | None:
     for start, _ in Counter(round(piece.left) for piece in long).most_common(6):
         gutter = start - 2
         before, after = [piece for piece in long if piece.right <= gutter], [p for p in long if p.left >= gutter]
+        # A form has a few words on the left of each long answer.
+        if len(after) >= _COLUMN_LINES * 2 and len(after) > 0.6 * len(long) and len(before) < _COLUMN_LINES:
+            labels = [p for p in pieces if p.right <= gutter and not (_LIST_MARK.match(p.text) or p.text.isdecimal())]
+            if any(
+                abs(label.baseline - p.baseline) < p.size / 2 for label in labels for p in after if p.left < start + 1
+            ):
+                return gutter
         levels = [piece.baseline for piece in before] or [0]
         beside = [piece for piece in after if min(levels) - piece.size <= piece.baseline <= max(levels) + piece.size]
         if len(before) >= _COLUMN_LINES and len(beside) >= 2 and len(before) + len(after) >= len(long) / 2:
@@ -155,7 +163,13 @@ def _lines(column: Sequence[Piece]) -> Iterator[_Line]:
     margin, above = sorted(row[0].left for row in rows)[len(rows) // 10] if rows else 0, None
     for row in rows:
         gaps = [(after.left - piece.right) / piece.size for piece, after in pairwise(row)]
-        cells = 1 + sum(gap > _CELL_GAP for gap in gaps[bool(_LIST_MARK.match(row[0].text)) :])
+        wide = [piece for gap, piece in zip(gaps, row[1:], strict=True) if gap > _CELL_GAP]
+        wide = wide[1:] if wide and wide[0] is row[1] and _LIST_MARK.match(row[0].text) else wide
+        # A justified line can have wide gaps too, but between ordinary words.
+        is_prose = (
+            all(piece.text.count(" ") == 0 for piece in row) and sum(p.text.islower() for p in row) > len(row) / 2
+        )
+        cells = 1 if is_prose else 1 + len(wide)
         text = row[0].text + "".join(" " * (gap > 0.1) + piece.text for gap, piece in zip(gaps, row[1:], strict=True))
         piece = replace(row[0], text=text, is_monospaced=all(each.is_monospaced for each in row))
         yield _Line(piece, cells, piece.left - margin, None if above is None else piece.baseline - above)
@@ -163,7 +177,7 @@ def _lines(column: Sequence[Piece]) -> Iterator[_Line]:
 
 
 def _kinds(lines: Sequence[_Line], width: int) -> list[str | None]:
-    """Tables have rows of several cells, code has its own type, and a quotation is indented on every line."""
+    """Tables have rows of several cells, code has its own type, and a block is indented on every line."""
     kinds: list[str | None] = []
     is_typed = sum(line.piece.is_monospaced for line in lines) > len(lines) / 2
 
@@ -172,17 +186,18 @@ def _kinds(lines: Sequence[_Line], width: int) -> list[str | None]:
             return TABLE, 0
         if line.piece.is_monospaced and not is_typed:
             return CODE, 0
-        return (QUOTATION, round(line.indent / 3)) if line.indent > _INDENT * line.piece.size else (None, 0)
+        return (INDENTED, round(line.indent / 3)) if line.indent > _INDENT * line.piece.size else (None, 0)
 
     for (kind, _), group in groupby(lines, look):
         texts, first = [line.piece.text for line in group], len(kinds)
-        if kind == QUOTATION:
+        if kind == INDENTED:
             before = lines[first - 1].piece.text if first else "."
             # The indented first line of the next paragraph may follow at the same indent.
             goes_on = first + len(texts) < len(lines) and not ends_a_sentence(texts[-1]) and len(texts[-1]) > width / 2
             quoted = texts[:-1] if goes_on and texts[1:] and ends_a_sentence(texts[-2]) else texts
             is_introduced = (ends_a_sentence(before) or before[-1] == ":") and not _LIST_MARK.match(texts[0].split()[0])
-            is_block = len(quoted) > 1 and median(map(len, quoted[:-1])) > 0.6 * width
+            is_block = len(quoted) > 1 and (ends_a_sentence(quoted[-1]) or quoted[-1][-1] in ")]")
+            is_block = is_block and median(map(len, quoted[:-1])) > 0.6 * width
             kinds += [kind if is_introduced and is_block and n < len(quoted) else None for n in range(len(texts))]
         else:
             kinds += [kind if texts[1:] else None] * len(texts)

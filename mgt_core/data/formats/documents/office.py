@@ -14,7 +14,7 @@ from zipfile import ZipFile
 from lxml import etree
 
 from mgt_core.data.formats.decoding import Source, UnreadableFile
-from mgt_core.data.formats.documents.pages import Pages, is_tiny, is_white, kind_of_style
+from mgt_core.data.formats.documents.pages import Pages, is_tiny, is_white, kind_of_style, points
 from mgt_core.text.left_out import REFERENCES, TABLE
 
 Element = Any
@@ -22,7 +22,6 @@ _OLD_CONTAINER = bytes.fromhex("d0cf11e0")
 _SIGNS = {"tab": "\t", "ptab": "\t", "br": "\n", "cr": "\n", "noBreakHyphen": "-", "line-break": "\n"}
 _NOT_SHOWN = frozenset({"del", "moveFrom", "rt", "pPr", "rPr", "sdtPr", "sdtEndPr", "instrText", "delText"})
 _NOT_IN_THE_BODY = frozenset({"note", "annotation", "tracked-changes", "ruby-text", "desc", "title", "placeholder"})
-_POINTS = {"pt": 1, "in": 72, "cm": 72 / 2.54, "mm": 72 / 25.4, "px": 0.75, "pc": 12, "em": 12}
 _MOST_SPACES = 100
 
 
@@ -34,12 +33,6 @@ def _parse(archive: ZipFile, name: str) -> Element:
         for key, value in list(element.attrib.items()):
             element.set(str(key).rpartition("}")[2], value)
     return root
-
-
-def points(length: str) -> float:
-    """A length such as 1.27cm in points. It is 0 if it has no unit that is known."""
-    found = re.fullmatch(r"(-?\d*\.?\d+) *([a-z]*)", length.strip().lower())
-    return float(found[1]) * _POINTS.get(found[2], 0) if found else 0
 
 
 def read_word(source: Source, pages: Pages) -> None:
@@ -155,11 +148,14 @@ class _Word:
         return is_white(setting("color", "")) and not self._is_shaded(run, paragraph)
 
     def _is_shaded(self, run: Element, paragraph: Element) -> bool:
-        """The styles of tables and shapes may colour them, so white text in one is taken to be seen."""
+        """A shape may have any colour, so white text in one is taken to be seen."""
         settings = [*self._settings(paragraph.find("pPr"), "pStyle", "pPr"), *run.findall("rPr")]
-        fills = (shade.get("fill", "auto") for each in settings for shade in each.findall("shd"))
+        settings += (each for cell in run.iterancestors("tc") for each in cell.findall("tcPr"))
+        for table in run.iterancestors("tbl"):
+            settings += [*table.findall("tblPr"), *self._inherited(_value(table, "tblPr/tblStyle"))]
+        fills = (shade.get("fill", "auto") for each in settings for shade in each.iter("shd"))
         is_filled = any(fill != "auto" and not is_white(fill) for fill in fills)
-        is_inside = next(run.iterancestors("tc", "txbxContent"), None) is not None
+        is_inside = next(run.iterancestors("txbxContent"), None) is not None
         return self._is_dark or is_filled or is_inside or _value(run, "rPr/highlight") not in (None, "white", "none")
 
 

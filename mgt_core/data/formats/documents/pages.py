@@ -2,25 +2,29 @@
 
 import re
 import textwrap
+from bisect import bisect_left
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from itertools import accumulate
 
 from mgt_core.contracts import Span
-from mgt_core.text.left_out import QUOTATION, TABLE, Document, reference_lists
+from mgt_core.text.left_out import CODE, QUOTATION, REFERENCES, TABLE, Document, reference_lists
 from mgt_core.text.segment import count_words, ends_a_sentence
 
 _PROSE_CELL_WORDS = 40
 """A table cell this long holds the writer's prose, as in a form with a box for each answer."""
-_LEAST_INDENT, _QUOTED_WORDS = 20, 15
+_LEAST_INDENT, _QUOTED_WORDS = 27, 15
 _BULLET = re.compile(r"[-–•◦▪●*]\s|\(?\w{1,3}[.)]\s")
 _NEAR_WHITE, _TINY_POINTS = 0xF4, 2.5
+_POINTS = {"pt": 1, "in": 72, "cm": 72 / 2.54, "mm": 72 / 25.4, "px": 0.75, "pc": 12, "em": 12}
 _NAMED_KINDS = {
-    "quot": QUOTATION,
-    "block ?text": QUOTATION,
-    "code|preformatted|verbatim": "code",
-    "biblio": "references",
+    "(block ?)?quot(e|ation)s?|block text": QUOTATION,
+    "code|preformatted|verbatim": CODE,
+    "bibliography": REFERENCES,
 }
+_CITED = re.compile(r"\A[“\"‘]|\([^()]*\d[^()]*\)\.?\Z|\[\d+\]\.?\Z")
+_MOST_SET_OFF = 1 / 3
 
 
 @dataclass(frozen=True)
@@ -34,7 +38,14 @@ class Paragraph:
 
 def kind_of_style(name: str) -> str | None:
     """The kind of part that a word processor's style, such as Intense Quote, stands for."""
-    return next((kind for pattern, kind in _NAMED_KINDS.items() if re.search(pattern, name.lower())), None)
+    words = " ".join(re.findall("[A-Z]?[a-z]+", name)).lower()
+    return next((kind for pattern, kind in _NAMED_KINDS.items() if re.search(rf"\b({pattern})\b", words)), None)
+
+
+def points(length: str) -> float:
+    """A length such as 1.27cm in points. It is 0 if it has no unit that is known."""
+    found = re.fullmatch(r"(-?\d*\.?\d+) *([a-z]*)", length.strip().lower())
+    return float(found[1]) * _POINTS.get(found[2], 0) if found else 0
 
 
 def is_white(colour: str) -> bool:
@@ -84,6 +95,20 @@ class Pages:
         self.write(document.text[done:])
         self.end()
 
+    def quote_from(self, sign: re.Pattern[str], first: int) -> None:
+        """All that follows this sign, in the paragraphs from `first` on, is a quotation."""
+        self.end()
+        rest = self.paragraphs[first:]
+        for number, paragraph in enumerate(rest):
+            following = "\n".join(each.text for each in rest[number : number + 2])
+            if (found := sign.search(following)) and found.start() < len(paragraph.text):
+                del self.paragraphs[first + number :]
+                self.write(paragraph.text[: found.start()])
+                self.end(paragraph.kind)
+                self.write("\n\n".join([paragraph.text[found.start() :], *(each.text for each in rest[number + 1 :])]))
+                self.end(QUOTATION)
+                return
+
     def embed(self, name: str, content: bytes) -> None:
         self.end()
         self._embed(self, name, content)
@@ -119,13 +144,21 @@ class Pages:
         return Document(text, cautions=tuple(dict.fromkeys(cautions))).without([*reference_lists(text), *spans])
 
     def _kinds(self) -> Iterator[str | None]:
-        """A paragraph that stands well to the right of most of the prose is a quotation, unless it is in a list."""
+        """A paragraph that stands well to the right of most of the prose may be a quotation.
+
+        People also indent their own words, such as answers. So it must be introduced or cited, or else be rare.
+        """
         prose = sorted((each.indent, len(each.text)) for each in self.paragraphs if not each.kind)
-        half, usual = sum(size for _, size in prose) / 2, 0.0
-        for usual, size in prose:  # noqa: B007 - the last one is the median
-            if (half := half - size) <= 0:
-                break
+        ends = list(accumulate(size for _, size in prose))
+        usual = prose[bisect_left(ends, ends[-1] / 2)][0] if prose else 0
+        is_rare = sum(size for indent, size in prose if indent >= usual + _LEAST_INDENT) <= _MOST_SET_OFF * max(
+            ends, default=0
+        )
+        before, was_quoted = "", False
         for each in self.paragraphs:
             is_set_off = each.indent >= usual + _LEAST_INDENT and not _BULLET.match(each.text)
             is_passage = count_words(each.text) >= _QUOTED_WORDS or ends_a_sentence(each.text)
-            yield each.kind or (QUOTATION if is_set_off and is_passage else None)
+            is_announced = before.endswith((":", ",")) or bool(_CITED.search(each.text))
+            is_likely = is_rare and not before.endswith("?") and (was_quoted or ends_a_sentence(before))
+            was_quoted, before = is_set_off and is_passage and (is_announced or is_likely), each.text
+            yield each.kind or (QUOTATION if was_quoted else None)

@@ -28,7 +28,7 @@ _WITH_A_GAP = regex.compile(
 )
 _LIGATURES = ("fi", "ti", "fl", "ff", "ffi", "ffl", "tt", "ft", "tti", "th", "Th", "tf", "st", "ct")
 _MOST_LOST, _LEAST_LETTERS = 0.15, 0.4
-_PICTURE_SCALE = 0.25
+_PICTURE_SCALE, _SET_OFF_POINTS = 0.25, 36
 _MONOSPACED = re.compile(rb"courier|mono(?!type)|consol|menlo|cmtt|sftt|typewriter", re.IGNORECASE)
 # In multiples of the size of the type:
 _WORD_GAP, _PIECE_GAP = 0.15, 0.75
@@ -80,7 +80,7 @@ def read_pdf(source: Source, pages: Pages) -> None:
     mend = _mender(" ".join(text for text, _ in found), source, pages)
     for text, kind in found:
         pages.write(mend(text))
-        pages.end(kind)
+        pages.end(indent=_SET_OFF_POINTS) if kind == layout.INDENTED else pages.end(kind)
     for paragraph in (part for answer in dict.fromkeys(typed) for part in re.split(r"[\r\n]\s*[\r\n]", answer)):
         pages.write(" ".join(paragraph.split()))
         pages.end()
@@ -116,7 +116,7 @@ def _characters(page: Any) -> Iterator[_Character]:
     picture = functools.cache(
         lambda: page.render(scale=_PICTURE_SCALE, rotation=-page.get_rotation() % 360, grayscale=True)
     )
-    last = None
+    last, largest = None, dict[object, float]()
     for index in range(raw.FPDFText_CountChars(text)):
         character = "-" if raw.FPDFText_IsHyphen(text, index) == 1 else chr(raw.FPDFText_GetUnicode(text, index))
         if character.isspace() and not _MEANINGLESS.match(character):
@@ -126,6 +126,9 @@ def _characters(page: Any) -> Iterator[_Character]:
         if (key := ctypes.cast(drawn, ctypes.c_void_p).value or 0) not in looks:
             raw.FPDFText_GetMatrix(text, index, matrix)
             size = abs(raw.FPDFText_GetFontSize(text, index)) * math.hypot(matrix.c, matrix.d)
+            if is_tiny(size):  # a bitmap font, as old LaTeX makes them, has its scale elsewhere
+                font = ctypes.cast(raw.FPDFTextObj_GetFont(drawn), ctypes.c_void_p).value, size
+                size = largest[font] = max(largest.get(font, size), _height(drawn))
             name, colour = ctypes.create_string_buffer(128), [ctypes.c_uint(), ctypes.c_uint(), ctypes.c_uint()]
             raw.FPDFText_GetFontInfo(text, index, name, len(name), None)
             raw.FPDFText_GetFillColor(text, index, *colour, ctypes.c_uint())
@@ -148,6 +151,14 @@ def _characters(page: Any) -> Iterator[_Character]:
         is_hidden = is_off or is_pale or is_tiny(size)
         character = _MEANINGLESS.sub(_LOST, character)
         yield (last := _Character(character, *place, max(size, 1), degrees, is_monospaced, is_hidden, is_invisible))
+
+
+def _height(drawn: Any) -> float:
+    from pypdfium2 import raw
+
+    left, bottom, right, top = (ctypes.c_float() for _ in range(4))
+    raw.FPDFPageObj_GetBounds(drawn, left, bottom, right, top)
+    return min(top.value - bottom.value, right.value - left.value)
 
 
 def _pieces(characters: Sequence[_Character]) -> list[Piece]:

@@ -8,7 +8,7 @@ from pathlib import PurePath
 from zipfile import BadZipFile, ZipFile
 
 from mgt_core.data.formats.decoding import Source, UnreadableFile, whole
-from mgt_core.data.formats.documents import markup, office, pdf
+from mgt_core.data.formats.documents import markup, office, pdf, web
 from mgt_core.data.formats.documents.pages import Pages
 from mgt_core.text.left_out import Document, from_markdown
 
@@ -17,10 +17,10 @@ _READERS: dict[str, Callable[[Source, Pages], None]] = {
     ".odt": office.read_open_document,
     ".rtf": markup.read_rtf,
     ".pdf": pdf.read_pdf,
-    ".html": markup.read_html,
-    ".htm": markup.read_html,
+    ".html": web.read_html,
+    ".htm": web.read_html,
     ".tex": markup.read_latex,
-    ".eml": markup.read_email,
+    ".eml": web.read_email,
 }
 _PLAIN = (".txt", ".md", ".markdown")
 SUFFIXES = (*_PLAIN, *_READERS)
