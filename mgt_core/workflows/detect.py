@@ -27,6 +27,7 @@ from mgt_core.report.pile import by_document, write_pile
 from mgt_core.report.wording import describe_passage_check
 from mgt_core.store import piles
 from mgt_core.store.files import VISITOR_LIMITS
+from mgt_core.store.runs import read_header
 from mgt_core.text.language import kind_of
 from mgt_core.text.left_out import Document, Wording
 from mgt_core.text.segment import count_words, unusable
@@ -151,8 +152,10 @@ class _Pile:
 
 
 def _version(detector: FittedDetector) -> str:
-    fitted = f", fit {trained_digest(detector.folder)[:12]}" if detector.folder else ""
-    return f"{detector.method.name} version {detector.method.version}{fitted}, MGT Lab {__version__}"
+    version = str(detector.method.version)
+    if detector.folder:
+        version = f"{read_header(detector.folder)['fit']['version']}, fit {trained_digest(detector.folder)[:12]}"
+    return f"{detector.method.name} version {version}, MGT Lab {__version__}"
 
 
 def _in_place(answer: Detection, document: Document) -> Detection:
