@@ -7,7 +7,8 @@ from typing import Any
 
 import torch
 from safetensors import SafetensorError, safe_open
-from safetensors.torch import load_file, save_file
+from safetensors.torch import load_file
+from safetensors.torch import save as to_bytes
 from transformers.pytorch_utils import Conv1D
 
 from mgt_core.contracts import InputError, Monitor
@@ -22,7 +23,7 @@ def save(model: Any, scale: float, classes: Sequence[str], file: Path) -> None:
     """Write the trainable weights in float16, with all that `merge` needs to know."""
     trained = {name: w.detach().half().cpu() for name, w in model.named_parameters() if w.requires_grad}
     file.parent.mkdir(parents=True, exist_ok=True)
-    save_file(trained, file, {"adapter": json.dumps({"scale": scale, "classes": classes})})
+    file.write_bytes(to_bytes(trained, {"adapter": json.dumps({"scale": scale, "classes": classes})}))
 
 
 @torch.no_grad()

@@ -104,8 +104,8 @@ def _false_flags(answers: Sequence[Detection]) -> str:
     fpr, count = max(rates), len(rates)
     expected = float(f"{fpr * count:.2g}")
     return (
-        f"Up to {rate(fpr)} of human texts are flagged by mistake. So if people wrote all {count:,} that were judged, "
-        f"expect up to {expected:,g} false flags, and a chance of up to {1 - (1 - fpr) ** count:.0%} of "
+        f"The threshold is set to flag up to {rate(fpr)} of human texts. So if people wrote all {count:,} that were "
+        f"judged, expect up to {expected:,g} false flags, and a chance of up to {1 - (1 - fpr) ** count:.0%} of "
         "at least one. A flag is a reason to talk to the writer, and not proof."
     )
 

@@ -11,7 +11,7 @@ from mgt_core.store.calibration import PassageCheck, percent, rate
 from mgt_core.store.detectors import Fit
 from mgt_core.store.evaluations import Result, Slice, Transfer
 from mgt_core.store.files import workspace
-from mgt_core.text.left_out import describe_left_out
+from mgt_core.text.left_out import TABLE, describe_left_out
 from mgt_core.text.segment import word_spans
 
 CLEAN, DEFENDED, LEFT_OUT = "clean", "defended", "left out"
@@ -113,6 +113,7 @@ def marked_runs(answer: Detection, longest: int | None = None) -> list[tuple[str
     for span in sorted([*marks, *left_out], key=lambda span: span.start):
         if span.end > done:
             gap, text = answer.text[done : span.start], answer.text[max(done, span.start) : span.end]
+            text = text.replace("\n\n", " | ") if span.label == f"{LEFT_OUT}: {TABLE}" else text
             if runs and runs[-1][0] == span.label and not any(map(str.isalpha, gap)):
                 runs[-1] = span.label, runs[-1][1] + gap + text
             else:
@@ -136,8 +137,8 @@ def lead(answer: Detection) -> list[str]:
     refused = answer.refused and f"{answer.refused[0].upper()}{answer.refused[1:]}."
     sentences = list(filter(None, [refused, describe_marks(answer), answer.undecided, answer.misses]))
     if answer.fpr and answer.verdict in ("machine", "mixed"):
-        what = "any mark" if answer.machine_share else "this verdict"
-        sentences.append(f"Up to {rate(answer.fpr)} of human texts get {what} by mistake.")
+        what = "mark" if answer.machine_share else "flag"
+        sentences.append(f"The threshold is set to {what} at most {rate(answer.fpr)} of human texts by mistake.")
     if answer.left_out:
         sentences.append(describe_left_out(answer.text, answer.left_out))
     flagged = 0 if answer.spans else sum(bool(passage.flagged) for passage in answer.passages)

@@ -8,6 +8,7 @@ import pytest
 
 import mgt_core
 from mgt_core.contracts import Span
+from mgt_core.detection.verdict import Detection
 from mgt_core.store.builds import BuildSummary, Journal
 from mgt_core.store.evaluations import Evaluation
 
@@ -91,3 +92,14 @@ def test_a_saved_config_repeats_its_run_and_the_tables_keep_their_columns(folder
     for old, new in zip(stored, again, strict=True):
         assert old.keys() <= new.keys()
         assert all(new[key] == old[key] for key in ("detector", "attack", "auroc", "true_human", "true_machine"))
+
+
+@pytest.mark.parametrize("folder", [Path(__file__).parent / "format-2"], ids=["format-2"], indirect=True)
+def test_a_stored_n_gram_detector_gives_its_stored_answers(folder):
+    lines = [json.loads(line) for line in Path("marks/answers.jsonl").read_bytes().splitlines()]
+    stored = [Detection.from_json(item) for line in lines for item in line.get("answers", ())]
+    answers = mgt_core.detect([each.text for each in stored], detectors="marks/ngrams")
+    assert {each.verdict for each in stored} == {"human", "mixed", "machine"}
+    for old, new in zip(stored, answers, strict=True):
+        assert (new.verdict, new.score, new.left_out) == (old.verdict, pytest.approx(old.score, abs=1e-5), old.left_out)
+        assert [(s.start, s.end, s.label) for s in new.spans] == [(s.start, s.end, s.label) for s in old.spans]
