@@ -17,8 +17,8 @@ from tests.data import writers
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md")), *ROOT.glob("examples/*.md")]
 GUIDES = ("attacks", "building", "choosing", "comparing", "plugins", "studies", "training")
-# These need the real models, a server, a cluster, or data that is not ours to ship.
-NOT_QUICK = re.compile(r"^mgt detect essay.docx$|@raid|localhost|xsum_|^mgt app|^mgt evaluate (-a homoglyph|$)")
+# These need the real models, a GPU, a server, a cluster, or data that is not ours to ship.
+NOT_QUICK = re.compile(r"@raid|localhost|xsum_|preset=gpu|^mgt app|^mgt evaluate (-a homoglyph|$)")
 
 
 def blocks(page, language):
