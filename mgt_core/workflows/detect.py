@@ -50,105 +50,122 @@ def detect(texts: Texts, *, monitor: Monitor | None = None, **options: Any) -> D
     for path in texts if isinstance(texts, list) else [texts]:
         if isinstance(path, os.PathLike):
             check_apart(config.out, path, owned=(piles.RESULTS, piles.INDEX, piles.REPORTS, piles.JOURNAL))
+    engine, failures = make_engine(config, monitor), Failures(monitor)
     with Submissions(ReadOptions(encoding=config.encoding, text_column=config.text_column), monitor) as submissions:
         listed = submissions.of(texts)
         excluded = [each.read().text for each in submissions.of(config.exclude)] if config.exclude else []
-        return _Pile(config, excluded, monitor).judge(listed)
+        chains, detectors = open_attacks(config.attacks, engine), _detectors(config, engine, failures)
+        run = _identity(config, excluded, detectors, chains, engine) if config.out else ""
+        pile, wording = _Pile(listed, detectors, run, config, failures), Wording(excluded)
+        if pile.done:
+            monitor.log(f"{len(pile.done):,} of {len(listed):,} documents were judged before, and are kept.")
+        # Some documents at a time, so that a large pile needs little memory and can be resumed.
+        todo = [each for each in listed if each.name not in pile.done]
+        for first in range(0, len(todo), _AT_ONCE):
+            documents = pile.read(todo[first : first + _AT_ONCE], wording, monitor)
+            blanks = list(_blanks(documents, chains, engine))
+            judge = functools.partial(_judge, blanks=blanks, config=config, engine=engine)
+            judged = [answers for _, answers in failures.run_isolated(detectors, judge)]
+            pile.keep([_in_place(each, documents[each.name]) for row in zip(*judged, strict=True) for each in row])
+            if listed[1:]:
+                monitor.progress("Judging documents", len(pile.done), len(listed))
+    return pile.finish(monitor)
+
+
+def _detectors(config: DetectConfig, engine: LocalEngine, failures: Failures) -> list[FittedDetector]:
+    is_default = "detectors" not in config.model_fields_set
+    detectors = load_detectors(config.detectors, engine, lambda detector: True, failures, methods_only=is_default)
+    if imported := [detector.label for detector in detectors if detector.method.imports_scores]:
+        raise InputError(f"{imported[0]} has scores only for a data set's records: use mgt evaluate or mgt score.")
+    warn_of_unfitted(detectors, engine.monitor)
+    return [detector.at_rate(config.fpr) if config.fpr else detector for detector in detectors]
+
+
+def _identity(
+    config: DetectConfig,
+    excluded: Sequence[str],
+    detectors: Sequence[FittedDetector],
+    chains: Sequence[AttackChain],
+    engine: LocalEngine,
+) -> str:
+    """A digest of all that an answer depends on, apart from its document."""
+    options = asked(config.model_dump(mode="json", exclude={"exclude"}))
+    steps = [step for chain in chains for step in chain.steps]
+    return digest(options, excluded, inputs_of([], detectors, engine, steps), library_digest())
 
 
 class _Pile:
-    """Reads and judges some documents at a time, so that a large pile needs little memory and can be resumed."""
+    """The documents of one run, and the answers that they have so far. With `out`, a journal keeps those."""
 
-    def __init__(self, config: DetectConfig, excluded: Sequence[str], monitor: Monitor) -> None:
-        self._config, self._monitor, self._wording = config, monitor, Wording(excluded)
-        self._engine = engine = make_engine(config, monitor)
-        self._chains, self._failures = open_attacks(config.attacks, engine), Failures(monitor)
-        is_default = "detectors" not in config.model_fields_set
-        detectors = load_detectors(config.detectors, engine, lambda each: True, self._failures, methods_only=is_default)
-        if imported := [detector.label for detector in detectors if detector.method.imports_scores]:
-            raise InputError(f"{imported[0]} has scores only for a data set's records: use mgt evaluate or mgt score.")
-        warn_of_unfitted(detectors, monitor)
-        self._detectors = [detector.at_rate(config.fpr) if config.fpr else detector for detector in detectors]
+    def __init__(
+        self,
+        listed: Sequence[Submission],
+        detectors: Sequence[FittedDetector],
+        run: str,
+        config: DetectConfig,
+        failures: Failures,
+    ) -> None:
+        self._config, self._failures = config, failures
+        self._hashes = {each.name: each.sha256 for each in listed}
         self._versions = {detector.label: _version(detector) for detector in detectors}
-        self._excluded = excluded
-
-    def judge(self, listed: Sequence[Submission]) -> Detections:
-        config, monitor = self._config, self._monitor
-        run = self._identity() if config.out else ""
         # Without its folders, a document is known again however the path to it was typed.
-        keys = {each.name: digest(run, PurePath(each.name).name, each.sha256) for each in listed}
-        journal = config.out and piles.Journal(config.out, {*keys.values()}, overwrite=config.overwrite)
-        done = {
+        self._keys = keys = {each.name: digest(run, PurePath(each.name).name, each.sha256) for each in listed}
+        self._journal = journal = config.out and piles.Journal(config.out, {*keys.values()}, overwrite=config.overwrite)
+        self.done = {
             name: [replace(Detection.from_json(item), name=name) for item in journal.answers[key]]
             for name, key in keys.items()
             if journal and key in journal.answers
         }
-        if done:
-            monitor.log(f"{len(done):,} of {len(listed):,} documents were judged before, and are kept.")
-        todo = [each for each in listed if each.name not in done]
-        for first in range(0, len(todo), _AT_ONCE):
-            for name, answers in self._answers(todo[first : first + _AT_ONCE], is_alone=len(listed) == 1).items():
-                done[name] = answers
-                # What a failure or a missing permission has cut short is tried again next time.
-                if journal and not self._failures.reasons and answers[0].sha256:
-                    journal.add(keys[name], answers=[each.to_json() | {"text": each.text} for each in answers])
-            if listed[1:]:
-                monitor.progress("Judging documents", len(done), len(listed))
-        failures = self._failures.reasons
-        detections = Detections(each for name in keys for each in done[name] if each.detector not in failures)
-        detections.failures, detections.path = failures, config.out
-        if config.out and journal:
-            write_pile(detections, config.out)
-            journal.finish(keys)
-            monitor.log(f"Saved the table and the reports in {config.out}. Open {piles.INDEX} there.")
-        return detections
 
-    def _identity(self) -> str:
-        """A digest of all that an answer depends on, apart from its document."""
-        options = asked(self._config.model_dump(mode="json", exclude={"exclude"}))
-        steps = [step for chain in self._chains for step in chain.steps]
-        return digest(options, self._excluded, inputs_of([], self._detectors, self._engine, steps), library_digest())
-
-    def _answers(self, some: Sequence[Submission], *, is_alone: bool) -> dict[str, list[Detection]]:
-        documents, unread = dict[str, Document](), dict[str, str]()
+    def read(self, some: Sequence[Submission], wording: Wording, monitor: Monitor) -> dict[str, Document]:
+        """Those that can be read, by name. The others get their refusals now."""
+        documents = {}
         for submission in some:
-            self._monitor.check()
+            monitor.check()
             try:
-                documents[submission.name] = self._read(submission)
+                documents[submission.name] = _to_score(submission.read(), wording, any_text=self._config.any_text)
             except UnreadableFile as error:
-                if is_alone:
+                if len(self._keys) == 1:
                     raise
                 reason = str(error).removeprefix(submission.name).rstrip(".")
-                unread[submission.name] = reason[2:] if reason.startswith(": ") else f"the file{reason}"
-        blanks = list(_blanks(documents, self._chains, self._engine))
-        judge = functools.partial(_judge, blanks=blanks, config=self._config, engine=self._engine)
-        judged = [answers for _, answers in self._failures.run_isolated(self._detectors, judge)]
-        found = [_in_place(each, documents[each.name]) for beside in zip(*judged, strict=True) for each in beside]
-        for name, reason in unread.items():
-            found += [
-                Detection(name=name, attack=None, detector=label, words=0, text="", refused=reason)
-                for label in self._versions
-            ]
-        grouped = by_document(found)
-        return {
-            each.name: [
-                replace(one, sha256=each.sha256, version=self._versions[one.detector]) for one in grouped[each.name]
-            ]
-            for each in some
-        }
+                reason = reason[2:] if reason.startswith(": ") else f"the file{reason}"
+                blank = Detection(name=submission.name, attack=None, detector="", words=0, text="", refused=reason)
+                self.keep([replace(blank, detector=label) for label in self._versions])
+        return documents
 
-    def _read(self, submission: Submission) -> Document:
-        document = submission.read()
-        if visitor_limits := VISITOR_LIMITS.get():
-            visitor_limits.check(0, len(document.text))
-        if unusable(document.text):
-            return replace(document, left_out=())
-        document = replace(document, left_out=()) if self._config.any_text else document
-        document = document.without(self._wording.found_in(document.text))
-        if count_words(document.prose) < count_words(document.text) / 2:
-            caution = "Over half of the text was left out, and so was not judged. Check that this is right."
-            return replace(document, cautions=(*document.cautions, caution))
-        return document
+    def keep(self, answers: Sequence[Detection]) -> None:
+        """Take all the answers for some documents."""
+        for name, own in by_document(answers).items():
+            sha256 = self._hashes[name]
+            self.done[name] = kept = [replace(one, sha256=sha256, version=self._versions[one.detector]) for one in own]
+            # What a failure or a missing permission has cut short is tried again next time.
+            if self._journal and sha256 and not self._failures.reasons:
+                self._journal.add(self._keys[name], answers=[each.to_json() | {"text": each.text} for each in kept])
+
+    def finish(self, monitor: Monitor) -> Detections:
+        """All the answers in order. With `out`, it also writes the table and the reports."""
+        failures, out = self._failures.reasons, self._config.out
+        detections = Detections(one for name in self._keys for one in self.done[name] if one.detector not in failures)
+        detections.failures, detections.path = failures, out
+        if out and self._journal:
+            write_pile(detections, out)
+            self._journal.finish(self._keys)
+            monitor.log(f"Saved the table and the reports in {out}. Open {piles.INDEX} there.")
+        return detections
+
+
+def _to_score(document: Document, wording: Wording, *, any_text: bool) -> Document:
+    """The document with all that this run leaves out."""
+    if visitor_limits := VISITOR_LIMITS.get():
+        visitor_limits.check(0, len(document.text))
+    if unusable(document.text):
+        return replace(document, left_out=())
+    document = replace(document, left_out=()) if any_text else document
+    document = document.without(wording.found_in(document.text))
+    if count_words(document.prose) < count_words(document.text) / 2:
+        caution = "Over half of the text was left out, and so was not judged. Check that this is right."
+        return replace(document, cautions=(*document.cautions, caution))
+    return document
 
 
 def _version(detector: FittedDetector) -> str:
