@@ -18,7 +18,9 @@ from mgt_core.detection.score import cause_and_fix, details
 from mgt_core.models.costs import MODEL_COPY
 from mgt_core.models.runtime import import_libraries
 from mgt_core.report.page import fragment
+from mgt_core.store.detectors import DEFAULT, SHIPPED
 from mgt_core.store.files import home
+from mgt_core.store.runs import read_header
 from mgt_core.ui import public, sources
 from mgt_core.ui.sources import Limits
 from mgt_core.workflows.data import Preview, preview_data
@@ -152,6 +154,8 @@ class Host:
 
 def _needs_torch(call: Call) -> bool:
     """Whether a call may load a model. Importing torch takes seconds, and two jobs must not do so at once."""
-    plain = all(map(names_method, call.detectors)) and not any(method.models() for method in call.methods())
+    default = read_header(SHIPPED / DEFAULT)["fit"]
+    are_known = (names_method(spec) or (spec == DEFAULT and not default["models"]) for spec in call.detectors)
+    plain = all(are_known) and not any(method.models() for method in call.methods())
     unnamed = call.verb == "build" or (call.verb == "evaluate" and not call.detectors)
     return _QUEUES.get(call.verb) != _READING and (unnamed or not plain or bool(getattr(call.config, "damage", ())))
