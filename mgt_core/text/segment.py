@@ -9,6 +9,7 @@ from itertools import pairwise
 
 import regex
 import sentencex
+from rapidfuzz.distance import Levenshtein
 
 from mgt_core.text.offsets import Tracker
 
@@ -58,6 +59,15 @@ def word_spans(text: str) -> list[tuple[int, int]]:
 def plain_words(text: str) -> list[str]:
     """The words without their case and punctuation."""
     return [_PUNCTUATION.sub("", text[start:end]).casefold() for start, end in word_spans(text)]
+
+
+def editing_distance(original: str, edited: str) -> float:
+    """The share of words that were replaced, added or removed: 0 for a copy, and 1 if none is left in place.
+
+    It is Levenshtein's distance in words, over the longer text's length. Case and punctuation count, spacing does not.
+    """
+    before, after = ([text[start:end] for start, end in word_spans(text)] for text in (original, edited))
+    return Levenshtein.normalized_distance(before, after)
 
 
 def ngrams(words: list[str], size: int) -> list[tuple[str, ...]]:
