@@ -23,6 +23,7 @@ from mgt_core.contracts.settings import Parameter, Settings
 from mgt_core.data.options import ReadOptions
 from mgt_core.models.costs import tune_allocator
 from mgt_core.workflows import config as configs
+from mgt_core.workflows.build_config import BuildConfig
 
 Command = Callable[..., None]
 DataArgument = Annotated[
@@ -179,7 +180,7 @@ def data(data: DataArgument, as_json: JsonFlag = False, **options: Any) -> None:
         output.say_audit(result.audit)
 
 
-@_options_of(configs.BuildConfig)
+@_options_of(BuildConfig)
 def build(data: DataArgument, **options: Any) -> None:
     """Pair human texts with machine texts. Prints the folder that holds them."""
     say(_monitored(mgt_core.build, data, **options).path)

@@ -25,8 +25,8 @@ from mgt_core.store.builds import DATA, BuildSummary, Journal
 from mgt_core.store.files import new_workspace_path, workspace
 from mgt_core.store.runs import changed_inputs, read_header
 from mgt_core.text import replies
+from mgt_core.workflows.build_config import BuildConfig
 from mgt_core.workflows.common import asked, check_apart, inputs_of, make_engine, read, run_folder, start, warn_of
-from mgt_core.workflows.config import BuildConfig
 
 
 @dataclass(frozen=True)

@@ -1,21 +1,18 @@
-"""The options of each verb: the keywords of its function, and the flags of its command.
+"""The options of each verb: the keywords of its function, and the flags of its command. Build has its own module.
 
 This module imports nothing heavy, so that the command line can show its help at once.
 """
 
-import json
 import math
 import os
 import re
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     AfterValidator,
     BeforeValidator,
     Field,
-    NonNegativeInt,
-    PositiveFloat,
     PositiveInt,
     field_validator,
     model_validator,
@@ -25,13 +22,11 @@ from mgt_core.contracts import registry
 from mgt_core.contracts.settings import (
     DEFAULT_BASE_RATE,
     DEFAULT_EMBEDDER,
-    DEFAULT_GENERATOR,
     CausalModel,
     EmbeddingModel,
-    GeneratorModel,
     Settings,
 )
-from mgt_core.contracts.specs import MAX_SWEEP, parse_value
+from mgt_core.contracts.specs import parse_value
 from mgt_core.data.options import Encoding, ReadOptions, in_ascii
 
 POLICIES = ("probability", "accuracy", "f1", "youden", "certified")
@@ -263,94 +258,6 @@ class DataConfig(DatasetOptions, DefenceOptions):
     """Look for duplicates, overlap between splits, and shortcuts in length and layout."""
     limit: int | None = Field(None, ge=1)
     """Keep a stratified sample of this many records."""
-
-
-class BuildConfig(DatasetOptions, ModelOptions):
-    """The options of `build`."""
-
-    swept: ClassVar[tuple[str, ...]] = (
-        "generator",
-        "mode",
-        "temperature",
-        "top_p",
-        "top_k",
-        "repetition_penalty",
-        "max_words",
-        "generation_seed",
-    )
-    """Each takes several values, and every combination of them writes a partner for each human text."""
-
-    generator: Annotated[tuple[GeneratorModel, ...], Sweep, Field(min_length=1)] = (DEFAULT_GENERATOR,)
-    """What writes the machine texts: a Hub id, a model's folder, or openai:MODEL[@URL]. Repeat it for several."""
-    mode: Annotated[tuple[Literal["continue", "rewrite", "polish", "topic", "answer", "template"], ...], Sweep] = ()
-    """What the generator is asked to do. By default it continues, or follows the template if there is one."""
-    template: str | None = None
-    """Your own prompt, with fields such as {text}, {opening}, {words} or any column's name."""
-    out: OutputPath | None = None
-    """The folder to write, or to resume. By default it is one in the workspace."""
-    limit: int | None = Field(None, ge=1)
-    """Stop when this many human texts, from a seeded sample, have partners."""
-    split: str | None = None
-    """train:validation:test, or none. By default a stored split is kept, and other data is split 8:1:1."""
-    max_words: Annotated[tuple[PositiveInt, ...], Sweep, Field(min_length=1)] = (300,)
-    """Longer human texts are cut at a sentence end before this length."""
-    temperature: Annotated[tuple[Annotated[float, Field(ge=0, le=10)], ...], Sweep, Field(min_length=1)] = (0.8,)
-    """Higher values make unlikely tokens more likely. 0 is greedy decoding."""
-    top_p: Annotated[tuple[Annotated[float, Field(gt=0, le=1)], ...], Sweep, Field(min_length=1)] = (0.95,)
-    """Sample from the likeliest tokens that hold this share of the probability."""
-    top_k: Annotated[tuple[NonNegativeInt, ...], Sweep, Field(min_length=1)] = (0,)
-    """Sample from this many of the likeliest tokens. 0 means all."""
-    repetition_penalty: Annotated[tuple[PositiveFloat, ...], Sweep, Field(min_length=1)] = (1.0,)
-    """Above 1, tokens that have already appeared become less likely."""
-    generation_seed: Annotated[tuple[int, ...], Sweep] = ()
-    """Seeds the writing alone, to get several samples. By default it is the seed."""
-    keep_prefix: bool = False
-    """Keep the human opening at the start of both texts, as MGT-Eval does. Machine texts are then partly human."""
-    prefix_words: int | None = Field(None, ge=1)
-    """Make the opening exactly this many words, instead of the first whole sentences."""
-    untrimmed: bool = False
-    """Keep whole human texts and whole generations. Length and layout may then tell the classes apart."""
-    concurrency: int = Field(4, ge=1, le=256)
-    """Requests to a server at once."""
-    timeout: float = Field(120, gt=0)
-    """Seconds to wait for a server's answer."""
-    retries: int = Field(6, ge=0, le=100)
-    """How often a request is repeated after a time-out, a rate limit or a server's fault."""
-    extra_body: str | None = None
-    """A JSON object of further fields for each request to a server; null removes a field. It is saved."""
-
-    @property
-    def modes(self) -> tuple[str, ...]:
-        return self.mode or ("template" if self.template else "continue",)
-
-    @property
-    def combinations(self) -> int:
-        return math.prod(len(getattr(self, name)) or 1 for name in self.swept)
-
-    @field_validator("extra_body", mode="before")
-    @classmethod
-    def _json_object(cls, value: Any) -> Any:
-        value = json.dumps(value) if isinstance(value, dict) else value
-        if isinstance(value, str) and not isinstance(json.loads(value), dict):
-            raise ValueError("give a JSON object")
-        return value
-
-    @model_validator(mode="after")
-    def _agree(self) -> Self:
-        if min(self.max_words) < self.min_words:
-            raise ValueError("max_words must not be below min_words")
-        if bool(self.template) != ("template" in self.modes):
-            raise ValueError("a template and the mode template go together")
-        if self.keep_prefix and self.modes != ("continue",):
-            raise ValueError("keep_prefix needs the mode continue")
-        if self.combinations > MAX_SWEEP:
-            raise ValueError(f"a sweep may have up to {MAX_SWEEP:,} combinations")
-        return self
-
-    @field_validator(*swept)
-    @classmethod
-    def _once_each(cls, values: tuple[Any, ...]) -> tuple[Any, ...]:
-        return tuple(dict.fromkeys(values))
 
 
 class AttackConfig(DatasetOptions, ModelOptions, AttackOptions, RayOptions):

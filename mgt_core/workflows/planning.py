@@ -25,6 +25,7 @@ from mgt_core.store.files import expand
 from mgt_core.store.runs import read_header
 from mgt_core.text.segment import count_words
 from mgt_core.workflows import config as configs
+from mgt_core.workflows.build_config import BuildConfig
 from mgt_core.workflows.study import Call, listed, names_method
 
 _TOKENS_A_WORD, _BYTES_A_WEIGHT, _OPERATIONS_A_WEIGHT = 1.35, 4, 2
@@ -110,7 +111,7 @@ class _Planner:
             size = _Size(len(records), words, fmean(record.label == MACHINE for record in records), test_share)
         if not size.texts:
             self.unknown.append(f"the texts of {', '.join(names)}")
-        if isinstance(config, configs.BuildConfig):
+        if isinstance(config, BuildConfig):
             size = _Size(size.texts * (1 - size.machine_share), min(size.mean_words, max(config.max_words)))
         return replace(size, texts=min(size.texts, config.limit or size.texts))
 
@@ -129,7 +130,7 @@ class _Planner:
     def _passes(self, call: Call, size: _Size) -> Iterator[tuple[str | None, float]]:
         """Each model with the forward passes that the run needs of it. None stands for work without a model."""
         config, detectors = call.config, list(self._detectors(call))
-        if isinstance(config, configs.BuildConfig):
+        if isinstance(config, BuildConfig):
             written = size.texts * config.combinations / len(config.generator)
             yield from ((model, written * (1 + WRITING_PASSES)) for model in config.generator)
         tested = size.texts * _test_share(call, size, fits=any(untrained for _, untrained in detectors))
@@ -180,7 +181,7 @@ def _test_share(call: Call, size: _Size, fits: bool) -> float:
 
 def _output_size(call: Call, size: _Size) -> _Size:
     """The data set that a build or an attack makes of this one."""
-    if isinstance(config := call.config, configs.BuildConfig):
+    if isinstance(config := call.config, BuildConfig):
         ways, tested = config.combinations, 0 if config.split == NO_SPLIT else _test_share(call, size, fits=True)
         return _Size(size.texts * (1 + ways), size.mean_words, ways / (1 + ways), tested)
     tested = size.test_share or 1

@@ -31,6 +31,7 @@ from mgt_core.store.runs import CONFIG, SUMMARY, changed_inputs, read_header
 from mgt_core.workflows import config as configs
 from mgt_core.workflows.attack import attack, try_attacks
 from mgt_core.workflows.build import build
+from mgt_core.workflows.build_config import BuildConfig
 from mgt_core.workflows.certify import certify
 from mgt_core.workflows.common import FORMAT, RUNS_CODE, asked, inputs_of, make_engine, to_yaml
 from mgt_core.workflows.compare import compare
@@ -86,7 +87,7 @@ class Verb:
 VERBS = {
     "data": Verb(_saving(inspect_data, "data"), configs.DataConfig),
     "audit": Verb(partial(inspect_data, audit=True), configs.DataConfig),
-    "build": Verb(build, configs.BuildConfig),
+    "build": Verb(build, BuildConfig),
     "attack": Verb(attack, configs.AttackConfig),
     "try": Verb(try_attacks, configs.AttackConfig, ("text",)),
     "train": Verb(train, configs.TrainConfig),
