@@ -10,6 +10,7 @@ from scipy.stats import ks_2samp
 from mgt_core.contracts import HUMAN, MACHINE, Metric, Monitor, Record
 from mgt_core.contracts.digests import derive_seed
 from mgt_core.data import splits
+from mgt_core.data.seams import check_seams
 from mgt_core.stats.intervals import Flags, Floats, Integers, numbered
 from mgt_core.stats.metrics import ranking_metrics
 from mgt_core.store.evaluations import Audit, Finding, Lengths
@@ -20,6 +21,7 @@ MIN_GROUPS = 10
 SHORTCUT_AUROC = 0.6
 SHORTCUT_TEXTS = 10_000
 """Larger data is judged on a sample of this size, which places an AUROC to about 0.01."""
+_SEAM_TEXTS = 2000
 _IMBALANCE = 3
 _EXAMPLES = 5
 _BINS = 30
@@ -59,6 +61,7 @@ def audit(name: str, records: Sequence[Record], seed: int, monitor: Monitor) -> 
         _conflicts(clean, prints),
         _overlap(clean, family),
         *_shortcuts(sorted(labelled, key=lambda r: (r.text, r.label)), words, family, seed),
+        *check_seams(splits.sample([record for record in clean if record.spans], _SEAM_TEXTS, seed), family),
     ]
     return Audit(dataset=name, texts=len(clean), lengths=lengths, bin_edges=edges, findings=findings)
 
@@ -108,15 +111,20 @@ def _counted(check: str, records: Sequence[Record], none: str, some: str, remedy
     )
 
 
+def _is_derived(record: Record) -> bool:
+    """Whether it is an edited or mixed text, which is meant to be near the others of its group."""
+    return record.group is not None and record.author_class in ("edited", "mixed")
+
+
 def _copies(records: Sequence[Record], prints: Sequence[str], cluster: dict[str, int]) -> list[Finding]:
     """Within a class only: a polished text is meant to be near its source."""
-    seen, exact, near = set[tuple[object, int | None]](), [], []
+    first, exact, near = dict[tuple[object, int | None], Record](), list[Record](), list[Record]()
     for record, key in zip(records, prints, strict=True):
-        if (key, record.label) in seen:
-            exact.append(record)
-        elif (cluster[record.id], record.label) in seen:
-            near.append(record)
-        seen |= {(key, record.label), (cluster[record.id], record.label)}
+        earlier = [first.setdefault((tie, record.label), record) for tie in (key, cluster[record.id])]
+        for found, other in zip((exact, near), earlier, strict=True):
+            if other is not record and not (_is_derived(record) and other.group == record.group):
+                found.append(record)
+                break
     harm = "which makes the sample look larger than it is."
     return [
         _counted("duplicates", exact, "No text repeats another.", f"Exact copies account for {{}}, {harm}"),
@@ -128,7 +136,9 @@ def _conflicts(records: Sequence[Record], prints: Sequence[str]) -> Finding:
     copies = defaultdict[str, dict[int | None, Record]](dict)
     for record, key in zip(records, prints, strict=True):
         copies[key].setdefault(record.label, record)
-    both = [labels[MACHINE] for labels in copies.values() if labels.keys() >= {HUMAN, MACHINE}]
+    pairs = [(labels[HUMAN], labels[MACHINE]) for labels in copies.values() if labels.keys() >= {HUMAN, MACHINE}]
+    # An edit that changed nothing is a result, and no mistake in the labels.
+    both = [machine for human, machine in pairs if not (_is_derived(machine) and machine.group == human.group)]
     some = "Both labels, human and machine, are given to {}."
     return _counted("conflicts", both, "No text has both labels.", some, f"Correct the labels. Or: {_DROP}")
 
