@@ -16,13 +16,13 @@ OPENING_WORDS = 10
 LENGTH_TOLERANCE = 0.1
 _WORTH_OF_CLOSENESS = 6
 """A gap of 1% between the two lengths is worth as much as this many percent of the text."""
-_PLAIN = "Use plain prose, without headings or lists, and reply with the text alone."
+PLAIN = "Use plain prose, without headings or lists, and reply with the text alone."
 TEMPLATES = {
-    "continue": f"Continue the text below for at least {{words}} words. Do not repeat it. {_PLAIN}\n\n{{opening}}",
-    "rewrite": f"Rewrite the text below in your own words, keeping its meaning and length. {_PLAIN}\n\n{{text}}",
-    "polish": f"Improve the grammar and style of the text below, keeping its length. {_PLAIN}\n\n{{text}}",
-    "topic": f"Write a text of at least {{words}} words on the topic of the following. {_PLAIN}\n\n{{topic}}",
-    "answer": f"Answer the question below in at least {{words}} words. {_PLAIN}\n\n{{question}}",
+    "continue": f"Continue the text below for at least {{words}} words. Do not repeat it. {PLAIN}\n\n{{opening}}",
+    "rewrite": f"Rewrite the text below in your own words, keeping its meaning and length. {PLAIN}\n\n{{text}}",
+    "polish": f"Improve the grammar and style of the text below, keeping its length. {PLAIN}\n\n{{text}}",
+    "topic": f"Write a text of at least {{words}} words on the topic of the following. {PLAIN}\n\n{{topic}}",
+    "answer": f"Answer the question below in at least {{words}} words. {PLAIN}\n\n{{question}}",
 }
 _FIELD = re.compile(r"\{(\w+)\}")
 _BUILT_IN_FIELDS = {"text", "opening", "words", "id", "source", "lang", "topic", "question"}
@@ -36,6 +36,12 @@ _MIN_LETTERS = 0.5
 _MAX_COPIED = {"rewrite": 0.8, "template": 0.8, "polish": 1.0}
 _MAX_COPIED_OTHERWISE = 0.5
 _LETTER = regex.compile(r"[\p{L}\p{M}]")
+_COMMENT = re.compile(
+    r"\n\s*[*_(]*(?:i(?:['’]ve| have)? (?:made|corrected|fixed|changed|rephrased|reworded|kept)\b"
+    r"|(?:here are the |key |the )?(?:changes|corrections|edits|explanation)(?: i| were)?(?: made)?[*_]*:"
+    r"|th(?:is|e) (?:revised|rewritten|edited|polished|corrected) (?:text|version)\b)",
+    re.IGNORECASE,
+)
 
 
 @dataclass(frozen=True)
@@ -142,32 +148,58 @@ def render(template: str, record: Record, excerpt: Excerpt) -> str:
     return _FIELD.sub(fill, template)
 
 
-def check_text(text: str, excerpt: Excerpt, mode: str, template: str, min_words: int) -> None:
-    """Raise `Refusal` for a stripped text that must not become a record."""
+def without_comments(text: str) -> str:
+    """A reply up to the line on which the generator starts to explain its changes, in English."""
+    return _COMMENT.split(text, maxsplit=1)[0]
+
+
+def check_answer(text: str, min_words: int, given: str = "") -> None:
+    """Raise `Refusal` for a stripped reply that is no text at all. One that was `given` may sound like a refusal."""
     if not text.strip():
         raise Refusal("the generated text is empty")
-    if replies.declines(text):
+    if replies.declines(text) and not replies.declines(given):
         raise Refusal("the generator refused")
     if segment.unusable(text):
         raise Refusal("the generated text is garbled")
     if count_words(text) < min_words:
         raise Refusal("the generated text is too short")
+
+
+def _kept_phrases(words: list[str], human: str) -> list[tuple[str, ...]]:
+    """What lies beyond the human text's length is cut off, and may decay without harm."""
+    return ngrams(words[: round(len(plain_words(human)) * (1 + LENGTH_TOLERANCE))], _PHRASE_WORDS)
+
+
+def _fault(text: str, human: str, template: str) -> str | None:
+    words, wording = plain_words(text), _FIELD.split(template)[::2]
+    asked = {phrase for part in wording for phrase in ngrams(plain_words(part), _PROMPT_PHRASE_WORDS)}
+    if asked & set(ngrams(words, _PROMPT_PHRASE_WORDS)):
+        return "the generated text repeats the prompt"
+    phrases = _kept_phrases(words, human)
+    if len(set(phrases)) < (1 - _MAX_REPEATED) * len(phrases):
+        return "the generated text repeats itself"
+    start = text[: len(human)].replace(" ", "")
+    if "\ufffd" in start or len(_LETTER.findall(start)) < _MIN_LETTERS * len(start):
+        return "the generated text is garbled"
+    return None
+
+
+def check_prose(text: str, human: str, template: str, *, is_edit: bool = False) -> None:
+    """Raise `Refusal` for a text that repeats the prompt or itself, or is garbled. An edit may if its source does."""
+    if (fault := _fault(text, human, template)) and not (is_edit and fault == _fault(human, human, template)):
+        raise Refusal(fault)
+
+
+def check_text(text: str, excerpt: Excerpt, mode: str, template: str, min_words: int) -> None:
+    """Raise `Refusal` for a stripped text that must not become the machine half of a pair."""
+    check_answer(text, min_words)
     text = collapse_whitespace(text)
     words, human, opening = plain_words(text), plain_words(excerpt.rest), plain_words(excerpt.opening)
-    # What lies beyond the human text's length is cut off, and may decay without harm.
-    kept = words[: round(len(human) * (1 + LENGTH_TOLERANCE))]
-    phrases, source = ngrams(kept, _PHRASE_WORDS), set(ngrams(plain_words(excerpt.lead + excerpt.rest), _PHRASE_WORDS))
+    phrases = _kept_phrases(words, excerpt.rest)
+    source = set(ngrams(plain_words(excerpt.lead + excerpt.rest), _PHRASE_WORDS))
     copied = sum(phrase in source for phrase in phrases) > _MAX_COPIED.get(mode, _MAX_COPIED_OTHERWISE) * len(phrases)
     same_start = mode != "polish" and words[:OPENING_WORDS] == human[:OPENING_WORDS]
     repeats_opening = len(opening) >= _PHRASE_WORDS and tuple(opening) in ngrams(words, len(opening))
     if copied or same_start or repeats_opening or words[: len(human)] == human:
         raise Refusal("the generated text copies the human text")
-    wording = _FIELD.split(template)[::2]
-    asked = {phrase for part in wording for phrase in ngrams(plain_words(part), _PROMPT_PHRASE_WORDS)}
-    if asked & set(ngrams(words, _PROMPT_PHRASE_WORDS)):
-        raise Refusal("the generated text repeats the prompt")
-    if len(set(phrases)) < (1 - _MAX_REPEATED) * len(phrases):
-        raise Refusal("the generated text repeats itself")
-    start = text[: len(excerpt.rest)].replace(" ", "")
-    if "\ufffd" in start or len(_LETTER.findall(start)) < _MIN_LETTERS * len(start):
-        raise Refusal("the generated text is garbled")
+    check_prose(text, excerpt.rest, template)

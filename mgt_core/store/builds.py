@@ -32,6 +32,8 @@ class BuildSummary(Summary):
     kind: Literal["build"] = "build"
     pairs: int = 0
     """The machine texts. Those of several variants share one human text."""
+    unchanged: int = 0
+    """The edits among them that changed no word."""
     rejected: list[Rejection] = []
     failed_attempts: dict[str, int] = {}
     """Generations that were thrown away, by reason, including those whose retry succeeded."""

@@ -8,8 +8,13 @@ from pathlib import Path
 from typing import Any
 
 from mgt_core.building import prompts
-from mgt_core.building.builder import Builder, Trimming, sweep
-from mgt_core.contracts import HUMAN, InputError, Monitor, Record
+from mgt_core.building.builder import Builder
+from mgt_core.building.design import Design
+from mgt_core.building.editing import Edits
+from mgt_core.building.mixing import Mixtures
+from mgt_core.building.pairs import Pairs
+from mgt_core.building.variants import Variant, sweep
+from mgt_core.contracts import HUMAN, MACHINE, InputError, Monitor, Record
 from mgt_core.contracts.settings import is_server
 from mgt_core.data import splits
 from mgt_core.data.audit import audit
@@ -53,10 +58,8 @@ def build(data: Data, *, monitor: Monitor | None = None, **options: Any) -> Buil
     check_apart(config.out, data, owned=BuildSummary.contents)
     engine = make_engine(config, monitor)
     hub.announce(config.generator, monitor)
-    axes = {name: getattr(config, name) for name in BuildConfig.swept}
-    axes["generator"] = [_generator(name, config, engine) for name in config.generator]
-    axes |= {"mode": config.modes, "generation_seed": config.generation_seed or (config.seed,)}
-    variants = sweep(axes, config.template)
+    generators = [_generator(name, config, engine) for name in config.generator]
+    variants = sweep(config.axes | {"generator": generators}, config.template)
     dataset = read(data, config, monitor)
     humans = _humans(dataset, monitor)
     if config.template:
@@ -77,19 +80,26 @@ def build(data: Data, *, monitor: Monitor | None = None, **options: Any) -> Buil
     journal = Journal(folder.path)
     if journal.replies:
         monitor.log(f"{folder.path} holds {len(journal.replies):,} earlier replies, which are not asked for again.")
-    trimming = Trimming(config.min_words, config.prefix_words, config.keep_prefix, config.untrimmed)
-    builder = Builder(variants, trimming, journal, summary, monitor)
+    builder = Builder(variants, _design(config, variants), journal, summary, monitor)
     with folder, unquoted(humans, monitor, {}):
         try:
             builder.run(splits.shuffled(humans, config.seed), config.limit)
         finally:
             records = _split(builder.records(humans), keep_split, config)
+            summary.unchanged = sum(r.label == MACHINE and r.meta.get("distance") == 0 for r in records)
             save_records(folder.draft / DATA, records)
         _report_rejections(summary, builder.sources, config, monitor)
         summary.audit = audit(folder.path.name, records, config.seed, monitor)
         warn_of(summary.audit, monitor)
     monitor.log(f"Saved {summary.pairs:,} pairs in {folder.path}.")
     return BuildResult(folder.path, Dataset(folder.path.name, records), summary)
+
+
+def _design(config: BuildConfig, variants: list[Variant]) -> Design:
+    if config.kind != "whole":
+        return Mixtures(config.min_words) if config.kind == "mixed" else Edits(config.min_words)
+    templates = frozenset(variant.template for variant in variants)
+    return Pairs(config.min_words, templates, config.prefix_words, config.keep_prefix, config.untrimmed)
 
 
 def _generator(name: str, config: BuildConfig, engine: LocalEngine) -> Generator:
@@ -122,12 +132,13 @@ def _only_adds(earlier: dict[str, Any], summary: BuildSummary) -> bool:
     def covers(key: str, old: Any, new: Any) -> bool:
         if key == "limit":
             return (new or math.inf) >= (old or math.inf)
-        return bool(old == new or (key in BuildConfig.swept and old and set(old) <= set(new)))
+        return bool(old == new or (key in BuildConfig.swept and old and set(old) <= set(new or ())))
 
     same_data = [data.get("sha256") for data in earlier.get("data", ())] == [data.sha256 for data in summary.data]
     if not same_data or changed_inputs(earlier, summary.inputs) or asked(earlier["config"]) == asked(summary.config):
         return False
-    return all(covers(key, old, summary.config.get(key)) for key, old in asked(earlier["config"]).items())
+    options = dict.fromkeys(BuildConfig.swept) | asked(earlier["config"])
+    return all(covers(key, old, summary.config.get(key)) for key, old in options.items())
 
 
 def _humans(dataset: Dataset, monitor: Monitor) -> list[Record]:
@@ -154,6 +165,8 @@ def _report_rejections(summary: BuildSummary, sources: int, config: BuildConfig,
         raise InputError(f"No pair could be made: {listed}. {fix}")
     if reasons:
         monitor.warn(f"{reasons.total():,} pairs could not be made and were left out: {listed}.")
+    if summary.unchanged:
+        monitor.warn(f"{summary.unchanged:,} edits changed no word. They are kept, with a distance of 0.")
     if config.limit and sources < config.limit:
         monitor.warn(f"Only {sources:,} human texts got a partner, of the {config.limit:,} asked for.")
 

@@ -2,7 +2,8 @@
 
 import json
 import math
-from typing import Annotated, Any, ClassVar, Literal, Self
+import operator
+from typing import Annotated, Any, ClassVar, Literal, Self, get_args
 
 from pydantic import (
     Field,
@@ -17,6 +18,14 @@ from mgt_core.contracts.settings import DEFAULT_GENERATOR, GeneratorModel
 from mgt_core.contracts.specs import MAX_SWEEP
 from mgt_core.workflows.config import DatasetOptions, ModelOptions, OutputPath, Sweep
 
+_WholeMode = Literal["continue", "rewrite", "polish", "topic", "answer", "template"]
+_MixedMode = Literal["ending", "paragraphs", "sentences"]
+_Degree = Literal["grammar", "light", "heavy", "rewrite"]
+_KINDS = {"edit": "edited"} | dict.fromkeys(get_args(_MixedMode), "mixed")
+_DEFAULT_SHARE = 0.4
+# A stored build is found again by its options, so one that is newer than the build must not show among them.
+_IF_GIVEN = Field(exclude_if=operator.not_)
+
 
 class BuildConfig(DatasetOptions, ModelOptions):
     """The options of `build`."""
@@ -24,6 +33,8 @@ class BuildConfig(DatasetOptions, ModelOptions):
     swept: ClassVar[tuple[str, ...]] = (
         "generator",
         "mode",
+        "share",
+        "degree",
         "temperature",
         "top_p",
         "top_k",
@@ -35,8 +46,12 @@ class BuildConfig(DatasetOptions, ModelOptions):
 
     generator: Annotated[tuple[GeneratorModel, ...], Sweep, Field(min_length=1)] = (DEFAULT_GENERATOR,)
     """What writes the machine texts: a Hub id, a model's folder, or openai:MODEL[@URL]. Repeat it for several."""
-    mode: Annotated[tuple[Literal["continue", "rewrite", "polish", "topic", "answer", "template"], ...], Sweep] = ()
-    """What the generator is asked to do. By default it continues, or follows the template if there is one."""
+    mode: Annotated[tuple[Literal[_WholeMode, _MixedMode, "edit"], ...], Sweep] = ()
+    """What the generator does. By default it continues. ending, paragraphs and sentences make mixed texts."""
+    share: Annotated[tuple[Annotated[float, Field(ge=0.05, le=0.95)], ...], Sweep, _IF_GIVEN] = ()
+    """How much of a mixed text the generator writes, on average. By default it is 0.4."""
+    degree: Annotated[tuple[_Degree, ...], Sweep, _IF_GIVEN] = ()
+    """How strongly the mode edit changes a text. By default each text is edited to all four degrees."""
     template: str | None = None
     """Your own prompt, with fields such as {text}, {opening}, {words} or any column's name."""
     out: OutputPath | None = None
@@ -74,11 +89,26 @@ class BuildConfig(DatasetOptions, ModelOptions):
 
     @property
     def modes(self) -> tuple[str, ...]:
-        return self.mode or ("template" if self.template else "continue",)
+        return self.mode or ("template" if self.template else "edit" if self.degree else "continue",)
+
+    @property
+    def kind(self) -> str:
+        """What the partners are: "whole" machine texts, "mixed" texts or "edited" ones."""
+        return _KINDS.get(self.modes[0], "whole")
+
+    @property
+    def axes(self) -> dict[str, tuple[Any, ...]]:
+        """The values of each swept option, with their defaults. An option that the modes do not have is None."""
+        return {name: getattr(self, name) for name in self.swept} | {
+            "mode": self.modes,
+            "share": self.share or (_DEFAULT_SHARE if self.kind == "mixed" else None,),
+            "degree": self.degree or (get_args(_Degree) if self.kind == "edited" else (None,)),
+            "generation_seed": self.generation_seed or (self.seed,),
+        }
 
     @property
     def combinations(self) -> int:
-        return math.prod(len(getattr(self, name)) or 1 for name in self.swept)
+        return math.prod(map(len, self.axes.values()))
 
     @field_validator("extra_body", mode="before")
     @classmethod
@@ -96,6 +126,14 @@ class BuildConfig(DatasetOptions, ModelOptions):
             raise ValueError("a template and the mode template go together")
         if self.keep_prefix and self.modes != ("continue",):
             raise ValueError("keep_prefix needs the mode continue")
+        if any(_KINDS.get(mode, "whole") != self.kind for mode in self.modes):
+            raise ValueError("whole, mixed and edited texts cut the human text differently, so build each kind apart")
+        if self.share and self.kind != "mixed":
+            raise ValueError("share needs the mode ending, paragraphs or sentences")
+        if self.degree and self.kind != "edited":
+            raise ValueError("degree needs the mode edit")
+        if (self.untrimmed or self.prefix_words) and self.kind != "whole":
+            raise ValueError("untrimmed and prefix_words do not apply to mixed or edited texts")
         if self.combinations > MAX_SWEEP:
             raise ValueError(f"a sweep may have up to {MAX_SWEEP:,} combinations")
         return self

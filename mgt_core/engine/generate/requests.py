@@ -87,7 +87,7 @@ def cache_fields(prompt: Prompt) -> dict[str, Any]:
 
 def as_instruction(prompt: Prompt) -> str:
     """What a model that cannot simply continue a text is asked."""
-    if prompt.continues:
+    if prompt.continues and not prompt.opening:  # with an opening, the text is an instruction already
         return f"Continue this text from exactly where it stops. Reply with the continuation alone.\n\n{prompt.text}"
     return prompt.text
 

@@ -1,8 +1,11 @@
 """The Build tab."""
 
+from collections.abc import Sequence
+
 import gradio as gr
 
-from mgt_core.contracts import HUMAN, MACHINE, Monitor
+from mgt_core.contracts import HUMAN, MACHINE, Monitor, Record
+from mgt_core.report.attack_tables import mark_changes
 from mgt_core.report.figures.distributions import length_histogram
 from mgt_core.report.page import fragment
 from mgt_core.store.builds import DATA
@@ -20,6 +23,7 @@ _PREVIEW_PAIRS = 5
 # Small enough for a first click on a CPU, and large enough to train and test on.
 _START = {"limit": 20, "split": "6:2:2"}
 _SECTIONS = {
+    "Mixed and edited texts": ("share", "degree"),
     "Sampling and lengths. Several values with commas between them are a sweep.": (
         *("temperature", "top_p", "top_k", "repetition_penalty"),
         *("min_words", "max_words", "generation_seed"),
@@ -40,6 +44,8 @@ class BuildTab(Tab):
         "Continue 20 texts": _START,
         "Rewrite and polish": _START | {"mode": ["rewrite", "polish"]},
         "Three temperatures": _START | {"temperature": [0.5, 0.8, 1.2]},
+        "Mixed texts": _START | {"mode": ["ending", "sentences"]},
+        "Four degrees of editing": _START | {"mode": ["edit"]},
         "Every text": {},
     }
 
@@ -61,7 +67,7 @@ class BuildTab(Tab):
         summary, records = result.summary, result.dataset.records
         humans = {record.group: record.text for record in reversed(records) if record.label == HUMAN}
         machines = [record for record in records if record.label == MACHINE][:_PREVIEW_PAIRS]
-        pairs = [([(humans[record.group], False)], [(record.text, False)]) for record in machines]
+        pairs = [_marked(humans[record.group], record) for record in machines]
         sentence = f"Built {summary.pairs:,} pairs as {result.path.name}, now chosen in Attack, Train and Evaluate."
         message = self.host.message(sentence, monitor.warnings) + fragment("audit", summary.audit)
         return self._saved.offer(result.path / DATA, message) | {
@@ -85,3 +91,11 @@ class BuildTab(Tab):
 
         data, inputs = self.data, [*self.data.inputs, *fields.inputs]
         panel.connect("data", lambda now: data.read(now) | fields.read(now), show, inputs, box.column, [self.output])
+
+
+def _marked(human: str, partner: Record) -> Sequence[Sequence[tuple[str, object]]]:
+    """The two texts as runs, with a mark on the machine's passages or on the edits."""
+    if partner.author_class == "edited":
+        return mark_changes(human, partner.text)
+    runs = [(partner.text[span.start : span.end], span.label == "machine" and "machine") for span in partner.spans]
+    return [(human, False)], runs or [(partner.text, False)]
