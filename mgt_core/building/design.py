@@ -54,10 +54,16 @@ class Partner:
         variant, sampling = self.variant, asdict(self.variant.sampling)
         settings = (variant.seed, self.source.text, variant.task, sampling, variant.max_words)
         seed = derive_seed("build", *settings, attempt or part.attempt, *([part.start] if part.start else []))
-        opening = part.excerpt.opening if part.continues else ""
-        lengths = {"as_long_as": part.excerpt.rest, "opening": opening}
-        # A chat model that finds a long opening in its own reply takes it for finished, and comments on it.
-        return Prompt(text=part.instruction, origin="", seed=seed, continues=part.start > 0, **lengths | sampling)
+        return Prompt(
+            text=part.instruction,
+            origin="",
+            seed=seed,
+            as_long_as=part.excerpt.rest,
+            opening=part.excerpt.opening if part.continues else "",
+            # A chat model that finds a long opening in its own reply takes it for finished, and comments on it.
+            continues=part.start > 0,
+            **sampling,
+        )
 
     def record(self, text: str) -> Record:
         """A record with the source's origin, and nothing else that describes the human text."""
