@@ -12,7 +12,7 @@ import regex
 from pydantic import Field
 
 from mgt_core.contracts import TextAttack, register
-from mgt_core.text.segment import count_words, sentence_spans, word_spans
+from mgt_core.text.segment import ARABIC, CYRILLIC, HAN, count_words, script_of, sentence_spans, word_spans
 
 from ._edits import BENCH, RAID, STUMBLING_BLOCKS, floored, one_of, pick, require_english, rounded, splice
 
@@ -24,6 +24,13 @@ _GREEK = "\u0391\u0392\u0395\u0397\u0399\u039a\u039c\u039d\u039f\u03a1\u03a4\u03
 _PAIRS = list(zip(_LATIN, _CYRILLIC_LOWER + _CYRILLIC_UPPER + _GREEK, strict=True))
 _FULL = {latin: [other for letter, other in _PAIRS if letter == latin] for latin, _ in _PAIRS}
 _TABLES = {"full": _FULL, "small": {letter: _FULL[letter][-1:] for letter in "aceopxyABEHO"}}
+_RADICALS = map(chr, range(0x2F00, 0x2FD6))
+_OTHER_TABLES = {
+    CYRILLIC: {other: [latin] for latin, other in _PAIRS if other not in _GREEK},
+    # The forms of kaf, yeh, alef maksura and heh that Persian and Urdu use.
+    ARABIC: {"\u0643": ["\u06a9"], "\u064a": ["\u06cc"], "\u0649": ["\u06cc"], "\u0647": ["\u06be"]},
+    HAN: {unicodedata.normalize("NFKC", radical): [radical] for radical in _RADICALS},
+}
 _SPACE = "\u200b"
 _MIXED = "\u200b\u200c\u200d\u2060"
 _CHARACTER = regex.compile(r"\X")
@@ -36,27 +43,32 @@ _ACCENTED = {
     for mark in reversed(_MARKS)
     if len(composed := unicodedata.normalize("NFC", letter + mark)) == 1
 }
-_PLAIN = re.compile(f"[{''.join(_ACCENTED)}](?![\u0300-\u036f])")
+_PLAIN = regex.compile(f"[{''.join(_ACCENTED)}](?![\u0300-\u036f])")
+_OTHER_MARKS = {
+    CYRILLIC: (regex.compile(r"(?i)[аеиоуыэюя](?!\p{M})"), "\u0301"),  # noqa: RUF001 - Russian vowels, and their stress
+    ARABIC: (regex.compile(r"[\u0628-\u063a\u0641-\u0648](?!\p{M})"), "\u064e"),  # consonants, and the vowel a
+}
 _INITIAL = re.compile(r"""(?<![^\s"“‘(\[])[^\W\d_]""")
 _WORD_GAP = re.compile(r"(?<=\S) (?= *\S)")
 _ARTICLE = re.compile(r"(?<= )(?:an?|the) (?=\S)")
-_NUMBER = re.compile(r"[0-9]+(?:[.,][0-9]+)*")
+_NUMBER = re.compile(r"[0-9]+(?:[.,][0-9]+)*|[\u0660-\u0669]+(?:[.,\u066b\u066c][\u0660-\u0669]+)*")
 
 
 @register("homoglyph")
 class Homoglyph(TextAttack):
-    """Swaps some Latin letters for Cyrillic or Greek letters that look the same."""
+    """Swaps some letters for others that look the same, such as Latin ones for Cyrillic or Greek ones."""
 
+    version = 2
     paper = f"{RAID}; {BENCH}"
     groups = {"raid": {"rate": 1}, BENCH: {"table": "small"}}
 
     rate: float = Field(0.05, ge=0, le=1)
     """The share that is swapped, of the letters that have a look-alike. RAID swaps them all."""
     table: Literal["full", "small"] = "full"
-    """RAID's 33 look-alikes, or the 12 of ai-detector-bench."""
+    """For Latin letters: RAID's 33 look-alikes, or the 12 of ai-detector-bench."""
 
     def apply(self, text: str, rng: random.Random) -> str:
-        table, letters = _TABLES[self.table], list(text)
+        table, letters = _OTHER_TABLES.get(script_of(text), _TABLES[self.table]), list(text)
         eligible = [at for at, letter in enumerate(text) if letter in table]
         for at in pick(eligible, rounded(self.rate, len(eligible)), rng):
             letters[at] = one_of(table[text[at]], rng)
@@ -110,6 +122,7 @@ class Diacritic(TextAttack):
     MGTEval and Stumbling Blocks call this their homoglyph attack.
     """
 
+    version = 2
     paper = STUMBLING_BLOCKS
     groups = {"mgteval": {"rate": 0.6}}
 
@@ -117,10 +130,10 @@ class Diacritic(TextAttack):
     """The share of the words that get an accent. The paper uses 0.6."""
 
     def apply(self, text: str, rng: random.Random) -> str:
-        words = word_spans(text)
-        chosen = pick([span for span in words if _PLAIN.search(text, *span)], rounded(self.rate, len(words)), rng)
-        letters = (one_of(list(_PLAIN.finditer(text, start, end)), rng) for start, end in chosen)
-        return splice(text, [(*letter.span(), _ACCENTED[letter[0]]) for letter in letters])
+        words, (plain, mark) = word_spans(text), _OTHER_MARKS.get(script_of(text), (_PLAIN, ""))
+        chosen = pick([span for span in words if plain.search(text, *span)], rounded(self.rate, len(words)), rng)
+        letters = (one_of(list(plain.finditer(text, start, end)), rng) for start, end in chosen)
+        return splice(text, [(*each.span(), each[0] + mark if mark else _ACCENTED[each[0]]) for each in letters])
 
 
 @register("case-flip")
@@ -168,6 +181,7 @@ class VerticalTab(TextAttack):
 class Whitespace(TextAttack):
     """Adds spaces between words."""
 
+    version = 2
     paper = RAID
     groups = ("raid",)
 
@@ -176,6 +190,8 @@ class Whitespace(TextAttack):
 
     def apply(self, text: str, rng: random.Random) -> str:
         gaps = [match.start() for match in _WORD_GAP.finditer(text)]
+        if script_of(text) == HAN:
+            gaps += [end for (_, end), (start, _) in pairwise(word_spans(text)) if end == start]
         added = Counter(rng.choices(gaps, k=floored(self.rate, count_words(text))) if gaps else ())
         return splice(text, [(at, at, " " * count) for at, count in added.items()])
 
@@ -215,6 +231,7 @@ class ArticleDeletion(TextAttack):
 class Number(TextAttack):
     """Redraws the digits of some numbers. It changes facts."""
 
+    version = 2
     paper = RAID
     groups = ("raid",)
 
@@ -232,7 +249,9 @@ class Number(TextAttack):
 
 def _redrawn(number: str, rng: random.Random) -> str:
     """Never the same number, and never with a new leading zero."""
+    zero = ord(number[0]) - int(number[0])
+    digits = [chr(zero + digit) for digit in range(10)]
     while True:
-        drawn = "".join(rng.choice(string.digits) if sign.isdigit() else sign for sign in number)
-        if drawn != number and (drawn[0] != "0" or number[0] == "0"):
+        drawn = "".join(rng.choice(digits) if sign.isdigit() else sign for sign in number)
+        if drawn != number and (int(drawn[0]) or not int(number[0])):
             return drawn

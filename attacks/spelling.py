@@ -10,12 +10,14 @@ import random
 import re
 import string
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import ClassVar
 
+import regex
 from pydantic import Field
 
 from mgt_core.contracts import CausalModel, TextAttack, TokenRequest, TokenStats, register
-from mgt_core.text.segment import count_words, word_spans
+from mgt_core.text.segment import LATIN, count_words, script_of, word_spans
 
 from ._edits import (
     RAID,
@@ -33,9 +35,6 @@ from ._edits import (
 from ._steps import AttackJob, EngineCall, ModelAttack, Steps
 
 _LATIN = "[A-Za-zÀ-ÖØ-öø-\u024f\u1e00-\u1eff]"
-_LETTER = re.compile(_LATIN)
-_TWO_LETTERS = re.compile(f"{_LATIN}[\u0300-\u036f]*{_LATIN}")
-_UNLIKE_PAIR = re.compile(rf"({_LATIN})(?!\1)(?={_LATIN})")
 _OUR = """
     arbor ardor armor behavior candor clamor color demeanor endeavor favor fervor flavor harbor honor humor labor
     misdemeanor neighbor odor parlor rancor rigor rumor savior savor splendor tumor valor vapor vigor
@@ -73,55 +72,84 @@ _PAIRS = """
 _LETTERS = re.compile(r"(?<![^\s\"“‘(\[*—-])[A-Za-z]{4,}+(?![\w@/\u0300-\u036f]|\.\w)")
 
 
-def _any_letter(word: str, rng: random.Random) -> int:
+@dataclass(frozen=True)
+class _Keyboard:
+    """The letters of one script that can be mistyped, and the `keys` that may be hit in their place."""
+
+    letter: re.Pattern[str]
+    two_letters: re.Pattern[str]
+    unlike_pair: re.Pattern[str]
+    keys: str
+
+    @classmethod
+    def of(cls, letter: str, keys: str) -> "_Keyboard":
+        patterns = letter, rf"{letter}[\u0300-\u036f\u064b-\u0652]*{letter}", rf"({letter})(?!\1)(?={letter})"
+        one, two, unlike = map(re.compile, patterns)
+        return cls(one, two, unlike, keys)
+
+
+_LATIN_KEYBOARD = _Keyboard.of(_LATIN, string.ascii_lowercase)
+
+
+def _keyboard_for(text: str) -> _Keyboard:
+    """In another script the keys are the text's own letters, so a Chinese text gets no rare character."""
+    if (script := script_of(text)) == LATIN:
+        return _LATIN_KEYBOARD
+    letters = sorted(set(regex.findall(rf"(?V1)[\p{{L}}&&\p{{{script}}}]", text)))
+    keys = "".join(sorted({letter.lower() for letter in letters}))
+    return _Keyboard.of(f"[{''.join(letters)}]", keys) if keys[1:] else _LATIN_KEYBOARD
+
+
+def _any_letter(word: str, keyboard: _Keyboard, rng: random.Random) -> int:
     if word.isascii() and word.isalpha():
         return int(rng.random() * len(word))
-    return one_of([match.start() for match in _LETTER.finditer(word)], rng)
+    return one_of([match.start() for match in keyboard.letter.finditer(word)], rng)
 
 
-def _substitute(word: str, rng: random.Random) -> str:
-    at = _any_letter(word, rng)
-    alphabet = string.ascii_uppercase if word[at].isupper() else string.ascii_lowercase
-    return word[:at] + one_of(alphabet.replace(word[at], ""), rng) + word[at + 1 :]
+def _substitute(word: str, keyboard: _Keyboard, rng: random.Random) -> str:
+    at = _any_letter(word, keyboard, rng)
+    keys = keyboard.keys.upper() if word[at].isupper() else keyboard.keys
+    return word[:at] + one_of(keys.replace(word[at], ""), rng) + word[at + 1 :]
 
 
-def _delete(word: str, rng: random.Random) -> str:
-    at = _any_letter(word, rng)
+def _delete(word: str, keyboard: _Keyboard, rng: random.Random) -> str:
+    at = _any_letter(word, keyboard, rng)
     return word[:at] + word[at + 1 :]
 
 
-def _insert(word: str, rng: random.Random) -> str:
-    at = _any_letter(word, rng) + (rng.random() < 0.5)
-    return word[:at] + one_of(string.ascii_lowercase, rng) + word[at:]
+def _insert(word: str, keyboard: _Keyboard, rng: random.Random) -> str:
+    at = _any_letter(word, keyboard, rng) + (rng.random() < 0.5)
+    return word[:at] + one_of(keyboard.keys, rng) + word[at:]
 
 
-def _transpose(word: str, rng: random.Random) -> str:
-    at = one_of([match.start() for match in _UNLIKE_PAIR.finditer(word)], rng)
+def _transpose(word: str, keyboard: _Keyboard, rng: random.Random) -> str:
+    at = one_of([match.start() for match in keyboard.unlike_pair.finditer(word)], rng)
     return word[:at] + word[at + 1] + word[at] + word[at + 2 :]
 
 
-def _any_mistake(word: str, rng: random.Random) -> str:
+def _any_mistake(word: str, keyboard: _Keyboard, rng: random.Random) -> str:
     # Substitutions are 55.6% of mistakes, deletions 23.0%, insertions 20.3% and swaps 1.1%.
-    draw = rng.random() * (1 if _UNLIKE_PAIR.search(word) else 0.989)
+    draw = rng.random() * (1 if keyboard.unlike_pair.search(word) else 0.989)
     mistake = _substitute if draw < 0.556 else _delete if draw < 0.786 else _insert if draw < 0.989 else _transpose
-    return mistake(word, rng)
+    return mistake(word, keyboard, rng)
 
 
 class Mistyping(TextAttack):
-    """Makes one `mistake` in some of the words that match `needs`."""
+    """Makes one `mistake` in some of the words that have two letters of the text's script."""
 
+    version = 2
     paper = STUMBLING_BLOCKS
     groups = {"mgteval": {"rate": 0.6}}
-    mistake: ClassVar[Callable[[str, random.Random], str]]
-    needs: ClassVar[re.Pattern[str]] = _TWO_LETTERS
+    mistake: ClassVar[Callable[[str, _Keyboard, random.Random], str]]
 
     rate: float = Field(0.1, ge=0, le=1)
     """The share of the words that get one mistake. The paper uses 0.6."""
 
     def apply(self, text: str, rng: random.Random) -> str:
-        words, mistake, fits = word_spans(text), type(self).mistake, self.needs.search
+        words, mistake, keyboard = word_spans(text), type(self).mistake, _keyboard_for(text)
+        fits = (keyboard.unlike_pair if mistake is _transpose else keyboard.two_letters).search
         chosen = pick([span for span in words if fits(text, *span)], rounded(self.rate, len(words)), rng)
-        return splice(text, [(start, end, mistake(text[start:end], rng)) for start, end in chosen])
+        return splice(text, [(start, end, mistake(text[start:end], keyboard, rng)) for start, end in chosen])
 
 
 @register("typo")
@@ -157,7 +185,6 @@ class TypoTranspose(Mistyping):
     """Swaps two neighbouring letters of some words."""
 
     mistake = _transpose
-    needs = _UNLIKE_PAIR
 
 
 @register("misspelling")

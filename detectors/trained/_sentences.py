@@ -18,7 +18,8 @@ _EDITS = ("edited", "polished", "rewritten", "polish", "rewrite")
 # A sentence of a machine text is the person's if this few of its word triples are new, and the machine's if this many.
 _COPIED, _NOVEL = 0.1, 0.5
 _LONGEST_SENTENCE, _RUN_ON_PIECE = 80, 30
-_WORD = re.compile(r"\w+")
+_UNSPACED = re.compile(r"[\u3002\u3040-\u30ff\u4e00-\u9fff]")
+_WORD = re.compile(rf"{_UNSPACED.pattern}{{1,2}}|\w+")
 # Some corpora were tokenised, but only their human texts: "do n't", ``quotes''.
 _TOKENISED_SPACE, _TOKENISED_QUOTE = re.compile(r" (?=(?:'s|n't|'re|'ve|'ll|'d|'m)\b)"), re.compile("``|''")
 
@@ -71,7 +72,7 @@ def _plain_sentences(text: str) -> list[str]:
     """Without an unfinished last sentence, which would mark the texts that a limit on length cut off."""
     plain = contracts.plain_prose(_TOKENISED_QUOTE.sub('"', _TOKENISED_SPACE.sub("", text)))
     found = [plain[start:end] for start, end in sentence_bounds(plain)]
-    return found[:-1] if found[2:] and found[-1][-1] not in ".!?\"')。" else found
+    return found[:-1] if found[2:] and found[-1][-1] not in ".!?\"')。؟»" else found
 
 
 def _triples(text: str) -> set[tuple[str, ...]]:
@@ -119,7 +120,12 @@ def source_weights(records: Sequence[Record]) -> list[float]:
 
 def length_of(sentences: Sequence[Sentence]) -> int:
     """Their length in words, roughly."""
-    return sum(text.count(" ") + 1 for text, _ in sentences)
+    return sum(contracts.count_words(text) if _UNSPACED.search(text) else text.count(" ") + 1 for text, _ in sentences)
+
+
+def joined(sentences: Sequence[Sentence]) -> list[str]:
+    """Each sentence with the space that follows it in a real text. Chinese and Japanese have none."""
+    return [text if _UNSPACED.search(text[-3:]) else f"{text} " for text, _ in sentences]
 
 
 def excerpt(sentences: Sequence[Sentence], words: float, rng: random.Random) -> list[Sentence]:

@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from mgt_core.contracts import Encoder, Learner
 
 _SMALL, _LARGE = "distilbert/distilroberta-base", "FacebookAI/roberta-large"
+_MULTILINGUAL = "FacebookAI/xlm-roberta-base"
 _TAGGER, _SMALL_TAGGER = "dslim/bert-base-NER", "dslim/distilbert-NER"
 _ADAPTER_FILE = "adapter.safetensors"
 TaggerModel = Annotated[str, ModelRole((_TAGGER, _SMALL_TAGGER))]
@@ -321,6 +322,7 @@ class Spans(Recipe):
     presets = {
         "cpu": {"model": _SMALL, "max_tokens": 256, "batch_size": 8, "learning_rate": 1e-3, "epochs": 2},
         "gpu": {"lora_rank": 32, "learning_rate": 8e-4, "batch_size": 64, "precision": "bfloat16"},
+        "multilingual": {"model": _MULTILINGUAL, "max_tokens": 256, "batch_size": 8, "learning_rate": 1e-3},
     }
 
     max_tokens: int = Field(512, ge=8)

@@ -80,7 +80,8 @@ class SpanLearner(Learner):
 
     def _window(self, sentences: Sequence[Sentence], label: int) -> Example:
         """Its `extra` is the class of each token: that of the sentence in which the token ends."""
-        text, ends = " ".join(text for text, _ in sentences), list(accumulate(len(text) + 1 for text, _ in sentences))
+        pieces = _sentences.joined(sentences)
+        text, ends = "".join(pieces).removesuffix(" "), list(accumulate(map(len, pieces)))
         offsets = self.encoder.offsets(text)
         classes = [sentences[bisect_right(ends, end - 1)].author if start < end else UNSURE for start, end in offsets]
         return self.example(text, label, classes)

@@ -18,9 +18,14 @@ from mgt_core.store.predictions import Decision
 from mgt_core.store.runs import ModelInfo
 from mgt_core.text.defence import VERSION as DEFENCE_VERSION
 from mgt_core.text.defence import Defence
-from mgt_core.text.language import describe_kind, kind_of
+from mgt_core.text.language import ENGLISH, describe_kind, is_language, kind_of
 from mgt_core.text.offsets import Tracker
 from mgt_core.text.segment import collapse_whitespace, count_words, unusable
+
+_FOR_ANOTHER_LANGUAGE = (
+    ". To judge that language, train xlm-roberta-base on human and machine texts in it: "
+    "mgt train DATA -d spans:preset=multilingual --fpr 0.01"
+)
 
 
 @dataclass(frozen=True)
@@ -93,6 +98,8 @@ class Calibrator:
             return Group(threshold, n_human, note=note)
         if language not in self.scope.kinds:
             shortage = self.scope.refused_kinds.get(language, "the detector was never calibrated on such text")
+            if self.scope.kinds == [ENGLISH] and is_language(language):
+                shortage += _FOR_ANOTHER_LANGUAGE
         return Group(threshold, n_human, shortage and f"the text is {describe_kind(language)}, and {shortage}", note)
 
     def fitted_score(self, score: Score) -> float | None:

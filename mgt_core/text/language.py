@@ -30,6 +30,7 @@ _CHARACTERS_FOR_EACH = 80
 _FEWEST_WORDS = 8
 _OTHER_SCRIPT = regex.compile(r"[^\P{L}\p{Latin}]")
 CODE, REPETITION = "code or tables", "repetition"
+_NO_LANGUAGE = "zxx"
 _PROSE_WORD = regex.compile(
     r"""[\p{Pi}\p{Ps}"'¿¡]{0,2}[\p{L}\p{M}]+(?:['’\p{Pd}/]+[\p{L}\p{M}]+)*[\p{P}--[_\[{]]{0,4}""", regex.V1
 )
@@ -91,10 +92,15 @@ def _share_of_prose(text: str) -> float:
     return prose / max(count_words(text), 1)
 
 
+def is_language(kind: str) -> bool:
+    """Whether a result of `kind_of` names a language."""
+    return kind not in (CODE, REPETITION, _NO_LANGUAGE)
+
+
 def describe_kind(kind: str) -> str:
     """A result of `kind_of` in words that follow "the text is"."""
     if kind in (CODE, REPETITION):
         return "mostly code or tables" if kind == CODE else "mostly the same words repeated"
-    if kind == "zxx":  # the identifier's code for what is no language
+    if kind == _NO_LANGUAGE:
         return "in no known language, and may be garbled"
     return f"in {NAMES.get(kind, f'the language {kind}')}"

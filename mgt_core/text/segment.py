@@ -39,6 +39,26 @@ _WHITESPACE = re.compile(r"\s+")
 _WORD_END = re.compile(r"\S(?=\s)")
 # How far from its even place a cut may move to meet a boundary, as a share of a piece's length.
 _SLACK = 0.15
+LATIN, CYRILLIC, ARABIC, HAN = "Latin", "Cyrillic", "Arabic", "Han"
+# Only whole words count, so that English with look-alike letters in it stays Latin.
+_WRITTEN_IN = {HAN: regex.compile(f"[{_IDEOGRAPHS}]+")} | {
+    script: regex.compile(rf"(?<![\p{{L}}\p{{M}}])\p{{{script}}}[\p{{{script}}}\p{{M}}]*+(?!\p{{L}})")
+    for script in (CYRILLIC, ARABIC)
+}
+_BEYOND_LATIN = re.compile("[\u0400-\u1dff\u2e80-\U0010ffff]")
+_SCRIPT_SAMPLE = 1000
+_SEGMENTED_AS = {CYRILLIC: "ru", ARABIC: "ar"}
+# The segmenter lacks these Indonesian and Arabic abbreviations, which stand before a sum or a name.
+_ABBREVIATION_STOP = regex.compile(r"\.(?<=\b(?:Rp|Jl|Jln|Hj|Drs|Dra|Kec|Kab|Bpk|Sdr|\u062f|\u0623)\.)")
+
+
+def script_of(text: str) -> str:
+    """The script of most words at the text's start: `CYRILLIC`, `ARABIC` or `HAN`. Any other counts as `LATIN`."""
+    if not _BEYOND_LATIN.search(sample := text[:_SCRIPT_SAMPLE]):
+        return LATIN
+    half = count_words(sample) / 2
+    found = (script for script, words in _WRITTEN_IN.items() if count_words(" ".join(words.findall(sample))) > half)
+    return next(found, LATIN)
 
 
 def count_words(text: str) -> int:
@@ -76,8 +96,8 @@ def ngrams(words: list[str], size: int) -> list[tuple[str, ...]]:
 
 
 def _segment(text: str, position: int, stop: int) -> list[tuple[int, int]]:
-    spans = []
-    for sentence in filter(None, map(str.strip, sentencex.segment("en", text[position:stop]))):
+    spans, language = [], _SEGMENTED_AS.get(script_of(text), "en")
+    for sentence in filter(None, map(str.strip, sentencex.segment(language, text[position:stop]))):
         start = text.index(sentence, position)
         spans.append((start, position := start + len(sentence)))
     return spans
@@ -86,7 +106,7 @@ def _segment(text: str, position: int, stop: int) -> list[tuple[int, int]]:
 def sentence_spans(text: str) -> list[tuple[int, int]]:
     """The start and end of each sentence."""
     # The segmenter crashes on some non-ASCII spaces, such as a no-break space between a capital and a full stop.
-    plain, spans = _ODD_SPACE.sub(" ", text), list[tuple[int, int]]()
+    plain, spans = _ABBREVIATION_STOP.sub("-", _ODD_SPACE.sub(" ", text)), list[tuple[int, int]]()
     # A long text is read in windows, as an open quotation makes the segmenter's time grow quadratically.
     position, size = 0, _SEGMENTED_AT_ONCE
     while position + size < len(plain):
