@@ -72,3 +72,39 @@ def records(rows):
 def write_jsonl(path, rows):
     path.write_text("".join(json.dumps(row) + "\n" for row in rows), encoding="utf-8")
     return path
+
+
+def mixed(count):
+    """For each number, a text of label 0 and one that turns into label 1 after some of its twenty sentences."""
+    rows = []
+    for n in range(count):
+        opening, ending = text(f"opening {n}", 0, 6 + n % 9), text(n, 1, 14 - n % 9)
+        spans = [[len(opening) + 1, len(opening) + 1 + len(ending)]]
+        rows.append({"id": f"h{n}", "text": text(n, 0, 20), "label": 0, "pair_id": n})
+        rows.append({"id": f"m{n}", "text": f"{opening} {ending}", "label": 1, "pair_id": n, "machine_spans": spans})
+    return rows
+
+
+def edited(count):
+    """Texts of label 0, each with three copies in which more and more sentences are of label 1."""
+    rows = []
+    for n in range(count):
+        own, other = (text(n, label).split(". ") for label in (0, 1))
+        rows.append({"id": f"h{n}", "text": ". ".join(own), "label": 0, "pair_id": n})
+        for degree, size in {"grammar": 1, "light": 4, "rewrite": 10}.items():
+            copy = {"id": f"{degree}{n}", "text": ". ".join(other[:size] + own[size:]), "degree": degree}
+            rows.append(copy | {"label": 1, "pair_id": n})
+    return rows
+
+
+SIGNATURES = {"human": "No!", "gpt-4o": "Yes.", "gpt-4": "Yes, yes.", "Llama-3-8B": "Oh?", "Qwen2-7B": "Ah;"}
+
+
+def signed(count):
+    """Texts by a person's stand-in and four generators, each with an opening that gives it away."""
+    return [
+        {"id": f"{name} {n}", "text": f"{mark} " * 9 + text(f"{name} {n}"), "label": int(name != "human")}
+        | {"model": name, "source": ("essays", "news")[n % 2]}
+        for n in range(count)
+        for name, mark in SIGNATURES.items()
+    ]

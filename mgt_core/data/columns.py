@@ -6,9 +6,12 @@ from typing import Any, Protocol
 
 from mgt_core.contracts import InputError
 from mgt_core.contracts.digests import digest
-from mgt_core.data.names import normal
+from mgt_core.data.names import model_family, normal
 
 GENERATOR, DOMAIN, LANGUAGE = "generator", "domain", "language"
+SOURCE, MODEL_FAMILY = "source", "model_family"
+OF_MACHINES = (GENERATOR, MODEL_FAMILY)
+"""Human texts have no value in these columns."""
 UNSTATED = "(not stated)"
 META = "meta."
 _FIELDS = {GENERATOR: "model", DOMAIN: "source", LANGUAGE: "lang"}
@@ -16,6 +19,8 @@ _FIELDS = {GENERATOR: "model", DOMAIN: "source", LANGUAGE: "lang"}
 _SHARED_NAMES = ("group", "author_class", "machine_share")
 _FIELDS |= {name: name for name in _SHARED_NAMES}
 _NAMES = {name: name for name in _FIELDS} | {field: name for name, field in _FIELDS.items()}
+# A record's source is its domain, unless the data has a column for each.
+_OWN_FIRST = (*_SHARED_NAMES, DOMAIN)
 LONGEST_LABEL = 60
 NAMING = ("source", "lang", "model", "group", "author_class")
 """The fields of a record that the user's columns fill."""
@@ -27,6 +32,8 @@ class Described(Protocol):
 
     @property
     def meta(self) -> Mapping[str, Any]: ...
+    @property
+    def model(self) -> str | None: ...
 
 
 def find_column(given: str, items: Iterable[Described], dataset: str) -> str:
@@ -34,6 +41,10 @@ def find_column(given: str, items: Iterable[Described], dataset: str) -> str:
     items = list(items)
     further = {key: None for item in items for key in item.meta}
     filled = [name for name, field in _FIELDS.items() if any(_is_filled(getattr(i, field)) for i in items)]
+    if normal(given) == SOURCE and DOMAIN in further and DOMAIN in filled:
+        return SOURCE
+    if normal(given) == MODEL_FAMILY and GENERATOR in filled:
+        return MODEL_FAMILY
     for name in (given, _NAMES.get(normal(given)), *(key for key in further if normal(key) == normal(given))):
         if name is not None and (name in filled or name in further):
             return name
@@ -43,14 +54,22 @@ def find_column(given: str, items: Iterable[Described], dataset: str) -> str:
 
 def values_of(column: str, items: Sequence[Described]) -> list[str]:
     """Each item's value in a column, as text, so that values which were read back from a table are the same."""
-    is_field = column in _FIELDS and not (column in _SHARED_NAMES and any(column in item.meta for item in items))
-    values = [getattr(item, _FIELDS[column]) for item in items] if is_field else []
+    field = SOURCE if column == SOURCE else _FIELDS.get(column)
+    is_own = column in _OWN_FIRST and any(column in item.meta for item in items)
+    values = [getattr(item, field) for item in items] if field and not is_own else []
+    if column == MODEL_FAMILY:
+        values = list(map(family_of, items))
     if not any(map(_is_filled, values)):
         values = [item.meta.get(column, item.meta.get(column.removeprefix(META))) for item in items]
     texts = (
         value if value is None or isinstance(value, str) else json.dumps(value, ensure_ascii=False) for value in values
     )
     return [(text or "").strip() or UNSTATED for text in texts]
+
+
+def family_of(item: Described) -> str | None:
+    """The family of a text's generator: what its column model_family says, or else what follows from the name."""
+    return str(item.meta.get(MODEL_FAMILY) or "").strip() or (item.model and model_family(item.model))
 
 
 def _is_filled(value: Any) -> bool:

@@ -43,6 +43,10 @@ NOTICE = (
 )
 
 
+class BadSpans(Exception):
+    """Spans that cannot be true of their text. The message says why."""
+
+
 @dataclass(frozen=True)
 class Skipped:
     """An item that could not be read."""
@@ -162,18 +166,18 @@ def states_authorship(row: Mapping[str, Any]) -> bool:
 
 
 def read_spans(given: Any, text: str) -> tuple[Span, ...]:
-    """A row's spans from left to right. It raises `Refusal` for any that cannot be true of the text."""
+    """A row's spans from left to right. It raises `BadSpans` for any that cannot be true of the text."""
     if not given:
         return ()
     try:
         spans = sorted(map(_plain_span, given), key=lambda span: span.start)
     except (TypeError, ValueError, OverflowError):
-        raise Refusal("its spans are not a list in which each has a start, a later end and a label") from None
+        raise BadSpans("its spans are not a list in which each has a start, a later end and a label") from None
     for one, other in pairwise(spans):
         if other.start < one.end:
-            raise Refusal(f"its spans {one.start}-{one.end} and {other.start}-{other.end} overlap")
+            raise BadSpans(f"its spans {one.start}-{one.end} and {other.start}-{other.end} overlap")
     if spans[-1].end > len(text):
-        raise Refusal(f"a span ends at {spans[-1].end:,}, but its text has {len(text):,} characters")
+        raise BadSpans(f"a span ends at {spans[-1].end:,}, but its text has {len(text):,} characters")
     return tuple(spans)
 
 

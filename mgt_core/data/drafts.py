@@ -2,15 +2,17 @@
 
 import functools
 import itertools
+import json
 import math
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
-from mgt_core.contracts import HUMAN, MACHINE, InputError, Record, Refusal
+from mgt_core.contracts import HUMAN, MACHINE, InputError, Record, Refusal, Span
 from mgt_core.contracts.records import FAILED
-from mgt_core.data import dataset, names
-from mgt_core.data.dataset import Skipped
+from mgt_core.data import dataset, gold_spans, names
+from mgt_core.data.dataset import BadSpans, Skipped
 from mgt_core.data.formats.nested import MAX_NESTING, TOO_DEEP
 from mgt_core.data.formats.tables import RawRow, RawTable
 from mgt_core.data.labels import LabelColumn, label_token
@@ -38,6 +40,8 @@ class Draft(NamedTuple):
     """The label as the table spells it. It becomes the author class if any label says more than human or machine."""
     group_column: str | None
     """The value of a column called group, which may be a family. The record's own group is one for certain."""
+    label_of_spans: int | None
+    """The label that follows from its gold spans, if another data set's format gave some."""
     record: Record
 
 
@@ -107,6 +111,9 @@ class TableReader:
                         where = f"{row.where}, pair {text.pair}" if text.pair else row.where
                         where += f", {text.side} text" if text.side else ""
                         yield Skipped(self._table.file, where, str(refusal))
+                    except BadSpans as problem:  # to skip it would change every figure on spans
+                        id = as_string(cells.fields.get("id")) or f"{self._table.stem}-{position}"
+                        raise InputError(f"in the record {id[:200]!r}, {problem}. Correct or remove it") from None
             except Refusal as refusal:
                 yield Skipped(self._table.file, row.where, str(refusal))
             except InputError as error:
@@ -118,8 +125,8 @@ class TableReader:
         has_authorship = self.shape.label_column and dataset.states_authorship(row.values)
         for key, value in row.values.items():
             values[name := normal(key)] = value
-            if name == "meta" and isinstance(value, Mapping):
-                meta.update(_plain(value))
+            if name == "meta" and (further := _as_mapping(value)) is not None:
+                meta.update(_plain(further))
             elif name == "format" and str(value).startswith("mgt-records/"):
                 if value not in (dataset.RECORDS_FORMAT, dataset.AUTHORSHIP_FORMAT):
                     raise InputError(f"it has the format {value}, which is newer than this release. Upgrade MGT Lab")
@@ -151,8 +158,11 @@ class TableReader:
         if not failed and (problem := unusable(content)):
             raise Refusal(problem)
         spans = dataset.read_spans(fields.get("spans"), content)
+        author_class, label_of_spans = as_string(text.author_class or fields.get("author_class")), None
+        if gold := None if text.side or "spans" in fields else self._gold_spans(cells, content):
+            spans, meta = gold
+            label_of_spans, author_class = MACHINE if spans else HUMAN, _author_class(spans, content)
         share = dataset.read_share(fields.get("machine_share"), spans, content)
-        author_class = as_string(text.author_class or fields.get("author_class"))
         if text.fields:
             fields = fields | text.fields
             meta = meta | {k: _plain(v) for k, v in text.fields.items() if k not in _FIELDS and v is not None}
@@ -186,7 +196,19 @@ class TableReader:
         record = Record(
             id, content, None, source, lang, model, attack, base, group, split, meta, author_class, share, spans
         )
-        return Draft(self._number, given, label, original, group_column, record)
+        label = label_of_spans if label is None else label
+        return Draft(self._number, given, label, original, group_column, label_of_spans, record)
+
+    def _gold_spans(self, cells: _Cells, text: str) -> tuple[tuple[Span, ...], Values] | None:
+        """A row's gold spans, if it has any, and its metadata without the columns that held them."""
+        if self.shape.is_ours or not (self.shape.span_column or self._columns & gold_spans.HOLDERS):
+            return None
+        values = {normal(key): value for key, value in cells.meta.items()} | cells.values
+        column = self.shape.span_column or gold_spans.column_of(values, self._options.expects_spans)
+        if column is None or gold_spans.parsed(values.get(column)) is None:
+            return None
+        meta = {key: value for key, value in cells.meta.items() if normal(key) not in (column, gold_spans.SENTENCES)}
+        return gold_spans.read(column, values, text), meta
 
     def _writer_beside_label(self, values: Values) -> tuple[int | None, str]:
         """The class that the columns beside the label point to, and the column that does."""
@@ -222,11 +244,11 @@ class TableReader:
     def _split(self, name: str | None) -> str | None:
         if name is None:
             return self._table.split
-        if normal(name) not in names.SPLIT_NAMES:
+        if normal(name) not in names.SPLIT_VALUES:
             raise InputError(
                 f"the split {name[:40]!r} is not understood. Use train, validation or test, or rename the column"
             )
-        return names.SPLIT_NAMES[normal(name)]
+        return names.SPLIT_VALUES[normal(name)]
 
 
 def as_string(value: Any) -> str | None:
@@ -234,6 +256,21 @@ def as_string(value: Any) -> str | None:
     if value is None or value != value:  # NaN
         return None
     return str(int(value) if isinstance(value, float) and value.is_integer() else value).strip() or None
+
+
+def _as_mapping(cell: Any) -> Mapping[str, Any] | None:
+    """A table that cannot nest writes an object as JSON."""
+    if isinstance(cell, str) and cell.startswith("{"):
+        with suppress(ValueError, RecursionError):
+            cell = json.loads(cell)
+    return cell if isinstance(cell, Mapping) else None
+
+
+def _author_class(spans: Sequence[Span], text: str) -> str | None:
+    """It is mixed if a person wrote anything outside these spans."""
+    edges = [0, *(edge for span in spans for edge in (span.start, span.end)), len(text)]
+    is_mixed = spans and any(text[start:end].strip() for start, end in zip(edges[::2], edges[1::2], strict=True))
+    return "mixed" if is_mixed else None
 
 
 def _plain(value: Any, depth: int = 0) -> Any:

@@ -8,10 +8,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from mgt_core.contracts import HUMAN, MACHINE, InputError
-from mgt_core.data.names import ANSWERS, LABEL_COLUMNS, class_named, class_of, is_generator, normal
+from mgt_core.data.names import ANSWERS, EDITS, LABEL_COLUMNS, MIXES, TRUTH, class_named, class_of, is_generator, normal
 
 MAX_LABELS = 1000
-_TRUTH = {"0": 0, "false": 0, "1": 1, "true": 1}
 _MISSING = {"", "nan", "null", "none", "na", "n/a"}
 _NUMBER = re.compile(r"[+-]?\d{1,15}([.,]\d*)?(e[+-]?\d{1,2})?")
 _SEMEVAL_B = {"2", "3", "4", "5"}
@@ -66,7 +65,7 @@ class LabelColumn:
 
     def meanings(self) -> dict[str, int]:
         """The class of each label. It raises `InputError` where that is in doubt."""
-        if self._needs_proof and not self._human and self.counts.keys() <= _TRUTH.keys():
+        if self._needs_proof and not self._human and self.counts.keys() <= TRUTH.keys():
             return self._proven()
         meanings = {label: self._meaning(label) for label in self.counts}
         codes = {label: meaning for label, meaning in meanings.items() if class_named(label) is None}
@@ -111,13 +110,15 @@ class LabelColumn:
             return HUMAN
         if (named := class_named(label)) is not None:
             return named
+        if label in MIXES or label in EDITS:
+            return MACHINE
         if self._human or (label in _SEMEVAL_B and self._of_generators[label] == self.counts[label]):
             return MACHINE
         asked = class_of(self.column)  # a column such as is_ai or human holds the answer to a question
         if asked is not None and label in ANSWERS:
             return asked if ANSWERS[label] else 1 - asked
-        if normal(self.column) in LABEL_COLUMNS and label in _TRUTH:
-            return _TRUTH[label]
+        if normal(self.column) in LABEL_COLUMNS and label in TRUTH:
+            return TRUTH[label]
         if self._one_is_human and (label in self._of_humans or self._of_generators[label] == self.counts[label]):
             return HUMAN if label in self._of_humans else MACHINE
         seen = ", ".join(repr(common[:30]) for common, _ in self.counts.most_common(8))

@@ -196,6 +196,12 @@ class Reading:
         for draft, id in self._with_ids():
             record, given, label = draft.record, draft.given_id, self._label(draft.table, draft.label)
             base, meta, model, author_class = record.base_id, record.meta, record.model, record.author_class
+            if draft.label_of_spans not in (None, label):
+                said, shown = ("human", "a part") if label == HUMAN else ("machine", "no part")
+                raise InputError(
+                    f"{self.name}: the record {id[:200]!r} is labelled {said}, but its spans give {shown} of it to a "
+                    "machine. Correct one of them."
+                )
             group = self._pair(draft)
             if given is not None and given != id:
                 meta, base = {**meta, "source_id": given}, base or (given if record.attack else None)

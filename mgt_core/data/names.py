@@ -33,10 +33,17 @@ WRITER_COLUMNS = _words("model generator source src author writer role label_nam
 PERSON_COLUMNS = _words("author writer written_by")
 """Those of them in which Claude may well be a person."""
 ANSWERS = dict.fromkeys(("0", "false", "no", "n", "f"), 0) | dict.fromkeys(("1", "true", "yes", "y", "t"), 1)
+TRUTH = {"0": HUMAN, "false": HUMAN, "1": MACHINE, "true": MACHINE}
+"""The labels that need no explanation in a column called label."""
+EDITS = _words("edited polished rewritten polish rewrite")
+"""What data calls a person's text that a machine has reworked."""
+MIXES = _words("mixed hybrid")
 NOT_ATTACKED = _words("none gen src clean original no no_attack false 0 na n_a nan null")
 SPLIT_NAMES = {"train": "train", "training": "train", "test": "test", "testing": "test"} | dict.fromkeys(
     ("validation", "valid", "val", "dev"), "validation"
 )
+SPLIT_VALUES = SPLIT_NAMES | {"calibration": "validation"} | dict.fromkeys(("unseen", "holdout", "held_out"), "test")
+"""A column of splits may also hold these. As the name of a file or folder they say too little."""
 
 _LONGEST_NAME = 100
 _COMMON = _words("id model source split sampled generated prompt question")
@@ -48,6 +55,19 @@ _GENERATOR = re.compile(
     r"gpt|llama|mistral|mixtral|qwen|davinci|glm|stablelm|deepseek|smollm|flan_?t5|baichuan|moonshot|(?<![a-z])"
     r"(?:claude|gemini|gemma|cohere|bloomz?|dolly|vicuna|alpaca|falcon|grok|opt|mpt|phi|palm|bard|copilot)(?![a-z])"
 )
+_FAMILIES = {
+    "GPT-Neo": r"gpt_?(?:neo|j)",
+    "GPT": r"gpt|davinci|(?<![a-z0-9])o[134](?![a-z0-9])",
+    "DeepSeek": "deepseek",
+    "Claude": "claude",
+    "Gemini": "gemini",
+    "Gemma": "gemma",
+    "Llama": "llama",
+    "Mistral": "mistral|mixtral",
+    "Qwen": "qwen|qwq",
+    "Cohere": "cohere|command",
+    "T5": r"(?<![a-z])t5",
+}
 _COINED = re.compile(
     r"\w*gpt\w*|(?:code|meta|open|tiny)?llama\d*|(?:chat)?glm\w*|qwen(?:\d\w*)?|t5|flant5"
     r"|mixtral|davinci\d*|stablelm\w*|deepseek\w*|smollm\w*|baichuan\d*|cohere|bloomz|grok\d*|copilot"
@@ -96,6 +116,14 @@ def names_only_a_generator(name: str) -> bool:
 def class_named(name: str) -> int | None:
     """The label (0 human, 1 machine) that a word such as Human, AI or GPT-4 stands for, or None."""
     return MACHINE if is_generator(name) else class_of(name)
+
+
+@functools.lru_cache(maxsize=4096)
+def model_family(generator: str) -> str:
+    """Such as Llama for meta-llama/Llama-3.1-8B. A name that is not known gives its first word."""
+    name = normal(generator.partition("@")[0].removeprefix("openai:").rstrip("/").rpartition("/")[2])
+    known = next((family for family, pattern in _FAMILIES.items() if re.search(pattern, name)), None)
+    return known or (word[0] if (word := re.search(r"[^\W\d_]+", name)) else generator)
 
 
 def is_attack(name: object) -> bool:

@@ -53,6 +53,9 @@ class ReadOptions(Settings):
     """The column that holds the texts, if it is not recognised."""
     label_column: str | None = None
     """The column that says who wrote each text, if it is not recognised."""
+    span_column: str | None = None
+    """The column that says who wrote each part, if it is not recognised: character spans, a label for each
+    sentence, or the index of the word where a machine takes over."""
     human_label: Names = ()
     """The label of human texts; every other label is then machine. Repeat it for several."""
     human_column: Names = ()
@@ -83,6 +86,11 @@ class ReadOptions(Settings):
     def compared_columns(self) -> tuple[str, ...]:
         """The columns for whose values a verb gives rates or certifies a threshold."""
         return ()
+
+    @property
+    def expects_spans(self) -> bool:
+        """Whether the verb needs gold spans, so that a column which might hold them is taken to."""
+        return False
 
     @property
     def cleans(self) -> bool:

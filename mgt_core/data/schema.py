@@ -1,6 +1,7 @@
 """Which columns of a table hold the texts and say who wrote them, told from its header and first rows."""
 
 import ast
+import copy
 import json
 import re
 import statistics
@@ -9,7 +10,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from mgt_core.contracts import HUMAN, MACHINE, InputError
-from mgt_core.data import names
+from mgt_core.data import gold_spans, names
 from mgt_core.data.formats.decoding import UnreadableFile
 from mgt_core.data.formats.tables import RawRow
 from mgt_core.data.labels import label_token, says_more
@@ -23,6 +24,7 @@ _STANDARD = {"id", "text", "label", "source", "lang", "model", "attack"}
 _NOT_WRITERS = {"prompt", "question", "context", "title", "correct_answers", "incorrect_answers", "source"}
 _CONTENTS = names.TEXT_COLUMNS | {"answers", "reviews", "output", "completion", "story", "summary"}
 _PROSE_WORDS = 30
+_MOST_CLASSES, _MOST_RATINGS = 5, 11
 _HUMAN_FIELDS: Values = {"model": None, "attack": None}  # in a row with both classes, these describe the machine text
 
 
@@ -58,6 +60,8 @@ class Shape:
     warning: str | None = None
     heading: str | None = None
     """The name of the only column of texts, where that is all that labels them."""
+    span_column: str | None = None
+    """The column of gold spans, where its name alone would not say so."""
 
 
 class _Columns:
@@ -117,6 +121,8 @@ def recognise(rows: Sequence[RawRow], file: str, options: ReadOptions) -> Shape:
         humans = [columns.chosen(name, "--human-column") for name in options.human_column]
         machines = [columns.chosen(name, "--machine-column") for name in options.machine_column]
         return _wide_shape(columns, "a column for each writer", humans, machines)
+    if shape := _labelled_in_parts(columns, options):
+        return shape
     # A table that labels its texts is taken at its word, whatever its other columns are called.
     labelled = options.text_column or options.label_column or (columns.text_columns() and columns.label_columns())
     shape = None if labelled else _raid(columns) or _paired(columns) or _by_writer(columns) or _one_writer(columns)
@@ -125,6 +131,45 @@ def recognise(rows: Sequence[RawRow], file: str, options: ReadOptions) -> Shape:
 
 def _flat_shape(name: str, text: str, label: str, **more: Any) -> Shape:
     return Shape(name, lambda values: [RowText(values.get(text))], frozenset({text, label}), label, **more)
+
+
+def _labelled_in_parts(columns: _Columns, options: ReadOptions) -> Shape | None:
+    """A table that gives its texts as sentences, or whose label column holds gold spans and no classes."""
+    sentences = gold_spans.SENTENCES
+    are_listed = any(isinstance(gold_spans.parsed(cell), list) for cell in columns.sample(sentences))
+    spans = options.span_column and normal(options.span_column)
+    if spans and "meta" not in columns.given:
+        columns.chosen(str(options.span_column), "--span-column")
+    labels = [column for column in columns.given if column in names.LABEL_COLUMNS]
+    for column in () if spans or options.label_column or options.human_label else labels:
+        has_lists = any(isinstance(gold_spans.parsed(cell), list) for cell in columns.sample(column))
+        if (has_lists and (are_listed or options.expects_spans)) or _holds_boundaries(columns, column, options):
+            spans = column
+    has_text = options.text_column or columns.text_columns()
+    if not spans and (has_text or not are_listed):
+        return None
+    rest = copy.copy(columns)
+    rest.given = {name: given for name, given in columns.given.items() if name != spans}
+    if are_listed and not has_text:
+        label = next(iter(rest.label_columns()), "label")
+        shape = Shape(
+            sentences, lambda row: [RowText(gold_spans.text_of(row.get(sentences)))], frozenset({label}), label
+        )
+    else:
+        shape = _flat(rest, options)
+    is_boundary = spans in labels and not any(isinstance(gold_spans.parsed(c), list) for c in columns.sample(spans))
+    label_column = None if shape.label_column == spans else shape.label_column
+    return replace(shape, name="semeval-c" if is_boundary else shape.name, span_column=spans, label_column=label_column)
+
+
+def _holds_boundaries(columns: _Columns, column: str, options: ReadOptions) -> bool:
+    """SemEval-2024 task 8C has only an id, a text, and a label that is the index of a word."""
+    labels = [label_token(cell) or "" for cell in columns.sample(column)]
+    if not labels or not all(label.isdecimal() for label in labels):
+        return False
+    if options.expects_spans and not any(name in columns.given for name in (*gold_spans.COLUMNS, "spans", "boundary")):
+        return max(map(int, labels)) > (_MOST_CLASSES if "model" in columns.given else 1)
+    return columns.given.keys() == {"id", "text", column} and len(set(labels)) > _MOST_RATINGS
 
 
 def _literal(text: str) -> Any:

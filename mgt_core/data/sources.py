@@ -69,7 +69,7 @@ def is_table(item: object) -> bool:
 
 
 def _is_input(item: object) -> bool:
-    return is_table(item) or isinstance(item, str | os.PathLike | list | tuple)
+    return is_table(item) or isinstance(item, str | os.PathLike | list | tuple | RawTable)
 
 
 def walk(folder: Path, warn: Callable[[str], None]) -> Iterator[Path]:

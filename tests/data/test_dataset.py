@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mgt_core import load_data
-from mgt_core.contracts import Record, Span
+from mgt_core.contracts import InputError, Record, Span
 from mgt_core.contracts.digests import digest, text_digest
 from mgt_core.data import spilling
 from mgt_core.data.columns import find_column, values_of
@@ -87,11 +87,17 @@ def test_the_share_follows_from_the_spans_unless_it_is_given():
         ({"spans": [{"start": 0, "end": 1, "label": 1}]}, "a label"),
         ({"spans": [[0, 1]]}, "not a list"),
         ({"spans": 7}, "not a list"),
-        ({"machine_share": 40}, "from 0 to 1"),
-        ({"machine_share": "half"}, "from 0 to 1"),
     ],
 )
-def test_what_cannot_be_true_is_skipped_with_its_reason(tmp_path, fields, reason):
+def test_spans_that_cannot_be_true_are_an_error_with_the_record_s_id(tmp_path, fields, reason):
+    rows = [{"id": id, "text": "abcd", "label": 1, "format": "mgt-records/2"} for id in ("good", "bad")]
+    with pytest.raises(InputError, match=f"record 'bad'.*{reason}"):
+        load_data(writers.table(tmp_path / "a.jsonl", [rows[0], rows[1] | fields]))
+
+
+@pytest.mark.parametrize("share", [40, "half"])
+def test_a_share_that_cannot_be_true_is_skipped_with_its_reason(tmp_path, share):
+    reason, fields = "from 0 to 1", {"machine_share": share}
     rows = [{"text": "abcd", "label": 1, "format": "mgt-records/2"} | more for more in ({}, fields)]
     dataset = load_data(writers.table(tmp_path / "a.jsonl", rows))
     assert (len(dataset), dataset.skipped[0].where) == (1, "line 2")

@@ -128,7 +128,7 @@ def test_labels_whose_meaning_is_plain(column, human, machine):
         ("label", "yes", "no"),
         ("label", "real", "fake"),
         ("class", 1, 0),
-        ("label", "human", "mixed"),
+        ("label", "human", "unsure"),
     ],
 )
 def test_labels_in_doubt_are_never_guessed(column, one, other):
