@@ -5,5 +5,5 @@ imported only when its recipe trains or scores.
 """
 
 from . import external
-from .trained import ensemble, language_experts, ngrams, recipes
+from .trained import attribution, ensemble, language_experts, ngrams, recipes, windows
 from .zero_shot import binoculars, likelihood, perturbation, regeneration, stylometric

@@ -44,13 +44,6 @@ def sentence_bounds(plain: str) -> list[tuple[int, int]]:
     return bounds
 
 
-def kind_of(record: Record) -> str:
-    """How the data says that a machine text was made, such as "polished". It is empty if it does not say."""
-    generation = record.meta.get("generation")
-    mode = generation.get("mode") if isinstance(generation, dict) else None
-    return str(record.meta.get("kind") or record.author_class or record.meta.get("author_class") or mode or "").lower()
-
-
 def label_sentences(records: Sequence[Record], monitor: Monitor) -> list[list[Sentence]]:
     """The sentences of each record. Its spans say who wrote them, or else a comparison with its group's human texts."""
     groups = defaultdict(list)
@@ -82,7 +75,7 @@ def _triples(text: str) -> set[tuple[str, ...]]:
 
 def _by_novelty(record: Record, sentences: Sequence[str], originals: set[tuple[str, ...]]) -> list[Sentence]:
     """What a machine copied from a person's text stays human."""
-    kind = kind_of(record)
+    kind = contracts.how_made(record)
 
     def author(sentence: str) -> int:
         if record.label != MACHINE:

@@ -12,6 +12,7 @@ import numpy as np
 import safetensors.numpy
 from pydantic import Field
 
+from mgt_core import contracts
 from mgt_core.contracts import (
     MACHINE,
     Detector,
@@ -115,7 +116,7 @@ class Ngrams(TrainableDetector):
                 "Give texts of both classes."
             )
         sources = np.unique([record.source or "" for record in records], return_inverse=True)[1]
-        kinds = [_KIND_WEIGHTS.get(_sentences.kind_of(record), 1.0) for record in records]
+        kinds = [_KIND_WEIGHTS.get(contracts.how_made(record), 1.0) for record in records]
         weights = np.array(_sentences.source_weights(records)) * kinds
 
         engine.monitor.log(f"Counting the n-grams of {len(texts):,} excerpts.")

@@ -32,8 +32,9 @@ from mgt_core.contracts.events import Cancelled, Event, InputError, Loss, Messag
 from mgt_core.contracts.plugins import Analysis, Attack, Reader, TextAttack
 from mgt_core.contracts.records import HUMAN, MACHINE, Record, Span
 from mgt_core.contracts.registry import find_detector, register
-from mgt_core.contracts.scores import Calibration, Metric, Probability, Score
+from mgt_core.contracts.scores import HUMAN_CLASS, UNKNOWN_CLASS, Calibration, Metric, Probability, Score
 from mgt_core.contracts.settings import (
+    WINDOW_WORDS,
     CausalModel,
     EmbeddingModel,
     EncoderModel,
@@ -45,6 +46,8 @@ from mgt_core.contracts.settings import (
 from mgt_core.contracts.specs import parse_detectors
 
 if TYPE_CHECKING:
+    from mgt_core.data.authorship import generator_of, how_made, machine_parts
+    from mgt_core.data.columns import family_of
     from mgt_core.data.imported import read_scores
     from mgt_core.data.names import class_named
     from mgt_core.data.splits import assign_splits, balanced, families
@@ -56,23 +59,27 @@ if TYPE_CHECKING:
     from mgt_core.text.offsets import with_offsets
     from mgt_core.text.replies import check_untagged, declines
     from mgt_core.text.segment import count_words, sentence_spans, sentences, word_spans
+    from mgt_core.text.windows import Windows
     from mgt_core.training.learner import Example, Learner, ParameterGroup, Step
     from mgt_core.training.recipe import Recipe, TrainedEncoder, TrainedNetwork
 
 __all__ = [
-    "DEFAULT_MODEL", "HUMAN", "MACHINE", "REWRITE_LEAD_IN", "WRITING_PASSES", "Analysis", "Attack", "Calibration",
-    "Cancelled", "CausalModel", "Detector", "EmbeddingModel", "Encoder", "EncoderModel", "Engine", "Event", "Example",
-    "Gaps", "GeneratorModel", "InputError", "Learner", "Loss", "Message", "Method", "Metric", "ModelRole", "Monitor",
-    "OneModelDetector", "ParameterGroup", "Probability", "Progress", "Prompt", "Reader", "Recipe", "Record", "Refusal",
-    "Score", "ScoringService", "Seq2SeqModel", "Span", "Step", "TextAttack", "TextDetector", "TokenDetector",
-    "TokenRequest", "TokenScores", "TokenStats", "TrainableDetector", "TrainedEncoder", "TrainedNetwork", "Unfittable",
-    "Written", "assign_splits", "balanced", "calibrate", "check_classes", "check_untagged", "class_named", "code_of",
-    "count_words", "declines", "derive_seed", "families", "find_detector", "is_server", "language_of",
-    "parse_detectors", "passages", "plain_prose", "read_scores", "register", "score_with", "sentence_spans",
-    "sentences", "standardisation", "with_offsets", "word_spans",
+    "DEFAULT_MODEL", "HUMAN", "HUMAN_CLASS", "MACHINE", "REWRITE_LEAD_IN", "UNKNOWN_CLASS", "WINDOW_WORDS",
+    "WRITING_PASSES", "Analysis", "Attack", "Calibration", "Cancelled", "CausalModel", "Detector", "EmbeddingModel",
+    "Encoder", "EncoderModel", "Engine", "Event", "Example", "Gaps", "GeneratorModel", "InputError", "Learner", "Loss",
+    "Message", "Method", "Metric", "ModelRole", "Monitor", "OneModelDetector", "ParameterGroup", "Probability",
+    "Progress", "Prompt", "Reader", "Recipe", "Record", "Refusal", "Score", "ScoringService", "Seq2SeqModel", "Span",
+    "Step", "TextAttack", "TextDetector", "TokenDetector", "TokenRequest", "TokenScores", "TokenStats",
+    "TrainableDetector", "TrainedEncoder", "TrainedNetwork", "Unfittable", "Windows", "Written", "assign_splits",
+    "balanced", "calibrate", "check_classes", "check_untagged", "class_named", "code_of", "count_words", "declines",
+    "derive_seed", "families", "family_of", "find_detector", "generator_of", "how_made", "is_server", "language_of",
+    "machine_parts", "parse_detectors", "passages", "plain_prose", "read_scores", "register", "score_with",
+    "sentence_spans", "sentences", "standardisation", "with_offsets", "word_spans",
 ]  # fmt: skip
 
 _HELPERS = {
+    "data.authorship": ("generator_of", "how_made", "machine_parts"),
+    "data.columns": ("family_of",),
     "data.imported": ("read_scores",),
     "data.names": ("class_named",),
     "data.splits": ("assign_splits", "balanced", "families"),
@@ -84,6 +91,7 @@ _HELPERS = {
     "text.offsets": ("with_offsets",),
     "text.replies": ("check_untagged", "declines"),
     "text.segment": ("count_words", "sentence_spans", "sentences", "word_spans"),
+    "text.windows": ("Windows",),
     "training.learner": ("Example", "Learner", "ParameterGroup", "Step"),
     "training.recipe": ("Recipe", "TrainedEncoder", "TrainedNetwork"),
 }

@@ -169,6 +169,9 @@ class Engine(Protocol):
     def classify(self, model: str, texts: Sequence[str], max_tokens: int, machine: Sequence[int] = (1,)) -> list[Score]:
         """The log-odds of a classifier's `machine` classes, for the first `max_tokens` tokens of each text."""
 
+    def logits(self, model: str, texts: Sequence[str], max_tokens: int) -> list[Score]:
+        """Like `classify`, but each score's `features` are the logits of all the classes in `labels`."""
+
     def token_scores(self, model: str, texts: Sequence[str], window: int | None = None) -> list[TokenScores | Refusal]:
         """A token classifier's scores for every token of each text, however long.
 

@@ -9,6 +9,8 @@ from typing import Any, Self
 from mgt_core.contracts.records import Span
 
 Raw = float | tuple[float, ...]
+HUMAN_CLASS, UNKNOWN_CLASS = "human", "unknown"
+"""Two names in `Score.classes` with a meaning: a person, and none of the generators that the detector knows."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from types import UnionType
-from typing import Annotated, Any, Literal, Self, Union, get_args, get_origin
+from typing import Annotated, Any, Final, Literal, Self, Union, get_args, get_origin
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 from pydantic.fields import FieldInfo
@@ -30,6 +30,13 @@ EmbeddingModel = Annotated[str, ModelRole(_EMBEDDERS)]
 Seq2SeqModel = Annotated[str, ModelRole(())]
 GeneratorModel = Annotated[str, ModelRole((DEFAULT_GENERATOR, _SMALL_CHAT, _GPT2, "google/flan-t5-base"))]
 """A local model of either kind, or a server: `openai:MODEL[@URL]` or `openai-completions:MODEL[@URL]`."""
+TaskName = Literal["detection", "spans", "editing", "attribution"]
+DETECTION: Final = "detection"
+SPANS: Final = "spans"
+EDITING: Final = "editing"
+ATTRIBUTION: Final = "attribution"
+WINDOW_WORDS = 60
+"""The usual length of a sliding window, a little above the shortest text that is scored."""
 DEFAULT_BASE_RATE = 0.02
 CHAT, COMPLETIONS = "openai:", "openai-completions:"
 

@@ -76,6 +76,11 @@ def head_margins(encoder: Encoder, machine: Sequence[int]) -> Margins:
     return margins
 
 
+def head_logits(encoder: Encoder) -> Margins:
+    """A vector of raw values for each text: the logits of all classes."""
+    return lambda indices, rows: encoder.run(rows)[0].logits
+
+
 def classify(
     loaded: LoadedModel, texts: Sequence[str], max_tokens: int, prepare: Callable[[Encoder], Margins], runtime: Runtime
 ) -> Iterator[tuple[Score, Work]]:
@@ -86,8 +91,13 @@ def classify(
     planned, total = batches(list(map(len, rows)), loaded.device, size), sum(map(len, rows))
     values, cost = _read_all(planned, lambda batch: margins(batch, [rows[n] for n in batch]), loaded, runtime)
     for index, (row, whole) in enumerate(zip(rows, loaded.encode(texts), strict=True)):
-        value, share = float(values[index]), len(row) / len(whole)
-        score = Score(value, value, share_read=share) if math.isfinite(value) else Score(refused=NOT_FINITE)
+        value, share = values[index].tolist(), len(row) / len(whole)
+        if not values[index].isfinite().all():
+            score = Score(refused=NOT_FINITE)
+        elif isinstance(value, list):
+            score = Score(raw=tuple(value), share_read=share)
+        else:
+            score = Score(value, value, share_read=share)
         yield score, cost.share(len(row), total)
 
 

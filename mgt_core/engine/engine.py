@@ -104,6 +104,9 @@ class LocalEngine(Runtime):
             model, "classifier", texts, max_tokens, lambda encoder: _encoders().head_margins(encoder, machine)
         )
 
+    def logits(self, model: str, texts: Sequence[str], max_tokens: int) -> list[Score]:
+        return self.run_encoder(model, "classifier", texts, max_tokens, _encoders().head_logits)
+
     def run_encoder(
         self, model: str, task: "Task", texts: Sequence[str], max_tokens: int, prepare: "Callable[[Encoder], Margins]"
     ) -> list[Score]:

@@ -66,13 +66,15 @@ class Learner(torch.nn.Module):
     adam_options: ClassVar[Mapping[str, Any]] = {}
     """Further arguments of AdamW."""
 
-    def __init__(self, recipe: TrainingSettings, engine: Engine) -> None:
+    def __init__(self, recipe: TrainingSettings, engine: Engine, class_names: Sequence[str] = ()) -> None:
         super().__init__()
         self.recipe, self.engine = recipe, engine
+        self.class_names = tuple(class_names or recipe.class_names)
+        """The outputs of its head: the recipe's, unless they depend on the data."""
         head: Task = "new tagger" if self.labels_tokens else "new classifier"
         self._task: Task = head if self.has_head else "new encoder"
         info = self._in_float32(recipe.model, "4bit" if recipe.adapter == "qlora" else None)
-        loaded = load(info, self._task, engine.device, engine.monitor, recipe.class_names)
+        loaded = load(info, self._task, engine.device, engine.monitor, self.class_names)
         self.encoder = Encoder(loaded, recipe.max_tokens)
         self.model = self.encoder.model
         if recipe.adapter != "none":
@@ -89,7 +91,7 @@ class Learner(torch.nn.Module):
         return Encoder(loaded, self.recipe.max_tokens)
 
     def target(self, record: Record) -> int:
-        """The record's class, as an index into the recipe's `class_names`."""
+        """The record's class, as an index into `class_names`."""
         return record.label or HUMAN
 
     def example(self, text: str, label: int, extra: Any = None) -> Example:
@@ -179,7 +181,7 @@ class Learner(torch.nn.Module):
     def save_adapter(self, file: Path) -> None:
         """Write only what was trained, for `Engine.adapted`. It is a small part of the model's size."""
         scale = self.recipe.lora_alpha / self.recipe.lora_rank
-        adapters.save(self.model, scale, self.recipe.class_names, file)
+        adapters.save(self.model, scale, self.class_names, file)
 
     def _in_float32(self, model: str, quantization: str | None = None) -> ModelInfo:
         """Gradients need float32, whatever precision the run scores at."""
@@ -192,7 +194,7 @@ class Learner(torch.nn.Module):
         from peft.utils.integrations import dequantize_module_weight
 
         info = self._in_float32(self.recipe.model)
-        plain = load(info, self._task, "cpu", silent(), self.recipe.class_names).model
+        plain = load(info, self._task, "cpu", silent(), self.class_names).model
         for name, layer in self.model.named_modules():
             if hasattr(layer, "lora_A"):
                 base, target = layer.get_base_layer(), plain.get_submodule(name)

@@ -32,9 +32,10 @@ def plugin(request):
 @pytest.fixture(scope="module")
 def trained(tmp_path_factory):
     """Each method is trained once."""
-    return functools.cache(
-        lambda spec: str(mgt_core.train(synthetic.split_pairs(), detector=spec, out=tmp_path_factory.mktemp("d")).path)
-    )
+    rows = [
+        row | {"model": "ab"[n // 2 % 2] if row["label"] else None} for n, row in enumerate(synthetic.split_pairs())
+    ]
+    return functools.cache(lambda spec: str(mgt_core.train(rows, detector=spec, out=tmp_path_factory.mktemp("d")).path))
 
 
 @pytest.fixture
@@ -42,6 +43,9 @@ def spec(plugin, request, trained, monkeypatch):
     monkeypatch.setattr("mgt_core.engine.generate.local.reply_tokens", lambda tokens: 8)  # the tiny model never stops
     if plugin.name == "ensemble":
         return trained(request.getfixturevalue("stack")())
+    if "members" in plugin.model_fields:
+        member = format_spec("likelihood", {"model": request.getfixturevalue("model")})
+        return trained(format_spec(plugin.name, {"members": [member]}))
     if plugin.name == "ngrams":
         return trained(plugin.name)
     if plugin.has_weights:
@@ -55,7 +59,9 @@ def spec(plugin, request, trained, monkeypatch):
 
 def is_encoder(plugin):
     """Whether it cuts a long text, and lets texts share a batch."""
-    return plugin.name == "classifier" or ("trained" in plugin.groups and "spans" not in plugin.outputs)
+    return plugin.name in ("classifier", "attribution-encoder") or (
+        "trained" in plugin.groups and "spans" not in plugin.outputs
+    )
 
 
 def raws(texts, spec, **options):
@@ -96,7 +102,8 @@ def test_the_end_of_a_long_text_counts_unless_it_is_cut(plugin, spec, monkeypatc
     # Seeds come from the text, and would make the two scores differ by themselves.
     real = digests.digest
     monkeypatch.setattr(digests, "digest", lambda *parts: real(*(part for part in parts if len(str(part)) < 50)))
-    texts = [f"{synthetic.text(0, sentences=60)} {synthetic.text(1, label)}" for label in (0, 1)]
+    opening = synthetic.text(0, int(plugin.name != "windows"), 60)  # that one scores a text by its highest sentence
+    texts = [f"{opening} {synthetic.text(1, label)}" for label in (0, 1)]
     limits = () if "spans" in plugin.outputs else ("max_words", "max_tokens")
     limit = next((name for name in limits if name in plugin.model_fields), None)
     if is_encoder(plugin):
