@@ -45,7 +45,7 @@ _ACCENTED = {
 }
 _PLAIN = regex.compile(f"[{''.join(_ACCENTED)}](?![\u0300-\u036f])")
 _OTHER_MARKS = {
-    CYRILLIC: (regex.compile(r"(?i)[аеиоуыэюя](?!\p{M})"), "\u0301"),  # noqa: RUF001 - Russian vowels, and their stress
+    CYRILLIC: (regex.compile(r"(?i)[аеиоуыэюя](?!\p{M})"), "\u0301"),
     ARABIC: (regex.compile(r"[\u0628-\u063a\u0641-\u0648](?!\p{M})"), "\u064e"),  # consonants, and the vowel a
 }
 _INITIAL = re.compile(r"""(?<![^\s"“‘(\[])[^\W\d_]""")

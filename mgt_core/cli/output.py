@@ -74,12 +74,11 @@ def say_audit(audit: "Audit") -> None:
 
 def say_evaluation(evaluation: "Evaluation") -> None:
     """Print the findings and the tables of a report, without those that a page folds away."""
-    from mgt_core.report.findings import findings
-    from mgt_core.report.page import across, sections
+    from mgt_core.report.page import across, findings_of, sections
 
     parts = evaluation.by_dataset()
     for name, part in parts.items():
-        said = findings(part)
+        said = findings_of(part)
         say(f"\n== {name} ==\n\n{said.overall}\n")
         for detector, text in said.detectors:
             say(f"{detector}: {text}\n")

@@ -179,13 +179,15 @@ def training_texts(
     fresh = [record for record in unseen(validation, detector.seen) if family[record.id] not in trained]
     if repeated := len(validation) - len(fresh):
         monitor.warn(f"{repeated:,} validation texts repeat texts that {name} is trained on, and were left out.")
-    if smaller_class(validation := fresh) < MIN_PER_CLASS:
+    # One that names generators can do without human texts.
+    fewest = len if detector.names_classes and all(r.label == MACHINE for r in splits.fitting) else smaller_class
+    if fewest(validation := fresh) < MIN_PER_CLASS:
         monitor.log(f"There are too few validation texts, so {name} holds out a fifth of its training texts.")
         dealt = assign_splits(unseen(train, detector.seen), _HELD_OUT, engine.seed)
         held = {record.id for record in dealt if record.split == "validation"}
         validation += [record for record in train if record.id in held]
         train = [record for record in train if record.id not in held]
-    if min(smaller_class(train), smaller_class(validation)) < MIN_PER_CLASS:
+    if min(fewest(train), fewest(validation)) < MIN_PER_CLASS:
         raise InputError(
             f"{name} needs {MIN_PER_CLASS} texts of each class, of {min_words} words or more, to train on, "
             f"and as many unseen ones to validate on. It has {len(train):,} and {len(validation):,} in all: give more."
@@ -256,7 +258,7 @@ def _stored_thresholds(calibrator: Calibrator) -> dict[str, Any]:
 def record_fit(training: Training, folder: Path, summary: DetectorSummary, engine: LocalEngine) -> Fit:
     """Complete a trained detector's summary and folder. The caller writes the summary."""
     detector, method, calibrator = training.detector, training.detector.method, training.detector.calibrator
-    if calibrator.threshold is None:
+    if calibrator.threshold is None and not detector.names_classes:
         raise InputError(
             f"{detector.label} cannot be calibrated: {calibrator.unfitted}. "
             "Give more training texts, or lower min_words. With --fpr, most detectors need only human texts."

@@ -184,6 +184,11 @@ class FittedDetector:
         return self.scorer if self.folder else self.method
 
     @property
+    def names_classes(self) -> bool:
+        """Whether it says who wrote a text. It is then of use even without a threshold."""
+        return "classes" in type(self.method).outputs
+
+    @property
     def has_classifier(self) -> bool:
         """Whether the user chose a classifier for its values, in place of the logistic calibration alone."""
         return not self.recipe and self.scorer.classifier != LOGISTIC

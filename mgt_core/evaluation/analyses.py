@@ -10,7 +10,17 @@ import numpy as np
 
 from mgt_core.contracts import MACHINE, Metric, Monitor
 from mgt_core.contracts.records import free_id
-from mgt_core.data.columns import DOMAIN, GENERATOR, LANGUAGE, META, UNSTATED, Described, find_column, values_of
+from mgt_core.data.columns import (
+    DOMAIN,
+    GENERATOR,
+    LANGUAGE,
+    META,
+    OF_MACHINES,
+    UNSTATED,
+    Described,
+    find_column,
+    values_of,
+)
 from mgt_core.stats.intervals import Flags, numbered
 from mgt_core.stats.metrics import BOTH_CLASSES, Placements, decision_metrics, delong, holm, mcnemar, ranking_metrics
 from mgt_core.store.calibration import bands_between
@@ -37,7 +47,7 @@ def members_of(subjects: Subjects, column: str, most: int | None = MOST_VALUES) 
         found = {band.name: (words >= band.min_words) & (words <= (band.max_words or np.inf)) for band in bands}
     else:
         values = np.array(values_of(column, subjects.items), object)
-        counted = subjects.labels if column == GENERATOR else np.ones(len(values), bool)
+        counted = subjects.labels if column in OF_MACHINES else np.ones(len(values), bool)
         ranked = sorted(Counter(values[counted]).items(), key=lambda item: (-item[1], item[0]))
         found = {value: (values == value) & counted for value, _ in sorted(ranked[:most])}
         found[free_id(OTHERS, set(found))] = counted & ~np.any([~counted, *found.values()], axis=0)
@@ -76,7 +86,7 @@ def slices_of(result: Result, table: Outcomes, columns: Sequence[str]) -> Iterat
                 n_human_flagged=int(flagged[humans].sum()) if judged else None,
                 n_machine_flagged=int(flagged[machines].sum()) if judged else None,
                 metrics=_rates(result, table, inside)
-                | _ranking(table, inside | ~labels if column == GENERATOR else inside),
+                | _ranking(table, inside | ~labels if column in OF_MACHINES else inside),
             )
 
 

@@ -20,6 +20,7 @@ from mgt_core.detection.fitted import Calibrator, FittedDetector
 from mgt_core.detection.thresholds import scale_of
 from mgt_core.evaluation.analyses import members_of
 from mgt_core.evaluation.conditions import TestSet
+from mgt_core.evaluation.tasks import Task
 from mgt_core.stats import metrics as stats
 from mgt_core.stats.intervals import Flags, Integers, numbered, proportion
 from mgt_core.stats.metrics import DECISION_KEYS, LEVEL, PROBABILITY_KEYS, RAID_KEYS, RANKING_KEYS
@@ -80,7 +81,12 @@ def _warn_of_result(result: Result, table: Outcomes, monitor: Monitor) -> None:
 
 
 def results_of(
-    test_set: TestSet, detector: FittedDetector, scores: Mapping[str, Score], folder: str | None, monitor: Monitor
+    test_set: TestSet,
+    detector: FittedDetector,
+    scores: Mapping[str, Score],
+    folder: str | None,
+    monitor: Monitor,
+    task: Task | None = None,
 ) -> tuple[list[Result], Rows]:
     """A result for each condition, all at the threshold that the detector brings."""
     results, predictions = [], dict[str | None, Outcomes]()
@@ -113,6 +119,8 @@ def results_of(
             confusion=_confusion(table),
             metrics=_metrics(test_set, table, calibrator),
         )
+        if task:
+            task.measure(result, detector, table, test_set.records)
         add_attack_success(result, predictions, test_set.similarity_floor)
         _warn_of_result(result, table, monitor)
         results.append(result)
@@ -230,6 +238,7 @@ def add_attack_success(result: Result, rows: Rows, similarity_floor: float) -> N
     if reason := untested(rows[result.attack]):
         absent = _absent([*result.metrics, *_ATTACK_KEYS], reason)
         result.metrics, result.confusion = absent | {"refusal_rate": result.metrics["refusal_rate"]}, None
+        result.spans = result.editing = result.attribution = None
     if result.attack is None or result.threshold is None:
         why = "there is no attack" if result.attack is None else str(result.metrics["recall"].reason)
         result.metrics |= _absent(_ATTACK_KEYS, why)

@@ -17,13 +17,14 @@ from mgt_core.text.segment import count_words
 _FACTS = ("attack", "generation", "defence")
 """The entries of `meta` in which MGT Lab notes how a text was made."""
 _LISTS_OF_NAMES = ("steps", "copied")
-_NAMED_IN = ("results", "transfers", "audits", "slices", "warnings")
+_WITH_TEXTS = ("mistakes", "marked")
+_NAMED_IN = ("results", "transfers", "left_out", "audits", "slices", "warnings")
 
 
 def without_texts(
     summary: EvaluationSummary, outcomes: Sequence[Outcomes], by: Collection[str] = (), *, strict: bool = False
 ) -> tuple[EvaluationSummary, list[Outcomes]]:
-    """Copies without the mistakes' texts, and without any further column that has a long value.
+    """Copies without the texts that a report would show, and without any further column that has a long value.
 
     In the columns that name groups of texts, and those of `by`, a long value gets a number instead.
     `strict` also drops our own notes on how a text was made, long generators' names, and the paths of detectors.
@@ -63,11 +64,15 @@ def without_texts(
     # These values may be those of training texts alone.
     for transfer in summary.transfers:
         named(transfer.column, transfer.fitted_on)
+    for cell in summary.left_out:
+        named(cell.column, cell.left_out)
     for certificate in certificates:
         for group in certificate.groups:
             named(str(certificate.column), group)
 
-    changes: dict[str, Any] = {"mistakes": [each.model_copy(update={"text": None}) for each in summary.mistakes]}
+    changes: dict[str, Any] = {
+        name: [each.model_copy(update={"text": None}) for each in getattr(summary, name)] for name in _WITH_TEXTS
+    }
     changes["long_columns"] = [*summary.long_columns, *sorted(dropped - {*summary.long_columns})]
     if aliases:
         stored = summary.model_dump(mode="json", include=set(_NAMED_IN))

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from mgt_core.contracts import registry
-from mgt_core.report.findings import findings
+from mgt_core.report.findings import Findings
 from mgt_core.report.tables import Cell, Table, held_out_table
 from mgt_core.report.wording import describe_fit
 from mgt_core.store.detectors import CARD, DetectorSummary, weights_of
@@ -42,7 +42,9 @@ _SPECIAL = {character: f"\\{character}" for character in "#$%&_{}"} | {
     "≥": r"$\geq$",
 }
 _FORMAT = "mgt-tables/1"
-_LISTS = ("results", "slices", "comparisons", "transfers")
+_LISTS = ("results", "slices", "comparisons", "transfers", "left_out")
+_NESTED = ("spans", "editing", "attribution")
+"""These fields of a result fit no row. They are in summary.json, and in the report's tables."""
 _OPTIONS = ("split", "limit", "min_words", "normalise_whitespace", "match_lengths", "drop_duplicates", "dtype")
 _CAUTION = (
     "A score is one signal, and not proof. These results hold only for texts like those that it was trained on: "
@@ -122,12 +124,14 @@ def flat(item: Mapping[str, Any]) -> dict[str, Any]:
             row |= flat(value or {})
         elif isinstance(value, dict) and "value" in value and key != "refusal_reasons":
             row |= {key: value["value"], f"{key}_low": value.get("low"), f"{key}_high": value.get("high")}
-        else:
+        elif key not in _NESTED or "metrics" not in item:
             row[key] = value
     return row
 
 
-def write_exports(run: Evaluation, chapters: Mapping[str, Sequence[Table]], folder: Path) -> None:
+def write_exports(
+    run: Evaluation, chapters: Mapping[str, Sequence[Table]], findings: Mapping[str, Findings], folder: Path
+) -> None:
     """Write the folder tables/: the results in JSON and CSV, and the report's tables in Markdown and LaTeX."""
     stored = run.summary.model_dump(mode="json", include=set(_LISTS))
     lists = {name: list(map(flat, stored[name])) for name in _LISTS}
@@ -136,11 +140,10 @@ def write_exports(run: Evaluation, chapters: Mapping[str, Sequence[Table]], fold
         if columns := list(dict.fromkeys(key for row in rows for key in row)):
             files[f"{name}.csv"] = "\r\n".join(map(to_line, [columns, *(map(row.get, columns) for row in rows)]))
 
-    text, tex, parts = [], [_PREAMBLE], run.by_dataset()
+    text, tex = [], [_PREAMBLE]
     for name, tables in chapters.items():
         text.append(f"# {escape_markdown(name)}")
-        if name in parts:
-            said = findings(parts[name])
+        if said := findings.get(name):
             bullets = (f"- **{escape_markdown(who)}.** {escape_markdown(what)}" for who, what in said.detectors)
             text += [escape_markdown(said.overall), "\n".join(bullets)]
             text.append(escape_markdown(f"About this sample: {said.limits}"))

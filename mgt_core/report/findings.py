@@ -155,7 +155,8 @@ def findings(run: Evaluation) -> Findings:
     return Findings(" ".join(_overall(order, run)), about, " ".join(_limits(run)))
 
 
-def _listed(names: Sequence[str]) -> str:
+def listed(names: Sequence[str]) -> str:
+    """A few names as a phrase. Of many, it gives the first ones and a count."""
     names = [*names[: _NAMED - 1], f"{len(names) - _NAMED + 1} others"] if len(names) > _NAMED else names
     return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
 
@@ -175,7 +176,7 @@ def _overall(order: Sequence[Result], run: Evaluation) -> Iterator[str]:
         if (refused := first.metrics["refusal_rate"].value or 0) > _MANY_REFUSED:
             lead += f" on the {percent(1 - refused)} of the texts that it accepted"
         if level:
-            yield f"{lead}, but this sample does not show that it is better than {_listed(level)}."
+            yield f"{lead}, but this sample does not show that it is better than {listed(level)}."
         elif rivals:
             yield f"{lead}, and its lead over every other detector is more than chance."
 
@@ -207,13 +208,18 @@ def _about(result: Result, run: Evaluation) -> Iterator[str]:
         yield result.certificate.describe()
         outcomes = next(outcomes for other, outcomes in run.main if other is result)
         if breaches := list(_breaches(result.certificate, outcomes)):
-            yield f"But it flags {_listed(breaches)}, so the certificate does not hold for these texts."
+            yield f"But it flags {listed(breaches)}, so the certificate does not hold for these texts."
+    yield from refusals(result)
+    yield from weaknesses(result, run)
+    yield from _under_attack(result, run)
+
+
+def refusals(result: Result) -> Iterator[str]:
+    """A sentence on the texts that it refused, if there are any."""
     if result.n_refused:
         reason = max(result.refusal_reasons, key=result.refusal_reasons.__getitem__)
         why = f"mostly {reason}" if len(result.refusal_reasons) > 1 else reason
         yield f"It refused {result.n_refused_human:,} human and {result.n_refused_machine:,} machine texts ({why})."
-    yield from weaknesses(result, run)
-    yield from _under_attack(result, run)
 
 
 def _breaches(certificate: Certificate, outcomes: Outcomes) -> Iterator[str]:
@@ -245,7 +251,7 @@ def _under_attack(result: Result, run: Evaluation) -> Iterator[str]:
             "caught. They are in no rate."
         )
     if missing := [r for r in attacked if r.untested]:
-        attacks = _listed([str(r.attack) for r in missing])
+        attacks = listed([str(r.attack) for r in missing])
         yield f"It was {NOT_TESTED} by {attacks}, as no attacked text has a score."
 
 

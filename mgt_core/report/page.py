@@ -18,14 +18,16 @@ from plotly.offline import get_plotlyjs
 from mgt_core.contracts import Analysis, Monitor, registry
 from mgt_core.contracts.events import silent
 from mgt_core.contracts.records import free_id
+from mgt_core.contracts.settings import ATTRIBUTION, DETECTION, EDITING, SPANS
 from mgt_core.detection.verdict import Detection
-from mgt_core.report import tables, wording
+from mgt_core.report import leave_out, tables, wording
 from mgt_core.report.attack_tables import robustness_tables
 from mgt_core.report.exports import flat, write_exports
 from mgt_core.report.figures import distributions, metrics
 from mgt_core.report.figures.style import Figure
-from mgt_core.report.findings import base_rates, findings, leaderboard, paired_table, ranked
+from mgt_core.report.findings import Findings, base_rates, findings, leaderboard, paired_table, ranked
 from mgt_core.report.tables import Cell, Table
+from mgt_core.report.tasks import attribution, editing, spans
 from mgt_core.report.wording import as_typed, leak_sentence, number, short_name, title_of
 from mgt_core.store.calibration import percent
 from mgt_core.store.evaluations import REPORT, Evaluation
@@ -39,7 +41,16 @@ Chapters = Mapping[str, Sequence["Section"]]
 Piece = str | tuple[str, Figure]
 """Safe HTML, or a figure with its name."""
 _ALL = "All data sets"
-_SHOWN_SECTIONS, _SHOWN_FIGURES = ("In short", "Which detector"), ("roc", "heat-map")
+_IN_SHORT, _LEFT_OUT = "In short", "Fitted without one kind of text, and tested on it"
+_OF_TASK = {SPANS: "Which parts", EDITING: "How much editing", ATTRIBUTION: "Which generator"}
+_IN_EVERY_TASK = (
+    "Where it fails",
+    "Fitted on one kind of text, tested on another",
+    "Attacks and preprocessing",
+    "Cost",
+)
+_SHOWN_SECTIONS = (_IN_SHORT, "Which detector", *_OF_TASK.values())
+_SHOWN_FIGURES = ("roc", "heat-map", "editing", "generators")
 _LOADER = jinja2.PackageLoader("mgt_core", "report")
 _TEMPLATES = jinja2.Environment(loader=_LOADER, autoescape=True, undefined=jinja2.StrictUndefined)
 _TEMPLATES.globals |= {f.__name__: f for f in (tables.length_table, short_name, as_typed, percent)}
@@ -71,6 +82,39 @@ class Section:
         return [block for block in self.blocks if isinstance(block, Table) and block.rows]
 
 
+def findings_of(run: Evaluation) -> Findings:
+    """One data set's results in words, as its task asks."""
+    by_task = {DETECTION: findings, SPANS: spans.findings, EDITING: editing.findings, ATTRIBUTION: attribution.findings}
+    return by_task[run.summary.task](run)
+
+
+def _task_blocks(run: Evaluation) -> list[Block]:
+    if run.summary.task == SPANS:
+        return [*spans.tables(run), fragment("strips", spans.strips(run.summary.marked))]
+    if run.summary.task == EDITING:
+        return [Drawing("editing", editing.flag_curves, run), *editing.tables(run)]
+    first, *others = attribution.tables(run)
+    return [first, Drawing("generators", attribution.confusion_matrices, run), *others]
+
+
+def _for_task(run: Evaluation, of_detection: Mapping[str, list[Block]]) -> dict[str, list[Block]]:
+    """The task's own section comes first. Of detection there remains what tells how whole texts are flagged."""
+    contents = {_IN_SHORT: of_detection[_IN_SHORT], _OF_TASK[run.summary.task]: _task_blocks(run)}
+    contents[_LEFT_OUT] = of_detection[_LEFT_OUT]
+    if not any(table.scored.any() for table in run.outcomes):  # attribution among generators alone
+        return contents | {"Cost": of_detection["Cost"]}
+    note = fragment(
+        "hint", "From here on, each text counts as a whole: as machine text if a machine had any part in it."
+    )
+    contents["Whole texts"] = [note, leaderboard(run), tables.threshold_table(run)]
+    return contents | {title: of_detection[title] for title in _IN_EVERY_TASK}
+
+
+def _left_out(run: Evaluation) -> list[Block]:
+    worst = [fragment("worst_cases", said)] if (said := leave_out.worst_cases(run)) else []
+    return [*worst, Drawing("leave-out", leave_out.matrices, run), leave_out.table(run)]
+
+
 def sections(run: Evaluation) -> Iterator[Section]:
     """The built-in sections for one data set. Whoever shows them leaves out the empty tables and sections."""
     summary, results = run.summary, run.results
@@ -78,9 +122,10 @@ def sections(run: Evaluation) -> Iterator[Section]:
     said = (*summary.failures.values(), *(leak_sentence(result.n_leaked) for result in results))
     warnings = fragment("cautions", [text for text in summary.warnings if not text.endswith(said)])
     contents: dict[str, list[Block]] = {
-        "In short": [fragment("failures", summary.failures), fragment("findings", findings(run)), warnings],
+        _IN_SHORT: [fragment("failures", summary.failures), fragment("findings", findings_of(run)), warnings],
         "Which detector": [leaderboard(run), base_rates(run), paired_table(run)],
         "Where it fails": [*tables.slice_tables(run, ranked(run)), Drawing("lengths", metrics.f1_by_length, run)],
+        _LEFT_OUT: _left_out(run),
         "Fitted on one kind of text, tested on another": [
             Drawing("transfer", metrics.transfer_matrices, summary.transfers),
             tables.transfer_table(run),
@@ -116,6 +161,7 @@ def sections(run: Evaluation) -> Iterator[Section]:
         ],
         "The worst mistakes": _mistakes(run),
     }
+    contents = contents if summary.task == DETECTION else _for_task(run, contents)
     yield from (Section(title, blocks) for title, blocks in contents.items())
     scope = "It covers the texts that were used, and not the test texts that were left out."
     notes = [fragment("hint", scope)] if any(result.n_leaked for result in results) else []
@@ -218,7 +264,7 @@ def write_views(run: Evaluation, folder: Path, monitor: Monitor) -> None:
     with write_atomically(folder / REPORT) as file:
         file.write(render("report.html", body=body, plotly=get_plotlyjs()))
     shown = {name: [table for part in parts for table in part.tables] for name, parts in chapters.items()}
-    write_exports(run, shown, folder)
+    write_exports(run, shown, {name: findings_of(part) for name, part in run.by_dataset().items()}, folder)
 
 
 def frame_of(items: Iterable[Mapping[str, Any]]) -> "pd.DataFrame":

@@ -6,18 +6,29 @@ from dataclasses import dataclass, field
 from statistics import fmean
 
 from mgt_core.contracts import Metric
-from mgt_core.data.columns import GENERATOR
+from mgt_core.data.columns import OF_MACHINES
 from mgt_core.report import wording
 from mgt_core.report.wording import CLEAN, DEFENDED, in_full, leak_sentence, number, short_name, title_of
 from mgt_core.stats.metrics import PROBABILITY_KEYS, RAID_KEYS
 from mgt_core.store.calibration import percent, rate
 from mgt_core.store.evaluations import Audit, Evaluation, Result, Slice, Transfer
+from mgt_core.store.tasks import ClassResult
 
 _OPEN_RESULTS, _OPEN_ROWS = 60, 16
 """A longer table of results, or of slices or transfers, is folded away."""
-_DECIMAL_METRICS = ("f1", "auroc", "aupr", "ece", "brier")
+_DECIMAL_METRICS = ("f1", "auroc", "aupr", "ece", "brier", "char_f1", "sentence_f1", "macro_f1")
+_STYLES: dict[str, Callable[[float], str]] = dict.fromkeys(_DECIMAL_METRICS, wording.decimal)
+_STYLES |= {"boundary_error": wording.in_words, "distance_correlation": wording.correlation}
 # Columns of metrics: each header with the key of its metric.
 _QUALITY = {name: name.lower() for name in ("Accuracy", "Precision", "Recall", "FPR", "F1", "AUROC", "AUPR")}
+_OF_TASKS = {
+    "F1 by character": "char_f1",
+    "Boundary error in words": "boundary_error",
+    "Human texts with a false mark": "false_mark_rate",
+    "Rank correlation with distance": "distance_correlation",
+    "Macro F1": "macro_f1",
+    "New generators called unknown": "unknown_recall",
+}
 _AT_THRESHOLD = {"TPR at its threshold": "recall", "FPR at its threshold": "fpr"}
 
 
@@ -98,17 +109,24 @@ def metric_cell(metric: Metric, style: Callable[[float], str] = percent, to: str
     """A metric above its interval, or the reason why it has no value."""
     if metric.value is None or metric.low is None or metric.high is None:
         return Absent(str(metric.reason))
+    to = " to " if metric.low < 0 else to
     return Cell(style(metric.value), f"{style(metric.low).removesuffix('%')}{to}{style(metric.high)}")
 
 
-def metric_cells(item: Result | Slice | Transfer, columns: Mapping[str, str]) -> Row:
+def metric_cells(item: Result | Slice | Transfer | ClassResult, columns: Mapping[str, str]) -> Row:
     """A cell for each of the `columns`, which map a header to the key of a metric."""
-    return {header: metric_cell(item.metrics[key], _style_of(key)) for header, key in columns.items()}
+    return {header: metric_cell(item.metrics[key], style_of(key)) for header, key in columns.items()}
 
 
-def _style_of(key: str) -> Callable[[float], str]:
-    """How the metric with this key is written: as a decimal or as a percentage."""
-    return wording.decimal if key in _DECIMAL_METRICS else percent
+def style_of(key: str) -> Callable[[float], str]:
+    """How the metric with this key is written. Most are percentages."""
+    return _STYLES.get(key, percent)
+
+
+def _of_task(items: Iterable[Result | Transfer]) -> dict[str, str]:
+    """The columns for the main metrics of the task that these were tested on. Detection has none."""
+    keys = {key for item in items for key in item.metrics}
+    return {header: key for header, key in _OF_TASKS.items() if key in keys}
 
 
 def _class_counts(item: Result | Transfer) -> Row:
@@ -219,8 +237,9 @@ def cost_table(run: Evaluation) -> Table:
 
 def held_out_table(results: Sequence[Result]) -> Table:
     """The results that a trained detector's folder holds."""
+    columns = _of_task(results) | _QUALITY
     rows: list[Row] = [
-        {"Split": r.dataset, **_class_counts(r), "Refused": f"{r.n_refused:,}", **metric_cells(r, _QUALITY)}
+        {"Split": r.dataset, **_class_counts(r), "Refused": f"{r.n_refused:,}", **metric_cells(r, columns)}
         for r in results
     ]
     caption = "With 95% intervals. Validation texts may have chosen the weights and threshold; test texts never do."
@@ -262,7 +281,7 @@ def _slice_table(column: str, slices: Sequence[Slice], asked_for: bool) -> Table
         return cells | {"Refused": f"{part.n_refused:,}"}
 
     caption = "At each detector's threshold."
-    if column == GENERATOR and has_auroc:
+    if column in OF_MACHINES and has_auroc:
         caption += " AUROC sets a generator against all human texts."
     folded, header = len(slices) > _OPEN_ROWS and not asked_for, column[:1].upper() + column[1:]
     return tabulate(f"By {column}", caption, map(row, slices), folded=folded, rename={"value": header})
@@ -277,7 +296,9 @@ def transfer_table(run: Evaluation) -> Table:
     rows: list[Row] = [
         {"Detector": title_of(transfer), "Fitted on": transfer.fitted_on, "Tested on": transfer.tested_on}
         | _class_counts(transfer)
-        | metric_cells(transfer, {"TPR": "recall", "FPR": "fpr", "Accuracy": "accuracy", "AUROC": "auroc"})
+        | metric_cells(
+            transfer, _of_task([transfer]) | {"TPR": "recall", "FPR": "fpr", "Accuracy": "accuracy", "AUROC": "auroc"}
+        )
         for transfer in run.summary.transfers
     ]
     caption = (
@@ -289,7 +310,10 @@ def transfer_table(run: Evaluation) -> Table:
 
 def across_table(run: Evaluation) -> Table:
     """The main metrics of a run on several data sets, ordered by detector."""
-    parts, columns = run.by_dataset(), {"TPR at 1% FPR": "tpr@0.01", "AUROC": "auroc"} | _AT_THRESHOLD
+    parts, columns = (
+        run.by_dataset(),
+        _of_task(run.results) | {"TPR at 1% FPR": "tpr@0.01", "AUROC": "auroc"} | _AT_THRESHOLD,
+    )
     rows: list[Row] = [
         {"Detector": title_of(result), "Data set": name, **metric_cells(result, columns)}
         for detector in run.detectors
@@ -312,7 +336,7 @@ def seeds_table(run: Evaluation) -> Table:
         detector = next((label.removesuffix(suffix) for suffix in suffixes if label.endswith(suffix)), result.detector)
         data = names.get(digests.get(result.dataset, ""), result.dataset)
         groups[data, detector, result.defended, result.attack].append(result)
-    columns = {"AUROC": "auroc", "TPR at 1% FPR": "tpr@0.01"} | _AT_THRESHOLD
+    columns = _of_task(run.results) | {"AUROC": "auroc", "TPR at 1% FPR": "tpr@0.01"} | _AT_THRESHOLD
     rows: list[Row] = [
         {
             "Detector": _detector_cell(detector, defended),
@@ -331,7 +355,7 @@ def seeds_table(run: Evaluation) -> Table:
 
 
 def _spread(results: Sequence[Result], key: str) -> Cell | Absent:
-    metrics, style = [result.metric(key) for result in results], _style_of(key)
+    metrics, style = [result.metric(key) for result in results], style_of(key)
     if reasons := [metric.reason for metric in metrics if metric.reason]:
         return Absent(reasons[0])
     values = [metric.value for metric in metrics if metric.value is not None]

@@ -5,11 +5,11 @@ import textwrap
 from collections.abc import Callable
 from dataclasses import replace
 
-from mgt_core.contracts import Metric
+from mgt_core.contracts import HUMAN_CLASS, UNKNOWN_CLASS, Metric
 from mgt_core.detection.verdict import UNMARKED, Detection, Passage
 from mgt_core.store.calibration import PassageCheck, percent, rate
 from mgt_core.store.detectors import Fit
-from mgt_core.store.evaluations import Result, Slice, Transfer
+from mgt_core.store.evaluations import Crossing, Result, Slice
 from mgt_core.store.files import workspace
 from mgt_core.text.left_out import TABLE, describe_left_out
 from mgt_core.text.segment import word_spans
@@ -34,6 +34,16 @@ def decimal(value: float) -> str:
 def number(value: float) -> str:
     """A score of any size, in about four digits."""
     return f"{value:.4g}" if abs(value) < 1000 else f"{value:,.0f}"
+
+
+def correlation(value: float) -> str:
+    """A number from -1 to 1, with two decimals."""
+    return f"{value:z.2f}"
+
+
+def in_words(distance: float) -> str:
+    """A mean number of words."""
+    return f"{distance:,.1f}" if distance < 10 else f"{distance:,.0f}"
 
 
 def in_full(threshold: float) -> str:
@@ -72,7 +82,7 @@ def short_name(detector: str, defended: bool = False) -> str:
     return f"{name} ({DEFENDED})" if defended else name
 
 
-def title_of(item: Result | Slice | Transfer) -> str:
+def title_of(item: Result | Slice | Crossing) -> str:
     """The `short_name` of the detector that was tested."""
     return short_name(item.detector, item.defended)
 
@@ -96,6 +106,16 @@ def describe_marks(answer: Detection) -> str | None:
     if parts[1:]:
         return f"{_share(answer.machine_share).capitalize()} of the text is marked: {' and '.join(parts)}."
     return parts[0].replace(" as ", " of the text is marked as ", 1).capitalize() + "."
+
+
+def describe_author(answer: Detection) -> str | None:
+    """Which generator it names. A text that its threshold has not flagged is given to none."""
+    is_open = answer.verdict in ("machine", "mixed") or answer.threshold is None
+    if not (answer.classes and is_open) or (best := max(answer.classes, key=answer.classes.__getitem__)) == HUMAN_CLASS:
+        return None
+    if best == UNKNOWN_CLASS:
+        return "If a machine wrote it, it is not clearly one of the generators that this detector knows."
+    return f"If a machine wrote it, the closest of the generators that this detector knows is {best}."
 
 
 def _share(share: float) -> str:
@@ -136,6 +156,7 @@ def lead(answer: Detection) -> list[str]:
     """The sentences to read before any number."""
     refused = answer.refused and f"{answer.refused[0].upper()}{answer.refused[1:]}."
     sentences = list(filter(None, [refused, describe_marks(answer), answer.undecided, answer.misses]))
+    sentences += filter(None, [describe_author(answer)])
     if answer.fpr and answer.verdict in ("machine", "mixed"):
         what = "mark" if answer.machine_share else "flag"
         sentences.append(f"The threshold is set to {what} at most {rate(answer.fpr)} of human texts by mistake.")
@@ -273,7 +294,10 @@ def describe_passage_check(check: PassageCheck | None) -> str:
 
 def describe_fit(fit: Fit) -> str:
     """What a trained detector was calibrated on, and which texts it flags."""
-    threshold = f"Texts that score above {number(fit.threshold)} are flagged ({policy_name(fit.threshold_policy)})."
+    if fit.threshold is None:
+        return f"{fit.name} names generators. It flags no text, as it had no human texts to learn from."
+    policy = policy_name(str(fit.threshold_policy))
+    threshold = f"Texts that score above {number(fit.threshold)} are flagged ({policy})."
     if certificate := fit.certificate:
         limits = []
         for band in certificate.bands:

@@ -11,10 +11,11 @@ from numpy.typing import NDArray
 from pydantic import BaseModel
 
 from mgt_core.contracts import Calibration, InputError, Loss
+from mgt_core.contracts.settings import DETECTION, TaskName
 from mgt_core.store.calibration import Certificate, PassageCheck, Scope
 from mgt_core.store.evaluations import Result
 from mgt_core.store.files import workspace
-from mgt_core.store.runs import DETECTION, SUMMARY, ModelInfo, Summary
+from mgt_core.store.runs import SUMMARY, ModelInfo, Summary
 
 DEFAULT = "default"
 """The shipped detector that judges texts unless another is named. Any method may have been trained for it."""
@@ -56,8 +57,9 @@ class Fit(BaseModel):
     """The models that scored the training texts, by parameter."""
     calibration: Calibration | None
     """None without texts of both classes, or if it would contradict a threshold that was fixed or certified."""
-    threshold: float
-    threshold_policy: str
+    threshold: float | None
+    """None only for a detector that names generators, and had no human texts to learn from."""
+    threshold_policy: str | None
     certificate: Certificate | None = None
     stricter: list[Certificate] = []
     """For lower false-positive rates, which `detect` can be asked for."""
@@ -81,7 +83,7 @@ class DetectorSummary(Summary):
     contents: ClassVar[tuple[str, ...]] = (WEIGHTS, SEEN, CLASSIFIER, CARD, *_PLAIN_MODEL)
 
     kind: Literal["trained detector"] = "trained detector"
-    task: str = DETECTION
+    task: TaskName = DETECTION
     fit: Fit | None = None
     losses: list[Loss] = []
     training: dict[str, Any] = {}

@@ -6,19 +6,20 @@ from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
-from pydantic import BaseModel, PlainSerializer, computed_field
+from pydantic import BaseModel, computed_field
 
 from mgt_core.contracts import InputError, Metric
+from mgt_core.contracts.settings import DETECTION, TaskName
 from mgt_core.store.calibration import Certificate
 from mgt_core.store.predictions import PREDICTIONS, Outcomes, Predictions, read_predictions, to_frame
-from mgt_core.store.runs import DETECTION, Summary
+from mgt_core.store.runs import Summary
+from mgt_core.store.tasks import Attributions, FlagRates, MarkedText, SpanCounts, StoredMetric
 
 if TYPE_CHECKING:
     import pandas as pd
 
-StoredMetric = Annotated[Metric, PlainSerializer(Metric.to_json)]
 LENGTH = "length"
 HUMANS_TOO = " (humans too)"
 """Ends the name of a condition in which the human texts are attacked as well."""
@@ -28,7 +29,7 @@ REPORT = "report.html"
 DETECTORS = "detectors"
 TABLES = "tables"
 ABOUT_TEXTS = ("audits", "attacks", "defences")
-ABOUT_DETECTORS = ("results", "sensitivities", "transfers", "mistakes")
+ABOUT_DETECTORS = ("results", "sensitivities", "transfers", "left_out", "mistakes", "marked")
 _BY_DATASET = (*ABOUT_TEXTS, *ABOUT_DETECTORS, "slices", "comparisons")
 """The lists of a summary whose items each name their data set."""
 
@@ -114,18 +115,30 @@ class Comparison(BaseModel):
     decisions_p: float | None
 
 
-class Transfer(BaseModel):
-    """A detector that was fitted on the training texts with one value, and tested on the test texts with another."""
+class Crossing(BaseModel):
+    """One fit of a detector, on the clean test texts that have one value in a column."""
 
     dataset: str
     detector: str
     defended: bool
     column: str
-    fitted_on: str
     tested_on: str
     n_human: int
     n_machine: int
     metrics: dict[str, StoredMetric]
+
+
+class Transfer(Crossing):
+    """It was fitted on the training texts with one value."""
+
+    fitted_on: str
+
+
+class LeftOut(Crossing):
+    """It was fitted on all the training texts but those with one value."""
+
+    left_out: str | None
+    """None for the fit on all of them."""
 
 
 class Mistake(BaseModel):
@@ -274,6 +287,10 @@ class Result(BaseModel):
     """Texts that passed when clean, of which an attacked copy was flagged."""
     confusion: Confusion | None
     metrics: dict[str, StoredMetric]
+    """Those of detection, and then those of the run's task. That task also fills the field of its name."""
+    spans: SpanCounts | None = None
+    editing: FlagRates | None = None
+    attribution: Attributions | None = None
 
     def metric(self, key: str) -> Metric:
         return self.metrics.get(key) or Metric(reason="that run did not measure it")
@@ -291,7 +308,7 @@ class EvaluationSummary(Summary):
     contents: ClassVar[tuple[str, ...]] = (PREDICTIONS, REPORT, DETECTORS, TABLES)
 
     kind: Literal["evaluation"] = "evaluation"
-    task: str = DETECTION
+    task: TaskName = DETECTION
     results: list[Result] = []
     audits: list[Audit] = []
     attacks: list[AttackSummary] = []
@@ -304,7 +321,9 @@ class EvaluationSummary(Summary):
     slices: list[Slice] = []
     comparisons: list[Comparison] = []
     transfers: list[Transfer] = []
+    left_out: list[LeftOut] = []
     mistakes: list[Mistake] = []
+    marked: list[MarkedText] = []
     failures: dict[str, str] = {}
     """The detectors that dropped out, each with the reason."""
 

@@ -5,18 +5,17 @@ import json
 import platform
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, ClassVar, Literal, Self
+from typing import Any, ClassVar, Literal, Self, get_args
 
 from pydantic import BaseModel, ValidationError
 
 import mgt_core
 from mgt_core.contracts import InputError
+from mgt_core.contracts.settings import DETECTION, TaskName
 from mgt_core.store.files import workspace, write_atomically
 
 FORMAT = 2
 """To raise it, add any step that it needs to `_migrate`, and freeze samples of it for the tests."""
-DETECTION = "detection"
-"""The task of telling human texts from machine texts. It is the only one so far."""
 SUMMARY = "summary.json"
 CONFIG = "config.yaml"
 _PACKAGES = (
@@ -137,7 +136,7 @@ def check_format(folder: Path, header: Header) -> None:
         raise InputError(
             f"{folder} has format {header.get('format')}, and this release reads up to {FORMAT}: upgrade MGT Lab."
         )
-    if "kind" in header and header.get("task", DETECTION) != DETECTION:
+    if "kind" in header and header.get("task", DETECTION) not in get_args(TaskName):
         raise InputError(f"{folder} is for the task {header['task']}, which this release lacks: upgrade MGT Lab.")
 
 

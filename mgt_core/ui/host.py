@@ -7,7 +7,7 @@ import traceback
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from mgt_core.contracts import InputError, Monitor, registry
 from mgt_core.contracts.events import silent
@@ -23,13 +23,14 @@ from mgt_core.store.files import home
 from mgt_core.store.runs import read_header
 from mgt_core.ui import public, sources
 from mgt_core.ui.sources import Limits
-from mgt_core.workflows.data import Preview, preview_data
+from mgt_core.workflows.data import Preview, preview_data, tasks_of
 from mgt_core.workflows.study import Call, listed, names_method
 
 _QUICK, _LONG, _READING = "quick", "long", "reading"
 """Three queues run side by side. Long jobs share one, as two at once would spoil each other's timings."""
 _QUEUES = {"detect": _QUICK, "try": _QUICK, "data": _READING, "audit": _READING, "report": _READING}
 _POLL_SECONDS = 0.25
+T = TypeVar("T")
 
 
 class _Queue:
@@ -103,10 +104,18 @@ class Host:
         return public.admit(call, self.limits) if self.limits else call
 
     def preview(self, keywords: Mapping[str, Any]) -> Preview:
-        """The first rows of a data set. Visitors take turns, as a spreadsheet is read whole."""
+        """The first rows of a data set."""
+        return self._look(preview_data, keywords)
+
+    def tasks(self, keywords: Mapping[str, Any]) -> Sequence[str]:
+        """The tasks that a data set allows."""
+        return self._look(tasks_of, keywords)
+
+    def _look(self, at_data: Callable[..., T], keywords: Mapping[str, Any]) -> T:
+        """Visitors take turns, as a spreadsheet is read whole."""
         admitted = self.admit(self.plan("audit", keywords)).keywords
         with self._queues[_READING].turn(silent(), lambda ahead: None) if self.public else nullcontext():
-            return preview_data(**{name: value for name, value in admitted.items() if name in keywords})
+            return at_data(**{name: value for name, value in admitted.items() if name in keywords})
 
     def receive(self, *uploads: str) -> str:
         """Keep uploaded files, and give the name to use for them."""

@@ -38,7 +38,7 @@ _HOST_OPTIONS = {
 _HARMLESS_STRINGS = {
     *("text_column", "label_column", "human_label", "human_column", "machine_column", "encoding"),
     *("split", "threshold", "worst_group", "by", "transfer", "template", "detector", "detectors", "attacks"),
-    *("column", "machine", "language", "pivot", "members", "leave_out"),
+    *("column", "machine", "language", "pivot", "members", "leave_out", "unknown", "span_column"),
 }
 _UNLIMITED_NUMBERS = {"seed", "generation_seed", "limit", "min_words", "bands", "top_k", "train_size"}
 _GROWTH, _LARGEST_UNSET = 4, 1024

@@ -21,6 +21,7 @@ from mgt_core.detection.fitted import FittedDetector
 from mgt_core.engine.cluster import Cluster
 from mgt_core.engine.engine import LocalEngine
 from mgt_core.evaluation.attacks import AttackPlan, open_attacks
+from mgt_core.evaluation.tasks import Task
 from mgt_core.models.hub import announce, files_digest, named_files
 from mgt_core.store.builds import DATA
 from mgt_core.store.detectors import CARD, DetectorSummary
@@ -98,6 +99,11 @@ def defence_of(config: configs.DefenceOptions) -> Defence | None:
 def split(dataset: Dataset, config: configs.FitOptions, monitor: Monitor, unsplit: str | None) -> Splits:
     """Divide a data set as the options say. `unsplit` takes every record if neither they nor the data give a split."""
     return partition(dataset, config.split, config.seed, config.limit, monitor, unsplit)
+
+
+def task_of(config: configs.FitOptions) -> Task:
+    """The task that the options ask for."""
+    return Task(config.task, config.window, config.unknown)
 
 
 def fit_settings(config: configs.FitOptions, policies: Mapping[str, Policy]) -> FitSettings:

@@ -119,7 +119,13 @@ def _merged(runs: Sequence[Evaluation], monitor: Monitor) -> tuple[EvaluationSum
     """Runs share a section, and paired tests, only where they tested the same texts of the same data."""
     first, configs = runs[0].summary, [run.summary.config for run in runs]
     agreed = {key: value for key, value in first.config.items() if all(each.get(key) == value for each in configs)}
-    merged = EvaluationSummary(seed=first.seed, config=agreed | {"runs": [run.path.name for run in runs]})
+    if others := [run for run in runs if run.summary.task != first.task]:
+        raise InputError(
+            f"{runs[0].path.name} is of the task {first.task}, and {others[0].path.name} of {others[0].summary.task}. "
+            "Their results cannot be compared: give runs of one task."
+        )
+    merged = EvaluationSummary(task=first.task, seed=first.seed, config=agreed)
+    merged.config["runs"] = [run.path.name for run in runs]
     if len({config.get("base_rate") for config in configs}) > 1:
         monitor.warn("The runs assume different base rates, so the report takes the default one.")
     sections: list[_Section] = []

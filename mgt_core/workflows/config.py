@@ -20,11 +20,17 @@ from pydantic import (
 
 from mgt_core.contracts import registry
 from mgt_core.contracts.settings import (
+    ATTRIBUTION,
     DEFAULT_BASE_RATE,
     DEFAULT_EMBEDDER,
+    DETECTION,
+    EDITING,
+    SPANS,
+    WINDOW_WORDS,
     CausalModel,
     EmbeddingModel,
     Settings,
+    TaskName,
 )
 from mgt_core.contracts.specs import parse_value
 from mgt_core.data.options import Encoding, ReadOptions, in_ascii
@@ -35,6 +41,13 @@ DEFAULT_SIMILARITY_FLOOR = 0.8
 DEFAULT_DETECTOR = "default"
 DEFAULT_CALIBRATED = "fast-detectgpt"
 DEFAULT_DETECTORS = ("likelihood", "rank", "log-rank", "entropy", "lrr", "gltr", "fast-detectgpt", "stylometric")
+TASK_DETECTORS: dict[TaskName, tuple[str, ...]] = {
+    DETECTION: DEFAULT_DETECTORS,
+    SPANS: (DEFAULT_DETECTOR, DEFAULT_CALIBRATED),
+    EDITING: (DEFAULT_DETECTOR, DEFAULT_CALIBRATED),
+    ATTRIBUTION: ("attribution-features",),
+}
+"""What an evaluation tests unless it is given detectors."""
 DEFAULT_ATTACK = "zero-width"
 _FLAGS = {
     "detector": ("-d", "--detector"),
@@ -194,8 +207,16 @@ class AttackOptions(Settings):
 
 
 class FitOptions(DatasetOptions, DefenceOptions, ModelOptions, RayOptions):
-    """The options for splitting data and fixing a threshold, which `train` and `evaluate` share."""
+    """The options for the task, for splitting data and for fixing a threshold, which `train` and `evaluate` share."""
 
+    task: TaskName = DETECTION
+    """detection asks whether a machine wrote a text, and spans which parts. editing asks what happens to a person's
+    text that a machine has edited, and attribution which generator wrote a text."""
+    window: int = Field(WINDOW_WORDS, ge=10)
+    """For spans: a detector that marks no sentences by itself scores sliding windows of about this many words."""
+    unknown: Specs = ()
+    """For attribution: keep this generator or family out of training, to test the answer unknown. Repeat it for
+    several."""
     split: str | None = None
     """train:validation:test for data without a stored split (8:1:1 by default). none tests on every record
     and fits nothing."""
@@ -216,6 +237,14 @@ class FitOptions(DatasetOptions, DefenceOptions, ModelOptions, RayOptions):
         return (self.worst_group,) if self.worst_group else ()
 
     @property
+    def expects_spans(self) -> bool:
+        return self.task == SPANS
+
+    @property
+    def has_fixed_threshold(self) -> bool:
+        return self.threshold not in (None, *POLICIES)
+
+    @property
     def certified_fpr(self) -> float | None:
         return self.fpr or (DEFAULT_FPR if self.threshold == "certified" else None)
 
@@ -225,6 +254,14 @@ class FitOptions(DatasetOptions, DefenceOptions, ModelOptions, RayOptions):
             raise ValueError("fpr certifies the threshold, so leave threshold out")
         if (self.bands or self.worst_group) and not self.certified_fpr:
             raise ValueError("bands and worst_group need fpr")
+        return self
+
+    @model_validator(mode="after")
+    def _of_its_task(self) -> Self:
+        if self.window != WINDOW_WORDS and self.task != SPANS:
+            raise ValueError("window needs the task spans")
+        if self.unknown and self.task != ATTRIBUTION:
+            raise ValueError("unknown needs the task attribution")
         return self
 
 
@@ -308,7 +345,7 @@ class EvaluateConfig(ReportOptions, FitOptions, AttackOptions):
 
     detectors: Detectors = ()
     """A detector, as name, name:key=value, or a trained detector's folder or hf:owner/name. Repeat it for several.
-    By default: seven that share one pass, and stylometric."""
+    By default: seven that share one pass, and stylometric. Each other task has its own."""
     attacks: Specs = ()
     """An attack on the machine test texts. Repeat it for several; typo+homoglyph is a chain, and @raid a set."""
     defend: bool = False
@@ -319,6 +356,9 @@ class EvaluateConfig(ReportOptions, FitOptions, AttackOptions):
     """Measure how far collapsing whitespace, stripping Markdown or code, and lower-casing move each detector."""
     transfer: str | None = None
     """Also fit on each value of this column, such as domain or generator, and test on each."""
+    leave_out: str | None = None
+    """Also fit without each value of this column in turn, and test on each: domain, model, model-family, lang,
+    source or any other."""
     base_rate: float = Field(DEFAULT_BASE_RATE, gt=0, lt=1)
     """The share of machine texts that the report assumes where a detector would be used."""
 

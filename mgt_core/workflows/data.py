@@ -1,22 +1,27 @@
 """Data: count, sample, convert and audit a data set, without holding it in memory where that is possible."""
 
+import itertools
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass, field, replace
-from typing import Any
+from typing import Any, get_args
 
 from mgt_core.contracts import InputError, Monitor, Record
 from mgt_core.contracts.events import silent
+from mgt_core.contracts.settings import TaskName
 from mgt_core.data import loading
 from mgt_core.data.audit import audit
 from mgt_core.data.dataset import Dataset, Skipped, class_counts, describe, save_records
 from mgt_core.data.drafts import SAMPLE_ROWS
+from mgt_core.data.formats.decoding import UnreadableFile
+from mgt_core.data.formats.tables import RawTable
 from mgt_core.data.loading import Reading, first_table
 from mgt_core.data.options import ReadOptions
-from mgt_core.data.sources import Data
+from mgt_core.data.sources import HUB_PREFIX, Data, TableFinder, inputs
 from mgt_core.data.spilling import Spool
 from mgt_core.data.splits import sample
 from mgt_core.evaluation.conditions import Defender
+from mgt_core.evaluation.tasks import allowed_tasks
 from mgt_core.store.evaluations import Audit, DefenceSummary
 from mgt_core.store.files import home
 from mgt_core.text.segment import fingerprint, unusable
@@ -25,6 +30,7 @@ from mgt_core.workflows.config import DataConfig
 
 _PREVIEW_ROWS = 5
 _FEW_VALUES = 12
+_ROWS_LOOKED_AT, _ROWS_A_FILE = 20_000, 200
 
 
 @dataclass(frozen=True)
@@ -128,3 +134,28 @@ def preview_data(data: Data, **options: Any) -> Preview:
         return replace(preview, problem=str(error))
     counts = class_counts(Counter(record.label for record in reading))
     return replace(preview, reading=describe(f"Its first {len(rows):,} rows are read as", counts, reading.shape))
+
+
+class _LookingForSpans(ReadOptions):
+    """Reads data as the task spans would."""
+
+    @property
+    def expects_spans(self) -> bool:
+        return True
+
+
+def tasks_of(data: Data, **options: Any) -> Sequence[TaskName]:
+    """The tasks that a data set allows. It gives all of them for one that is too large or remote for a quick look."""
+    config, tables, room = _LookingForSpans.create("data", **options), list[RawTable](), _ROWS_LOOKED_AT
+    every_task: Sequence[TaskName] = get_args(TaskName)
+    if any(str(each).startswith(HUB_PREFIX) for each in inputs(data) if isinstance(each, str)):
+        return every_task
+    for table in TableFinder(config, lambda warning: None).tables(data):
+        try:
+            rows = list(itertools.islice(table.rows, room))
+        except UnreadableFile:  # reading it for a run will report that
+            continue
+        tables.append(replace(table, rows=rows))
+        if (room := room - max(len(rows), _ROWS_A_FILE)) <= 0:
+            return every_task
+    return allowed_tasks(list(Reading(tables, config, silent())))

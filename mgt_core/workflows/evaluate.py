@@ -10,6 +10,7 @@ from typing import Any
 
 from mgt_core.contracts import HUMAN, InputError, Monitor, Record
 from mgt_core.contracts.records import free_id, smaller_class
+from mgt_core.contracts.settings import SPANS
 from mgt_core.data.audit import audit
 from mgt_core.data.dataset import EXAMPLE, Dataset
 from mgt_core.data.duplicates import remembering
@@ -20,13 +21,17 @@ from mgt_core.detection.fitted import FittedDetector, used_models, warn_of_unfit
 from mgt_core.detection.load import as_shipped, check_spared, load_detectors
 from mgt_core.detection.score import Failures, check_imports, score_records, unquoted, with_imports
 from mgt_core.detection.thresholds import check_scales, check_shared, read_thresholds
+from mgt_core.detection.windows import AtOwnThreshold
 from mgt_core.engine.engine import LocalEngine
 from mgt_core.evaluation.analyses import find_columns
 from mgt_core.evaluation.attacks import check_unseen
 from mgt_core.evaluation.conditions import Defender, TestSet, make_test_set
+from mgt_core.evaluation.generalisation import Division, Refitter, divide
 from mgt_core.evaluation.metrics import Rows, add_recovery, mistakes_of, results_of
 from mgt_core.evaluation.redacting import with_short_groups
-from mgt_core.evaluation.robustness import TransferPlan, plan_transfer, sensitivities, transfer
+from mgt_core.evaluation.sensitivity import sensitivities
+from mgt_core.evaluation.spans import marked_texts
+from mgt_core.evaluation.tasks import Task
 from mgt_core.report.exports import write_card
 from mgt_core.report.page import ShownEvaluation
 from mgt_core.report.wording import leak_sentence
@@ -39,7 +44,7 @@ from mgt_core.store.run_folder import RunFolder
 from mgt_core.store.runs import SUMMARY, read_header
 from mgt_core.workflows import common
 from mgt_core.workflows.compare import conclude
-from mgt_core.workflows.config import DEFAULT_ATTACK, DEFAULT_DETECTORS, EvaluateConfig
+from mgt_core.workflows.config import DEFAULT_ATTACK, TASK_DETECTORS, EvaluateConfig
 
 
 @dataclass(frozen=True)
@@ -53,7 +58,8 @@ class _Plan:
     audit: Audit
     to_fit: list[FittedDetector]
     to_test: list[FittedDetector]
-    transfer: TransferPlan | None
+    transfer: Division | None
+    leave_out: Division | None
 
 
 @remembering()
@@ -69,25 +75,26 @@ def evaluate(
     monitor, sources = common.start(config, monitor), inputs(data)
     if is_default := not config.detectors:
         specs = config.attacks or ((DEFAULT_ATTACK,) if list(map(name_of, sources)) == [EXAMPLE] else ())
-        config = config.model_copy(update={"detectors": DEFAULT_DETECTORS, "attacks": specs})
+        config = config.model_copy(update={"detectors": TASK_DETECTORS[config.task], "attacks": specs})
     if train is not None and config.split is not None:
         raise InputError("--train and --split both say what to fit on: give one of them.")
 
     # Everything that can be refused is refused here, before any text is scored.
-    engine, failures = common.make_engine(config, monitor), Failures(monitor)
+    engine, failures, task = common.make_engine(config, monitor), Failures(monitor), common.task_of(config)
     attacks = common.attack_plan(config.attacks, config, engine)
     detectors = load_detectors(config.detectors, engine, failures=failures, methods_only=is_default)
     if train is not None and all(detector.folder for detector in detectors):
         raise InputError("Every detector is trained already, so nothing would be fitted on --train: leave it out.")
     _check_out(config, sources if train is None else [*sources, train], detectors)
-    datasets = _named_apart([common.read(source, config, monitor) for source in sources])
+    datasets = _named_apart([task.prepared(common.read(source, config, monitor), monitor) for source in sources])
     training = None if train is None else common.read(train, config, monitor)
     if training is None and (config.split == NO_SPLIT or not any(smaller_class(each.records) for each in datasets)):
         detectors = [as_shipped(each, engine) if each.recipe else each for each in detectors]
-    detectors, all_data = _with_defence(detectors, config, monitor), [*datasets, training] if training else datasets
+    detectors = _with_defence([task.to_fit(each, config.has_fixed_threshold) for each in detectors], config, monitor)
+    all_data = [*datasets, training] if training else datasets
     check_imports(detectors, all_data, config, monitor)
     joined = [with_imports(detectors, dataset, monitor) for dataset in all_data]
-    settings = common.fit_settings(config, read_thresholds(config.threshold, joined, monitor))
+    settings = common.fit_settings(config, task.policies(detectors, read_thresholds(config.threshold, joined, monitor)))
     plans = [
         _plan(dataset, training, joined[-1] if training else to_test, to_test, config, monitor)
         for dataset, to_test in zip(datasets, joined, strict=False)
@@ -96,6 +103,7 @@ def evaluate(
     columns = find_columns(config.compared_columns, [record for dataset in datasets for record in dataset])
     steps = [step for chain in attacks.chains for step in chain.steps]
     summary = EvaluationSummary(
+        task=config.task,
         seed=config.seed,
         config=config.model_dump(mode="json") | {"train": training.name if training else None},
         data=[dataset.info() for dataset in all_data],
@@ -107,16 +115,14 @@ def evaluate(
 
     path = config.out or new_workspace_path("evaluation")
     with common.run_folder(path, summary, "evaluate", config, monitor, data=data, train=train) as folder:
-        run = _Run(config, settings, engine, folder, failures)
+        run = _Run(config, task, settings, engine, folder, failures)
         for plan in plans:
             in_hand = [*plan.splits.fitting, *plan.splits.test]
             with unquoted(in_hand, monitor, failures.reasons):
                 test_set = make_test_set(plan.dataset, plan.splits, attacks, config.similarity_floor, engine)
                 in_hand += (record for record in test_set.records.values() if record.attack)
-                run.test(run.fit(plan), test_set)
-                if plan.transfer:
-                    to_fit, to_test = failures.survivors(plan.to_fit), failures.survivors(plan.to_test)
-                    summary.transfers += transfer(plan.transfer, to_fit, to_test, folder.draft, settings, engine)
+                run.test(fitted := run.fit(plan), test_set)
+                run.refit(plan, fitted)
         # Some attacks choose their models by a text's language, and so name them only now.
         summary.models = [each for each in engine.used if not Path(each.source).is_relative_to(folder.draft.resolve())]
         summary.failures = failures.reasons
@@ -171,7 +177,9 @@ def _named_apart(datasets: Sequence[Dataset]) -> list[Dataset]:
 
 
 def _can_fit(records: Sequence[Record], config: EvaluateConfig) -> bool:
-    """A certified threshold needs only human texts, and all else needs both classes."""
+    """A certified threshold needs only human texts, and most else needs both classes."""
+    if not common.task_of(config).needs_both_classes:
+        return bool(records)
     return any(r.label == HUMAN for r in records) if config.certified_fpr else smaller_class(records) > 0
 
 
@@ -210,7 +218,9 @@ def _plan(
     found = audit(dataset.name, [*others, *splits.test], config.seed, monitor)
     common.warn_of(found, monitor)
 
-    splits = splits if untrained else replace(splits, train=[], validation=[])
+    splits = (
+        common.task_of(config).for_training(splits, monitor) if untrained else replace(splits, train=[], validation=[])
+    )
     for detector in untrained:
         if (detector.recipe or config.certified_fpr) and not splits.train:
             name = detector.method.name
@@ -223,10 +233,13 @@ def _plan(
         f"{dataset.name}: {len(splits.train):,} training, {len(splits.validation):,} validation and "
         f"{len(splits.test):,} test texts."
     )
-    crossing = None
-    if config.transfer:
-        crossing = plan_transfer(config.transfer, config.with_texts, dataset.name, splits, detectors, monitor)
-    return _Plan(dataset, training or dataset, splits, found, detectors, to_test, crossing)
+    transfer, leave_out = (
+        divide(column, dataset.name, splits, monitor, leaves_out=leaves_out, with_texts=config.with_texts)
+        if column
+        else None
+        for column, leaves_out in ((config.transfer, False), (config.leave_out, True))
+    )
+    return _Plan(dataset, training or dataset, splits, found, detectors, to_test, transfer, leave_out)
 
 
 @dataclass
@@ -234,6 +247,7 @@ class _Run:
     """Fits and tests detectors, and collects what the run's folder will hold."""
 
     config: EvaluateConfig
+    task: Task
     settings: FitSettings
     engine: LocalEngine
     folder: RunFolder[EvaluationSummary]
@@ -250,17 +264,28 @@ class _Run:
             if detector.threshold is None:
                 why = detector.calibrator.unfitted
                 self.engine.monitor.warn(f"{detector.title} was not calibrated on {plan.training.name}: {why}.")
-                continue
-            shared = self.folder.summary.model_dump(include={"started", "seed", "config", "versions"})
+                if not (detector.recipe and detector.names_classes):
+                    continue
+            shared = self.folder.summary.model_dump(include={"task", "started", "seed", "config", "versions"})
             shortcuts = [finding.sentence for finding in plan.audit.problems if finding.auroc]
             warnings = [*plan.training.warnings, *shortcuts, *training.warnings]
             summary = DetectorSummary(status="success", data=[plan.training.info()], warnings=warnings, **shared)
             record_fit(training, folder, summary, self.engine)
             summary.write(folder)
-        return [
-            self._with_threshold(replace(fitted.get(detector.title, detector), imported=detector.imported))
-            for detector in self.failures.survivors(plan.to_test)
-        ]
+        survivors = self.failures.survivors(plan.to_test)
+        ready = (replace(fitted.get(detector.title, detector), imported=detector.imported) for detector in survivors)
+        return [self.task.to_test(self._with_threshold(detector)) for detector in ready]
+
+    def refit(self, plan: _Plan, fitted: Sequence[FittedDetector]) -> None:
+        """Add the results of --transfer and --leave-out. `fitted` are the detectors that `fit` gave."""
+        to_fit, to_test = (
+            [d for d in self.failures.survivors(each) if not d.folder] for each in (plan.to_fit, plan.to_test)
+        )
+        refitter = Refitter(to_fit, to_test, self.task, self.settings, self.folder.draft, self.engine)
+        if plan.transfer:
+            self.folder.summary.transfers += refitter.transfers(plan.transfer)
+        if plan.leave_out:
+            self.folder.summary.left_out += refitter.left_out(plan.leave_out, fitted)
 
     def _fit_all(self, untrained: Sequence[FittedDetector], plan: _Plan) -> list[tuple[Path, Training]]:
         """Train each detector with weights separately, so that one failure does not retrain the others."""
@@ -298,10 +323,12 @@ class _Run:
             saved = detector.folder if detector.folder and read_header(detector.folder) else None
             if saved and saved.is_relative_to(draft):
                 saved = saved.relative_to(draft)
-            results, rows = results_of(test_set, detector, scores, saved.as_posix() if saved else None, monitor)
+            place = saved.as_posix() if saved else None
+            results, rows = results_of(test_set, detector, scores, place, monitor, self.task)
             if imports and not detector.imported and isinstance(self.settings.policies[detector.label], float):
                 check_shared(detector, (value for each in rows.values() for value in each.score[each.scored].tolist()))
-            if saved and not saved.is_absolute():
+            # A detector that is tested in windows at its own threshold was saved for whole texts.
+            if saved and not saved.is_absolute() and not isinstance(detector.method, AtOwnThreshold):
                 _add_test_result(draft / saved, results[0])
             if detector.defence is None:
                 undefended[detector.label] = rows
@@ -311,6 +338,8 @@ class _Run:
             summary.results += results
             self.outcomes += rows.values()
             summary.mistakes += mistakes_of(rows[None], test_set.records) if None in rows else ()
+            if self.task.name == SPANS and None in rows:
+                summary.marked += marked_texts(rows[None], test_set.records)
             monitor.progress("Computing metrics", done, len(scored))
 
         summary.attacks += test_set.attacks

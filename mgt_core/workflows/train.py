@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from mgt_core.contracts import HUMAN, MACHINE, InputError, Monitor
 from mgt_core.contracts.events import duration, silent
+from mgt_core.contracts.settings import SPANS
 from mgt_core.data.dataset import Dataset
 from mgt_core.data.duplicates import remembering
 from mgt_core.data.sources import Data
@@ -16,6 +17,7 @@ from mgt_core.detection.fitted import FittedDetector
 from mgt_core.detection.load import check_spared, destinations, load_detectors
 from mgt_core.detection.score import check_imports, score_records, unquoted, with_imports
 from mgt_core.detection.thresholds import check_scales, read_thresholds
+from mgt_core.detection.windows import gives_spans
 from mgt_core.engine.engine import LocalEngine
 from mgt_core.evaluation.conditions import TestSet
 from mgt_core.evaluation.metrics import results_of
@@ -61,12 +63,14 @@ def train(data: Data, *, monitor: Monitor | None = None, **options: Any) -> Trai
     config = TrainConfig.create("train", **options)
     monitor = common.start(config, monitor)
     common.check_apart(config.out, data, owned=DetectorSummary.contents)
-    engine = common.make_engine(config, monitor)
+    engine, task = common.make_engine(config, monitor), common.task_of(config)
     detector, dataset, splits = _prepare(data, config, engine)
     check_scales([detector], [detector])
-    settings = common.fit_settings(config, read_thresholds(config.threshold, [[detector]], monitor))
+    policies = read_thresholds(config.threshold, [[detector]], monitor)
+    settings = common.fit_settings(config, task.policies([detector], policies))
 
     summary = DetectorSummary(seed=config.seed, config=config.model_dump(mode="json"), data=[dataset.info()])
+    summary.task = config.task
     summary.inputs = common.inputs_of([dataset], [detector], engine)
     path = config.out or new_workspace_path(detector.method.name)
     folder = common.run_folder(path, summary, "train", config, monitor, data=data)
@@ -85,7 +89,7 @@ def train(data: Data, *, monitor: Monitor | None = None, **options: Any) -> Trai
             if clean := [record for record in records if record.attack is None]:
                 [scores] = score_records([training.detector], clean, engine, config.min_words, f"Scoring {name} texts")
                 test_set = TestSet(name, config.seed, {None: clean}, leaked=splits.leaked if name == "test" else 0)
-                summary.results += results_of(test_set, training.detector, scores, None, told)[0]
+                summary.results += results_of(test_set, training.detector, scores, None, told, task)[0]
         write_card(summary, folder.draft)
     checkpoints.discard(engine.checkpoints)
     monitor.log(f"{describe_fit(fit_record)} Saved in {folder.path}.")
@@ -131,13 +135,21 @@ def _prepare(data: Data, config: TrainConfig, engine: LocalEngine) -> tuple[Fitt
     if config.defend and detector.method.imports_scores:
         raise InputError(f"{config.detector} cannot score a defended text: leave --defend out.")
     check_spared(config.out, [detector], DetectorSummary.contents)
-    dataset = common.read(data, config, monitor)
+    task = common.task_of(config)
+    detector = task.to_fit(detector, config.has_fixed_threshold)
+    if task.name == SPANS and not gives_spans(detector):
+        raise InputError(
+            f"The threshold of {config.detector} is for whole texts. For spans, train {detector.method.name} anew, "
+            "without a number as the threshold."
+        )
+    dataset = task.prepared(common.read(data, config, monitor), monitor)
     only_certifies = config.certified_fpr and (detector.folder or not dataset.counts()["machine"])
     unsplit = "train" if config.split == NO_SPLIT or only_certifies else None
     splits = common.split(dataset, config, monitor, unsplit)
     splits = keep_apart(keep_unseen(splits, dataset, detector.seen), dataset)
     if not splits.train:
         raise InputError(f"{dataset.name} has no training split. To train on every record, pass --split none.")
+    splits = task.for_training(splits, monitor)
     check_imports([detector], [dataset], config, monitor)
     detector = replace(detector, defence=detector.defence or common.defence_of(config))
     [detector] = with_imports([detector], dataset, monitor)

@@ -99,8 +99,8 @@ def test_a_run_of_another_task_or_with_a_third_label_is_refused(marker):
     table.write_text(table.read_text().replace(",false,1,", ",false,2,", 1))
     with pytest.raises(InputError, match="Cannot read"):
         Evaluation.read(run.path)
-    summary.write_text(summary.read_text().replace('"task": "detection"', '"task": "spans"'))
-    with pytest.raises(InputError, match="is for the task spans"):
+    summary.write_text(summary.read_text().replace('"task": "detection"', '"task": "dating"'))
+    with pytest.raises(InputError, match="is for the task dating"):
         Evaluation.read(run.path)
 
 

@@ -139,11 +139,6 @@ def f1_by_length(run: Evaluation) -> Figure | None:
     return styled(figure, "F1 by length", height=420) if figure.data else None
 
 
-def _error_bars(metrics: Sequence[Metric]) -> dict[str, Any]:
-    above, below = ([abs((getattr(m, end) or 0) - (m.value or 0)) for m in metrics] for end in ("high", "low"))
-    return {"array": above, "arrayminus": below, "thickness": 1, "width": 3, "color": "#555"}
-
-
 def metric_bars(run: Evaluation) -> Figure | None:
     """Accuracy, precision, recall and F1 at each detector's threshold."""
     if not (drawn := [result for result, _ in run.main if result.confusion and result.n_human and result.n_machine]):
@@ -151,7 +146,7 @@ def metric_bars(run: Evaluation) -> Figure | None:
     figure, look = beside(list(_BARS.values()), list(map(title_of, drawn))), style.bars_of(run, drawn)
     for column, key in enumerate(_BARS, 1):
         bars = [result.metrics[key] for result in drawn]
-        values = {"x": [m.value for m in bars], "error_x": _error_bars(bars)}
+        values = {"x": [m.value for m in bars], "error_x": style.error_bars(bars)}
         figure.add_bar(hovertemplate="%{x:.1%}<extra></extra>", row=1, col=column, **values, **look)
     figure.update_xaxes(range=[0, 1.03], tickformat=".0%", dtick=0.5)
     return styled(figure, "At the threshold, with 95% intervals", showlegend=False)
@@ -226,7 +221,7 @@ def quality_against_cost(run: Evaluation) -> Figure | None:
             figure.add_scatter(
                 x=[result.cost.latency_ms],
                 y=[auroc.value],
-                error_y=_error_bars([auroc]) | {"color": "#ccc"},
+                error_y=style.error_bars([auroc]) | {"color": "#ccc"},
                 mode="markers",
                 marker=style.marker_of(run.detectors.index(result.detector), result.defended) | {"size": 11},
                 name=label(title_of(result), 32, 2),

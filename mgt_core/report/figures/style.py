@@ -9,6 +9,7 @@ from typing import Any
 import plotly.graph_objects as go
 from plotly.subplots import make_subplots
 
+from mgt_core.contracts import Metric
 from mgt_core.report.wording import short_name
 from mgt_core.store.evaluations import Evaluation, Result
 
@@ -55,6 +56,12 @@ def styled(figure: Figure, title: str, **layout: Any) -> Figure:
 def ticks(names: Sequence[str]) -> dict[str, Any]:
     """An axis with a place for each name. The places go by number, as two long names may be cut to the same text."""
     return {"tickvals": list(range(len(names))), "ticktext": names, "showgrid": False, "zeroline": False}
+
+
+def error_bars(metrics: Sequence[Metric]) -> dict[str, Any]:
+    """The intervals of these metrics, for a trace's `error_x` or `error_y`."""
+    above, below = ([abs((getattr(m, end) or 0) - (m.value or 0)) for m in metrics] for end in ("high", "low"))
+    return {"array": above, "arrayminus": below, "thickness": 1, "width": 3, "color": "#555"}
 
 
 def share_map(shares: Sequence[Sequence[float | None]], texts: Sequence[Sequence[str]], **more: Any) -> Figure:

@@ -1,6 +1,6 @@
 """The Evaluate tab."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from functools import partial
 from itertools import groupby
 from pathlib import Path
@@ -10,6 +10,7 @@ import gradio as gr
 
 from mgt_core.contracts import Monitor
 from mgt_core.contracts.events import silent
+from mgt_core.contracts.settings import DETECTION
 from mgt_core.report.page import chapters_of, fragment, pieces
 from mgt_core.store.evaluations import REPORT, TABLES, Evaluation
 from mgt_core.store.predictions import PREDICTIONS
@@ -20,16 +21,23 @@ from mgt_core.ui.tabs.base import Tab
 from mgt_core.ui.tabs.train import FITTING_SECTIONS
 from mgt_core.ui.widgets.forms import Fields
 from mgt_core.ui.widgets.panel import QUIET, JobPanel, ResultBox, Values, downloadable
-from mgt_core.ui.widgets.pickers import AttackPicker, DataPicker, PluginPicker, groups_of
+from mgt_core.ui.widgets.pickers import AttackPicker, DataPicker, PluginPicker, TaskPicker, groups_of
 from mgt_core.workflows.cache import clear_cache, describe_cache
 from mgt_core.workflows.compare import open_run
-from mgt_core.workflows.config import DEFAULT_ATTACK, DEFAULT_DETECTOR, DEFAULT_DETECTORS, CompareConfig, ScoreConfig
+from mgt_core.workflows.config import (
+    DEFAULT_ATTACK,
+    DEFAULT_DETECTOR,
+    DEFAULT_DETECTORS,
+    TASK_DETECTORS,
+    CompareConfig,
+    ScoreConfig,
+)
 from mgt_core.workflows.study import Call, Saved, listed
 
 _SECTIONS = {
     "Attacks and the defence": ("defend", "sensitivity", "attack_humans", "variants", "defend_also"),
     "Damage": ("damage", "similarity_floor", "embedder", "perplexity_model"),
-    "Groups, transfer and the report": ("by", "transfer", "base_rate", "with_texts", "no_texts"),
+    "Groups, transfer and the report": ("by", "leave_out", "transfer", "base_rate", "with_texts", "no_texts"),
     **FITTING_SECTIONS,
 }
 _FILES = (REPORT, PREDICTIONS, SUMMARY, *(f"{TABLES}/{name}" for name in ("results.csv", "tables.md", "tables.tex")))
@@ -78,10 +86,12 @@ class EvaluateTab(Tab):
         super().__init__(host)
         self.data, self.more_data = self.add(DataPicker(host, "Data", "evaluate-data")), self.add(_MoreData())
         self.offer_presets()
+        task = self.add(TaskPicker(host, self.data, "evaluate-task"))
         plugins, usual = host.methods("detectors"), DEFAULT_DETECTORS
         more = [DEFAULT_DETECTOR, *operator_detectors(), *groups_of(plugins, "detectors")]
         info = "Pick methods or trained detectors. You can also type a spec, such as log-rank:max_tokens=256."
         self.detectors = self.add(PluginPicker(host, "detectors", plugins, usual, "evaluate-detectors", info, more))
+        task.suggest(self.detectors, {name: list(detectors) for name, detectors in TASK_DETECTORS.items()})
         info = "Attacked texts that the data already holds are tested too."
         self.attacks = self.add(AttackPicker(host, [DEFAULT_ATTACK], "evaluate-attacks", info))
         self.more_settings(_SECTIONS)
@@ -92,6 +102,9 @@ class EvaluateTab(Tab):
         if not host.public:
             _add_cache_box()
         self.connect(self._view.column, *self._view.outputs, self._runs)
+
+    def fill(self, keywords: Mapping[str, Any], kept: Set[str] = frozenset()) -> Values:
+        return super().fill({"detectors": TASK_DETECTORS[keywords.get("task", DETECTION)], **keywords}, kept)
 
     def keywords(self, values: Values) -> dict[str, Any]:
         keywords = super().keywords(values)

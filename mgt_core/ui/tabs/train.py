@@ -3,6 +3,7 @@
 import gradio as gr
 
 from mgt_core.contracts import Monitor
+from mgt_core.contracts.settings import ATTRIBUTION, DETECTION, EDITING, SPANS, TaskName
 from mgt_core.report.figures.distributions import loss_curve, score_histogram
 from mgt_core.report.page import fragment
 from mgt_core.report.tables import held_out_table
@@ -11,7 +12,7 @@ from mgt_core.ui.host import Host
 from mgt_core.ui.sources import name_of
 from mgt_core.ui.tabs.base import Tab
 from mgt_core.ui.widgets.panel import JobPanel, ResultBox, Values
-from mgt_core.ui.widgets.pickers import DataPicker, PluginPicker
+from mgt_core.ui.widgets.pickers import DataPicker, PluginPicker, TaskPicker
 from mgt_core.workflows.config import DEFAULT_CALIBRATED, DEFAULT_DETECTOR
 from mgt_core.workflows.study import Call
 from mgt_core.workflows.train import TrainResult
@@ -19,6 +20,13 @@ from mgt_core.workflows.train import TrainResult
 FITTING_SECTIONS = {
     "Certify a false-positive rate": ("fpr", "confidence", "bands", "worst_group"),
     "Threshold and texts": ("threshold", "split", "limit", "min_words"),
+    "Spans and attribution": ("window", "unknown"),
+}
+_USUAL: dict[TaskName, str] = {
+    DETECTION: DEFAULT_CALIBRATED,
+    SPANS: "ngrams",
+    EDITING: DEFAULT_CALIBRATED,
+    ATTRIBUTION: "attribution-features",
 }
 
 
@@ -44,10 +52,12 @@ class TrainTab(Tab):
         super().__init__(host)
         self.data = self.add(DataPicker(host, "Data", "train-data"))
         self.offer_presets()
+        task = self.add(TaskPicker(host, self.data, "train-task"))
         detectors, shipped = host.methods("detectors"), [DEFAULT_DETECTOR]
         info = "Without a GPU, fill in the preset cpu for a method that has one."
         picker = PluginPicker(host, "detector", detectors, [DEFAULT_CALIBRATED], "train-detector", info, shipped)
         self.detector = self.add(picker)
+        task.suggest(picker, _USUAL)
         self.more_settings(FITTING_SECTIONS | {"The Unicode defence": ("defend", "defend_also")})
         with gr.Accordion("How long will it take?", open=False):
             timing = JobPanel(host, "train-estimate", "Estimate the time")
@@ -70,7 +80,9 @@ class TrainTab(Tab):
     def show(self, result: TrainResult, call: Call, monitor: Monitor) -> Values:
         sentence = f"{describe_fit(result.fit)} Saved as {result.path.name}, now chosen in Evaluate and Demo."
         table = fragment("table", held_out_table(result.summary.results)) if result.summary.results else ""
+        threshold = result.fit.threshold
+        scores = None if threshold is None else score_histogram(result.human_scores, result.machine_scores, threshold)
         return self._saved.offer(result.path, self.host.message(sentence, monitor.warnings) + table) | {
-            self._scores: score_histogram(result.human_scores, result.machine_scores, result.fit.threshold),
+            self._scores: gr.update(value=scores, visible=scores is not None),
             self.output: name_of(result.path),
         }

@@ -1,4 +1,4 @@
-"""Forms for choosing data, with a preview of its table, and detectors and attacks, with their parameters.
+"""Forms for choosing data, with a preview of its table, the task, and detectors and attacks, with their parameters.
 
 Only the chosen methods have controls, as the time that a page takes for an event grows with the square of their
 number. The browser itself copies each value into one hidden box, so a click on Run can never overtake an edit.
@@ -8,14 +8,14 @@ import json
 import uuid
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import gradio as gr
 from gradio.context import Context
 
 from mgt_core.contracts import InputError, Monitor, TextAttack, registry, specs
 from mgt_core.contracts.plugins import Plugin
-from mgt_core.contracts.settings import Parameter
+from mgt_core.contracts.settings import DETECTION, Parameter, TaskName
 from mgt_core.contracts.specs import format_spec, parse_value
 from mgt_core.data.dataset import EXAMPLE
 from mgt_core.data.options import ReadOptions
@@ -28,6 +28,7 @@ from mgt_core.ui.sources import EXAMPLE_CHOICE, data_choices, upload_types
 from mgt_core.ui.widgets.forms import Fields, captions, from_controls, to_controls
 from mgt_core.ui.widgets.panel import QUIET, JobPanel, ResultBox, Values
 from mgt_core.workflows.attack import SAMPLE_TEXT, example_of
+from mgt_core.workflows.config import FitOptions
 from mgt_core.workflows.data import DataResult
 from mgt_core.workflows.study import Call, listed
 
@@ -76,6 +77,7 @@ class DataPicker:
         self._chosen_for = gr.State(EXAMPLE)
         """The data that the other controls were set for."""
         self.inputs = [self.dropdown, self._chosen_for, *self._columns.values(), *self._fields.inputs]
+        self.controls = [control for control in self.inputs if control is not self._chosen_for]
 
         outputs = [self._more, self._preview, self._audit.column, *self.inputs]
         upload.upload(self._use_uploads, upload, outputs, **QUIET)
@@ -129,6 +131,43 @@ class DataPicker:
             self._audit.message: describe_reading(result, self._host) + fragment("audit", result.audit),
             self._lengths: result.audit and length_histogram(result.audit),
         }
+
+
+class TaskPicker:
+    """A form for the task, which offers those that the chosen data allows."""
+
+    names: Sequence[str] = ("task",)
+
+    def __init__(self, host: Host, data: DataPicker, elem_id: str) -> None:
+        self._host, self._data = host, data
+        [task] = (option for option in FitOptions.parameters() if option.name == "task")
+        # A loaded YAML may set the task before the choices have followed its data.
+        self.dropdown = gr.Dropdown(
+            [DETECTION], value=DETECTION, allow_custom_value=True, elem_id=elem_id, **captions(task)
+        )
+        self.inputs: list[Any] = [self.dropdown]
+        triggers = [control.blur if isinstance(control, gr.Textbox) else control.change for control in data.controls]
+        gr.on(triggers, self._offer, set(data.inputs), self.dropdown, trigger_mode="always_last", **QUIET)
+
+    def _offer(self, values: Values) -> Any:
+        try:
+            return gr.update(choices=self._host.tasks(self._data.read(values)))
+        except InputError:  # the preview or the run says what is wrong, which may depend on the task
+            return gr.update(choices=get_args(TaskName))
+
+    def suggest(self, detectors: "PluginPicker", usual: Mapping[TaskName, Any]) -> None:
+        """When the user changes the task, swap one task's `usual` detectors for the new one's. Their own stay."""
+
+        def swap(task: TaskName, chosen: Any) -> Any:
+            return usual[task] if task in usual and chosen in usual.values() else gr.skip()
+
+        self.dropdown.input(swap, [self.dropdown, detectors.dropdown], detectors.dropdown, **QUIET)
+
+    def read(self, values: Values) -> dict[str, Any]:
+        return {} if values[self.dropdown] == DETECTION else {"task": values[self.dropdown]}
+
+    def show(self, keywords: Mapping[str, Any]) -> Values:
+        return {self.dropdown: keywords.get("task", DETECTION)}
 
 
 def describe_reading(result: DataResult, host: Host) -> str:
