@@ -67,6 +67,9 @@ class Rewriting(ModelAttack):
     def passes(self) -> dict[str, float]:
         return dict.fromkeys(self.models(), (1 + WRITING_PASSES) * self.rate)
 
+    def server_requests(self, text: str) -> float:
+        return len(self.units(text)) * self.passes()["model"] / (1 + WRITING_PASSES)
+
     @property
     def _most_words(self) -> int:
         return _SERVED_WORDS if is_server(self.model) else _LOCAL_WORDS
@@ -122,6 +125,7 @@ class Rewriting(ModelAttack):
                     beams=beams,
                     lead_in=REWRITE_LEAD_IN,
                     paragraphs=1,
+                    optional=self.left_at_default("temperature", "top_p"),
                 )
                 for passage in some
             ]

@@ -11,7 +11,6 @@ from mgt_core.contracts import Detector, Engine, Refusal, Score, derive_seed, wo
 
 T = TypeVar("T")
 R = TypeVar("R")
-GPT_3_5 = "openai:gpt-3.5-turbo"
 NO_ANSWER = "the model gave its thinking and no answer"
 
 

@@ -31,10 +31,11 @@ from mgt_core.contracts import (
     register,
 )
 
-from ._variants import GPT_3_5, NO_ANSWER, Attempt, VariantDetector, ask_in_groups, make_variants
+from ._variants import NO_ANSWER, Attempt, VariantDetector, ask_in_groups, make_variants
 
 _ATTEMPTS = 3
 _LEAST_WORDS = 4
+_BYTES_A_TOKEN, _MOST_CHARACTERS_A_TOKEN = 3, 6
 # At the usual cut, a piece's true ending is then no longer than the 300 tokens that are written.
 _CONTINUED_TOKENS = 600
 # The n-gram orders of each version of the black-box score, with the w of their weights w ln w.
@@ -104,7 +105,7 @@ class DnaGpt(VariantDetector):
 
     paper = "Yang et al. 2023, arXiv:2305.17359"
     cost = "ten generations of 300 tokens"
-    presets = {"paper": {"model": "EleutherAI/gpt-neox-20b"}, "gpt-3.5": {"model": GPT_3_5, "mode": "black-box"}}
+    presets = {"paper": {"model": "EleutherAI/gpt-neox-20b"}}
 
     model: GeneratorModel = DEFAULT_MODEL
     """The suspected generator. For black-box it may be a server, openai:MODEL[@URL], which is sent the text."""
@@ -129,6 +130,9 @@ class DnaGpt(VariantDetector):
 
     def passes(self) -> dict[str, float]:
         return {"model": 1 + self.generations * (1 - self.kept) * WRITING_PASSES}
+
+    def server_requests(self, text: str) -> float:
+        return self.generations * math.ceil(len(text.encode()) / _BYTES_A_TOKEN / _CONTINUED_TOKENS)
 
     def gather(self, texts: Sequence[str], engine: Engine) -> list[list[Endings] | Refusal]:
         pieces = {text: engine.split(self.model, text, tokens=_CONTINUED_TOKENS) for text in texts}
@@ -178,6 +182,7 @@ class DnaGpt(VariantDetector):
             continues=True,
             max_tokens=self.new_tokens,
             temperature=self.temperature,
+            optional=self.left_at_default("temperature"),
         )
 
     def _usable(self, attempt: Attempt, written: Written) -> Written:
@@ -188,6 +193,8 @@ class DnaGpt(VariantDetector):
         if written.mean_log_prob is None:
             # A server that is asked to continue may repeat what it was given, or decline.
             written = Written(written.text.strip().removeprefix(self._halves(attempt.piece)[0].strip()))
+            # The room that a model gets for thinking must not make its ending longer than others'.
+            written = Written(written.text[: _MOST_CHARACTERS_A_TOKEN * self.new_tokens])
             if declines(written.text):
                 raise Refusal("the generator declined to write an ending")
         if not (_stems(written.text) if self.mode == "black-box" else written.text):
@@ -232,7 +239,6 @@ class Raidar(VariantDetector):
 
     paper = "Mao et al. 2024, arXiv:2401.12970"
     cost = "seven rewrites"
-    presets = {"gpt-3.5": {"rewriter": GPT_3_5, "temperature": 1.0}}
     features = (
         *(f"{name}: {part}" for name in INSTRUCTIONS for part in (*_OVERLAPS, "characters", "word sets")),
         *(f"{whole}: {part}" for whole in ("mean", "all rewrites") for part in _OVERLAPS),
@@ -245,6 +251,9 @@ class Raidar(VariantDetector):
 
     def passes(self) -> dict[str, float]:
         return {"rewriter": len(INSTRUCTIONS) * WRITING_PASSES}
+
+    def server_requests(self, text: str) -> float:
+        return len(INSTRUCTIONS) * math.ceil(len(text.encode()) / _BYTES_A_TOKEN / _REWRITTEN_TOKENS)
 
     def gather(self, texts: Sequence[str], engine: Engine) -> list[list[str] | Refusal]:
         def cut(text: str) -> list[str]:
@@ -275,6 +284,7 @@ class Raidar(VariantDetector):
             temperature=self.temperature,
             lead_in=REWRITE_LEAD_IN,
             paragraphs=len(_BLANK_LINE.findall(piece)) + 1,
+            optional=self.left_at_default("temperature"),
         )
 
     def _usable(self, attempt: Attempt, written: Written) -> str:

@@ -13,14 +13,15 @@ from typing import Any
 from mgt_core.building.design import Design, Part, Partner
 from mgt_core.building.prompts import Excerpt
 from mgt_core.building.variants import Variant, check_replies
-from mgt_core.contracts import HUMAN, MACHINE, Monitor, Record, Refusal, Written
+from mgt_core.contracts import HUMAN, MACHINE, Monitor, Prompt, Record, Refusal, Written
 from mgt_core.contracts.records import free_id
-from mgt_core.engine.generate.requests import Generator
+from mgt_core.engine.generate.requests import Generator, estimated_tokens, spending
 from mgt_core.store.builds import BuildSummary, Journal, Rejection
 from mgt_core.text import replies
 from mgt_core.text.segment import fingerprint
 
 _ATTEMPTS = 3
+_ESTIMATED_FROM = 200
 _TRIAL_SOURCES, _SOURCES_AT_ONCE = 20, 256
 
 _Task = list[Partner]
@@ -48,6 +49,7 @@ class Builder:
         target = min(limit or len(humans), len(humans))
         fresh, tasks = self._tasks(humans), list[_Task]()
         failed = 0
+        self._announce(humans, target)
         while tasks := [*tasks, *itertools.islice(fresh, self._room(target, failed) - len(tasks))]:
             try:
                 for generator in dict.fromkeys(variant.generator for variant in self.variants):
@@ -59,6 +61,19 @@ class Builder:
             failed += 0 if self.sources else asked - len(tasks)
             self.monitor.log(f"{self.sources:,} of {target:,} human texts have their partners.")
             self.monitor.check()
+
+    def _announce(self, humans: list[Record], target: int) -> None:
+        """Say what each server is about to be asked, from the first requests for a sample of the texts."""
+        if not (servers := dict.fromkeys(v.generator for v in self.variants if v.generator.is_paid)):
+            return
+        rehearsal = replace(self, summary=BuildSummary())  # its rejections are not the build's
+        planned = list(rehearsal._tasks(sample := humans[:_ESTIMATED_FROM]))
+        scale = min(target / max(len(planned), 1), len(humans) / len(sample))
+        for server in servers:
+            parts = [part for task in planned for p in task if p.variant.generator is server for part in p.parts]
+            tokens_in = sum(estimated_tokens(part.instruction) for part in parts)
+            tokens_out = sum(estimated_tokens(part.excerpt.rest) for part in parts)
+            self.monitor.log(spending("Build", server.name, scale * len(parts), scale * tokens_in, scale * tokens_out))
 
     def _room(self, target: int, failed: int) -> int:
         """How many texts to work on. A generator that has made no pair yet is tried on only a few."""
@@ -94,16 +109,20 @@ class Builder:
         # The last few texts would take a slow round for each attempt, so their later attempts ride along.
         ahead = max(1, generator.free_rows // len(wanted))
         asked = [p.prompt(part, n) for p, part in wanted for n in range(part.attempt, _ATTEMPTS + 1)[:ahead]]
-        asked = [prompt for prompt in dict.fromkeys(asked) if generator.build_key(prompt) not in self.journal.replies]
+        asked = [prompt for prompt in dict.fromkeys(asked) if not self._stored(generator, prompt)]
 
         def keep(arrived: Mapping[int, Written], work: object) -> None:
             for index, reply in arrived.items():
-                self.journal.add(generator.build_key(asked[index]), reply)
+                self.journal.add(generator.journal_key(asked[index]), reply)
 
         generator.recall_or_write(asked, keep)
 
     def _reply(self, partner: Partner, part: Part) -> Written | None:
-        return self.journal.replies.get(partner.variant.generator.build_key(partner.prompt(part)))
+        return self._stored(partner.variant.generator, partner.prompt(part))
+
+    def _stored(self, generator: Generator, prompt: Prompt) -> Written | None:
+        kept = self.journal.replies
+        return kept.get(generator.journal_key(prompt)) or kept.get(generator.build_key(prompt))
 
     def _replies(self, task: _Task) -> dict[Variant, Written]:
         return {p.variant: reply for p in task if (reply := self._reply(p, p.parts[0])) and reply.ran}

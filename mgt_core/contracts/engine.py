@@ -93,6 +93,8 @@ class Prompt:
     """A local chat model finds its reply begun with this, which leaves it no place for a preamble."""
     paragraphs: int | None = None
     """A local model is stopped after this many paragraphs."""
+    optional: tuple[str, ...] = ()
+    """Those of temperature and top_p that are only defaults. A server that refuses one is asked without it."""
 
 
 @dataclass(frozen=True)

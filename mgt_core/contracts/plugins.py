@@ -99,6 +99,14 @@ class Plugin(Settings):
         """For each of `models`, about how many forward passes a text costs. It serves only estimates of time."""
         return dict.fromkeys(self.models(), 1)
 
+    def server_requests(self, text: str) -> float:
+        """About how many requests a text costs if its model is a server. A paid run announces their sum."""
+        return 1
+
+    def left_at_default(self, *names: str) -> tuple[str, ...]:
+        """Those of these parameters that have their default values."""
+        return tuple(name for name in names if getattr(self, name) == type(self).model_fields[name].default)
+
     def check(self, engine: Engine) -> None:
         """Raise `InputError` for whatever would fail later. It is called before any work is done."""
 

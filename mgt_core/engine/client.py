@@ -10,6 +10,7 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from concurrent import futures
 from typing import Any, NamedTuple, TypeVar
+from urllib.parse import parse_qsl
 
 import httpx2
 import openai
@@ -22,6 +23,8 @@ from mgt_core.models.runtime import check_address, read_key
 Q = TypeVar("Q")
 A = TypeVar("A")
 _FIRST_BACKOFF_SECONDS, _LONGEST_BACKOFF_SECONDS = 1.0, 60
+# A rate limit usually lasts a minute, which three such pauses outlast.
+_RATE_LIMIT_FACTOR = 10
 _LONGEST_RETRY_AFTER_SECONDS = 900
 _POLL_SECONDS = 0.2
 # After this many texts in a row have failed, a scoring service is sent no others.
@@ -56,7 +59,7 @@ class Client:
         """Without a `key_header`, the key is sent as a bearer token."""
         check_address(address, key_variable)
         self.name, self.address, self.key_variable, self.key = name, address, key_variable, read_key(key_variable)
-        self.failures_in_a_row = 0
+        self.failures_in_a_row, self.was_reached = 0, False
         self._limits, self._monitor, self._key_header = limits, monitor, key_header
         self._stop, self._paused_until = threading.Event(), 0.0
 
@@ -76,10 +79,12 @@ class Client:
         # Unlike the one that OpenAI's client would make, this follows no redirect, which could take the key elsewhere.
         http = httpx2.Client(
             limits=httpx2.Limits(max_connections=self._limits.concurrency),
-            event_hooks={"request": [self._before_sending], "response": [_check_finished]},
+            event_hooks={"request": [self._before_sending], "response": [self._note_reached, _check_success]},
         )
+        base, _, query = self.address.partition("?")
         self._openai = _OpenAI(
-            base_url=self.address,
+            base_url=base,
+            default_query=dict(parse_qsl(query)),
             api_key="replaced before sending",
             timeout=self._limits.timeout,
             max_retries=self._limits.retries,
@@ -131,6 +136,8 @@ class Client:
     def message(self, response: httpx2.Response) -> str:
         """What the server says about an error, on one line and without the key."""
         message = _json(response)
+        if message and isinstance(message, list):  # as Gemini sends it
+            message = message[0]
         if isinstance(message, dict):
             message = message.get("error") or message.get("detail") or message
         if isinstance(message, dict):
@@ -155,10 +162,16 @@ class Client:
             request.headers[self._key_header] = self.key
         elif self.key:
             request.headers["Authorization"] = f"Bearer {self.key}"
+            if "api-version" in request.url.params:  # Azure takes a key in this header, and a token in the other
+                request.headers["api-key"] = self.key
+
+    def _note_reached(self, response: httpx2.Response) -> None:
+        self.was_reached = True
 
     def _pause(self, retry: openai.RetryEvent) -> None:
-        backoff = min(_FIRST_BACKOFF_SECONDS * 2 ** (retry.attempt - 1), _LONGEST_BACKOFF_SECONDS)
-        pause = backoff * random.SystemRandom().uniform(0.5, 1) if retry.server_delay is None else retry.server_delay
+        factor, jitter = (_RATE_LIMIT_FACTOR, (1, 1.25)) if retry.status_code == 429 else (1, (0.5, 1))
+        backoff = min(factor * _FIRST_BACKOFF_SECONDS * 2 ** (retry.attempt - 1), _LONGEST_BACKOFF_SECONDS)
+        pause = backoff * random.SystemRandom().uniform(*jitter) if retry.server_delay is None else retry.server_delay
         problem = f"status {retry.status_code}" if retry.reason == "http" else "no answer"
         self._monitor.log(f"{self.name} gave {problem}. Trying again in {max(pause, 0):.1f} s.")
         if retry.server_delay is None:
@@ -226,9 +239,15 @@ class BrokenReply(httpx2.TransportError):
     """The server failed after it had sent status 200. It is retried like a lost connection."""
 
 
-def _check_finished(response: httpx2.Response) -> None:
-    if response.is_success and _BROKE_OFF.search(response.read()):
+def _check_success(response: httpx2.Response) -> None:
+    """A gateway such as OpenRouter has sent status 200 before its provider fails. The true status is in the body."""
+    if not response.is_success:
+        return
+    if _BROKE_OFF.search(response.read()):
         raise BrokenReply("The reply broke off with an error.")
+    if isinstance(body := _json(response), dict) and (error := body.get("error")) and not body.get("choices"):
+        code = error.get("code") if isinstance(error, dict) else None
+        response.status_code = code if isinstance(code, int) and 400 <= code < 600 else 502
 
 
 def _json(response: httpx2.Response) -> Any:

@@ -2,7 +2,7 @@
 
 import functools
 import shutil
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from types import ModuleType
@@ -11,16 +11,24 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from mgt_core.contracts import Gaps, InputError, Message, Monitor, Prompt, Refusal, Score, Written
+from mgt_core.contracts.detectors import WRITING_PASSES
 from mgt_core.contracts.digests import digest, library_digest
 from mgt_core.contracts.engine import ScoringService, TokenRequest, TokenScores, TokenStats
 from mgt_core.contracts.plugins import Plugin
 from mgt_core.contracts.settings import is_server
 from mgt_core.engine.cache import Entry, ResultCache, TokenStatsCache
 from mgt_core.engine.cluster import Cluster
-from mgt_core.engine.generate.requests import Generator, Sampling, cache_fields, estimated_tokens
+from mgt_core.engine.generate.requests import (
+    Generator,
+    Sampling,
+    ServerOptions,
+    cache_fields,
+    estimated_tokens,
+    spending,
+)
 from mgt_core.models.costs import CostMeter, Work
 from mgt_core.models.hub import files_digest, named_files, pinned_name
-from mgt_core.models.runtime import Runtime
+from mgt_core.models.runtime import Runtime, name_and_address
 from mgt_core.stats.intervals import Floats
 from mgt_core.store import checkpoints
 from mgt_core.store.cache import Cache, Kind, PaidReplies
@@ -49,8 +57,11 @@ class _Question(NamedTuple):
 class LocalEngine(Runtime):
     """Runs models in this process, for one run. `contracts.Engine` says what its methods do."""
 
-    def __init__(self, monitor: Monitor, *, cache: bool = True, **settings: Any) -> None:
+    def __init__(
+        self, monitor: Monitor, *, cache: bool = True, servers: ServerOptions | None = None, **settings: Any
+    ) -> None:
         super().__init__(monitor, **settings)
+        self.server_options = servers or ServerOptions()
 
         def tell(text: str) -> None:
             """Trouble with the cache concerns this computer, so it is shown but not kept among the run's warnings."""
@@ -88,8 +99,26 @@ class LocalEngine(Runtime):
         from mgt_core.engine.generate.server import ServerGenerator
 
         if name not in self._servers:
-            self._servers[name] = ServerGenerator(name, self.replies, self.monitor)
+            self._servers[name] = ServerGenerator(name, self.replies, self.monitor, self.server_options)
         return self._servers[name]
+
+    def identity(self, name: str) -> tuple[str, str]:
+        revision, precision = super().identity(name)
+        fields = self.server_options.fields if is_server(name) else None
+        return revision, f"{precision} with {digest(fields)}" if fields else precision
+
+    def announce_requests(self, method: Plugin, texts: Iterable[str]) -> None:
+        """Say what a method is about to ask of a server or a service, before anything is sent."""
+        served = {role: name for role, name in method.models().items() if is_server(name)}
+        if not (served or method.destinations()):
+            return
+        sizes = [(method.server_requests(text), estimated_tokens(text)) for text in texts]
+        requests, tokens = (sum(size[column] for size in sizes) for column in (0, 1))
+        for role, name in served.items() if sizes else ():
+            written = tokens * method.passes().get(role, WRITING_PASSES) / WRITING_PASSES
+            self.monitor.log(spending(method.name, name_and_address(name)[0], requests, written, written))
+        for address in method.destinations() if sizes else ():
+            self.monitor.log(spending(method.name, address, requests, tokens))
 
     def token_stats(self, request: TokenRequest, texts: Sequence[str]) -> list[TokenStats | Refusal]:
         with self.meter.waiting():
@@ -141,7 +170,8 @@ class LocalEngine(Runtime):
         def compute(missing: list[Prompt], keep: Keep) -> None:
             generator = self.server(model) if paid else _local().LocalGenerator(model, self)
             for sampling in set(map(Sampling.of, missing)):
-                if (most := generator.applied(sampling)["temperature"]) != sampling.temperature:
+                most = generator.applied(sampling).get("temperature", sampling.temperature)
+                if most != sampling.temperature and "temperature" not in self.server_options.fields:
                     raise InputError(f"{generator.name} would cap the temperature at {most:g}: give that or less.")
 
             def entry(reply: Written, work: Work) -> Entry:

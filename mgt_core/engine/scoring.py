@@ -116,6 +116,8 @@ def score_texts(
             continue
         pending, done = [each for each in texts.longest_first if any(scorer.lacks(each) for scorer in team)], 0
         engine.pin(scorer.detector for scorer in team)
+        for scorer in team:
+            engine.announce_requests(scorer.detector, map(texts.read, filter(scorer.lacks, pending)))
         for chunk in _chunks(pending, any(scorer.detector.slow for scorer in team), engine):
             engine.monitor.check()
             engine.monitor.progress(title, done, len(pending))

@@ -92,6 +92,7 @@ def attack_texts(
         done: dict[str, str | Refusal] = {}
         total = before + len(unique) + after
         engine.pin([step])
+        engine.announce_requests(step, unique)
         while len(done) < len(unique):
             engine.monitor.check()
             engine.monitor.progress(task, before + len(done), total)

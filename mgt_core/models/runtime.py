@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from mgt_core.models.loading import LoadedModel, Task, TokenizerAndConfig
 
 OPENAI = "https://api.openai.com/v1"
+_API_VERSION = re.compile(r"(api-version=(\d{4}-\d\d-\d\d(-preview)?|preview|latest|v1))?")
 _typed_keys: ContextVar[Mapping[str, str] | None] = ContextVar("typed_keys", default=None)
 
 
@@ -165,10 +166,10 @@ def check_address(address: str, key_variable: str) -> None:
         valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
     except ValueError:
         valid = False
-    if not valid or parts.username or parts.password or parts.query or parts.fragment:
+    if not valid or parts.username or parts.password or parts.fragment or not _API_VERSION.fullmatch(parts.query):
         raise InputError(
-            "A server's address must look like http://localhost:8000/v1, without a user, password or query. "
-            f"Put its key in {key_variable}."
+            "A server's address must look like http://localhost:8000/v1, without a user or a password, and with no "
+            f"query but Azure's api-version. Put its key in {key_variable}."
         )
 
 

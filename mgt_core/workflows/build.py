@@ -1,6 +1,5 @@
 """Build: human texts in; a labelled, length-matched, split and audited data set out."""
 
-import json
 import math
 from collections import Counter
 from dataclasses import dataclass, field, replace
@@ -30,7 +29,7 @@ from mgt_core.store.builds import DATA, BuildSummary, Journal
 from mgt_core.store.files import new_workspace_path, workspace
 from mgt_core.store.runs import changed_inputs, read_header
 from mgt_core.text import replies
-from mgt_core.workflows.build_config import BuildConfig
+from mgt_core.workflows.build_config import LOCAL_SAMPLING, BuildConfig
 from mgt_core.workflows.common import asked, check_apart, inputs_of, make_engine, read, run_folder, start, warn_of
 
 
@@ -52,6 +51,8 @@ def build(data: Data, *, monitor: Monitor | None = None, **options: Any) -> Buil
     A build that ends early saves the pairs that it has finished, and resumes when it is run again.
     """
     config = BuildConfig.create("build", **options)
+    if not any(map(is_server, config.generator)):  # so that the run records them
+        config = config.model_copy(update={name: config.axes[name] for name in LOCAL_SAMPLING})
     monitor = start(config, monitor)
     if config.split not in (None, splits.NO_SPLIT):
         splits.parse_ratios(str(config.split))
@@ -67,7 +68,7 @@ def build(data: Data, *, monitor: Monitor | None = None, **options: Any) -> Buil
     keep_split = config.split is None and splits.has_stored_split(humans, dataset.name)
     summary = BuildSummary(
         seed=config.seed,
-        config=config.model_dump(mode="json"),
+        config=config.model_dump(mode="json") | {"extra_body": config.extra_body},
         data=[dataset.info()],
         inputs=inputs_of([dataset], [], engine)
         | {f"the model {Path(name).name}": engine.resolve(name).revision for name in config.generator},
@@ -105,21 +106,25 @@ def _design(config: BuildConfig, variants: list[Variant]) -> Design:
 def _generator(name: str, config: BuildConfig, engine: LocalEngine) -> Generator:
     """A server needs no torch, and a local model no `openai`. Both are slow to import."""
     if is_server(name):
-        from mgt_core.engine.client import Limits
         from mgt_core.engine.generate.server import ServerGenerator
 
-        limits = Limits(config.concurrency, config.timeout, config.retries)
-        return ServerGenerator(name, engine.replies, engine.monitor, limits, json.loads(config.extra_body or "{}"))
+        unset = [setting for setting in LOCAL_SAMPLING if not getattr(config, setting)]
+        return ServerGenerator(name, engine.replies, engine.monitor, engine.server_options, for_build=True, unset=unset)
     from mgt_core.engine.generate.local import LocalGenerator
 
     return LocalGenerator(name, engine, for_build=True)
+
+
+def _asked(config: dict[str, Any]) -> dict[str, Any]:
+    """The first release stored its default sampling settings for a server too, and its builds must still resume."""
+    return asked(config) | {name: config.get(name) or [value] for name, value in LOCAL_SAMPLING.items()}
 
 
 def _unfinished(summary: BuildSummary) -> Path | None:
     """The latest build in the workspace that was asked for the same thing and did not finish."""
 
     def request(header: dict[str, Any]) -> object:
-        return header.get("data"), asked(header.get("config", {}))
+        return header.get("data"), _asked(header.get("config", {}))
 
     wanted = request(summary.model_dump(mode="json"))
     headers = {folder: read_header(folder) for folder in workspace().glob("build-*")}
@@ -135,10 +140,10 @@ def _only_adds(earlier: dict[str, Any], summary: BuildSummary) -> bool:
         return bool(old == new or (key in BuildConfig.swept and old and set(old) <= set(new or ())))
 
     same_data = [data.get("sha256") for data in earlier.get("data", ())] == [data.sha256 for data in summary.data]
-    if not same_data or changed_inputs(earlier, summary.inputs) or asked(earlier["config"]) == asked(summary.config):
+    if not same_data or changed_inputs(earlier, summary.inputs) or _asked(earlier["config"]) == _asked(summary.config):
         return False
-    options = dict.fromkeys(BuildConfig.swept) | asked(earlier["config"])
-    return all(covers(key, old, summary.config.get(key)) for key, old in options.items())
+    options, now = dict.fromkeys(BuildConfig.swept) | _asked(earlier["config"]), _asked(summary.config)
+    return all(covers(key, old, now.get(key)) for key, old in options.items())
 
 
 def _humans(dataset: Dataset, monitor: Monitor) -> list[Record]:
@@ -161,7 +166,7 @@ def _report_rejections(summary: BuildSummary, sources: int, config: BuildConfig,
     if not summary.pairs:
         fix = "Give longer texts, lower min_words, or choose another generator or mode."
         if replies.NO_ANSWER in reasons:
-            fix = """Choose a model that does not think, or give a server room: --extra-body '{"max_tokens": 4000}'."""
+            fix = """Choose a model that thinks less, or give a server room: --extra-body '{"max_tokens": 30000}'."""
         raise InputError(f"No pair could be made: {listed}. {fix}")
     if reasons:
         monitor.warn(f"{reasons.total():,} pairs could not be made and were left out: {listed}.")

@@ -1,6 +1,5 @@
 """The options of Build. Like those of the other verbs, they import nothing heavy."""
 
-import json
 import math
 import operator
 from typing import Annotated, Any, ClassVar, Literal, Self, get_args
@@ -23,6 +22,8 @@ _MixedMode = Literal["ending", "paragraphs", "sentences"]
 _Degree = Literal["grammar", "light", "heavy", "rewrite"]
 _KINDS = {"edit": "edited"} | dict.fromkeys(get_args(_MixedMode), "mixed")
 _DEFAULT_SHARE = 0.4
+LOCAL_SAMPLING = {"temperature": 0.8, "top_p": 0.95}
+"""What a local model writes with unless the user says otherwise. A server is sent only what the user has set."""
 # A stored build is found again by its options, so one that is newer than the build must not show among them.
 _IF_GIVEN = Field(exclude_if=operator.not_)
 
@@ -62,10 +63,10 @@ class BuildConfig(DatasetOptions, ModelOptions):
     """train:validation:test, or none. By default a stored split is kept, and other data is split 8:1:1."""
     max_words: Annotated[tuple[PositiveInt, ...], Sweep, Field(min_length=1)] = (300,)
     """Longer human texts are cut at a sentence end before this length."""
-    temperature: Annotated[tuple[Annotated[float, Field(ge=0, le=10)], ...], Sweep, Field(min_length=1)] = (0.8,)
-    """Higher values make unlikely tokens more likely. 0 is greedy decoding."""
-    top_p: Annotated[tuple[Annotated[float, Field(gt=0, le=1)], ...], Sweep, Field(min_length=1)] = (0.95,)
-    """Sample from the likeliest tokens that hold this share of the probability."""
+    temperature: Annotated[tuple[Annotated[float, Field(ge=0, le=10)], ...], Sweep] = ()
+    """Higher values make unlikely tokens more likely. 0 is greedy. By default 0.8, or a server's own."""
+    top_p: Annotated[tuple[Annotated[float, Field(gt=0, le=1)], ...], Sweep] = ()
+    """Sample from the likeliest tokens that hold this share of the probability. By default 0.95, or a server's own."""
     top_k: Annotated[tuple[NonNegativeInt, ...], Sweep, Field(min_length=1)] = (0,)
     """Sample from this many of the likeliest tokens. 0 means all."""
     repetition_penalty: Annotated[tuple[PositiveFloat, ...], Sweep, Field(min_length=1)] = (1.0,)
@@ -78,14 +79,6 @@ class BuildConfig(DatasetOptions, ModelOptions):
     """Make the opening exactly this many words, instead of the first whole sentences."""
     untrimmed: bool = False
     """Keep whole human texts and whole generations. Length and layout may then tell the classes apart."""
-    concurrency: int = Field(4, ge=1, le=256)
-    """Requests to a server at once."""
-    timeout: float = Field(120, gt=0)
-    """Seconds to wait for a server's answer."""
-    retries: int = Field(6, ge=0, le=100)
-    """How often a request is repeated after a time-out, a rate limit or a server's fault."""
-    extra_body: str | None = None
-    """A JSON object of further fields for each request to a server; null removes a field. It is saved."""
 
     @property
     def modes(self) -> tuple[str, ...]:
@@ -100,6 +93,7 @@ class BuildConfig(DatasetOptions, ModelOptions):
     def axes(self) -> dict[str, tuple[Any, ...]]:
         """The values of each swept option, with their defaults. An option that the modes do not have is None."""
         return {name: getattr(self, name) for name in self.swept} | {
+            **{name: getattr(self, name) or (value,) for name, value in LOCAL_SAMPLING.items()},
             "mode": self.modes,
             "share": self.share or (_DEFAULT_SHARE if self.kind == "mixed" else None,),
             "degree": self.degree or (get_args(_Degree) if self.kind == "edited" else (None,)),
@@ -109,14 +103,6 @@ class BuildConfig(DatasetOptions, ModelOptions):
     @property
     def combinations(self) -> int:
         return math.prod(map(len, self.axes.values()))
-
-    @field_validator("extra_body", mode="before")
-    @classmethod
-    def _json_object(cls, value: Any) -> Any:
-        value = json.dumps(value) if isinstance(value, dict) else value
-        if isinstance(value, str) and not isinstance(json.loads(value), dict):
-            raise ValueError("give a JSON object")
-        return value
 
     @model_validator(mode="after")
     def _agree(self) -> Self:

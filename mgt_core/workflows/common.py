@@ -20,6 +20,7 @@ from mgt_core.detection.fit import FitSettings, Policy
 from mgt_core.detection.fitted import FittedDetector
 from mgt_core.engine.cluster import Cluster
 from mgt_core.engine.engine import LocalEngine
+from mgt_core.engine.generate.requests import ServerOptions
 from mgt_core.evaluation.attacks import AttackPlan, open_attacks
 from mgt_core.evaluation.tasks import Task
 from mgt_core.models.hub import announce, files_digest, named_files
@@ -135,6 +136,7 @@ def make_engine(config: configs.ModelOptions, monitor: Monitor) -> LocalEngine:
         batch_size=config.batch_size,
         remote_code=config.trust_remote_code,
         cache=not config.no_cache,
+        servers=ServerOptions(config.concurrency, config.timeout, config.retries, config.extra_body),
     )
     if isinstance(config, configs.RayOptions) and config.engine == "ray":
         engine.cluster = Cluster(engine, config.workers, config.plugins)

@@ -3,7 +3,9 @@
 This module imports nothing heavy, so that the command line can show its help at once.
 """
 
+import json
 import math
+import operator
 import os
 import re
 from pathlib import Path
@@ -170,6 +172,22 @@ class ModelOptions(VerbOptions):
     """Refuse shorter texts. 0 turns that refusal off."""
     trust_remote_code: bool = False
     """Let this run's models run the Python code that some come with. Read that code first."""
+    concurrency: int = Field(4, ge=1, le=256)
+    """Requests to a server at once."""
+    timeout: float = Field(120, gt=0)
+    """Seconds to wait for a server's answer."""
+    retries: int = Field(6, ge=0, le=100)
+    """How often a request is repeated after a time-out, a rate limit or a server's fault."""
+    extra_body: str | None = Field(None, exclude_if=operator.not_)
+    """A JSON object of further fields for each request to a server; null removes a field. It is saved."""
+
+    @field_validator("extra_body", mode="before")
+    @classmethod
+    def _json_object(cls, value: Any) -> Any:
+        value = json.dumps(value) if isinstance(value, dict) else value
+        if isinstance(value, str) and not isinstance(json.loads(value), dict):
+            raise ValueError("give a JSON object")
+        return value
 
 
 class DefenceOptions(Settings):

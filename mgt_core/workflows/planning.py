@@ -15,6 +15,7 @@ from mgt_core.contracts import MACHINE, registry, specs
 from mgt_core.contracts.detectors import WRITING_PASSES, Method
 from mgt_core.contracts.events import duration, silent
 from mgt_core.contracts.plugins import Plugin
+from mgt_core.contracts.settings import is_server
 from mgt_core.data.loading import load
 from mgt_core.data.sources import HUB_PREFIX
 from mgt_core.data.splits import DEFAULT_SPLIT, NO_SPLIT, parse_ratios
@@ -54,7 +55,7 @@ def describe_plan(calls: Sequence[Call]) -> str:
         if planner.unknown:
             line += f", without {', '.join(dict.fromkeys(planner.unknown))}"
             caveat = ", and more for what is not known"
-        lines += [f"{number}. {call.command()}", f"   {line}"]
+        lines += [f"{number}. {call.command()}", f"   {line}", *(f"   {sentence}" for sentence in planner.spending())]
         total += seconds
     downloads = hub.to_download(list(planner.weights))
     lines += ["", f"Downloads: {hub.describe(downloads) if downloads else 'no models'}."]
@@ -75,28 +76,38 @@ class _Planner:
         self.unknown: list[str] = []
         """What the last estimate leaves out."""
         self.weights: dict[str, float] = {}
+        self._paid: dict[str, list[tuple[float, float]]] = {}
+        """For each server of the last estimate, how many texts of how many words it writes."""
         self._data: dict[Path, _Size] = {}
         self._trained: dict[Path, str] = {}
 
     def estimate(self, call: Call) -> tuple[float, float]:
         """The texts that a run reads, and its seconds."""
         config, names, self.unknown = call.config, listed(call.inputs.get("data")), []
+        self._paid = {}
         if not isinstance(config, configs.ModelOptions):
             return 0, _SECONDS_A_RUN
         if call.verb == "detect":
             sizes = [_Size(sum(map(len, call.inputs.values())), _DETECTED_WORDS, machine_share=1)]
         else:  # only evaluate keeps its data sets apart
             sizes = [self._size(data, config) for data in (map(listed, names) if call.verb == "evaluate" else [names])]
-        seconds = sum(
-            passes * size.mean_words * self._seconds_a_word(model, config.device)
-            for size in sizes
-            for model, passes in self._passes(call, size)
-        )
+        work = [(model, passes, size.mean_words) for size in sizes for model, passes in self._passes(call, size)]
+        seconds = sum(passes * words * self._seconds_a_word(model, config.device) for model, passes, words in work)
+        for model, passes, words in work:
+            if model and is_server(model) and passes:
+                self._paid.setdefault(model, []).append((passes / (1 + WRITING_PASSES), words))
         if call.out and call.verb in ("build", "attack"):
             self._data[call.out.absolute()] = _output_size(call, sizes[0])
         if call.out and call.verb == "train":
             self._trained[call.out.absolute()] = call.detectors[0]
         return sum(size.texts for size in sizes), _SECONDS_A_RUN + seconds
+
+    def spending(self) -> Iterator[str]:
+        """What the last run that was estimated would ask of each server."""
+        for model, work in self._paid.items():
+            requests = sum(texts for texts, _ in work)
+            tokens = _TOKENS_A_WORD * sum(texts * words for texts, words in work)
+            yield f"{model} gets {requests:,.0f} requests or more, and writes about {tokens:,.0f} tokens."
 
     def _size(self, names: Sequence[str], config: Any) -> _Size:
         """The texts of a data set that a run with these options would use."""

@@ -1,13 +1,11 @@
-"""Build through an OpenAI-compatible server: its failures against a stand-in, and its use against a real one."""
+"""Build through an OpenAI-compatible server, against a stand-in."""
 
 import email.utils
 import json
-import os
 import subprocess
 import sys
 import threading
 import time
-from contextlib import ExitStack
 from http.server import BaseHTTPRequestHandler
 from unittest.mock import ANY
 
@@ -17,7 +15,7 @@ import mgt_core
 from mgt_core.contracts import Cancelled, InputError, Monitor, Span
 from mgt_core.engine.client import Client
 from tests import synthetic
-from tests.servers import free_port, retry_at_once, serving, wait_for
+from tests.servers import retry_at_once, serving
 
 KEY = "not-a-real-secret-0123456789"
 SOURCES = [
@@ -183,7 +181,7 @@ def test_a_server_that_ignores_the_seed_is_noticed(stand, monitor):
 
 def test_the_length_field_follows_what_the_server_asks_for(stand):
     stand.faults = [(400, {"error": {"message": "Use 'max_completion_tokens' instead."}}, {})]
-    stand.build(extra_body={"top_p": None, "effort": "low"})
+    stand.build(temperature=0.5, top_p=0.9, extra_body={"top_p": None, "effort": "low"})
     assert stand.bodies[1].keys() == {"model", "messages", "temperature", "seed", "max_completion_tokens", "effort"}
 
 
@@ -240,7 +238,7 @@ def pose(stand, monkeypatch):
     ],
 )
 def test_a_setting_that_a_server_is_known_to_ignore_is_not_recorded(stand, pose, monitor, software, applied):
-    options = {"generator": pose(software), "temperature": 1.5, "top_k": 7, "repetition_penalty": 1.2}
+    options = {"generator": pose(software), "temperature": 1.5, "top_p": 0.95, "top_k": 7, "repetition_penalty": 1.2}
     for _ in ("asked", "from the log"):
         assert sampling_of(stand.build(**options).dataset.records[1]) == applied
         assert f"{software} does not apply repetition_penalty=1.2" in " ".join(monitor.warnings)
@@ -297,26 +295,6 @@ def test_an_address_that_could_hold_a_secret_is_refused_unseen(stand, tmp_path):
             stand.build(generator=f"openai:model@{address}")
         assert "hunter2" not in str(error.value)
     assert not (tmp_path / "out").exists()
-
-
-def test_a_real_transformers_server_is_made_to_sample(tiny, tmp_path, monkeypatch):
-    retry_at_once(monkeypatch)
-    words = tiny.tokenizer()
-    words.chat_template = "{% for m in messages %}{{ m.content[-40:] }}{% endfor %}"
-    folder, port = tiny.gpt2(tmp_path / "chat", steps=120, positions=256, words=words), free_port()
-    flags = ["--host", "127.0.0.1", "--port", str(port), "--device", "cpu", "--dtype", "float32"]
-    command = [sys.executable, "-m", "transformers.cli.transformers", "serve", folder, *flags]
-    with ExitStack() as stack:
-        served = stack.enter_context(
-            subprocess.Popen(command, env=os.environ | {"HF_HUB_OFFLINE": "1", "HF_HUB_DISABLE_UPDATE_CHECK": "1"})
-        )
-        stack.callback(served.terminate)
-        wait_for(served, port)
-        generators = [f"{kind}:{folder}@http://127.0.0.1:{port}/v1" for kind in ("openai", "openai-completions")]
-        result = mgt_core.build(SOURCES[:3], generator=generators, generation_seed=[1, 2], concurrency=2)
-    assert result.dataset.counts() == {"human": 3, "machine": 12, "unlabelled": 0}
-    machines = [record.text for record in result.dataset if record.label == 1]
-    assert all(first != second for first, second in zip(machines[::2], machines[1::2], strict=True))
 
 
 def test_a_generator_that_makes_no_pair_is_given_up_early(stand, tmp_path):

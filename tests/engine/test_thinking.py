@@ -65,7 +65,7 @@ def plain(answer):
 
 @pytest.fixture
 def stand(monkeypatch):
-    """`message(answer)` is its reply, unless `cut` gives what is left of one that has under 1,000 tokens."""
+    """`message(answer)` is its reply, unless `cut` gives what is left of one that has under `needs` tokens."""
 
     def answer(request):
         body = json.loads(request.body)
@@ -74,7 +74,7 @@ def stand(monkeypatch):
         text = synthetic.text(body["seed"], sentences=14) if prompt.startswith("Continue") else rewrite
         if fault := stand.fault(body):
             return fault
-        if body["max_tokens"] < 1000 and stand.cut:
+        if body["max_tokens"] < (1000 if "2 plus 3" in prompt else stand.needs) and stand.cut:
             return 200, {"choices": [{"message": stand.cut(text), "finish_reason": "length"}]}, {}
         return 200, {"choices": [{"message": stand.message(text), "finish_reason": "stop"}]}, {}
 
@@ -82,7 +82,11 @@ def stand(monkeypatch):
     monkeypatch.delenv("MGT_API_KEY", raising=False)
     with serving(answer) as address:
         name = f"openai:any@{address}/v1"
-        yield (stand := SimpleNamespace(prompts=[], name=name, message=plain, cut=None, fault=lambda body: None))
+        yield (
+            stand := SimpleNamespace(
+                needs=20_000, prompts=[], name=name, message=plain, cut=None, fault=lambda body: None
+            )
+        )
 
 
 def built(model, **options):
@@ -134,6 +138,24 @@ def test_a_reply_that_ends_while_thinking_is_rejected_for_that(stand, use):
         assert NO_ANSWER in use(stand.name), name
 
 
+@every_use
+def test_a_model_that_needs_room_to_think_is_given_it(stand, use):
+    expected, stand.needs = use(stand.name), 3000
+    for name, (left, stand.message) in UNFINISHED.items():
+        stand.cut = lambda text, left=left: left
+        assert use(stand.name) == expected, name
+
+
+def test_the_room_shrinks_to_what_the_server_allows_and_few_replies_are_wasted(stand):
+    too_many = 400, {"error": "max_tokens is too large: this model supports at most 4096 completion tokens"}, {}
+    stand.cut, stand.needs = lambda text: plain(""), 2000
+    stand.fault = lambda body: body["max_tokens"] > 4096 and too_many
+    result = mgt_core.build(synthetic.pairs(10, sentences=12), generator=stand.name, concurrency=1)
+    assert (result.summary.pairs, result.summary.failed_attempts) == (10, {})
+    assert {record.meta["generation"]["thinking_tokens_allowed"] for record in result.dataset if record.label} == {2048}
+    assert len(stand.prompts) <= 2 * 10 + 3
+
+
 @pytest.mark.parametrize("name", ["build", "raidar", "dna-gpt"])
 def test_an_ordinary_reply_that_meets_the_limit_is_used(stand, name):
     expected = USES[name](stand.name)
@@ -153,10 +175,10 @@ def test_an_answer_that_is_cut_off_after_its_thinking_makes_a_pair_but_is_no_rew
 def test_the_question_about_thinking_is_paid_once_and_the_advice_helps(stand):
     stand.message, stand.cut = tagged(*TAGS[1]), lambda text: plain(THOUGHT)
     for limit in (1, 2):
-        with pytest.raises(InputError, match='"max_tokens": 4000'):
+        with pytest.raises(InputError, match='"max_tokens": 30000'):
             mgt_core.build(ROWS, generator=stand.name, limit=limit)
     assert sum("Continue" not in prompt for prompt in stand.prompts) == 1
-    assert mgt_core.build(ROWS, generator=stand.name, extra_body={"max_tokens": 4000}).summary.pairs == 2
+    assert mgt_core.build(ROWS, generator=stand.name, extra_body={"max_tokens": 30000}).summary.pairs == 2
 
 
 def test_a_stopped_build_saves_no_thinking(stand, monitor, tmp_path):

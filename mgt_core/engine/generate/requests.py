@@ -1,9 +1,10 @@
 """What a local model and a server have in common: each is a `Generator`, which turns a `Prompt` into a `Written`."""
 
+import json
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 from mgt_core.contracts import Prompt, Written
 from mgt_core.contracts.digests import digest
@@ -32,6 +33,19 @@ class Sampling:
         return self.temperature == 0 or self.top_k == 1
 
 
+class ServerOptions(NamedTuple):
+    """How every verb talks to servers. The fields are the options of the same names."""
+
+    concurrency: int = 4
+    timeout: float = 120
+    retries: int = 6
+    extra_body: str | None = None
+
+    @property
+    def fields(self) -> dict[str, Any]:
+        return dict(json.loads(self.extra_body or "{}"))
+
+
 class Generator(ABC):
     """Writes replies, and leaves them as they came: with any thinking, and with a refusal in `Written.refused`."""
 
@@ -39,6 +53,7 @@ class Generator(ABC):
     """What records give as their generator."""
     identity: object
     """All that a reply depends on beside its prompt, as JSON values. It holds no secret."""
+    is_paid = False
     free_rows = 0
     """A batch of up to this many texts costs hardly more than one."""
 
@@ -75,6 +90,10 @@ class Generator(ABC):
         }
         return digest(self.identity, request)
 
+    def journal_key(self, prompt: Prompt) -> str:
+        """What a new reply is kept under, where that must differ from `build_key`. Either key resumes a build."""
+        return self.build_key(prompt)
+
 
 def cache_fields(prompt: Prompt) -> dict[str, Any]:
     """What the engine keeps a reply under. Change it, and every user pays again.
@@ -82,7 +101,8 @@ def cache_fields(prompt: Prompt) -> dict[str, Any]:
     The first release lacked some fields, so those count only if they are set.
     """
     unset = {"top_k": 0, "repetition_penalty": 1, "opening": "", "as_long_as": ""}.items()
-    return {name: value for name, value in vars(prompt).items() if (name, value) not in unset} | {"origin": ""}
+    fields = {name: value for name, value in vars(prompt).items() if (name, value) not in unset and name != "optional"}
+    return fields | {"origin": ""}
 
 
 def as_instruction(prompt: Prompt) -> str:
@@ -95,6 +115,15 @@ def as_instruction(prompt: Prompt) -> str:
 def estimated_tokens(text: str) -> int:
     """A generous guess, for a server whose tokenizer is unknown."""
     return len(text.encode()) // 3
+
+
+def spending(asker: str, server: str, requests: float, tokens_in: float, tokens_out: float = 0) -> str:
+    """The sentence that comes before a paid run."""
+    tokens = f"{tokens_in:,.0f} tokens" + (f" in and {tokens_out:,.0f} out, without any thinking" if tokens_out else "")
+    return (
+        f"{asker} is about to send {server} some {requests:,.0f} requests, with roughly {tokens}. "
+        "Answers that are already stored are not asked for again, and a rejected one is."
+    )
 
 
 def reply_tokens(prompt_tokens: int) -> int:
