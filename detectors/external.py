@@ -27,13 +27,19 @@ from mgt_core.contracts import (
 _OPENAI = "openai-community/roberta-base-openai-detector"
 ClassifierModel = Annotated[str, ModelRole((_OPENAI, "Hello-SimpleAI/chatgpt-detector-roberta"))]
 _MORE_NAMES = {"fake": MACHINE, "real": HUMAN, "human_produced": HUMAN}
-_PUNCTUATION = str.maketrans(dict.fromkeys("“”„«»", '"') | dict.fromkeys("‘’‚´`", "'") | dict.fromkeys("–—‐−", "-"))
+_PUNCTUATION = str.maketrans(
+    dict.fromkeys("“”„«»", '"') | dict.fromkeys("‘’‚´`", "'") | dict.fromkeys("–‐−", "-") | {"—": " - "}
+)
 _CONTACTS = re.compile(
     r"(?:https?://|www\.)\S+|(?<![\w.+-])[\w.+-]+@[\w-]+\.[\w.-]*\w"
     r"|(?<!\d)(?:\+\d{1,3} ?)?\(?\d{3}\)?[ .-]\d{3}[ .-]\d{4}\b"
 )
+_CONTROL_TOKENS = re.compile(r"<(?:pad|/?s|unk|\|endoftext\|)>")
+_SPACE_BEFORE_PUNCTUATION = re.compile(r" (?=[,.?!;:)]|n't)|(?<=\() ")
+_MARKS = r"""\[\]{}()'"-"""
+_NOT_READ, _MARKS_IN_A_ROW = re.compile(rf"[^ A-Za-z0-9.?!,:;{_MARKS}]"), re.compile(f"[{_MARKS}]{{2,}}")
 _GPTZERO_ADDRESS = "https://api.gptzero.me"
-_GPTZERO_CHARACTERS = 50_000
+_GPTZERO_CHARACTERS = 150_000
 
 
 def _normal(label: str) -> str:
@@ -142,8 +148,8 @@ class Radar(Classifier):
 
 @register("mage")
 class Mage(Classifier):
-    """A Longformer, trained on 27 generators. As in its training, a text is first reduced to ASCII on one line,
-    without links, e-mail addresses or telephone numbers. The raw value is the log-odds of machine text.
+    """A Longformer, trained on 27 generators. As in its training, a text is first reduced to ASCII letters, digits
+    and common punctuation, without links or contacts. The raw value is the log-odds of machine text.
     """
 
     paper = "Li et al., ACL 2024, arXiv:2305.13242"
@@ -156,10 +162,12 @@ class Mage(Classifier):
 
 
 def _plain_ascii(text: str) -> str:
-    """The text in ASCII on one line, or an empty string if that would lose most of it."""
+    """The characters that MAGE's authors keep, on one line, or an empty string if that would lose most of it."""
     kept = unicodedata.normalize("NFKD", text.translate(_PUNCTUATION)).encode("ascii", "ignore").decode()
     lost = 2 * sum(map(str.isalnum, kept)) < sum(map(str.isalnum, text))
-    return "" if lost else " ".join(_CONTACTS.sub("", kept).split())
+    kept = _SPACE_BEFORE_PUNCTUATION.sub("", " ".join(_CONTROL_TOKENS.sub("", kept).split()))
+    kept = _MARKS_IN_A_ROW.sub("", _NOT_READ.sub("", _CONTACTS.sub("", kept)))
+    return "" if lost else " ".join(kept.split())
 
 
 @register("autextification")
@@ -213,6 +221,8 @@ class GptZeroDetector(Detector):
         self.score([], engine)
 
     def score(self, texts: Sequence[str], engine: Engine) -> list[Score]:
+        # Its clients differ on the name of this field.
+        pinned = dict.fromkeys(("modelVersion", "version"), self.api_version) if self.api_version else {}
         service = ScoringService(
             name="GPTZero",
             address=self.url,
@@ -221,22 +231,25 @@ class GptZeroDetector(Detector):
             key_header="x-api-key",
             identity=(self.name, self.url, self.api_version),
             max_characters=_GPTZERO_CHARACTERS,
-            body=lambda text: {"document": text} | ({"version": self.api_version} if self.api_version else {}),
-            read=_score_and_note,
+            body=lambda text: {"document": text} | pinned,
+            read=lambda answer: _score_and_note(answer, self.api_version),
         )
         return engine.ask(service, texts)
 
 
-def _score_and_note(answer: Any) -> tuple[float, str]:
+def _score_and_note(answer: Any, pinned: str | None) -> tuple[float, str]:
     try:
-        document, field = answer["documents"][0], "completely_generated_prob"
-        if (value := document.get(field)) is None:
-            value, field = document["class_probabilities"]["ai"], "class_probabilities.ai"
+        document, field = answer["documents"][0], "class_probabilities.ai"
+        if (value := (document.get("class_probabilities") or {}).get("ai")) is None:
+            value, field = document["completely_generated_prob"], "completely_generated_prob"
+        version = str(answer.get("version") or answer.get("modelVersion") or document.get("version") or "")
     except (LookupError, TypeError, AttributeError):
         raise Refusal("GPTZero's answer holds no score") from None
     if type(value) not in (int, float) or not 0 <= value <= 1:
         raise Refusal("GPTZero's score is not a number from 0 to 1")
-    return value, f"{field}, version {answer.get('version') or 'unknown'}"
+    if pinned and version and not version.startswith(pinned):
+        raise InputError(f"GPTZero answered with another version than {pinned}: correct api_version, or leave it out.")
+    return value, f"{field}, version {version or 'unknown'}"
 
 
 @register("scores")

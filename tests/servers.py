@@ -51,7 +51,7 @@ def serving(answer):
             if self.command != "HEAD":
                 self.wfile.write(body)
 
-        do_GET = do_HEAD = do_POST = handle_any
+        do_GET = do_HEAD = do_POST = do_CONNECT = handle_any
 
         def log_message(self, *arguments):
             pass

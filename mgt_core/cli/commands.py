@@ -318,6 +318,25 @@ def cache(
         say(describe_cache())
 
 
+def doctor() -> None:
+    """Show the versions, the devices, why a GPU goes unused, the cache, and the models on this computer."""
+    from mgt_core.workflows.doctor import describe_installation
+
+    say(describe_installation())
+
+
+def _say_version(asked: bool) -> None:
+    if asked:
+        say(f"mgt {mgt_core.__version__}")
+        raise typer.Exit
+
+
+def _top(
+    version: Annotated[bool, typer.Option("--version", callback=_say_version, help="Print the version.")] = False,
+) -> None:
+    pass
+
+
 def compat(
     context: typer.Context,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only print the native config.")] = False,
@@ -360,7 +379,9 @@ def make_cli() -> typer.Typer:
         rich_markup_mode=None,
         context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
     )
-    for verb in (app, list_plugins, data, build, attack, score, train, evaluate, detect, certify, report, run, cache):
+    mgt.callback()(_top)
+    on_data = (data, build, attack, score, train, evaluate, detect, certify, report, run)
+    for verb in (app, list_plugins, *on_data, cache, doctor):
         mgt.command(verb.__name__.removesuffix("_plugins"))(verb)
     tools = typer.Typer(help="Run IMGTB's or MGT-Eval's commands and config files.", no_args_is_help=True)
     for tool, about in _OTHER_TOOLS.items():

@@ -307,6 +307,9 @@ def _memory_tables(data: Any, recogniser: ColumnRecogniser) -> Iterator[RawTable
         yield RawTable("records", "records", unwrap(whole, recogniser) or [RawRow("item 1", whole)])
 
 
+_CONFIGS = re.compile(r"(?:available configs|Available): \[('.+')\]")
+
+
 class _HubData:
     """A data set on the Hugging Face Hub, streamed rather than downloaded: hf:owner/name[:config[:split]]."""
 
@@ -334,10 +337,15 @@ class _HubData:
         except (OSError, ValueError, RuntimeError, httpx2.HTTPError) as error:
             # A network error can quote a signed address, so only its kind is shown.
             cause = type(error).__name__ if "://" in str(error) else str(error).strip().split("\n")[0][:300]
-            raise InputError(
-                f"{self._spec} could not be read from the Hugging Face Hub ({cause}). Check its name, config and "
-                "split, and the network; for a gated data set, run: hf auth login"
-            ) from error
+            fix = "Check its name, config and split, and the network; for a gated data set, run: hf auth login"
+            if isinstance(error, httpx2.ProxyError):
+                fix = "A proxy refused the request: check the address, user and password in HTTPS_PROXY."
+            elif listed := _CONFIGS.search(str(error)):
+                configs = re.findall(r"'([^']+)'", listed[1])
+                fix = f"Name one of its configs, as in hf:{self._repo}:{configs[0]}. It has: {', '.join(configs)}."
+            elif "scripts are no longer supported" in cause:
+                fix = "It is made by a script, which is never run. Download its data files, and give those."
+            raise InputError(f"{self._spec} could not be read from the Hugging Face Hub ({cause}). {fix}") from error
 
     def _stored_splits(self, splits: list[str]) -> Mapping[str, str | None]:
         """The Hub calls an unsplit data set train, so that name alone is no stored split."""

@@ -24,7 +24,7 @@ MODEL_COPY: ContextVar[str] = ContextVar("model copy", default="")
 LOADING_LOCK = threading.RLock()
 """Held while transformers is imported or loads anything, as it then changes the state of the whole process."""
 
-_OUT_OF_MEMORY = re.compile("out of memory|can't allocate memory|ALLOC_FAILED")
+_OUT_OF_MEMORY = re.compile("out of memory|can't allocate memory|not enough memory|Invalid buffer size|ALLOC_FAILED")
 _LIBC = ctypes.CDLL(None) if sys.platform == "linux" else None
 _GLIBC = _LIBC if hasattr(_LIBC, "malloc_trim") else None
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8

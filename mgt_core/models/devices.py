@@ -11,6 +11,7 @@ import torch
 
 from mgt_core.contracts import InputError, Monitor
 from mgt_core.models.costs import ACCELERATORS, MODEL_COPY, SAVE_MEMORY, is_out_of_memory, trim_heap
+from mgt_core.models.hardware import why_no_gpu
 from mgt_core.models.loading import LoadedModel, Task, load
 from mgt_core.store.cache import gigabytes_from
 from mgt_core.store.runs import ModelInfo
@@ -18,13 +19,19 @@ from mgt_core.store.runs import ModelInfo
 _Key = tuple[str, str, bool, Task, str, str]  # revision, precision, remote code, task, copy, device
 
 
+def present() -> list[str]:
+    """The devices that torch can use, the best first."""
+    gpus = [f"cuda:{index}" for index in range(torch.cuda.device_count())] if torch.cuda.is_available() else []
+    return gpus + (["mps", "cpu"] if torch.backends.mps.is_available() else ["cpu"])
+
+
 def choose_device(name: str) -> str:
     """Check a device's name. `auto` is CUDA if there is one, then Apple's MPS, then the CPU."""
-    present = [f"cuda:{index}" for index in range(torch.cuda.device_count())] if torch.cuda.is_available() else []
-    present += ["mps", "cpu"] if torch.backends.mps.is_available() else ["cpu"]
-    device = {"auto": present[0], "cuda": "cuda:0"}.get(name, name)
-    if device not in present:
-        raise InputError(f"The device {name!r} is not available here. Choose from: auto, {', '.join(present)}.")
+    devices = present()
+    device = {"auto": devices[0], "cuda": "cuda:0"}.get(name, name)
+    if device not in devices:
+        why = f" {why_no_gpu()}" if devices == ["cpu"] and device.startswith(("cuda", "mps")) else ""
+        raise InputError(f"The device {name!r} is not available here. Choose from: auto, {', '.join(devices)}.{why}")
     if device != "cpu":
         ACCELERATORS[device] = lambda: (_reserved(device), total_memory(device))
     return device

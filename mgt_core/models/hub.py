@@ -25,10 +25,12 @@ from mgt_core.store.runs import SUMMARY, ModelInfo, read_header
 
 _FOLDER_REVISION, SERVER_REVISION = "sha256:", "server:"
 _MODEL_FILES = {".safetensors", ".bin", ".json", ".txt", ".model", ".jinja", ".py"}
+_PROXY_PROBLEM = "A proxy refused the request: check the address, user and password in HTTPS_PROXY, or set NO_PROXY."
 _HUB_PROBLEMS: tuple[tuple[type | tuple[type, ...], str], ...] = (
     (errors.GatedRepoError, "It is gated: accept its terms on its page on the Hub, and run: hf auth login"),
     (errors.RevisionNotFoundError, "It has no such revision: check what follows the @."),
     (errors.RepositoryNotFoundError, "It has no model of that name: check the spelling, or run: hf auth login"),
+    (httpx2.ProxyError, _PROXY_PROBLEM),
     (
         (RevisionResolutionError, errors.OfflineModeIsEnabled, httpx2.TransportError),
         "The Hub cannot be reached: check the network and HF_HUB_OFFLINE, or use a model that is already downloaded.",
@@ -79,7 +81,7 @@ def resolve(name: str, dtype: str, quantization: str | None = None) -> ModelInfo
         raise InputError(
             f"The model {name!r} is neither a folder nor a Hub id: give a folder that exists, or owner/name."
         ) from None
-    except (OSError, RevisionResolutionError) as error:
+    except (OSError, RevisionResolutionError, httpx2.HTTPError) as error:
         problem = hub_problem(error) or f"It gave {type(error).__name__}: check the spelling and the network."
         raise InputError(
             f"The model {name!r} is not a folder, and the Hugging Face Hub did not provide it. {problem}"
@@ -116,6 +118,11 @@ def pinned_name(model: ModelInfo) -> str:
 
 def _folder_revision(folder: Path) -> str:
     if not (folder / "config.json").is_file():
+        if (folder / "adapter_config.json").is_file():
+            raise InputError(
+                f"{folder} holds a peft adapter, and no whole model. Merge it first: load it with peft, "
+                "call merge_and_unload() and save_pretrained(), and save the tokenizer beside it."
+            )
         raise InputError(f"{folder} is not a model folder, as it has no config.json. Give one from save_pretrained.")
     files = (file for file in folder.iterdir() if file.suffix in _MODEL_FILES)
     return _FOLDER_REVISION + files_digest(file for file in files if not file.name.startswith((".", *ABOUT_WEIGHTS)))
@@ -229,7 +236,7 @@ def _weight_files(name: str) -> dict[str, int]:
     repo, _, revision = name.partition("@")
     with suppress(OSError, httpx2.HTTPError):
         for stem, suffix in _WEIGHTS:
-            whole, shards = stem + suffix, f"{stem}-*{suffix}"
+            whole, shards = stem + suffix, f"{stem}*-of-*{suffix}"
             if files := huggingface_hub.snapshot_download(
                 repo, revision=revision or None, allow_patterns=[whole, shards], dry_run=True, tqdm_class=_Hidden
             ):
@@ -287,7 +294,8 @@ def detector_folder(name: str, monitor: Monitor) -> Path:
             f"{repo} is no folder that mgt train wrote. For a plain classifier, give classifier:model={repo}."
         ) from None
     except (OSError, HFValidationError, RevisionResolutionError, httpx2.HTTPError) as error:
+        fix = "Check its spelling and the network; for a private one, run: hf auth login"
         raise InputError(
-            f"The Hugging Face Hub did not provide the detector {name!r} ({type(error).__name__}). Check its spelling "
-            "and the network; for a private one, run: hf auth login"
+            f"The Hugging Face Hub did not provide the detector {name!r} ({type(error).__name__}). "
+            + (_PROXY_PROBLEM if isinstance(error, httpx2.ProxyError) else fix)
         ) from error

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
-from mgt_core.contracts import InputError, Monitor
+from mgt_core.contracts import InputError, Message, Monitor
 from mgt_core.contracts.digests import digest
 from mgt_core.contracts.plugins import Plugin
 from mgt_core.contracts.settings import is_server
@@ -61,8 +61,13 @@ class Runtime:
     @cached_property
     def devices(self) -> list[str]:
         from mgt_core.models.devices import choose_device
+        from mgt_core.models.hardware import nvidia_gpu, why_unused
 
-        return [choose_device(name.strip()) for name in self._device.split(",")]
+        chosen = [choose_device(name.strip()) for name in self._device.split(",")]
+        if self._device == "auto" and chosen == ["cpu"] and (gpu := nvidia_gpu()):
+            # It is about this computer, so it is not kept among the run's warnings.
+            self.monitor.emit(Message(why_unused(gpu), "warning"))
+        return chosen
 
     @property
     def device(self) -> str:

@@ -1,6 +1,7 @@
 """Score: every detector's number for every record, labelled or not, with nothing fitted."""
 
 import json
+import re
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from datetime import date
@@ -49,6 +50,7 @@ def score(data: Data, *, monitor: Monitor | None = None, **options: Any) -> Item
     """One item for each record and detector, in that order. The keywords are `ScoreConfig`'s fields."""
     config = ScoreConfig.create("score", **options)
     monitor = start(config, monitor)
+    config = _for_raid(config.raid, config, monitor) if config.raid else config
     if config.out:
         check_output(config.out, data, config, monitor)
     for path in [config.raid / name for name in FILES] if config.raid else ():
@@ -87,6 +89,18 @@ def score(data: Data, *, monitor: Monitor | None = None, **options: Any) -> Item
     return items
 
 
+def _for_raid(folder: Path, config: ScoreConfig, monitor: Monitor) -> ScoreConfig:
+    """Check a submission before hours of scoring. One missing id keeps it off the main leaderboard."""
+    if not re.fullmatch(r"[\w.-]+", name := folder.resolve().name):
+        allowed = re.sub(r"[^\w.-]+", "-", name)
+        raise InputError(f"RAID takes only letters, digits, dots, _ and - in a name: use {allowed} for {name!r}.")
+    if "min_words" not in config.model_fields_set:
+        config = config.model_copy(update={"min_words": 0})
+    if config.min_words or config.limit:
+        monitor.warn("--min-words and --limit leave texts out of the submission, and the leaderboard wants every id.")
+    return config
+
+
 def _write_submission(folder: Path, scores: Mapping[str, float | None], config: ScoreConfig, monitor: Monitor) -> None:
     """RAID's threshold search expects a unit scale, so each score becomes its rank, which keeps order and ties."""
     from scipy.stats import rankdata
@@ -96,10 +110,7 @@ def _write_submission(folder: Path, scores: Mapping[str, float | None], config: 
     if not known:
         raise InputError(f"{name} gave no score to submit. If its values are features, train it first.")
     if lacking := len(scores) - len(known):
-        monitor.warn(
-            f"{lacking:,} refused texts are missing from the submission, and the leaderboard wants every id. "
-            "--min-words 0 scores the short ones."
-        )
+        monitor.warn(f"{lacking:,} refused texts are missing from the submission, and the leaderboard wants every id.")
     ranks = (rankdata(list(known.values())) - 0.5) / len(known)
     predictions = [{"id": id, "score": rank} for id, rank in zip(known, ranks.tolist(), strict=True)]
     metadata = {"date_released": date.today().isoformat(), "detector_name": name, "contact_info": config.contact}

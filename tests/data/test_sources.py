@@ -41,7 +41,9 @@ EXPECTED = {
     "hf:mage": [["train", 0, "train"], ["valid", 0, "validation"], ["test", 0, "test"]],
     "hf:yaful/MAGE::validation": [["valid", 0, "validation"]],
     "hf:someone/essays::dev": "Choose from: train, test",
-    "hf:someone/essays:other": "other",
+    "hf:someone/essays:other": "It has: default, extra.",
+    "hf:someone/languages": "as in hf:someone/languages:en. It has: en, de.",
+    "hf:someone/scripted": "Download its data files",
     "hf:someone/missing": "hf auth login",
     "hf:hc3:missing": "could not be read",
     "hf:essays": "give hf:owner/name",
@@ -57,6 +59,9 @@ def found(tmp_path_factory):
             "train.csv": b"text,label\nNA,0\n",
             "test.csv": b"text,label\n007,1\n",
         },
+        "someone/languages": {"README.md": CARD.replace("default", "en").replace("extra", "de").encode()}
+        | dict.fromkeys(("train.csv", "test.csv"), b"text,label\na,0\n"),
+        "someone/scripted": {"scripted.py": b"raise SystemExit"},
         "someone/packed": {
             "train.parquet": writers.table(folder / "a.parquet", [{"text": "a b", "label": 1}]).read_bytes(),
         },

@@ -60,7 +60,15 @@ def scarce(monkeypatch, module, name, room, error):
     return sizes
 
 
-@pytest.mark.parametrize("error", [torch.OutOfMemoryError("CUDA"), RuntimeError("MPS backend out of memory")])
+@pytest.mark.parametrize(
+    "error",
+    [
+        torch.OutOfMemoryError("CUDA"),
+        RuntimeError("MPS backend out of memory"),
+        RuntimeError("Invalid buffer size: 18.31 GB"),
+        RuntimeError("DefaultCPUAllocator: not enough memory: you tried to allocate 9 bytes."),
+    ],
+)
 def test_a_batch_that_does_not_fit_is_halved_and_the_run_goes_on(model, mixed, monkeypatch, monitor, events, error):
     expected = raws(f"likelihood:model={model}")
     sizes = scarce(monkeypatch, forward, "_run_batch", 3, error)

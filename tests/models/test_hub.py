@@ -2,6 +2,9 @@
 
 import hashlib
 import json
+import os
+import subprocess
+import sys
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from types import SimpleNamespace
@@ -11,8 +14,9 @@ import huggingface_hub
 import pytest
 from huggingface_hub import constants
 
-from mgt_core.contracts import Cancelled, Message, Monitor, Progress
+from mgt_core.contracts import Cancelled, InputError, Message, Monitor, Progress
 from mgt_core.models import hub
+from tests.servers import free_port, serving
 
 COMMIT, MB = "c" * 40, 10**6
 SHARDS = {"model-1-of-2.safetensors": 3 * MB, "model-2-of-2.safetensors": 2 * MB}
@@ -64,6 +68,7 @@ def test_the_size_of_the_weights_that_will_load_is_said_before_any_is_fetched(st
     [
         (SHARDS, ["pytorch_model.bin", "training_args.bin", "onnx/model.safetensors"]),
         ({"model.safetensors": 5 * MB}, [*SHARDS, "pytorch_model.bin"]),
+        ({name.replace("model-", "model.safetensors-"): size for name, size in SHARDS.items()}, ["pytorch_model.bin"]),
         ({"pytorch_model.bin": 5 * MB}, ["optimizer.pt", "tf_model.h5"]),
     ],
 )
@@ -90,3 +95,29 @@ def test_offline_a_downloaded_model_is_used_and_the_size_of_another_is_unknown(s
     hub.fetch_weights(offline := hub.resolve("a/b", "float32"), monitor)
     assert (offline, stand.sent) == (online, ["model.safetensors"])
     assert hub.to_download(["a/b", "a/other"]) == {"a/other": 0}
+
+
+def test_an_adapter_s_folder_is_told_to_be_merged(tmp_path):
+    (tmp_path / "adapter_config.json").write_text("{}")
+    with pytest.raises(InputError, match="Merge it first"):
+        hub.resolve(str(tmp_path), "float32")
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        ["detect", "--text", "any", "-d", "likelihood:model=a/b"],
+        ["detect", "--text", "any", "-d", "hf:a/b"],
+        ["data", "hf:a/b"],
+    ],
+)
+def test_a_proxy_s_refusal_gets_its_fix_and_shows_no_password(words, tmp_path):
+    with serving(lambda request: (407, b"", {})) as proxy:
+        settings = {"HF_ENDPOINT": f"https://127.0.0.1:{free_port()}", "HF_HOME": str(tmp_path)}
+        settings["HTTPS_PROXY"] = proxy.replace("//", "//someone:hunter2@")
+        kept = {k: v for k, v in os.environ.items() if not (k.startswith("HF_") or k.lower().endswith("_proxy"))}
+        command = [sys.executable, "-m", "mgt_core.cli", *words]
+        done = subprocess.run(command, env=kept | settings, capture_output=True, text=True, check=False)
+    assert (done.returncode, "A proxy refused" in done.stderr, "hunter2" in done.stderr) == (2, True, False), (
+        done.stderr
+    )

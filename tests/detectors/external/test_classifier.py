@@ -116,6 +116,7 @@ def test_autextification_is_read_by_name(labels, tiny, tmp_path):
 def test_mage_reads_plain_ascii_and_refuses_what_has_none(head):
     spec = f"mage:model={head}"
     assert raw(spec, f"“Café”\n\nhttps://a.example/b a@b.example 555-010-0199 {TEXT}") == raw(spec, f'"Cafe" {TEXT}')
+    assert raw(spec, f"## **5%** a/b—c , d</s> [()] {TEXT}") == raw(spec, f"5 ab - c, d {TEXT}")
     assert "ASCII" in mgt_core.detect("Слово за словом. " * 30, detectors=spec)[0].refused
 
 

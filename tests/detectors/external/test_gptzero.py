@@ -44,15 +44,24 @@ def test_the_request_the_score_and_the_cache(stand, monitor):
     [found] = mgt_core.detect(TEXTS[0], detectors=spec, monitor=monitor)
     assert requests == [("POST", "/v2/predict/text", KEY, {"document": TEXTS[0]})]
     assert (found.score, found.probability, found.note) == (
-        0.9,
+        0.1,
         None,
-        "completely_generated_prob, version 2024-11-04-base",
+        "class_probabilities.ai, version 2024-11-04-base",
     )
     assert "sends the texts to http://127.0.0.1" in monitor.warnings[0]
-    assert mgt_core.detect(TEXTS[0], detectors=spec, seed=5)[0].score == 0.9
+    assert mgt_core.detect(TEXTS[0], detectors=spec, seed=5)[0].score == 0.1
     assert len(requests) == 1
-    [long] = mgt_core.detect("word " * 20_000, detectors=f"{spec},api_version=v9")
-    assert (long.share_read, len(requests[1][3]["document"]), requests[1][3]["version"]) == (0.5, 50_000, "v9")
+    [long] = mgt_core.detect("word " * 60_000, detectors=f"{spec},api_version=2024-11-04-base")
+    assert (long.share_read, len(requests[1][3].pop("document"))) == (0.5, 150_000)
+    assert requests[1][3] == dict.fromkeys(("modelVersion", "version"), "2024-11-04-base")
+
+
+def test_a_version_that_the_service_ignores_ends_the_run_and_is_not_kept(stand):
+    spec, requests = stand(lambda text, times: document(completely_generated_prob=0.9))
+    for sent in (1, 2):
+        with pytest.raises(InputError, match="another version than v9"):
+            mgt_core.detect(TEXTS[0], detectors=f"{spec},api_version=v9")
+        assert len(requests) == sent
 
 
 @pytest.mark.parametrize("fault", [(429, {}, {"Retry-After": "0.01"}), (500, {}, {}), (503, b"<html>", {}), None])

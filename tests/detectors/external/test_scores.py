@@ -154,6 +154,15 @@ def test_a_raid_submission_keeps_the_order_on_a_unit_scale_and_reads_back(tmp_pa
         mgt_core.score(ROWS, detectors=spec, raid=tmp_path)
 
 
+def test_a_raid_submission_scores_short_texts_and_its_name_is_checked_first(tmp_path, monitor, events):
+    options = {"detectors": "default", "contact": "a@b.example", "monitor": monitor}
+    with pytest.raises(InputError, match="use My-Detector"):
+        mgt_core.score(ROWS, raid=tmp_path / "My Detector", **options)
+    assert not events
+    mgt_core.score(synthetic.pairs(2, sentences=3), raid=tmp_path / "mine", **options)
+    assert len(json.loads((tmp_path / "mine/predictions.json").read_text())) == 4
+
+
 @pytest.mark.parametrize(
     ("name", "auroc"), [("xsum_gpt-3.5-turbo", 0.9150), ("xsum_gpt-4", 0.6778), ("pubmed_gpt-4", 0.5309)]
 )
