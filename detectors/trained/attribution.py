@@ -128,7 +128,7 @@ class AttributionFeatures(_Attributing, Stacking):
     The raw value is the log-odds of any generator against a person, so machine text is higher.
     """
 
-    paper = "after Sniffer: Li et al. 2023, arXiv:2304.14072"
+    paper = "our own"
     cost = "that of its members: by default one shared forward pass"
     stored_as = "mgt-attribution/1"
 
@@ -191,7 +191,7 @@ class AttributionEncoder(_Attributing, Recipe):
     generator against a person, so machine text is higher.
     """
 
-    paper = "the baseline of SemEval-2024 task 8B; unknown: Hendrycks and Gimpel, ICLR 2017"
+    paper = "the baseline of SemEval-2024 task 8B"
     presets = {"cpu": QUICK | {"epochs": 3}}
 
     def _learner(self, classes: Sequence[str], train: Sequence[Record], engine: Engine) -> "AttributionLearner":

@@ -68,8 +68,9 @@ def values_of(column: str, items: Sequence[Described]) -> list[str]:
 
 
 def family_of(item: Described) -> str | None:
-    """The family of a text's generator: what its column model_family says, or else what follows from the name."""
-    return str(item.meta.get(MODEL_FAMILY) or "").strip() or (item.model and model_family(item.model))
+    """The family of a text's generator: what a column of that name says, or else what follows from the model's."""
+    stated = str(item.meta.get(MODEL_FAMILY) or item.meta.get("family") or "").strip()
+    return stated or (item.model and model_family(item.model))
 
 
 def _is_filled(value: Any) -> bool:

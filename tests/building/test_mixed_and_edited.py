@@ -211,3 +211,14 @@ def test_another_share_does_not_replace_a_finished_build(served, tmp_path):
 def test_options_that_do_not_go_together_are_refused(options, message):
     with pytest.raises(InputError, match=message):
         mgt_core.build(sources(1), **options)
+
+
+def test_what_is_built_is_evaluated_on_its_task(served):
+    options = {"detectors": "stylometric", "split": "5:2:3", "ignore_split": True}
+    mixed = served(sources(20), mode="ending")
+    [result] = mgt_core.evaluate(mixed.path, task="spans", window=12, **options).results
+    assert result.spans.n_with_boundary == result.n_machine > 0
+
+    edited = served(sources(20), editor, mode="edit")
+    [result] = mgt_core.evaluate(edited.path, task="editing", **options).results
+    assert {each.name for each in result.editing.by_degree} == {"grammar", "light", "heavy", "rewrite"}

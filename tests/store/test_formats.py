@@ -103,3 +103,16 @@ def test_a_stored_n_gram_detector_gives_its_stored_answers(folder):
     for old, new in zip(stored, answers, strict=True):
         assert (new.verdict, new.score, new.left_out) == (old.verdict, pytest.approx(old.score, abs=1e-5), old.left_out)
         assert [(s.start, s.end, s.label) for s in new.spans] == [(s.start, s.end, s.label) for s in old.spans]
+
+
+@pytest.mark.parametrize("task", ["spans", "editing", "attribution"])
+def test_a_stored_run_of_each_task_opens_whole_and_its_detector_repeats_it(task, tmp_path):
+    folder = Path(__file__).parent / "format-2" / "tasks"
+    stored = Evaluation.read(folder / task)
+    redrawn = mgt_core.compare(stored.path, out=tmp_path / "redrawn").summary
+    assert (redrawn.task, redrawn.marked, redrawn.left_out) == (task, stored.summary.marked, stored.summary.left_out)
+    [before] = stored.results
+    [after] = mgt_core.evaluate(
+        folder / f"{task}.jsonl", task=task, detectors=stored.path / before.detector_folder
+    ).results
+    assert getattr(after, task) == getattr(redrawn.results[0], task) == getattr(before, task) is not None
