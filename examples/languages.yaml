@@ -7,12 +7,12 @@ format: 1
 defaults:
   split: "6:1:3"
 train:
-  detector: spans:preset=multilingual
-  # 150 human texts of a language are too few to certify less. A rate of 0.01 takes about 650 in training.
+  # Remove the precision on a processor that has no bfloat16.
+  detector: spans:preset=multilingual,precision=bfloat16
+  # 150 human texts of a language are too few to certify less. A rate of 0.01 takes about 750.
   fpr: 0.1
   out: languages/detector
 evaluate:
   detectors: languages/detector
-  attacks: typo
   by: lang
   out: languages/run

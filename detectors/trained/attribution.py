@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -76,6 +77,11 @@ class _Attributing(TrainableDetector):
         self, train: Sequence[Record], validation: Sequence[Record], engine: Engine
     ) -> tuple[tuple[str, ...], list[Record], list[Record]]:
         """The classes, with the human one first, and the texts of each split that have one of them."""
+        spellings = {record.model.casefold(): record.model for record in [*validation, *train] if record.model}
+        train, validation = (
+            [replace(r, model=spellings[r.model.casefold()]) if r.model else r for r in split]
+            for split in (train, validation)
+        )
         names = {name for record in train if (name := self.class_of(record))}
         generators = sorted(names - {HUMAN_CLASS})
         if not 2 <= len(generators) <= _MOST_GENERATORS:

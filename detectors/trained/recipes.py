@@ -322,7 +322,8 @@ class Spans(Recipe):
     presets = {
         "cpu": {"model": _SMALL, "max_tokens": 256, "batch_size": 8, "learning_rate": 1e-3, "epochs": 2},
         "gpu": {"lora_rank": 32, "learning_rate": 8e-4, "batch_size": 64, "precision": "bfloat16"},
-        "multilingual": {"model": _MULTILINGUAL, "max_tokens": 256, "batch_size": 8, "learning_rate": 1e-3},
+        # At the rate of the preset cpu, this encoder learns nothing.
+        "multilingual": {"model": _MULTILINGUAL, "max_tokens": 128, "batch_size": 8, "learning_rate": 3e-4},
     }
 
     max_tokens: int = Field(512, ge=8)

@@ -5,17 +5,22 @@ from collections.abc import Mapping
 from mgt_core.contracts import HUMAN, Record, Span
 from mgt_core.contracts.records import attack_facts
 from mgt_core.contracts.scores import HUMAN_CLASS, UNKNOWN_CLASS
+from mgt_core.data.columns import stated
 from mgt_core.data.dataset import machine_spans
 from mgt_core.data.names import EDITS, MIXES, normal
 
 _OF_TWO_AUTHORS = {*EDITS, *MIXES, "human-edited"}
+WRITTEN_ANEW = frozenset(("generated", "continued", "continue", "topic", "answer", "attacked"))
+"""What data calls a text that a machine wrote by itself."""
 
 
 def how_made(record: Record) -> str:
     """How the data says that a machine text was made, such as "polished". It is empty if it does not say."""
     generation = record.meta.get("generation")
     mode = generation.get("mode") if isinstance(generation, Mapping) else None
-    return str(record.meta.get("kind") or record.author_class or record.meta.get("author_class") or mode or "").lower()
+    # A column called kind may just as well hold a genre, and an author class may be a generator's name.
+    said = (stated(record, "kind"), record.author_class, stated(record, "author_class"), mode)
+    return next((word for each in said if (word := str(each).strip().lower()) in _OF_TWO_AUTHORS | WRITTEN_ANEW), "")
 
 
 def generator_of(record: Record) -> str | None:

@@ -1,6 +1,7 @@
 """A record's value in a column that the user names, and stand-ins for values that may be someone's text."""
 
 import json
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Protocol
 
@@ -67,10 +68,22 @@ def values_of(column: str, items: Sequence[Described]) -> list[str]:
     return [(text or "").strip() or UNSTATED for text in texts]
 
 
+def stated(item: Described, column: str) -> Any:
+    """An item's entry in a further column, whatever the case and spacing of that column's name."""
+    return item.meta.get(column, next((value for key, value in item.meta.items() if normal(key) == column), None))
+
+
+def one_spelling(values: Sequence[str]) -> list[str]:
+    """Values that differ only in case get the commonest of their spellings."""
+    counts = Counter(values)
+    usual = {value.casefold(): value for value in sorted(counts, key=lambda value: (counts[value], value))}
+    return [usual[value.casefold()] for value in values]
+
+
 def family_of(item: Described) -> str | None:
     """The family of a text's generator: what a column of that name says, or else what follows from the model's."""
-    stated = str(item.meta.get(MODEL_FAMILY) or item.meta.get("family") or "").strip()
-    return stated or (item.model and model_family(item.model))
+    given = str(stated(item, MODEL_FAMILY) or stated(item, "family") or "").strip()
+    return given or (item.model and model_family(item.model))
 
 
 def _is_filled(value: Any) -> bool:

@@ -159,7 +159,7 @@ class TableReader:
             raise Refusal(problem)
         spans = dataset.read_spans(fields.get("spans"), content)
         author_class, label_of_spans = as_string(text.author_class or fields.get("author_class")), None
-        if gold := None if text.side or "spans" in fields else self._gold_spans(cells, content):
+        if gold := None if text.side or "spans" in fields else self._gold_spans(row, cells, content):
             spans, meta = gold
             label_of_spans, author_class = MACHINE if spans else HUMAN, _author_class(spans, content)
         share = dataset.read_share(fields.get("machine_share"), spans, content)
@@ -199,7 +199,7 @@ class TableReader:
         label = label_of_spans if label is None else label
         return Draft(self._number, given, label, original, group_column, label_of_spans, record)
 
-    def _gold_spans(self, cells: _Cells, text: str) -> tuple[tuple[Span, ...], Values] | None:
+    def _gold_spans(self, row: RawRow, cells: _Cells, text: str) -> tuple[tuple[Span, ...], Values] | None:
         """A row's gold spans, if it has any, and its metadata without the columns that held them."""
         if self.shape.is_ours or not (self.shape.span_column or self._columns & gold_spans.HOLDERS):
             return None
@@ -208,7 +208,7 @@ class TableReader:
         if column is None or gold_spans.parsed(values.get(column)) is None:
             return None
         meta = {key: value for key, value in cells.meta.items() if normal(key) not in (column, gold_spans.SENTENCES)}
-        return gold_spans.read(column, values, text), meta
+        return gold_spans.read(column, values, text, lost_returns=row.lost_returns), meta
 
     def _writer_beside_label(self, values: Values) -> tuple[int | None, str]:
         """The class that the columns beside the label point to, and the column that does."""

@@ -10,7 +10,7 @@ from typing import Any
 from mgt_core.contracts import HUMAN, MACHINE, Span
 from mgt_core.data.dataset import BadSpans, read_spans
 from mgt_core.data.labels import label_token
-from mgt_core.data.names import EDITS, TRUTH, class_named, normal
+from mgt_core.data.names import EDITS, TRUTH, class_named, class_of, normal
 from mgt_core.text.segment import sentence_spans
 
 _CHARACTERS = ("machine_spans", "ai_spans", "generated_spans", "ai_char_intervals")
@@ -55,7 +55,7 @@ def text_of(sentences: Any) -> str | None:
     return None if texts is None else " ".join(texts)
 
 
-def read(column: str, values: Mapping[str, Any], text: str) -> tuple[Span, ...]:
+def read(column: str, values: Mapping[str, Any], text: str, *, lost_returns: bool) -> tuple[Span, ...]:
     """The spans that a machine wrote or edited. It raises `BadSpans` for any that cannot be true of the text."""
     cell = parsed(values[column])
     if column == SENTENCES and _are_labelled(cell):
@@ -68,6 +68,11 @@ def read(column: str, values: Mapping[str, Any], text: str) -> tuple[Span, ...]:
         if column not in _CHARACTERS:
             return _of_sentences(cell, _sentence_texts(parsed(values.get(SENTENCES))), text)
         cell = [cell]
+    if cell and lost_returns:
+        raise BadSpans(
+            "the text has Windows line ends, which its spans may count as one character or as two. JSON Lines and "
+            "Parquet leave no such doubt"
+        )
     return tuple(span for span in read_spans(list(map(_span, cell)), text) if span.label != "human")
 
 
@@ -75,6 +80,12 @@ def _fields(item: Mapping[str, Any]) -> dict[str, Any]:
     fields = {normal(str(key)): value for key, value in item.items()}
     if isinstance(labels := fields.get("labels"), list) and len(labels) == 1:  # as Label Studio exports it
         fields.setdefault("label", labels[0])
+    # The author may stand under any name, such as author or type.
+    for key, value in list(fields.items()):
+        if key != "text" and isinstance(value, str) and _author_named(value):
+            fields.setdefault("label", value)
+        elif key.startswith("is_") and (asked := class_of(key)) is not None and label_token(value) in TRUTH:
+            fields.setdefault("label", asked if TRUTH[str(label_token(value))] else 1 - asked)
     return fields
 
 

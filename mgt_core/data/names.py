@@ -22,7 +22,7 @@ TEXT_COLUMNS = _words(
     "text texts essay essay_text full_text content document body article passage paragraph sentence abstract review "
     "response answer generation"
 )
-PAIR_COLUMNS = ("sample", "sampled", "rewritten")
+PAIR_COLUMNS = ("sample", "sampled", "rewritten", "polished")
 """The machine side of a row whose human side is `original`."""
 LABEL_COLUMNS = _words("label labels")
 """In these, 0 is human and 1 is machine by convention."""

@@ -168,7 +168,7 @@ def _holds_boundaries(columns: _Columns, column: str, options: ReadOptions) -> b
     if not labels or not all(label.isdecimal() for label in labels):
         return False
     if options.expects_spans and not any(name in columns.given for name in (*gold_spans.COLUMNS, "spans", "boundary")):
-        return max(map(int, labels)) > (_MOST_CLASSES if "model" in columns.given else 1)
+        return max(map(int, labels)) > _MOST_CLASSES
     return columns.given.keys() == {"id", "text", column} and len(set(labels)) > _MOST_RATINGS
 
 

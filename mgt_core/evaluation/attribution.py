@@ -49,21 +49,23 @@ def answer_of(classes: Mapping[str, float], prediction: int | None) -> str:
     return HUMAN_CLASS if prediction == HUMAN else max(classes, key=classes.__getitem__)
 
 
-def _right_answer(record: Record, classes: Collection[str]) -> str | None:
+def _right_answer(record: Record, classes: Mapping[str, str]) -> str | None:
     """Its generator or that one's family, whichever the detector knows. None if the data does not name it."""
     if record.label == HUMAN or not generator_of(record):
         return HUMAN_CLASS if record.label == HUMAN else None
-    return next((name for name in (record.model, family_of(record)) if name in classes), UNKNOWN_CLASS)
+    names = (str(name).casefold() for name in (record.model, family_of(record)))
+    return next((classes[name] for name in names if name in classes), UNKNOWN_CLASS)
 
 
 def measure(table: Outcomes, records: Mapping[str, Record]) -> tuple[dict[str, Metric], Attributions | None]:
     """Over the texts that got an answer, and whose right answer is known."""
     known = {name for classes in table.classes if classes for name in classes}
+    by_lower_case = {name.casefold(): name for name in sorted(known)}
     tested = [records[subject.id] for subject in table.subjects.items]
     pairs = {
         place: (right, answer_of(classes, int(table.prediction[place])))
         for place, (record, classes) in enumerate(zip(tested, table.classes, strict=True))
-        if classes and (right := _right_answer(record, known))
+        if classes and (right := _right_answer(record, by_lower_case))
     }
     if not pairs:
         return dict.fromkeys(KEYS, Metric(reason="no text with a known author got an answer")), None

@@ -2,17 +2,16 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
 
 from mgt_core.contracts import HUMAN, MACHINE, InputError, Metric, Monitor, Record
 from mgt_core.data.authorship import how_made
-from mgt_core.data.columns import shown
-from mgt_core.data.names import EDITS, MIXES, normal
+from mgt_core.data.columns import one_spelling, shown, stated
+from mgt_core.data.names import EDITS, normal
 from mgt_core.data.options import in_ascii, share_of
 from mgt_core.stats.intervals import Flags, Floats, proportion
 from mgt_core.stats.tasks import rank_correlation
@@ -21,15 +20,10 @@ from mgt_core.store.tasks import FlagRate, FlagRates
 from mgt_core.text.segment import editing_distance
 
 DISTANCE, DEGREE = "distance", "degree"
-_NO_EDITS = {*MIXES, "generated", "continued", "continue", "topic", "answer", "attacked", "human-edited"}
 _MOST_ORIGINALS = 20
 """A group with more human texts than this is a prompt's or a class's, and holds no original."""
 _BAND_ENDS = (0, 0.05, 0.1, 0.2, 0.4, 0.6, 1)
 _MOST_DEGREES = 30
-
-
-def _stated(meta: Mapping[str, Any], column: str) -> Any:
-    return meta.get(column, next((value for key, value in meta.items() if normal(key) == column), None))
 
 
 def _edited(records: Sequence[Record]) -> list[tuple[Record, list[Record]]]:
@@ -41,14 +35,10 @@ def _edited(records: Sequence[Record]) -> list[tuple[Record, list[Record]]]:
     for record in clean:
         if record.label == HUMAN and record.group:
             humans[record.group].append(record)
-    machines = [r for r in clean if r.label == MACHINE and how_made(r) not in _NO_EDITS]
-    said = [
-        r for r in machines if how_made(r) in EDITS or any(_stated(r.meta, c) is not None for c in (DEGREE, DISTANCE))
-    ]
+    machines = [r for r in clean if r.label == MACHINE and how_made(r) in ("", *EDITS)]
+    said = [r for r in machines if how_made(r) in EDITS or any(stated(r, c) is not None for c in (DEGREE, DISTANCE))]
     pairs = ((r, own if len(own := humans[r.group or ""]) <= _MOST_ORIGINALS else []) for r in said or machines)
-    return [
-        (record, originals) for record, originals in pairs if originals or _stated(record.meta, DISTANCE) is not None
-    ]
+    return [(record, originals) for record, originals in pairs if originals or stated(record, DISTANCE) is not None]
 
 
 def lack(records: Sequence[Record]) -> str | None:
@@ -62,7 +52,7 @@ def lack(records: Sequence[Record]) -> str | None:
 
 
 def _given_distance(record: Record) -> float | None:
-    if (given := _stated(record.meta, DISTANCE)) is None:
+    if (given := stated(record, DISTANCE)) is None:
         return None
     typed = in_ascii(str(given)).strip().replace(",", ".")
     try:
@@ -78,25 +68,26 @@ def _given_distance(record: Record) -> float | None:
 
 
 def with_distances(records: Sequence[Record], monitor: Monitor) -> list[Record]:
-    """Each edited text gets a `distance` in its metadata: the one that it states, or else a measured one.
+    """The human and the edited texts. Each of those has a `distance`: the one that it states, or else a measured one.
 
     An attacked copy gets that of its clean form, since the attack is no part of the edit.
     """
-    distances = {}
+    distances: dict[str | None, float] = {}
     for record, originals in _edited(records):
         monitor.check()
         if (distance := _given_distance(record)) is None:
             distance = min(editing_distance(original.text, record.text) for original in originals)
         distances[record.id] = distance
-    if others := sum(r.label == MACHINE and r.attack is None and r.id not in distances for r in records):
-        monitor.warn(f"{others:,} machine texts are no edits of a known original, and are in no figure on editing.")
-
-    def described(record: Record) -> Record:
-        meta = {key: value for key, value in record.meta.items() if normal(key) != DISTANCE}
-        distance = distances.get(str(record.base_id) if record.attack else record.id)
-        return replace(record, meta=meta if distance is None else meta | {DISTANCE: distance})
-
-    return [described(record) if record.label == MACHINE else record for record in records]
+    kept = []
+    for record in records:
+        if record.label != MACHINE:
+            kept.append(record)
+        elif (distance := distances.get(record.base_id if record.attack else record.id)) is not None:
+            meta = {key: value for key, value in record.meta.items() if normal(key) != DISTANCE}
+            kept.append(replace(record, meta=meta | {DISTANCE: distance}))
+    if others := len(records) - len(kept):
+        monitor.warn(f"{others:,} machine texts are left out, as they are no edits of a known original.")
+    return kept
 
 
 def _bands(distances: Floats) -> dict[str, Flags]:
@@ -109,8 +100,8 @@ def _bands(distances: Floats) -> dict[str, Flags]:
 def measure(table: Outcomes) -> tuple[dict[str, Metric], FlagRates]:
     """The correlation is that of the edited texts' scores with their distances. The originals are no part of it."""
     subjects, seed = table.subjects, table.seed
-    distances = np.array([each.meta.get(DISTANCE) if each.label else 0 for each in subjects.items], float)
-    edited = table.scored & subjects.labels & ~np.isnan(distances)
+    distances = np.array([each.meta[DISTANCE] if each.label else 0 for each in subjects.items], float)
+    edited = table.scored & subjects.labels
 
     def rate(name: str, inside: Flags) -> FlagRate:
         decided = inside & (table.prediction != UNDECIDED)
@@ -118,8 +109,8 @@ def measure(table: Outcomes) -> tuple[dict[str, Metric], FlagRates]:
         flagged = proportion(hits, subjects.families[decided], seed, why)
         return FlagRate(name=name, n_texts=int(inside.sum()), distance=distances[inside].mean(), flagged=flagged)
 
-    stated = (_stated(each.meta, DEGREE) for each in subjects.items)
-    degrees = np.array(["" if degree is None else shown(DEGREE, str(degree).strip()) for degree in stated])
+    asked = (stated(each, DEGREE) for each in subjects.items)
+    degrees = np.array(one_spelling(["" if each is None else shown(DEGREE, str(each).strip()) for each in asked]))
     names = sorted({*degrees[edited].tolist()} - {""})
     by_degree = [rate(name, edited & (degrees == name)) for name in (names if len(names) <= _MOST_DEGREES else ())]
     humans = table.scored & ~subjects.labels

@@ -9,7 +9,7 @@ from typing import Any
 from mgt_core.contracts import HUMAN, MACHINE, InputError, Monitor, Record
 from mgt_core.contracts.events import silent
 from mgt_core.contracts.records import smaller_class
-from mgt_core.data.columns import OF_MACHINES, find_column, shown, values_of
+from mgt_core.data.columns import OF_MACHINES, UNSTATED, find_column, one_spelling, shown, values_of
 from mgt_core.data.splits import Splits
 from mgt_core.detection.fit import FitSettings, fit
 from mgt_core.detection.fitted import FittedDetector
@@ -42,15 +42,15 @@ class Division:
     tests: dict[str, list[Record]]
 
 
-def _by_value(records: Sequence[Record], column: str, with_texts: bool, flag: str) -> dict[str, list[Record]]:
+def _by_value(
+    records: Sequence[Record], column: str, value_of: Mapping[str, str], flag: str
+) -> dict[str, list[Record]]:
     """Human texts have no generator, so every generator gets them all."""
-    names = [value if with_texts else shown(column, value) for value in values_of(column, records)]
-    named = list(zip(names, records, strict=True))
     shared = column in OF_MACHINES
-    values = sorted({value for value, record in named if not shared or record.label == MACHINE})
+    values = sorted({value_of[record.id] for record in records if not shared or record.label == MACHINE})
     if len(values) > MOST_VALUES:
         raise InputError(f"The column {column} has {len(values):,} values, and {flag} takes up to {MOST_VALUES}.")
-    return {value: [r for name, r in named if name == value or (shared and r.label == HUMAN)] for value in values}
+    return {v: [r for r in records if value_of[r.id] == v or (shared and r.label == HUMAN)] for v in values}
 
 
 def divide(
@@ -60,9 +60,16 @@ def divide(
     flag, how = ("--leave-out", "without") if leaves_out else ("--transfer", "on")
     if not splits.train:
         raise InputError(f"{flag} fits each detector anew, so it needs training texts and an untrained detector.")
-    column, fits = find_column(column, [*splits.fitting, *splits.test], dataset), {}
+    everything = [*splits.fitting, *splits.test]
+    column, fits = find_column(column, everything, dataset), {}
+    # With --train, a training text and a test text may have the same id.
+    values = [each if with_texts else shown(column, each) for each in one_spelling(values_of(column, everything))]
+    of_fitting = {record.id: value for record, value in zip(splits.fitting, values, strict=False)}
+    of_test = {record.id: value for record, value in zip(splits.test, values[len(splits.fitting) :], strict=True)}
     has_humans = any(record.label == HUMAN for record in splits.train)
-    for value, records in _by_value(splits.fitting, column, with_texts, flag).items():
+    for value, records in _by_value(splits.fitting, column, of_fitting, flag).items():
+        if leaves_out and value == UNSTATED:
+            continue
         ids = {r.id for r in records if not (leaves_out and column in OF_MACHINES and r.label == HUMAN)}
         train, validation = (
             [r for r in part if (r.id in ids) != leaves_out] for part in (splits.train, splits.validation)
@@ -71,7 +78,7 @@ def divide(
             monitor.warn(f"Nothing is fitted {how} the {column} {value}: it lacks ten training texts of each class.")
         else:
             fits[value] = Splits(train, validation, [])
-    tests = _by_value([record for record in splits.test if record.attack is None], column, with_texts, flag)
+    tests = _by_value([record for record in splits.test if record.attack is None], column, of_test, flag)
     if not fits or len({*fits, *tests}) < 2:
         raise InputError(
             f"{flag} needs two values of {column} in {dataset}, and one with training texts of both classes."

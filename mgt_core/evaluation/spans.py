@@ -19,6 +19,7 @@ from mgt_core.store.tasks import Bounds, MarkedText, SpanCounts
 from mgt_core.text.segment import count_words, sentence_spans, word_spans
 
 _UNITS, _MEASURES = ("char", "sentence"), ("precision", "recall", "f1")
+_KEYS = (*(f"{u}_{m}" for u in _UNITS for m in _MEASURES), "boundary_error", "share_error", "false_mark_rate")
 _NOTHING_TO_FIND = "no scored text says which parts a machine wrote"
 _SHOWN, _HUMANS_SHOWN, _SHOWN_CHARACTERS = 8, 2, 20_000
 _WHITESPACE = re.compile(r"\s+")
@@ -88,13 +89,22 @@ class _Match:
         )
 
 
+def _has_lost_spans(record: Record, records: Mapping[str, Record]) -> bool:
+    """Whether it is an attacked copy without the spans of its clean form. The other copies alone would mislead."""
+    base = records.get(record.base_id or "") if record.attack and not record.spans else None
+    return bool(base and base.label != HUMAN and base.spans)
+
+
 def measure(
     table: Outcomes, records: Mapping[str, Record], window_words: int | None
-) -> tuple[dict[str, Metric], SpanCounts]:
+) -> tuple[dict[str, Metric], SpanCounts | None]:
     """Precision counts the false marks in human texts too. The two errors are means over texts with machine parts."""
     subjects, seed, matches = table.subjects, table.seed, dict[int, _Match]()
     for place in np.flatnonzero(~table.was_refused).tolist():
         record = records[subjects.items[place].id]
+        if _has_lost_spans(record, records):
+            why = "the attacked copies do not say which parts a machine wrote"
+            return dict.fromkeys(_KEYS, Metric(reason=why)), None
         if (truth := machine_parts(record)) is not None:
             matches[place] = _Match.of(record.text, truth, marks_of(table, place))
     groups, metrics = subjects.families, dict[str, Metric]()

@@ -15,6 +15,7 @@ from mgt_core.evaluation import attribution, editing, spans
 from mgt_core.store.evaluations import Result
 from mgt_core.store.predictions import Outcomes
 
+_FEW_HUMANS = 0.2
 _LACKS: dict[TaskName, Callable[[Sequence[Record]], str | None]] = {
     DETECTION: lambda records: None,
     SPANS: spans.lack,
@@ -43,20 +44,25 @@ class Task:
         """Whether its detectors can be fitted only on data with human and machine texts."""
         return self.name in (DETECTION, EDITING)
 
-    def prepared(self, dataset: Dataset, monitor: Monitor) -> Dataset:
+    def prepared(self, dataset: Dataset, monitor: Monitor, *, to_train: bool = False) -> Dataset:
         """The data with all that the task measures against. It is an error if it does not allow the task."""
+        # Marking can be learnt from whole texts, and false marks can be counted in human texts alone.
+        if self.name == SPANS and (to_train or not dataset.counts()["machine"]):
+            return dataset
         if lack := _LACKS[self.name](dataset.records):
             raise InputError(f"{dataset.name} does not allow the task {self.name}, as {lack}.")
         if self.name == EDITING:
             return replace(dataset, records=editing.with_distances(dataset.records, monitor))
         return dataset
 
-    def for_training(self, splits: Splits, monitor: Monitor) -> Splits:
+    def for_training(self, splits: Splits, monitor: Monitor, *, certifies: bool) -> Splits:
         """The splits, with the training and validation texts that the task's detectors learn from."""
         if self.unknown:
             return attribution.without_generators(splits, self.unknown)
-        if self.name == SPANS and splits.train and all(record.label != HUMAN for record in splits.train):
-            monitor.warn("No training text is wholly human, so the human parts of the mixed ones stand in for those.")
+        humans, mixed = sum(r.label == HUMAN for r in splits.train), sum(bool(r.spans) for r in splits.train)
+        # A certificate on parts of texts would not hold for whole ones.
+        if self.name == SPANS and humans < _FEW_HUMANS * mixed and not certifies:
+            monitor.warn("Few or no training texts are wholly human, so the human parts of the mixed ones are added.")
             train, validation = map(spans.with_human_parts, (splits.train, splits.validation))
             return replace(splits, train=train, validation=validation)
         return splits
@@ -80,6 +86,14 @@ class Task:
         if detector.folder or has_fixed_threshold:
             return detector
         return windows.to_learn_from_windows(detector, self.window)
+
+    def check_options(self, detectors: Sequence[FittedDetector]) -> None:
+        """Refuse an option that a trained detector cannot follow."""
+        for detector in (detector for detector in detectors if detector.folder):
+            if self.unknown:
+                raise InputError(f"{detector.label} is trained already, so --unknown can keep nothing from it.")
+            if self.window != WINDOW_WORDS and (words := windows.window_words(detector)) not in (None, self.window):
+                raise InputError(f"{detector.label} was trained on windows of {words} words: leave --window out.")
 
     def to_test(self, detector: FittedDetector) -> FittedDetector:
         """The fitted detector as it is tested."""

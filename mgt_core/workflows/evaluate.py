@@ -85,6 +85,7 @@ def evaluate(
     detectors = load_detectors(config.detectors, engine, failures=failures, methods_only=is_default)
     if train is not None and all(detector.folder for detector in detectors):
         raise InputError("Every detector is trained already, so nothing would be fitted on --train: leave it out.")
+    task.check_options(detectors)
     _check_out(config, sources if train is None else [*sources, train], detectors)
     datasets = _named_apart([task.prepared(common.read(source, config, monitor), monitor) for source in sources])
     training = None if train is None else common.read(train, config, monitor)
@@ -219,7 +220,9 @@ def _plan(
     common.warn_of(found, monitor)
 
     splits = (
-        common.task_of(config).for_training(splits, monitor) if untrained else replace(splits, train=[], validation=[])
+        common.task_of(config).for_training(splits, monitor, certifies=bool(config.certified_fpr))
+        if untrained
+        else replace(splits, train=[], validation=[])
     )
     for detector in untrained:
         if (detector.recipe or config.certified_fpr) and not splits.train:
@@ -233,6 +236,8 @@ def _plan(
         f"{dataset.name}: {len(splits.train):,} training, {len(splits.validation):,} validation and "
         f"{len(splits.test):,} test texts."
     )
+    if (config.transfer or config.leave_out) and untrained and (trained := [d.label for d in detectors if d.folder]):
+        monitor.warn(f"{', '.join(trained)} cannot be fitted anew, and so has no part in --leave-out or --transfer.")
     transfer, leave_out = (
         divide(column, dataset.name, splits, monitor, leaves_out=leaves_out, with_texts=config.with_texts)
         if column

@@ -15,7 +15,7 @@ from mgt_core.contracts import MACHINE, registry, specs
 from mgt_core.contracts.detectors import WRITING_PASSES, Method
 from mgt_core.contracts.events import duration, silent
 from mgt_core.contracts.plugins import Plugin
-from mgt_core.contracts.settings import is_server
+from mgt_core.contracts.settings import SPANS, is_server
 from mgt_core.data.loading import load
 from mgt_core.data.sources import HUB_PREFIX
 from mgt_core.data.splits import DEFAULT_SPLIT, NO_SPLIT, parse_ratios
@@ -128,7 +128,8 @@ class _Planner:
 
     def _detectors(self, call: Call) -> Iterator[tuple[Method, bool]]:
         """The run's detectors, each with whether it is still untrained."""
-        for spec in call.detectors or (configs.DEFAULT_DETECTORS if call.verb == "evaluate" else ()):
+        usual = configs.TASK_DETECTORS[call.config.task] if isinstance(call.config, configs.EvaluateConfig) else ()
+        for spec in call.detectors or usual:
             source = self._trained.get(expand(spec).absolute(), spec)
             source = str(shipped_folders().get(shipped_name(source) or "", source))
             if names_method(source):
@@ -145,6 +146,8 @@ class _Planner:
             written = size.texts * config.combinations / len(config.generator)
             yield from ((model, written * (1 + WRITING_PASSES)) for model in config.generator)
         tested = size.texts * _test_share(call, size, fits=any(untrained for _, untrained in detectors))
+        if getattr(config, "leave_out", None) or getattr(config, "transfer", None):
+            self.unknown.append("the further fits of leave_out and transfer")
         other = listed(call.inputs.get("train"))
         fitted_on = self._size(other, config).texts if other else size.texts - tested
         attacked = tested * getattr(config, "variants", 1)
@@ -159,6 +162,8 @@ class _Planner:
             for model, passes in self._declared(method):
                 # A method with weights declares the passes of its training, and then scores a text in one.
                 work = model, scored * (1 if method.has_weights else passes) + (fitted_on * passes if untrained else 0)
+                if getattr(config, "task", None) == SPANS and "spans" not in type(method).outputs:
+                    work = model, 2 * work[1]  # its windows overlap by half
                 if method.requests():  # detectors that ask for the same statistics pay for them once
                     shared.add(work)
                 else:

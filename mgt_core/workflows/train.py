@@ -136,20 +136,21 @@ def _prepare(data: Data, config: TrainConfig, engine: LocalEngine) -> tuple[Fitt
         raise InputError(f"{config.detector} cannot score a defended text: leave --defend out.")
     check_spared(config.out, [detector], DetectorSummary.contents)
     task = common.task_of(config)
+    task.check_options([detector])
     detector = task.to_fit(detector, config.has_fixed_threshold)
     if task.name == SPANS and not gives_spans(detector):
         raise InputError(
             f"The threshold of {config.detector} is for whole texts. For spans, train {detector.method.name} anew, "
             "without a number as the threshold."
         )
-    dataset = task.prepared(common.read(data, config, monitor), monitor)
+    dataset = task.prepared(common.read(data, config, monitor), monitor, to_train=True)
     only_certifies = config.certified_fpr and (detector.folder or not dataset.counts()["machine"])
     unsplit = "train" if config.split == NO_SPLIT or only_certifies else None
     splits = common.split(dataset, config, monitor, unsplit)
     splits = keep_apart(keep_unseen(splits, dataset, detector.seen), dataset)
     if not splits.train:
         raise InputError(f"{dataset.name} has no training split. To train on every record, pass --split none.")
-    splits = task.for_training(splits, monitor)
+    splits = task.for_training(splits, monitor, certifies=bool(config.certified_fpr))
     check_imports([detector], [dataset], config, monitor)
     detector = replace(detector, defence=detector.defence or common.defence_of(config))
     [detector] = with_imports([detector], dataset, monitor)

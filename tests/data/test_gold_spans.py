@@ -111,3 +111,24 @@ def test_a_doubtful_name_holds_spans_only_when_the_user_says_so(tmp_path):
 def test_the_real_mixed_texts(shared):
     dataset = load_data(shared / "data/corpus/segmentation.parquet")
     assert [sum(len(record.spans) == count for record in dataset) for count in (0, 1)] == [358, 431]
+
+
+@pytest.mark.parametrize(
+    ("key", "names"), [("author", ("human", "AI")), ("Type", ("Human", "gpt-4")), ("is_ai", (0, 1))]
+)
+def test_the_author_of_a_span_may_stand_under_another_name(key, names):
+    spans = [{"start": 0, "end": 27, key: names[0]}, {"start": 28, "end": 57, key: names[1]}]
+    assert load_data([{"text": TEXT, "spans": spans}], span_column="spans").records[0].spans == ENDING
+
+
+@pytest.mark.parametrize("row_end", ["\n", "\r\n"])
+def test_windows_line_ends_in_a_cell_never_move_its_spans(tmp_path, row_end):
+    def read(inside):
+        (file := tmp_path / "a.csv").write_bytes(
+            f'id,text,machine_spans{row_end}a,"A.{inside}B. C.","[[3, 5]]"{row_end}'.encode()
+        )
+        return load_data(file).records[0]
+
+    assert read("\n").spans == (Span(3, 5, "machine"),)
+    with pytest.raises(InputError, match=r"record 'a'.*Windows line ends"):
+        read("\r\n")

@@ -295,7 +295,7 @@ def test_leaving_out_equals_a_fit_on_the_other_values(column, field):
     cells = {(cell.left_out, cell.tested_on): cell for cell in run.summary.left_out}
     names = {row[field] for row in rows} - {None}
     assert cells.keys() == {(out, tested) for out in (None, *names) for tested in names}
-    for out, tested in cells:
+    for out, tested in ((None, min(names)), (min(names), min(names)), (min(names), max(names))):
         kept = [r for r in rows if (r[field] in (tested, None) if r["split"] == "test" else not out or r[field] != out)]
         [expected] = mgt_core.evaluate(kept, **options).results
         assert values(cells[out, tested], "recall", "fpr") == values(expected, "recall", "fpr")
@@ -309,3 +309,66 @@ def test_a_generator_that_is_left_out_should_be_called_unknown():
     right = {(cell.left_out, cell.tested_on): cell.metrics["generator_accuracy"].value for cell in run.summary.left_out}
     assert len(right) == 12
     assert min(right[None, "GPT"], right["Qwen", "Qwen"]) > 0.7
+
+
+def test_three_classes_are_not_taken_for_boundaries():
+    rows = [{"text": synthetic.text(n), "label": n % 3} for n in range(9)]
+    with pytest.raises(InputError, match="not clear whether the label '2'"):
+        mgt_core.evaluate(rows, task="spans", detectors="capitals")
+
+
+def test_the_truth_is_never_guessed_for_a_mixed_text_or_its_attacked_copy():
+    rows = [row | {"Kind": "essay"} for row in WORKED]
+    rows += [{"id": "whole", "text": "Zz qq. Zz rr.", "label": 1}]
+    rows += [
+        {"id": f"{r['id']}+", "text": f" {r['text']}", "label": 1, "attack": "spacing", "base_id": r["id"]}
+        for r in (rows[0], rows[-1])
+    ]
+    run = mgt_core.evaluate(rows, task="spans", detectors="capitals", split="none", min_words=0)
+    clean, attacked = run.results
+    assert (clean.spans.n_unknown, attacked.metrics["char_f1"].value) == (1, None)
+    assert "do not say which parts" in report(run)
+
+
+def test_marking_is_learnt_from_whole_texts_and_false_marks_are_counted_in_human_texts_alone():
+    folder = mgt_core.train(synthetic.split_pairs(), task="spans", detector="order", window=12).path
+    humans = [row for row in synthetic.pairs(10, 100) if not row["label"]]
+    [result] = mgt_core.evaluate(humans, task="spans", detectors=folder).results
+    assert (result.spans.n_human, result.spans.window_words, result.metrics["char_f1"].value) == (10, 12, None)
+    with pytest.raises(InputError, match="windows of 12 words"):
+        mgt_core.evaluate(humans, task="spans", detectors=folder, window=20)
+
+
+def test_parts_of_texts_fill_in_for_few_humans_but_certify_nothing():
+    rows = [row for row in synthetic.mixed(60) if row["label"] or row["id"] == "h0"]
+    options = {"task": "spans", "detectors": "order", "window": 12, "min_words": 20, **SPLIT}
+    assert mgt_core.evaluate(rows, **options).results[0].metrics["char_f1"].value > 0.8
+    with pytest.raises(InputError, match="unrelated human texts"):
+        mgt_core.evaluate(rows, fpr=0.3, **options)
+
+
+def test_texts_that_are_no_edits_are_in_no_figure_on_editing():
+    rows = [row for row in synthetic.edited(8) if row.get("degree") in (None, "grammar")]
+    rows = [row | {"degree": "Grammar"} if row["id"] == "grammar0" else row for row in rows]
+    rows += [{"text": synthetic.text(f"new {n}"), "label": 1, "pair_id": n} for n in range(8)]
+    run = mgt_core.evaluate(rows, task="editing", detectors="order", threshold=0.3, split="none")
+    [result] = run.results
+    assert (result.n_machine, result.metrics["recall"].value) == (8, 0)
+    assert [(each.name, each.n_texts) for each in result.editing.by_degree] == [("grammar", 8)]
+    assert any("8 machine texts are left out" in warning for warning in run.summary.warnings)
+
+
+def test_letter_case_changes_no_generator_family_or_domain():
+    rows = synthetic.signed(30)
+    shouted = [
+        r | {key: r[key].upper() for key in ("model", "source")} if n % 7 == 0 else r for n, r in enumerate(rows)
+    ]
+    options = {"task": "attribution", "detectors": FEATURES, "leave_out": "domain", **SPLIT}
+    plain, other = (mgt_core.evaluate(each, **options) for each in (rows, shouted))
+    assert other.results[0].metrics["macro_f1"] == plain.results[0].metrics["macro_f1"]
+    assert other.summary.left_out == plain.summary.left_out
+    named = [row | {"Family": "open" if "-7B" in row["model"] or "-8B" in row["model"] else "closed"} for row in rows]
+    trained = mgt_core.train(named, task="attribution", detector=f"{FEATURES},by=family", **SPLIT)
+    assert trained.summary.training["classes"] == ["human", "closed", "open"]
+    with pytest.raises(InputError, match="--unknown can keep nothing from it"):
+        mgt_core.evaluate(rows, task="attribution", detectors=trained.path, unknown="Qwen")

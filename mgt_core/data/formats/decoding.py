@@ -21,6 +21,7 @@ MIB = 1024**2
 MAX_STREAMED_BYTES = 64 * 1024 * MIB
 MAX_WHOLE_BYTES = 1024 * MIB
 """For the formats that must be held in memory whole."""
+_LONE_RETURN = re.compile(r"\r(?!\n)")
 MAX_LINE_CHARACTERS = 64 * MIB
 MAX_PACKING = 200
 """Text packs to about a third of its size, and markup to a twentieth."""
@@ -104,17 +105,24 @@ class Source:
         self.stream.seek(0)
 
 
+class WindowsLine(str):
+    """A line whose end was two characters in the file."""
+
+    __slots__ = ()
+
+
 def lines(source: Source, limit: int = MAX_STREAMED_BYTES) -> Iterator[str]:
     """Each line with a plain line end. Bytes that have no meaning become surrogates, which spoil only their row.
 
     The last line of an archive that was cut is such a line.
     """
-    raw, line_ends = _Bytes(source, limit), io.IncrementalNewlineDecoder(None, translate=True)
+    raw, line_ends = _Bytes(source, limit), io.IncrementalNewlineDecoder(None, translate=False)
     number, unfinished = 0, ""
     for index, block in enumerate(_decoded(raw, source)):
-        *finished, rest = line_ends.decode(block if index else block.removeprefix("\ufeff")).split("\n")
+        text = line_ends.decode(block if index else block.removeprefix("\ufeff"))
+        *finished, rest = (_LONE_RETURN.sub("\n", text) if "\r" in text else text).split("\n")
         for line in finished:
-            yield unfinished + line + "\n"
+            yield WindowsLine(unfinished + line[:-1] + "\n") if line.endswith("\r") else unfinished + line + "\n"
             number, unfinished = number + 1, ""
         unfinished += rest
         if limit == MAX_STREAMED_BYTES and len(unfinished) >= MAX_LINE_CHARACTERS:
@@ -122,7 +130,7 @@ def lines(source: Source, limit: int = MAX_STREAMED_BYTES) -> Iterator[str]:
                 f"{source.name}, line {number + 1}, is over the limit of {MAX_LINE_CHARACTERS:,} characters: "
                 "put each record on a line of its own."
             )
-    if last := unfinished + line_ends.decode("", final=True):
+    if last := unfinished + line_ends.decode("", final=True).replace("\r", "\n"):
         number += 1
         yield last + SPOILT if raw.cut and not last.endswith("\n") else last
     if raw.cut:

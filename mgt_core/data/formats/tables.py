@@ -7,7 +7,7 @@ import re
 import zipfile
 from collections import Counter, deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import IO, Any
 
 from mgt_core.contracts.records import free_id
@@ -37,6 +37,8 @@ class RawRow:
     problem: str | None = None
     name_path: NamePath = ()
     """The keys or elements that it stands under."""
+    lost_returns: bool = False
+    """Whether Windows line ends inside its cells were read as one character, which moves any offsets into them."""
 
 
 @dataclass(frozen=True)
@@ -144,7 +146,8 @@ def read_csv(source: Source, recogniser: ColumnRecogniser) -> Iterator[RawRow]:
         elif fault or taken[-1].endswith(decoding.SPOILT):
             yield RawRow(where, {}, "its quotes do not match" if fault else CUT)
         elif row := header.row(where, row_cells, unfinished=not taken[-1].endswith("\n")):
-            yield row
+            lost_returns = any(isinstance(line, decoding.WindowsLine) for line in taken[:-1])
+            yield replace(row, lost_returns=True) if lost_returns else row
         number += len(taken)
 
 
@@ -189,6 +192,11 @@ def _cell(value: Any) -> str:
     if isinstance(value, bool):
         return str(value).upper()
     return str(int(value)) if isinstance(value, float) and value.is_integer() else str(value).replace("\r\n", "\n")
+
+
+def _sheet_row(header: _Header, where: str, cells: Sequence[Any]) -> RawRow | None:
+    row = header.row(where, list(map(_cell, cells)))
+    return replace(row, lost_returns=True) if row and any("\r\n" in str(cell) for cell in cells) else row
 
 
 def _corner(part: IO[bytes], trusted: bool) -> tuple[bytes, int]:
@@ -244,7 +252,7 @@ def read_workbook(source: Source, stem: str, recogniser: ColumnRecogniser) -> It
         if name in named:
             _warn_of_rows_above(heads[name][:start], source)
         header = _Header(heads[name][start], file, recogniser)
-        rows = [header.row(f"row {n}", list(map(_cell, row))) for n, row in enumerate(grid[start + 1 :], start + 2)]
+        rows = [_sheet_row(header, f"row {n}", row) for n, row in enumerate(grid[start + 1 :], start + 2)]
         yield RawTable(
             file,
             f"{stem}/{name}" if len(named) > 1 else stem,

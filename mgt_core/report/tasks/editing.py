@@ -13,6 +13,8 @@ from mgt_core.store.tasks import FlagRate, FlagRates
 
 _KEY = "distance_correlation"
 _MOST_PANELS = 6
+_FEW = 20
+"""The opening sentences pass over a step with fewer texts, if another has enough."""
 
 
 def findings(run: Evaluation) -> Findings:
@@ -33,6 +35,7 @@ def _flagged(rate: FlagRate, what: str) -> str:
 def _about(result: Result, run: Evaluation) -> Iterator[str]:
     rates = result.editing
     steps = [each for each in (rates.by_degree or rates.by_distance) if each.distance] if rates else []
+    steps = [each for each in steps if each.n_texts >= _FEW] or steps
     if rates and steps and steps[0].flagged.value is not None:
         if rates.originals:
             yield f"It flags {_flagged(rates.originals, 'texts that no machine has touched')}."

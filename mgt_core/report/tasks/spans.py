@@ -54,7 +54,9 @@ def tables(run: Evaluation) -> list[Table]:
         columns = {"Boundary error in words": "boundary_error", "Error of the share": "share_error"}
         row = metric_cells(result, columns | {"Human texts with a false mark": "false_mark_rate"})
         if (counts := result.spans) is None:
-            return row | dict.fromkeys(("Human / with machine text", "Marks come from"), Absent(str(result.untested)))
+            return row | dict.fromkeys(
+                ("Human / with machine text", "Marks come from"), Absent(str(result.metrics[_KEY].reason))
+            )
         row["Human / with machine text"] = f"{counts.n_human:,} / {counts.n_with_machine:,}"
         origin = Cell("windows", f"of {counts.window_words:,} words") if counts.window_words else "the detector"
         return row | {"Marks come from": origin}
