@@ -38,6 +38,8 @@ def measure(detector: str) -> bool:
     if len(set(expected)) < VISITORS:
         sys.exit("Two texts have one score, so a mix-up could pass unseen.")
     wrong, waits, megabytes = 0, list[float](), []
+    # All of them come from this computer's one address.
+    os.environ |= {"MGT_PUBLIC_QUEUE_EACH": str(VISITORS), "MGT_PUBLIC_JOBS_A_MINUTE": str(VISITORS * ROUNDS)}
     with served_app("--public") as (process, address), ThreadPoolExecutor(VISITORS) as pool:
         clients = [Client(address, verbose=False, analytics_enabled=False) for _ in texts]
         for _ in range(ROUNDS):

@@ -107,6 +107,17 @@ def app(
     launch(port=port, share=share, public=public, user=user, password=password, plugins=plugin or ())
 
 
+def space(
+    name: Annotated[str, typer.Argument(metavar="OWNER/NAME", help="The Space to create or update.")],
+    hardware: Annotated[str, typer.Option(help="A free account gets only the default, ZeroGPU.")] = "zero-a10g",
+    private: Annotated[bool, typer.Option("--private", help="Create it for your eyes only.")] = False,
+) -> None:
+    """Upload the app as a Hugging Face Space. Prints its address."""
+    from mgt_core.ui.space import upload_space
+
+    say(upload_space(name, hardware, private))
+
+
 def list_plugins(
     kind: registry.Kind,
     as_json: JsonFlag = False,
@@ -381,7 +392,7 @@ def make_cli() -> typer.Typer:
     )
     mgt.callback()(_top)
     on_data = (data, build, attack, score, train, evaluate, detect, certify, report, run)
-    for verb in (app, list_plugins, *on_data, cache, doctor):
+    for verb in (app, space, list_plugins, *on_data, cache, doctor):
         mgt.command(verb.__name__.removesuffix("_plugins"))(verb)
     tools = typer.Typer(help="Run IMGTB's or MGT-Eval's commands and config files.", no_args_is_help=True)
     for tool, about in _OTHER_TOOLS.items():

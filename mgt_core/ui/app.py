@@ -27,6 +27,7 @@ from mgt_core.report.page import fragment
 from mgt_core.store.files import VISITOR_LIMITS
 from mgt_core.ui import sources
 from mgt_core.ui.host import Host
+from mgt_core.ui.queues import VISITOR_ADDRESS, visitor_address
 from mgt_core.ui.sources import Limits, data_choices, detector_choices
 from mgt_core.ui.tabs.attack import AttackTab
 from mgt_core.ui.tabs.build import BuildTab
@@ -34,6 +35,7 @@ from mgt_core.ui.tabs.demo import DemoTab
 from mgt_core.ui.tabs.evaluate import EvaluateTab
 from mgt_core.ui.tabs.train import TrainTab
 from mgt_core.ui.widgets.panel import QUIET, Values
+from mgt_core.ui.zero_gpu import is_zero_gpu
 from mgt_core.workflows.study import listed
 
 Json = dict[str, Any]
@@ -148,7 +150,7 @@ def create_app(*, public: bool = False, plugins: Sequence[str | Path] = ()) -> g
     """
     paths = list(map(Path, plugins))
     registry.load_files(paths)
-    in_space = os.environ.get("SYSTEM") == "spaces" and "SPACE_ID" in os.environ
+    in_space = (os.environ.get("SYSTEM") == "spaces" and "SPACE_ID" in os.environ) or is_zero_gpu()
     host = Host(Limits.from_environment() if public or in_space else None, paths)
     app = App(host)
     with app:
@@ -273,6 +275,9 @@ class App(gr.Blocks):
         token = VISITOR_LIMITS.set(visitors.visitor_limits(options.get("session_hash")) if visitors else None)
         try:
             if visitors:
+                if (request := options.get("request")) and request.client:
+                    forwarded = ",".join(request.headers.getlist("x-forwarded-for"))
+                    VISITOR_ADDRESS.set(visitor_address(request.client.host, forwarded))
                 client_utils.traverse(inputs, _refuse_address, client_utils.is_file_obj)
             return await super().process_api(block_fn, inputs, *rest, **options)
         except gr.Error as error:

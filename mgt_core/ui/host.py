@@ -2,10 +2,9 @@
 
 import logging
 import os
-import threading
 import traceback
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager, nullcontext
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import ExitStack, nullcontext
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -22,45 +21,16 @@ from mgt_core.store.detectors import DEFAULT, SHIPPED
 from mgt_core.store.files import home
 from mgt_core.store.runs import read_header
 from mgt_core.ui import public, sources
+from mgt_core.ui.queues import Queue, RateLimit
 from mgt_core.ui.sources import Limits
+from mgt_core.ui.zero_gpu import BorrowedGpu, is_zero_gpu
 from mgt_core.workflows.data import Preview, preview_data, tasks_of
 from mgt_core.workflows.study import Call, listed, names_method
 
+T = TypeVar("T")
 _QUICK, _LONG, _READING = "quick", "long", "reading"
 """Three queues run side by side. Long jobs share one, as two at once would spoil each other's timings."""
 _QUEUES = {"detect": _QUICK, "try": _QUICK, "data": _READING, "audit": _READING, "report": _READING}
-_POLL_SECONDS = 0.25
-T = TypeVar("T")
-
-
-class _Queue:
-    """Runs one job at a time, in the order of their arrival."""
-
-    def __init__(self, length: int | None) -> None:
-        self._length = length
-        self._jobs: list[Monitor] = []
-        self._moved = threading.Condition()
-
-    @contextmanager
-    def turn(self, monitor: Monitor, waiting: Callable[[int], None]) -> Iterator[None]:
-        """Wait until the job is first, and hold up the others during the block. `waiting` hears how many are ahead."""
-        with self._moved:
-            if self._length and len(self._jobs) >= self._length:
-                raise InputError(f"This server's queue is full, at {self._length}: try again in a few minutes.")
-            self._jobs.append(monitor)
-        try:
-            with self._moved:
-                while ahead := self._jobs.index(monitor):
-                    waiting(ahead)
-                    monitor.check()
-                    self._moved.wait(_POLL_SECONDS)
-            waiting(0)
-            monitor.check()
-            yield
-        finally:
-            with self._moved:
-                self._jobs.remove(monitor)
-                self._moved.notify_all()
 
 
 class Host:
@@ -70,7 +40,9 @@ class Host:
         self.limits, self.visitors = limits, public.Visitors(limits) if limits else None
         self.public = limits is not None
         self.plugins = [] if limits else [str(file) for file in plugins]
-        self._queues = {name: _Queue(limits.queue if limits else None) for name in (_QUICK, _LONG, _READING)}
+        self._queues = {name: Queue(limits) for name in (_QUICK, _LONG, _READING)}
+        self._rate = RateLimit(limits.jobs_a_minute) if limits else None
+        self._gpu = BorrowedGpu(limits.gpu_seconds, self.explain) if limits and is_zero_gpu() else None
 
     def settable(self, settings: type[Settings]) -> dict[str, Parameter]:
         """By name, the options or parameters for which a form should have a control."""
@@ -128,18 +100,20 @@ class Host:
         call, queue = self.admit(call), _QUEUES.get(call.verb, _LONG)
         if self.public and queue == _QUICK and public.is_slow(call):
             queue = _LONG  # or it would hold up everyone's Demo
+        if self._rate:
+            self._rate.count()
         with ExitStack() as stack:
             if self.visitors:
                 stack.enter_context(self.visitors.busy(listed(call.inputs.get("data"))))
             stack.enter_context(self._queues[queue].turn(monitor, waiting))
             if self.visitors and queue != _QUICK:
                 self.visitors.check_room()
-            if _needs_torch(call):
+            if needs_torch := _needs_torch(call):
                 import_libraries()
             if self.limits:
                 stack.enter_context(public.time_limit(self.limits.job_minutes, monitor))
             stack.callback(MODEL_COPY.reset, MODEL_COPY.set(queue))
-            return call.run(monitor)
+            return self._gpu.run(call, monitor) if self._gpu and needs_torch else call.run(monitor)
 
     def explain(self, error: Exception) -> str:
         """What to tell the user. An unexpected error may quote a text, so a public app logs only its place."""

@@ -64,6 +64,9 @@ class Limits(Settings):
     methods: PositiveInt = 16
     job_minutes: PositiveFloat = 10
     queue: PositiveInt = 32
+    queue_each: PositiveInt = 8
+    jobs_a_minute: PositiveInt = 120
+    gpu_seconds: PositiveInt = 60
     workspace_mb: PositiveFloat = 2_000
     expiry_minutes: PositiveFloat = 60
 
