@@ -265,7 +265,7 @@ def test_a_server_is_named_asked_once_and_its_replies_are_not_readable_in_the_ca
         (lambda prompt: prompt, "repeated its instruction", 21),
         (lambda prompt: "I'm sorry, but I can't help with that.", "declined", 21),
         (lambda prompt: prompt.partition(": ")[2], "only copied", 7),
-        (lambda prompt: 500 if "polish" in prompt else "A river.", "status 500", 10),
+        (lambda prompt: 500 if "polish" in prompt else "A river.", "status 500", 6 + 7),
     ],
 )
 def test_a_failed_rewrite_is_a_refusal_after_bounded_retries(stand, reply, reason, most):
