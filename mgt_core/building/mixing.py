@@ -4,6 +4,7 @@ Nothing but the writing may show where the author changes. So the share varies f
 sentence end with the usual spacing, and the generator's quotation marks follow the writer's.
 """
 
+import math
 import random
 import re
 from collections.abc import Iterator, Sequence
@@ -41,8 +42,7 @@ _SPREAD, _ROUNDING = 0.5, 0.1
 """A text's share is drawn within half the way from the chosen share to 0 or 1. Whole units may miss that by a tenth."""
 _DRAWS = 10
 _PASSAGE_TOLERANCE, _PASSAGE_TOLERANCE_WORDS = 0.25, 10
-_UNSPACED_END = r"[。！？][\p{Pe}\p{Pf}]*"
-_ENDS_UNSPACED, _NEEDLESS_SPACE = regex.compile(f"{_UNSPACED_END}$"), regex.compile(f"(?<={_UNSPACED_END}) ")
+_NEEDLESS_SPACE = regex.compile(r"(?<=[。！？][\p{Pe}\p{Pf}]*) ")
 _STARTS_SENTENCE = regex.compile(r"""[\p{Ps}\p{Pi}"'¿¡]*[\p{Lu}\p{Lt}\p{Lo}\p{N}]""")
 _QUOTES = (('"', "“", "”"), ("'", "‘", "’"))
 
@@ -77,9 +77,10 @@ class Mixtures(Design):
 
     def misfits(self, partners: Sequence[Partner]) -> Iterator[tuple[Partner, Part, str]]:
         for partner in partners:
-            passages, words = _cut(partner.parts), count_words(partner.excerpt.rest)
+            passages, words = _cut(partner), count_words(partner.excerpt.rest)
             gaps = [count_words(new) - count_words(part.excerpt.rest) for part, new in passages]
-            if abs(sum(gaps)) > prompts.LENGTH_TOLERANCE * words or words + sum(gaps) < self.min_words:
+            within_limits = self.min_words <= words + sum(gaps) <= partner.variant.max_words
+            if abs(sum(gaps)) > prompts.LENGTH_TOLERANCE * words or not within_limits:
                 worst = gaps.index(max(gaps) if sum(gaps) > 0 else min(gaps))
                 yield partner, partner.parts[worst], "the two texts have no sentence ends at a common length"
 
@@ -167,33 +168,31 @@ def _fitting_cuts(text: str, replaced: str) -> list[tuple[int, int]]:
     return [(words, end) for words, end in sentence_cuts(text, _UNIT_WORDS) if abs(words - wanted) <= tolerance]
 
 
-def _cut(parts: Sequence[Part]) -> list[tuple[Part, str]]:
-    """Each part with its passage, which ends where the whole text so far is closest to the human one in length."""
-    passages, owed = [], 0
-    for part in parts:
+def _cut(partner: Partner) -> list[tuple[Part, str]]:
+    """Each part with its passage, which ends where the whole text so far is closest to the human one in length.
+
+    No human text is longer than max_words, so a mixed one that was would give itself away.
+    """
+    passages, owed, spare = [], 0, partner.variant.max_words - count_words(partner.excerpt.rest)
+    for part in partner.parts:
         text, owed = part.text or "", owed + count_words(part.excerpt.rest)
+        most = owed + spare if part is partner.parts[-1] else math.inf
         cuts = [*_fitting_cuts(text, part.excerpt.rest), (count_words(text), len(text))]
-        _, words, end = min((abs(words - owed), words, end) for words, end in cuts)
+        *_, words, end = min((words > most, abs(words - owed), words, end) for words, end in cuts)
         passages.append((part, text[:end]))
         owed -= words
     return passages
 
 
 def _mixed_record(partner: Partner) -> Record:
-    human, text, done, bounds = partner.excerpt.rest, "", 0, [0]
-    for part, passage in _cut(partner.parts):
-        text = _spaced(text) + human[done : part.start].strip()
-        bounds.append(len(text := _spaced(text)))
-        bounds.append(len(text := text + passage))
+    """The spacing at each seam is what the writer had there."""
+    human, pieces, done = partner.excerpt.rest, list[str](), 0
+    for part, passage in _cut(partner):
+        pieces += [human[done : part.start], passage]
         done = part.start + len(part.excerpt.rest)
-    if rest := human[done:].strip():
-        bounds.append(len(text := _spaced(text) + rest))
-    spans = tuple(Span(*bound, ("human", "machine")[n % 2]) for n, bound in enumerate(pairwise(bounds)))
+    pieces += [human[done:]] if human[done:] else []
+    text, bounds = "".join(pieces), pairwise(accumulate(map(len, pieces), initial=0))
+    spans = tuple(Span(*bound, ("human", "machine")[n % 2]) for n, bound in enumerate(bounds))
     share = read_share(None, spans, text)
     meta = {"generation": {"share": partner.variant.share}}
     return replace(partner.record(text), author_class="mixed", spans=spans, machine_share=share, meta=meta)
-
-
-def _spaced(text: str) -> str:
-    """The text with what separates it from a further sentence."""
-    return text if not text or _ENDS_UNSPACED.search(text[-10:]) else f"{text} "

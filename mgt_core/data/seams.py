@@ -27,7 +27,12 @@ _NEAR = 0.1
 """A guess hits if it misses a seam by no more than this share of the text on the seam's shorter side."""
 _EXCESS, _STANDARD_ERRORS = 0.1, 3
 _EXAMPLES = 5
-_JOIN = regex.compile(r"\s+|(?<=[。！？][\p{Pe}\p{Pf}]*)(?=[^\s\p{Pe}\p{Pf}])|(?<=\p{Han})(?=\p{Han})")
+_JOIN = regex.compile(
+    r"""\s+ | (?<=\p{Han})(?=\p{Han})
+    | (?<=[。！？][\p{Pe}\p{Pf}]*)(?=[^\s\p{Pe}\p{Pf}])
+    | (?<=\p{L}{2}\p{Sentence_Terminal})(?=\p{L})  # some writers leave the space out""",
+    regex.VERBOSE,
+)
 _MARKUP = regex.compile(r"[\p{S}#*_-]")
 _STRAIGHT, _CURLY = ('"', "'"), ("“”", "‘’")
 
@@ -116,7 +121,9 @@ def _look(texts: Sequence[_Mixed]) -> Finding:
     for mark, rows in by_mark.items():
         excess = np.array([seen - expected for _, seen, expected in rows])
         chance = _STANDARD_ERRORS * excess.std() / math.sqrt(len(rows))
-        if len(rows) >= MIN_TEXTS and excess.mean() > max(largest, chance):
+        # A mark that most of the writers' own joins have too, such as a capital letter, points to no place.
+        stands_out = excess.sum() > sum(expected for *_, expected in rows)
+        if len(rows) >= MIN_TEXTS and stands_out and excess.mean() > max(largest, chance):
             worst, largest = mark, float(excess.mean())
     if worst is None:
         return Finding(check="seam-look", sentence="Spacing, case and quotation marks do not show the seams.")

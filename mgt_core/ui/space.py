@@ -72,7 +72,5 @@ def upload_space(name: str, hardware: str, private: bool) -> str:
         except (OSError, httpx2.HTTPError) as error:
             status = getattr(getattr(error, "response", None), "status_code", 0)
             advice = _ADVICE.get(status, "Check the network, and that you are logged in: hf auth login")
-            raise InputError(
-                f"The Hub did not take the Space ({status or type(error).__name__}). {advice}"
-            ) from error
+            raise InputError(f"The Hub did not take the Space ({status or type(error).__name__}). {advice}") from error
     return str(space)

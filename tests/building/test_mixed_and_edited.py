@@ -113,6 +113,14 @@ def test_each_mode_replaces_its_own_unit_which_the_generator_never_sees(served):
         assert first_replaced not in mixed.meta["generation"]["prompt"]
 
 
+def test_no_mixed_text_is_longer_than_a_human_one_can_be(served):
+    def uneven(prompt, seed):
+        return re.sub("river|farmer|engine", "old old mill", english(seed, 1, 30))
+
+    result = served(sources(12), uneven, mode=["ending", "sentences"], max_words=72)
+    assert 66 < max(count_words(mixed.text) for _, mixed in with_humans(result)) <= 72
+
+
 def test_a_text_that_cannot_be_mixed_is_counted_with_its_reason(served):
     text = english("flat", 0, 20)
     wrapped = {"id": "wrapped", "label": 0, "text": re.sub(r"(.{60}\S*) ", "\\1\n", english("wrapped", 0, 20))}

@@ -62,6 +62,8 @@ def test_a_planted_fault_is_found_and_named(fault, check, clue):
         {},
         {"before": "  ", "after": "  ", "human": lambda text: text.replace(". ", ".  ")},
         {"human": str.lower, "machine": str.lower},
+        {"before": "", "after": "", "human": lambda text: text.replace(". ", ".")},
+        {"human": lambda text: text.replace(". Each", '. "Each')},
         dict.fromkeys(["human", "machine"], lambda text: text.replace(".", "").lower()),
     ],
 )
