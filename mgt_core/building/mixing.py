@@ -42,7 +42,11 @@ _SPREAD, _ROUNDING = 0.5, 0.1
 """A text's share is drawn within half the way from the chosen share to 0 or 1. Whole units may miss that by a tenth."""
 _DRAWS = 10
 _PASSAGE_TOLERANCE, _PASSAGE_TOLERANCE_WORDS = 0.25, 10
-_NEEDLESS_SPACE = regex.compile(r"(?<=[。！？][\p{Pe}\p{Pf}]*) ")
+_CLOSED = r"[\p{Sentence_Terminal}…]+[\p{Pe}\p{Pf}]*"
+_UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}]"
+_NEEDLESS_SPACE = regex.compile(
+    rf"(?<=[。！？][\p{{Pe}}\p{{Pf}}]*|{_UNSPACED}{_CLOSED}) |(?<={_CLOSED}) (?={_UNSPACED})"
+)
 _STARTS_SENTENCE = regex.compile(r"""[\p{Ps}\p{Pi}"'¿¡]*[\p{Lu}\p{Lt}\p{Lo}\p{N}]""")
 _QUOTES = (('"', "“", "”"), ("'", "‘", "’"))
 

@@ -26,7 +26,9 @@ def english(seed, label, count):
 def chinese(seed, label, count):
     """Random characters, from one range for each class."""
     rng, first = random.Random(seed), 0x4E00 + 500 * label
-    return "".join("".join(chr(first + rng.randrange(500)) for _ in range(12)) + "。" for _ in range(count))
+    return "".join(
+        "".join(chr(first + rng.randrange(500)) for _ in range(12)) + rng.choice("。。!?") for _ in range(count)
+    )
 
 
 def sources(count, write=english, between="\n\n"):
