@@ -121,8 +121,8 @@ def spending(asker: str, server: str, requests: float, tokens_in: float, tokens_
     """The sentence that comes before a paid run."""
     tokens = f"{tokens_in:,.0f} tokens" + (f" in and {tokens_out:,.0f} out, without any thinking" if tokens_out else "")
     return (
-        f"{asker} is about to send {server} some {requests:,.0f} requests, with roughly {tokens}. "
-        "Answers that are already stored are not asked for again, and a rejected one is."
+        f"{asker} is about to send some {requests:,.0f} requests to {server}, with roughly {tokens}. "
+        "Stored answers lower that, and rejected ones raise it."
     )
 
 

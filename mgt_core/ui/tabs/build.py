@@ -72,7 +72,7 @@ class BuildTab(Tab):
         message = self.host.message(sentence, monitor.warnings) + fragment("audit", summary.audit)
         return self._saved.offer(result.path / DATA, message) | {
             self._lengths: summary.audit and length_histogram(summary.audit),
-            self._pairs: fragment("pairs", "Human", "Machine", pairs),
+            self._pairs: fragment("pairs", "Human", (machines[0].author_class or "machine").capitalize(), pairs),
             self.output: name_of(result.path),
         }
 
