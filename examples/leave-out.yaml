@@ -7,6 +7,7 @@ format: 1
 evaluate:
   data: "{data}/adadetectgpt.parquet"
   ignore_split: true
+  normalise_whitespace: true
   split: "5:2:3"
   leave_out: domain
   threshold: youden

@@ -84,7 +84,7 @@ def with_distances(records: Sequence[Record], monitor: Monitor) -> list[Record]:
             kept.append(record)
         elif (distance := distances.get(record.base_id if record.attack else record.id)) is not None:
             meta = {key: value for key, value in record.meta.items() if normal(key) != DISTANCE}
-            kept.append(replace(record, meta=meta | {DISTANCE: distance}))
+            kept.append(replace(record, author_class=record.author_class or "edited", meta=meta | {DISTANCE: distance}))
     if others := len(records) - len(kept):
         monitor.warn(f"{others:,} machine texts are left out, as they are no edits of a known original.")
     return kept

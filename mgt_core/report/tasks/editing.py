@@ -41,11 +41,11 @@ def _about(result: Result, run: Evaluation) -> Iterator[str]:
             yield f"It flags {_flagged(rates.originals, 'texts that no machine has touched')}."
         grammar = next((each for each in rates.by_degree if "grammar" in each.name.lower()), None)
         lightest, heaviest = grammar or steps[0], steps[-1]
-        when = "When only the grammar was fixed" if grammar else f"After the lightest edits ({lightest.name})"
+        when = "When only the grammar was fixed" if grammar else f"After lighter edits ({lightest.name})"
         yield f"{when}, at a mean distance of {percent(lightest.distance)}, it flags {_flagged(lightest, 'texts')}."
         if heaviest is not lightest:
             distance = percent(heaviest.distance)
-            yield f"After the heaviest ({heaviest.name}), at {distance}, it flags {_flagged(heaviest, 'texts')}."
+            yield f"After heavier ones ({heaviest.name}), at {distance}, it flags {_flagged(heaviest, 'texts')}."
     elif steps:
         yield "It flags nothing, as it has no threshold."
     if (rho := result.metrics[_KEY]).value is not None:
