@@ -8,6 +8,9 @@ evaluate:
   task: spans
   data: "{data}/segmentation.parquet"
   ignore_split: true
+  # Its human texts are much longer than its mixed ones, and have other line breaks.
+  match_lengths: true
+  normalise_whitespace: true
   split: "4:2:6"
   limit: 260
   detectors:

@@ -236,6 +236,11 @@ def _calibrate(
         if policy in (_FIXED, CERTIFIED):  # the texts that certify a score must not also choose its sign
             warn(f"{backwards}. The {policy} threshold keeps that direction, so there is no probability.")
             return detector
+        if "spans" in type(detector.method).outputs:  # reversed, it would flag the texts that it marks least
+            warn(f"{backwards}. Its threshold keeps that direction, as its marks do, so there is no probability.")
+            policy = policy if policy in _USE_VALIDATION else "youden"
+            values = np.array([scores[record.id].features[0] for record in train])
+            return detector.calibrated(threshold=best_threshold(_labels(train), values, str(policy)), policy=policy)
         warn(f"{backwards}, so its fitted score has the opposite sign.")
 
     detector = detector.calibrated(calibration=calibration)

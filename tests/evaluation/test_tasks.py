@@ -372,3 +372,9 @@ def test_letter_case_changes_no_generator_family_or_domain():
     assert trained.summary.training["classes"] == ["human", "closed", "open"]
     with pytest.raises(InputError, match="--unknown can keep nothing from it"):
         mgt_core.evaluate(rows, task="attribution", detectors=trained.path, unknown="Qwen")
+
+
+def test_a_detector_that_marks_is_never_turned_round_to_flag_what_it_does_not_mark():
+    rows = [row | {"text": "Zz. " * (3 - 2 * row["label"]) + row["text"]} for row in synthetic.split_pairs()]
+    run = mgt_core.evaluate(rows, detectors="capitals")
+    assert [(row.score, row.probability) for row in run.predictions][:2] == [(3, None), (1, None)]
