@@ -35,6 +35,7 @@ from mgt_core.text.segment import fingerprints
 
 RATE, STRICT_RATE, CONFIDENCE = 0.01, 0.001, 0.95
 MOST_BYTES = 16e6
+SHIPPED_SPEC = "ngrams:fit_sentences=false"
 EVERYONE, SMALLER = "all sources together", "the smaller sources together"
 _FLAGGED_IN_A_LARGE_GROUP = 10
 _TRAINED_ON = "English texts from 24 public data sets, with generators up to 2025"
@@ -197,7 +198,7 @@ def ship(job: Job, facts: dict[str, Any], calibrator: Calibrator) -> None:
 def main(arguments: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("corpus", type=Path)
-    parser.add_argument("--detector", default="ngrams", help="the spec of any detector with weights")
+    parser.add_argument("--detector", default=SHIPPED_SPEC, help="the spec of any detector with weights")
     parser.add_argument("--device", default="auto")
     parser.add_argument("--workers", type=int, default=1, help="trainings at once; ngrams needs 5 GB for each")
     parser.add_argument("--keep", type=Path, help="a folder that keeps this detector's weights for a later run")

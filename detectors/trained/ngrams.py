@@ -28,13 +28,16 @@ from mgt_core.contracts import (
 from . import _sentences
 from ._ngram_model import Floats, Integers, Vocabulary, fit_margin, tokenise
 from ._passages import WINDOW_TOKENS, PlainText, Reading
-from ._sentences import EDITED, HUMAN, Sentence, length_of
+from ._sentences import EDITED, HUMAN, UNSURE, Sentence, length_of
 
 _FILE = "ngrams.safetensors"
 _EXCERPT_WORDS, _LONG_TEXT_WORDS = (70, 450), 600
 # Light edits and disguises say less about how machines write than their own texts do.
 _KIND_WEIGHTS = {"generated": 2.0, "rewritten": 0.5, "attacked": 0.5, "polished": 0.3}
 _TEXTS_AT_ONCE = 2000
+_UNSCALED = np.array([1.0, 0.0])
+_EVIDENCE_A_LOG_ODDS = 2.5
+"""About what holds for the default detector, for which the cost of a change of author was chosen."""
 
 
 class TrainedNgrams(Detector):
@@ -49,6 +52,7 @@ class TrainedNgrams(Detector):
     _vocabulary: Any = None
     _machine: Any = None
     _edited: Any = None
+    _of_sentences: Any = None
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, TrainedNgrams) and self.digest == other.digest
@@ -72,7 +76,8 @@ class TrainedNgrams(Detector):
             windows = (vocabulary.features(columns[:, at : min(at + WINDOW_TOKENS, end)]) for at in places)
             return float(np.mean([(weights[known] * values).sum() for known, values in windows]) + weights[-1])
 
-        of_tokens = vocabulary.evidence(columns, self._machine)
+        slope, of_a_token = self._of_sentences
+        of_tokens = slope * vocabulary.evidence(columns, self._machine) + of_a_token
         return Reading(
             tokens=list(map(len, sentences)),
             evidence=[float(of_tokens[start:end].sum()) for start, end in pairwise(starts)],
@@ -95,6 +100,9 @@ class Ngrams(TrainableDetector):
     """The SVM's C: a higher one follows the training texts more closely. By default it falls as the data grows."""
     human_weight: float = Field(3, gt=0, le=1000)
     """How much more an error on a human text counts than one on a machine text."""
+    fit_sentences: bool = True
+    """Learn from the validation texts how much a sentence says about its author. Without that, a model of few texts
+    tends to mark all of a mixed text."""
 
     def fit(
         self, train: Sequence[Record], validation: Sequence[Record], engine: Engine, folder: Path
@@ -133,7 +141,10 @@ class Ngrams(TrainableDetector):
             matrix = matrix[np.flatnonzero(is_machine)]
             edited = self._fit(matrix, of_machines, sources[is_machine], weights[is_machine], 1)
         halves = {"idf": vocabulary.idf, "machine": machine, "edited": edited}
-        arrays = {"common": vocabulary.common, "keys": vocabulary.keys}
+        arrays: dict[str, Any] = {"common": vocabulary.common, "keys": vocabulary.keys}
+        if self.fit_sentences:
+            held_out = [each for text in _sentences.label_sentences(validation, engine.monitor) for each in text]
+            arrays["sentences"] = _sentence_scale(held_out, vocabulary, machine)
         folder.mkdir(parents=True, exist_ok=True)
         (folder / _FILE).write_bytes(safetensors.numpy.save(arrays | {k: v.astype("f2") for k, v in halves.items()}))
         return {"excerpts": len(texts), "n-grams": len(vocabulary.keys), "sources": len(set(sources))}
@@ -153,7 +164,22 @@ class Ngrams(TrainableDetector):
             raise InputError(f"Cannot read {folder / _FILE}: copy the whole detector folder.") from error
         detector = TrainedNgrams(digest=hashlib.sha256(content).hexdigest())
         detector._vocabulary, detector._machine, detector._edited = vocabulary, machine, edited
+        detector._of_sentences = arrays.get("sentences", _UNSCALED).tolist()
         return detector
+
+
+def _sentence_scale(sentences: Sequence[Sentence], vocabulary: Vocabulary, weights: Floats) -> Any:
+    """A factor for the evidence, and an amount for each token, with which a sentence's sum follows its log-odds."""
+    from sklearn.linear_model import LogisticRegression
+
+    labelled = [(tokenise(text), author != HUMAN) for text, author in sentences if author != UNSURE]
+    if len({is_machine for _, is_machine in labelled}) < 2:
+        return _UNSCALED
+    rows = np.array([(vocabulary.evidence(vocabulary.columns(t), weights).sum(), len(t)) for t, _ in labelled], float)
+    sizes = np.sqrt((rows**2).mean(axis=0)) + 1e-12
+    model = LogisticRegression(fit_intercept=False, class_weight="balanced")
+    scale = model.fit(rows / sizes, [is_machine for _, is_machine in labelled]).coef_[0] / sizes
+    return _EVIDENCE_A_LOG_ODDS * scale if scale[0] > 0 else _UNSCALED
 
 
 def _excerpts(record: Record, sentences: Sequence[Sentence], rng: random.Random) -> Iterator[list[Sentence]]:

@@ -142,7 +142,7 @@ def test_data_in_which_every_text_is_mixed_trains_every_kind_of_detector(name, s
     run = mgt_core.evaluate(rows, task="spans", detectors=spec, window=18, min_words=20, **SPLIT)
     [result] = run.results
     assert (result.spans.n_with_boundary, result.spans.n_human) == (12, 0)
-    assert result.metrics["boundary_error"].value < (10 if name == "order" else 90)
+    assert result.metrics["boundary_error"].value < (10 if name in ("order", "ngrams") else 90)
     assert "cannot tell how often anyone would be falsely accused" in findings_of(run).limits
 
 
