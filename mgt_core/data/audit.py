@@ -10,6 +10,7 @@ from scipy.stats import ks_2samp
 from mgt_core.contracts import HUMAN, MACHINE, Metric, Monitor, Record
 from mgt_core.contracts.digests import derive_seed
 from mgt_core.data import splits
+from mgt_core.data.authorship import is_derived
 from mgt_core.data.seams import check_seams
 from mgt_core.stats.intervals import Flags, Floats, Integers, numbered
 from mgt_core.stats.metrics import ranking_metrics
@@ -111,18 +112,13 @@ def _counted(check: str, records: Sequence[Record], none: str, some: str, remedy
     )
 
 
-def _is_derived(record: Record) -> bool:
-    """Whether it is an edited or mixed text, which is meant to be near the others of its group."""
-    return record.group is not None and record.author_class in ("edited", "mixed")
-
-
 def _copies(records: Sequence[Record], prints: Sequence[str], cluster: dict[str, int]) -> list[Finding]:
     """Within a class only: a polished text is meant to be near its source."""
     first, exact, near = dict[tuple[object, int | None], Record](), list[Record](), list[Record]()
     for record, key in zip(records, prints, strict=True):
         earlier = [first.setdefault((tie, record.label), record) for tie in (key, cluster[record.id])]
         for found, other in zip((exact, near), earlier, strict=True):
-            if other is not record and not (_is_derived(record) and other.group == record.group):
+            if other is not record and not (is_derived(record) and other.group == record.group):
                 found.append(record)
                 break
     harm = "which makes the sample look larger than it is."
@@ -138,7 +134,7 @@ def _conflicts(records: Sequence[Record], prints: Sequence[str]) -> Finding:
         copies[key].setdefault(record.label, record)
     pairs = [(labels[HUMAN], labels[MACHINE]) for labels in copies.values() if labels.keys() >= {HUMAN, MACHINE}]
     # An edit that changed nothing is a result, and no mistake in the labels.
-    both = [machine for human, machine in pairs if not (_is_derived(machine) and machine.group == human.group)]
+    both = [machine for human, machine in pairs if not (is_derived(machine) and machine.group == human.group)]
     some = "Both labels, human and machine, are given to {}."
     return _counted("conflicts", both, "No text has both labels.", some, f"Correct the labels. Or: {_DROP}")
 

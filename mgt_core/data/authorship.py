@@ -23,6 +23,11 @@ def how_made(record: Record) -> str:
     return next((word for each in said if (word := str(each).strip().lower()) in _OF_TWO_AUTHORS | WRITTEN_ANEW), "")
 
 
+def is_derived(record: Record) -> bool:
+    """Whether it is an edited or mixed text, which is meant to be near the others of its group."""
+    return record.group is not None and record.label != HUMAN and how_made(record) in EDITS | MIXES
+
+
 def generator_of(record: Record) -> str | None:
     """The model that wrote a machine text, if the data names one."""
     is_named = record.label != HUMAN and normal(record.model or "") not in ("", HUMAN_CLASS, UNKNOWN_CLASS)

@@ -9,6 +9,7 @@ from typing import Any
 from mgt_core.contracts import HUMAN, MACHINE, InputError, Monitor, Record
 from mgt_core.contracts.records import free_id
 from mgt_core.data import splits
+from mgt_core.data.authorship import is_derived
 from mgt_core.data.dataset import Dataset, Skipped, machine_spans, with_text
 from mgt_core.data.drafts import Draft, TableReader, group_of
 from mgt_core.data.formats.decoding import UnreadableFile
@@ -330,17 +331,18 @@ def _drop_duplicates(records: Sequence[Record]) -> _Cleaned:
     clean = [record for record in records if record.attack is None]
     prints = {record.id: fingerprint(record.text) for record in clean}
     labels = defaultdict(set)
-    for record in clean:
+    for record in (record for record in clean if not is_derived(record)):
         labels[prints[record.id]].add(record.label)
     cluster = splits.near_copies(clean)
     family = splits.families(records, cluster)
     tested = {family[record.id] for record in records if record.split == "test"}
 
-    kept: dict[tuple[int, int | None], str] = {}
+    kept: dict[tuple[int, int | None] | str, str] = {}
     for record in sorted(clean, key=lambda r: (prints[r.id], r.id)):
         leaks = record.split in ("train", "validation") and family[record.id] in tested
         if not leaks and not labels[prints[record.id]] >= {HUMAN, MACHINE}:
-            kept.setdefault((cluster[record.id], record.label), record.id)
+            # To drop the edits that changed least would overstate how often an edited text is flagged.
+            kept.setdefault(record.id if is_derived(record) else (cluster[record.id], record.label), record.id)
     dropped = prints.keys() - set(kept.values())
     fitting = {record.id for record in clean if record.split in ("train", "validation")}
     if fitting and fitting <= dropped:

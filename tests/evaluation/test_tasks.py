@@ -378,3 +378,10 @@ def test_a_detector_that_marks_is_never_turned_round_to_flag_what_it_does_not_ma
     rows = [row | {"text": "Zz. " * (3 - 2 * row["label"]) + row["text"]} for row in synthetic.split_pairs()]
     run = mgt_core.evaluate(rows, detectors="capitals")
     assert [(row.score, row.probability) for row in run.predictions][:2] == [(3, None), (1, None)]
+
+
+def test_dropping_duplicates_keeps_the_edits_that_changed_little_or_nothing():
+    rows = [row | {"kind": "polished"} if row["label"] else row for row in synthetic.edited(3)]
+    rows += [rows[1] | {"id": "unchanged", "text": rows[0]["text"]}, rows[0] | {"id": "z", "pair_id": 9}]
+    kept = mgt_core.load_data(rows, drop_duplicates=True)
+    assert [record.id for record in kept] == [row["id"] for row in rows[:-1]]

@@ -1,7 +1,6 @@
 """A finished run is replaced only by one with the same inputs and results. All texts and scores are synthetic."""
 
 import re
-import shutil
 from pathlib import Path
 
 import pytest
@@ -14,6 +13,12 @@ from tests.data import writers
 ROWS = synthetic.marked(synthetic.split_pairs())
 PLUGIN = '''
 from mgt_core.contracts import TextAttack, TextDetector, register
+
+
+def put_model(folder):
+    """As new files, since a model that is still loaded for later tests has the old ones mapped."""
+    shutil.rmtree("model", ignore_errors=True)
+    shutil.copytree(folder, "model")
 
 
 @register("counted")
@@ -71,7 +76,7 @@ def trained_weights(second, **_):
 
 
 def model_weights(second, models):
-    shutil.copytree(models[second], "model", dirs_exist_ok=True)
+    put_model(models[second])
     return {"detectors": "likelihood:model=model"}
 
 
@@ -156,7 +161,7 @@ def test_a_path_is_always_a_folder_and_a_name_that_means_two_things_is_refused(m
 
 def test_a_finished_build_is_not_replaced_by_that_of_other_weights_or_after_an_edit(model, sibling):
     def build(weights, limit):
-        shutil.copytree(weights, "model", dirs_exist_ok=True)
+        put_model(weights)
         humans = [{"text": synthetic.text(n, 0, 12), "label": 0} for n in range(6)]
         return mgt_core.build(humans, generator="model", limit=limit, out="run")
 

@@ -77,7 +77,7 @@ class DataPicker:
         self._chosen_for = gr.State(EXAMPLE)
         """The data that the other controls were set for."""
         self.inputs = [self.dropdown, self._chosen_for, *self._columns.values(), *self._fields.inputs]
-        self.controls = [control for control in self.inputs if control is not self._chosen_for]
+        self.controls: list[Any] = [control for control in self.inputs if control is not self._chosen_for]
 
         outputs = [self._more, self._preview, self._audit.column, *self.inputs]
         upload.upload(self._use_uploads, upload, outputs, **QUIET)
