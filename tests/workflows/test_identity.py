@@ -1,6 +1,7 @@
 """A finished run is replaced only by one with the same inputs and results. All texts and scores are synthetic."""
 
 import re
+import shutil
 from pathlib import Path
 
 import pytest
@@ -13,12 +14,6 @@ from tests.data import writers
 ROWS = synthetic.marked(synthetic.split_pairs())
 PLUGIN = '''
 from mgt_core.contracts import TextAttack, TextDetector, register
-
-
-def put_model(folder):
-    """As new files, since a model that is still loaded for later tests has the old ones mapped."""
-    shutil.rmtree("model", ignore_errors=True)
-    shutil.copytree(folder, "model")
 
 
 @register("counted")
@@ -73,6 +68,12 @@ def attack_file(second, **_):
 def trained_weights(second, **_):
     rows = synthetic.marked(synthetic.pairs(20, 100 + 100 * second))
     return {"detectors": mgt_core.train(rows, detector="ensemble:members=[]", out="mine", overwrite=True).path}
+
+
+def put_model(folder):
+    """As new files, since a model that is still loaded for later tests has the old ones mapped."""
+    shutil.rmtree("model", ignore_errors=True)
+    shutil.copytree(folder, "model")
 
 
 def model_weights(second, models):
