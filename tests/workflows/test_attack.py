@@ -25,7 +25,7 @@ def test_an_attacked_text_does_not_depend_on_its_neighbours():
 
 
 def test_a_text_that_an_attack_cannot_change_is_reported(monitor):
-    [copy] = mgt_core.attack([{"text": "字文句子", "label": 1}], attacks="typo", monitor=monitor).attacked
+    [copy] = mgt_core.attack([{"text": "12 34 56", "label": 1}], attacks="typo", monitor=monitor).attacked
     assert copy.meta["attack"]["status"] == "unchanged"
     assert "left 1 of 1 texts unchanged" in monitor.warnings[0]
 
