@@ -10,6 +10,7 @@ from types import SimpleNamespace
 from urllib.parse import parse_qs, urlsplit
 
 import huggingface_hub
+import psutil
 import pytest
 import yaml
 from huggingface_hub import constants
@@ -71,6 +72,8 @@ def space(tmp_path_factory, model, backbone):
         wait_for(app, port)
         space.client = connect(space.address)
         yield space
+        for worker in psutil.Process(app.pid).children():  # the forked worker would outlive the app
+            worker.kill()
 
 
 def test_it_reports_its_gpu_function_at_startup_and_borrows_nothing_for_the_default_detector(space):
