@@ -14,7 +14,6 @@ HUMAN, EDITED, GENERATED = range(3)
 UNSURE = -100
 """The class of a sentence that nothing learns from. PyTorch's cross-entropy skips this number."""
 
-_EDITS = ("edited", "polished", "rewritten", "polish", "rewrite")
 # A sentence of a machine text is the person's if this few of its word triples are new, and the machine's if this many.
 _COPIED, _NOVEL = 0.1, 0.5
 _LONGEST_SENTENCE, _RUN_ON_PIECE = 80, 30
@@ -85,7 +84,7 @@ def _by_novelty(record: Record, sentences: Sequence[str], originals: set[tuple[s
         novelty = len(own - originals) / len(own) if originals and (own := _triples(sentence)) else 1.0
         if novelty < _NOVEL:
             return HUMAN if novelty <= _COPIED else UNSURE
-        return EDITED if kind in _EDITS else GENERATED
+        return EDITED if contracts.is_edit(kind) else GENERATED
 
     return [Sentence(sentence, author(sentence)) for sentence in sentences]
 
@@ -96,7 +95,9 @@ def _by_spans(record: Record) -> list[Sentence]:
     spans = offsets.to_changed(record.spans)
 
     def author(span: Span | None) -> int:
-        return HUMAN if span is None or span.label == "human" else EDITED if span.label in _EDITS else GENERATED
+        return (
+            HUMAN if span is None or span.label == "human" else EDITED if contracts.is_edit(span.label) else GENERATED
+        )
 
     return [
         Sentence(plain[start:end], author(next((s for s in spans if s.start <= (start + end) // 2 < s.end), None)))

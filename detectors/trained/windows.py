@@ -30,10 +30,9 @@ class FittedWindows(FittedStack):
         return contracts.Windows(text, self.words).texts
 
     def score(self, texts: Sequence[str], engine: Engine) -> list[Score]:
-        divided = [contracts.Windows(text, self.words) for text in texts]
-        distinct = list(dict.fromkeys(window for windows in divided for window in windows.texts))
-        margins = dict(zip(distinct, map(self._margin, self.values(distinct, engine)), strict=True))
-        return [windows.score([margins[window] for window in windows.texts]) for windows in divided]
+        return contracts.Windows.score_texts(
+            texts, self.words, lambda parts: map(self._margin, self.values(parts, engine))
+        )
 
     def _margin(self, values: Score) -> Score:
         if values.refused:

@@ -49,7 +49,7 @@ if TYPE_CHECKING:
     from mgt_core.data.authorship import generator_of, how_made, machine_parts
     from mgt_core.data.columns import family_of
     from mgt_core.data.imported import read_scores
-    from mgt_core.data.names import class_named
+    from mgt_core.data.names import class_named, is_edit
     from mgt_core.data.splits import assign_splits, balanced, families
     from mgt_core.engine.encoders import Encoder
     from mgt_core.engine.scoring import score_with
@@ -72,16 +72,16 @@ __all__ = [
     "Step", "TextAttack", "TextDetector", "TokenDetector", "TokenRequest", "TokenScores", "TokenStats",
     "TrainableDetector", "TrainedEncoder", "TrainedNetwork", "Unfittable", "Windows", "Written", "assign_splits",
     "balanced", "calibrate", "check_classes", "check_untagged", "class_named", "code_of", "count_words", "declines",
-    "derive_seed", "families", "family_of", "find_detector", "generator_of", "how_made", "is_server", "language_of",
-    "machine_parts", "parse_detectors", "passages", "plain_prose", "read_scores", "register", "score_with",
-    "sentence_spans", "sentences", "standardisation", "with_offsets", "word_spans",
+    "derive_seed", "families", "family_of", "find_detector", "generator_of", "how_made", "is_edit", "is_server",
+    "language_of", "machine_parts", "parse_detectors", "passages", "plain_prose", "read_scores", "register",
+    "score_with", "sentence_spans", "sentences", "standardisation", "with_offsets", "word_spans",
 ]  # fmt: skip
 
 _HELPERS = {
     "data.authorship": ("generator_of", "how_made", "machine_parts"),
     "data.columns": ("family_of",),
     "data.imported": ("read_scores",),
-    "data.names": ("class_named",),
+    "data.names": ("class_named", "is_edit"),
     "data.splits": ("assign_splits", "balanced", "families"),
     "engine.encoders": ("Encoder",),
     "engine.scoring": ("score_with",),

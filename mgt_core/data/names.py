@@ -126,6 +126,11 @@ def model_family(generator: str) -> str:
     return known or (word[0] if (word := re.search(r"[^\W\d_]+", name)) else generator)
 
 
+def is_edit(word: str) -> bool:
+    """Whether a word such as polished stands for a person's text that a machine has reworked."""
+    return word in EDITS
+
+
 def is_attack(name: object) -> bool:
     """Whether a cell names an attack, and is no way of saying that there was none."""
     return name is not None and normal(str(name)) not in ("", *NOT_ATTACKED)

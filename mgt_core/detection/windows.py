@@ -37,18 +37,15 @@ class AtOwnThreshold(Detector):
         return [part for window in Windows(text, self.words).texts for part in scorer.passages_read(window) or [window]]
 
     def score(self, texts: Sequence[str], engine: Engine) -> list[Score]:
-        member: FittedDetector = self._member
-        divided = [Windows(text, self.words) for text in texts]
-        distinct = list(dict.fromkeys(window for windows in divided for window in windows.texts))
-        margins = {}
-        for window, score in zip(distinct, member.scorer.score(distinct, engine) if distinct else (), strict=True):
-            decision = member.calibrator.decide_text(score, window)
-            if decision.score is None or decision.threshold is None:
-                margins[window] = Score(refused=score.refused or "its features give no score until they are fitted")
-            else:
-                lead = decision.score - decision.threshold
-                margins[window] = Score(lead, lead, share_read=score.share_read)
-        return [windows.score([margins[window] for window in windows.texts]) for windows in divided]
+        scorer: Detector = self._member.scorer
+        return Windows.score_texts(texts, self.words, lambda parts: map(self._lead, scorer.score(parts, engine), parts))
+
+    def _lead(self, score: Score, window: str) -> Score:
+        decision = cast(FittedDetector, self._member).calibrator.decide_text(score, window)
+        if decision.score is None or decision.threshold is None:
+            return Score(refused=score.refused or "its features give no score until they are fitted")
+        lead = decision.score - decision.threshold
+        return Score(lead, lead, share_read=score.share_read)
 
 
 def gives_spans(detector: FittedDetector) -> bool:

@@ -1,7 +1,7 @@
 """Sliding windows of sentences, with which a detector that scores whole texts can mark the parts of one."""
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import accumulate, pairwise
 from statistics import fmean
 
@@ -28,6 +28,16 @@ class Windows:
             self._runs.append((min(max(bisect_right(before, before[-1] - words) - 1, 0), first), count))
         self.bounds = [(self.sentences[first][0], self.sentences[stop - 1][1]) for first, stop in self._runs]
         self.texts = [text[start:end] for start, end in self.bounds]
+
+    @classmethod
+    def score_texts(
+        cls, texts: Sequence[str], words: int, margins_of: Callable[[list[str]], Iterable[Score]]
+    ) -> list[Score]:
+        """Each text's `score`. `margins_of` is given every distinct window once."""
+        divided = [cls(text, words) for text in texts]
+        distinct = list(dict.fromkeys(window for windows in divided for window in windows.texts))
+        margins = dict(zip(distinct, margins_of(distinct) if distinct else (), strict=True))
+        return [windows.score([margins[window] for window in windows.texts]) for windows in divided]
 
     def score(self, margins: Sequence[Score]) -> Score:
         """From each window's margin, which is above 0 for machine text, to a span for each sentence.
