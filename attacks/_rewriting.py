@@ -1,4 +1,12 @@
-"""What the attacks share that have a model rewrite parts of a text, each in its place."""
+"""What the attacks share that have a model rewrite parts of a text, each in its place.
+
+A passage is a paragraph or a list item, cut at sentence ends to about 80 words, or 400 for a server. Tables, fenced
+code and lines of under four words stay as they are. A reply is tried up to five times. It fails if it is empty, is cut
+off, declines, strays from the subject, or is far shorter or longer than its passage. One failed passage fails the text.
+
+The default models are weak writers. Flan-T5 mistranslates, and knows only English, German, French, Spanish and
+Romanian. Pegasus, DIPPER, opus-mt, BERT and T5-large have not been run here.
+"""
 
 import math
 import re

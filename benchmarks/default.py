@@ -1,7 +1,7 @@
 """The default detector against its targets, on sources that it never saw: python -m benchmarks.default CORPUS
 
 Every text goes through `detect` with no options. A text counts as caught, or as flagged, if its verdict is machine or
-mixed; a refused one does not. It prints the tables of docs/default.md, and exits with 1 if a target is missed.
+mixed; a refused one does not. It prints the figures of docs/default.md, and exits with 1 if a target is missed.
 """
 
 import argparse

@@ -1,1 +1,1 @@
-"""The commands that fit and check the shipped detectors. docs/ensemble.md describes them."""
+"""The commands that fit and check the shipped detectors. CONTRIBUTING.md says when to run them."""

@@ -1,7 +1,46 @@
 """Trains, certifies and ships the default detector: python -m calibrations.default CORPUS [--detector SPEC]
 
-The detector is trained once without each fold of sources, and scores that fold's texts. Those scores set the
-thresholds. It is then trained on all the folds, and shipped. docs/default.md gives the reasons.
+It is `ngrams` with `fit_sentences=false`. The detector is trained five times, each time without one fold of the
+sources, and scores that fold's texts. Those scores set the thresholds. It is then trained on all the folds, and
+shipped. In each band of lengths, the threshold is the lowest that meets all of these:
+
+- With 95% confidence, it flags at most 1% of all human texts.
+- The same holds for each source and writer group with 1,000 texts in the band, and for the smaller sources together.
+- It flags at most 1% of each smaller source with 299 texts. That is an observed rate, and no certificate. Certifying
+  each of them would cost about a third of the machine texts that are caught.
+- From 400 words on, it is no lower than that of the band before.
+
+Few real human texts are long, so those of 400 words or more are chained from whole texts of one source. The longest
+band must also flag none of some 50 chained books. `--fpr 0.001` is certified only on all sources together.
+
+The command prints this table. Its last column is a mean over the sources.
+
+| Words | Humans | Threshold | Strictest group | Flagged | In the worst source | Machine texts caught |
+|---|---|---|---|---|---|---|
+| 48 to 99 words | 21,594 | 0.386 | hppt | 0.14% | 4 of 849 (us_presidential) | 31% |
+| 100 to 199 words | 20,155 | 0.418 | hppt | 0.21% | 9 of 936 (hppt) | 62% |
+| 200 to 399 words | 11,322 | 0.655 | l2r | 0.08% | 6 of 605 (l2r) | 72% |
+| 400 to 999 words | 8,330 | 0.655 | l2r | 0.10% | 1 of 59 (imbd) |  |
+| 1,019 to 2,999 words | 3,521 | 0.655 |  | 0.14% | 4 of 184 (l2r) |  |
+| 3,012 to 9,998 words | 1,176 | 0.655 |  | 0.09% | 1 of 6 (imbd) |  |
+| 10,090 to 29,799 words | 383 | 0.655 |  | 0.00% | 0 of 7 (us_presidential) |  |
+
+These models were compared on the same folds, with scripts that are not part of the project. The figure is the share of
+generated texts caught at 1% false positives, on texts cut at 300 words, as a mean over the sources left out.
+
+| Model | Caught |
+|---|---|
+| words, pairs and masked runs | 73% |
+| **shipped:** the same, with weights that the sources agree on, and errors on humans counting more | 78% |
+| that, with character n-grams, word triples, word frequencies or repetition | 77 to 78% |
+| that, with 26 measures of style | 77 to 78%, and less after typos |
+| those measures alone, in boosted trees | 34% |
+| a small convolutional network, alone and added (on three folds, where the shipped one has 73%) | 56% and 72% |
+| Fast-DetectGPT with DistilGPT2, alone and added (on 551 texts, where the shipped one has 80%) | 34% and 86% |
+| the same with SmolLM2-135M | 37% and 87% |
+
+Only a language model clearly helps, and typos take its gain away. It is not shipped, because certifying it means having
+it read millions of words.
 """
 
 import argparse

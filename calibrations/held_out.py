@@ -1,6 +1,31 @@
 """The ensemble on each domain and generator that it was not fitted on: python -m calibrations.held_out DATA
 
-It prints the table in docs/ensemble.md. The other two detectors read the same texts with the same two models.
+Each row is an ensemble that was fitted without that domain or generator, on a CPU. The other two detectors read the
+same texts with the same two models. The cells are AUROCs, with 95% intervals.
+
+| Held out | Human / machine | Ensemble | Binoculars | Fast-DetectGPT | Ensemble's TPR at 1% FPR |
+|---|---|---|---|---|---|
+| abstracts | 100 / 100 | 0.919 (0.88 to 0.95) | 0.534 | 0.534 | 0.61 (0.48 to 0.72) |
+| encyclopedia | 50 / 50 | 0.875 (0.80 to 0.94) | 0.887 | 0.898 | n/a |
+| forum answers | 100 / 100 | 0.989 (0.98 to 1.00) | 0.655 | 0.647 | 0.89 (0.66 to 0.96) |
+| medical answers | 70 / 150 | 0.947 (0.92 to 0.97) | 0.917 | 0.917 | n/a |
+| news | 250 / 250 | 0.962 (0.95 to 0.98) | 0.937 | 0.930 | 0.80 (0.69 to 0.85) |
+| peer reviews | 100 / 100 | 0.974 (0.95 to 0.99) | 0.657 | 0.638 | 0.82 (0.12 to 0.91) |
+| student essays | 100 / 100 | 0.974 (0.95 to 0.99) | 0.060 | 0.060 | 0.70 (0.38 to 0.79) |
+| **mean of the domains** | | **0.949** | **0.664** | **0.661** | |
+| all domains, at one threshold | 770 / 850 | 0.927 (0.92 to 0.94) | 0.705 | 0.686 | 0.58 (0.50 to 0.63) |
+| Qwen3-4B | 300 / 150 | 0.968 (0.95 to 0.98) | 0.563 | 0.557 | 0.68 (0.44 to 0.79) |
+| claude-3-opus | 320 / 100 | 0.992 (0.98 to 1.00) | 0.953 | 0.912 | 0.89 (0.81 to 0.95) |
+| gemini-1.5-pro | 320 / 100 | 0.956 (0.93 to 0.98) | 0.822 | 0.761 | 0.76 (0.66 to 0.85) |
+| gpt-3.5-turbo | 350 / 100 | 0.998 (1.00 to 1.00) | 0.546 | 0.545 | 0.94 (0.87 to 1.00) |
+| gpt-4 | 320 / 100 | 0.990 (0.98 to 1.00) | 0.922 | 0.871 | 0.90 (0.82 to 0.96) |
+| gpt2-xl | 300 / 100 | 0.836 (0.79 to 0.88) | 0.883 | 0.884 | 0.20 (0.02 to 0.35) |
+| gpt-4o-mini | 300 / 150 | 0.968 (0.95 to 0.98) | 0.666 | 0.653 | 0.67 (0.47 to 0.76) |
+| text-davinci-003 | 100 / 50 | 0.998 (0.99 to 1.00) | 0.013 | 0.013 | 0.98 (0.89 to 1.00) |
+| **mean of the generators** | | **0.963** | **0.671** | **0.650** | |
+
+The design was chosen on these results, so they flatter it. The texts have up to 200 words, and none is attacked or
+edited. Both rivals are inverted on the student essays. Without that row they have 0.76, against the ensemble's 0.95.
 """
 
 import argparse

@@ -2,6 +2,16 @@
 
 A fit is not shipped if it catches next to nothing at its certified thresholds, or if it flags over twice the certified
 rate of any held-out group of writers.
+
+That means catching a tenth of the machine texts, and flagging at most 2% of each group. Only `ensemble` and `lastde-pp`
+pass. `fast-detectgpt` catches 27%, but flags 3 of 91 TOEFL essays. Eleven others catch under 8%.
+
+The thresholds hold in three bands of lengths, from 50, 100 and 200 words, up to 450. In each they hold for about 480
+essays by learners of English, and for 315 texts by other writers. The limits for the verdict human rest on 364 machine
+texts from 14 sources.
+
+In 40 documents that each join a school essay and a GPT essay, the ensemble flagged none of 63 human passages, none of 9
+mixed ones, and 8 of 66 machine ones. So a flagged passage deserves a look, and an unflagged one says little.
 """
 
 import argparse

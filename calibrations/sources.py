@@ -1,4 +1,11 @@
-"""The wide corpus, in folds of sources, and texts of every length that are made from it. See docs/default.md."""
+"""The wide corpus, in folds of sources, and texts of every length that are made from it.
+
+`CORPUS` has a Parquet file for each source that docs/default.md credits. The columns are `id`, `text`, `label`,
+`source`, `domain`, `model`, `lang`, `group`, `writer`, `split`, `kind` (such as human, generated or polished) and
+`meta` (JSON, with any `machine_spans`). The split `unseen` marks the five sources that are kept for the results.
+
+FAID's human texts and their polished forms are left out. They are recent theses, and many read like a chatbot's.
+"""
 
 import json
 import math
@@ -34,7 +41,7 @@ _BOOK_WORDS = (120_000, 140_000)
 
 def _read(corpus: Path) -> Iterator[Record]:
     if not (files := sorted(corpus.glob("*.parquet"))):
-        raise SystemExit(f"{corpus} holds no Parquet files: docs/default.md describes the corpus.")
+        raise SystemExit(f"{corpus} holds no Parquet files: docs/reference/shipped.md describes the corpus.")
     for row in (row for file in files for row in pq.read_table(file).to_pylist() if row["lang"] == "en"):
         source = row["domain"] if row["source"] == "humans" else row["source"]  # that file gathers six collections
         parts = json.loads(row["meta"] or "{}").get("machine_spans", ())

@@ -1,4 +1,13 @@
-"""Detectors that others have made: Hugging Face classifiers, a paid service, and scores computed elsewhere."""
+"""Detectors that others have made: Hugging Face classifiers, a paid service, and scores computed elsewhere.
+
+Of the named classifiers, only OpenAI's two have been run here. The authors' thresholds are not applied. The machine
+class is the one that the authors' code reads, but that of `roberta-mixed` is known only from others' code. `mage`
+leaves out a few of its authors' smaller repairs, such as turning i into I.
+
+On the 150 pairs of XSum and GPT-3.5 that Bao et al. published, `openai-detector` has an AUROC of 0.9149 and
+`openai-detector-large` 0.8507, where they report 0.9150 and 0.8507. The base model's probabilities differ from theirs
+by 0.0031 at most. The command is `mgt evaluate xsum_gpt-3.5-turbo.raw_data.json --split none -d SPEC`.
+"""
 
 import os
 import re
@@ -198,6 +207,11 @@ class RobertaMixed(Classifier):
 class GptZeroDetector(Detector):
     """Sends each text to GPTZero, which costs money, and keeps its answer in the cache. The key comes from
     GPTZERO_API_KEY. The raw value is the service's own figure, from 0 to 1, for the whole text being generated.
+
+    It has been tested only against a stand-in, and is in no group and no public app. It sends the first 150,000
+    characters, and reads `class_probabilities.ai`, or else `completely_generated_prob`. A refused key, or an answer
+    from another version than `api_version`, ends the run. A text is refused after four failed requests. After ten such
+    texts in a row, the rest are refused without being sent.
     """
 
     paper = "a commercial service: gptzero.me"
@@ -256,6 +270,13 @@ def _score_and_note(answer: Any, pinned: str | None) -> tuple[float, str]:
 class Scores(Detector):
     """Scores from another tool, such as a commercial product, on any scale: from a table of ids and scores, or from
     a column of the data. A missing or unreadable one is a refusal. The raw value is the number given, and 85% is 0.85.
+
+    A blank, `*%`, `<1%`, other text and a missing id are refusals. So are -1, -9, -99, -999 and -9999 among scores that
+    are otherwise never negative, as they mark failures. Mixed scales, or one id with two scores, are an error.
+
+    Type a threshold as the scores are typed, or as a percentage. With `higher=human`, the texts below it are flagged.
+    Beside other detectors, a percentage applies only to the imported scores, and any other number to all. A folder that
+    was calibrated on one table takes another as `-d FOLDER:file=TABLE`. `--min-words` does not apply.
     """
 
     paper = "whatever made the scores"

@@ -17,7 +17,7 @@ from mgt_core.contracts import Score, Span, TokenScores
 
 from ._sentences import CLASSES, EDITED, GENERATED, HUMAN, sentence_bounds
 
-# These were chosen on documents spliced from sources that the model had not seen (docs/default.md).
+# These were chosen on documents spliced from sources that the model had not seen.
 _SWITCH = 4.0
 """The evidence that it takes to change from one author to the other."""
 _FEWEST_TOKENS, _USUAL_TOKENS = 40, 300

@@ -90,6 +90,15 @@ class TrainedNgrams(Detector):
 class Ngrams(TrainableDetector):
     """A linear model of a text's words, pairs of words and patterns of common words. It marks each sentence as human,
     edited or generated. The raw value is the margin of the most machine-like passage, higher for machine text.
+
+    An SVM weighs words, pairs of words, and runs of two to five in which all but the 250 commonest words are masked. An
+    n-gram may take a large weight only if it leans the same way in many sources. Viterbi's algorithm joins the
+    sentences into passages, and a long passage gets the mean of windows of 350 tokens. A second model tells edited from
+    generated.
+
+    Spans say who wrote each training sentence. Without them, it is compared with the human text of its group: it is
+    human if at most a tenth of its word triples are new, and the machine's if at least half are. Otherwise the label
+    holds for every sentence. Both classes get the same typos and other noise, so that tidiness decides nothing.
     """
 
     paper = "masking: Stamatatos, EACL 2017; scaling by log ratios: Wang and Manning, ACL 2012"

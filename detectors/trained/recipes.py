@@ -74,6 +74,8 @@ class Longformer(Recipe):
 class Mpu(Recipe):
     """Multiscale positive-unlabelled training: sentences are dropped at random, and a further loss treats short
     machine texts as unlabelled. It is meant for short texts. The raw value is the machine logit minus the human one.
+
+    Unlike its authors' code, it removes spaces before punctuation only from its training texts.
     """
 
     paper = "Tian et al., ICLR 2024, arXiv:2305.18149"
@@ -110,6 +112,10 @@ class Pecola(Recipe):
     """Trains on each text, a copy with masked words and a copy in which T5 refills them, sparing its keywords. A
     margin loss draws each class together. It is meant for small training sets. The raw value is the machine logit
     minus the human logit.
+
+    Keyword weights apply to a mean of the tokens, where the authors' code applies them to coordinates by mistake. The
+    margin loss is added once a batch. Keywords follow YAKE's formulas, with an English stop list. A copy that cannot be
+    refilled is counted and left out.
     """
 
     paper = "Liu et al., ACL 2024, arXiv:2402.00263"
@@ -149,6 +155,9 @@ class TrainedCoco(TrainedNetwork):
 class Coco(Recipe):
     """Joins an encoder to a graph network over the text's named entities, which captures its coherence, and trains
     both with a contrastive loss. The raw value is the machine logit minus the human logit.
+
+    It is the authors' released default, without a memory bank. A BERT tagger finds the entities, which are chained in
+    the text's order.
     """
 
     paper = "Liu et al., EMNLP 2023, arXiv:2212.10341"
@@ -192,6 +201,10 @@ class Detective(Recipe):
     """Learns to place texts by generator, family of generators and class, and then compares a text with its nearest
     training texts. It reads the columns model and family. The raw value is the log-odds of the machine neighbours'
     share of the similarity.
+
+    The authors' majority vote has too few values for a low false-positive rate, so we weigh neighbours by their
+    similarity. An anchor is not its own positive, and the warm-up is a share of the steps. To add texts without
+    training, give `detective:model=DIR/weights,epochs=0` all the texts.
     """
 
     paper = "Guo et al., NeurIPS 2024, arXiv:2410.20964"
@@ -226,6 +239,9 @@ class Detective(Recipe):
 class Greater(Recipe):
     """Adversarial training. An adversary swaps the most telling tokens of machine texts until the detector is
     fooled, and the detector learns from the result. The raw value is the machine logit minus the human logit.
+
+    Unlike its authors' code, it updates after each batch, trains its surrogate for one epoch, and aligns its models'
+    tokens by character. Training fails if no attack changed a text.
     """
 
     paper = "Li et al., ACL 2025, arXiv:2502.12734"
@@ -303,6 +319,9 @@ class Spans(Recipe):
     """Trains an encoder to label each token as human, edited or generated, and marks sentences by those labels. It
     learns from spans, or from machine texts beside their human originals. The raw value is the margin of the most
     machine-like passage, higher for machine text.
+
+    It learns from sentences as `ngrams` does. With an adapter it saves only that: 8 MB at the default rank, and 15 MB
+    with `preset=gpu`. Its first use then keeps a merged copy of the backbone, which `mgt cache --clear` removes.
     """
 
     paper = "LoRA: Hu et al., ICLR 2022, arXiv:2106.09685"

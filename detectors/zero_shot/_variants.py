@@ -1,4 +1,26 @@
-"""What the detectors share that compare a text with random variants of it."""
+"""What the detectors share that compare a text with random variants of it.
+
+They cost ten to a hundred passes a text, and a result depends on the seed and the text alone. A variant that changes
+nothing, is empty or declines is tried again: a perturbation up to 10 times, and a rewrite or an ending 3 times. The
+text is then refused, as fewer variants would shift its score. Long texts are cut into pieces at sentence ends.
+
+`detectgpt` and `npr` need 14 words between spaces, and `tocsin` 67. They and `raidar` cannot score Chinese or Japanese.
+Black-box `dna-gpt` reads only Latin letters.
+
+They have no reference scores. `python -m benchmarks.auroc xsum_gpt-3.5-turbo.raw_data.json SPEC` gave these AUROCs on
+an AMD EPYC CPU. The texts are the first 50 pairs of XSum and GPT-3.5 that Bao et al. published with Fast-DetectGPT.
+
+| Spec | AUROC, with its 95% interval |
+|---|---|
+| `detectgpt` | 0.73 (0.64 to 0.81) |
+| `npr` | 0.85 (0.77 to 0.92) |
+| `dna-gpt:new_tokens=100` | 0.88 (0.82 to 0.94) |
+| `dna-gpt:new_tokens=100,mode=black-box` | 0.61 (0.51 to 0.72) |
+| `tocsin:copies=4` | 0.95 (0.91 to 0.98) |
+| `tocsin:copies=4,base=none` | 0.38 (0.26 to 0.50) |
+| `raidar:max_words=70`, cross-validated; 7 texts refused | 0.65 (0.55 to 0.75) |
+| for comparison, `fast-detectgpt` | 0.95 |
+"""
 
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Sequence

@@ -170,6 +170,9 @@ class Evidence:
 class Tocsin(VariantDetector):
     """A base score times the exponential of cohesiveness: BART's loss for the text, given copies of it that lack a
     few words. Machine text is higher.
+
+    On the XSum pairs, cohesiveness measures line breaks. It reaches an AUROC of 0.98 with them, as 49 of 50 machine
+    texts have one and no human text does. Without them it is no better than chance.
     """
 
     paper = "Ma and Wang 2024, arXiv:2409.16914"

@@ -101,6 +101,10 @@ class DnaGpt(VariantDetector):
     or by the n-grams that they share (black-box). Machine text is higher.
 
     It looks for the text of that one model. With another, the black-box score is mostly 0.
+
+    On 16 pairs that its own model wrote, the black-box AUROC was 0.82 (0.61 to 0.95). The default n-gram weights are
+    those of the authors' experiments, with Porter's original stemmer. The paper's weights were not checked against
+    code. The authors also used gpt-3.5-turbo, which is retired, so name a served model yourself.
     """
 
     paper = "Yang et al. 2023, arXiv:2305.17359"
@@ -235,6 +239,10 @@ def _overlaps(text: str, rewrite: str) -> list[float]:
 class Raidar(VariantDetector):
     """Fifty measures of how much of the text survives seven rewrites by an instruction-tuned model. It has a score
     only once it is fitted.
+
+    The seven instructions are in our own words, and the similarities are RapidFuzz's. The original is not counted as an
+    eighth rewrite. A local model is stopped after as many paragraphs as the text has, as a small one otherwise mostly
+    comments on its changes. The authors sampled gpt-3.5-turbo at a temperature of 1.
     """
 
     paper = "Mao et al. 2024, arXiv:2401.12970"

@@ -2,6 +2,9 @@
 
 Neither text is cut afterwards, as the distance would then count the cut. Nor is an edit rejected for changing too
 little: that would leave only the heavier edits, and overstate how often a writer who fixed their grammar is flagged.
+
+The degrees are `grammar`, `light`, `heavy` and `rewrite`. An edit is rejected if it is unfinished, or over a quarter
+longer or shorter than its source.
 """
 
 from collections.abc import Sequence

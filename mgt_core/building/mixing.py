@@ -2,6 +2,10 @@
 
 Nothing but the writing may show where the author changes. So the share varies from text to text, every seam is a
 sentence end with the usual spacing, and the generator's quotation marks follow the writer's.
+
+Each text draws its share within half the way from `--share` to 0 or 1, which by default is from 0.2 to 0.6. The opening
+always stays human, and the generator never sees what it replaces. Both texts are stored on one line. A text that cannot
+be mixed, such as one with a single paragraph, is left out with its reason.
 """
 
 import math

@@ -1,4 +1,13 @@
-"""What a generator is asked in each of Build's modes, when its text is rejected, and how the two texts are cut."""
+"""What a generator is asked in each of Build's modes, when its text is rejected, and how the two texts are cut.
+
+A reply is rejected if it is a refusal, too short, garbled or repetitive, or if it copies the human text or the prompt.
+Preambles and refusals are recognised by English patterns, so unusual ones can slip through. summary.json counts the
+rejections. A build whose first 20 texts all fail ends there.
+
+On 200 pairs of news articles (`--generator HuggingFaceTB/SmolLM2-135M-Instruct --limit 200 --max-words 150`), the audit
+gave length alone an AUROC of 0.52 (0.47 to 0.58), and layout alone 0.52 (0.49 to 0.55). MGT-Eval's builder matches
+nothing, and keeps a human prefix. `--keep-prefix --prefix-words 64 --untrimmed` does the same.
+"""
 
 import re
 from collections.abc import Mapping

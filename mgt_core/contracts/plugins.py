@@ -1,4 +1,27 @@
-"""The base class of all plug-ins, and those of attacks, readers and analyses. See docs/plugins.md."""
+"""The base class of all plug-ins, and those of attacks, readers and analyses.
+
+A plug-in's typed fields are its parameters, and the docstring under a field is its help. Type a model as `CausalModel`,
+`EncoderModel`, `EmbeddingModel`, `Seq2SeqModel`, `GeneratorModel` or `Annotated[str, ModelRole(suggestions)]`, so that
+its revision is recorded. The names `classifier` and, in a token detector, `max_tokens` are taken. In a long `score`,
+call `engine.monitor.check()` between batches so that Stop works.
+
+The cache notices edits to a plug-in's file, to your files that it imports or names, and new versions of the packages
+that it imports. If its scores depend on anything else, set `cached = False`. A plain function is never cached. Give
+`--plugin` again whenever you load a detector that was trained from one.
+
+Suppose that a detector should now skip a text's first five tokens. That changes its numbers, so raise its `version`.
+Let `migrate` restore the old behaviour for the folders that were trained before:
+
+    version = 2
+    skip: int = 5
+
+    @classmethod
+    def migrate(cls, version, parameters):
+        return parameters | {"skip": 0}
+
+Without `migrate`, those folders give raw scores and no verdicts. So they do after any edit to the code, constants or
+files that the detector uses. Comments and docstrings do not count.
+"""
 
 import inspect
 import random

@@ -1,4 +1,17 @@
-"""The SPEC language: `name:key=value,key=value`, lists as sweeps, `a+b` chains and `@groups`."""
+"""The SPEC language: `name:key=value,key=value`, lists as sweeps, `a+b` chains and `@groups`.
+
+For example, `typo:rate=[0.1,0.3]` gives one result for each rate, up to 1,000 combinations. A parameter or a preset
+after a group goes to the members that have it, as in `@raid:preset=paper`. A parameter wins over a preset.
+
+A model is a Hub id, `id@revision` or a folder. A downloaded model stays at its commit until you name another.
+
+A trained detector is a folder, a name in the workspace, `hf:owner/name[@revision]`, `default` or `shipped:NAME`. If a
+folder has a method's name, write `./stylometric` for the folder and `stylometric:` for the method. In Python, a `Path`
+is always a folder.
+
+In `detect`, the bare names `ensemble` and `lastde-pp` mean the shipped fits, at default parameters and full precision.
+In `score` only `ensemble` does. `train` and `evaluate` fit them anew, unless you write `shipped:NAME`.
+"""
 
 import itertools
 import json

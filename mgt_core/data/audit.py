@@ -1,4 +1,13 @@
-"""Looks for what would make a benchmark on this data mislead, and says what to do about it."""
+"""Looks for what would make a benchmark on this data mislead, and says what to do about it.
+
+The checks are `balance`, `duplicates`, `near-duplicates`, `conflicts`, `overlap`, `length`, `layout`, `seam-place` and
+`seam-look`. Length or layout is a shortcut if it alone gives an AUROC above 0.6, with an interval above 0.5. Layout
+means spacing, line breaks and the last character. Both AUROCs come from gradient boosting in five folds, on up to
+10,000 texts, and need 10 unrelated texts of each class. On closely matched pairs they tend to fall a little below 0.5.
+
+`--normalise-whitespace` also undoes a stored whitespace attack. `--drop-duplicates` also drops training texts that are
+tied to test texts. `--match-lengths` leaves out a text that has no sentence end.
+"""
 
 import re
 from collections import Counter, defaultdict

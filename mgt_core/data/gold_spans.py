@@ -1,4 +1,13 @@
-"""Who wrote each part of a text, as other data sets store it: character spans, sentence labels or a boundary word."""
+"""Who wrote each part of a text, as other data sets store it: character spans, sentence labels or a boundary word.
+
+Character spans lie in `machine_spans`, `ai_spans`, `generated_spans` or `ai_char_intervals`, or in `spans` if its
+labels name authors. What no span covers is human. Sentence labels lie in `sentence_labels`, or in `labels` beside
+`sentences`. `boundary_word` counts from 0, in the text as split at every single space. `--span-column` names any other
+column.
+
+Reading stops if spans overlap, leave the text or contradict its label. It also stops if a cell of a CSV file or a sheet
+has Windows line ends, which the spans might count as one character or as two. Spans follow the remedies' changes.
+"""
 
 import ast
 import json

@@ -1,4 +1,10 @@
-"""Which of a table's labels mean human. Where that is in doubt, reading stops and says how to settle it."""
+"""Which of a table's labels mean human. Where that is in doubt, reading stops and says how to settle it.
+
+Words such as Human, AI or a well-known generator's name mean what they say. Mixed, hybrid, edited, polished and
+rewritten count as machine. Under `label`, 0 and FALSE are human, unless a column such as `model` shows the reverse.
+Under a name such as `is_ai`, the value answers that question. If any label says more than human or machine, each text
+keeps its own in `author_class`.
+"""
 
 import functools
 import re

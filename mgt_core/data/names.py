@@ -1,6 +1,19 @@
 """The names that people give to columns, classes and generators, and what a folder's name says about its texts.
 
 Some names state a class, such as human. Others only suggest one: Claude is also a pupil, and AI a subject.
+
+Sheets, JSON keys and XML elements label their texts as folders do. So does a table called `human.csv` or `ai.csv`.
+
+| Folders | Read as | With `--assume human` |
+|---|---|---|
+| `human/Claude`, `human/AI`, `AI/human`, `gpt-4/human` | human | the same |
+| `machine/Claude`, `gpt-4` | machine | the same, but an error if there are no other texts |
+| `Claude`, alone or beside `Tom`; `students/AI` | no label | human |
+| `Claude` beside `human`, `students` or `gpt-4` | machine | an error |
+| `AI` alone | machine | human |
+| `AI` beside `human`, `students` or `gpt-4` | machine | the same |
+| `AI` beside `History` | no label | an error |
+| `human/gpt-4`, `human/machine`, `machine/human` | an error | an error |
 """
 
 import functools

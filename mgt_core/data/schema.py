@@ -1,4 +1,24 @@
-"""Which columns of a table hold the texts and say who wrote them, told from its header and first rows."""
+"""Which columns of a table hold the texts and say who wrote them, told from its header and first rows.
+
+The first 200 rows decide, and case and punctuation in column names do not matter. Other columns become metadata.
+
+| Shape | Recognised by | The human texts |
+|---|---|---|
+| `flat` | a column such as `text`, `essay`, `content` or `answer` | by label |
+| `standardised` | flat, with `id`, `source`, `lang`, `model` and `attack` | by label |
+| `semeval-b` | flat, with labels up to 5 that `model` confirms | label 0 |
+| `semeval-c` | only `id`, `text`, and a `label` that is a word's index | their boundary is at their end |
+| `sentences` | a list under `sentences`, and no text column | by label |
+| `mage` | `text`, `label`, `src` | the label of the sources that end in `_human` |
+| `raid` | `generation`, `model` | `model` is `human` |
+| `hc3` | `human_answers`, `chatgpt_answers` | the first list |
+| `m4` | `human_text` and `machine_text`, or `X` and `machine_X` | the first column |
+| `mgtbench` | `human`, `Best Answer` or `answers`, beside a column for each generator | that column |
+| `one writer` | one column, named `human`, `machine` or after a generator | those under `human` |
+| `fastdetectgpt` | one object with the lists `original` and `sampled` | `original` |
+| `paired` | `original`, with `sample`, `sampled`, `rewritten` or `polished` | `original` |
+| `attack-aligned` | a list `sample` whose items have an `attack` | `original`, unless the row only records an attack |
+"""
 
 import ast
 import copy

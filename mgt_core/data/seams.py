@@ -2,6 +2,9 @@
 
 A seam is where human text meets machine text. It is compared with the joins between the writer's own words: one that
 follows a sentence end with the writer's sentence ends, and one inside a sentence with the gaps between other words.
+
+The place gives it away if one guess finds the first seam in over two thirds of the texts. The look does if seams show
+some spacing, case or sign over twice as often, and by more than 10 points and three standard errors.
 """
 
 import math

@@ -1,4 +1,9 @@
-"""From whatever the user names as data to its tables: files, folders, the Hub, or objects in memory."""
+"""From whatever the user names as data to its tables: files, folders, the Hub, or objects in memory.
+
+In a folder, hidden files, READMEs and licences are passed over. Names such as `train`, `dev` and `test` give the
+splits. Hub data is streamed, and its loading scripts are never run. `hf:owner/name::test` names a split without a
+config. The short names are `hf:hc3`, `hf:hc3-chinese`, `hf:mage` and `hf:raid`, whose training split has 11.8 GB.
+"""
 
 import itertools
 import os

@@ -1,4 +1,18 @@
-"""Families of related records, seeded splits and samples that keep a family together, and tests kept from training."""
+"""Families of related records, seeded splits and samples that keep a family together, and tests kept from training.
+
+Splits and samples are stratified by label, and the order of the rows changes neither. These tie records into a family:
+
+- a `family_id`, `pair_id`, `human_id` or `group`, one row of the source, or an id that repeats within a split;
+- being an attacked copy, a copy or a near copy;
+- the same first 200 bytes, unless over 20 texts share that opening.
+
+A column `group` names groups of writers instead if it has at most 50 values, with five human or unlabelled texts each
+on average. They must also have 20 texts each, and twice as many as there are values, unless `--by` or `--worst-group`
+names the column.
+
+A test text whose family was fitted on is left out, and counted in `n_leaked`. The ids and groups of `--train` data are
+its own, so only its texts can tie it to the test.
+"""
 
 import itertools
 import math

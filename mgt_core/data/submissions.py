@@ -1,4 +1,8 @@
-"""From whatever is handed to `detect` to a list of documents: texts, files, folders, zip archives and tables."""
+"""From whatever is handed to `detect` to a list of documents: texts, files, folders, zip archives and tables.
+
+A zip may hold 20,000 files and 16 GiB, and may not unpack to over 200 times its size. One document may have 256 MiB.
+Hidden files, lock files and `__MACOSX` are skipped. In a table, a column such as `name` or `student` names the rows.
+"""
 
 import hashlib
 import io

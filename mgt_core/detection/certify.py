@@ -1,4 +1,11 @@
-"""Setting a calibrator's groups: a certified threshold for each, and which of them get verdicts."""
+"""Setting a calibrator's groups: a certified threshold for each, and which of them get verdicts.
+
+With `--bands`, a band with too few texts gets a warning and the highest threshold. If several languages have enough
+texts, each gets its own threshold. `detect` refuses the others, and an evaluation tests them at the highest.
+
+With a threshold that is not certified, a language gets verdicts if it has 20 human and 20 machine texts, or half of
+each class. The threshold must also not flag clearly more of its human texts than of the commonest language's.
+"""
 
 import heapq
 import math

@@ -1,6 +1,20 @@
 """Scoring and attacking on Ray: the work is cut into shards, and workers do those that are missing.
 
 The rest of the code knows only `Cluster.map`, the `Stage` that it runs, and `stored`.
+
+By default there is a worker for each GPU, or else for each core that memory allows. Reading, fitting, the report and
+methods that use a server stay in the command's process. A worker that dies is replaced up to three times. While a stage
+runs, its texts lie unencrypted beside the shards. The Ray that MGT Lab starts keeps to loopback, and reports nothing.
+
+To join a cluster, which has never been tried:
+
+1. Install the same Python and MGT Lab, with `[ray]`, on every node.
+2. Mount one folder at the same path on all of them, for `MGT_SHARDS`, `HF_HOME`, plug-ins, trained detectors and
+   `--out`. Keep `MGT_HOME` on a local disk, as the cache is an SQLite file.
+3. On the head, set `RAY_ADDRESS` to `auto` or `HOST:PORT`, and run with `--engine ray`. Leave `--device` at `auto`.
+
+Join only a cluster that you trust: its workers see your texts, and Ray sends methods as pickles. Start it with
+`--disable-usage-stats`. Its head still asks the metadata addresses of three clouds where it runs.
 """
 
 import contextlib

@@ -1,4 +1,9 @@
-"""What follows from predictions alone: rates within each slice of the texts, and paired tests between detectors."""
+"""What follows from predictions alone: rates within each slice of the texts, and paired tests between detectors.
+
+Lengths are cut at 50, 100, 200 and 500 words. The domain is the column `domain`, or else `source`. `--by model-family`
+groups the generators. A column shows its 50 commonest values, and the rest together. A generator's AUROC is against all
+human texts. The report tests a slice against the rest by Fisher's exact test, with Bonferroni's correction.
+"""
 
 import functools
 import weakref

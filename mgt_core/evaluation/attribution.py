@@ -1,4 +1,12 @@
-"""The task attribution: whether a detector names the right generator, and answers unknown for one that is new."""
+"""The task attribution: whether a detector names the right generator, and answers unknown for one that is new.
+
+| Key | Meaning |
+|---|---|
+| `macro_f1` | the mean F1 of the classes that the test texts have, including human and unknown |
+| `generator_accuracy` | the share of machine texts with the right answer |
+| `unknown_recall`, `false_unknown_rate` | the share of new, and of known, generators' texts that is called unknown |
+| `human_named_rate` | the share of human texts with any answer but human. `--fpr` bounds it |
+"""
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace

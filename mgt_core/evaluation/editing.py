@@ -1,4 +1,10 @@
-"""The task editing: how a detector's flags and scores follow the distance of an edited text from its original."""
+"""The task editing: how a detector's flags and scores follow the distance of an edited text from its original.
+
+The distance is the share of words that were replaced, added or removed, against the closest human text of the same
+`pair_id` or `group`. A column `distance` is used instead if there is one, and `degree` names the strength that was
+asked for. `distance_correlation` is Spearman's, between distances and scores. The default threshold is `youden`, as a
+probability of one half would flag nearly everything.
+"""
 
 import math
 from collections import defaultdict

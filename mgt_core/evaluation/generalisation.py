@@ -1,4 +1,8 @@
-"""Whether results hold on other kinds of text: a fit on each value of a column, or without it, tested on each."""
+"""Whether results hold on other kinds of text: a fit on each value of a column, or without it, tested on each.
+
+The column may have up to 30 values, and a fit needs ten training texts of each class. Every generator shares all human
+texts. A zero-shot score does not depend on fitting, so only its rates at the threshold differ between the fits.
+"""
 
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence

@@ -2,6 +2,18 @@
 
 An attacked text is compared with its own clean form. One without a score is neither caught nor an escape: it leaves
 those rates, and is counted beside them.
+
+| Key | Meaning |
+|---|---|
+| `caught_clean`, `caught_attacked` | the share of the copies that are flagged before, and after, the attack |
+| `asr` | of the texts flagged when clean, the share with a copy that escapes. It rises with `--variants` |
+| `asr_similar` | the same, counting only copies above `--similarity-floor`. It needs `--damage similarity` |
+| `caught_defended` | the share of the same copies that are flagged behind the defence |
+| `recovery` | (defended - attacked) / (clean - attacked). It can fall outside 0 to 1 |
+
+Damage is `edit_rate` and `word_edit_rate` (Levenshtein's distance over the clean length), `length_ratio`,
+`reading_ease_change` (Flesch), `perplexity_ratio` and `similarity` (the cosine of embeddings). The last three stand in
+for a reader, so they see the text after the defence and without accents.
 """
 
 import functools

@@ -1,4 +1,9 @@
-"""Leaving users' texts out of an evaluation, whose files people forward. Any column may hold a prompt or a text."""
+"""Leaving users' texts out of an evaluation, whose files people forward. Any column may hold a prompt or a text.
+
+Without `--with-texts`, a column with any value over 60 characters is left out. In a column that names groups, such a
+value becomes a number, which is the same in every run. `--no-texts` also drops long notes on how a text was made, and
+the paths of detectors. An error that quotes 40 characters of a text is saved without them.
+"""
 
 import functools
 from collections.abc import Collection, Mapping, Sequence

@@ -1,4 +1,20 @@
-"""The task spans: how well a detector's marks match the parts that a machine wrote."""
+"""The task spans: how well a detector's marks match the parts that a machine wrote.
+
+| Key | Meaning |
+|---|---|
+| `char_precision`, `char_recall`, `char_f1` | over all characters but whitespace, those of human texts too |
+| `sentence_precision`, `sentence_recall`, `sentence_f1` | the same over sentences |
+| `boundary_error` | the mean distance in words between a true change of author and a marked one |
+| `share_error` | the mean gap between the marked share and the true one, in texts with machine text |
+| `false_mark_rate` | the share of human texts with any mark |
+
+An edited span counts as a machine's. A text of two authors without spans is left out and counted. Only a flagged text
+keeps its marks, so `--fpr 0.01` also bounds the human texts with a mark.
+
+An untrained detector that gives one score is fitted on windows, and saved as `windows`. Its score grows with length, so
+fit it on texts as long as those that you judge. A trained one marks the windows that pass its threshold. That was set
+for whole texts, so its certificate does not hold here.
+"""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence

@@ -90,7 +90,12 @@ def trim_heap() -> None:
 
 
 def tune_allocator(*, serving: bool = False) -> None:
-    """Have glibc keep freed memory for the next text. It lasts, so it is only for a process of ours, at its start."""
+    """Have glibc keep freed memory for the next text. It lasts, so it is only for a process of ours, at its start.
+
+    `mgt` and `app.py` call it. A call of the library never changes your program's allocator. For the same effect, start
+    a script with `MALLOC_MMAP_THRESHOLD_=33554432 MALLOC_TRIM_THRESHOLD_=268435456`. A program that serves
+    `create_app()` itself also gains from `MALLOC_ARENA_MAX=1`.
+    """
     if _GLIBC:
         _GLIBC.mallopt(_M_MMAP_THRESHOLD, 32 * 2**20)  # the most that it allows
         _GLIBC.mallopt(_M_TRIM_THRESHOLD, 256 * 2**20)

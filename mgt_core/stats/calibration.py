@@ -1,6 +1,18 @@
 """From scores to probabilities by Platt scaling, and the choice of a threshold on texts that are never tested on.
 
 A certified threshold bounds the false-positive rate with a stated confidence (Tong, Feng and Li 2018).
+
+A probability is a logistic regression (C=1) on the standardised training scores. It needs 2 texts of each class, warns
+below 20, and assumes the training share of machine texts. If those texts run against a detector's direction, its score
+is reversed with a warning. A test set that runs backwards is reported, and never reversed. A detector with weights is
+calibrated on the validation texts, or on a fifth of the training texts if those are too few.
+
+To certify a rate a from n human scores, take the largest k with BinomCDF(k; n, a) <= 1 - confidence. The threshold is
+the (k + 1)-th highest score, and a text is flagged above it, never at it. Of related texts only one counts. A detector
+whose scores are themselves fitted is certified on half of the human texts, which it does not learn from.
+
+The verdict human needs a score below a second limit, which is found in the same way from the machine texts. With 95%
+confidence, at most 5% of such texts score below it. Texts under 100 words, under 200 and longer each have their own.
 """
 
 import bisect

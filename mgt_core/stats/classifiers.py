@@ -1,6 +1,10 @@
 """scikit-learn's classifiers, fitted with their default settings and then kept as plain arrays.
 
 Arrays need no pickle, and give the same margins whatever scikit-learn changes later.
+
+`classifier=` chooses one. Features are standardised first, which IMGTB does not do, and the MLP may take 1,000 epochs.
+The score is the classifier's margin, calibrated by five-fold cross-validation. A tree has only two scores and five
+neighbours have six, so they seldom reach a low false-positive rate. SVC is slow beyond some ten thousand texts.
 """
 
 import warnings

@@ -1,4 +1,9 @@
-"""95% intervals: exact where the texts are independent, and a bootstrap of whole groups where they are not."""
+"""95% intervals: exact where the texts are independent, and a bootstrap of whole groups where they are not.
+
+The exact interval is Clopper and Pearson's. The bootstrap has 1,000 seeded draws, and a share's interval is widened to
+hold the exact one. Where all draws agree, the exact interval stands in, which is only a rough bound for AUROC, AUPR and
+F1. Intervals cover the choice of test texts. They do not cover the choice of training texts, or other kinds of text.
+"""
 
 import functools
 from collections.abc import Iterator

@@ -1,4 +1,20 @@
-"""Metrics of rankings, decisions and probabilities, and whether two detectors differ in them by more than chance."""
+"""Metrics of rankings, decisions and probabilities, and whether two detectors differ in them by more than chance.
+
+| Key | Meaning |
+|---|---|
+| `tpr@0.01`, `tpr@0.001` | the share of machine texts above all but that share of the human scores, rounded down |
+| `fpr@0.01`, `fpr@0.001` | the false-positive rate that is reached there |
+| `accuracy`, `precision`, `recall`, `f1`, `fpr` | at the threshold that was fixed before the test |
+| `refusal_rate` | the share of texts that were refused |
+| `auroc`, `aupr` | the area under the ROC curve, and average precision |
+| `raid@0.05`, `raid@0.01` | the TPR with a threshold for each domain, from its own human test texts |
+| `ece`, `brier` | the calibration error in ten equal bins, and the mean squared error of the probability |
+| `humans@0.95` | the share of human texts with a probability of 0.95 or more |
+
+TPR at 1% FPR needs 100 different human texts, and at 0.1% 1,000. It looks at the test texts, so it is no threshold to
+use on people. AUROCs are compared by DeLong's test with Obuchowski's allowance for related texts, and verdicts by
+McNemar's exact test. Both get Holm's correction, and a gap is more than chance at p < 0.05.
+"""
 
 import math
 from collections.abc import Mapping, Sequence

@@ -1,4 +1,17 @@
-"""Two SQLite files: the cache of scores and of what they were computed from, and the replies that were paid for."""
+"""Two SQLite files: the cache of scores and of what they were computed from, and the replies that were paid for.
+
+Both lie in `MGT_HOME`, and several programs can use them at once. The cache holds scores, token statistics and what
+models wrote. An entry is used only if the text, seed, code, parameters, models, precision, libraries and kind of device
+are all unchanged. Over its limit, it drops what was used longest ago.
+
+`replies.sqlite3` holds the replies of servers and GPTZero, on any device and across upgrades. It has no limit, and `mgt
+cache --clear` leaves it. If a server now runs another model under the same name, pass `--no-cache` and a new `--out`.
+
+Every value is encrypted with AES-256-GCM. Its key is a hash of the text and the request, and is stored nowhere. So you
+need the text to read the value. Someone who has both the text and the file can tell that it was scored.
+
+The cache and the folder `checkpoints/` only save time, and can be deleted whenever nothing runs.
+"""
 
 import errno
 import hashlib

@@ -1,4 +1,18 @@
-"""The stored form of a trained detector, and the trained detectors that come with the package."""
+"""The stored form of a trained detector, and the trained detectors that come with the package.
+
+Its folder holds `summary.json`, the model card `README.md`, and `seen.txt` with digests and MinHash values of the texts
+that it was fitted on. Any weights lie at its top or in `weights/`, and a classifier in `classifier.safetensors`.
+
+A folder of format 1 gives the same scores and probabilities as before, but three things need a new training:
+
+- It never gives the verdict human.
+- It gives no verdicts if it lists several languages.
+- It keeps only exact copies and openings of its texts out of a later test, and not near copies.
+
+A folder also records the versions of its method, its members and the defence. If one of them can no longer give the old
+numbers, it gives raw scores and no verdicts. `mgt train DATA -d FOLDER --fpr RATE` keeps its weights and sets a new
+threshold.
+"""
 
 import hashlib
 import re

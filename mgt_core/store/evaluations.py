@@ -1,4 +1,12 @@
-"""The stored form of an evaluation: its results, and its audits, slices, paired tests and effects of attacks."""
+"""The stored form of an evaluation: its results, and its audits, slices, paired tests and effects of attacks.
+
+Its folder holds `summary.json`, `config.yaml`, `predictions.csv`, `report.html`, and each fitted detector in
+`detectors/`. `tables/` has `results.csv`, `slices.csv`, `comparisons.csv`, `transfers.csv` and `left_out.csv`, where a
+metric has the columns `KEY`, `KEY_low` and `KEY_high`. It also has `tables.json`, `tables.md` and `tables.tex`.
+
+`predictions.csv` has a row for each `Prediction`, with its metadata as `meta.NAME`. Grouping it by `dataset`,
+`detector`, `attack` and `defended` gives the rows behind a result. `mgt report` never changes it, or the summary.
+"""
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence

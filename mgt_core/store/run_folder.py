@@ -1,4 +1,10 @@
-"""Writing a run, so that its folder says success only while all of it is there."""
+"""Writing a run, so that its folder says success only while all of it is there.
+
+A finished run with other options or inputs is replaced only with `--overwrite`. Inputs are the data, imported scores,
+models, trained detectors and plug-in code, but not the device. If the same inputs give other results, the new run goes
+into the workspace instead, with an error. A build may raise its limit or add to a sweep. Files that no run wrote are
+never replaced, and two runs cannot write one folder at once.
+"""
 
 import json
 import shutil

@@ -1,4 +1,15 @@
-"""The Unicode defence: it undoes what a reader cannot see, and leaves real text in any script as it is."""
+"""The Unicode defence: it undoes what a reader cannot see, and leaves real text in any script as it is.
+
+It keeps the joiners in emoji and in Arabic or Indic words, U+200B in Thai and its neighbours, and direction marks near
+right-to-left letters. So it does not undo an attack that inserts those very characters there. It repairs most
+look-alikes in Russian, but not in Arabic or Chinese. Greek symbols, as in the names of proteins, stay. A lone Russian
+word made wholly of look-alikes does become Latin in an English text.
+
+Under RAID's full table of look-alikes it restores every word of 300 news articles. In 300 Russian texts of M4 it alters
+no letter outside words of mixed scripts. `tests/text/test_defence.py` checks both where those texts are at hand.
+
+`evaluate --defend` calibrates each detector a second time, behind the defence. A trained folder keeps its threshold.
+"""
 
 import operator
 import re

@@ -1,4 +1,9 @@
-"""Which language a text is in, or that it is no prose at all, such as code or a list of numbers."""
+"""Which language a text is in, or that it is no prose at all, such as code or a list of numbers.
+
+A text is code or tables if under half of its words are plain words in lines of prose. It is repetition if over half of
+its runs of six words have occurred before. `detect` refuses a language or kind unless the detector was calibrated on
+enough of it. `score` and `evaluate` refuse neither, so that such texts can be measured.
+"""
 
 import re
 from collections import Counter

@@ -1,4 +1,17 @@
-"""The parts of a document that its writer did not compose, or that are no prose, and the prose that remains."""
+"""The parts of a document that its writer did not compose, or that are no prose, and the prose that remains.
+
+| Part | How it is recognised |
+|---|---|
+| quotations | a quotation style or tag, lines that begin with `>`, or an indented paragraph that is cited or rare |
+| references | a heading such as Works Cited, and the entries with a year or an address that follow it |
+| code | a code style or tag, a fenced block, or in a PDF several lines in a typewriter font |
+| tables | cells of under 40 words. A longer cell is prose, as in a form with a box for each answer |
+| markup | comments, pictures and front matter in a typed text |
+| the assignment | any run of eight words, and any whole line, of a file that is given with `--exclude` |
+
+Hidden text is never scored, and is reported. That is text marked as hidden, white on white, too small to read, or off
+the page. Of an HTML file's style sheets, only the simple rules inside the file are followed.
+"""
 
 import re
 from bisect import bisect_right

@@ -1,4 +1,9 @@
-"""Words, sentences and pieces of a text, in any script."""
+"""Words, sentences and pieces of a text, in any script.
+
+A word is a run without spaces that holds a letter or a digit. Two Chinese or Japanese characters count as a word, and
+five of Thai, Lao, Khmer, Myanmar or Tibetan. Common English, Russian, Arabic and Indonesian abbreviations end no
+sentence.
+"""
 
 import bisect
 import hashlib

@@ -1,4 +1,4 @@
-"""Serves the tabs and the API of docs/api.md, with each request to a public app confined to its visitor."""
+"""Serves the tabs and the API, with each request to a public app confined to its visitor."""
 
 import html
 import json

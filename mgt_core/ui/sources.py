@@ -55,7 +55,27 @@ def _split_at_commas(value: Any) -> Any:
 
 
 class Limits(Settings):
-    """What a public app allows a visitor. docs/serving.md explains each limit."""
+    """What a public app allows a visitor.
+
+    | Variable | What it limits |
+    |---|---|
+    | `MGT_PUBLIC_MODELS` | the models that may run, joined by commas. Your list replaces the default |
+    | `MGT_PUBLIC_UPLOAD_MB` | an upload, which may unpack to five times as much |
+    | `MGT_PUBLIC_CHARACTERS` | one text |
+    | `MGT_PUBLIC_ROWS` | an uploaded data set. Build and Attack may add as many for each allowed method |
+    | `MGT_PUBLIC_METHODS` | the detectors, attacks and swept settings of one job |
+    | `MGT_PUBLIC_JOB_MINUTES` | a job, without its wait |
+    | `MGT_PUBLIC_QUEUE` | the jobs that run or wait. The Demo has a queue of its own |
+    | `MGT_PUBLIC_QUEUE_EACH` | the jobs in a queue that come from one address |
+    | `MGT_PUBLIC_JOBS_A_MINUTE` | the jobs that one address may start in a minute |
+    | `MGT_PUBLIC_GPU_SECONDS` | one loan of the GPU, on ZeroGPU |
+    | `MGT_PUBLIC_WORKSPACE_MB` | a workspace. As much must be free on the disk |
+    | `MGT_PUBLIC_EXPIRY_MINUTES` | how long an idle workspace is kept |
+
+    A count that costs time, such as epochs, may be up to four times its default. Visitors cannot upload Parquet, gzip,
+    or spreadsheets other than xlsx. They are offered the operator's plug-ins, but not their free-text parameters. The
+    base models of `MGT_DETECTORS` must be among the allowed models.
+    """
 
     models: Annotated[tuple[str, ...], BeforeValidator(_split_at_commas)] = SMALL_MODELS
     upload_mb: PositiveFloat = 20

@@ -1,4 +1,27 @@
-"""A call is one run of a verb, as a value. A study is a YAML file of calls, checked together and then done in order."""
+"""A call is one run of a verb, as a value. A study is a YAML file of calls, checked together and then done in order.
+
+The sections `build`, `attack`, `train`, `score`, `evaluate`, `report` and `detect` run in that order. Each takes the
+keywords of its Python function. A later run uses an earlier one by naming its `out`. Paths start from the working
+folder.
+
+| Key | Meaning |
+|---|---|
+| `format` | 1, which may be left out |
+| `data` | the data of every run that names none. `--data` replaces it |
+| `{data}` | that path inside a name, as in `{data}/news.jsonl` |
+| `defaults` | options for every section that takes them |
+| `each`, in a section | a list of runs. An item wins over its section, and the section over `defaults` |
+| `seed`, as a list | a run for each. `{seed}` in `out`, `data`, `train`, `runs` or a spec becomes its number |
+| `detectors`, `attacks` | specs, or mappings of `name` and parameters |
+| `report` | merges the study's evaluations, or those in `runs`, with the mean and range over the seeds |
+| `texts`, `files` | what `detect` judges |
+
+A file may describe up to 1,000 runs. It cannot load plug-ins or remote code, or name an untrusted server elsewhere. An
+interrupted study goes on from its first unfinished run. A finished one does every run again, except a training whose
+`out` already holds it.
+
+The time in a dry run is rough. It said 19 minutes for a run that took 21, and 80 for one that took 26.
+"""
 
 import os
 import shlex

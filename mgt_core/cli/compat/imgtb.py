@@ -1,4 +1,12 @@
-"""IMGTB's flags and config file as a study, and that study's results as IMGTB's benchmark_results.json."""
+"""IMGTB's flags and config file as a study, and that study's results as IMGTB's benchmark_results.json.
+
+Its fitters become `classifier=`, `AUCThresholdCalibrator` becomes `threshold: youden`, and any stored split is ignored.
+A model's id becomes `classifier`, or `finetuned` with `finetune: true`. `MiracleMetric` is a constant, and is left out.
+Your own `MyMetric` is looked for among the plug-ins as `my-metric`.
+
+The results go to `results/logs/NAME/`, with our evaluations under `runs/`. In benchmark_results.json, `criterion` has
+IMGTB's signs. Like IMGTB's own, that file holds every text, so share the report instead.
+"""
 
 import argparse
 import json

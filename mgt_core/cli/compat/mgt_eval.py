@@ -1,4 +1,13 @@
-"""MGT-Eval's verbs, files and flags, as a study."""
+"""MGT-Eval's verbs, files and flags, as a study.
+
+`build` writes `OUT.build/`, and also `OUT.jsonl` with its `.train`, `.dev` and `.test` files. `train` and `calibrate`
+write a folder that `detect` finds. Their mode `tpr` becomes a certified 1%, which needs 299 human texts. `detect`
+evaluates every record, and gives only ranking metrics without a calibration.
+
+Its calibrator files and its CoCo and DeTeCtive checkpoints do not load, and we lack `taste` and `imbd`. Counts of
+tokens become counts of words, and vLLM is reached as a server. `hfcls` becomes `classifier`, and `hf:MODEL` becomes
+`finetuned`.
+"""
 
 import re
 from collections.abc import Sequence

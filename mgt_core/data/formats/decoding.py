@@ -1,4 +1,19 @@
-"""Bytes to lines of text, whichever common encoding they were saved in, and within stated limits."""
+"""Bytes to lines of text, whichever common encoding they were saved in, and within stated limits.
+
+`chardet` chooses among Unicode, the Windows code pages, ISO 8859-2, KOI8-R and the usual East Asian encodings. In
+doubt, reading stops and asks for `--encoding`. DOS and old Mac encodings must always be named.
+
+| What | Limit |
+|---|---|
+| a jsonl, csv, tsv or parquet file | 64 GiB |
+| any other file | 1 GiB, and 2 GiB unpacked for xlsx, docx and odt |
+| unpacking, once over 128 MiB | 200 times the file's size |
+| a line; a sheet | 67 million characters; 100 million cells |
+| a text; nesting | 1,000,000 characters; 64 levels |
+
+A text format may end in `.gz`. Hidden sheets are left out, and XML that declares an entity is refused. A file that was
+cut short gives its whole records and a warning, but a cut between two lines leaves no trace.
+"""
 
 import codecs
 import gzip

@@ -1,4 +1,21 @@
-"""Writing texts with any server that speaks OpenAI's API, such as vLLM, Ollama or OpenAI itself."""
+"""Writing texts with any server that speaks OpenAI's API, such as vLLM, Ollama or OpenAI itself.
+
+`openai-completions:MODEL[@URL]` uses the endpoint for base models. An address may hold no query but Azure's
+`?api-version=`. `transformers serve` is the only real server that has been tried.
+
+After a time-out, a rate limit or a fault, the pause doubles up to a minute. A `Retry-After` of up to 15 minutes is
+honoured. A text that the server flags or finds too long is left out and counted. A lasting fault, such as a wrong key,
+ends the run. A request that timed out may still have been charged.
+
+Build sends only a seed and the sampling settings that you set. If the server refuses a setting that you did not choose,
+it is asked without it. A sweep over a setting that it ignores is an error. Ollama ignores `top_k` and
+`repetition_penalty`, llama.cpp the latter, and Anthropic the latter and the seed.
+
+A model's thinking is removed from every reply. It is found by tags such as `<think>`, by a field of its own, or by
+English openings such as "Okay, so the user wants me to". A model that runs out of tokens while thinking is asked again
+with 8,192 more. `--extra-body '{"max_tokens": N}'` sets your own limit. At the first reply that is cut off, the server
+is asked one short question, to learn whether its model starts by thinking.
+"""
 
 import contextlib
 import functools
