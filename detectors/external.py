@@ -287,6 +287,8 @@ class Scores(Detector):
     """A csv, tsv, xlsx, jsonl or json table with the columns id and score. Left empty, the data's own is read."""
     column: str = "score"
     """The column that holds the scores."""
+    id_column: str = "id"
+    """The column of that table that identifies each text, such as Submission ID."""
     higher: Literal["machine", "human"] = "machine"
     """Which class gets the higher scores."""
 
@@ -305,6 +307,6 @@ class Scores(Detector):
     def look_up_scores(self, records: Sequence[Record], monitor: Monitor) -> list[Score]:
         from mgt_core.contracts import read_scores  # it imports every reader of tables
 
-        values = read_scores(self.file, self.column, records, monitor)
+        values = read_scores(self.file, self.column, records, monitor, self.id_column)
         sign = 1 if self.higher == "machine" else -1
         return [Score(refused=value) if isinstance(value, str) else Score(sign * value, value) for value in values]

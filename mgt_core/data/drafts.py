@@ -13,6 +13,7 @@ from mgt_core.contracts import HUMAN, MACHINE, InputError, Record, Refusal, Span
 from mgt_core.contracts.records import FAILED
 from mgt_core.data import dataset, gold_spans, names
 from mgt_core.data.dataset import BadSpans, Skipped
+from mgt_core.data.formats.decoding import UnreadableFile
 from mgt_core.data.formats.nested import MAX_NESTING, TOO_DEEP
 from mgt_core.data.formats.tables import RawRow, RawTable
 from mgt_core.data.labels import LabelColumn, label_token
@@ -75,6 +76,13 @@ class TableReader:
         stand_ins = (_ALIASES | shape.renamed).items()
         self._fields = {name: name for name in _FIELDS if name not in shape.used}
         self._fields |= {k: v for k, v in stand_ins if v not in columns and k not in shape.used}
+        if options.id_column and not shape.is_ours:
+            if (chosen := normal(options.id_column)) not in columns:
+                found = ", ".join(list(columns.values())[:15])[:400]
+                raise UnreadableFile(
+                    f"{table.file} has no column {options.id_column} (found: {found}). Correct --id-column."
+                )
+            self._fields = {name: field for name, field in self._fields.items() if field != "id"} | {chosen: "id"}
         self._columns = set(columns)
         named = [name for name in columns if name not in shape.used and not shape.is_ours]
         self._writer_columns = [name for name in named if name in names.WRITER_COLUMNS or class_of(name) is not None]

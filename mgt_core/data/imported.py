@@ -1,17 +1,20 @@
 """Other tools' scores: from a table by id, or from a column of the data. A string stands for a refusal's reason."""
 
+import itertools
 import math
+import os
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 from mgt_core.contracts import InputError, Monitor, Record
+from mgt_core.contracts.events import silent
 from mgt_core.contracts.records import attack_facts
 from mgt_core.data.drafts import as_string
 from mgt_core.data.formats import files
-from mgt_core.data.formats.tables import RawRow
+from mgt_core.data.formats.tables import RawRow, RawTable
 from mgt_core.data.names import ColumnRecogniser, normal
 from mgt_core.data.options import ReadOptions, in_ascii, share_of
 
@@ -30,10 +33,12 @@ _SHOWN = 5
 _LETTERS_COMPARED = 30
 
 
-def read_scores(file: str | None, column: str, records: Sequence[Record], monitor: Monitor) -> list[float | str]:
+def read_scores(
+    file: str | None, column: str, records: Sequence[Record], monitor: Monitor, id_column: str = _ID
+) -> list[float | str]:
     """Each record's score, or the reason why it has none: by id from a table, or else from its own metadata."""
     source = Path(file).name if file else f"the column {column}"
-    scores = _from_file(Path(file), column, records, monitor) if file else _from_column(column, records)
+    scores = _from_file(Path(file), column, id_column, records, monitor) if file else _from_column(column, records)
     if bounds := scores.count(_BOUND):
         monitor.warn(f"{bounds:,} scores of {source} are bounds such as <1%. They are refused: write them as numbers.")
     return scores
@@ -139,43 +144,69 @@ def _from_column(column: str, records: Sequence[Record]) -> list[float | str]:
 class _ScoreNames(ColumnRecogniser):
     """Finds the header by the id, where a table of texts is found by its text."""
 
+    def __init__(self, column: str, id_column: str) -> None:
+        super().__init__(ReadOptions(label_column=column))
+        self._id = normal(id_column)
+
     def is_text(self, name: str) -> bool:
-        return normal(name) == _ID
+        return normal(name) == self._id
 
     def is_needed(self, name: str) -> bool:
         return self.is_text(name)
 
 
-def _entries(file: Path, column: str, monitor: Monitor) -> Iterator[tuple[RawRow, str | None, Any, Any]]:
-    """Each row, with its id, its score and its text."""
+def _tables(file: Path, column: str, id_column: str, monitor: Monitor) -> Iterator[RawTable]:
     suffix = files.split_name(file)[1]
     if suffix not in files.TABLE_SUFFIXES:
         raise InputError(f"{file} is no table of scores: give a csv, tsv, xlsx, jsonl, json or parquet file.")
-    columns, used = dict[str, None](), False
     with files.open_file(file, None, monitor.warn) as source:
-        for table in files.tables(source, file.stem, suffix, _ScoreNames(ReadOptions(label_column=column))):
-            rows = list(table.rows)
-            columns |= (keys := dict.fromkeys(key for row in rows for key in row.values))
-            id, score, text = (_key(keys, name, table.file) for name in (_ID, column, "text"))
-            if id and score:
-                used = True
-                for row in rows:
-                    yield row, as_string(row.values.get(id)), row.values.get(score), row.values.get(text or "")
+        yield from files.tables(source, file.stem, suffix, _ScoreNames(column, id_column))
+
+
+def first_scores(file: Path, rows: int) -> list[dict[str, Any]]:
+    """The first rows of each sheet of a table of scores, for a user who has yet to choose its columns."""
+    tables = _tables(file, "score", _ID, silent())
+    return [row.values for table in tables for row in itertools.islice(table.rows, rows) if row.values]
+
+
+def _entries(
+    file: Path, column: str, id_column: str, monitor: Monitor
+) -> Iterator[tuple[RawRow, str | None, Any, Any]]:
+    """Each row, with its id, its score and its text."""
+    columns, used = dict[str, None](), False
+    for table in _tables(file, column, id_column, monitor):
+        rows = list(table.rows)
+        columns |= (keys := dict.fromkeys(key for row in rows for key in row.values))
+        id, score, text = (_key(keys, name, table.file) for name in (id_column, column, "text"))
+        if id and score:
+            used = True
+            for row in rows:
+                yield row, as_string(row.values.get(id)), row.values.get(score), row.values.get(text or "")
     if not used:
         raise InputError(
-            f"{file} needs the columns id and {column}, and has: {_listed(list(columns)) or 'none'}. "
-            "Rename them, or name the scores with column=."
+            f"{file} needs the columns {id_column} and {column}, and has: {_listed(list(columns)) or 'none'}. "
+            "Name the ids with id_column=, and the scores with column=."
         )
+
+
+def _as_in_data(id: str, known: Container[str]) -> str:
+    """A document's id is its name without the ending, and another tool may list it with the ending."""
+    stem, ending = os.path.splitext(id)  # noqa: PTH122 - an id may be no path
+    return stem if id not in known and stem in known and ending.lower() in files.SUFFIXES else id
 
 
 def _letters(text: str) -> str:
     return "".join(filter(str.isalnum, text[: 10 * _LETTERS_COMPARED].casefold()))[:_LETTERS_COMPARED]
 
 
-def _from_file(file: Path, column: str, records: Sequence[Record], monitor: Monitor) -> list[float | str]:
+def _from_file(
+    file: Path, column: str, id_column: str, records: Sequence[Record], monitor: Monitor
+) -> list[float | str]:
+    known = {record.id for record in records}
     name, rows, unread, openings = file.name, [], [], dict[str, str]()
-    for row, id, value, text in _entries(file, column, monitor):
+    for row, id, value, text in _entries(file, column, id_column, monitor):
         if id:
+            id = _as_in_data(id, known)
             rows.append((id, value))
             openings |= {id: _letters(text)} if isinstance(text, str) else {}
         else:
@@ -199,11 +230,11 @@ def _from_file(file: Path, column: str, records: Sequence[Record], monitor: Moni
     if scores.count(MISSING) == len(scores):
         raise InputError(
             f"No id of {name} ({_listed(list(given))}) is one of the data's ({_listed([r.id for r in records])}). "
-            "To see the data's ids, run: mgt data DATA --out records.jsonl"
+            "If the data has these ids in a column, name it with --id-column."
         )
     if all(isinstance(value, str) for value in scores):
         raise InputError(f"The column {column} of {name} holds no number for these texts: name another with column=.")
-    if unused := len(given.keys() - {record.id for record in records}):
+    if unused := len(given.keys() - known):
         monitor.warn(
             f"{unused:,} of the {len(given):,} ids of {name} are not in the data: check that the two belong together."
         )

@@ -156,6 +156,7 @@ class ColumnRecogniser:
         chosen = options.text_column, *options.human_column, *options.machine_column
         self._texts = TEXT_COLUMNS | {"original", "human_text", "best_answer"} | set(map(normal, filter(None, chosen)))
         self._labels = LABEL_COLUMNS | CLASS_COLUMNS | {normal(options.label_column or "label")}
+        self._common = _COMMON | {normal(options.id_column or "id")}
 
     def is_text(self, name: str) -> bool:
         """Whether a column of this name holds texts."""
@@ -179,7 +180,7 @@ class ColumnRecogniser:
         """How many of the cells are known names. A row with a number or a long text is data, whatever else it has."""
         if any(len(cell) >= _LONGEST_NAME or normal(cell).replace("_", "").isdigit() for cell in cells[1:]):
             return 0
-        known = sum(self.is_text(cell) or self.is_label(cell) or normal(cell) in _COMMON for cell in cells)
+        known = sum(self.is_text(cell) or self.is_label(cell) or normal(cell) in self._common for cell in cells)
         is_wide = self.names_texts(cells) and not any(map(self.is_text, cells))
         return known + 2 if is_wide else known
 

@@ -1,11 +1,12 @@
 """What a user can say about how to read and clean data. Every verb that takes data has these options."""
 
 import codecs
+import operator
 import unicodedata
 from decimal import Decimal
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from mgt_core.contracts import HUMAN, MACHINE
 from mgt_core.contracts.settings import Settings
@@ -53,19 +54,22 @@ class ReadOptions(Settings):
     """The column that holds the texts, if it is not recognised."""
     label_column: str | None = None
     """The column that says who wrote each text, if it is not recognised."""
+    # A stored build is found again by its options, so this one shows among them only if it is given.
+    id_column: str | None = Field(None, exclude_if=operator.not_)
+    """The column that identifies each text, such as Submission ID, if it is not called id."""
     span_column: str | None = None
     """The column that says who wrote each part, if it is not recognised: character spans, a label for each
     sentence, or the index of the word where a machine takes over."""
     human_label: Names = ()
-    """The label of human texts; every other label is then machine. Repeat it for several."""
+    """The label that marks human texts. Every other label then means machine. Repeat it for several."""
     human_column: Names = ()
-    """In a table with a column for each writer: a column of human texts. Repeat it for several."""
+    """For a table with several texts in each row: a column of human texts. Repeat it for several."""
     machine_column: Names = ()
-    """In such a table: a column of machine texts. Repeat it for several."""
+    """For a table with several texts in each row: a column of machine texts. Repeat it for several."""
     assume: Literal["human", "machine"] | None = None
-    """The class of the texts that have no label."""
+    """Who wrote the texts that have no label."""
     ignore_split: bool = False
-    """Disregard any split that the data stores, in a column or in the names of its files."""
+    """Ignore the data's own division into training and test texts, which a column or its file names may give."""
     encoding: Encoding = None
     """The encoding of text files that are not in Unicode, such as cp1251 or gbk, if it is not recognised."""
     reader: str | None = None
@@ -73,9 +77,9 @@ class ReadOptions(Settings):
     normalise_whitespace: bool = False
     """Turn every run of whitespace into one space, and trim both ends."""
     match_lengths: bool = False
-    """Cut texts at sentence ends so that both classes have the same distribution of lengths."""
+    """Cut texts at sentence ends, so that human and machine texts are about equally long."""
     drop_duplicates: bool = False
-    """Keep one of each set of copies or near copies, and no text that has both labels."""
+    """Keep one of each set of copies or near copies. Drop any text that is labelled both human and machine."""
 
     @property
     def assumed(self) -> int | None:

@@ -203,7 +203,10 @@ def partition(
     """
     records = [record for record in dataset if record.label is not None]
     if not records:
-        raise InputError(f"{dataset.name} has no labels: add a label column, with 0 for human and 1 for machine.")
+        raise InputError(
+            f"{dataset.name} has no labels. If people wrote all of its texts, pass --assume human. Otherwise add a "
+            "label column, with 0 for human and 1 for machine."
+        )
     if unlabelled := len(dataset) - len(records):
         monitor.warn(f"{unlabelled:,} texts of {dataset.name} have no label and were left out.")
     ratios = None if split == NO_SPLIT else split
