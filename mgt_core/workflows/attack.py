@@ -1,18 +1,24 @@
 """Attack: add attacked copies of the machine texts to a data set."""
 
 import random
-from dataclasses import dataclass, field, replace
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from mgt_core.contracts import HUMAN, MACHINE, InputError, Monitor, Record, Refusal, TextAttack
+from mgt_core.contracts.events import silent
 from mgt_core.contracts.plugins import Plugin
-from mgt_core.contracts.specs import format_spec
+from mgt_core.contracts.records import has_failed
+from mgt_core.contracts.specs import format_spec, parse_attacks
 from mgt_core.data.dataset import Dataset, save_records
+from mgt_core.data.loading import load_data
 from mgt_core.data.sources import Data
 from mgt_core.data.splits import has_stored_split, sample
 from mgt_core.engine.engine import LocalEngine
 from mgt_core.evaluation.attacks import attack_records, check_unseen, summarise, with_damage
+from mgt_core.report.attack_tables import damage_table
 from mgt_core.report.page import fragment, page
 from mgt_core.store import checkpoints
 from mgt_core.store.evaluations import AttackSummary
@@ -38,8 +44,32 @@ class AttackResult:
     attacked: list[Record] = field(repr=False)
     summaries: list[AttackSummary] = field(repr=False)
 
+    @classmethod
+    def of(cls, path: Path, source: str, records: Sequence[Record], attacked: list[Record]) -> Self:
+        """The result for a file with these records, of which the `attacked` ones were added to the data `source`."""
+        made = defaultdict(list)
+        for copy in (copy for copy in attacked if copy.label == MACHINE):
+            made[str(copy.attack)].append(copy)
+        summaries = [summarise(source, name, copies) for name, copies in made.items()]
+        return cls(path, Dataset(path.stem, list(records)), attacked, summaries)
+
+    def describe(self) -> str:
+        """What was saved, and which texts were attacked."""
+        bases, made = {copy.base_id for copy in self.attacked}, sum(not has_failed(copy) for copy in self.attacked)
+        labels, splits = {copy.label for copy in self.attacked}, {copy.split for copy in self.attacked}
+        clean = [record for record in self.dataset if record.attack is None and record.label in labels]
+        kind = "texts" if HUMAN in labels else "machine texts"
+        which = f"{len(bases):,} of the {len(clean):,} {kind}" if len(bases) < len(clean) else f"all the {kind}"
+        saved = (
+            f"Saved {made:,} attacked texts and all {len(self.dataset) - len(self.attacked):,} originals in "
+            f"{self.path.name}. The attacks were run on {which}."
+        )
+        if splits == {"test"} and any(record.split != "test" for record in clean):
+            return f"{saved} Only the test split was attacked. To attack the others too, pass --all-splits."
+        return saved
+
     def _repr_html_(self) -> str:
-        return page(fragment("damage", self.summaries))
+        return page(fragment("outcome", self.describe(), []), fragment("table", damage_table(self.summaries)))
 
 
 def attack(data: Data, *, monitor: Monitor | None = None, **options: Any) -> AttackResult:
@@ -49,18 +79,22 @@ def attack(data: Data, *, monitor: Monitor | None = None, **options: Any) -> Att
     path = config.out or new_workspace_path("attack", ".jsonl")
     check_output(path, data, config, monitor)
     dataset = read(data, config, monitor)
-    dataset = replace(dataset, records=sample(dataset.records, config.limit, config.seed))
     engine = make_engine(config, monitor)
-    made = _copies(dataset, _targets(dataset, config, monitor), config, engine)
-
-    attacked = [copy for copies in made.values() for copy in copies]
+    attacked = _copies(dataset, sample(_targets(dataset, config), config.limit, config.seed), config, engine)
     records = [*dataset, *attacked]
     save_records(path, records, overwrite=config.overwrite)
     checkpoints.discard(engine.checkpoints)
-    monitor.log(f"Saved {len(dataset):,} original and {len(attacked):,} attacked texts in {path}.")
-    machines = {name: [copy for copy in copies if copy.label == MACHINE] for name, copies in made.items()}
-    summaries = [summarise(dataset.name, name, copies) for name, copies in machines.items()]
-    return AttackResult(path, Dataset(path.stem, records), attacked, summaries)
+    result = AttackResult.of(path, dataset.name, records, attacked)
+    monitor.log(result.describe())
+    return result
+
+
+def open_attacked(path: Path, attacks: Sequence[str]) -> AttackResult:
+    """The result of an earlier run of these attacks, from the file that it wrote."""
+    dataset, labels = load_data(path, monitor=silent()), {chain.label for chain in parse_attacks(attacks)}
+    if not (attacked := [record for record in dataset if record.attack in labels]):
+        raise InputError(f"{path} no longer holds the attacked texts: run the attack again.")
+    return AttackResult.of(path, dataset.name, dataset.records, attacked)
 
 
 def try_attacks(text: str, *, monitor: Monitor | None = None, **options: Any) -> list[Record]:
@@ -69,11 +103,10 @@ def try_attacks(text: str, *, monitor: Monitor | None = None, **options: Any) ->
     if problem := unusable(text):
         raise InputError(f"Nothing can be attacked, as {problem}: give another.")
     dataset = Dataset("text", [Record("text", text)])
-    made = _copies(dataset, dataset.records, config, make_engine(config, start(config, monitor)))
-    return [copy for copies in made.values() for copy in copies]
+    return _copies(dataset, dataset.records, config, make_engine(config, start(config, monitor)))
 
 
-def _targets(dataset: Dataset, config: AttackConfig, monitor: Monitor) -> list[Record]:
+def _targets(dataset: Dataset, config: AttackConfig) -> list[Record]:
     labels = (MACHINE, HUMAN) if config.attack_humans else (MACHINE,)
     targets = [record for record in dataset if record.label in labels and record.attack is None]
     if all(record.label == HUMAN for record in targets):
@@ -82,13 +115,10 @@ def _targets(dataset: Dataset, config: AttackConfig, monitor: Monitor) -> list[R
         targets = [record for record in targets if record.split == "test"]
         if all(record.label == HUMAN for record in targets):
             raise InputError(f"The test split of {dataset.name} holds no machine text: pass --all-splits.")
-        monitor.log(f"Attacking {len(targets):,} texts of the test split.")
     return targets
 
 
-def _copies(
-    dataset: Dataset, targets: list[Record], config: AttackConfig, engine: LocalEngine
-) -> dict[str, list[Record]]:
+def _copies(dataset: Dataset, targets: list[Record], config: AttackConfig, engine: LocalEngine) -> list[Record]:
     plan = attack_plan(config.attacks, config, engine)
     chains, variants = plan.chains, plan.variants
     if repeated := {record.attack for record in dataset} & {chain.label for chain in chains}:
@@ -99,10 +129,7 @@ def _copies(
     check_unseen(chains, [*targets, *(record for record in dataset if record.split == "test")], config.seed)
     ids, bases = {record.id for record in dataset}, {record.id: record for record in targets}
     copies = [c for chain in chains for c in attack_records(targets, chain, variants, config.min_words, ids, engine)]
-    made: dict[str, list[Record]] = {chain.label: [] for chain in chains}
-    for copy in with_damage(copies, bases, plan, engine):
-        made[str(copy.attack)].append(copy)
-    return made
+    return with_damage(copies, bases, plan, engine)
 
 
 def example_of(plugin: type[Plugin], values: dict[str, Any], monitor: Monitor | None = None) -> dict[str, str] | None:

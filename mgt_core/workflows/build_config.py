@@ -46,9 +46,10 @@ class BuildConfig(DatasetOptions, ModelOptions):
     """Each takes several values, and every combination of them writes a partner for each human text."""
 
     generator: Annotated[tuple[GeneratorModel, ...], Sweep, Field(min_length=1)] = (DEFAULT_GENERATOR,)
-    """What writes the machine texts: a Hub id, a model's folder, or openai:MODEL[@URL]. Repeat it for several."""
+    """The model that writes: a Hugging Face id, a folder, or openai:MODEL[@URL]. Repeat it for several."""
     mode: Annotated[tuple[Literal[_WholeMode, _MixedMode, "edit"], ...], Sweep] = ()
-    """What the generator does. By default it continues. ending, paragraphs and sentences make mixed texts."""
+    """What the model does with a human text. By default it continues the opening. With ending, paragraphs or
+    sentences, it replaces only a part."""
     share: Annotated[tuple[Annotated[float, Field(ge=0.05, le=0.95)], ...], Sweep, _IF_GIVEN] = ()
     """How much of a mixed text the generator writes, on average. By default it is 0.4."""
     degree: Annotated[tuple[_Degree, ...], Sweep, _IF_GIVEN] = ()
@@ -58,9 +59,9 @@ class BuildConfig(DatasetOptions, ModelOptions):
     out: OutputPath | None = None
     """The folder to write, or to resume. By default it is one in the workspace."""
     limit: int | None = Field(None, ge=1)
-    """Stop when this many human texts, from a seeded sample, have partners."""
+    """Use this many of the human texts, chosen at random. By default all are used."""
     split: str | None = None
-    """train:validation:test, or none. By default a stored split is kept, and other data is split 8:1:1."""
+    """The shares of training, validation and test texts, or none. By default the data's own split, or else 8:1:1."""
     max_words: Annotated[tuple[PositiveInt, ...], Sweep, Field(min_length=1)] = (300,)
     """Longer human texts are cut at a sentence end before this length."""
     temperature: Annotated[tuple[Annotated[float, Field(ge=0, le=10)], ...], Sweep] = ()

@@ -120,7 +120,7 @@ class VerbOptions(Settings):
     """The options of every verb."""
 
     seed: int = 0
-    """Seeds splits, samples, attacks, generation and training."""
+    """Fixes every random choice, so that the same seed gives the same splits, samples, attacks and training."""
     plugins: Annotated[tuple[Path, ...], BeforeValidator(_as_list)] = ()
     """A Python file that registers your own detectors, attacks or readers. Repeat it for several."""
 
@@ -165,15 +165,15 @@ class ModelOptions(VerbOptions):
     batch_size: int | None = Field(None, ge=1)
     """The most texts in one batch. By default batches are sized for the device."""
     limit: int | None = Field(None, ge=1)
-    """Use a stratified sample of this many records."""
+    """Use a random sample of this many texts, with the same mix of human and machine texts."""
     no_cache: bool = False
-    """Neither read nor write the score cache or the paid replies."""
+    """Compute every score afresh, ask servers again even if that costs money, and keep none of it for later."""
     min_words: int = Field(50, ge=0)
-    """Refuse shorter texts. 0 turns that refusal off."""
+    """A text with fewer words is not judged. With 0, every text is."""
     trust_remote_code: bool = False
     """Let this run's models run the Python code that some come with. Read that code first."""
     concurrency: int = Field(4, ge=1, le=256)
-    """Requests to a server at once."""
+    """How many requests are sent to a server at once."""
     timeout: float = Field(120, gt=0)
     """Seconds to wait for a server's answer."""
     retries: int = Field(6, ge=0, le=100)
@@ -194,7 +194,7 @@ class DefenceOptions(Settings):
     """The options of the Unicode defence."""
 
     defend: bool = False
-    """Apply the Unicode defence to every text."""
+    """Remove invisible characters and replace look-alike letters in every text. This is the Unicode defence."""
     defend_also: Annotated[tuple[Literal["accents", "whitespace"], ...], Sweep] = ()
     """Have the defence also strip accents or collapse whitespace, which changes real text. Repeat it for several."""
 
@@ -209,11 +209,12 @@ class AttackOptions(Settings):
     """The options for making attacked copies and measuring their damage."""
 
     variants: int = Field(1, ge=1, le=100)
-    """How many copies each attack makes of a text, with different draws."""
+    """How many copies each attack makes of a text, each with other random changes."""
     attack_humans: bool = False
     """As a control, attack the human texts too."""
     damage: Annotated[tuple[Literal["similarity", "perplexity"], ...], Sweep] = ()
-    """Also measure this kind of damage, which takes a model. Repeat it for several."""
+    """Also measure how far an attack changes the meaning (similarity) or the fluency (perplexity). Each needs a
+    model. Repeat it for several."""
     embedder: EmbeddingModel = DEFAULT_EMBEDDER
     """The sentence encoder that measures similarity."""
     perplexity_model: CausalModel = "openai-community/gpt2"
@@ -228,27 +229,29 @@ class FitOptions(DatasetOptions, DefenceOptions, ModelOptions, RayOptions):
     """The options for the task, for splitting data and for fixing a threshold, which `train` and `evaluate` share."""
 
     task: TaskName = DETECTION
-    """detection asks whether a machine wrote a text, and spans which parts. editing asks what happens to a person's
-    text that a machine has edited, and attribution which generator wrote a text."""
+    """detection: did a machine write the text? spans: which parts of it? editing: is a person's text flagged once a
+    machine has edited it? attribution: which model wrote it?"""
     window: int = Field(WINDOW_WORDS, ge=10)
     """For spans: a detector that marks no sentences by itself scores sliding windows of about this many words."""
     unknown: Specs = ()
     """For attribution: keep this generator or family out of training, to test the answer unknown. Repeat it for
     several."""
     split: str | None = None
-    """train:validation:test for data without a stored split (8:1:1 by default). none tests on every record
-    and fits nothing."""
+    """The shares of training, validation and test texts, if the data has no split of its own. By default 8:1:1.
+    With none, every text is tested and nothing is trained."""
     threshold: Annotated[str | float | None, BeforeValidator(_threshold)] = None
-    """How the threshold is fixed before the test: probability (0.5; the default), accuracy, f1, youden,
-    certified, or a number on the score's scale. For imported scores, write it as they are typed, such as 50%."""
+    """A text that scores above the threshold is flagged. Give a number, or a rule that sets it on the training
+    texts: probability (the default: flag above 50%), accuracy, f1, youden or certified. For imported scores, write
+    the number as they are written, such as 50%."""
     fpr: float | None = Field(None, ge=1e-6, le=0.5)
-    """Certify the threshold for this false-positive rate, such as 0.01. Human texts alone are enough."""
+    """Set the threshold so that it flags at most this share of human texts, such as 0.01 for 1%. This certifies
+    it, and needs only human texts."""
     confidence: float = Field(0.95, ge=0.5, le=0.999999)
-    """How sure a certificate must be that the true rate is no higher."""
+    """How sure you want to be that the true false-positive rate is no higher."""
     bands: Annotated[tuple[PositiveInt, ...], Sweep, Field(max_length=20)] = ()
-    """Certify each band of lengths apart. New ones start at these numbers of words, such as [100,200]."""
+    """Give short and long texts their own thresholds. Name the lengths in words that divide them, as [100,200]."""
     worst_group: str | None = None
-    """Certify for each group in this column, such as writer, and take the highest threshold."""
+    """Make the false-positive rate hold for each group in this column, such as first language."""
 
     @property
     def compared_columns(self) -> tuple[str, ...]:
@@ -291,7 +294,7 @@ class ReportOptions(Settings):
     with_texts: bool = False
     """Also save and show the texts of the worst mistakes, and columns with long values. Mind who gets the files."""
     no_texts: bool = False
-    """Texts are left out anyway. This also leaves out how each was attacked or generated, and detectors' paths."""
+    """Reports hold no texts by default. This also leaves out how each text was made, and the detectors' paths."""
 
     @model_validator(mode="after")
     def _one_of_them(self) -> Self:
@@ -312,7 +315,7 @@ class DataConfig(DatasetOptions, DefenceOptions):
     audit: bool = False
     """Look for duplicates, overlap between splits, and shortcuts in length and layout."""
     limit: int | None = Field(None, ge=1)
-    """Keep a stratified sample of this many records."""
+    """Keep a random sample of this many texts, with the same mix of human and machine texts."""
 
 
 class AttackConfig(DatasetOptions, ModelOptions, AttackOptions, RayOptions):
@@ -322,6 +325,8 @@ class AttackConfig(DatasetOptions, ModelOptions, AttackOptions, RayOptions):
     """An attack, as name or name:key=value. Repeat it for several; typo+homoglyph is a chain, and @raid a set."""
     min_words: int = Field(0, ge=0)
     """Count shorter texts as failures instead of attacking them."""
+    limit: int | None = Field(None, ge=1)
+    """Attack a random sample of this many texts. All the originals are still saved."""
     all_splits: bool = False
     """Attack the machine texts of every stored split, not only those of the test split."""
     out: OutputPath | None = None
@@ -353,9 +358,10 @@ class TrainConfig(FitOptions):
     detector: Annotated[str, BeforeValidator(_detector)]
     """The detector to calibrate or fine-tune, as name or name:key=value. With fpr it may be a trained one."""
     split: str | None = None
-    """train:validation:test for data without a stored split (8:1:1 by default). none trains on every record."""
+    """The shares of training, validation and test texts, if the data has no split of its own. By default 8:1:1.
+    With none, every text is used for training."""
     defend: bool = False
-    """Train behind the Unicode defence. The detector then applies it to every text that it is given."""
+    """Remove invisible characters and replace look-alike letters first. The trained detector then does so too."""
 
 
 class EvaluateConfig(ReportOptions, FitOptions, AttackOptions):
@@ -367,18 +373,21 @@ class EvaluateConfig(ReportOptions, FitOptions, AttackOptions):
     attacks: Specs = ()
     """An attack on the machine test texts. Repeat it for several; typo+homoglyph is a chain, and @raid a set."""
     defend: bool = False
-    """Test each detector again behind the Unicode defence, which every text and its calibration then go through."""
+    """Test each detector again with the Unicode defence, which removes invisible characters and replaces
+    look-alike letters."""
     similarity_floor: float = Field(DEFAULT_SIMILARITY_FLOOR, ge=-1, le=1)
-    """An attacked text that is less similar to its clean form is no evasion, in the second success rate."""
+    """If similarity is measured, a second success rate counts only the attacked texts that are this similar to
+    their originals."""
     sensitivity: bool = False
     """Measure how far collapsing whitespace, stripping Markdown or code, and lower-casing move each detector."""
     transfer: str | None = None
-    """Also fit on each value of this column, such as domain or generator, and test on each."""
+    """Also train on one kind of text at a time, and test on every kind. Name the column, such as domain."""
     leave_out: str | None = None
-    """Also fit without each value of this column in turn, and test on each: domain, model, model-family, lang,
-    source or any other."""
+    """Also train without one kind of text at a time, and test on every kind. Name the column: domain, model,
+    model-family, lang, source or any other."""
     base_rate: float = Field(DEFAULT_BASE_RATE, gt=0, lt=1)
-    """The share of machine texts that the report assumes where a detector would be used."""
+    """The share of machine texts that you expect in real use. From it, the report works out how many flags would
+    be false."""
 
     @property
     def compared_columns(self) -> tuple[str, ...]:
@@ -398,13 +407,14 @@ class CertifyConfig(DocumentOptions):
     """The options of `certify`."""
 
     name: str
-    """What to call the result, such as my-school. Every verb then takes that name as a detector."""
+    """What to call the result, such as my-school. You can then choose it as a detector by that name."""
     fpr: float = Field(DEFAULT_FPR, ge=1e-6, le=0.5)
-    """The share of such writers' texts that may be flagged."""
+    """The share of human texts that may be flagged by mistake, such as 0.01 for 1%."""
     groups: str | None = None
-    """Make the rate hold for each group of writers. Give folder if each group has its own, or a table's column."""
+    """Make the rate hold for each group of writers. Name a table's column, or write folder if each group has its
+    own folder."""
     confidence: float = Field(0.95, ge=0.5, le=0.999999)
-    """How sure the certificate must be that the true rate is no higher."""
+    """How sure you want to be that the true false-positive rate is no higher."""
     detector: Annotated[str, BeforeValidator(_detector)] = DEFAULT_DETECTOR
     """The detector that gets the threshold."""
     overwrite: bool = False
@@ -432,7 +442,7 @@ class DetectConfig(DocumentOptions, OutputOptions):
     attacks: Specs = ()
     """Also score each text under this attack."""
     explain: bool = False
-    """Also score each passage of a text, and rank its tokens."""
+    """Also score each passage by itself. A detector with a language model also shows how predictable each word is."""
     any_text: bool = False
     """Judge quotations, code, tables, repetition and unseen languages too, though no rate was measured on them."""
     exclude: Annotated[tuple[Path, ...], BeforeValidator(_as_list)] = ()

@@ -124,6 +124,8 @@ class _Planner:
             self.unknown.append(f"the texts of {', '.join(names)}")
         if isinstance(config, BuildConfig):
             size = _Size(size.texts * (1 - size.machine_share), min(size.mean_words, max(config.max_words)))
+        if isinstance(config, configs.AttackConfig):  # its limit counts only the texts that it attacks
+            return size
         return replace(size, texts=min(size.texts, config.limit or size.texts))
 
     def _detectors(self, call: Call) -> Iterator[tuple[Method, bool]]:
@@ -152,6 +154,8 @@ class _Planner:
         fitted_on = self._size(other, config).texts if other else size.texts - tested
         attacked = tested * getattr(config, "variants", 1)
         attacked *= 1 if getattr(config, "attack_humans", False) else size.machine_share
+        if isinstance(config, configs.AttackConfig) and config.limit:
+            attacked = min(attacked, config.limit * config.variants)
         chains = specs.parse_attacks(getattr(config, "attacks", ()))
         for step in (step for chain in chains for step in chain.steps):
             yield from ((model, attacked * passes) for model, passes in self._declared(step))
@@ -201,7 +205,8 @@ def _output_size(call: Call, size: _Size) -> _Size:
         ways, tested = config.combinations, 0 if config.split == NO_SPLIT else _test_share(call, size, fits=True)
         return _Size(size.texts * (1 + ways), size.mean_words, ways / (1 + ways), tested)
     tested = size.test_share or 1
-    added = tested * size.machine_share * len(specs.parse_attacks(getattr(config, "attacks", ())))
+    attacked = min(tested * size.machine_share, (getattr(config, "limit", None) or math.inf) / max(size.texts, 1))
+    added = attacked * len(specs.parse_attacks(getattr(config, "attacks", ())))
     return replace(size, texts=size.texts * (1 + added), test_share=size.test_share and (tested + added) / (1 + added))
 
 

@@ -1,7 +1,10 @@
+import re
+
 import pytest
 
 import mgt_core
 from mgt_core.contracts import InputError
+from mgt_core.workflows.attack import open_attacked
 from tests import synthetic
 
 
@@ -35,3 +38,19 @@ def test_the_input_is_never_overwritten(data):
     with pytest.raises(InputError, match="would be overwritten"):
         mgt_core.attack(data, attacks="typo", out=data)
     assert data.read_bytes() == before
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ({"limit": 3}, "Saved 3 attacked texts and all 90 originals .* 3 of the 45 machine texts. Only the test"),
+        ({}, "20 of the 45 machine texts. Only the test split was attacked"),
+        ({"all_splits": True, "attack_humans": True}, r"were run on all the texts\.$"),
+    ],
+)
+def test_every_original_is_kept_and_the_result_says_which_were_attacked(data, options, words):
+    result = mgt_core.attack(data, attacks="typo", **options)
+    assert mgt_core.load_data(result.path).records[:90] == mgt_core.load_data(data).records
+    assert re.search(words, result.describe())
+    assert result.describe() in result._repr_html_()
+    assert open_attacked(result.path, ["typo"]).describe() == result.describe()
