@@ -2,7 +2,9 @@
 #
 #     mgt run examples/attribution.yaml --data CORPUS
 #
-# docs/tasks.md describes the folder CORPUS, and gives the results.
+# CORPUS is a folder of public data sets, with a Parquet file for each. docs/default.md credits them, and
+# docs/results.md gives the results. evobench is from innerfirexy/EvoBench, and has 26 versions of models from five
+# families. Most of its texts are short.
 format: 1
 evaluate:
   task: attribution

@@ -2,7 +2,9 @@
 #
 #     mgt run examples/editing.yaml --data CORPUS
 #
-# docs/tasks.md describes the folder CORPUS, and gives the results.
+# CORPUS is a folder of public data sets, with a Parquet file for each. docs/default.md credits them, and
+# docs/results.md gives the results. apt_eval is from ShoumikSaha/ai-polished-text, where five models polished each
+# text. peer_reviews is from FLAIR-IISc/ai-in-peer-review.
 format: 1
 evaluate:
   task: editing

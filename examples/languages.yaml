@@ -2,7 +2,9 @@
 #
 #     mgt run examples/languages.yaml --data DATA
 #
-# DATA holds human and machine texts with a column lang. docs/languages.md names ours, and gives the results.
+# DATA is a table with the columns text, label, lang and pair_id. Ours had 150 human and 150 ChatGPT texts in each
+# language: the sample of M4 (Yuxia Wang et al.) in exp_langs/data of baoguangsheng/glimpse. docs/results.md gives the
+# results.
 format: 1
 defaults:
   split: "6:1:3"

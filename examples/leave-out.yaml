@@ -2,7 +2,8 @@
 #
 #     mgt run examples/leave-out.yaml --data CORPUS
 #
-# docs/tasks.md describes the folder CORPUS, and gives the results.
+# CORPUS is a folder of public data sets, with a Parquet file for each. docs/default.md credits them, and
+# docs/results.md gives the results. adadetectgpt is from Mamba413/AdaDetectGPT.
 format: 1
 evaluate:
   data: "{data}/adadetectgpt.parquet"

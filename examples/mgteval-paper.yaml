@@ -2,8 +2,13 @@
 #
 #     mgt run examples/mgteval-paper.yaml --data DATA
 #
-# DATA holds human texts of SemEval-2024 Task 8. docs/results.md gives the results, and mgteval-paper-gpu.yaml is the
-# same study at the paper's size.
+# DATA is the folder data/ of MGT-Eval's repository at 91cd8d49. It holds human texts of SemEval-2024 Task 8, which Wang
+# et al. collected. docs/results.md gives the results, and mgteval-paper-gpu.yaml is the same study at the paper's size.
+#
+# The texts have 70 to 120 words. Length alone gives them an AUROC of 0.49, and layout alone 0.51. Each threshold lies
+# at a probability of 0.5. The slow detectors get half of the pairs, which is no harder half: fast-detectgpt has an
+# AUROC of 0.999 on it. raidar refused two human texts. SimpleAI, RADAR and Longformer are left out, as we could not get
+# their weights. On two cores of an AMD EPYC, the build takes 12 minutes, and the three evaluations 3, 26 and 74.
 format: 1
 build:
   generator: HuggingFaceTB/SmolLM2-360M-Instruct

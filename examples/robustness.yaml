@@ -2,7 +2,9 @@
 #
 #     mgt run examples/robustness.yaml --data DATA
 #
-# DATA holds human and machine texts, such as the pairs that mgteval-paper.yaml builds. docs/results.md has the results.
+# DATA holds human and machine texts, such as the pairs that mgteval-paper.yaml builds. docs/results.md gives the
+# results. Its pairs were built anew on another computer, where rounding can change a sampled text, so their clean
+# AUROCs differ from that study's by up to 0.7. The three runs take 24, 1 and 9 minutes on two cores of an AMD EPYC.
 format: 1
 evaluate:
   defend: true

@@ -2,7 +2,9 @@
 #
 #     mgt run examples/spans.yaml --data CORPUS
 #
-# docs/tasks.md describes the folder CORPUS, and gives the results.
+# CORPUS is a folder of public data sets, with a Parquet file for each. docs/default.md credits them, and
+# docs/results.md gives the results. segmentation is from Mamba413/DetectLLMSegmentation. The test texts have about 480
+# words, of which a machine wrote about 29%.
 format: 1
 evaluate:
   task: spans

@@ -12,6 +12,20 @@ from tests import synthetic
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 hypothesis.settings.load_profile("seeded")
 
+# The path from a file to a verdict and its error rates, and the promises to users. It must take under three minutes.
+QUICK = (
+    *("attacks", "cli/test_commands.py", "contracts", "data", "detection", "detectors/zero_shot/test_formulas.py"),
+    *("released", "stats", "store", "text", "workflows/test_detect.py", "workflows/test_evaluate.py"),
+)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    paths = [(Path(__file__).parent / name).resolve(strict=True) for name in QUICK]
+    for item in items:
+        if any(map(item.path.is_relative_to, paths)) and not any(map(item.get_closest_marker, ("weights", "browser"))):
+            item.add_marker("quick")
+
 
 @pytest.fixture(autouse=True)
 def home(tmp_path, monkeypatch):

@@ -160,8 +160,8 @@ def test_built_in_detectors_import_only_the_published_names():
     assert ours - {f"mgt_core.contracts {name}" for name in contracts.__all__} == set()
 
 
-def test_every_published_name_loads_and_is_in_the_guide():
-    guide = (ROOT / "docs/plugins.md").read_text(encoding="utf-8")
+def test_every_published_name_loads_and_is_in_the_reference():
+    guide = (ROOT / "docs/reference/python.md").read_text(encoding="utf-8")
     for name in (name for names in contracts._HELPERS.values() for name in names):
         assert (getattr(contracts, name).__name__, name in contracts.__all__, f"`{name}" in guide) == (name, True, True)
     assert all(hasattr(contracts, name) for name in contracts.__all__)

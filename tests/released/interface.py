@@ -40,7 +40,7 @@ def library():
         yield from (f"function {name} {key}" for key in inspect.signature(getattr(mgt_core, name)).parameters)
     for verb in FUNCTIONS:
         yield from (f"keyword {verb} {key}" for key in VERBS[verb].config.model_fields)
-    docs = " ".join(page.read_text(encoding="utf-8") for page in ROOT.glob("docs/*.md"))
+    docs = " ".join(page.read_text(encoding="utf-8") for page in ROOT.glob("docs/**/*.md"))
     documented = set(re.findall(r"[`.](\w+)[`(]", docs))
     for name in contracts.__all__:
         yield f"contract {name}"
