@@ -16,7 +16,7 @@ from benchmarks.texts import prose
 from mgt_core.contracts import DEFAULT_MODEL, Prompt
 from mgt_core.contracts.events import silent
 from mgt_core.engine.engine import LocalEngine
-from mgt_core.models import loading
+from mgt_core.models import kernels
 from mgt_core.models.costs import MODEL_COPY
 
 KERNELS = ("fuse_activations", "fuse_attention", "use_onednn")
@@ -38,7 +38,7 @@ def main() -> None:
     read([short])
     for kernel in KERNELS:
         MODEL_COPY.set(kernel)
-        with mock.patch.object(loading, kernel):
+        with mock.patch.object(kernels, kernel):
             read([short])
     best = dict.fromkeys(KERNELS, 0.0)
     for name, work in (("Ten detectors", read), ("Writing", write)):

@@ -1,21 +1,15 @@
-"""Loads a model with its tokenizer, and refuses one that would give wrong numbers without failing.
-
-It swaps in three faster kernels, of which none moves a number by more than rounding does. `benchmarks/kernels.py`
-measures what each gains.
-"""
+"""Loads a model with its tokenizer, and refuses one that would give wrong numbers without failing."""
 
 import copy
 import functools
 import importlib.util
 import logging
 import os
-import platform
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pickle import UnpicklingError
-from types import MethodType
 from typing import Any, Literal
 from unittest import mock
 
@@ -23,11 +17,10 @@ import torch
 import transformers
 from huggingface_hub.errors import StrictDataclassError
 from safetensors import SafetensorError
-from torch.nn import functional
-from transformers.activations import NewGELUActivation
 from transformers.utils.import_utils import is_kernels_available
 
 from mgt_core.contracts import InputError, Monitor
+from mgt_core.models import kernels
 from mgt_core.models.costs import LOADING_LOCK, MODEL_COPY, is_out_of_memory
 from mgt_core.models.hub import fetch_weights, hub_problem, hub_revision
 from mgt_core.store.runs import ModelInfo
@@ -54,7 +47,6 @@ _KINDS: dict[str, tuple[str, Any]] = {
 }
 # What transformers calls the layers of a classification head. They are trained, and so cannot be quantised.
 _NEW_LAYERS = ["classifier", "pre_classifier", "classification_head", "head", "score", r"(.*\.)?pooler"]
-_FEW_ROWS = 256
 
 
 @contextmanager
@@ -245,15 +237,15 @@ def load(info: ModelInfo, task: Task, device: str, monitor: Monitor, labels: Seq
     if gets_head and original.config.id2label != model.config.id2label:
         _reset_output(model)
     loaded = LoadedModel(info, original.tokenizer, model.config, model.eval(), device)
-    fuse_activations(model)
+    kernels.fuse_activations(model)
     for module in model.modules():
         # On some CPUs bitsandbytes would switch to a kernel that computes in bfloat16, whatever was asked for, and
         # fails on some shapes. A calibration must hold on every CPU.
         if hasattr(module, "support_avx512bf16_for_cpu"):
             module.support_avx512bf16_for_cpu = False
-    if not task.startswith("new") and model.dtype == torch.float32:
-        fuse_attention(model)
-        use_onednn(model)
+    if not task.startswith("new"):
+        kernels.fuse_attention(model)
+        kernels.use_onednn(model)
     if task == "causal":
         loaded.plain_head = _probe_causal(loaded)
     elif task.endswith(("classifier", "encoder", "tagger")) and getattr(model.config, "pad_token_id", None) is None:
@@ -312,53 +304,3 @@ def _probe_causal(loaded: LoadedModel) -> bool:
         return False
     hidden = model.base_model(input_ids=ids, use_cache=False)[0]
     return hidden.shape[-1] == head.in_features and torch.equal(head(hidden), logits)
-
-
-def fuse_activations(model: torch.nn.Module) -> None:
-    """GPT-2 and GPT-Neo compute the tanh GELU in eight steps. torch has the same function as one kernel."""
-    for module in list(model.modules()):
-        for name, child in module.named_children():
-            if isinstance(child, NewGELUActivation):
-                setattr(module, name, torch.nn.GELU(approximate="tanh"))
-
-
-def fuse_attention(model: torch.nn.Module) -> None:
-    """transformers has no fused attention for GPT-Neo. This is for float32, and not for training."""
-    for module in model.modules():
-        if type(module).__name__ == "GPTNeoSelfAttention":
-            module._attn = MethodType(_neo_attention, module)  # type: ignore[assignment]
-
-
-def use_onednn(model: Any) -> None:
-    """Speed up the linear layers of a float32 model on an x86 CPU. It must not be trained or saved afterwards."""
-    if (
-        model.device.type == "cpu"
-        and platform.machine() in ("x86_64", "AMD64")
-        and torch.backends.mkldnn.is_available()
-    ):
-        for module in model.modules():
-            if type(module) is torch.nn.Linear:
-                module.__class__ = _FewRowsLinear
-
-
-class _FewRowsLinear(torch.nn.Linear):
-    """oneDNN multiplies a few rows by a large matrix up to twice as fast as torch's default library does.
-
-    That is the shape of a slice of the output layer, and of every layer while a model writes.
-    """
-
-    def forward(self, input: torch.Tensor) -> torch.Tensor:
-        if torch.is_grad_enabled() or not 1 < input.numel() // self.in_features <= _FEW_ROWS:
-            return super().forward(input)
-        output: torch.Tensor = torch.ops.mkldnn._linear_pointwise(input, self.weight, self.bias, "none", [], "")
-        return output
-
-
-def _neo_attention(
-    layer: Any, query: torch.Tensor, key: torch.Tensor, value: torch.Tensor, attention_mask: torch.Tensor | None = None
-) -> tuple[torch.Tensor, None]:
-    """GPT-Neo's attention, which is unscaled and in every other layer local, in torch's fused kernel."""
-    mask = layer.bias[:, :, key.size(-2) - query.size(-2) : key.size(-2), : key.size(-2)]
-    if attention_mask is not None:
-        mask = torch.where(mask, attention_mask, torch.finfo(query.dtype).min)
-    return functional.scaled_dot_product_attention(query, key, value, attn_mask=mask, scale=1.0), None
