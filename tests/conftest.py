@@ -190,12 +190,12 @@ def passes(monkeypatch):
     """Each (model, text) that is run from now on."""
     from mgt_core.engine import forward
 
-    seen, run_pass = [], forward.run_pass
+    seen, plan_pass = [], forward.plan_pass
 
     def spy(requests, texts, runtime):
         models = {runtime.resolve(name).source for r in requests for name in (r.model, r.reference) if name}
         seen.extend((model, text) for model in sorted(models) for text in texts)
-        return run_pass(requests, texts, runtime)
+        return plan_pass(requests, texts, runtime)
 
-    monkeypatch.setattr(forward, "run_pass", spy)
+    monkeypatch.setattr(forward, "plan_pass", spy)
     return seen

@@ -145,7 +145,7 @@ class Builder:
 
     def _screen(self, partner: Partner, part: Part, reply: Written) -> None:
         variant, earlier, part.reply = partner.variant, part.reply, reply
-        if earlier and reply.text and reply.text == earlier.text and not variant.sampling.is_greedy:
+        if earlier and reply.text.strip() and reply.text == earlier.text and not variant.sampling.is_greedy:
             name = variant.generator.name
             self.monitor.warn(f"{name} wrote the same text for two seeds, so it may be ignoring the sampling settings.")
             part.attempt = _ATTEMPTS

@@ -26,6 +26,7 @@ from mgt_core.contracts.engine import (
     TokenRequest,
     TokenScores,
     TokenStats,
+    Witness,
     Written,
 )
 from mgt_core.contracts.events import Cancelled, Event, InputError, Loss, Message, Monitor, Progress, Refusal
@@ -70,7 +71,8 @@ __all__ = [
     "Message", "Method", "Metric", "ModelRole", "Monitor", "OneModelDetector", "ParameterGroup", "Probability",
     "Progress", "Prompt", "Reader", "Recipe", "Record", "Refusal", "Score", "ScoringService", "Seq2SeqModel", "Span",
     "Step", "TextAttack", "TextDetector", "TokenDetector", "TokenRequest", "TokenScores", "TokenStats",
-    "TrainableDetector", "TrainedEncoder", "TrainedNetwork", "Unfittable", "Windows", "Written", "assign_splits",
+    "TrainableDetector", "TrainedEncoder", "TrainedNetwork", "Unfittable", "Windows", "Witness", "Written",
+    "assign_splits",
     "balanced", "calibrate", "check_classes", "check_untagged", "class_named", "code_of", "count_words", "declines",
     "derive_seed", "families", "family_of", "find_detector", "generator_of", "how_made", "is_edit", "is_server",
     "language_of", "machine_parts", "parse_detectors", "passages", "plain_prose", "read_scores", "register",

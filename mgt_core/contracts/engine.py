@@ -20,6 +20,17 @@ REWRITE_LEAD_IN = "Here is the new text:\n"
 
 
 @dataclass(frozen=True)
+class Witness:
+    """A curve w that takes the place of the log-probability z: w(z) = slope * z + the sum of c * min(z - knot, 0)²."""
+
+    slope: float
+    bends: tuple[tuple[float, float], ...] = ()
+    """Each knot, with its c."""
+    floor: float = -32
+    """A lower z counts as this."""
+
+
+@dataclass(frozen=True)
 class TokenRequest:
     """Statistics under `model`. Expectations are taken under `reference`, or under `model` if that is None."""
 
@@ -29,6 +40,8 @@ class TokenRequest:
     """How many tokens to draw at each position."""
     max_tokens: int | None = None
     """Read only this many tokens of a text."""
+    witness: Witness | None = None
+    """With one, every statistic has w(ln p) in place of ln p. It needs no pass of its own."""
 
 
 @dataclass(frozen=True)

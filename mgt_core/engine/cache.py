@@ -4,21 +4,25 @@ import copy
 import json
 import math
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import Any, Self, TypeVar
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import Executor
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 import numpy as np
 
 from mgt_core.contracts import Refusal, TokenRequest, TokenStats
-from mgt_core.contracts.digests import digest
+from mgt_core.contracts.digests import digest, text_digest
 from mgt_core.contracts.events import NOT_FINITE
 from mgt_core.models.costs import Work
 from mgt_core.models.runtime import Runtime
 from mgt_core.store.cache import Cache, Kind
 
+if TYPE_CHECKING:
+    from mgt_core.engine.forward import Results
+
 T = TypeVar("T")
-VERSION = 4
+VERSION = 5
 """Part of the key of all that is computed here. Raise it when the engine's numbers change."""
 
 
@@ -86,20 +90,28 @@ class TokenStatsCache:
 
     def __init__(self, runtime: Runtime, results: ResultCache) -> None:
         self._runtime, self._results = runtime, results
+        self._prefixes: dict[tuple[TokenRequest, int | None], str] = {}
 
     def prepare(self, needs: Iterable[tuple[TokenRequest, str]]) -> None:
         """Hold each request's statistics of its text in memory. No model runs twice on one text and length."""
         wanted = list(dict.fromkeys(needs))
-        self._results.fetch(self._key(request, text, cut) for request, text in wanted for cut in _cuts(request))
         # Higher limits come first, as they also serve a lower one that does not cut the text.
         for limit in sorted({request.max_tokens for request, _ in wanted}, key=lambda n: -(n or math.inf)):
-            for requests, texts in self._missing(wanted, limit).items():
-                from mgt_core.engine import forward
+            for texts, run in self._passes([need for need in wanted if need[0].max_tokens == limit]):
+                self._keep(texts, run())
 
-                for request in requests:
-                    self.check(request)
-                for request, results in forward.run_pass(requests, texts, self._runtime).items():
-                    self._keep(request, texts, [Entry(*result) for result in results])
+    def start(self, needs: Iterable[tuple[TokenRequest, str]], device: Executor) -> Callable[[], None]:
+        """Like `prepare`, but another thread runs the passes. The returned function waits for them and holds them.
+
+        The requests have one `max_tokens`. Texts are tokenised and results are stored on the caller's thread.
+        """
+        running = [(texts, device.submit(run)) for texts, run in self._passes(list(dict.fromkeys(needs)))]
+
+        def finish() -> None:
+            for texts, future in running:
+                self._keep(texts, future.result())
+
+        return finish
 
     def get(self, request: TokenRequest, text: str) -> tuple[TokenStats | Refusal, Work]:
         """What `prepare` made ready, and the work that it took. The arrays are copies, which a detector may change."""
@@ -107,9 +119,10 @@ class TokenStatsCache:
         assert entry
         if isinstance(entry.value, str):
             return Refusal(entry.value), entry.work
-        stats = replace(entry.value, sampled_log_prob=entry.value.sampled_log_prob[:, : request.samples])
-        is_finite = all(np.isfinite(numbers).all() for numbers in vars(stats).values())
-        return copy.deepcopy(stats) if is_finite else Refusal(NOT_FINITE), entry.work
+        fields = vars(entry.value) | {"sampled_log_prob": entry.value.sampled_log_prob[:, : request.samples]}
+        if not all(np.isfinite(numbers).all() for numbers in fields.values()):
+            return Refusal(NOT_FINITE), entry.work
+        return TokenStats(**{name: copy.copy(numbers) for name, numbers in fields.items()}), entry.work
 
     def check(self, request: TokenRequest) -> None:
         """Refuse two models that do not share a vocabulary. It needs no weights, and its answer is cached."""
@@ -123,25 +136,33 @@ class TokenStatsCache:
                 check_alike(*(self._runtime.load_tokenizer(name) for name in (request.model, str(request.reference))))
                 self._results.keep({key: Entry(True, Work())}, "statistics")
 
-    def _missing(
-        self, wanted: Sequence[tuple[TokenRequest, str]], limit: int | None
-    ) -> dict[tuple[TokenRequest, ...], list[str]]:
-        """The passes to run at this limit: requests that share a model, and the texts that they all lack."""
+    def _passes(
+        self, wanted: Sequence[tuple[TokenRequest, str]]
+    ) -> "Iterator[tuple[list[str], Callable[[], Results]]]":
+        """The passes to run, with their texts. Each is for requests that share a model and all lack those texts."""
+        unheld = [(request, text) for request, text in wanted if not self._find(request, text)]
+        self._results.fetch(self._key(request, text, cut) for request, text in unheld for cut in _cuts(request))
         by_text, passes = defaultdict(list), defaultdict(list)
-        for request, text in wanted:
-            if request.max_tokens == limit and not self._find(request, text):
+        for request, text in unheld:
+            if not self._find(request, text):
                 by_text[text].append(request)
         for text, requests in by_text.items():
             for group in linked(requests, self._pair):
                 passes[tuple(group)].append(text)
-        return passes
+        for shared, texts in passes.items():
+            from mgt_core.engine import forward
 
-    def _keep(self, request: TokenRequest, texts: Sequence[str], entries: Sequence[Entry]) -> None:
-        keyed = {}
-        for text, entry in zip(texts, entries, strict=True):
-            whole = isinstance(entry.value, TokenStats) and entry.value.share_read == 1
-            keyed[self._key(request, text, None if whole else request.max_tokens)] = entry
-        self._results.keep(keyed, "samples" if request.samples else "statistics")
+            for request in shared:
+                self.check(request)
+            yield texts, forward.plan_pass(shared, texts, self._runtime)
+
+    def _keep(self, texts: Sequence[str], results: "Results") -> None:
+        for request, found in results.items():
+            keyed = {}
+            for text, (value, work) in zip(texts, found, strict=True):
+                whole = isinstance(value, TokenStats) and value.share_read == 1
+                keyed[self._key(request, text, None if whole else request.max_tokens)] = Entry(value, work)
+            self._results.keep(keyed, "samples" if request.samples else "statistics")
 
     def _find(self, request: TokenRequest, text: str) -> Entry | None:
         for cut in _cuts(request):
@@ -158,7 +179,10 @@ class TokenStatsCache:
         return self._runtime.identity(request.model), self._runtime.identity(request.reference or request.model)
 
     def _key(self, request: TokenRequest, text: str, cut: int | None) -> str:
-        return digest("tokens", self._pair(request), self._runtime.seed if request.samples else None, cut, text)
+        if (request, cut) not in self._prefixes:
+            seed, witness = self._runtime.seed if request.samples else None, request.witness and vars(request.witness)
+            self._prefixes[request, cut] = digest("tokens", self._pair(request), seed, cut, witness)
+        return self._prefixes[request, cut] + text_digest(text)
 
 
 def _cuts(request: TokenRequest) -> tuple[int | None, ...]:

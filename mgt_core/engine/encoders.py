@@ -38,20 +38,20 @@ class Encoder:
     """A loaded model and its tokenizer. It reads the first `max_tokens` tokens of a text, or as many as it can."""
 
     def __init__(self, loaded: LoadedModel, max_tokens: int) -> None:
-        self._loaded, self.max_tokens = loaded, min(max_tokens, loaded.context)
+        self.loaded, self.max_tokens = loaded, min(max_tokens, loaded.context)
         self.model, self.tokenizer, self.device = loaded.model, loaded.tokenizer, loaded.device
 
     def encode(self, text: str) -> list[int]:
         """The ids of the tokens that it reads, control tokens included."""
-        return self._loaded.encode([text], truncation=True, max_length=self.max_tokens)[0]
+        return self.loaded.encode([text], truncation=True, max_length=self.max_tokens)[0]
 
     def decode(self, ids: Sequence[int]) -> str:
         """The text of these tokens, without control tokens."""
-        return self._loaded.decode(ids)
+        return self.loaded.decode(ids)
 
     def offsets(self, text: str) -> list[tuple[int, int]]:
         """Where each token of `encode` starts and ends, without the space before it. A control token is empty."""
-        return _without_spaces(text, self._loaded.spans(text, truncation=True, max_length=self.max_tokens))
+        return _without_spaces(text, self.loaded.spans(text, truncation=True, max_length=self.max_tokens))
 
     def part_read(self, text: str) -> str:
         """The text up to the end of the last token that it reads."""
@@ -59,7 +59,7 @@ class Encoder:
 
     def run(self, rows: Sequence[Sequence[int]], **options: Any) -> tuple[Any, torch.Tensor]:
         """The model's output for rows of token ids, which are padded to the longest, and their attention mask."""
-        return _run(self._loaded, rows, **options)
+        return _run(self.loaded, rows, **options)
 
 
 def head_margins(encoder: Encoder, machine: Sequence[int]) -> Margins:
@@ -86,9 +86,9 @@ def classify(
 ) -> Iterator[tuple[Score, Work]]:
     """Each text's score, and what it cost. `prepare` is not timed, as it may load layers."""
     encoder = Encoder(loaded, max_tokens)
-    margins, rows = prepare(encoder), list(map(encoder.encode, texts))
+    margins, rows = prepare(encoder), loaded.encode(texts, truncation=True, max_length=encoder.max_tokens)
     size = 1 if loaded.info.quantization == "8bit" else runtime.batch_size  # see `LoadedModel.mixes_texts`
-    planned, total = batches(list(map(len, rows)), loaded.device, size), sum(map(len, rows))
+    planned, total = batches(list(map(len, rows)), [loaded], size), sum(map(len, rows))
     values, cost = _read_all(planned, lambda batch: margins(batch, [rows[n] for n in batch]), loaded, runtime)
     for index, (row, whole) in enumerate(zip(rows, loaded.encode(texts), strict=True)):
         value, share = values[index].tolist(), len(row) / len(whole)
@@ -256,7 +256,7 @@ def reconstruct(name: str, pairs: Sequence[tuple[str, str]], runtime: Runtime) -
         return totals
 
     size = (runtime.batch_size or _RECONSTRUCTED_ROWS) if loaded.mixes_texts else 1
-    planned = [[fitting[n] for n in batch] for batch in batches([lengths[n] for n in fitting], loaded.device, size)]
+    planned = [[fitting[n] for n in batch] for batch in batches([lengths[n] for n in fitting], [loaded], size)]
     totals, cost = _read_all(planned, read, loaded, runtime)
     entries = [Entry("the text overfills the model's context", Work()) for _ in pairs]
     tokens = sum(lengths[index] for index in fitting)
@@ -276,11 +276,13 @@ def _read_all(
     planned: Iterable[list[int]], read: Callable[[Sequence[int]], torch.Tensor], loaded: LoadedModel, runtime: Runtime
 ) -> tuple[dict[int, torch.Tensor], Measurement]:
     """What `read` gives for each index of the planned batches, as float32 on the CPU, and what all of it cost."""
-    results: dict[int, torch.Tensor] = {}
+    outputs = []
     with Measurement([loaded]) as cost, torch.no_grad():
         for attempt in attempts(planned, [loaded], runtime.monitor):
             with attempt as batch:
-                results.update(zip(batch, read(batch).float().cpu(), strict=True))
+                outputs.append((batch, read(batch).float()))
+        # A copy waits for the device, so none is made until it has been given every batch.
+        results = {index: row for batch, output in outputs for index, row in zip(batch, output.cpu(), strict=True)}
     return results, cost
 
 
@@ -307,5 +309,5 @@ def _batches(
     return [
         [group[place] for place in batch]
         for group in groups.values()
-        for batch in batches([len(rows[index]) for index in group], loaded.device, size)
+        for batch in batches([len(rows[index]) for index in group], [loaded], size)
     ]

@@ -6,28 +6,42 @@ each slice is reduced to a few numbers per position and dropped.
 
 import math
 from collections import defaultdict
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from mgt_core.contracts import TokenRequest, TokenStats
+from mgt_core.contracts import TokenRequest, TokenStats, Witness
 from mgt_core.contracts.digests import derive_seed
-from mgt_core.models.batching import Measurement, Stopwatch, attempts, batches, pad
+from mgt_core.models.batching import Measurement, Stopwatch, Timeline, attempts, batches, pad, send
 from mgt_core.models.costs import Work
 from mgt_core.models.loading import LoadedModel
 from mgt_core.models.runtime import Runtime
 
-_Pair = tuple[LoadedModel, LoadedModel]
-"""The scoring model and the reference model."""
+Results = dict[TokenRequest, list[tuple[TokenStats | str, Work]]]
+"""For each request, each text's statistics or refusal, with what it would have cost alone."""
+Table = NDArray[np.float32]
 _WINDOW = 1024
 """The most tokens read at once. It is the same for all models, so that they can share windows."""
 # The output layer is efficient from about 100 rows. The reductions are bound by memory, and are fastest on
 # a CPU when the rows that they work on fit in its cache.
 _CPU_HEAD_ROWS, _CPU_REDUCE_ROWS = 160, 8
 _ACCELERATOR_LOGITS = 2**26
+
+
+@dataclass(frozen=True)
+class _Reading:
+    """One way of reducing the logits, which gives one table for each text."""
+
+    scoring: LoadedModel
+    reference: LoadedModel
+    witness: Witness | None = None
+
+    @property
+    def models(self) -> tuple[LoadedModel, LoadedModel]:
+        return self.scoring, self.reference
 
 
 @dataclass(frozen=True)
@@ -51,48 +65,66 @@ class _Window:
         return np.random.default_rng(self.seed).random((samples, _WINDOW), np.float32)[:, : self.end - self.first].T
 
 
-def run_pass(
-    requests: Sequence[TokenRequest], texts: Sequence[str], runtime: Runtime
-) -> dict[TokenRequest, list[tuple[TokenStats | str, Work]]]:
-    """Each text's `TokenStats` or refusal, with what it would have cost alone. The requests have one `max_tokens`.
+def plan_pass(requests: Sequence[TokenRequest], texts: Sequence[str], runtime: Runtime) -> Callable[[], Results]:
+    """Load the models and tokenise. What it returns runs the pass, and may do so on another thread.
 
-    Each pair of models gets a result without samples, and one with the most samples that were asked of it.
+    The requests have one `max_tokens`. Each gets a result without samples, and one with the most that were asked for.
     """
     names = list(dict.fromkeys(name for request in requests for name in (request.model, request.reference) if name))
     named = dict(zip(names, runtime.load(names, "causal"), strict=True))
-    asked = {(named[r.model], named[r.reference or r.model]): r for r in sorted(requests, key=lambda r: r.samples)}
+    by_samples = sorted(requests, key=lambda request: request.samples)
+    asked = {_Reading(named[r.model], named[r.reference or r.model], r.witness): r for r in by_samples}
     models, limit, watch = list(dict.fromkeys(named.values())), requests[0].max_tokens, Stopwatch([])
     tokens = {model: model.encode(texts) for model in models}
     per_token = watch.lap() / max(1, sum(len(ids) for of_model in tokens.values() for ids in of_model))
 
-    # A pair's windows depend on its own two models alone, so that no other request changes its numbers.
-    with_same_windows: dict[tuple[int, tuple[tuple[int, ...], ...]], dict[_Pair, int]] = defaultdict(dict)
-    for (scoring, reference), request in asked.items():
-        both = zip(tokens[scoring], tokens[reference], strict=True)
+    # A reading's windows depend on its own two models alone, so that no other request changes its numbers.
+    with_same_windows: dict[tuple[int, tuple[tuple[int, ...], ...]], dict[_Reading, int]] = defaultdict(dict)
+    for reading, request in asked.items():
+        both = zip(tokens[reading.scoring], tokens[reading.reference], strict=True)
         rows = tuple(() if _refusal(ids[:limit], other[:limit]) else tuple(ids[:limit]) for ids, other in both)
-        with_same_windows[min(_WINDOW, scoring.context, reference.context), rows][scoring, reference] = request.samples
+        with_same_windows[min(_WINDOW, *(model.context for model in reading.models)), rows][reading] = request.samples
+    planned = [(each, list(_batches(rows, size, models, runtime))) for (size, rows), each in with_same_windows.items()]
 
-    tables: dict[tuple[_Pair, int], dict[int, torch.Tensor]] = defaultdict(dict)
-    seconds: dict[tuple[_Pair, int], NDArray[np.float64]] = defaultdict(lambda: np.zeros(2))
-    with Measurement(models) as measured, torch.inference_mode():
-        for (size, rows), pairs in with_same_windows.items():
-            for attempt in attempts(_batches(rows, size, models, runtime), models, runtime.monitor):
-                with attempt as batch:
-                    for pair, (table, spent) in _run_batch(pairs, batch).items():
-                        parts = table.cpu().split([window.end - window.first for window in batch])
-                        for window, part in zip(batch, parts, strict=True):
-                            tables[pair, window.text][window.first] = part
-                            seconds[pair, window.text] += np.multiply(spent, len(part) / len(table))
-
-    results = defaultdict(list)
-    for pair, request in asked.items():
-        for text, (ids, other) in enumerate(zip(tokens[pair[0]], tokens[pair[1]], strict=True)):
-            reading, sampling = seconds[pair, text].tolist()
+    def run() -> Results:
+        with Measurement(models) as measured, torch.inference_mode():
+            tables, seconds = _run_batches(planned, models, runtime)
+        results = defaultdict(list)
+        for reading, request in asked.items():
+            memory = measured.memory(reading.models)
             for samples in {0, request.samples}:
-                value = _refusal(ids[:limit], other[:limit]) or _token_stats(tables[pair, text], samples, len(ids))
-                work = Work(per_token * len(ids) + reading + (sampling if samples else 0), measured.memory(pair))
-                results[replace(request, samples=samples)].append((value, work))
-    return results
+                found = results[replace(request, samples=samples)]
+                for text, (ids, other) in enumerate(zip(*(tokens[model] for model in reading.models), strict=True)):
+                    refusal, spent = _refusal(ids[:limit], other[:limit]), seconds[reading, text].tolist()
+                    work = Work(per_token * len(ids) + spent[0] + (spent[1] if samples else 0), memory)
+                    found.append((refusal or _token_stats(tables[reading, text], samples, len(ids)), work))
+        return results
+
+    return run
+
+
+def _run_batches(
+    planned: Sequence[tuple[Mapping[_Reading, int], list[list[_Window]]]],
+    models: Sequence[LoadedModel],
+    runtime: Runtime,
+) -> tuple[dict[tuple[_Reading, int], dict[int, Table]], dict[tuple[_Reading, int], NDArray[np.float64]]]:
+    """For each reading and text: the table of each window by its first row, and the seconds to read and to sample."""
+    started = []
+    for readings, windows in planned:
+        for attempt in attempts(windows, models, runtime.monitor):
+            with attempt as batch:
+                started.append((batch, *_run_batch(readings, batch)))
+    # Only now is anything copied back, so a GPU has never had to wait for its next batch.
+    tables: dict[tuple[_Reading, int], dict[int, Table]] = defaultdict(dict)
+    seconds: dict[tuple[_Reading, int], NDArray[np.float64]] = defaultdict(lambda: np.zeros(2))
+    for batch, found, timeline in started:
+        spent, ends = timeline.seconds(), np.cumsum([window.end - window.first for window in batch])
+        for reading, table in found.items():
+            alone = sum(spent[step] for step in {reading, *reading.models}), spent["sampling", reading]
+            for window, part in zip(batch, np.split(table.cpu().numpy(), ends[:-1]), strict=True):
+                tables[reading, window.text][window.first] = part
+                seconds[reading, window.text] += np.multiply(alone, len(part) / len(table))
+    return tables, seconds
 
 
 def _refusal(ids: list[int], other: list[int]) -> str | None:
@@ -101,9 +133,9 @@ def _refusal(ids: list[int], other: list[int]) -> str | None:
     return "too short: under two tokens" if len(ids) < 2 else None
 
 
-def _token_stats(windows: Mapping[int, torch.Tensor], samples: int, tokens: int) -> TokenStats:
+def _token_stats(windows: Mapping[int, Table], samples: int, tokens: int) -> TokenStats:
     """From the table of each window, by its first row: the five columns of `summarise`, and then the samples."""
-    table = torch.cat([windows[first][:, : 5 + samples] for first in sorted(windows)]).double().numpy()
+    table = np.concatenate([windows[first][:, : 5 + samples] for first in sorted(windows)], dtype=np.float64)
     log_prob, rank, cross_entropy, variance, top = table[:-1, :5].T
     last_cross_entropy, share_read = float(table[-1, 2]), len(table) / tokens
     return TokenStats(log_prob, rank, cross_entropy, variance, last_cross_entropy, top, table[:-1, 5:], share_read)
@@ -121,55 +153,53 @@ def _batches(
             windows.append(_Window(text, ids, start, first, min(start + size, len(ids)), seed + first))
             first = start + size
     batch_size = runtime.batch_size if all(model.mixes_texts for model in models) else 1
-    for batch in batches([window.end - window.start for window in windows], models[0].device, batch_size):
+    for batch in batches([window.end - window.start for window in windows], models, batch_size):
         yield [windows[index] for index in batch]
 
 
 def _run_batch(
-    pairs: Mapping[_Pair, int], batch: Sequence[_Window]
-) -> dict[_Pair, tuple[torch.Tensor, tuple[float, float]]]:
-    """Each pair's table for the batch's new rows, with the seconds that it alone would take to read and to sample."""
-    models = list(dict.fromkeys(model for pair in pairs for model in pair))
+    readings: Mapping[_Reading, int], batch: Sequence[_Window]
+) -> tuple[dict[_Reading, torch.Tensor], Timeline]:
+    """Each reading's table for the batch's new rows, still on its device. Nothing here waits for a device."""
+    models = list(dict.fromkeys(model for reading in readings for model in reading.models))
     # Padding goes on the right, where a causal model never looks, so it needs no mask.
     ids, _ = pad([window.read(models[0].tokenizer.bos_token_id) for window in batch], 0, "cpu")
-    scored = torch.tensor([n * ids.shape[1] + i - w.start for n, w in enumerate(batch) for i in range(w.first, w.end)])
+    places = [n * ids.shape[1] - w.start + np.arange(w.first, w.end) for n, w in enumerate(batch)]
+    scored = torch.from_numpy(np.concatenate(places))
     # The last row of a text has no next token. It gets a filler, and only its cross-entropy is used.
-    following = torch.tensor([t for w in batch for t in [*w.ids[w.first + 1 : w.end + 1], 0][: w.end - w.first]])
+    following = [t for w in batch for t in [*w.ids[w.first + 1 : w.end + 1], 0][: w.end - w.first]]
     head_rows, reduce_rows = _slice_rows(models)
-    slices = math.ceil(len(scored) / head_rows)
-    watch = Stopwatch(model.device for model in models)
-    spent: dict[Hashable, float] = defaultdict(float)
+    slices, timeline = math.ceil(len(scored) / head_rows), Timeline()
 
     states = {}
     for loaded in models:
         network = loaded.model.base_model if loaded.plain_head else loaded.model
-        output = network(input_ids=ids.to(loaded.device), use_cache=False)[0]
-        states[loaded] = output.flatten(0, 1).index_select(0, scored.to(loaded.device)).tensor_split(slices)
-        spent[loaded] += watch.lap()
+        with timeline.step(loaded, loaded.device):
+            output = network(input_ids=send(ids, loaded.device), use_cache=False)[0]
+            states[loaded] = output.flatten(0, 1).index_select(0, send(scored, loaded.device)).tensor_split(slices)
 
-    rows: dict[_Pair, list[torch.Tensor]] = defaultdict(list)
-    uniform = torch.from_numpy(np.concatenate([window.uniform(max(pairs.values())) for window in batch]))
-    for part, targets, draws in zip(
-        range(slices), following.tensor_split(slices), uniform.tensor_split(slices), strict=True
-    ):
+    uniform = torch.from_numpy(np.concatenate([window.uniform(max(readings.values())) for window in batch]))
+    wholes, devices = (torch.from_numpy(np.array(following)[:, None]), uniform), {r.scoring.device for r in readings}
+    given = {device: [send(whole, device).tensor_split(slices) for whole in wholes] for device in devices}
+    rows: dict[_Reading, list[torch.Tensor]] = defaultdict(list)
+    for part in range(slices):
         logits = {}
         for loaded, state in states.items():
-            logits[loaded] = loaded.model.get_output_embeddings()(state[part]) if loaded.plain_head else state[part]
-            spent[loaded] += watch.lap()
-        for pair, samples in pairs.items():
-            device = pair[0].device
-            inputs = (logits[pair[0]], logits[pair[1]], targets[:, None].to(device), draws[:, :samples].to(device))
+            with timeline.step(loaded, loaded.device):
+                logits[loaded] = loaded.model.get_output_embeddings()(state[part]) if loaded.plain_head else state[part]
+        for reading, samples in readings.items():
+            device, is_pair = reading.scoring.device, reading.scoring is not reading.reference
+            targets, draws = (whole[part] for whole in given[device])
+            inputs = (logits[reading.scoring], logits[reading.reference], targets, draws[:, :samples])
             for scoring, reference, target, draw in zip(*(whole.split(reduce_rows) for whole in inputs), strict=True):
-                scoring, log_p, weights = _distributions(scoring, None if pair[0] is pair[1] else reference)
-                spent[pair] += watch.lap()
-                sampled = _sample(log_p, weights, draw) if samples else draw
-                spent["sampling", pair] += watch.lap()
-                rows[pair].append(torch.cat([summarise(scoring, log_p, weights, target), sampled], dim=1))
-                spent[pair] += watch.lap()
-    return {
-        pair: (torch.cat(rows[pair]), (sum(spent[step] for step in {pair, *pair}), spent["sampling", pair]))
-        for pair in pairs
-    }
+                with timeline.step(reading, device):
+                    scoring, log_p, weights = _distributions(scoring, reference if is_pair else None)
+                    log_p = _through(reading.witness, log_p) if reading.witness else log_p
+                with timeline.step(("sampling", reading), device):
+                    sampled = _sample(log_p, weights, draw) if samples else draw
+                with timeline.step(reading, device):
+                    rows[reading].append(torch.cat([summarise(scoring, log_p, weights, target), sampled], dim=1))
+    return {reading: torch.cat(rows[reading]) for reading in readings}, timeline
 
 
 def _slice_rows(models: Sequence[LoadedModel]) -> tuple[int, int]:
@@ -190,6 +220,15 @@ def _distributions(scoring: torch.Tensor, reference: torch.Tensor | None) -> tup
     width = min(scoring.shape[1], reference.shape[1])
     logits = scoring[:, :width].float()
     return logits, logits.log_softmax(1), reference[:, :width].to(scoring.device).float().softmax(1)
+
+
+def _through(witness: Witness, log_p: torch.Tensor) -> torch.Tensor:
+    """The witness of every log-probability. It overwrites `log_p`."""
+    curve, scratch = log_p.clamp_(min=witness.floor) * witness.slope, torch.empty_like(log_p)
+    for knot, bend in witness.bends:
+        torch.sub(log_p, knot, out=scratch).clamp_(max=0)
+        curve.addcmul_(scratch, scratch, value=bend)
+    return curve
 
 
 def _sample(log_p: torch.Tensor, weights: torch.Tensor, uniform: torch.Tensor) -> torch.Tensor:

@@ -3,10 +3,11 @@
 import time
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from typing import cast
 
-from mgt_core.contracts import Detector, Engine, InputError, Score
+from mgt_core.contracts import Detector, Engine, InputError, Score, TokenDetector
 from mgt_core.contracts.digests import digest, text_digest
 from mgt_core.contracts.records import Lazy
 from mgt_core.engine.cache import linked
@@ -114,21 +115,11 @@ def score_texts(
         if engine.cluster and not any(sends_texts(scorer.detector) for scorer in team):
             _score_on_cluster(team, texts, engine, title)
             continue
-        pending, done = [each for each in texts.longest_first if any(scorer.lacks(each) for scorer in team)], 0
+        pending = [each for each in texts.longest_first if any(scorer.lacks(each) for scorer in team)]
         engine.pin(scorer.detector for scorer in team)
         for scorer in team:
             engine.announce_requests(scorer.detector, map(texts.read, filter(scorer.lacks, pending)))
-        for chunk in _chunks(pending, any(scorer.detector.slow for scorer in team), engine):
-            engine.monitor.check()
-            engine.monitor.progress(title, done, len(pending))
-            held = {text_id: texts.read(text_id) for text_id in chunk}
-            todo = [(scorer, ids) for scorer in team if (ids := list(filter(scorer.lacks, chunk)))]
-            found = _score_chunk([(scorer.detector, [held[each] for each in ids]) for scorer, ids in todo], engine)
-            for (scorer, ids), scores in zip(todo, found, strict=True):
-                scorer.keep(ids, scores)
-            done += len(chunk)
-        if pending:
-            engine.monitor.progress(title, done, len(pending))
+        _score_here(team, pending, texts, engine, title)
     return [
         [texts.refused.get(text_id) or scorer.done[text_id] for text_id in texts.ids[id(job.texts)]]
         for job, scorer in zip(jobs, of_job, strict=True)
@@ -138,6 +129,44 @@ def score_texts(
 def score_with(detectors: Sequence[Detector], texts: Sequence[str], engine: Engine, task: str) -> list[list[Score]]:
     """Each detector's scores for the texts, with shared passes and the cache. `task` names it in progress bars."""
     return score_texts([Job(detector, texts) for detector in detectors], cast(LocalEngine, engine), task)
+
+
+def _score_here(team: Sequence[_Scorer], pending: list[str], texts: _Texts, engine: LocalEngine, task: str) -> None:
+    """Score chunk by chunk. A GPU reads the next chunk while this thread scores and stores the present one."""
+
+    def started(chunk: Sequence[str]) -> tuple[Sequence[str], dict[str, str], Callable[[], None]]:
+        held = {text_id: texts.read(text_id) for text_id in chunk}
+        if not reads_ahead:
+            return chunk, held, lambda: None
+        needs = [(r, held[each]) for s in team for r in s.detector.requests() for each in filter(s.lacks, chunk)]
+        return chunk, held, engine.token_cache.start(needs, device)
+
+    detectors, done, device = [scorer.detector for scorer in team], 0, ThreadPoolExecutor(1)
+    # No other kind of detector promises to leave the models alone while the next chunk is running.
+    reads_ahead = engine.accelerated and all(_is_arithmetic(detector) for detector in detectors)
+    reads_ahead &= len({request.max_tokens for detector in detectors for request in detector.requests()}) == 1
+    chunks = map(started, _chunks(pending, any(detector.slow for detector in detectors), engine))
+    try:
+        following = next(chunks, None)
+        while following:
+            engine.monitor.check()
+            engine.monitor.progress(task, done, len(pending))
+            (chunk, held, finish), following = following, next(chunks, None)
+            finish()
+            todo = [(scorer, ids) for scorer in team if (ids := list(filter(scorer.lacks, chunk)))]
+            found = _score_chunk([(scorer.detector, [held[each] for each in ids]) for scorer, ids in todo], engine)
+            for (scorer, ids), scores in zip(todo, found, strict=True):
+                scorer.keep(ids, scores)
+            done += len(chunk)
+    finally:
+        device.shutdown(cancel_futures=True)
+    if pending:
+        engine.monitor.progress(task, done, len(pending))
+
+
+def _is_arithmetic(detector: Detector) -> bool:
+    """Whether it only computes on the token statistics of whole texts."""
+    return type(detector).score is TokenDetector.score and type(detector).passages_read is Detector.passages_read
 
 
 def _score_on_cluster(team: Sequence[_Scorer], texts: _Texts, engine: LocalEngine, task: str) -> None:

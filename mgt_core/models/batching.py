@@ -2,10 +2,10 @@
 
 import threading
 import time
-from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections import defaultdict, deque
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
-from typing import Self, TypeVar
+from typing import Any, Self, TypeVar
 
 import psutil
 import torch
@@ -13,26 +13,58 @@ from torch.nn.utils.rnn import pad_sequence
 
 from mgt_core.contracts import InputError, Monitor
 from mgt_core.models.costs import SAVE_MEMORY, WORKING, Work, is_out_of_memory
-from mgt_core.models.devices import POOL, release_memory
+from mgt_core.models.devices import POOL, free_memory, release_memory
 from mgt_core.models.loading import LoadedModel
 
 T = TypeVar("T")
 
 # Larger batches are no faster on a CPU, and their activations fall out of its caches.
-_TOKEN_BUDGET = {"cpu": 1024, "mps": 4096, "cuda": 16384}
+_MOST_TOKENS = {"cpu": 1024, "mps": 4096, "cuda": 65536}
+_MOST_REPLIES = {"cpu": 64, "mps": 64, "cuda": 512}
+# The activations of a token that are alive at once, in multiples of the model's width. It is generous, to leave room
+# for architectures whose attention is not fused.
+_WIDTHS_A_TOKEN = 64
 # On a CPU a padding token costs as much as a real one; an accelerator gains more from a full batch.
-_SHORTEST_SHARE = {"cpu": 0.9, "mps": 0.7, "cuda": 0.5}
+_SHORTEST_SHARE = {"cpu": 0.9, "mps": 0.7, "cuda": 0.7}
 _SAMPLE_SECONDS = 0.01
 
 
-def batches(lengths: Sequence[int], device: str, batch_size: int | None) -> Iterator[list[int]]:
+def token_budget(loaded: LoadedModel) -> int:
+    """How many tokens the model reads at once. On a GPU, they take at most half of the memory that is free."""
+    most = _MOST_TOKENS[loaded.device.partition(":")[0]]
+    if not loaded.device.startswith("cuda"):
+        return most
+    config = loaded.config.get_text_config()
+    holds_logits = not loaded.plain_head and loaded.model.get_output_embeddings() is not None
+    numbers = _WIDTHS_A_TOKEN * config.hidden_size + (2 * len(loaded.tokenizer) if holds_logits else 0)
+    return _at_most(most, free_memory(loaded.device) / (2 * numbers * loaded.model.dtype.itemsize))
+
+
+def reply_budget(loaded: LoadedModel, tokens: int) -> int:
+    """How many replies the model writes at once, if each has this many tokens with its prompt.
+
+    Their keys and values take at most a quarter of the free memory, as they are copied when some replies end.
+    """
+    config = loaded.config.get_text_config()
+    heads = getattr(config, "num_attention_heads", 1)
+    width = config.hidden_size * (getattr(config, "num_key_value_heads", None) or heads) // heads
+    size = 2 * config.num_hidden_layers * width * tokens * loaded.model.dtype.itemsize
+    return _at_most(_MOST_REPLIES[loaded.device.partition(":")[0]], free_memory(loaded.device) / (4 * size))
+
+
+def _at_most(most: int, fitting: float) -> int:
+    """A power of two, so that a little more or less free memory does not change the batches and their rounding."""
+    return min(most, 1 << max(int(fitting).bit_length() - 1, 0))
+
+
+def batches(lengths: Sequence[int], models: Sequence[LoadedModel], batch_size: int | None) -> Iterator[list[int]]:
     """Indices into `lengths`, longest first. `batch_size` replaces the token budget by a number of rows."""
-    kind = device.partition(":")[0]
+    kind, budget = models[0].device.partition(":")[0], min(map(token_budget, models))
     batch: list[int] = []
     for index in sorted(range(len(lengths)), key=lambda i: -lengths[i]):
         if batch:
             longest = lengths[batch[0]]
-            room = batch_size or _TOKEN_BUDGET[kind] // longest
+            room = batch_size or budget // longest
             if len(batch) >= room or (not batch_size and lengths[index] < _SHORTEST_SHARE[kind] * longest):
                 yield batch
                 batch = []
@@ -86,7 +118,48 @@ def pad(
     """Token ids that are padded to the longest row, and their attention mask."""
     ids, side = [torch.tensor(row, dtype=torch.long) for row in rows], "left" if left else "right"
     mask = pad_sequence(list(map(torch.ones_like, ids)), batch_first=True, padding_side=side)
-    return pad_sequence(ids, batch_first=True, padding_value=filler, padding_side=side).to(device), mask.to(device)
+    padded = pad_sequence(ids, batch_first=True, padding_value=filler, padding_side=side)
+    return send(padded, device), send(mask, device)
+
+
+def send(tensor: torch.Tensor, device: str | torch.device) -> torch.Tensor:
+    """A tensor of the CPU on a device. A plain copy would first wait until a GPU has finished all its work."""
+    return tensor.pin_memory().to(device, non_blocking=True) if str(device).startswith("cuda") else tensor.to(device)
+
+
+class Timeline:
+    """Times the steps of a batch. A CUDA device notes the times itself, so that nothing has to wait for it."""
+
+    def __init__(self) -> None:
+        self._steps: list[tuple[Hashable, Any, Any]] = []
+
+    @contextmanager
+    def step(self, name: Hashable, device: str) -> Iterator[None]:
+        """Add the time that the device needs for this block to the step of this name."""
+        began = _moment(device)
+        yield
+        self._steps.append((name, began, _moment(device)))
+
+    def seconds(self) -> defaultdict[Hashable, float]:
+        """The total of each step. It waits for the devices to finish them."""
+        totals = defaultdict[Hashable, float](float)
+        for name, began, ended in self._steps:
+            if isinstance(ended, float):
+                totals[name] += ended - began
+            else:
+                ended.synchronize()
+                totals[name] += began.elapsed_time(ended) / 1000
+        return totals
+
+
+def _moment(device: str) -> Any:
+    if device.startswith("cuda"):
+        event = torch.cuda.Event(enable_timing=True)
+        event.record(torch.cuda.current_stream(device))
+        return event
+    if device == "mps":
+        torch.mps.synchronize()
+    return time.perf_counter()
 
 
 class Stopwatch:
@@ -134,9 +207,9 @@ class Measurement:
         return torch.mps.driver_allocated_memory() if device == "mps" else self._process.memory_info().rss
 
     def _sample(self) -> None:
-        finished = False
+        finished, is_counted = False, all(device.startswith("cuda") for device in self._peaks)
         while not finished:
-            finished = self._done.wait(_SAMPLE_SECONDS)
+            finished = self._done.wait(None if is_counted else _SAMPLE_SECONDS)
             for device, peak in self._peaks.items():
                 self._peaks[device] = max(peak, self._in_use(device) - self._before[device])
 

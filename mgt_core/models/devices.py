@@ -64,6 +64,14 @@ def total_memory(device: str) -> int:
     return psutil.virtual_memory().total
 
 
+def free_memory(device: str) -> int:
+    """The bytes that new tensors can take, with those that torch has reserved but does not use."""
+    if device.startswith("cuda"):
+        unused = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
+        return int(torch.cuda.mem_get_info(device)[0]) + unused
+    return psutil.virtual_memory().available
+
+
 def release_memory(device: str) -> None:
     """Hand freed memory back, so that it shows as free and its reuse shows as use."""
     if device.startswith("cuda"):

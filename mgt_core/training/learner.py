@@ -16,7 +16,7 @@ from mgt_core.contracts import HUMAN, Engine, Record
 from mgt_core.contracts.events import silent
 from mgt_core.engine.encoders import Encoder
 from mgt_core.models import adapters
-from mgt_core.models.batching import batches
+from mgt_core.models.batching import batches, send
 from mgt_core.models.devices import POOL
 from mgt_core.models.loading import Task, load, quietly, without_remote_code
 from mgt_core.models.runtime import Runtime
@@ -121,7 +121,7 @@ class Learner(torch.nn.Module):
 
     def labels(self, batch: Sequence[Example]) -> torch.Tensor:
         """The examples' targets, on the model's device."""
-        return torch.tensor([example.label for example in batch], device=self.encoder.device)
+        return send(torch.tensor([example.label for example in batch]), self.encoder.device)
 
     def cross_entropy(self, logits: torch.Tensor, batch: Sequence[Example]) -> torch.Tensor:
         """The mean cross-entropy, with the recipe's label smoothing."""
@@ -148,7 +148,7 @@ class Learner(torch.nn.Module):
         """Apply `compute` without dropout or gradients, and return its row for each example, on the CPU."""
         self.eval()
         rows: dict[int, torch.Tensor] = {}
-        for batch in batches([len(example.ids) for example in examples], self.encoder.device, self.engine.batch_size):
+        for batch in batches([len(example.ids) for example in examples], [self.encoder.loaded], self.engine.batch_size):
             self.engine.monitor.check()
             rows |= dict(zip(batch, compute([examples[index] for index in batch]).cpu(), strict=True))
         return torch.stack([rows[index] for index in range(len(examples))])

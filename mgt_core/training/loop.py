@@ -168,13 +168,21 @@ def _finite(loss: float) -> float:
     return loss
 
 
+def _mixed_precision(name: str, device: str) -> torch.dtype:
+    if name != "auto":
+        return cast(torch.dtype, getattr(torch, name))
+    if not device.startswith("cuda"):
+        return torch.float32
+    return torch.bfloat16 if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float16
+
+
 class Stepper:
     """AdamW with gradient accumulation, clipping and mixed precision. Weight decay applies to matrices only."""
 
     def __init__(self, learner: Learner) -> None:
         recipe, device = learner.recipe, learner.encoder.device
         self._learner, self._groups = learner.to(device), learner.parameter_groups()
-        self._device_type, self._dtype = device.partition(":")[0], getattr(torch, recipe.precision)
+        self._device_type, self._dtype = device.partition(":")[0], _mixed_precision(recipe.precision, device)
         parts = [
             {"params": parameters, "weight_decay": recipe.weight_decay if is_matrix else 0.0, "group": number}
             for number, group in enumerate(self._groups)
@@ -187,7 +195,7 @@ class Stepper:
 
     def gradients(self, batches: Sequence[Sequence[Example]], step: Step) -> float:
         """Add up the gradients of a step's batches, and return their mean loss. No weight changes yet."""
-        learner, texts, mean = self._learner, sum(map(len, batches)), 0.0
+        learner, texts, losses = self._learner, sum(map(len, batches)), []
         torch.manual_seed(step.rng.getrandbits(60))
         self.optimizer.zero_grad()
         for batch in batches:
@@ -197,8 +205,8 @@ class Stepper:
             with torch.autocast(self._device_type, self._dtype, enabled=self._dtype != torch.float32):
                 loss = learner.loss(augmented) * len(batch) / texts
             self.scaler.scale(loss).backward()
-            mean += _finite(loss.item())
-        return mean
+            losses.append(loss.detach())
+        return _finite(sum(torch.stack(losses).tolist()))
 
     def update(self, step: Step) -> None:
         """Clip the gradients and change the weights."""

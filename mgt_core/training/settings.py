@@ -39,8 +39,8 @@ class TrainingSettings(TrainableDetector):
     """How often in an epoch the validation texts are scored."""
     patience: int = Field(5, ge=0)
     """Stop early after this many validations without a lower loss. 0 never stops early."""
-    precision: Literal["float32", "bfloat16", "float16"] = "float32"
-    """With 16 bits, training uses mixed precision, which is faster on a GPU. The weights stay in float32."""
+    precision: Literal["auto", "float32", "bfloat16", "float16"] = "auto"
+    """auto is 16 bits on an NVIDIA GPU, and float32 elsewhere. The weights stay in float32 (mixed precision)."""
     freeze_embeddings: bool = False
     """Leave the embedding layer as it is, which saves time and memory."""
     adapter: Literal["none", "lora", "qlora"] = "none"

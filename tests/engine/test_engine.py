@@ -214,9 +214,9 @@ def test_the_pool_drops_the_least_recently_used_model(engine, tiny, tmp_path, mo
     assert len(use(model, sibling, third)) == len(sources(pool)) == 3
 
 
-def test_batches_are_sorted_by_length_and_within_the_token_budget():
+def test_batches_are_sorted_by_length_and_within_the_token_budget(engine, model):
     lengths = np.random.default_rng(0).integers(2, 600, 300).tolist()
-    batches = list(batching.batches(lengths, "cpu", None))
+    batches = list(batching.batches(lengths, engine.load([model], "causal"), None))
     assert sorted(index for batch in batches for index in batch) == list(range(300))
     assert [lengths[index] for batch in batches for index in batch] == sorted(lengths, reverse=True)
     assert max(len(batch) * lengths[batch[0]] for batch in batches) <= 1024

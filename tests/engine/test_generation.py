@@ -5,7 +5,7 @@ import torch
 import transformers
 
 from mgt_core.contracts import Prompt
-from mgt_core.engine.generate import local, sampling
+from mgt_core.engine.generate import decoding, local, sampling
 from mgt_core.engine.generate.requests import Sampling
 from tests import synthetic
 
@@ -25,8 +25,8 @@ def test_draws_follow_the_distribution_that_transformers_samples_from(monkeypatc
         transformers.TopPLogitsWarper(settings.top_p),
     ]
     expected = transformers.LogitsProcessorList(steps)(torch.tensor([seen]), logits[None].clone())[0].softmax(0)
-    rng = torch.Generator().manual_seed(0)
-    drawn = Counter(sampling.draw(logits.clone(), settings, set(seen), rng) for _ in range(3000))
+    rngs = [torch.Generator().manual_seed(seed) for seed in range(3000)]
+    drawn = Counter(sampling.draw(logits.repeat(3000, 1), settings, torch.tensor([seen] * 3000), rngs).tolist())
     assert [drawn[token] / 3000 for token in range(8)] == pytest.approx(expected.tolist(), abs=0.03)
     assert all(expected[token] > 0 for token in drawn)
 
@@ -65,12 +65,33 @@ def test_rows_that_end_early_or_share_a_prompt_write_what_plain_decoding_writes(
     [loaded], plain = engine.load([folder], "causal"), transformers.AutoModelForCausalLM.from_pretrained(folder)
     prompts = loaded.encode([synthetic.text(0, sentences=1 if shared_prompt else n) for n in (1, 3, 2, 4)])
     rows = [
-        sampling.EncodedPrompt(ids=ids, sampling=Sampling(0, 1, 0, 1), seed=0, max_tokens=length)
+        decoding.EncodedPrompt(ids=ids, sampling=Sampling(0, 1, 0, 1), seed=0, max_tokens=length)
         for ids, length in zip(prompts, (3, 20, 9, 14), strict=True)
     ]
-    for row, output in zip(rows, sampling.generate(loaded, rows, lambda step: None), strict=True):
+    for row, output in zip(rows, decoding.generate(loaded, rows, lambda step: None), strict=True):
         with torch.no_grad():
             log_p = plain(torch.tensor([row.ids + output.tokens])).logits[0, len(row.ids) - 1 : -1].log_softmax(1)
         assert len(output.tokens) == row.max_tokens
         assert output.tokens == log_p.argmax(1).tolist()
         assert output.log_prob == pytest.approx(log_p.amax(1).sum().item(), abs=1e-3)
+
+
+@pytest.mark.parametrize(("writer", "task"), [("model", "causal"), ("filler", "seq2seq"), ("bart", "seq2seq")])
+def test_a_row_draws_the_same_tokens_alone_and_among_rows_with_other_settings(engine, request, writer, task):
+    [loaded] = engine.load([request.getfixturevalue(writer)], task)
+    settings = [Sampling(1, 1, 0, 1), Sampling(1.3, 0.9, 0, 1.4), Sampling(2, 1, 20, 1), Sampling(0, 1, 0, 1)]
+    prompts = loaded.encode([synthetic.text(n, sentences=1 + n % 3) for n in range(12)])
+    rows = [decoding.EncodedPrompt(ids, settings[n % 4], n, 3 + 7 * n % 23, n) for n, ids in enumerate(prompts)]
+    together = decoding.generate(loaded, rows, lambda step: None)
+    alone = [decoding.generate(loaded, [row], lambda step: None)[0] for row in rows]
+    assert [each.tokens for each in together] == [each.tokens for each in alone]
+    assert [each.log_prob for each in together] == pytest.approx([each.log_prob for each in alone], abs=1e-3)
+    assert len({len(each.tokens) for each in together}) > 5
+
+
+def test_a_reply_that_has_ended_costs_nothing_more(engine, model):
+    [loaded], sizes = engine.load([model], "causal"), []
+    rows = [decoding.EncodedPrompt([5, n], Sampling(1, 1, 0, 1), n, n, n) for n in (9, 3, 2, 2)]
+    with loaded.model.register_forward_hook(lambda model, given, output: sizes.append(len(output.logits))):
+        decoding.generate(loaded, rows, lambda step: None)
+    assert sizes == [4, 4, 2, 1, 1, 1, 1, 1, 1]

@@ -8,7 +8,7 @@ import pytest
 
 import mgt_core
 from mgt_core.contracts import Cancelled, InputError, Prompt
-from mgt_core.engine.generate import sampling
+from mgt_core.engine.generate import decoding
 from mgt_core.engine.generate.local import _in_chat_template
 from tests import synthetic
 from tests.servers import retry_at_once, serving
@@ -241,9 +241,11 @@ def local(tiny, tmp_path, monkeypatch):
         folder = tiny.gpt2(tmp_path / f"local-{next(numbers)}", positions=2048, words=words)
         if script is not None:
             ids, places = [*words(script).input_ids, words.eos_token_id], {}
-            monkeypatch.setattr(
-                sampling, "draw", lambda *given: next(places.setdefault(given[3], itertools.cycle(ids)))
-            )
+
+            def scripted(logits, settings, seen, generators, *more):
+                return logits.new_tensor([next(places.setdefault(g, itertools.cycle(ids))) for g in generators]).long()
+
+            monkeypatch.setattr(decoding, "draw", scripted)
         return folder
 
     numbers = itertools.count()

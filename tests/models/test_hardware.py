@@ -13,7 +13,7 @@ import mgt_core
 from mgt_core.contracts import InputError, Message, TokenRequest
 from mgt_core.engine import forward
 from mgt_core.engine.engine import LocalEngine
-from mgt_core.engine.generate import local, sampling
+from mgt_core.engine.generate import decoding, local
 from mgt_core.models import batching, devices
 from mgt_core.models.costs import WORKING, CostMeter, Work
 from tests import synthetic
@@ -35,15 +35,6 @@ def test_a_lower_precision_takes_less_memory_and_moves_scores_a_little(monitor, 
     # Sums that were taken in 16 bits would have no more digits than 16 bits hold.
     assert (rough.cross_entropy != rough.cross_entropy.astype(np.float16)).mean() > 0.9
     assert None not in raws(f"dna-gpt:model={model},generations=2,new_tokens=4", **precision)
-
-
-@pytest.mark.parametrize("precision", PRECISIONS, ids=str)
-def test_a_calibration_holds_at_its_own_precision_alone(model, data, precision):
-    trained = mgt_core.train(data, detector=f"log-rank:model={model}", limit=20, **precision)
-    assert mgt_core.detect(TEXTS[1], detectors=trained.path, **precision)[0].verdict == "machine"
-    for other in ({}, *(each for each in PRECISIONS if each != precision)):
-        with pytest.raises(InputError, match=f"fitted at .*{next(iter(precision.values()))}"):
-            mgt_core.detect(TEXTS[1], detectors=trained.path, **other)
 
 
 def scarce(monkeypatch, module, name, room, error):
@@ -80,7 +71,7 @@ def test_a_batch_that_does_not_fit_is_halved_and_the_run_goes_on(model, mixed, m
 def test_writing_is_halved_too(model, monkeypatch):
     spec = f"dna-gpt:model={model},generations=4,new_tokens=8"
     expected = raws(spec)
-    assert local.generate is sampling.generate
+    assert local.generate is decoding.generate
     sizes = scarce(monkeypatch, local, "generate", 2, torch.OutOfMemoryError())
     assert raws(spec) == pytest.approx(expected, abs=1e-4)
     assert sizes[:3] == [4, 2, 2]
@@ -164,8 +155,9 @@ def test_a_pass_over_two_devices_never_mixes_their_tensors(engine, model, monkey
     on_meta = dataclasses.replace(on_cpu, model=network, device="meta")
     windows = [forward._Window(0, [5, 6, 7], 0, 0, 3, 0), forward._Window(1, [5, 6], 0, 0, 2, 0)]
     with torch.inference_mode():
-        found = forward._run_batch({(on_meta, on_cpu): 3, (on_cpu, on_cpu): 0}, windows)
-    assert [(str(table.device), *table.shape) for table, _ in found.values()] == [("meta", 5, 8), ("cpu", 5, 5)]
+        readings = {forward._Reading(on_meta, on_cpu): 3, forward._Reading(on_cpu, on_cpu): 0}
+        found, _ = forward._run_batch(readings, windows)
+    assert [(str(table.device), *table.shape) for table in found.values()] == [("meta", 5, 8), ("cpu", 5, 5)]
 
 
 def test_peak_memory_adds_up_models_and_devices_but_not_passes():

@@ -155,3 +155,18 @@ def test_an_unlabelled_text_is_taken_for_human_only_if_nothing_speaks_against_it
     assert mgt_core.build([*bare, SOURCES[2]], generator=model).summary.pairs == 1
     with pytest.raises(InputError, match="--assume human"):
         mgt_core.build([row | {"model": "gpt-4"} for row in bare], generator=model)
+
+
+def test_a_model_that_loves_line_breaks_still_writes_text(model, engine, monitor):
+    [loaded] = engine.load([model], "causal")
+    [[line_break]] = loaded.encode(["\n"])
+
+    def loving(layer, given, logits):
+        logits[..., line_break] += 30
+
+    humans = [{"text": synthetic.text(n, 0, 8), "label": 0} for n in range(3)]
+    with loaded.model.get_output_embeddings().register_forward_hook(loving):
+        result = mgt_core.build(humans, generator=model, min_words=3, untrimmed=True, monitor=monitor)
+    assert result.summary.pairs == 3
+    assert not any("\n\n\n" in record.text for record in result.dataset)
+    assert not any("sampling settings" in warning for warning in monitor.warnings)

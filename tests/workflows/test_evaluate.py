@@ -1,4 +1,5 @@
 import json
+from collections import defaultdict
 
 import pandas as pd
 import pytest
@@ -128,7 +129,7 @@ def test_separate_training_data_and_several_test_sets(tmp_path, stated):
 
 def test_each_detector_is_charged_the_whole_shared_pass_even_from_the_cache(data, model, monkeypatch):
     # Each step of a pass takes an hour on this clock, beside which the real time of the arithmetic vanishes.
-    monkeypatch.setattr("mgt_core.models.batching.Stopwatch.lap", lambda watch: 3600)
+    monkeypatch.setattr("mgt_core.models.batching.Timeline.seconds", lambda timeline: defaultdict(lambda: 3600))
     [alone] = mgt_core.evaluate(data, detectors=f"lrr:model={model}", no_cache=True).results
     detectors = [f"rank:model={model}", f"lrr:model={model}"]
     first, again = ([r.cost for r in mgt_core.evaluate(data, detectors=detectors).results] for _ in range(2))

@@ -4,27 +4,29 @@ import math
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import pairwise
 
 from mgt_core.contracts import Gaps, InputError, Prompt, Written
 from mgt_core.contracts.events import NOT_FINITE
 from mgt_core.engine.cache import Entry
+from mgt_core.engine.generate.decoding import Completion, EncodedPrompt, generate
 from mgt_core.engine.generate.requests import Deliver, Generator, Sampling, as_instruction, reply_tokens
-from mgt_core.engine.generate.sampling import Completion, EncodedPrompt, generate
-from mgt_core.models.batching import Measurement, attempts
+from mgt_core.models.batching import Measurement, attempts, reply_budget
 from mgt_core.models.costs import Work
 from mgt_core.models.loading import LoadedModel
 from mgt_core.models.runtime import Runtime
 from mgt_core.text import replies
 from mgt_core.text.segment import BLANK_LINE, count_words
 
-_BUILD_BATCH, _MIXED_BATCH, _ONE_TEXT_BATCH = 32, 64, 20
+_ONE_TEXT_BATCH = 20
 _PROGRESS_EVERY = 8
 # A chat model finds its reply already begun with the opening, which leaves it no place for a preamble.
 _BEGUN = "Write a passage of at least {words} words, in plain prose, that begins as follows.\n\n{opening}"
 # The text runs past its target, so that there are sentence ends on both sides of it to choose from.
 _SPARE_TOKENS, _SPARE_SHARE = 24, 0.1
 _PREAMBLE_TOKENS = 24
+_BLANKS = ("\n", "\n\n", "\n\n\n", "\u00a0")
 # DetectGPT's settings. Its code leaves top-k at the library's default.
 _FILL_SAMPLING, _FILL_TOKENS = Sampling(temperature=1, top_p=1, top_k=50, repetition_penalty=1), 150
 # A word in a script that T5 lacks is two tokens, of which one is unknown.
@@ -47,10 +49,12 @@ class LocalGenerator(Generator):
             self._check_causal(prompts)
         [loaded] = self._runtime.load([self.name], "causal" if is_causal else "seq2seq")
         read = [_read(loaded, prompt) for prompt in prompts]
-        encoded = {}
+        # Small base models can get stuck on line breaks, which Build would throw away.
+        spaces = loaded.encode(_BLANKS, add_special_tokens=False) if self._for_build else []
+        encoded, blanks = {}, frozenset(ids[0] for ids in spaces if len(ids) == 1 and loaded.decode(ids).isspace())
         for index, (prompt, (text, ids)) in enumerate(zip(prompts, read, strict=True)):
             if fitting := _within_context(loaded, prompt, ids):
-                encoded[index] = fitting
+                encoded[index] = replace(fitting, blanks=blanks)
             else:
                 deliver({index: Written("", prompt=text, refused="the prompt fills the generator's context")}, Work())
 
@@ -205,7 +209,8 @@ def _complete(
         if for_build and step % _PROGRESS_EVERY == 0:
             runtime.monitor.progress("Writing a batch, in tokens", step, prompts[batch[0]].max_tokens)
 
-    size = runtime.batch_size or (_BUILD_BATCH if for_build else _MIXED_BATCH)
+    longest = max((len(prompt.ids) + prompt.max_tokens for prompt in prompts.values()), default=1)
+    size = runtime.batch_size or reply_budget(loaded, longest)
     for attempt in attempts(_batches(loaded, prompts, origins, size), [loaded], runtime.monitor):
         with attempt as batch:
             with Measurement([loaded]) as cost:

@@ -213,7 +213,7 @@ def test_raidar_features():
 
 def test_a_local_reply_holds_no_prompt_and_ends_with_its_paragraphs(engine, rewriter, monkeypatch):
     script = iter(engine.load_tokenizer(rewriter).encode(["\n\nOne.\nTwo.\n\nThree.\n\nI changed a word."])[0])
-    monkeypatch.setattr("mgt_core.engine.generate.sampling.draw", lambda *given: next(script))
+    monkeypatch.setattr("mgt_core.engine.generate.decoding.draw", lambda *given: given[2].new_tensor([next(script)]))
     [written] = engine.write(rewriter, [Prompt(text=TEXT, origin="", seed=0, lead_in="Here:", paragraphs=2)])
     assert written.text.strip() == "One.\nTwo.\n\nThree."
 
