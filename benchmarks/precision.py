@@ -1,0 +1,39 @@
+"""How far scores drift in a lower precision: python -m benchmarks.precision [--device cuda] [--texts 300]
+
+It scores a sample of the bundled example with the default model. Drift is given in standard deviations of the human
+texts' float32 scores, which is the scale on which a threshold is set.
+"""
+
+import argparse
+from typing import Any
+
+import numpy as np
+
+import mgt_core
+
+DETECTORS = ["likelihood", "log-rank", "fast-detectgpt"]
+PRECISIONS = [{"dtype": "float16"}, {"dtype": "bfloat16"}, {"quantization": "8bit"}, {"quantization": "4bit"}]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--device", default="auto")
+    parser.add_argument("--texts", type=int, default=40)
+    given = parser.parse_args()
+
+    def scores(precision: dict[str, str]) -> tuple[Any, Any]:
+        options = {"dtype": "float32", "device": given.device, "limit": given.texts} | precision
+        found = list(mgt_core.score("example", detectors=DETECTORS, **options))
+        by_detector = [[each for each in found if each.detector == name] for name in DETECTORS]
+        return np.array([[each.raw for each in row] for row in by_detector]), [e.label == 0 for e in by_detector[0]]
+
+    exact, is_human = scores({})
+    spread = exact[:, is_human].std(1, keepdims=True)
+    for precision in PRECISIONS:
+        drift = (scores(precision)[0] - exact) / spread
+        cells = (f"{n} {row.mean():+.3f} ({abs(row).max():.3f})" for n, row in zip(DETECTORS, drift, strict=True))
+        print(f"{next(iter(precision.values()))}: mean drift (largest): {', '.join(cells)}", flush=True)
+
+
+if __name__ == "__main__":
+    main()
