@@ -299,7 +299,11 @@ def recertify(
     settings: FitSettings,
     engine: LocalEngine,
 ) -> Training:
-    """Give a trained detector a new certified threshold. The rest of it is copied into `folder` and `summary`."""
+    """Give a trained detector a new certified threshold, for the precision of this run.
+
+    The rest of it is copied into `folder` and `summary`.
+    """
+    detector = replace(detector, fitted_models={})
     assert detector.folder
     monitor, source = engine.monitor, detector.folder
     records = unseen(splits.fitting, detector.seen)
@@ -328,6 +332,10 @@ def recertify(
         changes["parameters"] = detector.method.model_dump(mode="json")
     else:
         summary.data += old.data
-    summary.fit = old.fit and old.fit.model_copy(update=changes)
+    assert old.fit
+    used = {key: engine.resolve(name) for key, name in detector.scorer.models().items()}
+    precisions = {key: model.model_dump(include={"dtype", "quantization"}) for key, model in used.items()}
+    changes["models"] = {key: model.model_copy(update=precisions.get(key)) for key, model in old.fit.models.items()}
+    summary.fit = old.fit.model_copy(update=changes)
     summary.models, summary.losses, summary.training = old.models, old.losses, old.training
     return Training(replace(detector, folder=folder), calibrated_on)

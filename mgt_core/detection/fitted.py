@@ -148,6 +148,8 @@ class FittedDetector:
     """Whether it was fitted on texts with their whitespace normalised, and so must see every text that way."""
     bound_to: frozenset[str] = frozenset()
     """For a trained folder that names a table of scores, the digests of the data sets that its ids belong to."""
+    fitted_models: Mapping[str, ModelInfo] = field(default_factory=dict, repr=False)
+    """Its models by name, at the precision that it was fitted at. It is empty if the run has that precision."""
     imported: Mapping[str, Score] = field(default_factory=dict, repr=False)
     """For a method that imports its scores, those of the data set in hand, by id."""
 

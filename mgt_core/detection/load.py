@@ -55,12 +55,11 @@ def load_detectors(
 
 
 def as_shipped(detector: FittedDetector, engine: LocalEngine) -> FittedDetector:
-    """The fit that comes with the package, if it has one for these settings and this precision."""
+    """The fit that comes with the package, if it has one for these settings."""
     method, folder = detector.method, shipped_folders().get(detector.method.name)
     if detector.folder or folder is None or method.model_dump() != type(method)().model_dump():
         return detector
-    exact = not method.models() or (engine.dtype, engine.quantization) == ("float32", None)
-    return _open_folder(detector.label, folder, engine) if exact or detector.recipe else detector
+    return _open_folder(detector.label, folder, engine)
 
 
 def check_models(methods: Sequence[Plugin], engine: LocalEngine) -> None:
@@ -160,16 +159,15 @@ def _open_folder(label: str, folder: Path, engine: LocalEngine, table: str | Non
         check_trusted(folder, (address for address, named in destinations(detector.scorer).items() if named))
     for warning in summary.warnings:
         engine.monitor.warn(f"From the training of {label if label.startswith(HUB_PREFIX) else folder.name}: {warning}")
+    as_fitted = {}
     for key, name in detector.scorer.models().items():
         fitted, found = fit.models.get(key), engine.resolve(name)
         if fitted is None or found.revision != fitted.revision:
             raise InputError(f"{name} has changed since {folder} was fitted: restore it, or train again.")
-        if found.precision != fitted.precision:
-            weights = f"--quantization {fitted.quantization}" if fitted.quantization else "no --quantization"
-            raise InputError(
-                f"{folder} was fitted at {fitted.precision}, and its calibration does not hold at {found.precision}: "
-                f"pass --dtype {fitted.dtype} and {weights}, or train again."
-            )
+        if not is_server(name):
+            as_fitted[name] = found.model_copy(update=fitted.model_dump(include={"dtype", "quantization"}))
+    if any(model != engine.resolve(name) for name, model in as_fitted.items()):
+        detector = replace(detector, fitted_models=as_fitted)
     changed = _changed_code(detector, fit, version)
     return _without_calibration(detector, changed, engine.monitor) if changed else detector
 

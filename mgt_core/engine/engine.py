@@ -2,7 +2,7 @@
 
 import functools
 import shutil
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from types import ModuleType
@@ -32,6 +32,7 @@ from mgt_core.models.runtime import Runtime, name_and_address
 from mgt_core.stats.intervals import Floats
 from mgt_core.store import checkpoints
 from mgt_core.store.cache import Cache, Kind, PaidReplies
+from mgt_core.store.runs import ModelInfo
 from mgt_core.text import replies, segment
 
 if TYPE_CHECKING:
@@ -87,7 +88,16 @@ class LocalEngine(Runtime):
         code = method.version, method.code, library_digest(), self.versions
         hardware = self.hardware if any(not is_server(model) for model in method.models().values()) else None
         cluster = self.cluster and self.cluster.address  # one that is joined has devices of its own
-        return name, code, settings, named_files(method), hardware, cluster, self.dtype, self.quantization, self.seed
+        precision = self._chosen_dtype if hardware else self.dtype, self.quantization
+        return name, code, settings, named_files(method), hardware, cluster, precision, self.seed
+
+    def at_precision_of(self, models: Mapping[str, ModelInfo]) -> "LocalEngine":
+        """An engine like this one that runs these models, by name, as they are described. It uses no cluster."""
+        first = next(iter(models.values()))
+        settings = self.settings() | {"dtype": first.dtype, "quantization": first.quantization}
+        other = type(self)(self.monitor, cache=self.cache.enabled, servers=self.server_options, **settings)
+        other.resolved |= models
+        return other
 
     def release(self) -> None:
         if not self.keeps_results:

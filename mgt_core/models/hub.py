@@ -64,6 +64,8 @@ _GIGABYTES = {
 _WEIGHTS = (("model", ".safetensors"), ("pytorch_model", ".bin"))
 _DETECTOR_FILES = ["*.json", "*.safetensors", "*.txt", "*.model", "*.jinja"]
 _LARGE_GIGABYTES = 1
+SIXTEEN_BITS = "16 bits"
+"""Stands for whichever of float16 and bfloat16 suits a model."""
 
 
 def resolve(name: str, dtype: str, quantization: str | None = None) -> ModelInfo:
@@ -73,10 +75,13 @@ def resolve(name: str, dtype: str, quantization: str | None = None) -> ModelInfo
     """
     if is_folder(name):
         source, revision = str(expand(name).resolve()), _folder_revision(expand(name))
+        dtype = _sixteen_bits(Path(source, "config.json")) if dtype == SIXTEEN_BITS else dtype
         return ModelInfo(source=source, revision=revision, dtype=dtype, quantization=quantization)
     repo, _, revision = name.partition("@")
     try:
         commit = _hub_commit(repo, revision)
+        if dtype == SIXTEEN_BITS:
+            dtype = _sixteen_bits(Path(huggingface_hub.hf_hub_download(repo, "config.json", revision=commit)))
     except HFValidationError:
         raise InputError(
             f"The model {name!r} is neither a folder nor a Hub id: give a folder that exists, or owner/name."
@@ -87,6 +92,15 @@ def resolve(name: str, dtype: str, quantization: str | None = None) -> ModelInfo
             f"The model {name!r} is not a folder, and the Hugging Face Hub did not provide it. {problem}"
         ) from error
     return ModelInfo(source=repo, revision=commit, dtype=dtype, quantization=quantization)
+
+
+def _sixteen_bits(config: Path) -> str:
+    """float16 rounds eight times more finely than bfloat16, but a model that was trained in bfloat16 can overflow it.
+
+    T5 and its relatives were, though their files do not say so.
+    """
+    needs_range = re.search(rb'dtype": *"bfloat16"|"model_type": *"(\w*t5|pegasus|gemma\w*)"', config.read_bytes())
+    return "bfloat16" if needs_range else "float16"
 
 
 def hub_problem(error: BaseException | None) -> str | None:

@@ -17,7 +17,7 @@ from mgt_core.contracts.digests import digest
 from mgt_core.contracts.plugins import Plugin
 from mgt_core.contracts.settings import is_server
 from mgt_core.models.costs import LOADING_LOCK
-from mgt_core.models.hub import SERVER_REVISION, resolve
+from mgt_core.models.hub import SERVER_REVISION, SIXTEEN_BITS, resolve
 from mgt_core.store.files import VISITOR_LIMITS, is_folder
 from mgt_core.store.runs import ModelInfo, package_versions
 
@@ -38,7 +38,7 @@ class Runtime:
         *,
         seed: int = 0,
         device: str = "auto",
-        dtype: str = "float32",
+        dtype: str = "auto",
         quantization: str | None = None,
         batch_size: int | None = None,
         remote_code: bool = False,
@@ -89,6 +89,13 @@ class Runtime:
 
         return list(map(device_name, self.devices))
 
+    @property
+    def _chosen_dtype(self) -> str:
+        if self.dtype != "auto":
+            return self.dtype
+        on_cuda = self.hardware != ["cpu"] and all(device.startswith("cuda") for device in self.devices)
+        return SIXTEEN_BITS if on_cuda else "float32"
+
     @cached_property
     def versions(self) -> dict[str, str]:
         return package_versions()
@@ -103,7 +110,7 @@ class Runtime:
         if name not in self.resolved:
             if (visitor_limits := VISITOR_LIMITS.get()) and not is_folder(name):
                 visitor_limits.check_model(name)
-            model = _served(name) if is_server(name) else resolve(name, self.dtype, self.quantization)
+            model = _served(name) if is_server(name) else resolve(name, self._chosen_dtype, self.quantization)
             self.resolved[name] = model.model_copy(update={"remote_code": self.remote_code})
         return self.resolved[name]
 

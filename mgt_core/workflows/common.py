@@ -152,7 +152,8 @@ def to_yaml(verb: str, keywords: Mapping[str, Any]) -> str:
 
 def asked(config: Mapping[str, Any]) -> dict[str, Any]:
     """The options that say what is asked for, without those that only say how or where."""
-    return {key: value for key, value in config.items() if key not in _HOW}
+    options = {key: value for key, value in config.items() if key not in _HOW}
+    return options | {"dtype": "float32"} if options.get("dtype") == "auto" else options  # the same on a CPU
 
 
 def inputs_of(

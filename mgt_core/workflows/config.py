@@ -158,8 +158,9 @@ class ModelOptions(VerbOptions):
 
     device: str = "auto"
     """auto, cpu, mps, cuda or cuda:N. With several, such as cuda:0,cuda:1, each model goes to one of them."""
-    dtype: Literal["float32", "bfloat16", "float16"] = "float32"
-    """The precision that models run at. 16 bits halve the memory but move scores, and are slow on a CPU."""
+    dtype: Literal["auto", "float32", "bfloat16", "float16"] = "auto"
+    """The precision that models run at. auto is 16 bits on an NVIDIA GPU, and float32 elsewhere. 16 bits halve the
+    memory and move scores a little, and are slow on most CPUs."""
     quantization: Literal["8bit", "4bit"] | None = None
     """Load the weights in 8 or 4 bits with bitsandbytes. It saves memory, not time, and moves scores."""
     batch_size: int | None = Field(None, ge=1)

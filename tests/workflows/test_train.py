@@ -70,11 +70,9 @@ def test_fine_tuning_depends_on_the_seed_and_not_on_row_order(encoder):
     assert losses(rows, 0) == losses(rows[::-1], 0) != losses(rows, 1)
 
 
-def test_a_calibration_is_refused_for_other_weights_or_precision(data, model, sibling, tmp_path):
+def test_a_calibration_is_refused_for_other_weights(data, model, sibling, tmp_path):
     copy = shutil.copytree(model, tmp_path / "copy")
     folder = mgt_core.train(data, detector=f"rank:model={copy}").path
-    with pytest.raises(InputError, match="pass --dtype float32"):
-        mgt_core.detect(HUMAN, detectors=folder, dtype="bfloat16")
     shutil.copytree(sibling, copy, dirs_exist_ok=True)
     with pytest.raises(InputError, match="has changed"):
         mgt_core.detect(HUMAN, detectors=folder)
