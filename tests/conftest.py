@@ -14,9 +14,12 @@ hypothesis.settings.load_profile("seeded")
 
 # The path from a file to a verdict and its error rates, and the promises to users. It must take under three minutes.
 QUICK = (
-    *("attacks", "cli/test_commands.py", "contracts", "data", "detection", "detectors/zero_shot/test_formulas.py"),
-    *("released", "stats", "store", "text", "workflows/test_detect.py", "workflows/test_evaluate.py"),
-)
+    "attacks/test_every_attack.py", "cli/test_commands.py", "contracts/test_scores.py", "contracts/test_specs.py",
+    "data/formats/test_documents.py", "data/test_labels.py", "data/test_schema.py", "data/test_splits.py",
+    "detection/test_certify.py", "detection/test_verdicts.py", "detectors/zero_shot/test_formulas.py", "released",
+    "stats/test_calibration.py", "stats/test_certification.py", "stats/test_metrics.py", "store", "text",
+    "workflows/test_detect.py", "workflows/test_evaluate.py",
+)  # fmt: skip
 
 
 @pytest.hookimpl(tryfirst=True)
