@@ -46,6 +46,7 @@ class Synonym(TextAttack):
 
     paper = f"{STUMBLING_BLOCKS}; {BENCH}"
     groups = {"mgteval": {"rate": 0.6}, BENCH: {"rate": 1}}
+    version = 2
 
     rate: float = Field(0.2, ge=0, le=1)
     """The share of the words that are swapped, if the thesaurus has so many."""
