@@ -4,6 +4,16 @@ They import only `mgt_core.contracts`, as any outside plug-in can. The networks 
 imported only when its recipe trains or scores.
 """
 
-from . import external
-from .trained import attribution, ensemble, language_experts, ngrams, recipes, windows
-from .zero_shot import binoculars, likelihood, perturbation, regeneration, stylometric
+from . import external, watermarks
+from .trained import (
+    adadetectgpt,
+    attribution,
+    ensemble,
+    language_experts,
+    ngrams,
+    recipes,
+    repreguard,
+    tuned_scorers,
+    windows,
+)
+from .zero_shot import binoculars, likelihood, perturbation, regeneration, stylometric, surprisal

@@ -106,6 +106,11 @@ class Classifier(Detector):
 
     def check(self, engine: Engine) -> None:
         classes, labels = machine_classes(self.model, self.machine, engine), engine.labels(self.model)
+        if "machine" not in self.model_fields_set and type(self) in _ONE_LOGIT and len(labels) > 1:
+            raise InputError(
+                f"{self.name} reads a single logit, but {self.model} has {len(labels)} classes. "
+                "Give the machine class as machine=..."
+            )
         against = [
             label
             for index, label in enumerate(labels)
@@ -201,6 +206,49 @@ class RobertaMixed(Classifier):
 
     paper = "see the card of andreas122001/roberta-mixed-detector"
     defaults = {"model": "andreas122001/roberta-mixed-detector", "machine": ("1",)}
+
+
+@register("tmr")
+class Tmr(Classifier):
+    """RoBERTa-base, trained on RAID, so RAID is no test of it. The raw value is the log-odds of machine text."""
+
+    paper = "see the card of Oxidane/tmr-ai-text-detector"
+    groups = ("raid-leaders",)
+    defaults = {"model": "Oxidane/tmr-ai-text-detector", "machine": ("1",)}
+
+
+@register("desklib")
+class Desklib(Classifier):
+    """DeBERTa-v3-large, trained on RAID, which is therefore no test of it. The raw value is its one logit, the
+    log-odds of machine text.
+    """
+
+    paper = "see the card of desklib/ai-text-detector-v1.01"
+    groups = ("raid-leaders",)
+    defaults = {"model": "desklib/ai-text-detector-v1.01", "machine": ("0",), "max_tokens": 768}
+
+
+@register("modernbert-raid")
+class ModernBertRaid(Classifier):
+    """ModernBERT-base, trained on RAID and MAGE, which are therefore no test of it. The raw value is the log-odds of
+    machine text.
+    """
+
+    paper = "Drayson et al. 2025, arXiv:2502.15654"
+    groups = ("raid-leaders",)
+    defaults = {"model": "GeorgeDrayson/modernbert-ai-detection-raid-mage", "machine": ("1",), "max_tokens": 4096}
+
+
+@register("vanguard")
+class Vanguard(Classifier):
+    """ModernBERT-large, from the PAN 2026 task. The raw value is its one logit, the log-odds of machine text."""
+
+    paper = "see the card of ShantanuT01/vanguard-ai-text-detector"
+    defaults = {"model": "ShantanuT01/vanguard-ai-text-detector", "machine": ("0",)}
+
+
+_ONE_LOGIT = (Desklib, Vanguard)
+"""Their class 0 is the machine one only because they have no other."""
 
 
 @register("gptzero")

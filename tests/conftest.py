@@ -1,10 +1,13 @@
+import zlib
 from pathlib import Path
 
 import hypothesis
+import numpy as np
 import pytest
 
 from mgt_core.cli import main
 from mgt_core.contracts import Monitor, registry
+from mgt_core.contracts.settings import DEFAULT_EMBEDDER
 from mgt_core.contracts.specs import format_spec, parse
 from mgt_core.engine.engine import LocalEngine
 from tests import synthetic
@@ -38,6 +41,22 @@ def home(tmp_path, monkeypatch):
     return tmp_path / "home"
 
 
+@pytest.fixture(autouse=True)
+def no_sentence_encoder(request, monkeypatch):
+    """Attacks check a rewrite's meaning by default. Counts of words stand in for that model, to spare a download."""
+    embed = LocalEngine.embed
+
+    def counted(text):
+        vector = np.bincount([zlib.crc32(word.encode()) % 512 for word in ["", *text.split()]], minlength=512)
+        return vector / np.linalg.norm(vector)
+
+    def without_download(engine, name, texts):
+        return list(map(counted, texts)) if name == DEFAULT_EMBEDDER else embed(engine, name, texts)
+
+    if not request.node.get_closest_marker("weights"):
+        monkeypatch.setattr(LocalEngine, "embed", without_download)
+
+
 @pytest.fixture(scope="session")
 def shared():
     folder = Path(__file__).parents[2] / "shared"
@@ -63,6 +82,14 @@ def model(tiny, tmp_path_factory):
 def sibling(tiny, tmp_path_factory):
     """A weaker model with the same tokenizer."""
     return tiny.gpt2(tmp_path_factory.mktemp("sibling"), seed=1, steps=15)
+
+
+@pytest.fixture(scope="session")
+def deep(tiny, tmp_path_factory):
+    """A causal model with three layers."""
+    import transformers
+
+    return tiny.untrained(tmp_path_factory.mktemp("deep"), transformers.LlamaConfig, num_hidden_layers=3)
 
 
 @pytest.fixture(scope="session")
@@ -116,11 +143,13 @@ def head(tiny, tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def small(backbone, longformer, tagger, filler):
+def small(backbone, longformer, tagger, filler, model):
     """The spec of a trained method with tiny models, and any other settings."""
     own = {
         "longformer": {"model": longformer},
         "coco": {"tagger": tagger},
+        "imbd": {"model": model},
+        "ddl": {"model": model},
         "pecola": {"filler": filler},
         "greater": {"masked_model": backbone, "surrogate": backbone},
     }

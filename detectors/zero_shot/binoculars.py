@@ -1,10 +1,11 @@
-"""Detectors that compare two models: Binoculars, DNA-DetectLLM, and a feature vector from the same two passes."""
+"""Detectors that compare two models: Binoculars, DNA-DetectLLM, IRM, and a feature vector from the same two passes."""
 
 from collections.abc import Callable, Sequence
 from typing import Any, SupportsFloat
 
 import numpy as np
 from numpy.typing import NDArray
+from pydantic import Field
 
 from mgt_core.contracts import (
     CausalModel,
@@ -70,6 +71,43 @@ class DnaDetectLlm(Binoculars):
 
     def _loss(self, tokens: TokenStats) -> float:
         return -float(tokens.log_prob.mean() + tokens.top_log_prob.mean()) / 2
+
+
+@register("irm")
+class ImplicitRewardModel(Detector):
+    """How much likelier an instruction-tuned model finds the text than its base model does, in nats.
+    Machine text is higher.
+
+    It is a sum over the tokens, so it grows with the length. Both models read the bare text, without a chat template.
+    We follow descriptions of the paper, and have not compared it with the authors' code.
+    """
+
+    paper = "Liu et al., NeurIPS 2025, arXiv:2604.21223"
+    cost = "two shared forward passes"
+    groups = ("zero-shot",)
+    presets = {"paper": {"model": "meta-llama/Llama-3.2-1B-Instruct", "base": "meta-llama/Llama-3.2-1B"}}
+
+    model: CausalModel = Binoculars.model_fields["performer"].default
+    """The instruction-tuned model."""
+    base: CausalModel = Binoculars.model_fields["observer"].default
+    """The model that it was tuned from."""
+    max_tokens: int | None = Field(None, ge=2)
+    """Read only this many tokens. Left empty, the whole text is read."""
+
+    def requests(self) -> tuple[TokenRequest, ...]:
+        """Each has the other as its reference, so that both read the same tokens in the same windows."""
+        pairs = ((self.model, self.base), (self.base, self.model))
+        return tuple(TokenRequest(*pair, max_tokens=self.max_tokens) for pair in pairs)
+
+    def score(self, texts: Sequence[str], engine: Engine) -> list[Score]:
+        by_text = zip(*(engine.token_stats(request, texts) for request in self.requests()), strict=True)
+        return [self.score_from(_reward, both, getattr(both[0], "share_read", 1.0)) for both in by_text]
+
+
+def _reward(both: Sequence[Any]) -> float:
+    if refusals := [tokens for tokens in both if isinstance(tokens, Refusal)]:
+        raise refusals[0]
+    return float(both[0].log_prob.sum() - both[1].log_prob.sum())
 
 
 def _excess(tokens: TokenStats) -> NDArray[np.float64]:

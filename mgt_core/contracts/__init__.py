@@ -21,11 +21,15 @@ from mgt_core.contracts.engine import (
     REWRITE_LEAD_IN,
     Engine,
     Gaps,
+    HiddenStates,
+    Judge,
     Prompt,
     ScoringService,
     TokenRequest,
     TokenScores,
     TokenStats,
+    Traces,
+    Watermark,
     Witness,
     Written,
 )
@@ -52,6 +56,7 @@ if TYPE_CHECKING:
     from mgt_core.data.imported import read_scores
     from mgt_core.data.names import class_named, is_edit
     from mgt_core.data.splits import assign_splits, balanced, families
+    from mgt_core.detection.judge import open_judge
     from mgt_core.engine.encoders import Encoder
     from mgt_core.engine.scoring import score_with
     from mgt_core.stats.calibration import Unfittable, calibrate, check_classes, standardisation
@@ -67,16 +72,16 @@ if TYPE_CHECKING:
 __all__ = [
     "DEFAULT_MODEL", "HUMAN", "HUMAN_CLASS", "MACHINE", "REWRITE_LEAD_IN", "UNKNOWN_CLASS", "WINDOW_WORDS",
     "WRITING_PASSES", "Analysis", "Attack", "Calibration", "Cancelled", "CausalModel", "Detector", "EmbeddingModel",
-    "Encoder", "EncoderModel", "Engine", "Event", "Example", "Gaps", "GeneratorModel", "InputError", "Learner", "Loss",
-    "Message", "Method", "Metric", "ModelRole", "Monitor", "OneModelDetector", "ParameterGroup", "Probability",
-    "Progress", "Prompt", "Reader", "Recipe", "Record", "Refusal", "Score", "ScoringService", "Seq2SeqModel", "Span",
-    "Step", "TextAttack", "TextDetector", "TokenDetector", "TokenRequest", "TokenScores", "TokenStats",
-    "TrainableDetector", "TrainedEncoder", "TrainedNetwork", "Unfittable", "Windows", "Witness", "Written",
-    "assign_splits",
-    "balanced", "calibrate", "check_classes", "check_untagged", "class_named", "code_of", "count_words", "declines",
-    "derive_seed", "families", "family_of", "find_detector", "generator_of", "how_made", "is_edit", "is_server",
-    "language_of", "machine_parts", "parse_detectors", "passages", "plain_prose", "read_scores", "register",
-    "score_with", "sentence_spans", "sentences", "standardisation", "with_offsets", "word_spans",
+    "Encoder", "EncoderModel", "Engine", "Event", "Example", "Gaps", "GeneratorModel", "HiddenStates", "InputError",
+    "Judge", "Learner", "Loss", "Message", "Method", "Metric", "ModelRole", "Monitor", "OneModelDetector",
+    "ParameterGroup", "Probability", "Progress", "Prompt", "Reader", "Recipe", "Record", "Refusal", "Score",
+    "ScoringService", "Seq2SeqModel", "Span", "Step", "TextAttack", "TextDetector", "TokenDetector", "TokenRequest",
+    "TokenScores", "TokenStats", "Traces", "TrainableDetector", "TrainedEncoder", "TrainedNetwork", "Unfittable",
+    "Watermark", "Windows", "Witness", "Written", "assign_splits", "balanced", "calibrate", "check_classes",
+    "check_untagged", "class_named", "code_of", "count_words", "declines", "derive_seed", "families", "family_of",
+    "find_detector", "generator_of", "how_made", "is_edit", "is_server", "language_of", "machine_parts", "open_judge",
+    "parse_detectors", "passages", "plain_prose", "read_scores", "register", "score_with", "sentence_spans",
+    "sentences", "standardisation", "with_offsets", "word_spans",
 ]  # fmt: skip
 
 _HELPERS = {
@@ -85,6 +90,7 @@ _HELPERS = {
     "data.imported": ("read_scores",),
     "data.names": ("class_named", "is_edit"),
     "data.splits": ("assign_splits", "balanced", "families"),
+    "detection.judge": ("open_judge",),
     "engine.encoders": ("Encoder",),
     "engine.scoring": ("score_with",),
     "stats.calibration": ("Unfittable", "calibrate", "check_classes", "standardisation"),

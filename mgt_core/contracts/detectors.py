@@ -20,8 +20,9 @@ from mgt_core.contracts.settings import CausalModel
 
 DEFAULT_MODEL = "EleutherAI/gpt-neo-125m"
 Classifier = Literal[
-    "logistic-regression", "nearest-neighbours", "svc", "decision-tree", "random-forest", "mlp", "adaboost"
-]
+    "logistic-regression", "nearest-neighbours", "svc", "decision-tree", "random-forest", "mlp", "adaboost",
+    "gradient-boosting",
+]  # fmt: skip
 LOGISTIC: Classifier = "logistic-regression"
 WRITING_PASSES = 7
 """Writing a text costs about this many times as much as reading it."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any, Literal, Protocol
 
 from mgt_core.contracts.events import Monitor, Refusal
 from mgt_core.contracts.scores import Score
@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 
 REWRITE_LEAD_IN = "Here is the new text:\n"
 """A `Prompt.lead_in` for rewrites. It ends in one line break, as two would be a token that no word follows."""
+WATERMARK_KEY = "MGT_WATERMARK_KEY"
+"""The environment variable that holds the key of a watermark."""
 
 
 @dataclass(frozen=True)
@@ -70,6 +72,17 @@ class TokenStats:
 
 
 @dataclass(frozen=True)
+class HiddenStates:
+    """Means of a language model's states over a text. Each has a row for the embeddings, and one for every layer."""
+
+    mean: NDArray[np.float32]
+    """Over all tokens but the first."""
+    tail: NDArray[np.float32]
+    """Over the last tokens: one fewer than their share of the text, rounded down, but at least one."""
+    share_read: float
+
+
+@dataclass(frozen=True)
 class TokenScores:
     """What a token classifier gives for each token of a text. Special tokens are left out."""
 
@@ -78,6 +91,38 @@ class TokenScores:
     logits: NDArray[np.float64]
     """A row for each token and a column for each class. The softmax of a row gives its probabilities."""
     classes: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Watermark:
+    """A scheme and its settings. The key is no part of it: the engine reads that from MGT_WATERMARK_KEY."""
+
+    scheme: Literal["greenlist", "synthid"]
+    ratio: float = 0.25
+    """For the green list: the share of the vocabulary that is green."""
+    bias: float = 2.0
+    """For the green list: what the writer adds to a green token's logit."""
+    ngram: int = 5
+    """For SynthID: the tokens that decide each bit."""
+
+
+@dataclass(frozen=True)
+class Traces:
+    """In a text that was written without the key, each trial is a hit with this chance."""
+
+    hits: int
+    trials: int
+    chance: float
+
+
+@dataclass(frozen=True)
+class Judge:
+    """A detector that an attack adapts to. `open_judge` makes one."""
+
+    identity: str
+    """A digest of all that its scores depend on."""
+    scores: Callable[[Sequence[str]], list[float | None]] = field(compare=False)
+    """Higher is more machine-like, and None is a refusal. It reads texts of any length."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -108,6 +153,12 @@ class Prompt:
     """A local model is stopped after this many paragraphs."""
     optional: tuple[str, ...] = ()
     """Those of temperature and top_p that are only defaults. A server that refuses one is asked without it."""
+    style: str = ""
+    """The sentence of `text` that says how to write. A local model that continues an `opening` is told it too."""
+    judge: Judge | None = None
+    """With one, a local model draws no token. It takes the candidate that makes its reply least machine-like."""
+    candidates: int = 0
+    """The most tokens that the judge chooses from, of those that top-k and top-p leave. 0 means all."""
 
 
 @dataclass(frozen=True)
@@ -181,6 +232,11 @@ class Engine(Protocol):
     def token_stats(self, request: TokenRequest, texts: Sequence[str]) -> list[TokenStats | Refusal]:
         """Statistics of each text."""
 
+    def hidden_states(
+        self, model: str, texts: Sequence[str], max_tokens: int, tail: float = 0.1
+    ) -> list[HiddenStates | Refusal]:
+        """The states of the first `max_tokens` tokens of each text. They are large, and so are not cached."""
+
     def classify(self, model: str, texts: Sequence[str], max_tokens: int, machine: Sequence[int] = (1,)) -> list[Score]:
         """The log-odds of a classifier's `machine` classes, for the first `max_tokens` tokens of each text."""
 
@@ -202,6 +258,9 @@ class Engine(Protocol):
 
     def write(self, model: str, prompts: Sequence[Prompt]) -> list[Written | Refusal]:
         """Sample a reply to each prompt from a local model or a server."""
+
+    def watermark_traces(self, model: str, texts: Sequence[str], watermark: Watermark) -> list[Traces | Refusal]:
+        """The evidence that this model wrote each text with the user's key. Without texts, it checks the key."""
 
     def fill(self, model: str, texts: Sequence[Gaps]) -> list[tuple[str, ...] | Refusal]:
         """Sample the contents of the gaps from a T5 model. It may stop before it has filled them all."""

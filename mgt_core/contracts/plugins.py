@@ -148,6 +148,10 @@ class Attack(Plugin):
     def run(self, texts: Sequence[str], rngs: Sequence[random.Random], engine: Engine) -> Sequence[str | Refusal]:
         """Each attacked text, or why the attack failed on it. All of a text's randomness must come from its `rng`."""
 
+    def has_model_words(self) -> bool:
+        """`writes`, for an attack in which that depends on the parameters."""
+        return self.writes
+
     def caveat(self) -> str | None:
         """What a reader of its results must be told, with these parameters."""
         return None

@@ -1,4 +1,4 @@
-"""What encoders give: a class for a text or for each token, words for a gap, a vector, and a text's likelihood."""
+"""What encoders give: a class for a text or for each token, words for a gap, vectors, and a text's likelihood."""
 
 import functools
 import math
@@ -10,7 +10,7 @@ import regex
 import torch
 from torch.nn import functional
 
-from mgt_core.contracts import Gaps, InputError, Score
+from mgt_core.contracts import Gaps, HiddenStates, InputError, Refusal, Score
 from mgt_core.contracts.events import NOT_FINITE
 from mgt_core.engine.cache import Entry
 from mgt_core.models.batching import Measurement, attempts, batches, pad
@@ -235,6 +235,34 @@ def embed(name: str, texts: Sequence[str], runtime: Runtime) -> list[Entry]:
         vector = (total / total.norm()).round(decimals=_DECIMALS)
         entries[index] = Entry(vector.tolist() if vector.isfinite().all() else NOT_FINITE, work)
     return entries
+
+
+def hidden_states(
+    name: str, texts: Sequence[str], max_tokens: int, tail: float, runtime: Runtime
+) -> list[tuple[HiddenStates | Refusal, Work]]:
+    """Each text's mean states in a causal model, and what they cost."""
+    [loaded] = runtime.load([name], "causal")
+    whole = loaded.encode(texts)
+    rows = [ids[: min(max_tokens, loaded.context)] if len(ids) > 1 else [] for ids in whole]
+
+    def read(batch: Sequence[int]) -> torch.Tensor:
+        # Padding goes on the right, where a causal model never looks.
+        ids, _ = pad([rows[index] for index in batch], 0, loaded.device)
+        layers = loaded.model.base_model(input_ids=ids, use_cache=False, output_hidden_states=True).hidden_states
+        means = []
+        for place, index in enumerate(batch):
+            states = torch.stack([layer[place, : len(rows[index])] for layer in layers]).float()
+            last = max(1, int(tail * len(rows[index])) - 1)
+            means.append(torch.stack([states[:, 1:].mean(1), states[:, -last:].mean(1)]))
+        return torch.stack(means)
+
+    found, cost = _read_all(_batches(rows, range(len(rows)), loaded, runtime), read, loaded, runtime)
+    results: list[tuple[HiddenStates | Refusal, Work]] = [(Refusal("too short: under two tokens"), Work())] * len(rows)
+    total = sum(map(len, rows))
+    for index, means in found.items():
+        states = HiddenStates(means[0].numpy(), means[1].numpy(), len(rows[index]) / len(whole[index]))
+        results[index] = states if means.isfinite().all() else Refusal(NOT_FINITE), cost.share(len(rows[index]), total)
+    return results
 
 
 def reconstruct(name: str, pairs: Sequence[tuple[str, str]], runtime: Runtime) -> list[Entry]:

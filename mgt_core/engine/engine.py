@@ -13,7 +13,15 @@ import numpy as np
 from mgt_core.contracts import Gaps, InputError, Message, Monitor, Prompt, Refusal, Score, Written
 from mgt_core.contracts.detectors import WRITING_PASSES
 from mgt_core.contracts.digests import digest, library_digest
-from mgt_core.contracts.engine import ScoringService, TokenRequest, TokenScores, TokenStats
+from mgt_core.contracts.engine import (
+    HiddenStates,
+    ScoringService,
+    TokenRequest,
+    TokenScores,
+    TokenStats,
+    Traces,
+    Watermark,
+)
 from mgt_core.contracts.plugins import Plugin
 from mgt_core.contracts.settings import is_server
 from mgt_core.engine.cache import Entry, ResultCache, TokenStatsCache
@@ -138,6 +146,15 @@ class LocalEngine(Runtime):
             self.meter.charge(text, work)
         return [stats for stats, _ in results]
 
+    def hidden_states(
+        self, model: str, texts: Sequence[str], max_tokens: int, tail: float = 0.1
+    ) -> list[HiddenStates | Refusal]:
+        with self.meter.waiting():
+            results = _encoders().hidden_states(model, texts, max_tokens, tail, self) if texts else []
+        for text, (_, work) in zip(texts, results, strict=True):
+            self.meter.charge(text, work)
+        return [states for states, _ in results]
+
     def classify(self, model: str, texts: Sequence[str], max_tokens: int, machine: Sequence[int] = (1,)) -> list[Score]:
         return self.run_encoder(
             model, "classifier", texts, max_tokens, lambda encoder: _encoders().head_margins(encoder, machine)
@@ -175,7 +192,8 @@ class LocalEngine(Runtime):
         ]
 
     def write(self, model: str, prompts: Sequence[Prompt]) -> list[Written | Refusal]:
-        paid = is_server(model)
+        if (paid := is_server(model)) and any(prompt.judge for prompt in prompts):
+            raise InputError(f"{model} is a server, whose tokens no judge can choose: give a local model.")
 
         def compute(missing: list[Prompt], keep: Keep) -> None:
             generator = self.server(model) if paid else _local().LocalGenerator(model, self)
@@ -206,6 +224,13 @@ class LocalEngine(Runtime):
 
         text, thought = replies.answer(reply.text, prompt.text, began_inside)
         return replace(reply, text=text, mean_log_prob=None, thought=True) if thought else reply
+
+    def watermark_traces(self, model: str, texts: Sequence[str], watermark: Watermark) -> list[Traces | Refusal]:
+        with self.meter.waiting():
+            from mgt_core.engine import watermarks
+
+            tokenizer = self.load_tokenizer(model)
+        return watermarks.traces(watermark, tokenizer, texts)
 
     def fill(self, model: str, texts: Sequence[Gaps]) -> list[tuple[str, ...] | Refusal]:
         questions = [_Question(text, ("fill", text.parts, text.seed), text.origin) for text in texts]

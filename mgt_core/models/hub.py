@@ -40,6 +40,7 @@ _HUB_PROBLEMS: tuple[tuple[type | tuple[type, ...], str], ...] = (
 # The presets' models, whose sizes are shown without asking the Hub.
 _GIGABYTES = {
     "EleutherAI/gpt-j-6b": 24.2,
+    "EleutherAI/gpt-neo-125m": 0.5,
     "EleutherAI/gpt-neo-2.7B": 10.7,
     "EleutherAI/gpt-neox-20b": 41.3,
     "HuggingFaceTB/SmolLM2-360M-Instruct": 0.7,
@@ -56,6 +57,13 @@ _GIGABYTES = {
     "kalpeshk2011/dipper-paraphraser-xxl": 45.1,
     "sentence-transformers/all-MiniLM-L6-v2": 0.1,
     "tuner007/pegasus_paraphrase": 2.3,
+    "google/gemma-2-9b": 37.0,
+    "google/gemma-2-9b-it": 18.5,
+    "meta-llama/Llama-3.1-8B": 16.1,
+    "meta-llama/Llama-3.2-1B": 2.5,
+    "meta-llama/Llama-3.2-1B-Instruct": 2.5,
+    "meta-llama/Meta-Llama-3-8B-Instruct": 16.1,
+    "openai-community/gpt2": 0.5,
     "openai-community/gpt2-medium": 1.5,
     "openai-community/gpt2-xl": 6.4,
     "tiiuae/falcon-7b": 14.4,

@@ -20,7 +20,7 @@ from safetensors import SafetensorError
 from transformers.utils.import_utils import is_kernels_available
 
 from mgt_core.contracts import InputError, Monitor
-from mgt_core.models import kernels
+from mgt_core.models import kernels, mean_pooled
 from mgt_core.models.costs import LOADING_LOCK, MODEL_COPY, is_out_of_memory
 from mgt_core.models.hub import fetch_weights, hub_problem, hub_revision
 from mgt_core.store.runs import ModelInfo
@@ -32,8 +32,9 @@ _BORROWED = {
     "orzhan/ruroberta-ruatd-binary": "ai-forever/ruRoberta-large",
 }
 Task = Literal[
-    "causal", "seq2seq", "masked", "tagger", "encoder", "classifier", "new encoder", "new classifier", "new tagger"
-]
+    "causal", "seq2seq", "masked", "tagger", "encoder", "classifier",
+    "new causal", "new encoder", "new classifier", "new tagger",
+]  # fmt: skip
 
 # Otherwise a Hub model with only .bin weights is reported to an outside conversion service.
 os.environ.setdefault("DISABLE_SAFETENSORS_CONVERSION", "1")
@@ -148,6 +149,8 @@ def _load_tokenizer(info: ModelInfo, model_copy: str) -> TokenizerAndConfig:
         raise _unloadable(info, "a model with a tokenizer", error) from error
     if len(tokenizer) <= len(tokenizer.all_special_ids) + 1:
         raise InputError(f"{info.source} has no tokenizer files. Save its tokenizer into the same folder.")
+    if config.architectures == [mean_pooled.ARCHITECTURE]:
+        config.num_labels = 1  # its file does not say so
     tokenizer.truncation_side = "right"  # every share read and every offset counts from the start
     return TokenizerAndConfig(info, tokenizer, config)
 
@@ -212,6 +215,8 @@ def load(info: ModelInfo, task: Task, device: str, monitor: Monitor, labels: Seq
     if info.quantization or device != "cpu":
         options["device_map"] = {"": device}  # the weights never have to fit in the computer's own memory
     kind, auto = _KINDS[task.removeprefix("new ")]
+    if task == "classifier" and original.config.architectures == [mean_pooled.ARCHITECTURE]:
+        auto, options["config"] = mean_pooled.MeanPooledClassifier, copy.deepcopy(original.config)
     try:
         with without_remote_code(info.remote_code), quietly():
             model, report = auto.from_pretrained(
@@ -246,7 +251,7 @@ def load(info: ModelInfo, task: Task, device: str, monitor: Monitor, labels: Seq
     if not task.startswith("new"):
         kernels.fuse_attention(model)
         kernels.use_onednn(model)
-    if task == "causal":
+    if task.endswith("causal"):
         loaded.plain_head = _probe_causal(loaded)
     elif task.endswith(("classifier", "encoder", "tagger")) and getattr(model.config, "pad_token_id", None) is None:
         # A decoder with a classification head finds the end of a text by its padding.
@@ -283,7 +288,7 @@ def _quantization(info: ModelInfo, unquantised: list[str] | None) -> transformer
     )
 
 
-@torch.inference_mode()
+@torch.no_grad()
 def _probe_causal(loaded: LoadedModel) -> bool:
     """Check that the model cannot see ahead, and find out whether its output layer can be run apart.
 

@@ -24,6 +24,8 @@ Arrays = Mapping[str, NDArray[Any]]
 _FOLDS = 5
 _NEIGHBOURS = 5
 _MLP_EPOCHS = 1000
+_BOOSTING = {"n_estimators": 200, "max_depth": 12, "subsample": 0.7, "max_features": 0.8, "min_samples_leaf": 5}
+"""DivEye's settings. It starts from even odds, which the calibration then corrects."""
 
 
 @dataclass(frozen=True)
@@ -81,6 +83,7 @@ def estimator(kind: str, texts: int, seed: int) -> Any:
         "random-forest": ensemble.RandomForestClassifier(random_state=seed),
         "mlp": neural_network.MLPClassifier(max_iter=_MLP_EPOCHS, random_state=seed),
         "adaboost": ensemble.AdaBoostClassifier(random_state=seed),
+        "gradient-boosting": ensemble.GradientBoostingClassifier(**_BOOSTING, init="zero", random_state=seed),
     }[kind]
 
 
@@ -112,9 +115,11 @@ def _export(kind: str, model: Any, points: Floats, labels: Flags) -> dict[str, A
     if kind == "mlp":
         layers = model.coefs_ + model.intercepts_
         return dict(zip(("hidden", "output", "hidden bias", "output bias"), layers, strict=True))
-    trees = [member.tree_ for member in getattr(model, "estimators_", [model])]
-    shares = [tree.value[:, 0, 1] for tree in trees]
-    if kind == "adaboost":
+    trees = [member.tree_ for member in _members(kind, model)]
+    shares = [tree.value[:, 0, -1] for tree in trees]
+    if kind == "gradient-boosting":
+        values = [model.learning_rate * steps for steps in shares]
+    elif kind == "adaboost":
         weights = 2 * model.estimator_weights_ / model.estimator_weights_.sum()
         values = [np.where(share > 0.5, weight, -weight) for share, weight in zip(shares, weights, strict=False)]
     else:
@@ -129,6 +134,10 @@ def _export(kind: str, model: Any, points: Floats, labels: Flags) -> dict[str, A
         "threshold": np.concatenate([tree.threshold for tree in trees]),
         "value": np.concatenate(values),
     }
+
+
+def _members(kind: str, model: Any) -> Any:
+    return model.estimators_[:, 0] if kind == "gradient-boosting" else getattr(model, "estimators_", [model])
 
 
 def _neighbours(arrays: Arrays, point: Floats) -> Any:
@@ -165,4 +174,5 @@ _MARGINS: dict[str, Callable[[Arrays, Floats], Any]] = {
     "random-forest": _trees,
     "mlp": _mlp,
     "adaboost": _trees,
+    "gradient-boosting": _trees,
 }

@@ -12,7 +12,7 @@ import torch
 from torch.nn import functional
 from transformers.pytorch_utils import Conv1D
 
-from mgt_core.contracts import HUMAN, Engine, Record
+from mgt_core.contracts import HUMAN, Engine, InputError, Record
 from mgt_core.contracts.events import silent
 from mgt_core.engine.encoders import Encoder
 from mgt_core.models import adapters
@@ -63,6 +63,8 @@ class Learner(torch.nn.Module):
     """Whether the backbone gets a classification head. A learner with layers of its own may do without."""
     labels_tokens: ClassVar[bool] = False
     """Whether that head gives a class to each token, and not to the text."""
+    is_causal: ClassVar[bool] = False
+    """Whether the backbone is a language model that keeps its own output layer, and gets no head."""
     adam_options: ClassVar[Mapping[str, Any]] = {}
     """Further arguments of AdamW."""
 
@@ -72,13 +74,13 @@ class Learner(torch.nn.Module):
         self.class_names = tuple(class_names or recipe.class_names)
         """The outputs of its head: the recipe's, unless they depend on the data."""
         head: Task = "new tagger" if self.labels_tokens else "new classifier"
-        self._task: Task = head if self.has_head else "new encoder"
+        self._task: Task = "new causal" if self.is_causal else head if self.has_head else "new encoder"
         info = self._in_float32(recipe.model, "4bit" if recipe.adapter == "qlora" else None)
         loaded = load(info, self._task, engine.device, engine.monitor, self.class_names)
         self.encoder = Encoder(loaded, recipe.max_tokens)
         self.model = self.encoder.model
         if recipe.adapter != "none":
-            _add_adapters(self.model, recipe)
+            (_adapt_attention if self.is_causal else _add_adapters)(self.model, recipe)
         elif recipe.freeze_embeddings:
             getattr(self.model.base_model, "embeddings", self.model.get_input_embeddings()).requires_grad_(False)
         self.estimating = False
@@ -226,3 +228,16 @@ def _add_adapters(model: Any, recipe: TrainingSettings) -> None:
     peft.inject_adapter_in_model(config, model, _ADAPTER)
     for parameter in new:
         parameter.requires_grad_(True)
+
+
+@without_remote_code()
+def _adapt_attention(model: Any, recipe: TrainingSettings) -> None:
+    """Give a language model adapters where peft puts them for its architecture: mostly on the queries and values."""
+    import peft
+
+    if not (layers := peft.utils.TRANSFORMERS_MODELS_TO_LORA_TARGET_MODULES_MAPPING.get(model.config.model_type)):
+        raise InputError(f"peft does not know where to put adapters in {recipe.model}: choose another model.")
+    is_transposed = any(isinstance(layer, Conv1D) for layer in model.modules())
+    sizes = {"r": recipe.lora_rank, "lora_alpha": recipe.lora_alpha, "lora_dropout": recipe.lora_dropout}
+    config = peft.LoraConfig(**sizes, target_modules=list(layers), fan_in_fan_out=is_transposed)
+    peft.inject_adapter_in_model(config, model, _ADAPTER)

@@ -21,6 +21,7 @@ SMALL = {"perturbations": 3, "copies": 3, "generations": 3, "new_tokens": 20}
 ELSEWHERE = {"scores", "gptzero"} | {
     name for name, plugin in registry.available("detectors").items() if Classifier in plugin.__mro__[1:]
 }
+FITTED_ON = {"adadetectgpt": "model", "repreguard": "deep"}
 CACHE_OFF = {"no_cache": True, "min_words": 0, "any_text": True}
 
 
@@ -41,6 +42,7 @@ def trained(tmp_path_factory):
 @pytest.fixture
 def spec(plugin, request, trained, monkeypatch):
     monkeypatch.setattr("mgt_core.engine.generate.local.reply_tokens", lambda tokens: 8)  # the tiny model never stops
+    monkeypatch.setenv("MGT_WATERMARK_KEY", "a key for tests")
     if plugin.name == "ensemble":
         return trained(request.getfixturevalue("stack")())
     if "members" in plugin.model_fields:
@@ -48,18 +50,20 @@ def spec(plugin, request, trained, monkeypatch):
         return trained(format_spec(plugin.name, {"members": [member]}))
     if plugin.name == "ngrams":
         return trained(plugin.name)
+    if plugin.name in FITTED_ON:
+        return trained(format_spec(plugin.name, {"model": request.getfixturevalue(FITTED_ON[plugin.name])}))
     if plugin.has_weights:
         return trained(request.getfixturevalue("small")(plugin.name))
     if plugin.name == "classifier":
         return format_spec(plugin.name, {"model": request.getfixturevalue("head"), "machine": 1})
-    stand_ins = {"observer": "model", "performer": "sibling"}
+    stand_ins = {"observer": "model", "performer": "sibling", "base": "sibling"}
     models = {name: request.getfixturevalue(stand_ins.get(name, name)) for name in plugin().models()}
     return format_spec(plugin.name, models | {key: size for key, size in SMALL.items() if key in plugin.model_fields})
 
 
 def is_encoder(plugin):
     """Whether it cuts a long text, and lets texts share a batch."""
-    return plugin.name in ("classifier", "attribution-encoder") or (
+    return plugin.name in ("classifier", "attribution-encoder", "repreguard", "imbd", "ddl") or (
         "trained" in plugin.groups and "spans" not in plugin.outputs
     )
 

@@ -28,7 +28,10 @@ def raws(spec, device, **options):
 @pytest.mark.parametrize("name", registry.group("detectors", "zero-shot"))
 def test_a_zero_shot_detector_agrees_with_the_cpu(name, request, monkeypatch):
     monkeypatch.setattr("mgt_core.engine.generate.local.reply_tokens", lambda tokens: 8)
-    plugin, stand_ins = registry.find("detectors", name), {"observer": "model", "performer": "sibling"}
+    plugin, stand_ins = (
+        registry.find("detectors", name),
+        {"observer": "model", "performer": "sibling", "base": "sibling"},
+    )
     models = {key: request.getfixturevalue(stand_ins.get(key, key)) for key in plugin().models()}
     spec = format_spec(name, models | {key: size for key, size in SMALL.items() if key in plugin.model_fields})
     tolerance = {"rel": 0.1, "abs": 0.1} if "lastde" in name else {"rel": 1e-3, "abs": 1e-3}

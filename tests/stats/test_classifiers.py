@@ -39,7 +39,7 @@ def test_margins_equal_those_of_scikit_learn(kind, columns):
     theirs = make_pipeline(StandardScaler(), classifiers.estimator(kind, 60, 7)).fit(features, labels)
     ours = np.array([fitted.margin(row) for row in new])
     assert ((ours > 0) == theirs.predict(new)).all()
-    if kind in ("svc", "adaboost"):
+    if kind in ("svc", "adaboost", "gradient-boosting"):
         assert ours == pytest.approx(theirs.decision_function(new), abs=1e-6)
     else:
         shares = 1 / (1 + np.exp(-ours)) if kind == "mlp" else ours + 0.5

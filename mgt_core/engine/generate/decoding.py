@@ -18,7 +18,7 @@ from torch.nn import functional
 from transformers.modeling_outputs import BaseModelOutput
 
 from mgt_core.engine.generate.requests import Sampling
-from mgt_core.engine.generate.sampling import draw
+from mgt_core.engine.generate.sampling import Steer, draw
 from mgt_core.models.batching import pad, send
 from mgt_core.models.loading import LoadedModel, quietly
 
@@ -41,6 +41,7 @@ class EncodedPrompt:
     """Whether enough has been written, though the model would go on."""
     blanks: frozenset[int] = frozenset()
     """Tokens of whitespace, of which it may not write more than two in a row."""
+    steer: Steer | None = None
 
 
 @dataclass
@@ -112,18 +113,23 @@ class _Sampler:
             logits.index_put_(tuple(send(torch.tensor(banned).T, self._device)), logits.new_full((), -torch.inf))
         alike = defaultdict(list)
         for place, row in enumerate(rows):
-            alike[row.sampling].append(place)
+            alike[row.sampling, row.steer is not None].append(place)
         tokens = self._seen.new_empty(len(rows))
-        for sampling, places in alike.items():
+        for (sampling, is_steered), places in alike.items():
             some = send(torch.tensor(places), self._device) if len(alike) > 1 else slice(None)
             generators = [self._generators[self.batch[place]] for place in places]
-            tokens[some] = draw(logits[some], sampling, self._seen[some], generators)
+            steers = [self._steer(self.batch[place]) for place in places] if is_steered else []
+            tokens[some] = draw(logits[some], sampling, self._seen[some], generators, steers)
         self._seen = torch.cat([self._seen, tokens[:, None]], 1)
         chosen = torch.stack([tokens.float(), log_p.gather(1, tokens[:, None])[:, 0]], 1).tolist()
         for place in self.running:
             self._add(self.batch[place], int(chosen[place][0]), chosen[place][1])
         self.step += 1
         return tokens
+
+    def _steer(self, index: int) -> Callable[[torch.Tensor], torch.Tensor]:
+        steer, written = self.rows[index].steer, self.completions[index].tokens
+        return functools.partial(steer, written) if steer and index not in self._ended else torch.clone
 
     def _banned(self, index: int) -> list[int]:
         row, last = self.rows[index], self.completions[index].tokens[-2:]

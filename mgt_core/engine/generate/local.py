@@ -6,12 +6,17 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import pairwise
+from typing import Any
 
-from mgt_core.contracts import Gaps, InputError, Prompt, Written
+import torch
+
+from mgt_core.contracts import Gaps, InputError, Judge, Prompt, Watermark, Written
 from mgt_core.contracts.events import NOT_FINITE
+from mgt_core.engine import watermarks
 from mgt_core.engine.cache import Entry
 from mgt_core.engine.generate.decoding import Completion, EncodedPrompt, generate
 from mgt_core.engine.generate.requests import Deliver, Generator, Sampling, as_instruction, reply_tokens
+from mgt_core.engine.generate.sampling import Steer
 from mgt_core.models.batching import Measurement, attempts, reply_budget
 from mgt_core.models.costs import Work
 from mgt_core.models.loading import LoadedModel
@@ -39,9 +44,14 @@ class LocalGenerator(Generator):
 
     free_rows = 8
 
-    def __init__(self, name: str, runtime: Runtime, *, for_build: bool = False) -> None:
-        self.name, self._runtime, self._for_build = name, runtime, for_build
-        self.identity = list(runtime.identity(name))
+    def __init__(
+        self, name: str, runtime: Runtime, *, for_build: bool = False, watermark: Watermark | None = None
+    ) -> None:
+        self.name, self._runtime, self._for_build, self._watermark = name, runtime, for_build, watermark
+        self.identity = [*runtime.identity(name), *([vars(watermark), watermarks.fingerprint()] if watermark else ())]
+
+    def recorded(self, prompt: Prompt, reply: Written) -> dict[str, Any]:
+        return super().recorded(prompt, reply) | ({"watermark": self._watermark.scheme} if self._watermark else {})
 
     def write(self, prompts: Sequence[Prompt], deliver: Deliver) -> None:
         is_causal = not self._runtime.load_tokenizer(self.name).config.is_encoder_decoder
@@ -49,12 +59,14 @@ class LocalGenerator(Generator):
             self._check_causal(prompts)
         [loaded] = self._runtime.load([self.name], "causal" if is_causal else "seq2seq")
         read = [_read(loaded, prompt) for prompt in prompts]
+        mark = self._watermark and watermarks.marker(self._watermark, loaded)
         # Small base models can get stuck on line breaks, which Build would throw away.
         spaces = loaded.encode(_BLANKS, add_special_tokens=False) if self._for_build else []
         encoded, blanks = {}, frozenset(ids[0] for ids in spaces if len(ids) == 1 and loaded.decode(ids).isspace())
         for index, (prompt, (text, ids)) in enumerate(zip(prompts, read, strict=True)):
             if fitting := _within_context(loaded, prompt, ids):
-                encoded[index] = replace(fitting, blanks=blanks)
+                steer = mark(ids) if mark else _guide(loaded, prompt.judge, prompt.candidates) if prompt.judge else None
+                encoded[index] = replace(fitting, blanks=blanks, steer=steer)
             else:
                 deliver({index: Written("", prompt=text, refused="the prompt fills the generator's context")}, Work())
 
@@ -81,6 +93,8 @@ class LocalGenerator(Generator):
             if not self._for_build:
                 raise InputError(f"{problem} cannot follow an instruction: choose an instruction-tuned model.")
             self._runtime.monitor.warn(f"{problem} continues a prompt rather than following it.")
+        if not template and any(prompt.style for prompt in prompts):
+            raise InputError(f"{self.name} has no chat template, so it cannot be told a style: choose another model.")
         if any(prompt.beams > 1 for prompt in prompts):
             raise InputError(
                 f"{self.name} is no encoder-decoder, so it cannot search with beams: choose a translation model."
@@ -95,7 +109,7 @@ def _read(loaded: LoadedModel, prompt: Prompt) -> tuple[str, list[int]]:
         text = prompt.opening or prompt.text
     elif prompt.opening and prompt.as_long_as:
         begun = _BEGUN.format(words=2 * count_words(prompt.as_long_as), opening=prompt.opening)
-        return _in_chat_template(loaded, begun, prompt.opening)
+        return _in_chat_template(loaded, f"{prompt.style} {begun}".lstrip(), prompt.opening)
     else:
         return _in_chat_template(loaded, prompt.text.strip(), prompt.opening or prompt.lead_in)
     return text, loaded.encode([text])[0]
@@ -140,6 +154,22 @@ def _within_context(loaded: LoadedModel, prompt: Prompt, ids: list[int]) -> Enco
         return len(BLANK_LINE.findall(loaded.decode(tokens))) >= prompt.paragraphs
 
     return EncodedPrompt(ids, Sampling.of(prompt), prompt.seed, min(most, room), least, prompt.beams, finished)
+
+
+def _guide(loaded: LoadedModel, judge: Judge, most: int) -> Steer:
+    """The judge reads the reply with each candidate, and never the prompt. A tie goes to the likelier token."""
+
+    def steer(written: Sequence[int], log_p: torch.Tensor) -> torch.Tensor:
+        allowed = max(1, int(log_p.isfinite().sum()))
+        candidates = log_p.topk(min(most or allowed, allowed)).indices.tolist()
+        if candidates[1:]:
+            scores = judge.scores([loaded.decode([*written, token]) for token in candidates])
+            # A text that is too short for the judge says nothing about its token.
+            if None not in scores:
+                candidates = [min(zip(scores, candidates, strict=True), key=lambda pair: pair[0] or 0.0)[1]]
+        return torch.full_like(log_p, -math.inf).index_fill_(0, torch.tensor(candidates[:1]), 0)
+
+    return steer
 
 
 def _reply_text(loaded: LoadedModel, tokens: Sequence[int]) -> str:

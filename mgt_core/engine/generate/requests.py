@@ -100,9 +100,10 @@ def cache_fields(prompt: Prompt) -> dict[str, Any]:
 
     The first release lacked some fields, so those count only if they are set.
     """
-    unset = {"top_k": 0, "repetition_penalty": 1, "opening": "", "as_long_as": ""}.items()
-    fields = {name: value for name, value in vars(prompt).items() if (name, value) not in unset and name != "optional"}
-    return fields | {"origin": ""}
+    unset = {"top_k": 0, "repetition_penalty": 1, "opening": "", "as_long_as": "", "style": "", "candidates": 0}.items()
+    fields = {name: value for name, value in vars(prompt).items() if (name, value) not in unset}
+    del fields["optional"], fields["judge"]
+    return fields | {"origin": ""} | ({"judge": prompt.judge.identity} if prompt.judge else {})
 
 
 def as_instruction(prompt: Prompt) -> str:

@@ -17,13 +17,20 @@ _LIKELIEST, _WIDENING = 512, 8
 # Drawing a block and then a token in it takes far fewer random numbers than one for every token.
 _BLOCK = 256
 
+Steer = Callable[[Sequence[int], torch.Tensor], torch.Tensor]
+"""From a reply's tokens so far, and the log-probabilities that its settings leave, to new logits, on the CPU."""
+
 
 def draw(
-    logits: torch.Tensor, sampling: Sampling, seen: torch.Tensor, generators: Sequence[torch.Generator]
+    logits: torch.Tensor,
+    sampling: Sampling,
+    seen: torch.Tensor,
+    generators: Sequence[torch.Generator],
+    steers: Sequence[Callable[[torch.Tensor], torch.Tensor]] = (),
 ) -> torch.Tensor:
     """A token for each row, after the repetition penalty on those `seen`, temperature, top-k and top-p, in that order.
 
-    It overwrites `logits`.
+    Each row's steer, if the rows have them, comes last. It overwrites `logits`.
     """
     if sampling.repetition_penalty != 1:
         repeated, penalty = logits.gather(1, seen), sampling.repetition_penalty
@@ -31,7 +38,14 @@ def draw(
     if sampling.temperature == 0:
         return logits.argmax(1)
     probabilities = logits.div_(sampling.temperature).softmax(1)
-    if sampling.top_p == 1 and not sampling.top_k:
+    keeps_all = sampling.top_p == 1 and not sampling.top_k
+    if steers:
+        if not keeps_all:
+            weights, tokens = nucleus(probabilities, sampling)
+            probabilities = torch.zeros_like(probabilities).scatter_(1, tokens, weights)
+        steered = [steer(row) for steer, row in zip(steers, probabilities.log().cpu(), strict=True)]
+        return send(_from_all(torch.stack(steered).softmax(1), generators), logits.device)
+    if keeps_all:
         return _from_all(probabilities, generators)
     weights, tokens = nucleus(probabilities, sampling)
     total = weights.cumsum(1)

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 import torch
 import transformers
-from safetensors.torch import load_file
+from safetensors.torch import load_file, save_file
 from scipy.special import expit, logit
 
 import mgt_core
@@ -95,6 +95,8 @@ def test_a_checkpoint_without_a_head_is_an_error_and_one_in_torch_s_old_format_l
         ("mage", "yaful/MAGE", 0),
         ("ruatd", "orzhan/ruroberta-ruatd-binary", 0),
         ("roberta-mixed", "andreas122001/roberta-mixed-detector", 1),
+        ("tmr", "Oxidane/tmr-ai-text-detector", 1),
+        ("modernbert-raid", "GeorgeDrayson/modernbert-ai-detection-raid-mage", 1),
     ],
 )
 def test_a_published_detector_reads_its_authors_class(name, model, index, head, tiny, tmp_path):
@@ -103,6 +105,34 @@ def test_a_published_detector_reads_its_authors_class(name, model, index, head, 
     contrary = tiny.classifier(tmp_path / "model", *("human", "machine")[:: 1 - 2 * index])
     with pytest.raises(InputError, match="says otherwise"):
         raw(f"{name}:model={contrary}")
+
+
+def test_vanguard_reads_its_one_logit_and_no_class_of_another_head(tiny, tmp_path, head):
+    sizes = {"num_labels": 1, "cls_token_id": 0, "sep_token_id": 0}
+    auto, config = transformers.AutoModelForSequenceClassification, transformers.ModernBertConfig
+    folder = tiny.framed(tmp_path / "model", auto, config, **sizes)
+    assert expit(raw(f"vanguard:model={folder}")) == pytest.approx(chance(folder, [0]), abs=1e-5)
+    with pytest.raises(InputError, match="single logit"):
+        raw(f"vanguard:model={head}")
+
+
+@pytest.mark.parametrize("has_head", [True, False])
+def test_desklib_s_head_reads_the_mean_of_the_states_without_padding(tiny, tmp_path, has_head):
+    folder = Path(tiny.framed(tmp_path / "model", transformers.AutoModel, transformers.DebertaV2Config))
+    body, words = transformers.AutoModel.from_pretrained(folder), transformers.AutoTokenizer.from_pretrained(folder)
+    layer, texts = torch.nn.Linear(64, 1), [TEXT, synthetic.text(1, sentences=11)]
+    expected = [layer(body(**words(text, return_tensors="pt"))[0][0].mean(0)).item() for text in texts]
+    whole = torch.nn.ModuleDict({"model": body} | ({"classifier": layer} if has_head else {}))
+    save_file({name: weights.clone() for name, weights in whole.state_dict().items()}, tmp_path / "weights")
+    (tmp_path / "weights").replace(folder / "model.safetensors")
+    config = json.loads((folder / "config.json").read_text()) | {"architectures": ["DesklibAIDetectionModel"]}
+    (folder / "config.json").write_text(json.dumps(config))
+    if not has_head:
+        with pytest.raises(InputError, match="no weights for classifier"):
+            raw(f"desklib:model={folder}")
+        return
+    found = mgt_core.detect(texts, detectors=f"desklib:model={folder}", batch_size=2)
+    assert [each.raw for each in found] == pytest.approx(expected, abs=1e-4)
 
 
 @pytest.mark.parametrize("labels", [("generated", "human"), ("human", "generated")])
