@@ -20,4 +20,4 @@ from the originals in these ways:
 - `synonym-contextual` compares words with MiniLM, not fastText, and matches their endings, not their parts of speech.
 """
 
-from . import characters, paraphrase, spelling, synonyms
+from . import adaptive, characters, paraphrase, spelling, synonyms

@@ -8,6 +8,7 @@ The default models are weak writers. Flan-T5 mistranslates, and knows only Engli
 Romanian. Pegasus, DIPPER, opus-mt, BERT and T5-large have not been run here.
 """
 
+import itertools
 import math
 import re
 from abc import abstractmethod
@@ -120,6 +121,7 @@ class Rewriting(ModelAttack):
         """A reply for each piece, whose prompt is `wording(piece)`."""
         for passage in pieces:
             replies.check_untagged(passage)
+        attempts = itertools.count()
 
         def ask(some: list[str]) -> EngineCall:
             prompts = [
@@ -137,7 +139,8 @@ class Rewriting(ModelAttack):
                 )
                 for passage in some
             ]
-            return EngineCall(job.engine.write, model or self.model, prompts)
+            attempt = next(attempts)
+            return EngineCall(job.engine.write, model or self.model, [self.adjusted(p, job, attempt) for p in prompts])
 
         def accept(source: str, written: Written) -> str:
             text = replies.strip(written.text) if instructed else written.text
@@ -145,6 +148,10 @@ class Rewriting(ModelAttack):
             return text
 
         return (yield from until_accepted(pieces, ask, accept, copies=not instructed))
+
+    def adjusted(self, prompt: Prompt, job: AttackJob, attempt: int) -> Prompt:
+        """The prompt as it is sent. Attempts count from 0."""
+        return prompt
 
     def _check(self, source: str, reply: str, written: Written, instruction: str) -> None:
         before, after = count_words(source), count_words(reply)

@@ -187,7 +187,8 @@ class Builder:
         generation = {"mode": variant.mode, "generation_seed": variant.seed, "max_words": variant.max_words, **first}
         generation |= record.meta.get("generation", {}) | ({"later_passages": later} if later else {})
         number = f"-{self.variants.index(variant) + 1}" if variant.label else ""
-        meta = {**record.meta, "generation": generation} | ({"variant": variant.label} if variant.label else {})
+        meta = {**record.meta, **variant.columns, "generation": generation}
+        meta |= {"variant": variant.label} if variant.label else {}
         id = free_id(f"{partner.source.id}-machine{number}", ids)
         return replace(record, id=id, label=MACHINE, model=variant.generator.name, meta=meta)
 

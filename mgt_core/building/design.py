@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 
-from mgt_core.building.prompts import Excerpt
+from mgt_core.building.prompts import STYLES, Excerpt
 from mgt_core.building.variants import Variant
 from mgt_core.contracts import Prompt, Record, Written
 from mgt_core.contracts.digests import derive_seed
@@ -55,7 +55,8 @@ class Partner:
         settings = (variant.seed, self.source.text, variant.task, sampling, variant.max_words)
         seed = derive_seed("build", *settings, attempt or part.attempt, *([part.start] if part.start else []))
         return Prompt(
-            text=part.instruction,
+            text=f"{style} {part.instruction}" if (style := STYLES[variant.style]) else part.instruction,
+            style=style,
             origin="",
             seed=seed,
             as_long_as=part.excerpt.rest,

@@ -27,7 +27,8 @@ class Pairs(Design):
         return Partner(human, variant, excerpt, [part])
 
     def accept(self, partner: Partner, part: Part, text: str) -> str:
-        prompts.check_text(text, part.excerpt, partner.variant.mode, partner.variant.template, self.min_words)
+        asked = f"{prompts.STYLES[partner.variant.style]} {partner.variant.template}"
+        prompts.check_text(text, part.excerpt, partner.variant.mode, asked, self.min_words)
         return text if self.untrimmed else collapse_whitespace(text)
 
     def misfits(self, partners: Sequence[Partner]) -> Iterator[tuple[Partner, Part, str]]:

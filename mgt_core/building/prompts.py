@@ -33,6 +33,12 @@ TEMPLATES = {
     "topic": f"Write a text of at least {{words}} words on the topic of the following. {PLAIN}\n\n{{topic}}",
     "answer": f"Answer the question below in at least {{words}} words. {PLAIN}\n\n{{question}}",
 }
+STYLES = {
+    "plain": "",
+    "person": "Write like a person, not like an AI: vary the length of your sentences, and avoid stock phrases.",
+    "student": "Write like a student in a hurry, with simple words and the odd clumsy sentence.",
+    "casual": "Write casually, as if to a friend, with contractions and your own opinions.",
+}
 _FIELD = re.compile(r"\{(\w+)\}")
 _BUILT_IN_FIELDS = {"text", "opening", "words", "id", "source", "lang", "topic", "question"}
 # The text must run past its target, so that there are sentence ends on both sides of it to choose from.

@@ -7,6 +7,7 @@ from typing import Any
 
 from mgt_core.building import prompts
 from mgt_core.contracts import InputError, Written
+from mgt_core.data.columns import GENERATION_COLUMNS
 from mgt_core.engine.generate.requests import Generator, Sampling
 
 # Two settings can lead to the same text by chance, but hardly for this many prompts and no other.
@@ -28,11 +29,15 @@ class Variant:
     """The mean share of a mixed text that the generator writes."""
     degree: str | None
     """The strength of an edit."""
+    style: str
+    columns: Mapping[str, Any]
+    """Its values of those sampling settings and styles that the sweep varies. Reports are sliced by them."""
 
     @property
     def task(self) -> str:
         """The mode, with the setting that only it has."""
-        return f"{self.mode} {detail}" if (detail := self.share or self.degree) else self.mode
+        detail = self.share or self.degree or prompts.STYLES[self.style]
+        return f"{self.mode} {detail}" if detail else self.mode
 
 
 def sweep(axes: Mapping[str, Sequence[Any]], template: str | None) -> list[Variant]:
@@ -47,7 +52,9 @@ def sweep(axes: Mapping[str, Sequence[Any]], template: str | None) -> list[Varia
         label = ",".join(f"{name}={shown[name]}" for name in axes if len(axes[name]) > 1)
         wording = prompts.TEMPLATES.get(mode) or template or ""
         share, degree = point["share"], point["degree"]
-        variants.append(Variant(generator, mode, wording, sampling, point["max_words"], seed, label, share, degree))
+        columns = {column: shown[name] for name, column in GENERATION_COLUMNS.items() if len(axes[name]) > 1}
+        details = point["max_words"], seed, label, share, degree, point["style"], columns
+        variants.append(Variant(generator, mode, wording, sampling, *details))
     for generator in axes["generator"]:
         _check_applied(generator, variants, None)
     return variants

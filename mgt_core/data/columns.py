@@ -11,7 +11,9 @@ from mgt_core.data.names import model_family, normal
 
 GENERATOR, DOMAIN, LANGUAGE = "generator", "domain", "language"
 SOURCE, MODEL_FAMILY = "source", "model_family"
-OF_MACHINES = (GENERATOR, MODEL_FAMILY)
+GENERATION_COLUMNS = {name: f"generator_{name}" for name in ("temperature", "top_p", "repetition_penalty", "style")}
+"""The column that Build writes for each of these options, if a sweep varies it."""
+OF_MACHINES = (GENERATOR, MODEL_FAMILY, *GENERATION_COLUMNS.values())
 """Human texts have no value in these columns."""
 UNSTATED = "(not stated)"
 META = "meta."

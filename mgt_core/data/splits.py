@@ -180,7 +180,7 @@ def balanced(records: Sequence[Record], most: int) -> list[Record]:
 
 @dataclass(frozen=True)
 class Splits:
-    """Labelled records. Only `test` may hold attacked ones: thresholds are always fitted on clean text."""
+    """Labelled records. Only `test` holds attacked ones, unless a training adds its own copies to `train`."""
 
     train: list[Record]
     validation: list[Record]

@@ -28,6 +28,9 @@ from mgt_core.text.segment import count_words
 FEW_PER_CLASS = 20
 """Fewer calibration texts of a class give only a rough threshold."""
 
+MINED = "mined in round"
+"""Marks a text that was added because it scored high. It is no random draw, so it certifies nothing."""
+
 _MOST_IDENTIFIED = 3000
 _LENGTH_EDGES = (100, 200)
 _SURELY = 0.01
@@ -57,6 +60,11 @@ def fitted_scores(calibrator: Calibrator, records: Sequence[Record], scores: Map
     return [(record, value) for record, value in values if value is not None]
 
 
+def _is_drawn(record: Record) -> bool:
+    """Whether it is as a person wrote it, and neither an attacked copy nor mined."""
+    return record.attack is None and MINED not in record.meta
+
+
 class Certifier:
     """Certifies thresholds on the human texts of some splits.
 
@@ -67,7 +75,7 @@ class Certifier:
         self._splits, self._target, self._kind, self._seed, self._monitor = splits, target, kind, seed, monitor
         self._needed = humans_needed(target.fpr, target.confidence)
         self._family = families(splits.fitting)
-        self.humans = [record for record in splits.fitting if record.label == HUMAN]
+        self.humans = [record for record in splits.fitting if record.label == HUMAN and _is_drawn(record)]
         self._column = target.worst_group and self.humans and find_column(target.worst_group, self.humans, "The data")
         self._column_values = sorted({*values_of(self._column, self.humans)}) if self._column else []
         self._families = sorted({self._family[r.id] for r in self.humans}, key=lambda n: digest("certify", seed, n))

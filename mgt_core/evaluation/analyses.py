@@ -17,6 +17,7 @@ from mgt_core.contracts import MACHINE, Metric, Monitor
 from mgt_core.contracts.records import free_id
 from mgt_core.data.columns import (
     DOMAIN,
+    GENERATION_COLUMNS,
     GENERATOR,
     LANGUAGE,
     META,
@@ -32,7 +33,7 @@ from mgt_core.store.calibration import bands_between
 from mgt_core.store.evaluations import LENGTH, Comparison, Result, Slice
 from mgt_core.store.predictions import UNDECIDED, Outcomes, Subjects
 
-USUAL = (GENERATOR, DOMAIN, LANGUAGE, LENGTH)
+USUAL = (GENERATOR, *GENERATION_COLUMNS.values(), DOMAIN, LANGUAGE, LENGTH)
 MOST_VALUES = 50
 OTHERS = "(all others)"
 _LENGTH_EDGES = (50, 100, 200, 500)

@@ -25,9 +25,11 @@ from mgt_core.detection.load import check_models
 from mgt_core.detection.score import refusal, without_quotes
 from mgt_core.engine.cluster import Stage
 from mgt_core.engine.engine import LocalEngine
+from mgt_core.evaluation.fidelity import is_intact
 from mgt_core.models.runtime import sends_texts
 from mgt_core.store.evaluations import AttackStep, AttackSummary
 from mgt_core.text.defence import visible
+from mgt_core.text.fidelity import keeps_names, keeps_numbers
 from mgt_core.text.language import ENGLISH, language_of
 from mgt_core.text.offsets import align
 from mgt_core.text.segment import unusable, word_spans
@@ -39,7 +41,10 @@ _WORD = re.compile(r"[a-z]+(?:['’][a-z]+)*")
 _VOWELS = re.compile(r"[aeiouy]+")
 _SENTENCE_END = re.compile(r"""[.!?]["'”’)\]]*(?:\s|$)""")
 T = TypeVar("T")
-MEASURES = ("edit_rate", "word_edit_rate", "length_ratio", "reading_ease_change", "perplexity_ratio", "similarity")
+MEASURES = (
+    *("edit_rate", "word_edit_rate", "visible_edit_rate", "length_ratio", "reading_ease_change"),
+    *("numbers_kept", "names_kept", "perplexity_ratio", "similarity"),
+)
 _MEASURED_CHUNK, _MEASURED_HELD = 64, 8192
 
 
@@ -54,6 +59,8 @@ class AttackPlan:
     """The model that measures similarity. Without one, that measure is left out."""
     language_model: str | None
     """The same for perplexity."""
+    meaning_model: str | None = None
+    """It measures the similarity of only those copies whose meaning is in doubt."""
 
 
 def open_attacks(specs: Iterable[str], engine: LocalEngine) -> list[AttackChain]:
@@ -146,7 +153,7 @@ def attack_records(
     records: Sequence[Record], chain: AttackChain, variants: int, min_words: int, ids: set[str], engine: LocalEngine
 ) -> list[Record]:
     """A copy for each record and variant, under a new id that is added to `ids`. One that failed has no text."""
-    monitor, copies, rewrites = engine.monitor, [], any(step.writes for step in chain.steps)
+    monitor, copies, rewrites = engine.monitor, [], any(step.has_model_words() for step in chain.steps)
     short = [refusal(record.text, min_words) for record in records]
     texts = texts_of([record for record, why in zip(records, short, strict=True) if not why])
     steps = [{"name": s.name, "version": s.version, "parameters": s.model_dump(mode="json")} for s in chain.steps]
@@ -184,6 +191,21 @@ def attack_records(
     return copies
 
 
+def training_copies(
+    train: Sequence[Record], chains: Sequence[AttackChain], ids: set[str], engine: LocalEngine
+) -> list[Record]:
+    """Attacked copies to train on. Both classes get them, or a detector would learn that any attack means machine."""
+    copies, texts = [], {record.id: record.text for record in train}
+    for chain in chains:
+        targets = train
+        if any(step.has_model_words() for step in chain.steps):
+            targets = [record for record in train if record.label != HUMAN]
+            engine.monitor.log(f"{chain.label} is applied to the machine texts alone, as a model writes its words.")
+        made = attack_records(targets, chain, 1, 0, ids, engine)
+        copies += [copy for copy in made if copy.text not in ("", texts[str(copy.base_id)])]
+    return copies
+
+
 def _with_attacked_text(record: Record, text: str, rewrites: bool) -> Record:
     """Spans follow edits of the text. Once a model has rewritten it, nobody knows who wrote which part."""
     if text == record.text:
@@ -216,8 +238,12 @@ def damage(before: str, after: str) -> dict[str, float]:
         "word_edit_rate": edit_distance(*words) / max(len(words[0]), 1),
         "length_ratio": len(after) / len(before),
     }
+    old, new = visible(before), visible(after)
+    is_plain = (old, new) == (before, after)
+    found["visible_edit_rate"] = found["edit_rate"] if is_plain else edit_distance(old, new) / max(len(old), 1)
+    found |= {"numbers_kept": float(keeps_numbers(old, new)), "names_kept": float(keeps_names(old, new))}
     if language_of(before) == ENGLISH:
-        clean, attacked = reading_ease(visible(before)), reading_ease(visible(after))
+        clean, attacked = reading_ease(old), reading_ease(new)
         if clean is not None and attacked is not None:
             found["reading_ease_change"] = attacked - clean
     return found
@@ -237,6 +263,8 @@ def with_damage(
     for start in range(0, len(pairs) if plan.embedder or plan.language_model else 0, _MEASURED_HELD):
         held = {copy.id: (base.text, copy.text) for base, copy in pairs[start : start + _MEASURED_HELD]}
         _add_modelled(held, found, plan, engine)
+    if not plan.embedder and plan.meaning_model:
+        _add_meaning([pair for pair in pairs if is_intact(found[pair[1].id], 0) is None], found, plan, engine)
 
     def measured(copy: Record) -> Record:
         facts = {key: value for key, value in attack_facts(copy).items() if key not in MEASURES}
@@ -245,6 +273,19 @@ def with_damage(
         return replace(copy, meta={**copy.meta, "attack": facts | found.get(copy.id, {"edit_rate": None})})
 
     return list(map(measured, copies))
+
+
+def _add_meaning(
+    pairs: Sequence[tuple[Record, Record]], found: Mapping[str, dict[str, Any]], plan: AttackPlan, engine: LocalEngine
+) -> None:
+    """The user did not ask for this model, so a run that cannot have it goes on, and reports the meaning as unknown."""
+    alone = replace(plan, embedder=plan.meaning_model, language_model=None)
+    try:
+        for start in range(0, len(pairs), _MEASURED_HELD):
+            held = {copy.id: (base.text, copy.text) for base, copy in pairs[start : start + _MEASURED_HELD]}
+            _add_modelled(held, found, alone, engine)
+    except InputError as error:
+        engine.monitor.warn(f"The meaning of {len(pairs):,} attacked texts could not be checked. {error}")
 
 
 def _add_modelled(
@@ -289,6 +330,8 @@ def summarise(dataset: str, attack: str, copies: Sequence[Record]) -> AttackSumm
     failed = [each for each, copy in zip(facts, copies, strict=True) if has_failed(copy)]
     paired = [each for each in facts if each["edit_rate"] is not None]
     values = {name: [each[name] for each in paired if name in each] for name in MEASURES}
+    if any("similarity" not in each and each["status"] == "changed" for each in paired):
+        del values["similarity"]  # a mean of the doubtful copies alone would mislead
     return AttackSummary(
         dataset=dataset,
         attack=attack,

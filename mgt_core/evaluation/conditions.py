@@ -1,11 +1,9 @@
 """The test texts of one data set: clean, under each attack, and behind the defence."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-
-import numpy as np
 
 from mgt_core.contracts import HUMAN, MACHINE, InputError, Monitor, Record
 from mgt_core.contracts.records import has_failed
@@ -13,8 +11,8 @@ from mgt_core.data.dataset import Dataset, class_counts, with_text
 from mgt_core.data.splits import Splits, families
 from mgt_core.engine.engine import LocalEngine
 from mgt_core.evaluation.attacks import AttackPlan, attack_records, summarise, with_damage
-from mgt_core.stats.intervals import Integers
-from mgt_core.store.evaluations import HUMANS_TOO, AttackSummary, DefenceSummary
+from mgt_core.evaluation.fidelity import worst_case
+from mgt_core.store.evaluations import HUMANS_TOO, WORST_CASE, AttackSummary, DefenceSummary
 from mgt_core.store.predictions import Subject, Subjects
 from mgt_core.text.defence import Defence
 from mgt_core.text.language import kind_of
@@ -35,6 +33,8 @@ class TestSet:
     similarity_floor: float = 0
     leaked: int = 0
     """The test texts that are not among them, as they or related texts were fitted on."""
+    damage_budget: float | None = None
+    """If there is one, each detector is also tested on the worst case within it."""
 
     @cached_property
     def records(self) -> dict[str, Record]:
@@ -45,17 +45,24 @@ class TestSet:
         known = {id: _subject(record, self._family_numbers[id]) for id, record in self.records.items()}
         return {attack: Subjects([known[r.id] for r in records]) for attack, records in self.conditions.items()}
 
+    def subjects_for(self, lead: Callable[[Record], float | None]) -> dict[str | None, Subjects]:
+        """Like `subjects`, and with a budget also the worst case for the detector that gives each text this `lead`."""
+        if self.damage_budget is None:
+            return self.subjects
+        copies = [record for record in self.records.values() if record.attack and record.label == MACHINE]
+        chosen = worst_case(self.conditions[None], copies, lead, self.similarity_floor, self.damage_budget)
+        return self.subjects | {WORST_CASE: Subjects([_subject(r, self._family_numbers[r.id]) for r in chosen])}
+
     @cached_property
     def languages(self) -> dict[str, str]:
         """The language that each record is found to be in, by id."""
         return {id: kind_of(record.text) for id, record in self.records.items()}
 
     @cached_property
-    def copy_numbers(self) -> dict[str | None, Integers]:
-        """In each condition, a number for each text, which its copies share."""
+    def copy_numbers(self) -> dict[str, int]:
+        """A number for each text, by id, which its copies share."""
         numbers: dict[str, int] = {}
-        by_id = {id: numbers.setdefault(fingerprint(record.text), len(numbers)) for id, record in self.records.items()}
-        return {attack: np.array([by_id[r.id] for r in records]) for attack, records in self.conditions.items()}
+        return {id: numbers.setdefault(fingerprint(record.text), len(numbers)) for id, record in self.records.items()}
 
     @cached_property
     def _family_numbers(self) -> dict[str, int]:
@@ -74,7 +81,12 @@ def _subject(record: Record, family: int) -> Subject:
 
 
 def make_test_set(
-    dataset: Dataset, splits: Splits, plan: AttackPlan, similarity_floor: float, engine: LocalEngine
+    dataset: Dataset,
+    splits: Splits,
+    plan: AttackPlan,
+    similarity_floor: float,
+    budget: float | None,
+    engine: LocalEngine,
 ) -> TestSet:
     """The clean test texts, then each attack: those that the data holds, and those that were asked for."""
     monitor, clean = engine.monitor, [record for record in splits.test if record.attack is None]
@@ -103,7 +115,12 @@ def make_test_set(
         monitor.warn(f"{untested:,} attacked human texts of {dataset.name} are tested only with --attack-humans.")
     if not conditions:
         raise InputError(f"{dataset.name} has no test text but those on which an attack failed: add the clean ones.")
-    return TestSet(dataset.name, engine.seed, conditions, summaries, similarity_floor, splits.leaked)
+    if budget is not None and (len(conditions) < 2 or len(humans) == len(clean) or WORST_CASE in conditions):
+        raise InputError(
+            f"The worst case needs clean machine texts of {dataset.name}, and attacks on them that are not called "
+            f"{WORST_CASE!r}: give some attacks, or leave the worst case out."
+        )
+    return TestSet(dataset.name, engine.seed, conditions, summaries, similarity_floor, splits.leaked, budget)
 
 
 def _copies(dataset: Dataset, test: Sequence[Record], plan: AttackPlan, engine: LocalEngine) -> dict[str, list[Record]]:

@@ -32,6 +32,7 @@ from mgt_core.detection.fitted import Calibrator, FittedDetector
 from mgt_core.detection.thresholds import scale_of
 from mgt_core.evaluation.analyses import members_of
 from mgt_core.evaluation.conditions import TestSet
+from mgt_core.evaluation.fidelity import is_intact
 from mgt_core.evaluation.tasks import Task
 from mgt_core.stats import metrics as stats
 from mgt_core.stats.intervals import Flags, Integers, numbered, proportion
@@ -39,12 +40,13 @@ from mgt_core.stats.metrics import DECISION_KEYS, LEVEL, PROBABILITY_KEYS, RAID_
 from mgt_core.store.calibration import percent
 from mgt_core.store.evaluations import HUMANS_TOO, NOT_TESTED, Confusion, Cost, Mistake, Result
 from mgt_core.store.predictions import UNDECIDED, Outcomes, Prediction
+from mgt_core.text.segment import count_words
 
 FEW_TEXTS = 30
 _REFUSAL_GAP = 0.02
 _OF_EACH_CLASS = 3
 _CHARACTERS = 1500
-_ATTACK_KEYS = ("asr", "asr_similar", "caught_clean", "caught_attacked")
+_ATTACK_KEYS = ("asr", "asr_intact", "asr_similar", "caught_clean", "caught_attacked")
 Rows = Mapping[str | None, Outcomes]
 """One detector's predictions, by condition."""
 _UNPAIRED = "no attacked text has a verdict, and a clean form with one"
@@ -105,7 +107,12 @@ def results_of(
     scale, calibrator = scale_of(detector), detector.calibrator
     group_of, languages = functools.cache(calibrator.group_of), test_set.languages if calibrator.needs_language else {}
     shared = {"dataset": test_set.name, "seed": test_set.seed, "detector": detector.label}
-    for attack, subjects in test_set.subjects.items():
+
+    def lead(record: Record) -> float | None:
+        decision = calibrator.decide(scores[record.id], group_of(count_words(record.text), languages.get(record.id)))
+        return None if decision.score is None else decision.score - (decision.threshold or 0)
+
+    for attack, subjects in test_set.subjects_for(lead).items():
         monitor.check()
         condition: dict[str, Any] = {**shared, "attack": attack, "defended": detector.defence is not None}
         groups = (group_of(subject.words, languages.get(subject.id)) for subject in subjects.items)
@@ -172,8 +179,8 @@ def _metrics(test_set: TestSet, table: Outcomes, calibrator: Calibrator) -> dict
         reason = "every text was refused" if table.was_refused.all() else vector
         return metrics | _absent((*RANKING_KEYS, *RAID_KEYS, *DECISION_KEYS, *PROBABILITY_KEYS), reason)
     labels, scores, groups = subjects.labels[scored], table.score[scored], subjects.families[scored]
-    humans = test_set.copy_numbers[table.attack][scored & ~subjects.labels]
-    metrics |= stats.ranking_metrics(labels, scores, groups, seed, len(humans) - len(np.unique(humans)))
+    humans = [test_set.copy_numbers[subjects.items[place].id] for place in np.flatnonzero(scored & ~subjects.labels)]
+    metrics |= stats.ranking_metrics(labels, scores, groups, seed, len(humans) - len(set(humans)))
 
     if (table.attack or "").endswith(HUMANS_TOO):
         metrics |= _absent(RAID_KEYS, "RAID's thresholds come from clean human texts")
@@ -271,9 +278,17 @@ def add_attack_success(result: Result, rows: Rows, similarity_floor: float) -> N
 
     similarity = {row.id: (row.facts("attack") or {}).get("similarity") for row in copies}
     result.metrics["asr"] = rate(escapes)
+    intact = [(row, is_intact(row.facts("attack") or {}, similarity_floor)) for row in escapes]
+    whole = [row for row, is_whole in intact if is_whole]
+    # An escape whose damage is not known could count either way, unless another copy of its text settles that.
+    if unknown := {row.base_id for row, is_whole in intact if is_whole is None} - {row.base_id for row in whole}:
+        result.metrics["asr_intact"] = Metric(reason=f"the meaning of {len(unknown):,} escaped texts was not checked")
+    else:
+        result.metrics["asr_intact"], result.n_escaped_intact = rate(whole), len({row.base_id for row in whole})
+    result.n_escaped = len({row.base_id for row in escapes})
     result.metrics["asr_similar"] = (
         rate([row for row in escapes if (s := similarity[row.id]) is not None and s >= similarity_floor])
-        if not copies or any(each is not None for each in similarity.values())
+        if all(each is not None for each in similarity.values())
         else Metric(reason="similarity was not measured; pass --damage similarity")
     )
     clean, attacked = _verdicts(rows, None), rows[result.attack].rows()

@@ -10,7 +10,7 @@ from rapidfuzz.distance import Indel, Levenshtein
 from mgt_core.report.tables import Absent, Cell, Row, Table, metric_cells, result_table, tabulate
 from mgt_core.report.wording import number, short_name
 from mgt_core.store.calibration import percent
-from mgt_core.store.evaluations import HUMANS_TOO, AttackSummary, EvaluationSummary, Result, Sensitivity
+from mgt_core.store.evaluations import HUMANS_TOO, WORST_CASE, AttackSummary, EvaluationSummary, Result, Sensitivity
 
 _DAMAGE = {
     "edit_rate": ("Characters edited", "{:.1%}"),
@@ -19,6 +19,8 @@ _DAMAGE = {
     "reading_ease_change": ("Reading ease", "{:+z.1f}"),
     "perplexity_ratio": ("Perplexity", "×{:.2f}"),
     "similarity": ("Similarity", "{:.2f}"),
+    "numbers_kept": ("Texts with the same numbers", "{:.0%}"),
+    "names_kept": ("Texts with the same names", "{:.0%}"),
 }
 MarkedText = list[tuple[str, str]]
 """Pieces of a text. One that was changed has a description, and the others have an empty string."""
@@ -62,23 +64,32 @@ def _side_by_side(attacked: Sequence[Result], summary: EvaluationSummary) -> Tab
 
 def _success(attacked: Sequence[Result], summary: EvaluationSummary) -> Table:
     failed = {attack.attack: attack.n_failed for attack in summary.attacks}
-    rates = {"Success rate": "asr"}
-    if any("similarity" in attack.damage for attack in summary.attacks):
+    judges = {each.attack: {step.parameters.get("judge") for step in each.steps} - {None} for each in summary.attacks}
+    rates = {"Success rate": "asr_intact", "With damaged texts too": "asr"}
+    if "similarity" in summary.config.get("damage", ()):
         rates[f"At similarity ≥ {summary.config.get('similarity_floor')}"] = "asr_similar"
+
+    adapts = any(judges.values())
 
     def cells(result: Result) -> Row:
         counts = {
             "Caught when clean": None if result.untested else result.n_caught_clean,
+            "Escaped intact": None if result.untested else result.n_escaped_intact,
+            "Escaped in all": None if result.untested else result.n_escaped,
             # A run of format 1 stored no such count, and `recount` gives it one wherever it is not 0.
             "Copies without a score": None if result.n_caught_clean is None else result.n_unscored or 0,
             "Newly caught": None if result.untested else result.n_newly_caught,
             "Attack failed": failed.get(str(result.attack).removesuffix(HUMANS_TOO)),
         }
-        return metric_cells(result, rates) | {header: "n/a" if n is None else f"{n:,}" for header, n in counts.items()}
+        row = metric_cells(result, rates) | {header: "n/a" if n is None else f"{n:,}" for header, n in counts.items()}
+        if held := judges.get(str(result.attack).removesuffix(HUMANS_TOO)):
+            return row | {"Adapted to": "this detector" if result.detector in held else "another (transfer)"}
+        return row | ({"Adapted to": "this detector" if result.attack == WORST_CASE else "none"} if adapts else {})
 
     caption = (
-        "Of the machine texts caught when clean, the share of which an attacked copy escapes. Copies that got no "
-        "score, or on which the attack failed, are left out of that share and counted beside it."
+        "Of the machine texts caught when clean, the share of which an attacked copy escapes intact, which means "
+        "with the same numbers, names and meaning. Copies that got no score, or on which the attack failed, are left "
+        "out of that share and counted beside it."
     )
     return result_table("Attack success", caption, attacked, cells)
 

@@ -242,8 +242,14 @@ def _under_attack(result: Result, run: Evaluation) -> Iterator[str]:
     attacked = [r for r in run.results if r.attack and r.detector == result.detector and r.defended == result.defended]
     tested = [r for r in attacked if not r.untested]
     if escaped := [r for r in tested if r.metric("asr").value]:
-        under = max(escaped, key=lambda r: r.metrics["asr"].value or 0)
-        yield f"Under {under.attack}, {with_interval(under.metrics['asr'])} of the texts that it had caught escape."
+        under = max(escaped, key=lambda r: (r.metric("asr_intact").value or 0, r.metrics["asr"].value or 0))
+        in_all, intact = with_interval(under.metrics["asr"]), under.metric("asr_intact")
+        if intact.value is None:
+            yield f"Under {under.attack}, {in_all} of the texts that it had caught escape, whatever the damage to them."
+        else:
+            damaged = f" With damaged texts, it is {in_all}." if under.n_escaped != under.n_escaped_intact else ""
+            caught = "of the texts that it had caught escape with the same numbers, names and meaning"
+            yield f"Under {under.attack}, {with_interval(intact)} {caught}.{damaged}"
     if unscored := [r for r in tested if r.n_unscored]:
         under = max(unscored, key=lambda r: r.n_unscored or 0)
         yield (

@@ -23,7 +23,7 @@ from mgt_core.detection.verdict import Detection
 from mgt_core.report import leave_out, tables, wording
 from mgt_core.report.attack_tables import robustness_tables
 from mgt_core.report.exports import flat, write_exports
-from mgt_core.report.figures import distributions, metrics
+from mgt_core.report.figures import distributions, evasion, metrics
 from mgt_core.report.figures.style import Figure
 from mgt_core.report.findings import Findings, base_rates, findings, leaderboard, paired_table, ranked
 from mgt_core.report.tables import Cell, Table
@@ -133,6 +133,7 @@ def sections(run: Evaluation) -> Iterator[Section]:
         "Attacks and preprocessing": [
             Drawing("heat-map", metrics.heat_map, results),
             Drawing("strength", metrics.strength_curves, run),
+            Drawing("evasion", evasion.evasion_against_damage, run),
             *robustness_tables(summary),
         ],
         "At the threshold": [

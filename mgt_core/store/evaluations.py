@@ -31,6 +31,8 @@ if TYPE_CHECKING:
 LENGTH = "length"
 HUMANS_TOO = " (humans too)"
 """Ends the name of a condition in which the human texts are attacked as well."""
+WORST_CASE = "worst case"
+"""The condition in which each machine text has the attack that hurts this detector most."""
 NOT_TESTED = "not tested under attack"
 """Begins the reason of every rate of a result in which no attacked text has a score."""
 REPORT = "report.html"
@@ -287,6 +289,10 @@ class Result(BaseModel):
     """Test texts of the data set that are in no figure, as they or related texts were fitted on."""
     n_caught_clean: int | None = None
     """Texts that were flagged when clean and have an attacked copy with a score: the denominator of `asr`."""
+    n_escaped: int | None = None
+    """Those of them of which an attacked copy escaped: the numerator of `asr`."""
+    n_escaped_intact: int | None = None
+    """The same for copies that kept their numbers, names and meaning: the numerator of `asr_intact`."""
     n_unscored: int | None = None
     """Attacked copies of flagged texts that have no score, and so are in no rate."""
     n_evaded_by_refusal: int | None = None

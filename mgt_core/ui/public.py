@@ -33,7 +33,7 @@ from mgt_core.workflows.study import Call, listed, names_method
 _UNPACKED_PER_UPLOAD = 5
 _HOST_OPTIONS = {
     *("device", "dtype", "quantization", "batch_size", "trust_remote_code", "no_cache"),
-    *("concurrency", "timeout", "retries", "engine", "workers", "overwrite"),
+    *("concurrency", "timeout", "retries", "engine", "workers", "overwrite", "watermark"),
 }
 _HARMLESS_STRINGS = {
     *("text_column", "label_column", "human_label", "human_column", "machine_column", "encoding"),

@@ -13,7 +13,7 @@ from mgt_core.building.editing import Edits
 from mgt_core.building.mixing import Mixtures
 from mgt_core.building.pairs import Pairs
 from mgt_core.building.variants import Variant, sweep
-from mgt_core.contracts import HUMAN, MACHINE, InputError, Monitor, Record
+from mgt_core.contracts import HUMAN, MACHINE, InputError, Monitor, Record, Watermark
 from mgt_core.contracts.settings import is_server
 from mgt_core.data import splits
 from mgt_core.data.audit import audit
@@ -74,6 +74,10 @@ def build(data: Data, *, monitor: Monitor | None = None, **options: Any) -> Buil
         | {f"the model {Path(name).name}": engine.resolve(name).revision for name in config.generator},
         models=[engine.resolve(name) for name in config.generator if not is_server(name)],
     )
+    if config.watermark:
+        from mgt_core.engine import watermarks
+
+        summary.inputs["the watermark's key"] = watermarks.fingerprint()
     path = config.out or _unfinished(summary) or new_workspace_path("build")
     if _only_adds(read_header(path), summary):
         config = config.model_copy(update={"overwrite": True})
@@ -112,7 +116,7 @@ def _generator(name: str, config: BuildConfig, engine: LocalEngine) -> Generator
         return ServerGenerator(name, engine.replies, engine.monitor, engine.server_options, for_build=True, unset=unset)
     from mgt_core.engine.generate.local import LocalGenerator
 
-    return LocalGenerator(name, engine, for_build=True)
+    return LocalGenerator(name, engine, for_build=True, watermark=config.watermark and Watermark(config.watermark))
 
 
 def _asked(config: dict[str, Any]) -> dict[str, Any]:

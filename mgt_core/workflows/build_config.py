@@ -1,7 +1,6 @@
 """The options of Build. Like those of the other verbs, they import nothing heavy."""
 
 import math
-import operator
 from typing import Annotated, Any, ClassVar, Literal, Self, get_args
 
 from pydantic import (
@@ -9,13 +8,14 @@ from pydantic import (
     NonNegativeInt,
     PositiveFloat,
     PositiveInt,
+    TypeAdapter,
     field_validator,
     model_validator,
 )
 
-from mgt_core.contracts.settings import DEFAULT_GENERATOR, GeneratorModel
+from mgt_core.contracts.settings import COMPLETIONS, DEFAULT_GENERATOR, GeneratorModel, is_server
 from mgt_core.contracts.specs import MAX_SWEEP
-from mgt_core.workflows.config import DatasetOptions, ModelOptions, OutputPath, Sweep
+from mgt_core.workflows.config import IF_GIVEN, DatasetOptions, ModelOptions, OutputPath, Sweep
 
 _WholeMode = Literal["continue", "rewrite", "polish", "topic", "answer", "template"]
 _MixedMode = Literal["ending", "paragraphs", "sentences"]
@@ -24,8 +24,12 @@ _KINDS = {"edit": "edited"} | dict.fromkeys(get_args(_MixedMode), "mixed")
 _DEFAULT_SHARE = 0.4
 LOCAL_SAMPLING = {"temperature": 0.8, "top_p": 0.95}
 """What a local model writes with unless the user says otherwise. A server is sent only what the user has set."""
-# A stored build is found again by its options, so one that is newer than the build must not show among them.
-_IF_GIVEN = Field(exclude_if=operator.not_)
+EVASION_GRID = {
+    "temperature": (0.8, 1.1),
+    "top_p": (0.95, 1.0),
+    "repetition_penalty": (1.0, 1.2),
+    "style": ("plain", "person"),
+}
 
 
 class BuildConfig(DatasetOptions, ModelOptions):
@@ -40,6 +44,7 @@ class BuildConfig(DatasetOptions, ModelOptions):
         "top_p",
         "top_k",
         "repetition_penalty",
+        "style",
         "max_words",
         "generation_seed",
     )
@@ -50,9 +55,9 @@ class BuildConfig(DatasetOptions, ModelOptions):
     mode: Annotated[tuple[Literal[_WholeMode, _MixedMode, "edit"], ...], Sweep] = ()
     """What the model does with a human text. By default it continues the opening. With ending, paragraphs or
     sentences, it replaces only a part."""
-    share: Annotated[tuple[Annotated[float, Field(ge=0.05, le=0.95)], ...], Sweep, _IF_GIVEN] = ()
+    share: Annotated[tuple[Annotated[float, Field(ge=0.05, le=0.95)], ...], Sweep, IF_GIVEN] = ()
     """How much of a mixed text the generator writes, on average. By default it is 0.4."""
-    degree: Annotated[tuple[_Degree, ...], Sweep, _IF_GIVEN] = ()
+    degree: Annotated[tuple[_Degree, ...], Sweep, IF_GIVEN] = ()
     """How strongly the mode edit changes a text. By default each text is edited to all four degrees."""
     template: str | None = None
     """Your own prompt, with fields such as {text}, {opening}, {words} or any column's name."""
@@ -72,6 +77,13 @@ class BuildConfig(DatasetOptions, ModelOptions):
     """Sample from this many of the likeliest tokens. 0 means all."""
     repetition_penalty: Annotated[tuple[PositiveFloat, ...], Sweep, Field(min_length=1)] = (1.0,)
     """Above 1, tokens that have already appeared become less likely."""
+    style: Annotated[tuple[Literal["plain", "person", "student", "casual"], ...], Sweep, IF_GIVEN] = ()
+    """Ask the generator to write like a person, like a student, or casually. plain asks for no style."""
+    evasion: Annotated[bool, IF_GIVEN] = False
+    """Write each text in 16 ways that an evader would try: two values each of temperature, top_p, repetition_penalty
+    and style. Values that you give for any of those replace ours."""
+    watermark: Annotated[Literal["greenlist", "synthid"] | None, IF_GIVEN] = None
+    """Have a local generator write with this watermark. The key comes from MGT_WATERMARK_KEY, and is never saved."""
     generation_seed: Annotated[tuple[int, ...], Sweep] = ()
     """Seeds the writing alone, to get several samples. By default it is the seed."""
     keep_prefix: bool = False
@@ -96,6 +108,7 @@ class BuildConfig(DatasetOptions, ModelOptions):
         return {name: getattr(self, name) for name in self.swept} | {
             **{name: getattr(self, name) or (value,) for name, value in LOCAL_SAMPLING.items()},
             "mode": self.modes,
+            "style": self.style or ("plain",),
             "share": self.share or (_DEFAULT_SHARE if self.kind == "mixed" else None,),
             "degree": self.degree or (get_args(_Degree) if self.kind == "edited" else (None,)),
             "generation_seed": self.generation_seed or (self.seed,),
@@ -104,6 +117,24 @@ class BuildConfig(DatasetOptions, ModelOptions):
     @property
     def combinations(self) -> int:
         return math.prod(map(len, self.axes.values()))
+
+    @model_validator(mode="before")
+    @classmethod
+    def _with_the_grid(cls, values: Any) -> Any:
+        is_asked = isinstance(values, dict) and TypeAdapter(bool).validate_python(values.get("evasion", False))
+        unset = (None, (), [])
+        return values | {k: grid for k, grid in EVASION_GRID.items() if values.get(k) in unset} if is_asked else values
+
+    @model_validator(mode="after")
+    def _can_steer(self) -> Self:
+        takes_style = self.kind == "whole" and not any(name.startswith(COMPLETIONS) for name in self.generator)
+        if {*self.style} - {"plain"} and not takes_style:
+            raise ValueError("a style needs whole machine texts, and a generator that follows instructions")
+        if self.watermark and any(map(is_server, self.generator)):
+            raise ValueError("a watermark needs a local generator, as a server chooses its tokens by itself")
+        if self.watermark and (0 in self.temperature or 1 in self.top_k):
+            raise ValueError("a watermark needs a choice of tokens, so temperature cannot be 0, nor top_k 1")
+        return self
 
     @model_validator(mode="after")
     def _agree(self) -> Self:

@@ -122,7 +122,7 @@ def attack_plan(specs: Iterable[str], config: configs.AttackOptions, engine: Loc
     announce(names := list(filter(None, [embedder, language_model])), engine.monitor)
     for name in names:
         engine.load_tokenizer(name)
-    return AttackPlan(chains, config.variants, config.attack_humans, embedder, language_model)
+    return AttackPlan(chains, config.variants, config.attack_humans, embedder, language_model, config.embedder)
 
 
 def make_engine(config: configs.ModelOptions, monitor: Monitor) -> LocalEngine:

@@ -70,6 +70,10 @@ def _as_list(value: Any) -> Any:
     return [os.fspath(item) if isinstance(item, os.PathLike) else item for item in items]
 
 
+def _as_name(value: Any) -> Any:
+    return os.fspath(value) if isinstance(value, os.PathLike) else value
+
+
 def _detector(value: Any) -> Any:
     """A path is always a folder, so one that could be read as a spec gets ./ in front."""
     if not isinstance(value, os.PathLike):
@@ -109,6 +113,8 @@ def _sweep(value: Any) -> Any:
     return [item for values in listed for item in values]
 
 
+# A stored run is found again by its options, so one that is newer than the run must not show among them.
+IF_GIVEN = Field(exclude_if=operator.not_)
 Sweep = BeforeValidator(_sweep)
 Specs = Annotated[tuple[str, ...], BeforeValidator(_as_list)]
 Detectors = Annotated[tuple[str, ...], BeforeValidator(_detectors)]
@@ -363,6 +369,23 @@ class TrainConfig(FitOptions):
     With none, every text is used for training."""
     defend: bool = False
     """Remove invisible characters and replace look-alike letters first. The trained detector then does so too."""
+    attacks: Annotated[Specs, IF_GIVEN] = ()
+    """Also train on copies of the training texts under this attack. Repeat it for several. An attack in which a model
+    writes is applied to the machine texts alone, as a rewritten human text is no longer human."""
+    mine: Annotated[str | None, BeforeValidator(_as_name), IF_GIVEN] = None
+    """More human texts. The detector is trained in rounds, and each adds those of them that it gets most wrong."""
+    mine_rounds: int = Field(2, ge=1, le=20, exclude_if=lambda rounds: rounds == 2)
+    """How often texts are mined. The detector is trained once more than that."""
+    mine_size: Annotated[int | None, IF_GIVEN] = Field(None, ge=1)
+    """The texts that a round adds. By default it is a fifth of the number of human training texts."""
+
+    @model_validator(mode="after")
+    def _hardens(self) -> Self:
+        if not self.mine and (self.mine_size or self.mine_rounds != 2):
+            raise ValueError("mine_rounds and mine_size need mine")
+        if (self.attacks or self.mine) and self.task == ATTRIBUTION:
+            raise ValueError("attacks and mine do not apply to the task attribution")
+        return self
 
 
 class EvaluateConfig(ReportOptions, FitOptions, AttackOptions):
@@ -377,8 +400,11 @@ class EvaluateConfig(ReportOptions, FitOptions, AttackOptions):
     """Test each detector again with the Unicode defence, which removes invisible characters and replaces
     look-alike letters."""
     similarity_floor: float = Field(DEFAULT_SIMILARITY_FLOOR, ge=-1, le=1)
-    """If similarity is measured, a second success rate counts only the attacked texts that are this similar to
-    their originals."""
+    """A rewritten text has kept its meaning if its similarity to the clean text is at least this."""
+    worst_case: Annotated[bool, IF_GIVEN] = False
+    """Also test each detector on the attack that hurts it most for each text, of those that leave the text intact."""
+    damage_budget: float = Field(1, ge=0, le=1, exclude_if=lambda share: share == 1)
+    """For the worst case: the largest share of a text's visible characters that an attack may edit."""
     sensitivity: bool = False
     """Measure how far collapsing whitespace, stripping Markdown or code, and lower-casing move each detector."""
     transfer: str | None = None
@@ -393,6 +419,12 @@ class EvaluateConfig(ReportOptions, FitOptions, AttackOptions):
     @property
     def compared_columns(self) -> tuple[str, ...]:
         return (*self.by, *super().compared_columns)
+
+    @model_validator(mode="after")
+    def _has_a_worst_case(self) -> Self:
+        if self.damage_budget != 1 and not self.worst_case:
+            raise ValueError("damage_budget needs worst_case")
+        return self
 
 
 class DocumentOptions(ModelOptions):

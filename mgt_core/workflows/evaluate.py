@@ -120,7 +120,8 @@ def evaluate(
         for plan in plans:
             in_hand = [*plan.splits.fitting, *plan.splits.test]
             with unquoted(in_hand, monitor, failures.reasons):
-                test_set = make_test_set(plan.dataset, plan.splits, attacks, config.similarity_floor, engine)
+                budget = config.damage_budget if config.worst_case else None
+                test_set = make_test_set(plan.dataset, plan.splits, attacks, config.similarity_floor, budget, engine)
                 in_hand += (record for record in test_set.records.values() if record.attack)
                 run.test(fitted := run.fit(plan), test_set)
                 run.refit(plan, fitted)

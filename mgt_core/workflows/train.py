@@ -11,14 +11,16 @@ from mgt_core.contracts.settings import SPANS
 from mgt_core.data.dataset import Dataset
 from mgt_core.data.duplicates import remembering
 from mgt_core.data.sources import Data
-from mgt_core.data.splits import NO_SPLIT, Splits, keep_apart, keep_unseen, sample
+from mgt_core.data.splits import NO_SPLIT, Splits, fingerprints_of, keep_apart, keep_unseen, sample
 from mgt_core.detection.fit import fit, recertify, record_fit, training_texts
 from mgt_core.detection.fitted import FittedDetector
 from mgt_core.detection.load import check_spared, destinations, load_detectors
+from mgt_core.detection.mining import mine, pool_of
 from mgt_core.detection.score import check_imports, score_records, unquoted, with_imports
 from mgt_core.detection.thresholds import check_scales, read_thresholds
 from mgt_core.detection.windows import gives_spans
 from mgt_core.engine.engine import LocalEngine
+from mgt_core.evaluation.attacks import check_unseen, open_attacks, training_copies
 from mgt_core.evaluation.conditions import TestSet
 from mgt_core.evaluation.metrics import results_of
 from mgt_core.evaluation.redacting import with_short_groups
@@ -62,23 +64,34 @@ def train(data: Data, *, monitor: Monitor | None = None, **options: Any) -> Trai
     """Fit a detector, and then judge it on the validation and test splits. The keywords are `TrainConfig`'s fields."""
     config = TrainConfig.create("train", **options)
     monitor = common.start(config, monitor)
-    common.check_apart(config.out, data, owned=DetectorSummary.contents)
+    common.check_apart(config.out, data, *filter(None, [config.mine]), owned=DetectorSummary.contents)
     engine, task = common.make_engine(config, monitor), common.task_of(config)
     detector, dataset, splits = _prepare(data, config, engine)
     check_scales([detector], [detector])
     policies = read_thresholds(config.threshold, [[detector]], monitor)
     settings = common.fit_settings(config, task.policies([detector], policies))
 
-    summary = DetectorSummary(seed=config.seed, config=config.model_dump(mode="json"), data=[dataset.info()])
-    summary.task = config.task
-    summary.inputs = common.inputs_of([dataset], [detector], engine)
+    check_unseen(chains := open_attacks(config.attacks, engine), splits.test, config.seed)
+    extra = common.read(config.mine, config, monitor) if config.mine else None
+    pool, datasets = pool_of(extra, dataset, engine) if extra else [], [dataset, extra] if extra else [dataset]
+
+    summary = DetectorSummary(seed=config.seed, config=config.model_dump(mode="json"), task=config.task)
+    summary.data = [each.info() for each in datasets]
+    summary.inputs = common.inputs_of(datasets, [detector], engine, [step for c in chains for step in c.steps])
     path = config.out or new_workspace_path(detector.method.name)
     folder = common.run_folder(path, summary, "train", config, monitor, data=data)
-    with folder, unquoted(dataset, monitor, {}):
+    with folder, unquoted([*dataset, *pool], monitor, {}):
         if detector.folder:
             training = recertify(detector, splits, summary, folder.draft, settings, engine)
         else:
-            [training] = fit([detector], {detector.title: folder.draft}, splits, settings, engine)
+            copies = training_copies(splits.train, chains, {r.id for r in (*dataset, *pool)}, engine)
+            hardened = replace(splits, train=[*splits.train, *copies])
+            mined = mine(detector, hardened, pool, config.mine_rounds, config.mine_size, settings, engine)
+            [training] = fit([detector], {detector.title: folder.draft}, mined.splits, settings, engine)
+            # The rest of the pool was picked over, so it is no fair test either.
+            seen = training.detector.seen | fingerprints_of(pool) if pool else training.detector.seen
+            facts = training.facts | mined.facts | ({"attacked copies": len(copies)} if chains else {})
+            training = replace(training, detector=replace(training.detector, seen=seen), facts=facts)
         fit_record = summary.fit or record_fit(training, folder.draft, summary, engine)
         folder.stamp("success")  # before warnings about the test texts, which say nothing about later ones
         if splits.leaked:
@@ -117,6 +130,7 @@ def estimate(data: Data, *, monitor: Monitor | None = None, **options: Any) -> s
         [scores] = score_records([detector], timed, engine, config.min_words, "Timing")
         seconds = len(records) * fmean(each.usage.seconds if each.usage else 0 for each in scores.values())
         ending = "less for scores that are in the cache. Downloads come on top"
+    ending += ". So do the attacks, their copies and the rounds of mining" if config.attacks or config.mine else ""
     return f"Training {method.name} with these settings takes {duration(seconds)} here, and {ending}."
 
 
@@ -132,6 +146,8 @@ def _prepare(data: Data, config: TrainConfig, engine: LocalEngine) -> tuple[Fitt
             f"{config.detector} is already trained, and takes only a new threshold, with --fpr. To fit anew, give "
             f"{detector.method.name}."
         )
+    if (config.attacks or config.mine) and (detector.folder or detector.method.imports_scores):
+        raise InputError(f"{config.detector} cannot learn from new texts: leave --attack and --mine out.")
     if config.defend and detector.method.imports_scores:
         raise InputError(f"{config.detector} cannot score a defended text: leave --defend out.")
     check_spared(config.out, [detector], DetectorSummary.contents)

@@ -44,15 +44,15 @@ texts = st.lists(st.tuples(parts, gaps).map("".join), max_size=12).map("".join)
 each_attack = pytest.mark.parametrize("name", ATTACKS)
 
 
-def test_there_are_24_and_the_three_published_sets():
+def test_there_are_26_and_the_three_published_sets():
     sizes = [len(specs.parse("attacks", f"@{name}")) for name in ("mgteval", "raid", "ai-detector-bench")]
-    assert (len(ATTACKS), *sizes) == (24, 12, 11, 3)
+    assert (len(ATTACKS), *sizes) == (26, 12, 11, 3)
 
 
 @each_attack
 def test_it_has_a_strength_a_description_and_help_for_each_parameter(name):
     plugin = ATTACKS[name]
-    assert plugin.model_fields["rate"].default > 0
+    assert plugin.model_fields["rate"].default != 0
     assert all([plugin.paper, plugin.cost, 0 < len(plugin.description()) < 120, *(p.help for p in plugin.parameters())])
     if issubclass(plugin, TextAttack):
         assert example_of(plugin, {})["after"] != SAMPLE_TEXT

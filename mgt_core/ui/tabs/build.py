@@ -28,6 +28,7 @@ _SECTIONS = {
         *("temperature", "top_p", "top_k", "repetition_penalty"),
         *("min_words", "max_words", "generation_seed"),
     ),
+    "Evasion and watermarks. A watermark's key is read from MGT_WATERMARK_KEY.": ("evasion", "style", "watermark"),
     "Your own prompt, and unfair pairs": ("template", "prefix_words", "keep_prefix", "untrimmed"),
     "Servers. A key is read from OPENAI_API_KEY or MGT_API_KEY.": ("concurrency", "timeout", "retries", "extra_body"),
 }

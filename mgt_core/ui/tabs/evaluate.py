@@ -36,7 +36,14 @@ from mgt_core.workflows.study import Call, Saved, listed
 
 _SECTIONS = {
     "Attacks and the defence": ("defend", "sensitivity", "attack_humans", "variants", "defend_also"),
-    "Damage": ("damage", "similarity_floor", "embedder", "perplexity_model"),
+    "Damage and the worst case": (
+        "worst_case",
+        "damage_budget",
+        "damage",
+        "similarity_floor",
+        "embedder",
+        "perplexity_model",
+    ),
     "Groups, transfer and the report": ("by", "leave_out", "transfer", "base_rate", "with_texts", "no_texts"),
     **FITTING_SECTIONS,
 }

@@ -22,6 +22,10 @@ FITTING_SECTIONS = {
     "Threshold and texts": ("threshold", "split", "limit", "min_words"),
     "Spans and attribution": ("window", "unknown"),
 }
+_HARDENING = {
+    "Harden it against attacks and false alarms": ("attacks", "mine", "mine_rounds", "mine_size"),
+    "The Unicode defence": ("defend", "defend_also"),
+}
 _USUAL: dict[TaskName, str] = {
     DETECTION: DEFAULT_CALIBRATED,
     SPANS: "ngrams",
@@ -58,7 +62,7 @@ class TrainTab(Tab):
         picker = PluginPicker(host, "detector", detectors, [DEFAULT_CALIBRATED], "train-detector", info, shipped)
         self.detector = self.add(picker)
         task.suggest(picker, _USUAL)
-        self.more_settings(FITTING_SECTIONS | {"The Unicode defence": ("defend", "defend_also")})
+        self.more_settings(FITTING_SECTIONS | _HARDENING)
         with gr.Accordion("How long will it take?", open=False):
             timing = JobPanel(host, "train-estimate", "Estimate the time")
             self._estimate = ResultBox("train-estimate")
