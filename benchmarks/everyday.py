@@ -79,7 +79,7 @@ def main() -> None:
     cases: list[tuple[str, float, int, Callable[[], float]]] = [
         ("mgt --help", 1, REPEATS, lambda: command_seconds("--help")),
         ("mgt app, until its page is served", 15, REPEATS, app_seconds),
-        ("mgt evaluate, empty cache", 240, 1, lambda: command_seconds("evaluate", "--device", "cpu")),
+        ("mgt evaluate, empty cache", 45, 1, lambda: command_seconds("evaluate", "--device", "cpu")),
         ("mgt evaluate, repeated", 15, REPEATS, lambda: command_seconds("evaluate", "--device", "cpu")),
     ]
     print(f"{psutil.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}")

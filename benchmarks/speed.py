@@ -88,8 +88,8 @@ def main() -> None:
     verdicts = {
         "Ten detectors in 1.10 passes": passes("Ten detectors", plain, lambda some: score(some, specs), rounds(8))
         <= 1.1,
-        "DetectGPT and NPR in 22": passes("DetectGPT and NPR", plain, lambda some: score(some, perturbing), rounds(2))
-        <= 22,
+        "DetectGPT and NPR in 13": passes("DetectGPT and NPR", plain, lambda some: score(some, perturbing), rounds(2))
+        <= 13,
         "No model for cached statistics": cache_needs_no_model(first, specs),
     }
     for target, met in verdicts.items():

@@ -33,7 +33,7 @@ def save(folder: Path, config: Any, corpus: list[str], device: str) -> str:
     known = layout["model"]["vocab"]
     known |= {f"unused{number}": number for number in range(len(known), _VOCABULARY)}
     filled = tokenizers.Tokenizer.from_str(json.dumps(layout))
-    auto = transformers.AutoModelForMaskedLM if config is ROBERTA else transformers.AutoModelForCausalLM
+    auto: Any = transformers.AutoModelForMaskedLM if config is ROBERTA else transformers.AutoModelForCausalLM
     with quietly(), torch.device(device):
         auto.from_config(config).save_pretrained(folder)
         transformers.PreTrainedTokenizerFast(tokenizer_object=filled, pad_token="<pad>").save_pretrained(folder)

@@ -24,8 +24,8 @@ Classifier = Literal[
     "gradient-boosting",
 ]  # fmt: skip
 LOGISTIC: Classifier = "logistic-regression"
-WRITING_PASSES = 7
-"""Writing a text costs about this many times as much as reading it."""
+WRITING_PASSES = 2.5
+"""Writing a text costs about this many times as much as reading it, in a batch of ten or more."""
 Output = Literal["score", "spans", "classes"]
 T = TypeVar("T")
 ScoringFunction = Callable[..., Iterable[Any]]

@@ -66,8 +66,9 @@ def duration(seconds: float) -> str:
     """An estimate of time, in words."""
     if seconds < 60:
         return "under a minute"
-    if (minutes := round(seconds / 60)) == 1:
-        return "about 1 minute"
+    if seconds < 175:
+        return f"about {round(seconds, -1):.0f} seconds"
+    minutes = round(seconds / 60)
     return f"about {minutes} minutes" if minutes < 120 else f"about {minutes / 60:,.1f} hours"
 
 

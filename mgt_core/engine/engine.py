@@ -227,7 +227,7 @@ class LocalEngine(Runtime):
 
     def watermark_traces(self, model: str, texts: Sequence[str], watermark: Watermark) -> list[Traces | Refusal]:
         with self.meter.waiting():
-            from mgt_core.engine import watermarks
+            from mgt_core.engine.generate import watermarks
 
             tokenizer = self.load_tokenizer(model)
         return watermarks.traces(watermark, tokenizer, texts)

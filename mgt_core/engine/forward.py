@@ -89,7 +89,7 @@ def plan_pass(requests: Sequence[TokenRequest], texts: Sequence[str], runtime: R
     def run() -> Results:
         with Measurement(models) as measured, torch.inference_mode():
             tables, seconds = _run_batches(planned, models, runtime)
-        results = defaultdict(list)
+        results: Results = defaultdict(list)
         for reading, request in asked.items():
             memory = measured.memory(reading.models)
             for samples in {0, request.samples}:

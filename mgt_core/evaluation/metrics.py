@@ -179,7 +179,8 @@ def _metrics(test_set: TestSet, table: Outcomes, calibrator: Calibrator) -> dict
         reason = "every text was refused" if table.was_refused.all() else vector
         return metrics | _absent((*RANKING_KEYS, *RAID_KEYS, *DECISION_KEYS, *PROBABILITY_KEYS), reason)
     labels, scores, groups = subjects.labels[scored], table.score[scored], subjects.families[scored]
-    humans = [test_set.copy_numbers[subjects.items[place].id] for place in np.flatnonzero(scored & ~subjects.labels)]
+    is_human = scored & ~subjects.labels
+    humans = [test_set.copy_numbers[subjects.items[place].id] for place in np.flatnonzero(is_human).tolist()]
     metrics |= stats.ranking_metrics(labels, scores, groups, seed, len(humans) - len(set(humans)))
 
     if (table.attack or "").endswith(HUMANS_TOO):

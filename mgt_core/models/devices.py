@@ -2,7 +2,6 @@
 
 import gc
 import threading
-import time
 from collections import OrderedDict
 from collections.abc import Collection, Sequence
 
@@ -40,17 +39,6 @@ def choose_device(name: str) -> str:
 def device_name(device: str) -> str:
     """A GPU's model, whatever its number."""
     return torch.cuda.get_device_name(device) if device.startswith("cuda") else device
-
-
-def operations_a_second(device: str) -> float:
-    """A device's speed in a product of float32 matrices, which is most of a model's work."""
-    side, times = 1024 if device == "cpu" else 4096, []
-    matrix = torch.ones(side, side, device=device)
-    for _ in range(5):
-        began = time.perf_counter()
-        (matrix @ matrix)[0, 0].item()
-        times.append(time.perf_counter() - began)
-    return 2 * side**3 / min(times)
 
 
 def _reserved(device: str) -> int:

@@ -4,7 +4,9 @@
 """
 
 import platform
-from types import MethodType
+import statistics
+import time
+from types import MethodType, SimpleNamespace
 from typing import Any
 
 import torch
@@ -75,3 +77,19 @@ class _OneDnnLinear(torch.nn.Linear):
             return functional.linear(input, self.weight.to_dense(), self.bias)
         output: torch.Tensor = torch.ops.mkldnn._linear_pointwise(input, self.weight, self.bias, "none", [], "")
         return output
+
+
+@torch.inference_mode()
+def operations_a_second(device: str) -> float:
+    """A device's speed in the linear layers that are most of a model's work, with the kernels that a run would use."""
+    rows, width, count = (128, 1024, 16) if device == "cpu" else (8192, 2048, 8)
+    dtype, times = torch.float16 if device.startswith("cuda") else torch.float32, []
+    layers = [torch.nn.Linear(width, width, device=device, dtype=dtype) for _ in range(count)]
+    model: Any = torch.nn.Sequential(*layers)
+    model.device, model.config = torch.device(device), SimpleNamespace(model_type="gpt2")
+    use_onednn(model)
+    for _ in range(15):
+        began = time.perf_counter()
+        model(torch.ones(rows, width, device=device, dtype=dtype))[0, 0].item()
+        times.append(time.perf_counter() - began)
+    return 2 * rows * width**2 * count / statistics.median(times)

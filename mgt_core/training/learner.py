@@ -212,20 +212,11 @@ class Learner(torch.nn.Module):
 @without_remote_code()
 def _add_adapters(model: Any, recipe: TrainingSettings) -> None:
     """Give every linear layer of the body an adapter. The head and the pooler are new, and are trained whole."""
-    import peft
-
     pooler = getattr(model.base_model, "pooler", None)
     body = set(model.base_model.modules()) - set(pooler.modules() if pooler else ())
     new = [parameter for module in model.modules() if module not in body for parameter in module.parameters(False)]
     layers = {name: m for name, m in model.named_modules() if m in body and isinstance(m, torch.nn.Linear | Conv1D)}
-    config = peft.LoraConfig(
-        r=recipe.lora_rank,
-        lora_alpha=recipe.lora_alpha,
-        lora_dropout=recipe.lora_dropout,
-        target_modules=list(layers),
-        fan_in_fan_out=any(isinstance(layer, Conv1D) for layer in layers.values()),
-    )
-    peft.inject_adapter_in_model(config, model, _ADAPTER)
+    _inject(model, recipe, list(layers), any(isinstance(layer, Conv1D) for layer in layers.values()))
     for parameter in new:
         parameter.requires_grad_(True)
 
@@ -238,6 +229,17 @@ def _adapt_attention(model: Any, recipe: TrainingSettings) -> None:
     if not (layers := peft.utils.TRANSFORMERS_MODELS_TO_LORA_TARGET_MODULES_MAPPING.get(model.config.model_type)):
         raise InputError(f"peft does not know where to put adapters in {recipe.model}: choose another model.")
     is_transposed = any(isinstance(layer, Conv1D) for layer in model.modules())
-    sizes = {"r": recipe.lora_rank, "lora_alpha": recipe.lora_alpha, "lora_dropout": recipe.lora_dropout}
-    config = peft.LoraConfig(**sizes, target_modules=list(layers), fan_in_fan_out=is_transposed)
+    _inject(model, recipe, list(layers), is_transposed)
+
+
+def _inject(model: Any, recipe: TrainingSettings, layers: list[str], is_transposed: bool) -> None:
+    import peft
+
+    config = peft.LoraConfig(
+        r=recipe.lora_rank,
+        lora_alpha=recipe.lora_alpha,
+        lora_dropout=recipe.lora_dropout,
+        target_modules=layers,
+        fan_in_fan_out=is_transposed,
+    )
     peft.inject_adapter_in_model(config, model, _ADAPTER)

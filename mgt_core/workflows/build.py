@@ -75,7 +75,7 @@ def build(data: Data, *, monitor: Monitor | None = None, **options: Any) -> Buil
         models=[engine.resolve(name) for name in config.generator if not is_server(name)],
     )
     if config.watermark:
-        from mgt_core.engine import watermarks
+        from mgt_core.engine.generate import watermarks
 
         summary.inputs["the watermark's key"] = watermarks.fingerprint()
     path = config.out or _unfinished(summary) or new_workspace_path("build")

@@ -122,7 +122,7 @@ class BuildConfig(DatasetOptions, ModelOptions):
     @classmethod
     def _with_the_grid(cls, values: Any) -> Any:
         is_asked = isinstance(values, dict) and TypeAdapter(bool).validate_python(values.get("evasion", False))
-        unset = (None, (), [])
+        unset: Any = (None, (), [])
         return values | {k: grid for k, grid in EVASION_GRID.items() if values.get(k) in unset} if is_asked else values
 
     @model_validator(mode="after")

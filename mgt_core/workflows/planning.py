@@ -5,6 +5,7 @@ The time is the forward passes that the methods declare, times the texts, times 
 
 import functools
 import math
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -30,8 +31,14 @@ from mgt_core.workflows.build_config import BuildConfig
 from mgt_core.workflows.study import Call, listed, names_method
 
 _TOKENS_A_WORD, _BYTES_A_WEIGHT, _OPERATIONS_A_WEIGHT = 1.35, 4, 2
-_SECONDS_A_WORD, _SECONDS_A_RUN = 1e-5, 5
-"""For each method without a model, and for starting and reporting."""
+_SECONDS_A_WORD, _SECONDS_A_RUN, _SECONDS_A_MODEL = 1e-5, 5, 3
+"""For each method without a model, for starting and reporting, and for loading a model."""
+# The rest come from runs on two CPU cores. benchmarks/estimates.py sets them against the clock.
+_BESIDE_PRODUCTS = 1.3
+"""A pass takes this many times as long as its matrix products."""
+_UNBATCHED = 2.5
+"""An attack writes this much more slowly on a CPU, which batches one text's passages alone unless told otherwise."""
+_PIECE, _TOKENS_A_PIECE = re.compile(r"\w+|[^\w\s]"), 1.05
 _DETECTED_WORDS = 300
 
 
@@ -44,6 +51,7 @@ class _Size:
     machine_share: float = 0.5
     test_share: float = 0
     """It is 0 if no split is stored."""
+    tokens_a_word: float = _TOKENS_A_WORD
 
 
 def describe_plan(calls: Sequence[Call]) -> str:
@@ -64,7 +72,7 @@ def describe_plan(calls: Sequence[Call]) -> str:
         lines.append(f"Also read from the Hub: {', '.join(from_hub)}.")
     lines.append(
         f"Estimated time: {duration(total)}{caveat}. That is for one device of this computer, from the models' sizes, "
-        "and can be off by a factor of three. It leaves out downloads and the cache."
+        "and is least sure on a GPU. It leaves out downloads and the cache."
     )
     return "\n".join(lines)
 
@@ -91,11 +99,12 @@ class _Planner:
             sizes = [_Size(sum(map(len, call.inputs.values())), _DETECTED_WORDS, machine_share=1)]
         else:  # only evaluate keeps its data sets apart
             sizes = [self._size(data, config) for data in (map(listed, names) if call.verb == "evaluate" else [names])]
-        work = [(model, passes, size.mean_words) for size in sizes for model, passes in self._passes(call, size)]
-        seconds = sum(passes * words * self._seconds_a_word(model, config.device) for model, passes, words in work)
-        for model, passes, words in work:
+        work = [(model, passes, size) for size in sizes for model, passes in self._passes(call, size)]
+        seconds = sum(passes * self._seconds_a_pass(model, size, config.device) for model, passes, size in work)
+        seconds += _SECONDS_A_MODEL * len({model for model, _, _ in work if model and self.weights[model]})
+        for model, passes, size in work:
             if model and is_server(model) and passes:
-                self._paid.setdefault(model, []).append((passes / (1 + WRITING_PASSES), words))
+                self._paid.setdefault(model, []).append((passes / (1 + WRITING_PASSES), size.mean_words))
         if call.out and call.verb in ("build", "attack"):
             self._data[call.out.absolute()] = _output_size(call, sizes[0])
         if call.out and call.verb == "train":
@@ -117,13 +126,15 @@ class _Planner:
             size = _Size()
         else:
             records = load(names, config, silent()).records
-            words = fmean(count_words(record.text) for record in records[:: math.ceil(len(records) / 1000)])
-            test_share = fmean(record.split == "test" for record in records)
-            size = _Size(len(records), words, fmean(record.label == MACHINE for record in records), test_share)
+            some = [record.text for record in records[:: math.ceil(len(records) / 1000)]]
+            words, pieces = fmean(map(count_words, some)), fmean(len(_PIECE.findall(text)) for text in some)
+            shares = fmean(r.label == MACHINE for r in records), fmean(r.split == "test" for r in records)
+            size = _Size(len(records), words, *shares, _TOKENS_A_PIECE * max(1, pieces / max(words, 1)))
         if not size.texts:
             self.unknown.append(f"the texts of {', '.join(names)}")
         if isinstance(config, BuildConfig):
-            size = _Size(size.texts * (1 - size.machine_share), min(size.mean_words, max(config.max_words)))
+            humans, words = size.texts * (1 - size.machine_share), min(size.mean_words, max(config.max_words))
+            size = _Size(humans, words, tokens_a_word=size.tokens_a_word)
         if isinstance(config, configs.AttackConfig):  # its limit counts only the texts that it attacks
             return size
         return replace(size, texts=min(size.texts, config.limit or size.texts))
@@ -143,7 +154,8 @@ class _Planner:
 
     def _passes(self, call: Call, size: _Size) -> Iterator[tuple[str | None, float]]:
         """Each model with the forward passes that the run needs of it. None stands for work without a model."""
-        config, detectors = call.config, list(self._detectors(call))
+        config: Any = call.config
+        detectors = list(self._detectors(call))
         if isinstance(config, BuildConfig):
             written = size.texts * config.combinations / len(config.generator)
             yield from ((model, written * (1 + WRITING_PASSES)) for model in config.generator)
@@ -157,11 +169,18 @@ class _Planner:
         if isinstance(config, configs.AttackConfig) and config.limit:
             attacked = min(attacked, config.limit * config.variants)
         chains = specs.parse_attacks(getattr(config, "attacks", ()))
+        if call.verb == "train":  # it attacks the training texts, and is fitted anew in each round of mining
+            attacked, fitted_on = (
+                fitted_on,
+                fitted_on * (1 + len(chains)) * (1 + config.mine_rounds * bool(config.mine)),
+            )
         for step in (step for chain in chains for step in chain.steps):
-            yield from ((model, attacked * passes) for model, passes in self._declared(step))
+            for model, passes in self._declared(step):
+                is_slow = model and passes >= WRITING_PASSES and not (is_server(model) or config.batch_size)
+                yield model, attacked * passes * (_UNBATCHED if is_slow and _device(config.device) == "cpu" else 1)
         yield from ((model, attacked * (1 + len(chains))) for model in getattr(config, "damage_models", ()))
 
-        scored, shared = tested + attacked * len(chains), set()
+        scored, shared = tested + (0 if call.verb == "train" else attacked * len(chains)), set()
         for method, untrained in detectors:
             for model, passes in self._declared(method):
                 # A method with weights declares the passes of its training, and then scores a text in one.
@@ -180,14 +199,15 @@ class _Planner:
             self.unknown.append(f"the server of {method.name}")
         return [(model, method.passes().get(role, 1)) for role, model in method.models().items()] or [(None, 1)]
 
-    def _seconds_a_word(self, model: str | None, device: str) -> float:
+    def _seconds_a_pass(self, model: str | None, size: _Size, device: str) -> float:
         if model is None:
-            return _SECONDS_A_WORD
+            return _SECONDS_A_WORD * size.mean_words
         if model not in self.weights:
             self.weights[model] = hub.weight_bytes(model) / _BYTES_A_WEIGHT
         if not self.weights[model]:
             self.unknown.append(model)
-        return _TOKENS_A_WORD * self.weights[model] * _OPERATIONS_A_WEIGHT / _speed(device)
+        operations = size.mean_words * size.tokens_a_word * self.weights[model] * _OPERATIONS_A_WEIGHT
+        return _BESIDE_PRODUCTS * operations / _speed(device)
 
 
 def _test_share(call: Call, size: _Size, fits: bool) -> float:
@@ -210,8 +230,14 @@ def _output_size(call: Call, size: _Size) -> _Size:
     return replace(size, texts=size.texts * (1 + added), test_share=size.test_share and (tested + added) / (1 + added))
 
 
-@functools.cache
-def _speed(device: str) -> float:
+def _device(name: str) -> str:
     from mgt_core.models import devices
 
-    return devices.operations_a_second(devices.choose_device(device.split(",")[0].strip()))
+    return devices.choose_device(name.split(",")[0].strip())
+
+
+@functools.cache
+def _speed(device: str) -> float:
+    from mgt_core.models import kernels
+
+    return kernels.operations_a_second(_device(device))

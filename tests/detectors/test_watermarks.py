@@ -10,8 +10,7 @@ from scipy import stats
 import mgt_core
 from mgt_core.contracts import InputError, Traces, Watermark
 from mgt_core.data.dataset import load_example
-from mgt_core.engine import watermarks
-from mgt_core.engine.generate import decoding
+from mgt_core.engine.generate import decoding, watermarks
 from mgt_core.engine.generate.requests import Sampling
 from tests import synthetic
 

@@ -200,7 +200,7 @@ def test_an_estimate_scales_each_part_by_how_often_it_runs(recipe, engine, monke
     assert sorted(sizes) == [2, 4, 8, 8]  # a first step that is not timed, and then 20 of the 40 texts
     assert seconds == 2 * (1 + 10 * 3 + 100 * 4) + 1000 * 4 * 60 / 20
     assert [duration(each) for each in (59, 61, 600, 9000)] == [
-        "under a minute", "about 1 minute", "about 10 minutes", "about 2.5 hours"
+        "under a minute", "about 60 seconds", "about 10 minutes", "about 2.5 hours"
     ]  # fmt: skip
 
 

@@ -145,8 +145,8 @@ def test_a_dry_run_lists_the_work_and_writes_and_loads_nothing(mgt, model, data,
     printed = plan(f"rank:model={large}", "gptzero:url=http://127.0.0.1:1")
     assert all(words in printed for words in ("1. mgt build", "2. mgt evaluate built", "about 60 texts", "14.4 GB"))
     assert "without the server of gptzero" in printed
-    # 60 texts of 81 tokens, at two operations for each of 3.6 billion float32 weights, take 350 s.
-    assert minutes(f"rank:model={large}") == minutes(f"rank:model={large}", f"lrr:model={large}") == 6
+    # 60 texts of 81 tokens, at two operations for each of 3.6 billion float32 weights, take 350 s, and 30% more.
+    assert minutes(f"rank:model={large}") == minutes(f"rank:model={large}", f"lrr:model={large}") == 8
     assert minutes(f"npr:model={large}") > 60
     assert (home.exists(), Path("built").exists()) == (False, False)
 

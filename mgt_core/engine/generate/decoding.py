@@ -16,6 +16,7 @@ import torch
 import transformers
 from torch.nn import functional
 from transformers.modeling_outputs import BaseModelOutput
+from transformers.utils.generic import ModelOutput
 
 from mgt_core.engine.generate.requests import Sampling
 from mgt_core.engine.generate.sampling import Steer, draw
@@ -188,7 +189,7 @@ def _select(value: Any, kept: torch.Tensor) -> Any:
     """These rows of one of the model's inputs."""
     if isinstance(value, transformers.Cache):
         value.batch_select_indices(kept)
-    if isinstance(value, transformers.utils.ModelOutput):
+    if isinstance(value, ModelOutput):
         return BaseModelOutput(last_hidden_state=value[0][kept])
     return value[kept] if isinstance(value, torch.Tensor) else value
 

@@ -12,8 +12,8 @@ import torch
 
 from mgt_core.contracts import Gaps, InputError, Judge, Prompt, Watermark, Written
 from mgt_core.contracts.events import NOT_FINITE
-from mgt_core.engine import watermarks
 from mgt_core.engine.cache import Entry
+from mgt_core.engine.generate import watermarks
 from mgt_core.engine.generate.decoding import Completion, EncodedPrompt, generate
 from mgt_core.engine.generate.requests import Deliver, Generator, Sampling, as_instruction, reply_tokens
 from mgt_core.engine.generate.sampling import Steer
