@@ -8,8 +8,9 @@ from dataclasses import replace
 from pydantic import Field
 
 from mgt_core import contracts  # `open_judge` lies above the attacks, so it is looked up only when called
-from mgt_core.contracts import Attack, Engine, InputError, Prompt, Record, Refusal, is_server, register
-from mgt_core.contracts.specs import parse_attacks
+from mgt_core.contracts import Attack, Engine, InputError, Prompt, Record, Refusal, is_server, register, registry
+from mgt_core.contracts.specs import parse_attacks, parse_detectors
+from mgt_core.models.runtime import destinations
 from mgt_core.text.defence import visible
 from mgt_core.text.fidelity import keeps_names, keeps_numbers
 
@@ -27,6 +28,13 @@ class _Adaptive(Attack):
 
     def check(self, engine: Engine) -> None:
         contracts.open_judge(self.judge, engine)
+
+    def destinations(self) -> dict[str, bool]:
+        """Those of a judge that is given as a spec. A trained folder's are checked when it is opened."""
+        name, found = self.judge.partition(":")[0].strip(), dict[str, bool]()
+        for method in parse_detectors(self.judge) if name in registry.available("detectors") or name[:1] == "@" else ():
+            found |= destinations(method)
+        return found
 
     def caveat(self) -> str | None:
         return f"{self.name} adapts to {self.judge}. Only its effect on the other detectors shows how it transfers."
@@ -66,7 +74,8 @@ class BestOf(_Adaptive):
         return self.runs * sum(step.server_requests(text) for step in self._steps() if step.models())
 
     def destinations(self) -> dict[str, bool]:
-        return {address: named for step in self._steps() for address, named in step.destinations().items()}
+        of_steps = {address: named for step in self._steps() for address, named in step.destinations().items()}
+        return super().destinations() | of_steps
 
     def has_model_words(self) -> bool:
         return any(step.has_model_words() for step in self._steps())

@@ -24,7 +24,7 @@ STUDIES: dict[str, dict[str, Any]] = {
         "evaluate": {"data": "example", "detectors": ["likelihood", "fast-detectgpt"], "attacks": "zero-width"}
     },
     "detectgpt": {"score": {"data": "example", "detectors": ["detectgpt", "npr"], "limit": 24}},
-    "paraphrase": {"attack": {"data": "example", "attacks": "paraphrase-llm", "limit": 10, "all_splits": True}},
+    "paraphrase": {"attack": {"data": "example", "attacks": "paraphrase-llm", "limit": 16, "all_splits": True}},
     "train": {"train": {"data": "example", "detector": "finetuned:model=distilbert/distilroberta-base,epochs=2"}},
     "build": {"build": {"data": "humans.jsonl", "limit": 150, "split": "40:10:100", "min_words": 60}},
 }

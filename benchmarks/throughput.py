@@ -15,6 +15,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import psutil
 import torch
@@ -67,7 +68,9 @@ def measured(job: Job, device: str) -> tuple[float, float]:
 
     threading.Thread(target=sample, daemon=True).start()
     watch = Stopwatch([device])
-    job()
+    # The engine measures each pass by itself, and would reset the peak of the whole job.
+    with mock.patch.object(torch.cuda, "reset_peak_memory_stats"):
+        job()
     seconds = watch.lap()
     done.set()
     return seconds, ((torch.cuda.max_memory_allocated(device) if on_cuda else max(sizes)) - before) / 1e9

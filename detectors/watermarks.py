@@ -56,6 +56,9 @@ class GreenList(_WatermarkDetector):
 
     The p-value is the exact binomial one, where the authors use a normal curve. A pair of tokens counts once, however
     often it occurs. Each token's list depends on the one before it, which transformers calls lefthash.
+
+    It is exact on average over keys. Texts share common pairs, so one fixed key can flag more human texts than its
+    p-value says. For a rate that holds for your key, certify a threshold.
     """
 
     paper = "Kirchenbauer et al. 2023, arXiv:2301.10226"

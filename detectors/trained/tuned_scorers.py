@@ -51,7 +51,8 @@ class ImitateBeforeDetect(_TunedScorer):
     Machine text is higher.
 
     The weights with the lowest validation loss are kept, and not the last. Texts without a partner are paired at
-    random. The authors train on human texts and their polished forms.
+    random. The authors train on human texts and their polished forms. The frozen model is read once before training,
+    in float32, so in mixed precision the first loss is only close to ln 2.
     """
 
     paper = "Chen et al., AAAI 2025, arXiv:2412.10432"

@@ -9,7 +9,7 @@ A trained detector is a folder, a name in the workspace, `hf:owner/name[@revisio
 folder has a method's name, write `./stylometric` for the folder and `stylometric:` for the method. In Python, a `Path`
 is always a folder.
 
-In `detect`, the bare names `ensemble` and `lastde-pp` mean the shipped fits, at default parameters and full precision.
+In `detect`, the bare names `ensemble` and `lastde-pp` mean the shipped fits, at their default parameters.
 In `score` only `ensemble` does. `train` and `evaluate` fit them anew, unless you write `shipped:NAME`.
 """
 

@@ -13,7 +13,7 @@ from mgt_core.detection.fitted import Calibrator, FalsePositives, FittedDetector
 from mgt_core.detection.score import Failures
 from mgt_core.engine.engine import LocalEngine
 from mgt_core.models import hub
-from mgt_core.models.runtime import name_and_address
+from mgt_core.models.runtime import destinations
 from mgt_core.stats.classifiers import Classifier
 from mgt_core.store import detectors as stored
 from mgt_core.store.detectors import SHIPPED_PREFIX, DetectorSummary, Fit, shipped_folders
@@ -73,12 +73,6 @@ def check_models(methods: Sequence[Plugin], engine: LocalEngine) -> None:
         method.check(engine)
         for address in destinations(method):
             engine.monitor.warn(f"{method.name} sends the texts to {address}.")
-
-
-def destinations(method: Plugin) -> dict[str, bool]:
-    """Where it sends texts, and whether its own parameters name each address."""
-    servers = map(name_and_address, filter(is_server, method.models().values()))
-    return {address: named for _, address, named in servers} | method.destinations()
 
 
 def _open(spec: str, engine: LocalEngine) -> list[FittedDetector]:

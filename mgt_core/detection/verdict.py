@@ -9,9 +9,9 @@ from typing import Any, Literal, Self, cast
 from mgt_core.contracts import MACHINE, Metric, Probability, Record, Refusal, Score, Span, TokenRequest
 from mgt_core.contracts.scores import Raw
 from mgt_core.detection.fitted import Calibrator, FalsePositives, FittedDetector
-from mgt_core.detection.load import destinations
 from mgt_core.detection.score import score_records
 from mgt_core.engine.engine import LocalEngine
+from mgt_core.models.runtime import destinations
 from mgt_core.store.calibration import rate
 from mgt_core.store.predictions import Decision
 from mgt_core.text.defence import Defence

@@ -6,12 +6,12 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from mgt_core.contracts import HUMAN, MACHINE, InputError, Monitor, Record
-from mgt_core.contracts.records import has_failed
+from mgt_core.contracts.records import attack_facts, has_failed
 from mgt_core.data.dataset import Dataset, class_counts, with_text
 from mgt_core.data.splits import Splits, families
 from mgt_core.engine.engine import LocalEngine
 from mgt_core.evaluation.attacks import AttackPlan, attack_records, summarise, with_damage
-from mgt_core.evaluation.fidelity import worst_case
+from mgt_core.evaluation.fidelity import is_intact, worst_case
 from mgt_core.store.evaluations import HUMANS_TOO, WORST_CASE, AttackSummary, DefenceSummary
 from mgt_core.store.predictions import Subject, Subjects
 from mgt_core.text.defence import Defence
@@ -119,6 +119,12 @@ def make_test_set(
         raise InputError(
             f"The worst case needs clean machine texts of {dataset.name}, and attacks on them that are not called "
             f"{WORST_CASE!r}: give some attacks, or leave the worst case out."
+        )
+    paired = (attack_facts(r) for rs in conditions.values() for r in rs if r.label == MACHINE and r.attack)
+    if budget is not None and any("numbers_kept" in each and is_intact(each, 0) is None for each in paired):
+        raise InputError(
+            "The worst case needs to know which rewrites kept their meaning, and that could not be checked for all of "
+            "them. Give an embedder that this computer can load, or leave the worst case out."
         )
     return TestSet(dataset.name, engine.seed, conditions, summaries, similarity_floor, splits.leaked, budget)
 

@@ -10,7 +10,7 @@ from mgt_core.contracts.records import attack_facts
 
 LIGHT_EDIT = 0.1
 """A reader still gets the meaning if up to this share of the visible characters is edited. Beyond, a model judges."""
-UNTOUCHED = {"numbers_kept": 1.0, "names_kept": 1.0, "visible_edit_rate": 0.0}
+UNTOUCHED = {"numbers_kept": 1.0, "names_kept": 1.0, "visible_edit_rate": 0.0, "similarity": 1.0}
 
 
 def is_intact(facts: Mapping[str, Any], similarity_floor: float) -> bool | None:

@@ -1,5 +1,6 @@
 """The models of one run: which weights or server each name stands for, and where and how precisely they run."""
 
+import hashlib
 import os
 import re
 import sys
@@ -14,6 +15,7 @@ from urllib.parse import urlsplit
 
 from mgt_core.contracts import InputError, Message, Monitor
 from mgt_core.contracts.digests import digest
+from mgt_core.contracts.engine import WATERMARK_KEY
 from mgt_core.contracts.plugins import Plugin
 from mgt_core.contracts.settings import is_server
 from mgt_core.models.costs import LOADING_LOCK
@@ -201,6 +203,25 @@ def read_key(variable: str) -> str:
     if not (key.isascii() and key.isprintable()):
         raise InputError(f"{variable} holds a character that no key has: set it again.")
     return key
+
+
+def watermark_key() -> str:
+    """The key, from its environment variable or its password field."""
+    if not (key := read_key(WATERMARK_KEY)):
+        raise InputError(f"A watermark needs a key: set {WATERMARK_KEY}, or type it into the app's password field.")
+    return key
+
+
+def key_fingerprint() -> dict[str, str]:
+    """Tells one watermark's key from another. It is slow to compute, so that it hardly helps to guess the key."""
+    fingerprint = hashlib.scrypt(watermark_key().encode(), salt=b"mgt watermark", n=2**14, r=8, p=1, dklen=16)
+    return {"the watermark's key": fingerprint.hex()}
+
+
+def destinations(method: Plugin) -> dict[str, bool]:
+    """Where it sends texts, and whether its own parameters name each address."""
+    servers = map(name_and_address, filter(is_server, method.models().values()))
+    return {address: named for _, address, named in servers} | method.destinations()
 
 
 def sends_texts(method: Plugin) -> bool:

@@ -85,7 +85,7 @@ class Fit(BaseModel):
     member_versions: dict[str, int] = {}
     """Of the other detectors that it is built on."""
     own_code: dict[str, str] = {}
-    """Digests of the user's plug-ins that give its numbers, and of the files that their parameters name."""
+    """Digests of the user's plug-ins that give its numbers, of the files that they name, and of a watermark's key."""
     defend_also: tuple[str, ...] = ()
     classifier_sha256: str | None = None
     """Of the classifier's file, if there is one. The calibration and threshold then apply to its margin."""

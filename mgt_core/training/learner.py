@@ -150,7 +150,8 @@ class Learner(torch.nn.Module):
         """Apply `compute` without dropout or gradients, and return its row for each example, on the CPU."""
         self.eval()
         rows: dict[int, torch.Tensor] = {}
-        for batch in batches([len(example.ids) for example in examples], [self.encoder.loaded], self.engine.batch_size):
+        size = self.recipe.batch_size if self.is_causal else self.engine.batch_size  # its logits are held whole
+        for batch in batches([len(example.ids) for example in examples], [self.encoder.loaded], size):
             self.engine.monitor.check()
             rows |= dict(zip(batch, compute([examples[index] for index in batch]).cpu(), strict=True))
         return torch.stack([rows[index] for index in range(len(examples))])

@@ -24,6 +24,7 @@ from mgt_core.detection.score import unquoted
 from mgt_core.engine.engine import LocalEngine
 from mgt_core.engine.generate.requests import Generator
 from mgt_core.models import hub
+from mgt_core.models.runtime import key_fingerprint
 from mgt_core.report.page import fragment, page
 from mgt_core.store.builds import DATA, BuildSummary, Journal
 from mgt_core.store.files import new_workspace_path, workspace
@@ -74,11 +75,10 @@ def build(data: Data, *, monitor: Monitor | None = None, **options: Any) -> Buil
         | {f"the model {Path(name).name}": engine.resolve(name).revision for name in config.generator},
         models=[engine.resolve(name) for name in config.generator if not is_server(name)],
     )
-    if config.watermark:
-        from mgt_core.engine.generate import watermarks
-
-        summary.inputs["the watermark's key"] = watermarks.fingerprint()
+    summary.inputs |= key_fingerprint() if config.watermark else {}
     path = config.out or _unfinished(summary) or new_workspace_path("build")
+    if config.dtype == "auto" and not config.overwrite:
+        _check_precision(path, summary)
     if _only_adds(read_header(path), summary):
         config = config.model_copy(update={"overwrite": True})
     folder = run_folder(path, summary, "build", config, monitor, data=data)
@@ -133,6 +133,17 @@ def _unfinished(summary: BuildSummary) -> Path | None:
     wanted = request(summary.model_dump(mode="json"))
     headers = {folder: read_header(folder) for folder in workspace().glob("build-*")}
     return max((f for f, h in headers.items() if h.get("status") != "success" and request(h) == wanted), default=None)
+
+
+def _check_precision(path: Path, summary: BuildSummary) -> None:
+    """Replies are kept for one precision. auto must not pick another one, and so write them all again unasked."""
+    earlier = {model["revision"]: model["dtype"] for model in read_header(path).get("models", ())}
+    for model in summary.models:
+        if (dtype := earlier.get(model.revision, model.dtype)) != model.dtype:
+            raise InputError(
+                f"{path} was built in {dtype}, and this device would use {model.dtype}. To go on with it, pass "
+                f"--dtype {dtype}. To start anew, choose another --out."
+            )
 
 
 def _only_adds(earlier: dict[str, Any], summary: BuildSummary) -> bool:

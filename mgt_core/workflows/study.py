@@ -44,8 +44,8 @@ from mgt_core.data.dataset import EXAMPLE
 from mgt_core.data.loading import load
 from mgt_core.data.sources import HUB_PREFIX
 from mgt_core.detection.fitted import used_models
-from mgt_core.detection.load import check_trusted, destinations, load_detectors
-from mgt_core.models.runtime import name_and_address
+from mgt_core.detection.load import check_trusted, load_detectors
+from mgt_core.models.runtime import destinations, name_and_address
 from mgt_core.report.page import Detections
 from mgt_core.store.checkpoints import FinishedRuns
 from mgt_core.store.detectors import saved_folder, shipped_name

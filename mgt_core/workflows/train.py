@@ -14,7 +14,7 @@ from mgt_core.data.sources import Data
 from mgt_core.data.splits import NO_SPLIT, Splits, fingerprints_of, keep_apart, keep_unseen, sample
 from mgt_core.detection.fit import fit, recertify, record_fit, training_texts
 from mgt_core.detection.fitted import FittedDetector
-from mgt_core.detection.load import check_spared, destinations, load_detectors
+from mgt_core.detection.load import check_spared, load_detectors
 from mgt_core.detection.mining import mine, pool_of
 from mgt_core.detection.score import check_imports, score_records, unquoted, with_imports
 from mgt_core.detection.thresholds import check_scales, read_thresholds
@@ -24,6 +24,7 @@ from mgt_core.evaluation.attacks import check_unseen, open_attacks, training_cop
 from mgt_core.evaluation.conditions import TestSet
 from mgt_core.evaluation.metrics import results_of
 from mgt_core.evaluation.redacting import with_short_groups
+from mgt_core.models.runtime import destinations
 from mgt_core.report.exports import write_card
 from mgt_core.report.page import fragment, frame_of, page
 from mgt_core.report.tables import held_out_table

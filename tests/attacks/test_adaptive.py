@@ -2,12 +2,15 @@
 
 import pytest
 import torch
+import yaml
 
 import mgt_core
 from mgt_core.contracts import InputError, Judge, Prompt, Refusal, TextAttack, Written, open_judge, register
+from mgt_core.contracts.specs import format_spec, parse
 from mgt_core.report.attack_tables import robustness_tables
 from mgt_core.workflows.attack import SAMPLE_TEXT
 from tests import synthetic
+from tests.servers import serving
 from tests.stand_in import StandIn, attacked, reworded
 
 
@@ -48,7 +51,7 @@ def test_more_runs_never_do_worse_against_the_default_detector():
 
 def test_best_of_a_rewriter_writes_and_names_its_model():
     rows = [{"text": SAMPLE_TEXT, "label": 1}]
-    [plain], [rewriting] = (mgt_core.contracts.specs.parse("attacks", f"best-of:attack={a}") for a in ("typo", "span"))
+    [plain], [rewriting] = (parse("attacks", f"best-of:attack={a}") for a in ("typo", "span"))
     assert (plain[1].has_model_words(), rewriting[1].has_model_words()) == (False, True)
     assert [*rewriting[1].models().values()] == ["google-t5/t5-small"]
     for spec, message in (
@@ -108,11 +111,18 @@ def test_a_rejected_guided_reply_is_written_again_from_fewer_candidates():
     ]
 
 
-def test_a_server_cannot_be_guided():
+@pytest.fixture
+def server():
+    """The address of a server of our own, which must get no request."""
+    asked = []
+    with serving(lambda request: asked.append(request.path) or (401, {}, {})) as address:
+        yield address
+    assert asked == []
+
+
+def test_a_server_cannot_be_guided(server):
     with pytest.raises(InputError, match="give a local model"):
-        mgt_core.attack(
-            [{"text": SAMPLE_TEXT, "label": 1}], attacks='guided-paraphrase:model="openai:any@http://localhost:9/v1"'
-        )
+        mgt_core.attack([{"text": SAMPLE_TEXT, "label": 1}], attacks=f'guided-paraphrase:model="openai:m@{server}/v1"')
 
 
 HUMANS = [{"text": synthetic.text(n, 0, 9), "label": 0} for n in range(3)]
@@ -136,3 +146,18 @@ def test_a_style_that_no_generator_would_read_is_refused(model):
     for options in ({"generator": model}, {"generator": "openai-completions:any"}, {"mode": "sentences"}):
         with pytest.raises(InputError, match="style"):
             mgt_core.build(HUMANS, style="person", min_words=5, **options)
+
+
+def test_a_reply_that_the_judge_never_scored_does_not_pass_for_guided(engine, rewriter):
+    prompt = Prompt(text="Zebra.", origin="", seed=0, judge=Judge("blind", lambda texts: [None] * len(texts)))
+    assert "no part of the reply" in str(engine.write(rewriter, [prompt])[0])
+
+
+@pytest.mark.parametrize("judge", ["raidar:rewriter=openai:m@{}/v1", "gptzero:url={}"])
+@pytest.mark.parametrize("name", ["best-of", "guided-paraphrase", "nested"])
+def test_a_study_cannot_send_texts_away_through_a_judge(name, judge, mgt, data, server, monkeypatch):
+    monkeypatch.setattr("mgt_core.workflows.study._THIS_COMPUTER", ())  # so that our own server counts as a stranger
+    spec = format_spec("best-of" if name == "nested" else name, {"judge": judge.format(server)})
+    spec = format_spec("best-of", {"attack": spec}) if name == "nested" else spec
+    (study := data.with_name("study.yaml")).write_text(yaml.safe_dump({"attack": {"data": str(data), "attacks": spec}}))
+    assert f"would send your texts to {server}" in mgt("run", study, code=2).err

@@ -80,3 +80,12 @@ def test_a_new_certificate_is_for_the_precision_of_its_run(model, monkeypatch):
     second = mgt_core.train(others, detector=first, fpr=0.3, quantization="4bit")
     assert second.fit.models["model"].quantization == "4bit"
     assert len(flags(second.path, quantization="4bit")) >= 6
+
+
+def test_auto_never_writes_a_build_again_in_another_precision(model, tmp_path, monkeypatch):
+    options = {"generator": model, "min_words": 5, "untrimmed": True, "out": tmp_path / "built"}
+    first = mgt_core.build(HUMANS[:3], dtype="float32", **options)
+    monkeypatch.setattr(LocalEngine, "_chosen_dtype", property(lambda run: run.dtype.replace("auto", "bfloat16")))
+    with pytest.raises(InputError, match="pass --dtype float32"):
+        mgt_core.build(HUMANS[:3], **options)
+    assert mgt_core.build(HUMANS[:3], dtype="float32", **options).dataset.records == first.dataset.records

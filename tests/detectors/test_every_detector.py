@@ -108,7 +108,7 @@ def test_the_end_of_a_long_text_counts_unless_it_is_cut(plugin, spec, monkeypatc
     monkeypatch.setattr(digests, "digest", lambda *parts: real(*(part for part in parts if len(str(part)) < 50)))
     opening = synthetic.text(0, int(plugin.name != "windows"), 60)  # that one scores a text by its highest sentence
     texts = [f"{opening} {synthetic.text(1, label)}" for label in (0, 1)]
-    limits = () if "spans" in plugin.outputs else ("max_words", "max_tokens")
+    limits = () if "spans" in plugin.outputs or plugin.has_weights else ("max_words", "max_tokens")
     limit = next((name for name in limits if name in plugin.model_fields), None)
     if is_encoder(plugin):
         one, other = raws([f"{HUGE} {synthetic.text(1, label)}" for label in (0, 1)], spec)

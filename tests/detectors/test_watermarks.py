@@ -12,6 +12,7 @@ from mgt_core.contracts import InputError, Traces, Watermark
 from mgt_core.data.dataset import load_example
 from mgt_core.engine.generate import decoding, watermarks
 from mgt_core.engine.generate.requests import Sampling
+from mgt_core.models.runtime import watermark_key
 from tests import synthetic
 
 KEY = "correct horse 7391"
@@ -129,7 +130,7 @@ def test_the_key_reaches_no_file_and_no_log(scheme, model, home, monitor, events
     written = b"".join(file.read_bytes() for file in home.rglob("*") if file.is_file()) + repr(events).encode()
     assert scheme.encode() in written
     assert not [
-        s for s in (watermarks.secret(), *watermarks._numbers(9), *watermarks._numbers(1)) if str(s).encode() in written
+        s for s in (watermark_key(), *watermarks._numbers(9), *watermarks._numbers(1)) if str(s).encode() in written
     ]
 
 
@@ -154,3 +155,13 @@ def test_what_cannot_carry_a_watermark_is_refused(model, key):
         built("synthid", model)
     with pytest.raises(InputError, match="set MGT_WATERMARK_KEY"):
         p_values("greenlist", model, ["A text."])
+
+
+@each
+def test_a_threshold_holds_for_the_key_that_it_was_set_with_alone(scheme, model, key):
+    humans = [{"text": synthetic.text(n, 0), "label": 0} for n in range(30)]
+    folder = mgt_core.train(humans, detector=f"watermark-{scheme}:model={model}", fpr=0.2).path
+    assert mgt_core.detect(synthetic.text(99, 0), detectors=folder)[0].fpr == 0.2
+    key("another key")
+    [answer] = mgt_core.detect(synthetic.text(99, 0), detectors=folder)
+    assert (answer.fpr, answer.threshold, "watermark's key" in answer.undecided) == (None, None, True)

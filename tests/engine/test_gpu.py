@@ -123,3 +123,10 @@ def test_ray_gives_each_gpu_a_worker_and_the_local_scores(model, monitor, events
     assert any("2 Ray workers on cuda" in getattr(event, "text", "") for event in events)
     expected = [item.raw for item in mgt_core.score(rows, **options)]
     assert [item.raw for item in spread] == pytest.approx(expected, abs=0.05)
+
+
+@pytest.mark.parametrize("name", ["imbd", "ddl"])
+@pytest.mark.parametrize("settings", [{}, {"adapter": "qlora"}], ids=str)
+def test_a_scorer_that_is_tuned_on_a_gpu_scores_alike_on_a_cpu(name, settings, small):
+    trained = mgt_core.train(ROWS, detector=small(name, **settings), device="cuda", dtype="float32")
+    assert raws(trained.path, "cuda") == pytest.approx(raws(trained.path, "cpu"), abs=5e-3)

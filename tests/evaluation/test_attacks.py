@@ -13,6 +13,7 @@ def test_one_deleted_word_is_one_edit_and_shifts_nothing():
     found = damage("The cat sat on the mat.", "The cat on the mat.")
     assert found == pytest.approx(
         {"edit_rate": 4 / 23, "word_edit_rate": 1 / 6, "length_ratio": 19 / 23, "reading_ease_change": 1.015}
+        | {"visible_edit_rate": 4 / 23, "numbers_kept": 1, "names_kept": 1}
     )
 
 

@@ -108,6 +108,8 @@ def test_a_meaning_that_cannot_be_checked_is_neither_success_nor_failure(monkeyp
     light, heavy = (result.metrics for result in run.results[1:])
     assert (light["asr_intact"].value, heavy["asr_intact"].value, heavy["asr"].value) == (1, None, pytest.approx(2 / 3))
     assert any("meaning of 1 attacked texts could not be checked" in warning for warning in run.summary.warnings)
+    with pytest.raises(InputError, match="which rewrites kept their meaning"):
+        evaluated(stored({"heavy": (unmarked, reordered, str)}), worst_case=True)
 
 
 @pytest.mark.parametrize(("budget", "second"), [(1, "m1 b"), (0.1, "m1 a")])

@@ -4,7 +4,7 @@ import math
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from typing import Any
 
@@ -20,7 +20,7 @@ from mgt_core.engine.generate.sampling import Steer
 from mgt_core.models.batching import Measurement, attempts, reply_budget
 from mgt_core.models.costs import Work
 from mgt_core.models.loading import LoadedModel
-from mgt_core.models.runtime import Runtime
+from mgt_core.models.runtime import Runtime, key_fingerprint
 from mgt_core.text import replies
 from mgt_core.text.segment import BLANK_LINE, count_words
 
@@ -48,7 +48,7 @@ class LocalGenerator(Generator):
         self, name: str, runtime: Runtime, *, for_build: bool = False, watermark: Watermark | None = None
     ) -> None:
         self.name, self._runtime, self._for_build, self._watermark = name, runtime, for_build, watermark
-        self.identity = [*runtime.identity(name), *([vars(watermark), watermarks.fingerprint()] if watermark else ())]
+        self.identity = [*runtime.identity(name), *([vars(watermark), key_fingerprint()] if watermark else ())]
 
     def recorded(self, prompt: Prompt, reply: Written) -> dict[str, Any]:
         return super().recorded(prompt, reply) | ({"watermark": self._watermark.scheme} if self._watermark else {})
@@ -65,7 +65,7 @@ class LocalGenerator(Generator):
         encoded, blanks = {}, frozenset(ids[0] for ids in spaces if len(ids) == 1 and loaded.decode(ids).isspace())
         for index, (prompt, (text, ids)) in enumerate(zip(prompts, read, strict=True)):
             if fitting := _within_context(loaded, prompt, ids):
-                steer = mark(ids) if mark else _guide(loaded, prompt.judge, prompt.candidates) if prompt.judge else None
+                steer = mark(ids) if mark else _Guide(loaded, prompt.judge, prompt.candidates) if prompt.judge else None
                 encoded[index] = replace(fitting, blanks=blanks, steer=steer)
             else:
                 deliver({index: Written("", prompt=text, refused="the prompt fills the generator's context")}, Work())
@@ -78,7 +78,7 @@ class LocalGenerator(Generator):
                 prompt_tokens=len(ids),
                 cut_off=completion.cut_off,
                 prompt=text,
-                refused=None if math.isfinite(completion.log_prob) else NOT_FINITE,
+                refused=_refusal(completion, encoded[index].steer),
                 settings={"min_tokens": encoded[index].min_tokens, "max_tokens": encoded[index].max_tokens},
             )
 
@@ -156,20 +156,31 @@ def _within_context(loaded: LoadedModel, prompt: Prompt, ids: list[int]) -> Enco
     return EncodedPrompt(ids, Sampling.of(prompt), prompt.seed, min(most, room), least, prompt.beams, finished)
 
 
-def _guide(loaded: LoadedModel, judge: Judge, most: int) -> Steer:
-    """The judge reads the reply with each candidate, and never the prompt. A tie goes to the likelier token."""
+@dataclass
+class _Guide:
+    """A steer that lets a judge choose. It reads the reply with each candidate, and never the prompt."""
 
-    def steer(written: Sequence[int], log_p: torch.Tensor) -> torch.Tensor:
+    loaded: LoadedModel
+    judge: Judge
+    most: int
+    answered: set[bool] = field(default_factory=set)
+
+    def __call__(self, written: Sequence[int], log_p: torch.Tensor) -> torch.Tensor:
         allowed = max(1, int(log_p.isfinite().sum()))
-        candidates = log_p.topk(min(most or allowed, allowed)).indices.tolist()
+        candidates = log_p.topk(min(self.most or allowed, allowed)).indices.tolist()
         if candidates[1:]:
-            scores = judge.scores([loaded.decode([*written, token]) for token in candidates])
-            # A text that is too short for the judge says nothing about its token.
+            scores = self.judge.scores([self.loaded.decode([*written, token]) for token in candidates])
+            self.answered.add(None not in scores)
+            # A tie goes to the likelier token, and so does a reply that is still too short for the judge.
             if None not in scores:
                 candidates = [min(zip(scores, candidates, strict=True), key=lambda pair: pair[0] or 0.0)[1]]
         return torch.full_like(log_p, -math.inf).index_fill_(0, torch.tensor(candidates[:1]), 0)
 
-    return steer
+
+def _refusal(completion: Completion, steer: Steer | None) -> str | None:
+    if isinstance(steer, _Guide) and steer.answered == {False}:
+        return "the judge gave no part of the reply a score"
+    return None if math.isfinite(completion.log_prob) else NOT_FINITE
 
 
 def _reply_text(loaded: LoadedModel, tokens: Sequence[int]) -> str:

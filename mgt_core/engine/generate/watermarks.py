@@ -14,30 +14,17 @@ from typing import Any
 import torch
 import transformers
 
-from mgt_core.contracts import InputError, Refusal, Traces, Watermark
-from mgt_core.contracts.engine import WATERMARK_KEY
+from mgt_core.contracts import Refusal, Traces, Watermark
 from mgt_core.engine.generate.sampling import Steer
 from mgt_core.models.loading import TokenizerAndConfig
-from mgt_core.models.runtime import read_key
+from mgt_core.models.runtime import watermark_key
 
 _SYNTHID_KEYS, _LARGEST_KEY = 9, 2**63 - 1
 
 
-def secret() -> str:
-    """The key, from its environment variable or its password field."""
-    if not (key := read_key(WATERMARK_KEY)):
-        raise InputError(f"A watermark needs a key: set {WATERMARK_KEY}, or type it into the app's password field.")
-    return key
-
-
-def fingerprint() -> str:
-    """Tells one key from another. It is slow to compute, so that it does not help anyone to guess the key."""
-    return hashlib.scrypt(secret().encode(), salt=b"mgt watermark", n=2**14, r=8, p=1, dklen=16).hex()
-
-
 def _numbers(count: int) -> list[int]:
     """The keys that transformers takes. Whole numbers count as they are, so that texts marked elsewhere are found."""
-    key = secret()
+    key = watermark_key()
     given = [int(number) for number in re.findall(r"\d+", key)] if re.fullmatch(r"\[?[\d, ]{1,999}\]?", key) else []
     if given and (len(given) == 1) == (count == 1) and 0 < min(given) <= max(given) <= _LARGEST_KEY:
         return given
