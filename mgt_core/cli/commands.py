@@ -274,7 +274,8 @@ def certify(files: Annotated[list[Path], typer.Argument(metavar="FILE", help=_DO
         options["detector"], *others = options["detector"]
         if others:
             raise InputError("certify takes one detector at a time: give -d once.")
-    say(_monitored(mgt_core.certify, files, **options).describe())
+    result = _monitored(mgt_core.certify, files, **options)
+    say(f"{result.describe()} To use it, give -d {result.name}.")
 
 
 @_options_of(configs.CompareConfig)

@@ -35,9 +35,9 @@ _SEAM_TEXTS = 2000
 _IMBALANCE = 3
 _EXAMPLES = 5
 _BINS = 30
-_NORMALISE = "Normalise whitespace (--normalise-whitespace)."
-_MATCH = "Match lengths (--match-lengths), which cuts texts at sentence ends."
-_DROP = "Drop duplicates (--drop-duplicates)."
+_NORMALISE = "To give all texts the same spacing, pass --normalise-whitespace."
+_MATCH = "To cut the texts to similar lengths, at sentence ends, pass --match-lengths."
+_DROP = "To drop the copies, pass --drop-duplicates."
 _DOUBLE_SPACE = re.compile(r"[^\S\n]{2}|[^\S \n]")
 # Counts are taken per character, so that layout does not measure length again.
 _LAYOUT: dict[str, Callable[[str], float]] = {
@@ -145,7 +145,9 @@ def _conflicts(records: Sequence[Record], prints: Sequence[str]) -> Finding:
     # An edit that changed nothing is a result, and no mistake in the labels.
     both = [machine for human, machine in pairs if not (is_derived(machine) and machine.group == human.group)]
     some = "Both labels, human and machine, are given to {}."
-    return _counted("conflicts", both, "No text has both labels.", some, f"Correct the labels. Or: {_DROP}")
+    return _counted(
+        "conflicts", both, "No text has both labels.", some, "Correct the labels, or pass --drop-duplicates."
+    )
 
 
 def _overlap(records: Sequence[Record], family: dict[str, str]) -> Finding:
@@ -158,7 +160,7 @@ def _overlap(records: Sequence[Record], family: dict[str, str]) -> Finding:
         [record for record in test if family[record.id] in fitted],
         "No test text has a copy or a partner among the training texts.",
         "A copy, near copy or partner of {} of the test split is among the training texts, so a test leaves them out.",
-        "Drop duplicates (--drop-duplicates), which drops those training texts instead.",
+        "To drop those training texts instead, pass --drop-duplicates.",
     )
 
 
@@ -214,6 +216,6 @@ def _shortcut(check: str, auroc: Metric, clue: str, remedy: str) -> Finding:
         return Finding(check=check, sentence=f"{subject} was not tested: {auroc.reason}.", auroc=auroc)
     figure = f"AUROC {auroc.value:.2f} (95% interval {auroc.low:.2f}–{auroc.high:.2f})"
     if not _is_shortcut(auroc):
-        return Finding(check=check, sentence=f"{subject} gives {figure}, which shows no shortcut.", auroc=auroc)
-    sentence = f"{subject} tells the classes apart at {figure}{clue}, so a detector can score well without reading."
+        return Finding(check=check, sentence=f"{subject} does not give the machine texts away: {figure}.", auroc=auroc)
+    sentence = f"{subject} tells the classes apart at {figure}{clue}, so detectors may look better than they are."
     return Finding(check=check, sentence=sentence, remedy=remedy, auroc=auroc)

@@ -38,7 +38,7 @@ _FIELDS = tuple(column.name for column in fields(Record) if column.name not in A
 EXAMPLE = "example"
 EXAMPLE_FILE = "sotu.jsonl"
 NOTICE = (
-    "The bundled example is a smoke test and supports no conclusions about any detector. "
+    "The example data is only for trying things out. Draw no conclusions about a detector from it. "
     "Its human texts come from the American Presidency Project."
 )
 

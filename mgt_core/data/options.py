@@ -55,7 +55,7 @@ class ReadOptions(Settings):
     label_column: str | None = None
     """The column that says who wrote each text, if it is not recognised."""
     # A stored build is found again by its options, so this one shows among them only if it is given.
-    id_column: str | None = Field(None, exclude_if=operator.not_)
+    id_column: str | None = Field(default=None, exclude_if=operator.not_)
     """The column that identifies each text, such as Submission ID, if it is not called id."""
     span_column: str | None = None
     """The column that says who wrote each part, if it is not recognised: character spans, a label for each

@@ -136,7 +136,9 @@ def _look(texts: Sequence[_Mixed]) -> Finding:
         f"The seams show: there is {worst} in {seen:.0%} of the cases, against {expected:.0%} "
         "within human text, so a detector can find them without reading."
     )
-    remedy = "Join the parts as the human sentences are joined. If only their spacing differs: --normalise-whitespace."
+    remedy = (
+        "Join the parts as the human sentences are joined. If only their spacing differs, pass --normalise-whitespace."
+    )
     return Finding(check="seam-look", sentence=sentence, remedy=remedy, count=len(shown), examples=shown[:_EXAMPLES])
 
 

@@ -74,7 +74,7 @@ class Submissions(ExitStack):
                 if visitor_limits := VISITOR_LIMITS.get():
                     visitor_limits.check(len(found), 0)
         if not found:
-            raise InputError("There is no text to judge: name a file or a folder that holds some, or pass --text.")
+            raise InputError("There is no text to judge: give a text, or a file or a folder that holds some.")
         return found
 
     def _item(self, number: int, item: Any) -> Iterator[Submission]:

@@ -81,7 +81,7 @@ class Certifier:
         self._families = sorted({self._family[r.id] for r in self.humans}, key=lambda n: digest("certify", seed, n))
         self._remedy = "Give more human texts, or raise --fpr."
         if splits.test:
-            self._remedy += " --split none also uses those of the test split, in mgt train."
+            self._remedy += " To use those of the test split too, run mgt train DATA --split none."
         if len(self._families) < self._needed:
             raise InputError(f"{self._shortage(len(self._families))}. {self._remedy}")
 

@@ -26,7 +26,7 @@ from mgt_core.text.segment import collapse_whitespace, count_words, unusable
 
 _FOR_ANOTHER_LANGUAGE = (
     ". To judge that language, train xlm-roberta-base on human and machine texts in it: "
-    "mgt train DATA -d spans:preset=multilingual --fpr 0.01"
+    "run mgt train DATA -d spans:preset=multilingual --fpr 0.01"
 )
 
 
@@ -177,8 +177,8 @@ class FittedDetector:
             return self.method
         if self.folder is None:
             raise InputError(
-                f"{self.label} must be trained first. Run mgt train DATA -d {self.label} --out DIR, or use the "
-                "Train tab, and give that folder as the detector."
+                f"{self.label} must be trained first. Run mgt train DATA -d {self.label} --out DIR, and give the "
+                "folder that it saves as the detector."
             )
         return self.method.load(weights_of(self.folder))
 
@@ -222,8 +222,9 @@ class FittedDetector:
         offered = sorted([usual, *self.calibrator.stricter] if usual else [], key=lambda each: -each.fpr)
         if (chosen := next((each for each in offered if each.fpr <= fpr), None)) is None:
             rates = " and ".join(f"{each.fpr:g}" for each in offered)
+            certified = f"a false-positive rate of {rates}" if rates else "no false-positive rate"
             raise InputError(
-                f"{self.label} is certified for {f'--fpr {rates}' if rates else 'no false-positive rate'}. To "
+                f"{self.label} is certified for {certified}. To "
                 f"certify {fpr:g} on human texts of your own, run mgt train DATA -d {self.label} --fpr {fpr:g}."
             )
         if chosen is usual:

@@ -174,8 +174,8 @@ def cause_and_fix(error: BaseException) -> str | None:
         return str(error)
     if is_disk_full(error):
         return (
-            "The disk is full. Free some space, or move --out or MGT_HOME to another disk, and run the same command "
-            "to go on. mgt cache --clear frees space too, but drops the work done so far."
+            "The disk is full. Free some space, or move --out or MGT_HOME to another disk, and run the same job again "
+            "to go on. You can also free space with mgt cache --clear, which drops the work done so far."
         )
     if isinstance(error, MemoryError) or is_out_of_memory(error):
         return f"Memory ran out. Use fewer texts with --limit, or a smaller batch. {SAVE_MEMORY}"

@@ -116,8 +116,8 @@ def answer(blank: Detection, detector: FittedDetector, score: Score, engine: Loc
     text, words, calibrator = blank.text, blank.words, detector.calibrator
     blank = replace(blank, detector=detector.label, trained_on=detector.trained_on, note=score.note)
     if hidden := _hidden_characters(text):
-        effect = "They were undone before scoring." if detector.uses_defence else "They were scored as they are."
-        caution = f"The text holds {hidden} characters, which copying can bring in, or tampering. {effect}"
+        effect = "They were cleaned up before scoring." if detector.uses_defence else "They were scored as they are."
+        caution = f"The text holds {hidden} characters. These can come from copying, or from tampering. {effect}"
         blank = replace(blank, cautions=(*blank.cautions, caution))
     if score.refused:
         return replace(blank, refused=score.refused)
@@ -182,12 +182,12 @@ def _uncalibrated(detector: FittedDetector, decision: Decision, words: int) -> s
     if decision.prediction is None:
         return (
             "A raw score is not a probability, and this detector is not calibrated with these settings. To calibrate "
-            "it on labelled texts like yours, use the Train tab or mgt train."
+            "it on labelled texts like yours, run mgt train."
         )
     if detector.calibrator.certificate:
         band = detector.calibrator.certificate.band_of(words)
         if band.threshold is None or words < _MUCH_SHORTER * band.shortest:
-            return "No threshold is certified for a text of this length."
+            return "The detector was calibrated on too few texts of this length to give a verdict."
     return None
 
 
@@ -206,8 +206,8 @@ def _against_machine(detector: FittedDetector, text: str, engine: LocalEngine) -
     if detector.calibrator.decide_text(scores[opening], opening).prediction == MACHINE:
         return None
     return (
-        f"The whole text scores above the threshold, but that was set on texts of up to {longest:,} words, and the "
-        "text's opening of that length is not flagged."
+        f"The whole text scores high, but the detector was calibrated only on texts of up to {longest:,} words. "
+        "An opening of that length is not flagged."
     )
 
 
@@ -215,15 +215,19 @@ def _against_human(calibrator: Calibrator, decision: Decision, words: int, *, di
     """Why a text that is not flagged is not called human either, if there is a reason."""
     if (decision.probability or 0) >= 0.5 or _is_flagged_in_some_group(calibrator, decision):
         certificate = calibrator.certificate
-        why = f", which may flag only {rate(certificate.fpr)} of human texts" if certificate else ""
-        return f"The score leans towards machine text, but it is not above the threshold{why}."
+        why = (
+            f" The bar is high, so that at most {rate(certificate.fpr)} of human texts are flagged."
+            if certificate
+            else ""
+        )
+        return f"The score leans towards machine text, but it is not high enough to flag the text.{why}"
     if (limit := calibrator.scope.human_limit(words) if calibrator.scope else None) is None:
         return (
-            "The text is not flagged. That does not clear it, as this detector has no record of how machine texts "
-            "score. To get one, train it again with machine texts too."
+            "The text is not flagged. This detector has not been calibrated on machine texts, so it cannot say that a "
+            "person wrote it. For that, train it again with machine texts too."
         )
     if decision.score is None or decision.score >= limit:
-        return "The text is not flagged, but some machine texts of its length score this low too."
+        return "The text is not flagged. Both people and machines write texts that score like this one."
     if disguised:
         return "The text is not flagged, but its invisible or look-alike characters could hide machine writing."
     return None

@@ -20,6 +20,9 @@ from mgt_core.store.evaluations import LENGTH, NOT_TESTED, Comparison, Evaluatio
 from mgt_core.store.predictions import Outcomes
 
 _PHRASES = {GENERATOR: "by {}", DOMAIN: "in the domain {}", LANGUAGE: "in the language {}", LENGTH: "of {}"}
+INTERVALS = "Figures in brackets are 95% confidence intervals."
+ELSEWHERE = "The results may differ for other kinds of text, or for other generators."
+_AUROC = "An AUROC of 1 is perfect, and 0.5 is guessing."
 _FEW = 30
 _MANY_REFUSED = 0.1
 _NAMED = 4
@@ -47,6 +50,12 @@ def leads(run: Evaluation, one: Result, other: Result) -> bool:
     return False
 
 
+def tied_with(result: Result, results: Sequence[Result], key: str) -> list[Result]:
+    """Those, itself included, whose value of this metric reads the same in a report."""
+    shown = [None if (value := each.metrics[key].value) is None else decimal(value) for each in (result, *results)]
+    return [each for each, value in zip(results, shown[1:], strict=True) if value and value == shown[0]]
+
+
 def _ranges(numbers: Sequence[int]) -> str:
     runs = ([number for _, number in run] for _, run in groupby(enumerate(numbers), lambda pair: pair[1] - pair[0]))
     return ", ".join(f"{run[0]}–{run[-1]}" if run[1:] else str(run[0]) for run in runs)
@@ -57,22 +66,26 @@ def leaderboard(run: Evaluation) -> Table:
     order = ranked(run)
     has_humans, has_machines = any(result.n_human for result in order), any(result.n_machine for result in order)
     columns, measure = {}, "its verdicts"
-    caption = "TPR is the share of machine texts caught, and FPR the share of human texts flagged."
+    caption = (
+        "The true-positive rate (TPR) is the share of machine texts that are caught. The false-positive rate (FPR) is "
+        "the share of human texts that are flagged by mistake."
+    )
     if has_humans and has_machines:
         columns, measure = {"TPR at 1% FPR": "tpr@0.01", "TPR at 0.1% FPR": "tpr@0.001", "AUROC": "auroc"}, "AUROC"
-        caption += " AUROC is the chance that a machine text outscores a human one, and gives the order."
+        caption += " The rows are ordered by AUROC: the chance that a machine text outscores a human one."
     if has_machines:
         columns["TPR at its threshold"] = "recall"
     if has_humans:
         columns["FPR at its threshold"] = "fpr"
     if len(order) > 1:
         caption += (
-            f" The last column lists those that a detector beats in {measure} by more than chance: by paired tests at "
-            "the 5% level, with Holm's correction."
+            f" The last column lists the rows that a detector beats in {measure} by more than chance (paired tests at "
+            "the 5% level, with Holm's correction)."
         )
     rows = []
     for rank, result in enumerate(order, 1):
-        row: Row = {"Detector": f"{rank}. {title_of(result)}", **metric_cells(result, columns)}
+        tie = "tied" if len(tied_with(result, order, columns.get("AUROC", "accuracy"))) > 1 else ""
+        row: Row = {"Detector": Cell(f"{rank}. {title_of(result)}", tie), **metric_cells(result, columns)}
         row["Refused (human / machine)"] = f"{result.n_refused_human:,} / {result.n_refused_machine:,}"
         if len(order) > 1:
             beaten = [place for place, other in enumerate(order, 1) if leads(run, result, other)]
@@ -168,17 +181,20 @@ def _overall(order: Sequence[Result], run: Evaluation) -> Iterator[str]:
     yield f"The test has {texts} texts{f', under {first.attack}' if first.attack else ''}."
     if leaked := max(result.n_leaked for result in order):
         yield f"A further {leak_sentence(leaked)}"
-    yield "Brackets hold 95% intervals."
+    yield INTERVALS
     if len(order) > 1 and (auroc := first.metrics["auroc"].value) is not None:
         rivals = [result for result in order[1:] if result.metrics["auroc"].value is not None]
         level = [title_of(result) for result in rivals if not leads(run, first, result)]
         lead = f"{title_of(first)} ranks first, with an AUROC of {decimal(auroc)}"
         if (refused := first.metrics["refusal_rate"].value or 0) > _MANY_REFUSED:
             lead += f" on the {percent(1 - refused)} of the texts that it accepted"
-        if level:
-            yield f"{lead}, but this sample does not show that it is better than {listed(level)}."
+        if len(tied := tied_with(first, order, "auroc")) > 1:
+            names = listed(list(map(title_of, tied)))
+            yield f"{names} tie for the highest AUROC, {decimal(auroc)}. {_AUROC}"
+        elif level:
+            yield f"{lead}, but this sample does not show that it is better than {listed(level)}. {_AUROC}"
         elif rivals:
-            yield f"{lead}, and its lead over every other detector is more than chance."
+            yield f"{lead}, and its lead over every other detector is more than chance. {_AUROC}"
 
 
 def _about(result: Result, run: Evaluation) -> Iterator[str]:
@@ -187,11 +203,12 @@ def _about(result: Result, run: Evaluation) -> Iterator[str]:
         yield "It scored no text."
     elif (caught := metrics["tpr@0.01"]).value is not None:
         stricter = f", and {with_interval(rare)} at 0.1%" if (rare := metrics["tpr@0.001"]).value is not None else ""
-        yield f"It catches {with_interval(caught)} of the machine texts at a false-positive rate of 1%{stricter}."
+        yield f"If set to flag 1% of the human texts, it catches {with_interval(caught)} of the machine ones{stricter}."
     elif (auroc := metrics["auroc"]).value is not None:
         yield f"Its AUROC is {decimal(auroc.value)} ({decimal(auroc.low or 0)}–{decimal(auroc.high or 0)})."
     if metrics["auroc"].value is not None and (metrics["auroc"].low or 0) <= 0.5:
-        yield "It looks inverted." if (metrics["auroc"].high or 0) < 0.5 else "It may be no better than chance."
+        is_inverted = (metrics["auroc"].high or 0) < 0.5
+        yield "It looks inverted: human texts score higher." if is_inverted else "It may be no better than chance."
     if cells:
         rates = []
         if result.n_human:
@@ -272,20 +289,20 @@ def _limits(run: Evaluation) -> Iterator[str]:
         for key, needed in BUDGETS.items():
             if all(result.metrics[f"tpr@{key}"].value is None for result in results):
                 yield (
-                    f"It cannot tell what is caught at a false-positive rate of {100 / needed:g}%, which takes "
-                    f"{needed:,} different human texts."
+                    f"It is too small to tell what is caught at a false-positive rate of {100 / needed:g}%, which "
+                    f"takes {needed:,} different human texts."
                 )
     if humans:
         unrelated = max(numbered(o.subjects.families[~o.was_refused & ~o.subjects.labels])[0] for _, o in run.main)
         most = 100 * (exact(0, unrelated).high or 0)
         texts = f"{unrelated:,}{' unrelated' if unrelated < humans else ''} human texts"
-        yield f"Even with no false flag among {texts}, the true rate could be as high as {most:.3g}%."
+        yield f"Even if a detector flags none of the {texts}, its true false-positive rate could be up to {most:.3g}%."
         if not run.summary.columns:
-            yield "No groups of writers were compared (--by), though detectors often flag second-language writers more."
+            yield "Detectors often flag second-language writers more. To compare groups of writers, pass --by."
     for finding in (finding for audit in run.summary.audits for finding in audit.problems):
         if finding.auroc or finding.check == "overlap":
             yield finding.sentence
-    yield "Nothing here holds for other kinds of text or other generators."
+    yield ELSEWHERE
 
 
 @dataclass(frozen=True)

@@ -21,6 +21,7 @@ from mgt_core.contracts.records import free_id
 from mgt_core.contracts.settings import ATTRIBUTION, DETECTION, EDITING, SPANS
 from mgt_core.detection.verdict import Detection
 from mgt_core.report import leave_out, tables, wording
+from mgt_core.report.advice import advice
 from mgt_core.report.attack_tables import robustness_tables
 from mgt_core.report.exports import flat, write_exports
 from mgt_core.report.figures import distributions, evasion, metrics
@@ -53,7 +54,7 @@ _SHOWN_SECTIONS = (_IN_SHORT, "Which detector", *_OF_TASK.values())
 _SHOWN_FIGURES = ("roc", "heat-map", "editing", "generators")
 _LOADER = jinja2.PackageLoader("mgt_core", "report")
 _TEMPLATES = jinja2.Environment(loader=_LOADER, autoescape=True, undefined=jinja2.StrictUndefined)
-_TEMPLATES.globals |= {f.__name__: f for f in (tables.length_table, short_name, as_typed, percent)}
+_TEMPLATES.globals |= {f.__name__: f for f in (tables.length_table, advice, short_name, as_typed, percent)}
 _TEMPLATES.globals |= {"wording": wording, "rank_bucket": partial(bisect_left, (10, 100, 1000))}
 
 

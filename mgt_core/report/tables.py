@@ -147,8 +147,9 @@ def low_rate_table(results: Sequence[Result]) -> Table:
         }
 
     caption = (
-        "The share of machine texts that score above all but 1% or 0.1% of the human test texts. It describes the "
-        "ranking, and is no threshold to deploy. Refused texts leave every rate."
+        "The share of machine texts that would be caught if the threshold flagged just 1% or 0.1% of these human "
+        "texts. That threshold is found on the test itself, so do not use it on other texts. A refused text is one "
+        "that the detector did not score, and counts in no rate."
     )
     return result_table("Caught at a low false-positive rate", caption, results, cells)
 
@@ -168,8 +169,9 @@ def raid_table(results: Sequence[Result]) -> Table:
 def quality_table(results: Sequence[Result]) -> Table:
     """The usual metrics of a classifier, from accuracy to AUPR."""
     caption = (
-        "Accuracy to F1 are at the threshold fixed before the test, which clean and attacked texts share. Recall is "
-        "the TPR. AUROC and AUPR need no threshold."
+        "Accuracy is the share of right verdicts. Precision is the share of flagged texts that a machine wrote, and "
+        "recall the share of machine texts that are flagged. F1 combines those two. All use the threshold that was "
+        "set before the test. AUROC and AUPR judge the scores without a threshold, and 1 is best."
     )
     return result_table("Quality", caption, results, lambda result: metric_cells(result, _QUALITY))
 
@@ -179,6 +181,7 @@ def threshold_table(run: Evaluation) -> Table:
     rows: list[Row] = []
 
     def add(result: Result, chosen: Cell | str, value: float, guarantee: Cell | str) -> None:
+        value = wording.rounded_up(value) if result.certificate else value
         note = "it flags the scores below" if result.typed_scale and result.typed_scale.negated else ""
         threshold = Cell(wording.as_typed(value, result, in_full if result.certificate else number), note)
         rows.append({"Detector": title_of(result), "Chosen as": chosen, "Threshold": threshold, "Guarantee": guarantee})
@@ -193,7 +196,7 @@ def threshold_table(run: Evaluation) -> Table:
         for band in certificate.bands:
             basis = f"{band.n_human:,} human texts"
             if band.worst_group:
-                basis += f"; set by {certificate.column} {band.worst_group}"
+                basis += f"; the group {band.worst_group} needed the highest threshold"
             if band.threshold is None:
                 add(result, Cell("not certified", band.name), result.threshold, Cell("none", "too few human texts"))
             elif band.thresholds:
@@ -202,7 +205,10 @@ def threshold_table(run: Evaluation) -> Table:
                     add(result, Cell("certified", f"{band.lengths}, in {language}"), threshold, Cell(promise, basis))
             else:
                 add(result, Cell("certified", band.lengths), band.threshold, Cell(promise, basis))
-    caption = "A text is flagged above its threshold. Only a certified one bounds the false-positive rate: see --fpr."
+    caption = (
+        "A text is flagged if it scores above the threshold. Only a certified threshold guarantees a false-positive "
+        "rate (FPR). To certify one, pass --fpr."
+    )
     return tabulate("Thresholds", caption, rows)
 
 
@@ -231,7 +237,7 @@ def cost_table(run: Evaluation) -> Table:
         }
 
     results = [result for result, _ in run.main]
-    caption = "What each detector would cost alone: a shared pass is charged in full, and loading is left out."
+    caption = "What each detector would cost if it ran alone, without the time to load its model."
     return result_table("Time and memory", caption, results if any(result.cost for result in results) else [], cells)
 
 
@@ -242,7 +248,11 @@ def held_out_table(results: Sequence[Result]) -> Table:
         {"Split": r.dataset, **_class_counts(r), "Refused": f"{r.n_refused:,}", **metric_cells(r, columns)}
         for r in results
     ]
-    caption = "With 95% intervals. Validation texts may have chosen the weights and threshold; test texts never do."
+    caption = (
+        "Go by the test row, as the validation texts may have helped to choose the weights and the threshold. Recall "
+        "is the share of machine texts caught, and FPR the share of human texts flagged. Small figures are 95% "
+        "confidence intervals."
+    )
     caption = " ".join([caption, *(leak_sentence(result.n_leaked) for result in results if result.n_leaked)])
     return tabulate("Results", caption, rows, left=1)
 

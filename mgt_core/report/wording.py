@@ -1,16 +1,21 @@
 """How every front end writes numbers and names, a detector's answer, and what a training run found."""
 
+import math
 import os
+import re
 import textwrap
 from collections.abc import Callable
 from dataclasses import replace
+from decimal import ROUND_CEILING, Context
+from pathlib import Path
 
 from mgt_core.contracts import HUMAN_CLASS, UNKNOWN_CLASS, Metric
+from mgt_core.contracts.specs import parse_value
 from mgt_core.detection.verdict import UNMARKED, Detection, Passage
 from mgt_core.store.calibration import PassageCheck, percent, rate
 from mgt_core.store.detectors import Fit
 from mgt_core.store.evaluations import Crossing, Result, Slice
-from mgt_core.store.files import workspace
+from mgt_core.store.files import UPLOADS, home, workspace
 from mgt_core.text.left_out import TABLE, describe_left_out
 from mgt_core.text.segment import word_spans
 
@@ -23,7 +28,13 @@ _HEADLINES = {
     None: "No verdict",
 }
 _EDITED = "Scores like a person's text that a machine edited"
+_FLAGGED = ("machine", "mixed")
+_BASE_RATE = (
+    "that machine texts are as common as in the calibration set: the texts of known authorship on which the detector "
+    "was tuned. If they are rarer among yours, the true probability is lower."
+)
 _WORDS_AROUND_A_MARK = 20
+_THRESHOLD_DIGITS = 6
 
 
 def decimal(value: float) -> str:
@@ -46,9 +57,23 @@ def in_words(distance: float) -> str:
     return f"{distance:,.1f}" if distance < 10 else f"{distance:,.0f}"
 
 
-def in_full(threshold: float) -> str:
-    """A threshold that someone may copy. Rounded, it would flag other texts."""
-    return repr(float(threshold)).removesuffix(".0")
+def rounded_up(threshold: float) -> float:
+    """A certified threshold in a few digits. Someone may copy it, and a lower one would flag more human texts."""
+    nines = -math.floor(math.log10(1 - abs(threshold))) if abs(threshold) < 1 else 0  # probabilities crowd below 1
+    digits = max(_THRESHOLD_DIGITS, nines + 2)
+    return float(Context(digits, ROUND_CEILING).create_decimal(repr(float(threshold))))
+
+
+def in_full(value: float) -> str:
+    """A number with all its digits."""
+    return repr(float(value)).removesuffix(".0")
+
+
+def told_apart(score: float, threshold: float) -> tuple[str, str]:
+    """Both numbers, with as many digits as it takes to see which is higher."""
+    styles: list[Callable[[float], str]] = [number, *(f"{{:.{digits}g}}".format for digits in range(5, 18))]
+    style = next((style for style in styles if style(score) != style(threshold)), number)
+    return style(score), style(threshold)
 
 
 def as_typed(value: float, result: Result, style: Callable[[float], str] = number) -> str:
@@ -70,16 +95,24 @@ def counted(count: int, total: int, what: str, metric: Metric) -> str:
 def leak_sentence(count: int) -> str:
     """What every front end says of the test texts that were left out for overlapping with the training texts."""
     texts = "1 test text is" if count == 1 else f"{count:,} test texts are"
-    return (
-        f"{texts} left out of the figures for having a copy, near copy or group member among the texts that a "
-        "detector was fitted on."
-    )
+    return f"{texts} left out of the figures, as a detector was trained on a copy, a near copy or a related text."
 
 
 def short_name(detector: str, defended: bool = False) -> str:
     """A detector's name without the workspace's path in front of it, and with a note if it was `defended`."""
-    name = detector.removeprefix(f"{workspace()}{os.sep}")
+    name = _uploaded_scores(detector) or detector.removeprefix(f"{workspace()}{os.sep}")
     return f"{name} ({DEFENDED})" if defended else name
+
+
+def _uploaded_scores(detector: str) -> str | None:
+    """Such as "AI % in theirs.csv", for the spec that the app writes for a vendor's file."""
+    value = r'("(?:\\.|[^"\\])*"|[^,"]+)'
+    if not (
+        match := re.fullmatch(rf"scores:file={value},id_column={value},column={value}(?:,higher=human)?", detector)
+    ):
+        return None
+    file, _, column = (str(parse_value(detector, each)) for each in match.groups())
+    return f"{column} in {Path(file).name}" if Path(file).is_relative_to(home() / UPLOADS) else None
 
 
 def title_of(item: Result | Slice | Crossing) -> str:
@@ -110,7 +143,7 @@ def describe_marks(answer: Detection) -> str | None:
 
 def describe_author(answer: Detection) -> str | None:
     """Which generator it names. A text that its threshold has not flagged is given to none."""
-    is_open = answer.verdict in ("machine", "mixed") or answer.threshold is None
+    is_open = answer.verdict in _FLAGGED or answer.threshold is None
     if not (answer.classes and is_open) or (best := max(answer.classes, key=answer.classes.__getitem__)) == HUMAN_CLASS:
         return None
     if best == UNKNOWN_CLASS:
@@ -157,9 +190,11 @@ def lead(answer: Detection) -> list[str]:
     refused = answer.refused and f"{answer.refused[0].upper()}{answer.refused[1:]}."
     sentences = list(filter(None, [refused, describe_marks(answer), answer.undecided, answer.misses]))
     sentences += filter(None, [describe_author(answer)])
-    if answer.fpr and answer.verdict in ("machine", "mixed"):
-        what = "mark" if answer.machine_share else "flag"
-        sentences.append(f"The threshold is set to {what} at most {rate(answer.fpr)} of human texts by mistake.")
+    if answer.fpr and answer.verdict in _FLAGGED:
+        sentences.append(
+            f"People's texts are sometimes flagged too. The detector is set so that this happens to at most "
+            f"{rate(answer.fpr)} of them, but to some kinds of writers it may happen more often."
+        )
     if answer.left_out:
         sentences.append(describe_left_out(answer.text, answer.left_out))
     flagged = 0 if answer.spans else sum(bool(passage.flagged) for passage in answer.passages)
@@ -173,8 +208,17 @@ def describe_standing(answer: Detection) -> str | None:
     """Where the score lies among those of human texts."""
     if (standing := answer.standing) is None:
         return None
-    share = {0.0: "almost none", 1.0: "all"}.get(standing.share_below, f"{standing.share_below:.0%}")
-    return f"It scores higher than {share} of {standing.n_human:,} human texts of {standing.lengths}."
+    compared = (
+        f"This text was compared with {standing.n_human:,} human texts of {standing.lengths}. "
+        f"{_as_high(standing.share_below).capitalize()} of them score as high as it does, or higher."
+    )
+    if answer.verdict in _FLAGGED or answer.threshold is None:
+        return compared
+    return f"{compared} It is not flagged, so its score is no evidence against its writer."
+
+
+def _as_high(share_below: float) -> str:
+    return {0.0: "nearly all", 1.0: "none"}.get(share_below, f"about {1 - share_below:.0%}")
 
 
 def facts(answer: Detection) -> dict[str, str]:
@@ -184,13 +228,12 @@ def facts(answer: Detection) -> dict[str, str]:
         known["Probability of machine text"] = percent(answer.probability)
     if answer.threshold is not None:
         rates = (counted(e.n_flagged, e.n_human, f"in {e.source}", e.rate) for e in answer.false_positives)
-        known["Human texts wrongly flagged"] = "\n".join(rates) or "not measured, as its training had no test texts"
+        known["Human texts wrongly flagged"] = "\n".join(rates) or "not measured, as no texts were kept for a test"
     if answer.score is not None:
-        close = answer.threshold is not None and number(answer.score) == number(answer.threshold)
-        shown = in_full if close else number
-        known["Score (higher is more machine-like)"] = shown(answer.score)
+        score, threshold = told_apart(answer.score, answer.score if answer.threshold is None else answer.threshold)
+        known["Score (higher is more machine-like)"] = score
         if answer.threshold is not None:
-            known["Threshold"] = shown(answer.threshold)
+            known["Threshold (a higher score is flagged)"] = threshold
     known["Words"] = f"{answer.words:,}"
     if answer.share_read is not None and answer.share_read < 1:
         known["Share of the text read"] = percent(answer.share_read)
@@ -199,7 +242,9 @@ def facts(answer: Detection) -> dict[str, str]:
 
 def background(answer: Detection) -> dict[str, str]:
     """Where the numbers come from."""
-    known = {"Guarantee": answer.certificate, "Scored by": answer.note, "Fitted on": answer.trained_on}
+    known = {"Guarantee": answer.certificate, "Scored by": answer.note, "Trained on": answer.trained_on}
+    if answer.probability is not None:
+        known["The probability assumes"] = _BASE_RATE
     if isinstance(answer.raw, tuple):
         known["Features"] = ", ".join(map(number, answer.raw))
     elif answer.raw is not None and answer.raw != answer.score:
@@ -211,12 +256,8 @@ def caveat(answer: Detection) -> str:
     """The warning that closes every answer."""
     if answer.refused:
         return "This says nothing about who wrote the text."
-    text = "One signal, not proof: detectors err, most of all on second-language writers."
-    if answer.threshold is not None:
-        text += " It holds only for texts like those that the detector was fitted on."
-        if answer.probability is not None:
-            text += " The probability assumes their share of machine text."
-    return text
+    advice = " Before you act on it, ask the writer for drafts and notes." if answer.verdict in _FLAGGED else ""
+    return f"This is not proof. Detectors make mistakes, most of all with second-language writers.{advice}"
 
 
 def meaning(answer: Detection) -> list[str]:
@@ -250,7 +291,7 @@ def error_rates(answer: Detection) -> list[str]:
         return ["No false-positive rate is certified for a text like this.", *tests]
     return [
         f"It is set to flag no more than 1 in {1 / answer.fpr:,.0f} texts that people wrote. {answer.certificate}",
-        f"Its texts came from: {answer.trained_on}. For other kinds of writers, the rate may be higher.",
+        f"What it was trained on: {answer.trained_on}. For other kinds of writers, the rate may be higher.",
         *tests,
     ]
 
@@ -259,7 +300,7 @@ def record(answer: Detection) -> dict[str, str]:
     """All that it takes to repeat the check, and to show which file was checked."""
     known = {"Words scored": f"{answer.words:,}"} if answer.verdict else {}
     if answer.score is not None and answer.threshold is not None:
-        known["Score"] = f"{answer.score:.4f}, where a score above {answer.threshold:.4f} is flagged"
+        known["Score"] = "{}, where a score above {} is flagged".format(*told_apart(answer.score, answer.threshold))
     known["Detector"] = f"{os.path.basename(answer.detector)} ({answer.version})"  # noqa: PTH119 - it may be no path
     return known | ({"SHA-256 of the file or text": answer.sha256} if answer.sha256 else {})
 
@@ -268,8 +309,9 @@ def describe_passage(passage: Passage) -> str:
     """A passage's score, and how it compares with human texts."""
     if passage.score is None:
         return "no score"
-    standing = "" if passage.standing is None else f", above {passage.standing:.0%} of human texts"
-    return f"score {number(passage.score)}{standing}{', flagged' if passage.flagged else ''}"
+    verdict = {True: ", flagged", False: ", not flagged", None: ""}[passage.flagged]
+    standing = "" if passage.standing is None else f" ({_as_high(passage.standing)} of human texts score as high)"
+    return f"score {number(passage.score)}{verdict}{standing}"
 
 
 def passage_lines(answer: Detection) -> list[str]:
@@ -301,16 +343,18 @@ def describe_fit(fit: Fit) -> str:
     if certificate := fit.certificate:
         limits = []
         for band in certificate.bands:
-            by_language = ", ".join(f"{in_full(value)} in {language}" for language, value in band.thresholds.items())
-            limit = by_language or in_full(fit.threshold if band.threshold is None else band.threshold)
+            by_language = ", ".join(
+                f"{in_full(rounded_up(value))} in {name}" for name, value in band.thresholds.items()
+            )
+            limit = by_language or in_full(rounded_up(fit.threshold if band.threshold is None else band.threshold))
             limits.append(f"{limit} at {band.name}" if len(certificate.bands) > 1 else limit)
         threshold = f"Texts that score above {', '.join(limits)} are flagged. {certificate.describe()}"
     name = f"{fit.name} with {fit.parameters['classifier']}" if fit.classifier_sha256 else fit.name
     if fit.defended:
-        name += ", behind the Unicode defence,"
+        name += ", with the Unicode defence,"
     if fit.calibration is None:
         return f"{name} gives no probability. {threshold}"
     return (
         f"{name} is calibrated on {fit.calibration.n_human:,} human and {fit.calibration.n_machine:,} machine "
-        f"texts, and its probabilities assume that mix. {threshold}"
+        f"texts. Its probabilities assume that machine texts are that common. {threshold}"
     )

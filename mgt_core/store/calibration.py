@@ -118,10 +118,11 @@ class Certificate(BaseModel):
         if not language and (languages := sorted({name for band in bands for name in band.thresholds})):
             bound += f" in each language ({', '.join(languages)})"
         if bands[1:]:
-            bound += f" at {' and at '.join(band.name for band in bands)}"
+            named = f"at {' and at '.join(band.name for band in bands)}"
+            bound += f" in each of {len(bands)} ranges of length" if bands[2:] else f" {named}"
         return (
-            f"Its threshold is certified on {basis}: on texts {alike}, the false-positive rate is at most {bound}, "
-            f"with {rate(self.confidence)} confidence."
+            f"Its threshold is certified on {basis}. On texts {alike}, its false-positive rate (the share of human "
+            f"texts that it flags) is at most {bound}, with {rate(self.confidence)} confidence."
         )
 
     def shortage(self, kind: str, band: Band) -> str | None:
@@ -174,8 +175,8 @@ class Scope(BaseModel):
     def describe_misses(self) -> str:
         """What the verdict human does not show."""
         return (
-            f"This is no proof that a person wrote it: {self.n_missed:,} of the {self.n_machine:,} machine texts in "
-            "the detector's calibration also show no sign, and edited or disguised ones more often do."
+            f"The detector misses some machine texts. It gave this same answer for {self.n_missed:,} of the "
+            f"{self.n_machine:,} that it was calibrated on, and it misses edited or disguised ones more often."
         )
 
 

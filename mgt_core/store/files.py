@@ -22,6 +22,8 @@ import psutil
 from mgt_core.contracts import InputError
 from mgt_core.contracts.digests import digest
 
+UPLOADS = "uploads"
+"""The folder under `home` in which the app keeps uploaded files."""
 _HOST = digest(platform.node())[:6]
 
 

@@ -42,12 +42,12 @@ class CertifyResult:
     """The documents that could not be used, each with the reason."""
 
     def describe(self) -> str:
-        """What is certified, what a stricter rate would take, and how to use it."""
+        """What is certified, and what a stricter rate would take."""
         certificate = self.fit.certificate
         assert certificate
         stricter = [fpr for fpr in _STRICTER_RATES if fpr < certificate.fpr] or [certificate.fpr / 2]
         needs = [f"A rate of {rate(fpr)} {_lack(self.counts, fpr, certificate.confidence)}." for fpr in stricter]
-        return " ".join([f"Certified {self.name}.", certificate.describe(), *needs, f"To use it, give -d {self.name}."])
+        return " ".join([f"Certified {self.name}.", certificate.describe(), *needs])
 
 
 def certify(documents: Texts, *, monitor: Monitor | None = None, **options: Any) -> CertifyResult:

@@ -62,7 +62,7 @@ def score(data: Data, *, monitor: Monitor | None = None, **options: Any) -> Item
     check_spared(config.raid, detectors, FILES)
     warn_of_unfitted(detectors, monitor)
     if config.raid and len(detectors) + len(failures.reasons) > 1:
-        raise InputError("A RAID submission holds one detector: give -d once.")
+        raise InputError("A RAID submission holds one detector: choose only one.")
     dataset = read(data, config, monitor)
     check_imports(detectors, [dataset], config, monitor)
     detectors, records = with_imports(detectors, dataset, monitor), sample(dataset.records, config.limit, config.seed)

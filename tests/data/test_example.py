@@ -16,7 +16,7 @@ def test_the_example_is_150_fair_pairs_in_its_stored_split():
     words = [count_words(record.text) for record in example]
     assert min(words) >= 50
     assert 0.45 < roc_auc_score([record.label for record in example], words) < 0.55
-    assert "smoke test" in example.warnings[0]
+    assert "Draw no conclusions" in example.warnings[0]
     assert "American Presidency Project" in example.warnings[0]
 
 

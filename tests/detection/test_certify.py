@@ -135,11 +135,11 @@ def test_a_breach_is_judged_within_each_certified_band_and_group():
     assert "does not hold" not in said([*low, *humans(200, 2000, words=150)], bands=100)
 
 
-def test_the_certificate_states_its_exact_threshold_and_what_it_rests_on(monitor):
+def test_the_certificate_states_a_safe_threshold_and_what_it_rests_on(monitor):
     rows = [row | {"score": 1 - 1e-7 / (1 + n), "group": f"g{n // 2}"} for n, row in enumerate(humans(120))]
     one_machine = [row | {"label": 1} for row in humans(1, 500)]
     fit = mgt_core.train([*rows, *one_machine], detector=SPEC, fpr=0.05, split="none").fit
-    assert float(re.search(r"above (\S+) are", describe_fit(fit))[1]) == fit.threshold
+    assert fit.threshold <= float(re.search(r"above (\S+) are", describe_fit(fit))[1]) < fit.threshold + 1e-11
     assert "60 human texts of 60 to 60 words, one from each group" in describe_fit(fit)
     mgt_core.train(
         [row | {"score": min(row["score"], 90)} for row in humans(100)], detector=SPEC, fpr=0.05, monitor=monitor

@@ -134,7 +134,7 @@ def test_at_most_one_in_twenty_machine_calibration_texts_is_called_human_at_any_
         assert sum(each.verdict == "human" for each in found) <= 0.05 * len(machines)
     [clear] = mgt_core.detect(english(0.1), detectors=folder)
     assert (clear.verdict, wording.headline(clear)) == ("human", "No sign of machine writing")
-    assert f"no proof that a person wrote it: {missed} of the 260 machine texts" in " ".join(wording.lead(clear))
+    assert f"this same answer for {missed} of the 260" in " ".join(wording.lead(clear))
     by_length = mgt_core.detect([english(0.3), english(0.3, 20)], detectors=folder)
     assert [each.verdict for each in by_length] == ["inconclusive", "human"]
 

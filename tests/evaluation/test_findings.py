@@ -182,7 +182,7 @@ def test_equal_groups_are_seldom_called_unequal_however_many_there_are(slices, r
 def test_related_texts_count_as_one_in_what_is_said():
     found = flagged_by_writer({"a": (50, 250), "b": (0, 250)}, group=lambda name, n: f"{name}{n // 25}")
     assert "more than chance" not in found.detectors[0][1]
-    assert "among 20 unrelated human texts, the true rate could be as high as 16.8%" in found.limits
+    assert "the 20 unrelated human texts, its true false-positive rate could be up to 16.8%" in found.limits
 
 
 def test_a_leader_that_refused_many_texts_says_so_at_once(rows):

@@ -1,3 +1,5 @@
+import re
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -6,7 +8,9 @@ from sklearn.metrics import auc
 import mgt_core
 from mgt_core.report import tables, wording
 from mgt_core.report.attack_tables import mark_changes
-from mgt_core.report.figures import metrics
+from mgt_core.report.figures import metrics, style
+from mgt_core.report.findings import findings, leaderboard, ranked
+from mgt_core.report.tasks import sentences
 from mgt_core.store.calibration import percent
 from tests import synthetic
 
@@ -76,3 +80,51 @@ def test_the_heat_map_and_the_strength_curves_show_the_stored_rates(data, model)
     assert plain.y == tuple(caught[False, name] for name in order) != defended.y
     assert defended.y == tuple(caught[True, name] for name in order)
     assert [len(curve.x) > 1 for curve in metrics.roc_curves(run).data] == [True] * 12
+
+
+@pytest.mark.parametrize(("width", "lines"), [(16, 2), (22, 3), (26, 2), (44, 1)])
+@pytest.mark.parametrize(
+    "name",
+    [
+        "fast-detectgpt:model=EleutherAI/gpt-neo-125m,reference=openai-community/gpt2",
+        "zero-width:rate=0.02+homoglyph:rate=0.3",
+        "essays by second-language writers",
+    ],
+)
+def test_a_chart_s_label_never_breaks_a_word(name, width, lines):
+    shown = style.label(name, width, lines).split("<br>")
+    assert len(shown) <= lines
+    assert max(map(len, shown)) <= width
+    assert set(re.findall(r"[\w.]+", " ".join(shown))) <= set(re.findall(r"[\w.]+", name))
+    assert "…" in "".join(shown) or "".join(shown).replace(" ", "") == name.replace(" ", "")
+
+
+@given(st.floats(-1e6, 1e6))
+def test_a_certified_threshold_is_short_and_never_lower_than_the_true_one(threshold):
+    shown = wording.in_full(wording.rounded_up(threshold))
+    assert threshold <= float(shown) == pytest.approx(threshold, rel=1e-5)
+    assert len(re.sub(r"e.*|\D", "", shown).strip("0").lstrip("9")) <= 6
+
+
+def test_a_score_just_above_its_threshold_is_seen_to_be_above_it():
+    assert wording.told_apart(0.41768361234, 0.41768360247213) == ("0.41768361", "0.4176836")
+    assert wording.told_apart(1 / 3, 2 / 3) == ("0.3333", "0.6667")
+
+
+def test_of_two_equal_detectors_neither_ranks_first():
+    rows = [row | {"copy": row["strong"]} for row in synthetic.scored(40)]
+    run = mgt_core.evaluate(rows, detectors="scores:column=[strong,copy,weak]", split="none")
+    assert "scores:column=strong and scores:column=copy tie for the highest AUROC" in findings(run).overall
+    assert "ranks first" not in findings(run).overall
+    assert [row[0].detail for row in leaderboard(run).rows] == ["tied", "tied", ""]
+    assert "tie for the highest AUROC" in next(sentences.leader(ranked(run), "auroc", "AUROC"))
+
+
+def test_a_text_that_is_not_flagged_is_not_told_that_it_outscores_people():
+    texts = [record.text for record in mgt_core.load_data("example") if record.label == 0][:20]
+    unflagged = [answer for answer in mgt_core.detect(texts) if answer.verdict in ("human", "inconclusive")]
+    assert len({answer.verdict for answer in unflagged}) == 2
+    for answer in unflagged:
+        said = wording.describe_standing(answer)
+        assert f"About {1 - answer.standing.share_below:.0%} of them score as high" in said
+        assert "no evidence against its writer" in said

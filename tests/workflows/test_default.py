@@ -65,7 +65,7 @@ def test_a_lower_rate_takes_a_higher_threshold_or_says_how_to_get_one(clearest):
     usual, lenient, strict = (mgt_core.detect(clearest[0], fpr=fpr)[0] for fpr in (None, 0.05, 0.001))
     assert (usual.threshold == lenient.threshold < strict.threshold, usual.fpr, strict.fpr) == (True, 0.01, 0.001)
     assert "at most 0.1%" in strict.certificate
-    with pytest.raises(InputError, match=r"certified for --fpr 0.01 and 0.001. To certify 0.0001"):
+    with pytest.raises(InputError, match=r"certified for a false-positive rate of 0.01 and 0.001. To certify 0.0001"):
         mgt_core.detect(clearest[0], fpr=0.0001)
     with pytest.raises(InputError, match="certified for no false-positive rate"):
         mgt_core.detect(clearest[0], detectors="stylometric", fpr=0.01)

@@ -80,7 +80,7 @@ def test_tokens_carry_the_ranks_that_gltr_counts(model):
     for spec in (f"rank:model={model}", f"rank:model={model},max_tokens=9"):
         [odd] = mgt_core.detect(text, detectors=spec, explain=True)
         assert "".join(piece for piece, _ in odd.passages[0].ranks) == text
-        assert "use the Train tab" in odd.undecided
+        assert "run mgt train" in odd.undecided
 
 
 def test_every_shipped_fit_is_of_its_present_version_and_holds_no_text_or_path():

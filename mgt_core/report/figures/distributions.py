@@ -146,8 +146,12 @@ def _histogram(counts: Mapping[str, Sequence[int]], edges: Sequence[float], titl
 def score_histogram(human: Sequence[float], machine: Sequence[float], threshold: float) -> Figure:
     """The scores of the texts that a detector was calibrated on, with its threshold."""
     edges = np.histogram_bin_edges([*human, *machine], bins=20)
+    # The threshold lies between two bins, so that each bar stands on its true side.
+    step = edges[1] - edges[0]
+    edges = np.append(edges, edges[-1] + step) - (edges[0] - threshold) % step
     counts = {name: np.histogram(x, edges)[0].tolist() for name, x in (("human", human), ("machine", machine))}
     figure = _histogram(counts, edges.tolist(), "Scores of the calibration texts", "Score")
+    figure.update_layout(barmode="overlay", bargap=0.05).update_traces(opacity=0.65)
     return figure.add_vline(threshold, line_dash="dash", annotation_text="threshold")
 
 

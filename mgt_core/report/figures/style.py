@@ -2,7 +2,7 @@
 
 import html
 import math
-import textwrap
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -22,6 +22,8 @@ CLASS_COLOURS = {"human": COLOURS[0], "machine": COLOURS[1], "unlabelled": "#888
 DASHES = ("solid", "dash", "dot", "dashdot")
 _SYMBOLS = ("circle", "square", "diamond", "triangle-up")
 _HATCHES = ("", "/", ".", "x")
+_WORD = re.compile(r"[^ :,=/\\+_-]*[ :,=/\\+_-]+|.+")
+"""A word of a name, a spec or a path, with the signs after which a line may end."""
 _LEGEND_LINE = 20
 _MARGIN = {"l": 60, "r": 20, "t": 90, "b": 50}
 _LAYOUT = {"showlegend": True, "legend_tracegroupgap": 0, "legend_itemwidth": 40, "margin": _MARGIN}
@@ -30,15 +32,32 @@ Place = dict[str, int]
 
 
 def label(text: str, width: int = 40, lines: int = 3) -> str:
-    """A name made safe and wrapped. A long one is cut in the middle, as specs and folders differ most at the ends."""
-    room = width * lines
-    text = " ".join(text.split())
-    text = text if len(text) <= room else f"{text[: room // 2]}…{text[1 - room // 2 :]}"
-    wrapped = textwrap.wrap(text, width)
-    if len(wrapped) > lines:
-        wrapped = [text[start : start + width] for start in range(0, len(text), width)]
+    """A name made safe, and wrapped between its words. What does not fit is left out, and an ellipsis shows where.
+
+    That is in the middle, as specs and folders differ most at the ends.
+    """
+    words = [_shortened(word, width) for word in _WORD.findall(" ".join(text.split()))]
+    wrapped = _wrapped(words, width)
+    for kept in range(min(len(words) - 1, width * lines), 0, -1):
+        if len(wrapped) <= lines:
+            break
+        wrapped = _wrapped([*words[: (kept + 1) // 2], "…", *words[len(words) - kept // 2 :]], width)
+    wrapped = wrapped if len(wrapped) <= lines else [_shortened("".join(words), width)]
     # Braces after a per cent sign would be read as a field in a hover label.
     return "<br>".join(html.escape(line, quote=False).replace("%{", "%&#123;") for line in wrapped)
+
+
+def _shortened(word: str, width: int) -> str:
+    return word if len(word.rstrip()) <= width else f"{word[: width // 2]}…{word[len(word) + 1 - width // 2 :]}"
+
+
+def _wrapped(words: Sequence[str], width: int) -> list[str]:
+    lines = [""]
+    for word in words:
+        if lines[-1] and len((lines[-1] + word).rstrip()) > width:
+            lines.append("")
+        lines[-1] += word
+    return [line.strip() for line in lines]
 
 
 def styled(figure: Figure, title: str, **layout: Any) -> Figure:

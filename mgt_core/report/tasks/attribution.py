@@ -21,7 +21,7 @@ def findings(run: Evaluation) -> Findings:
     about = [(title_of(result), " ".join(_about(result, run))) for result in order]
     cautions = list(limits(run))
     if all(result.metrics["unknown_recall"].value is None for result in order):
-        fix = "To test it, give --unknown a model or, for a detector with by=family, a whole family."
+        fix = "To test it, name a model with --unknown. For a detector with by=family, name a whole family."
         cautions.insert(0, f"The answer unknown was not tested, as every test text has a class that is known. {fix}")
     is_comparable = len({tuple(row.name for row in r.attribution.rows) for r in order if r.attribution}) == 1
     overall = [opening(run, order, "machine"), *(leader(order, _KEY, "macro F1") if is_comparable else ())]

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 
+from mgt_core.report.findings import ELSEWHERE, INTERVALS, listed, tied_with
 from mgt_core.report.wording import decimal, leak_sentence, title_of
 from mgt_core.store.evaluations import Evaluation, Result
 
@@ -18,13 +19,15 @@ def opening(run: Evaluation, order: Sequence[Result], machine_texts: str) -> str
     texts = " and ".join(f"{count:,} {name}" for name, count in counts.items() if count)
     leaked = max(result.n_leaked for result in order)
     further = f" A further {leak_sentence(leaked)}" if leaked else ""
-    return f"The test has {texts} texts{f', under {attack}' if attack else ''}.{further} Brackets hold 95% intervals."
+    return f"The test has {texts} texts{f', under {attack}' if attack else ''}.{further} {INTERVALS}"
 
 
 def leader(order: Sequence[Result], key: str, name: str) -> Iterator[str]:
     """Which detector has the highest value. There is no paired test, so only intervals apart count as a lead."""
     first, *others = (result.metrics[key] for result in order)
-    if others and first.value is not None:
+    if first.value is not None and len(tied := tied_with(order[0], order, key)) > 1:
+        yield f"{listed(list(map(title_of, tied)))} tie for the highest {name}, {decimal(first.value)}."
+    elif others and first.value is not None:
         is_clear = all((first.low or 0) > (other.high or 0) for other in others)
         ending = "and its interval lies above all the others" if is_clear else "but its interval overlaps another's"
         yield f"{title_of(order[0])} has the highest {name}, {decimal(first.value)}, {ending}."
@@ -49,4 +52,4 @@ def limits(run: Evaluation) -> Iterator[str]:
     for finding in (finding for audit in run.summary.audits for finding in audit.problems):
         if finding.auroc or finding.check == "overlap":
             yield finding.sentence
-    yield "Nothing here holds for other kinds of text or other generators."
+    yield ELSEWHERE
