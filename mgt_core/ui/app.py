@@ -23,20 +23,22 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from mgt_core.contracts import InputError, Monitor, registry
 from mgt_core.contracts.events import silent
 from mgt_core.data.formats.decoding import MAX_STREAMED_BYTES
+from mgt_core.report.advice import REWORD
 from mgt_core.report.page import fragment
 from mgt_core.store.files import VISITOR_LIMITS
 from mgt_core.ui import sources
+from mgt_core.ui.hand_over import HandOver
 from mgt_core.ui.host import Host
+from mgt_core.ui.job_list import JobList
+from mgt_core.ui.labels import with_field_names
 from mgt_core.ui.queues import VISITOR_ADDRESS, visitor_address
-from mgt_core.ui.sources import Limits, data_choices, detector_choices
+from mgt_core.ui.sources import Limits
 from mgt_core.ui.tabs.attack import AttackTab
 from mgt_core.ui.tabs.build import BuildTab
 from mgt_core.ui.tabs.demo import DemoTab
 from mgt_core.ui.tabs.evaluate import EvaluateTab
 from mgt_core.ui.tabs.train import TrainTab
-from mgt_core.ui.widgets.panel import QUIET, Values
 from mgt_core.ui.zero_gpu import is_zero_gpu
-from mgt_core.workflows.study import listed
 
 Json = dict[str, Any]
 _WAITING_EVENTS = 1024
@@ -160,10 +162,9 @@ def create_app(*, public: bool = False, plugins: Sequence[str | Path] = ()) -> g
             for kind in (DemoTab, BuildTab, AttackTab, TrainTab, EvaluateTab):
                 with gr.Tab(kind.title, id=kind.verb):
                     tabs.append(kind(host))
-        _pass_results_on(tabs, refresh_on=[app.load, bar.change])
-        if not host.public:  # a page that loads follows the jobs whose end no page has shown yet
-            flags = {panel: tab.restore_job(panel, bar) for tab in tabs for panel in tab.panels}
-            app.load(lambda: [bool(panel.unseen()) for panel in flags], None, list(flags.values()), **QUIET)
+        hand_over = HandOver(tabs, refresh_on=[app.load, bar.change])
+        if not host.public:
+            JobList(host, [panel for tab in tabs for panel in tab.panels], hand_over, app)
         Api(host).register()
     # Jobs wait in the host's queues, where the page can say so and Stop works, rather than in Gradio's queue.
     app.queue(api_open=False, max_size=_WAITING_EVENTS, default_concurrency_limit=None)
@@ -190,32 +191,6 @@ def launch(
         if "empty port" not in str(error):
             raise
         raise InputError(f"Port {port or 7860} is in use: choose another with --port.") from error
-
-
-def _pass_results_on(tabs: Sequence[Any], refresh_on: Sequence[Any]) -> None:
-    """Select what one tab has made in the tabs that can use it."""
-    demo, build, attack, train, evaluate = tabs
-    data = [tab.data.dropdown for tab in (build, attack, train, evaluate)]
-    detectors = {picker.dropdown: picker.choices for picker in (evaluate.detectors, demo.detectors, train.detector)}
-    compared = evaluate.detectors.dropdown
-
-    def offer(chosen: Values) -> Values:
-        """List all that the workspace holds, and select these values."""
-        choices: dict[Any, Any] = dict.fromkeys([*data, *evaluate.more_data.inputs], data_choices())
-        choices |= {dropdown: detector_choices(methods) for dropdown, methods in detectors.items()}
-        updates = {dropdown: gr.update(choices=offered) for dropdown, offered in choices.items()}
-        return updates | {key: updates.get(key, gr.update()) | {"value": value} for key, value in chosen.items()}
-
-    def after_train(name: str, others: list[str] | None) -> Values:
-        chosen = {compared: list(dict.fromkeys([name, *listed(others)])), demo.detectors.dropdown: [name]}
-        return offer(chosen) | {demo.choices: gr.update(open=True)}
-
-    outputs = [*data, *evaluate.more_data.inputs, *detectors, evaluate.attacks.dropdown, demo.choices]
-    unattacked: Values = {evaluate.attacks.dropdown: []}  # an attacked file holds its copies, so none need be made
-    gr.on(refresh_on, lambda: offer({}), None, outputs, **QUIET)
-    build.output.change(lambda new: offer(dict.fromkeys(data[1:], new)), build.output, outputs, **QUIET)
-    attack.output.change(lambda new: offer(dict.fromkeys(data[2:], new) | unattacked), attack.output, outputs, **QUIET)
-    train.output.change(after_train, [train.output, compared], outputs, **QUIET)
 
 
 class _RouteFilter:
@@ -273,6 +248,8 @@ class App(gr.Blocks):
         """Every event passes here, and so does each step of one that streams."""
         visitors = self.host.visitors
         token = VISITOR_LIMITS.set(visitors.visitor_limits(options.get("session_hash")) if visitors else None)
+        is_api = (self.fns[block_fn] if isinstance(block_fn, int) else block_fn).api_visibility == "public"
+        words = REWORD.set(str if is_api else with_field_names)
         try:
             if visitors:
                 if (request := options.get("request")) and request.client:
@@ -287,4 +264,5 @@ class App(gr.Blocks):
             # A page shows the message as HTML.
             raise gr.Error(html.escape(self.host.explain(error), quote=False), print_exception=False) from None
         finally:
+            REWORD.reset(words)
             VISITOR_LIMITS.reset(token)

@@ -16,6 +16,7 @@ from mgt_core.data.dataset import EXAMPLE
 from mgt_core.detection.score import cause_and_fix, details
 from mgt_core.models.costs import MODEL_COPY
 from mgt_core.models.runtime import import_libraries
+from mgt_core.report.advice import advice
 from mgt_core.report.page import fragment
 from mgt_core.store.detectors import DEFAULT, SHIPPED
 from mgt_core.store.files import home
@@ -128,11 +129,11 @@ class Host:
 
     def message(self, sentence: str = "", problems: Iterable[object] = ()) -> str:
         """HTML for a job's outcome, with its warnings or errors below."""
-        return fragment("outcome", sentence, [self.shown(str(problem)) for problem in problems])
+        return fragment("outcome", self.shown(sentence), [self.shown(str(problem)) for problem in problems])
 
     def shown(self, text: str) -> str:
-        """A text for the user. A public app takes the path of the visitor's folder out of it."""
-        return text.replace(f"{home()}{os.sep}", "") if self.public else text
+        """A message for the user. A public app takes the path of the visitor's folder out of it."""
+        return advice(text.replace(f"{home()}{os.sep}", "") if self.public else text)
 
 
 def _needs_torch(call: Call) -> bool:

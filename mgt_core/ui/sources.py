@@ -23,8 +23,9 @@ from mgt_core.report.wording import short_name
 from mgt_core.store.builds import DATA, BuildSummary
 from mgt_core.store.detectors import DetectorSummary
 from mgt_core.store.evaluations import DETECTORS, EvaluationSummary
-from mgt_core.store.files import VISITOR_LIMITS, home, workspace
-from mgt_core.store.runs import SUMMARY, read_header, saved_runs
+from mgt_core.store.files import UPLOADS, VISITOR_LIMITS, home, workspace
+from mgt_core.store.runs import SUMMARY, Summary, read_header, saved_runs
+from mgt_core.ui.history import saved_elsewhere
 
 _PREFIX = "MGT_PUBLIC_"
 SMALL_MODELS = (
@@ -42,10 +43,9 @@ SMALL_MODELS = (
     DEFAULT_EMBEDDER,
 )
 Choices = list[tuple[str, str]]
-EXAMPLE_CHOICE = ("example (State of the Union; a smoke test)", EXAMPLE)
+EXAMPLE_CHOICE = ("example (a few hundred texts to try things on)", EXAMPLE)
 MOST_FILES = 20
 _RECENT_EVALUATIONS, _RECENT_UPLOADS = 3, 20
-_UPLOADS = "uploads"
 _UNBOUNDED = (".parquet", ".xls", ".xlsb", ".ods")
 """A small file of these kinds, or of gzip, can unpack to fill the memory."""
 
@@ -132,7 +132,7 @@ def workspace_path(name: str, saved: bool = False) -> Path | None:
     if "\0" in name:
         return None
     path = Path(os.path.normpath(home() / name))
-    folders = [workspace()] if saved else [workspace(), home() / _UPLOADS]
+    folders = [workspace()] if saved else [workspace(), home() / UPLOADS]
     return path if any(folder in path.parents for folder in folders) and os.path.exists(path) else None  # noqa: PTH110
 
 
@@ -152,7 +152,7 @@ def receive(uploads: Sequence[str]) -> str:
     if len({file.name for file in files}) < len(files):
         raise InputError("Two of these files have the same name: rename one.")
     # Gradio's path holds a digest of the content, so the same upload is kept once.
-    folder = home() / _UPLOADS / digest(*sorted(uploads))[:12]
+    folder = home() / UPLOADS / digest(*sorted(uploads))[:12]
     target = folder / f"{files[0].stem} and {len(files) - 1} more" if files[1:] else folder
     target.mkdir(parents=True, exist_ok=True)
     copies = [Path(shutil.copy(file, target)) for file in files]
@@ -160,12 +160,14 @@ def receive(uploads: Sequence[str]) -> str:
     return name_of(target if files[1:] else copies[0])
 
 
-def packed(path: Path) -> Path:
-    """The file to download for a result. A folder is zipped into Gradio's cache."""
-    if not path.is_dir():
+def packed(path: Path, name: str | None = None) -> Path:
+    """The file to download for a result, under another `name` if one is given. A folder is zipped."""
+    if not (name or path.is_dir()):
         return path
-    archive = Path(get_upload_folder()) / uuid.uuid4().hex / f"{path.name}.zip"
+    archive = Path(get_upload_folder()) / uuid.uuid4().hex / (name or f"{path.name}.zip")
     archive.parent.mkdir(parents=True)
+    if not path.is_dir():
+        return Path(shutil.copyfile(path, archive))
     with ZipFile(archive, "w") as file:  # weights do not compress
         for member in sorted(path.rglob("*")):
             file.write(member, member.relative_to(path.parent))
@@ -173,16 +175,23 @@ def packed(path: Path) -> Path:
 
 
 def data_choices() -> Choices:
-    """The example, the latest uploads, and the data sets in the workspace, each with a label for a dropdown."""
-    uploads = sorted((home() / _UPLOADS).glob("*/*"), key=lambda path: -path.parent.stat().st_mtime)[:_RECENT_UPLOADS]
+    """The example, the latest uploads, and the data sets that were saved, each with a label for a dropdown."""
+    uploads = sorted((home() / UPLOADS).glob("*/*"), key=lambda path: -path.parent.stat().st_mtime)[:_RECENT_UPLOADS]
     files = [file for file in sorted(workspace().glob("*.jsonl"), reverse=True) if not file.name.startswith("scores-")]
     finished = saved_runs(BuildSummary)
     stopped = [f.parent for f in sorted(workspace().glob(f"build-*/{DATA}")) if f.parent not in finished]
     return [
         EXAMPLE_CHOICE,
         *((path.name, name_of(path)) for path in (*uploads, *finished, *files)),
+        *((str(path), str(path)) for path in saved_elsewhere("build", "attack", "data")),
         *((f"{path.name} (unfinished)", name_of(path)) for path in stopped if read_header(path).get("pairs")),
     ]
+
+
+def _saved(kind: type[Summary], *verbs: str) -> list[Path]:
+    """The workspace's finished runs of a kind, newest first, and then those that these verbs saved elsewhere."""
+    elsewhere = (path for path in saved_elsewhere(*verbs) if kind.is_in(path))
+    return [*saved_runs(kind), *(path for path in elsewhere if read_header(path).get("status") == "success")]
 
 
 def operator_detectors() -> list[str]:
@@ -197,14 +206,14 @@ def detector_choices(names: list[str]) -> Choices:
         for run in saved_runs(EvaluationSummary)[:_RECENT_EVALUATIONS]
         for summary in sorted((run / DETECTORS).glob(f"*/{SUMMARY}"))
     ]
-    trained = [(f"{path.name} (trained)", name_of(path)) for path in saved_runs(DetectorSummary)]
+    trained = [(f"{path.name} (trained)", name_of(path)) for path in _saved(DetectorSummary, "train")]
     return [*((short_name(name), name) for name in names), *trained, *fitted]
 
 
 def run_choices() -> Choices:
-    """The workspace's evaluations, newest first, each with what it tested."""
+    """The saved evaluations, each with what it tested."""
     choices = []
-    for run in saved_runs(EvaluationSummary):
+    for run in _saved(EvaluationSummary, "evaluate", "report"):
         results = read_header(run)["results"]
         data, detectors = (list(dict.fromkeys(result[key] for result in results)) for key in ("dataset", "detector"))
         more = f" and {len(detectors) - 1} more" if len(detectors) > 1 else ""

@@ -50,7 +50,7 @@ class App:
         return self[id].locator("input, textarea").first
 
     def open(self, tab):
-        self.page.get_by_role("tab", name=tab).click()
+        self.page.get_by_role("tab", name=tab, exact=True).click()
         expect(self[f"{tab.lower()}-run"]).to_be_visible()
 
     def press(self, name):
@@ -84,10 +84,17 @@ class App:
         self.choose_file(f"{id}-upload", file)
         expect(self.field(id)).to_have_value(shown or file.name)
 
-    def download(self, button):
+    def download(self, button, name=None):
         with self.page.expect_download() as download:
             button.click()
+        assert name in (None, download.value.suggested_filename)
         return download.value.path()
+
+    def log(self, tab):
+        """The log, which folds away once there is a result."""
+        if not self.field(f"{tab}-log").is_visible():
+            self[f"{tab}-log-fold"].get_by_role("button").first.click()
+        return self.field(f"{tab}-log")
 
     def run(self, tab, ending="Finished"):
         self[f"{tab}-status"].evaluate("status => status.querySelector('[role=status]')?.replaceChildren()")

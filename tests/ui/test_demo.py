@@ -22,7 +22,7 @@ def test_the_answer_leads_with_a_sentence_the_share_and_the_marks(theme, serve, 
     expect(answer.locator("h3 + p")).to_have_text(re.compile(r"\d\d% of the text is marked"))
     expect(answer.locator("mark:not(.left-out)").last).to_contain_text(MACHINES[1][-60:])
     expect(answer.locator("mark.left-out")).to_have_text("left out: quotation > A quotation.")
-    expect(answer.get_by_text("Threshold", exact=True)).to_be_hidden()
+    expect(answer.get_by_text("Threshold (a higher score is flagged)")).to_be_hidden()
     expect(app["demo-download"]).to_be_hidden()
     app.screenshot(f"demo-marks-{theme}")
 
@@ -61,4 +61,4 @@ def test_old_work_gives_a_threshold_that_the_next_text_meets(serve, tmp_path):
     expect(app["certify-outcome"]).to_contain_text("1% needs 299 documents, which is 229 more")
     app.screenshot("demo-certify")
     app.run("demo")
-    expect(app["demo-answers"].locator(".answer > .aside").first).to_have_text("our-school")
+    expect(app["demo-answers"].locator(".answer > .aside").first).to_have_text("Detector: our-school")

@@ -86,3 +86,10 @@ def test_a_limit_that_is_misspelt_or_impossible_stops_the_app(monkeypatch, name,
     monkeypatch.setenv(f"MGT_PUBLIC_{name}", value)
     with pytest.raises(InputError, match=name.lower()):
         mgt_core.create_app(public=True)
+
+
+def test_no_event_of_the_page_gives_its_outputs_a_spinner():
+    """Gradio visits each component that ever had one at every step of every job, which freezes a page this large."""
+    events = [event for event in mgt_core.create_app().config["dependencies"] if event["outputs"][1:]]
+    assert len(events) > 50
+    assert [event["api_name"] for event in events if event["show_progress_on"] != []] == []

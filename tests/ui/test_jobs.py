@@ -111,7 +111,7 @@ def test_two_visitors_at_once_see_only_their_own(serve, new_page, gate, home, da
     gate.touch()
     for app, own in ((first, "waiting"), (second, "stylometric")):
         app.wait("train")
-        assert str(home) not in app.field("train-log").input_value()
+        assert str(home) not in app.log("train").input_value()
         app.open("Evaluate")
         app.field("evaluate-detectors").click()
         expect(app["evaluate-detectors"].get_by_role("option", name="(trained)")).to_have_text([re.compile(own)])

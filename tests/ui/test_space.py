@@ -129,7 +129,7 @@ def test_a_visitor_reads_why_a_job_failed_and_the_log_holds_no_text(space, model
 def test_the_page_shows_a_loan_s_progress_and_stop_ends_it(space, page, model):
     app = App(page, space.address)
     app.open("Evaluate")
-    app.unfold("Command and YAML")
+    app.unfold("This form as a command")
     app.field("evaluate-yaml").fill(f"evaluate: {{data: example, detectors: [waiting, 'likelihood:model={model}']}}")
     app["evaluate-load"].click()
     page.get_by_text("Loaded into the form above.").wait_for()

@@ -51,12 +51,12 @@ def test_each_tab_picks_up_the_last_ones_output(serve, model, encoder, tmp_path)
     app["build-generator"].locator(".token").get_by_role("button").click()
     app.enter("build-generator", model)
     app.run("build")
-    expect(app.field("build-log")).to_have_value(re.compile("Saved 20 pairs"))
-    expect(app["build-outcome"]).to_contain_text("Length alone gives AUROC")
+    expect(app.log("build")).to_have_value(re.compile("Saved 20 pairs"))
+    expect(app["build-outcome"]).to_contain_text("Length alone does not give")
     expect_drawn(app["build-lengths"], ".bars .point")
     built = re.search(r"build-[\w-]+", app["build-outcome"].inner_text())[0]
     expect(app.field("build-data")).to_have_value("source.jsonl")
-    assert len(app.download(app["build-download"]).read_text().splitlines()) == 40
+    assert len(app.download(app["build-download"], f"{built}.jsonl").read_text().splitlines()) == 40
     app.screenshot("build")
 
     app.open("Attack")
@@ -77,7 +77,7 @@ def test_each_tab_picks_up_the_last_ones_output(serve, model, encoder, tmp_path)
     expect(app["train-estimate-outcome"]).to_contain_text("finetuned with these settings takes under a minute")
     app.run("train")
     expect(app["train-outcome"].locator("tbody tr td:first-child")).to_have_text(["validation", "test"])
-    expect(app.field("train-log")).to_have_value(re.compile("Epoch 3 of 3"))
+    expect(app.log("train")).to_have_value(re.compile("Epoch 3 of 3"))
     expect_drawn(app["train-loss"], ".scatterlayer .js-line")
     expect_drawn(app["train-scores"], ".bars .point")
     trained = re.search(r"finetuned-[\w-]+", app["train-outcome"].inner_text())[0]
@@ -138,7 +138,7 @@ def test_an_unknown_table_is_previewed_picked_audited_and_remedied(serve, tmp_pa
     app.run("train")
     expect(app["train-outcome"]).to_contain_text("Whitespace was normalised in 30 of 60")
     expect(app["injected"]).to_have_count(0)
-    app.pick("train-data", "example (State of the Union; a smoke test)")
+    app.pick("train-data", "example (a few hundred texts to try things on)")
     expect(app["train-data-more"].locator(".token")).to_have_count(0)
     expect(app.field("train-data-normalise_whitespace")).not_to_be_checked()
 
@@ -148,6 +148,7 @@ def test_attacks_show_live_examples_and_their_results_stand_side_by_side(serve, 
     app.open("Attack")
     expect(app.page.get_by_text("Attacks are for testing detectors")).to_be_visible()
     app.unfold("Try them on one text")
+    app.unfold("About these attacks")
     app.pick("attack-attacks", "homoglyph")
     marks = app["attack-attacks-homoglyph-about"].locator("mark")
     expect(marks).to_have_count(5)
@@ -266,7 +267,7 @@ def test_past_runs_are_compared_in_the_sections_of_their_report(serve):
 def test_a_tab_checks_its_form_and_its_yaml_gives_the_same_results_in_mgt_run(serve, data, tmp_path):
     app = serve()
     app.open("Evaluate")
-    app.unfold("Command and YAML")
+    app.unfold("This form as a command")
     app.press("Attacked and defended")
     expect(app.field("evaluate-command")).to_have_value(re.compile("^mgt evaluate example .*--defend.*-a typo"))
     app.enter("evaluate-attacks", "typo:rate=7")

@@ -9,10 +9,9 @@ from mgt_core.contracts import InputError, Monitor, Record
 from mgt_core.contracts.records import attack_facts, has_failed
 from mgt_core.report.attack_tables import damage_table, mark_changes
 from mgt_core.report.page import fragment
-from mgt_core.ui.host import Host
-from mgt_core.ui.sources import name_of
+from mgt_core.ui.jobs import Values
 from mgt_core.ui.tabs.base import Tab
-from mgt_core.ui.widgets.panel import JobPanel, ResultBox, Values
+from mgt_core.ui.widgets.panel import JobPanel, ResultBox
 from mgt_core.ui.widgets.pickers import AttackPicker, DataPicker
 from mgt_core.workflows.attack import SAMPLE_TEXT, AttackResult
 from mgt_core.workflows.config import DEFAULT_ATTACK
@@ -22,7 +21,7 @@ _PREVIEW_PER_ATTACK = 2
 _PREVIEWED_ATTACKS = 30
 _SECTIONS = {
     "Which texts": ("variants", "limit", "attack_humans", "all_splits", "min_words"),
-    "Damage": ("damage", "embedder", "perplexity_model"),
+    "How much an attack damages the text": ("damage", "embedder", "perplexity_model"),
 }
 
 
@@ -32,7 +31,7 @@ class AttackTab(Tab):
     title, verb = "Attack", "attack"
     about = (
         "**Attacks are for testing detectors,** not for passing machine text off as a person's. This adds "
-        "disguised copies of the machine texts, and keeps every original."
+        "disguised copies of the machine texts in the test split, and keeps every original."
     )
     hint = "Press Attack. The changed texts appear here, and are offered in Train and Evaluate."
     kept = "What a model has rewritten is cached. Press Attack to go on from there."
@@ -40,16 +39,17 @@ class AttackTab(Tab):
         "Invisible characters": {"attacks": [DEFAULT_ATTACK]},
         "Four quick edits": {"attacks": ["typo", "homoglyph", "synonym", DEFAULT_ATTACK]},
         "Typos at three strengths": {"attacks": ["typo:rate=[0.02,0.1,0.3]"]},
-        "A paraphrase, with its damage": {"attacks": ["paraphrase-llm"], "damage": ["similarity"], "limit": 10},
-        "RAID's set": {"attacks": ["@raid"], "limit": 10},
+        "Paraphrase 10 texts": {"attacks": ["paraphrase-llm"], "damage": ["similarity"], "limit": 10},
+        "The RAID benchmark's attacks, on 10 texts": {"attacks": ["@raid"], "limit": 10},
     }
 
-    def __init__(self, host: Host) -> None:
-        super().__init__(host)
+    def lay_out(self) -> None:
+        host = self.host
+        self.introduce()
         self.data = self.add(DataPicker(host, "Data", "attack-data"))
         self.offer_presets()
-        info = "Each makes its own copies. A name with @ is a published set."
-        self.add(AttackPicker(host, [DEFAULT_ATTACK], "attack-attacks", info, opened=True))
+        info = "Each attack makes its own copies. A name that starts with @ stands for a set of attacks."
+        self.add(AttackPicker(host, [DEFAULT_ATTACK], "attack-attacks", info))
         with gr.Accordion("Try them on one text", open=False):
             self._text = gr.Textbox(SAMPLE_TEXT, label="Text", lines=3, max_lines=10, elem_id="try-text")
             trial = JobPanel(host, "try", "Try")
@@ -76,12 +76,10 @@ class AttackTab(Tab):
         return {self._tried.message: self.host.message("", monitor.warnings) + previews}
 
     def show(self, result: AttackResult, call: Call, monitor: Monitor) -> Values:
-        made = sum(not has_failed(copy) for copy in result.attacked)
-        sentence = f"Saved {made:,} attacked texts in {result.path.name}. It is now chosen in Train and Evaluate."
+        sentence = f"{result.describe()} The file is now chosen in Train and Evaluate."
         message = self.host.message(sentence, monitor.warnings) + fragment("table", damage_table(result.summaries))
         return self._saved.offer(result.path, message) | {
             self._preview: _previews(result.attacked, {record.id: record.text for record in result.dataset}),
-            self.output: name_of(result.path),
         }
 
 
@@ -91,5 +89,5 @@ def _previews(copies: Sequence[Record], originals: Mapping[str | None, str]) -> 
     for name in list(dict.fromkeys(copy.attack for copy in shown))[:_PREVIEWED_ATTACKS]:
         made = sorted((c for c in shown if c.attack == name), key=lambda c: attack_facts(c)["status"] != "changed")
         rows = [mark_changes(originals[copy.base_id], copy.text) for copy in made[:_PREVIEW_PER_ATTACK]]
-        previews.append(fragment("pairs", "Clean", name, rows))
+        previews.append(fragment("pairs", "Original", name, rows))
     return "".join(previews)

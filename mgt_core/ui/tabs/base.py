@@ -12,9 +12,11 @@ import yaml
 
 from mgt_core.contracts import InputError, Monitor
 from mgt_core.contracts.specs import has_alias
+from mgt_core.report.page import fragment
 from mgt_core.ui.host import Host
-from mgt_core.ui.widgets.forms import Fields, Form
-from mgt_core.ui.widgets.panel import PANELS, QUIET, JobPanel, Values
+from mgt_core.ui.jobs import Values
+from mgt_core.ui.widgets.forms import Fields, Form, Together
+from mgt_core.ui.widgets.panel import PANELS, QUIET, JobPanel
 from mgt_core.workflows.study import VERBS, Call, calls_in, check_destinations, listed
 
 _MOST_CHARACTERS = 2_000_000
@@ -28,14 +30,16 @@ class CommandBox:
 
     def __init__(self, host: Host, verb: str, name: str) -> None:
         self._host, self._verb = host, verb
-        with gr.Accordion("Command and YAML", open=False, elem_id=f"{name}-recipe") as box:
+        with gr.Accordion(
+            "This form as a command or a YAML file", open=False, elem_classes="mgt-tool", elem_id=f"{name}-recipe"
+        ) as box:
             shared: dict[str, Any] = {"buttons": ["copy"], "elem_classes": "mgt-code", "autoscroll": False}
             self._command = gr.Textbox(
                 label="Command", max_lines=5, interactive=False, elem_id=f"{name}-command", **shared
             )
             self._yaml = gr.Textbox(
                 label="YAML",
-                info="Save it for mgt run, or paste another here and load it.",
+                info="The command mgt run takes this file. You can also paste another here, and load it into the form.",
                 lines=4,
                 max_lines=16,
                 interactive=True,
@@ -112,8 +116,15 @@ class Tab:
         self._data_keywords: set[str] = set()
         self.panels: list[JobPanel] = []
         PANELS.set(self.panels)
-        self.output = gr.State()
-        """Changes when a run has made something for the other tabs."""
+        self._folded: list[Fields] = []
+        self.lay_out()
+
+    def lay_out(self) -> None:
+        """Add the tab's controls, and connect them."""
+        raise NotImplementedError
+
+    def introduce(self) -> None:
+        """Add the sentences that say what the tab is for."""
         gr.Markdown(self.about, elem_classes="mgt-introduction")
 
     def add(self, form: F) -> F:
@@ -134,9 +145,15 @@ class Tab:
                 if self.host.allows(self.verb, keywords):
                     self._presets[gr.Button(label, size="sm", scale=0, min_width=0)] = keywords
 
-    def more_settings(self, sections: Mapping[str, Sequence[str]] = {}, start: Mapping[str, Any] = {}) -> None:
-        """Add these sections of options, folded away, and then every option that has no control yet."""
+    def more_settings(
+        self,
+        sections: Mapping[str, Sequence[str]] = {},
+        start: Mapping[str, Any] = {},
+        first: Callable[[], object] = lambda: None,
+    ) -> None:
+        """Fold away what `first` adds, these sections of options, and then every option that has no control yet."""
         with gr.Accordion("More settings", open=False, elem_id=f"{self.name}-settings"):
+            first()
             for title, names in sections.items():
                 self._section(title, names, start)
             placed = {name for form in self._forms for name in form.names}
@@ -145,15 +162,16 @@ class Tab:
 
     def _section(self, title: str, names: Sequence[str], start: Mapping[str, Any]) -> None:
         heading = gr.Markdown(f"**{title}**")
-        heading.visible = bool(self.fields(*names, start=start).inputs)
+        self._folded.append(fields := self.fields(*names, start=start))
+        heading.visible = bool(fields.inputs)
 
     @property
     def inputs(self) -> list[Any]:
-        return [control for form in self._forms for control in form.inputs]
+        return Together(*self._forms).inputs
 
     def keywords(self, values: Values) -> dict[str, Any]:
         """What the forms hold, as keywords of the tab's verb."""
-        return {name: value for form in self._forms for name, value in form.read(values).items()}
+        return Together(*self._forms).read(values)
 
     def plan(self, values: Values) -> Call:
         """The checked call that the forms stand for."""
@@ -161,47 +179,39 @@ class Tab:
 
     def fill(self, keywords: Mapping[str, Any], kept: Set[str] = frozenset()) -> Values:
         """The values that make the forms stand for these keywords. A form with a `kept` keyword is left alone."""
-        forms = [form for form in self._forms if kept.isdisjoint(form.names)]
-        return {control: value for form in forms for control, value in form.show(keywords).items()}
+        return Together(*(form for form in self._forms if kept.isdisjoint(form.names))).show(keywords)
 
     def show(self, result: Any, call: Call, monitor: Monitor) -> Values:
         """The updates that show the result of a call."""
         raise NotImplementedError
 
     def actions(self) -> None:
-        """Add the command box and the Run button."""
-        self._command_box = CommandBox(self.host, self.verb, self.name)
+        """Add the Run button, below a line that names the folded settings which have been changed."""
+        self._changed = gr.HTML(padding=False, elem_id=f"{self.name}-changed")
         self.panel = JobPanel(self.host, self.name, self.verb.capitalize(), self.hint, self.kept, main=True)
 
     def connect(self, results: gr.Column, *outputs: Any, live: Callable[[Monitor], Values] | None = None) -> None:
-        """Wire up the Run button, the presets and the check after each edit. See `JobPanel.connect`."""
-        self.panel.connect(self.verb, self.keywords, self.show, self.inputs, results, [*outputs, self.output], live)
+        """Add the command box, and wire up Run, the presets and the check after each edit. See `JobPanel.connect`."""
+        self._command_box = CommandBox(self.host, self.verb, self.name)
+        panel = self.panel
+        panel.connect(self.verb, self.keywords, self.show, self.inputs, results, outputs, live=live, fill=self.fill)
         # A text is sent once its box is left, and not with every key.
         edits = [c.blur if getattr(c, "lines", 1) > 1 else c.change for c in self.inputs if not isinstance(c, gr.State)]
         self._command_box.connect(self.fill, self.inputs)
-        checking = (self._check, set(self.inputs), [self.panel.problem, *self._command_box.outputs])
+        checking = (self._check, set(self.inputs), [panel.problem, self._changed, *self._command_box.outputs])
         # A control that is folded away reports no change, so whatever fills one must ask for the check itself.
-        gr.on([*edits, *self._command_box.triggers], *checking, trigger_mode="always_last", **QUIET)
+        triggers = [*edits, *self._command_box.triggers, panel.wanted.change]
+        gr.on(triggers, *checking, trigger_mode="always_last", **QUIET)
         for button, keywords in self._presets.items():
             fill = partial(self.fill, keywords, self._data_keywords)
             button.click(fill, outputs=self.inputs, **QUIET).then(*checking, **QUIET)
 
-    def restore_job(self, panel: JobPanel, bar: gr.Tabs) -> gr.State:
-        """A flag that, once set, takes the page to the panel's unseen job. The tab's main job gets its form back."""
-        flag, form = gr.State(False), self.inputs if panel is self.panel else []
-
-        def restore() -> Values:
-            call = job.call if form and (job := panel.unseen()) else None
-            opened = {fold: gr.update(open=True) for fold in panel.folds}
-            return {bar: gr.update(selected=self.verb)} | opened | (self.fill(call.keywords) if call else {})
-
-        panel.follow_unseen(flag.change(restore, outputs=[bar, *panel.folds, *form], **QUIET))
-        return flag
-
-    def _check(self, values: Values) -> tuple[str, str, str]:
-        """The forms' problem, or else their command and their YAML."""
+    def _check(self, values: Values) -> tuple[str, str, str, str]:
+        """The forms' problem, their changed settings, their command and their YAML."""
+        changes = "; ".join(change for fields in self._folded for change in fields.changed(values))
+        changed = fragment("hint", changes and f"Changed under “More settings”. {changes}.")
         try:
             call = self.plan(values)
         except InputError as error:
-            return self.host.message("", [error]), "", ""
-        return "", call.command(), call.to_yaml()
+            return self.host.message("", [error]), changed, "", ""
+        return "", changed, call.command(), call.to_yaml()

@@ -9,11 +9,10 @@ from mgt_core.report.attack_tables import mark_changes
 from mgt_core.report.figures.distributions import length_histogram
 from mgt_core.report.page import fragment
 from mgt_core.store.builds import DATA
-from mgt_core.ui.host import Host
-from mgt_core.ui.sources import name_of
+from mgt_core.ui.jobs import Values
 from mgt_core.ui.tabs.base import Tab
-from mgt_core.ui.widgets.forms import Fields
-from mgt_core.ui.widgets.panel import JobPanel, ResultBox, Values
+from mgt_core.ui.widgets.forms import Fields, Together
+from mgt_core.ui.widgets.panel import JobPanel, ResultBox
 from mgt_core.ui.widgets.pickers import DataPicker, describe_reading
 from mgt_core.workflows.build import BuildResult
 from mgt_core.workflows.config import DataConfig
@@ -23,13 +22,13 @@ _PREVIEW_PAIRS = 5
 # Small enough for a first click on a CPU, and large enough to train and test on.
 _START = {"limit": 20, "split": "6:2:2"}
 _SECTIONS = {
-    "Mixed and edited texts": ("share", "degree"),
-    "Sampling and lengths. Several values with commas between them are a sweep.": (
+    "Splits, and mixed or edited texts": ("split", "share", "degree"),
+    "Sampling and lengths. To try several values, put commas between them.": (
         *("temperature", "top_p", "top_k", "repetition_penalty"),
         *("min_words", "max_words", "generation_seed"),
     ),
     "Evasion and watermarks. A watermark's key is read from MGT_WATERMARK_KEY.": ("evasion", "style", "watermark"),
-    "Your own prompt, and unfair pairs": ("template", "prefix_words", "keep_prefix", "untrimmed"),
+    "Your own prompt, and how texts are cut": ("template", "prefix_words", "keep_prefix", "untrimmed"),
     "Servers. A key is read from OPENAI_API_KEY or MGT_API_KEY.": ("concurrency", "timeout", "retries", "extra_body"),
 }
 
@@ -38,7 +37,10 @@ class BuildTab(Tab):
     """Pairs human texts with machine texts, or converts a data set."""
 
     title, verb = "Build", "build"
-    about = "Give each human text a machine partner that is as long and is laid out alike."
+    about = (
+        "Make a data set to train and test detectors on. For each human text, a language model writes one of the same "
+        "length and layout."
+    )
     hint = "Press Build. The pairs and their audit appear here, and are offered in Attack, Train and Evaluate."
     kept = "The finished pairs are kept. Press Build to go on from there."
     presets = {
@@ -50,19 +52,20 @@ class BuildTab(Tab):
         "Every text": {},
     }
 
-    def __init__(self, host: Host) -> None:
-        super().__init__(host)
+    def lay_out(self) -> None:
+        host = self.host
+        self.introduce()
         self.data = self.add(DataPicker(host, "Human texts", "build-data"))
         self.offer_presets()
-        self.fields("generator", "mode", "limit", "split", start=_START)
-        self.more_settings(_SECTIONS)
+        self.fields("generator", "mode", "limit", start=_START)
+        self.more_settings(_SECTIONS, _START)
         self.actions()
         self._saved = ResultBox(self.name, "data set")
         with self._saved.column:
             self._lengths = gr.Plot(show_label=False, elem_id="build-lengths")
             self._pairs = gr.HTML(padding=False, elem_id="build-pairs")
-        self._add_converter()
         self.connect(self._saved.column)
+        self._add_converter()
 
     def show(self, result: BuildResult, call: Call, monitor: Monitor) -> Values:
         summary, records = result.summary, result.dataset.records
@@ -71,27 +74,26 @@ class BuildTab(Tab):
         pairs = [_marked(humans[record.group], record) for record in machines]
         sentence = f"Built {summary.pairs:,} pairs as {result.path.name}, now chosen in Attack, Train and Evaluate."
         message = self.host.message(sentence, monitor.warnings) + fragment("audit", summary.audit)
-        return self._saved.offer(result.path / DATA, message) | {
+        return self._saved.offer(result.path / DATA, message, f"{result.path.name}.jsonl") | {
             self._lengths: summary.audit and length_histogram(summary.audit),
             self._pairs: fragment("pairs", "Human", (machines[0].author_class or "machine").capitalize(), pairs),
-            self.output: name_of(result.path),
         }
 
     def _add_converter(self) -> None:
         """Add a tool that saves the chosen data as JSON Lines, as `mgt data --out` does."""
-        with gr.Accordion("Convert, sample or clean the data instead", open=False, elem_classes="mgt-tool"):
+        with gr.Accordion("Convert, sample or clean the data instead", open=False):
             fields = Fields(self.host, DataConfig, ("limit", "seed", "defend", "defend_also", "out"), "convert")
-            hint = "Saves the data above as JSON Lines, with the columns and remedies that are chosen there."
+            hint = "Saves the data above as JSON Lines, with the columns and the cleaning that are chosen there."
             panel, box = JobPanel(self.host, "convert", "Save as a data set", hint), ResultBox("convert", "data set")
 
         def show(saved: Saved, call: Call, monitor: Monitor) -> Values:
             defence = f"{saved.result.defence.sentence} " if saved.result.defence else ""
             sentence = f"{defence}Saved as {saved.path.name}, now chosen in Attack, Train and Evaluate."
             message = describe_reading(saved.result, self.host) + self.host.message(sentence)
-            return box.offer(saved.path, message) | {self.output: name_of(saved.path)}
+            return box.offer(saved.path, message)
 
-        data, inputs = self.data, [*self.data.inputs, *fields.inputs]
-        panel.connect("data", lambda now: data.read(now) | fields.read(now), show, inputs, box.column, [self.output])
+        form = Together(self.data, fields)
+        panel.connect("data", form.read, show, form.inputs, box, fill=form.show)
 
 
 def _marked(human: str, partner: Record) -> Sequence[Sequence[tuple[str, object]]]:

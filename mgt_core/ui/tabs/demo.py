@@ -3,6 +3,7 @@
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from datetime import datetime
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -14,16 +15,17 @@ from mgt_core.contracts.records import free_id
 from mgt_core.data.dataset import load_example
 from mgt_core.detection.verdict import Detection
 from mgt_core.report import pile
+from mgt_core.report.advice import advice
 from mgt_core.report.attack_tables import mark_changes
 from mgt_core.report.page import Detections, fragment
 from mgt_core.store.detectors import shipped_folders
 from mgt_core.text.left_out import Document
 from mgt_core.text.segment import count_words
-from mgt_core.ui.host import Host
+from mgt_core.ui.jobs import Values
 from mgt_core.ui.sources import operator_detectors
 from mgt_core.ui.tabs.base import Tab
-from mgt_core.ui.widgets.forms import Fields
-from mgt_core.ui.widgets.panel import QUIET, JobPanel, ResultBox, Values, downloadable
+from mgt_core.ui.widgets.forms import Fields, Together, Uploads
+from mgt_core.ui.widgets.panel import QUIET, JobPanel, ResultBox, downloadable
 from mgt_core.ui.widgets.pickers import AttackPicker, PluginPicker
 from mgt_core.workflows.certify import CertifyResult
 from mgt_core.workflows.config import DEFAULT_DETECTOR, CertifyConfig
@@ -32,8 +34,13 @@ from mgt_core.workflows.study import Call, listed
 _TOO_SHORT = "Thanks so much for today 🎉 see you all again next week, friends 😊"
 # A classifier and a stack's settings take effect only in training.
 _HIDDEN = ("classifier", "members", "phrases", "sample")
+_CERTIFYING = (
+    "A text is flagged if its score is above the threshold. Ours may flag your writers more often than it flags "
+    "others. Upload work that people are known to have written, such as essays from before 2023, to get a threshold "
+    "with a guaranteed false-positive rate: the share of honest work that is flagged."
+)
 _TABLE: dict[str, Any] = {
-    "headers": ["No.", "Name", "Words", "Verdict", "Machine %", "Reason"],
+    "headers": ["No.", "Name", "Words", "Verdict", "Marked %", "Reason"],
     "datatype": ["number", "str", "number", "str", "number", "str"],
     "column_widths": ["7%", "27%", "9%", "13%", "12%", "32%"],
 }
@@ -65,12 +72,8 @@ class _Texts:
                 autoscroll=False,
                 elem_id="demo-text",
             )
-            self._files = gr.File(
-                label="Or documents, a zip of them, or a table",
-                file_count="multiple",
-                min_width=240,
-                elem_id="demo-files",
-            )
+            label = "Or documents, a zip, or a table"
+            self._files = Uploads("files", label=label, min_width=240, elem_id="demo-files")
         with gr.Row(elem_classes="mgt-presets"):
             gr.Markdown("Examples", elem_classes="mgt-caption")
             for label, text in (
@@ -80,64 +83,57 @@ class _Texts:
                 ("Too short to judge", _TOO_SHORT),
             ):
                 button = gr.Button(label, size="sm", scale=0, min_width=0)
-                button.click(lambda text=text: (text, None), outputs=[self._text, self._files], **QUIET)
+                button.click(lambda text=text: (text, None), outputs=[self._text, self._files.box], **QUIET)
         # The page then shows only what will be judged.
-        self._files.upload(lambda: "", outputs=self._text, **QUIET)
-        self.inputs: list[Any] = [self._text, self._files]
+        self._files.box.upload(lambda: "", outputs=self._text, **QUIET)
+        self.inputs: list[Any] = [self._text, self._files.box]
 
     def read(self, values: Values) -> dict[str, Any]:
-        text, files = str(values[self._text] or ""), list(map(str, values[self._files] or ()))
+        text, files = str(values[self._text] or ""), self._files.read(values)["files"]
         if not (text.strip() or files):
             raise InputError("There is nothing to judge: paste a text, or give a file.")
         return {"texts": [text] if text.strip() else [], "files": files}
 
     def show(self, keywords: Mapping[str, Any]) -> Values:
-        return {self._text: "".join(listed(keywords.get("texts"))), self._files: None}
-
-
-class _Assignment:
-    """A form for the documents whose wording is left out."""
-
-    names: Sequence[str] = ("exclude",)
-
-    def __init__(self) -> None:
-        with gr.Accordion("Leave out the assignment's own wording", open=False, elem_id="demo-assignment"):
-            self._files = gr.File(label="The assignment", file_count="multiple", height=120, elem_id="demo-exclude")
-        self.inputs: list[Any] = [self._files]
-
-    def read(self, values: Values) -> dict[str, Any]:
-        return {"exclude": list(map(str, values[self._files] or ()))}
-
-    def show(self, keywords: Mapping[str, Any]) -> Values:
-        return {self._files: None}
+        return {self._text: "".join(listed(keywords.get("texts")))} | self._files.show(keywords)
 
 
 class DemoTab(Tab):
     """Judges a text and shows why, or a pile of documents in a table."""
 
     title, verb = "Demo", "detect"
-    about = "Paste a text, or give a pile of documents. The answer is one signal, and never proof of who wrote it."
+    about = (
+        "Paste a text or upload documents, to see whether they read like machine writing. The answer is never proof."
+    )
     hint = "Press Detect for a verdict."
 
-    def __init__(self, host: Host) -> None:
-        super().__init__(host)
+    def lay_out(self) -> None:
+        host = self.host
+        self.introduce()
         self.add(_Texts())
-        if not host.public:
-            self.add(_Assignment())
         quick = host.methods("detectors", quick=True)
         plugins = {name: plugin for name, plugin in quick.items() if _judges_texts(name)}
+        if not host.public:
+            with gr.Accordion("Leave out the assignment's own wording", open=False, elem_id="demo-assignment"):
+                self.add(Uploads("exclude", label="The assignment", height=160, elem_id="demo-exclude"))
         with gr.Accordion("Other detectors, attacks and settings", open=False, elem_id="demo-choices") as self.choices:
-            info, more = "Several stand side by side.", [DEFAULT_DETECTOR, *operator_detectors()]
+            info, more = "Choose several to compare their answers.", [DEFAULT_DETECTOR, *operator_detectors()]
             picker = PluginPicker(host, "detectors", plugins, [DEFAULT_DETECTOR], "demo-detector", info, more, _HIDDEN)
             self.detectors = self.add(picker)
-            self.add(AttackPicker(host, [], "demo-attack", "Also judge the text under each of these.", quick=True))
+            self.add(
+                AttackPicker(
+                    host, [], "demo-attack", "Also judge the text after each of these has disguised it.", quick=True
+                )
+            )
             self.more_settings({"Answers": ("fpr", "explain", "any_text", "min_words")}, {"explain": True})
         self.actions()
         with gr.Column(visible=False) as results:
             self._answers = gr.HTML(padding=False, elem_id="demo-answers")
             self._changes = gr.HTML(padding=False, elem_id="demo-changes")
             self._table = gr.Dataframe(**_TABLE, interactive=False, wrap=True, max_height=420, elem_id="demo-table")
-            self._download = gr.DownloadButton("Download the table and all reports", elem_id="demo-download")
+            self._download = gr.DownloadButton(
+                "Download the reports", elem_classes="mgt-download", elem_id="demo-download"
+            )
             self._report = gr.HTML(padding=False, elem_id="demo-report")
         self._pile = gr.State([])
         self._table.select(_report_of_row, self._pile, self._report, **QUIET)
@@ -147,26 +143,21 @@ class DemoTab(Tab):
 
     def _add_certifier(self) -> None:
         """Add a tool that does what `mgt certify` does."""
-        with gr.Accordion(
-            "Set a threshold for your own writers", open=False, elem_classes="mgt-tool", elem_id="certify"
-        ):
-            label = "Work that people wrote, such as essays from before 2023: documents, a zip of them, or a table"
-            files = gr.File(label=label, file_count="multiple", height=160, elem_id="certify-files")
-            fields = Fields(self.host, CertifyConfig, ("name", "fpr", "groups", "overwrite"), "certify")
+        with gr.Accordion("Set a threshold for your own writers", open=False, elem_id="certify"):
+            gr.Markdown(_CERTIFYING)
+            files = Uploads("files", label="Documents, a zip, or a table", height=200, elem_id="certify-files")
+            fields = Fields(
+                self.host, CertifyConfig, ("name", "fpr", "groups", "overwrite"), "certify", {"name": "my-school"}
+            )
             hint = "A rate of 1% takes 299 documents, and as many for each group of writers."
             panel, box = JobPanel(self.host, "certify", "Certify", hint), ResultBox("certify", "detector")
 
-        def read(values: Values) -> dict[str, Any]:
-            return fields.read(values) | {"files": list(map(str, values[files] or ()))}
-
         def show(result: CertifyResult, call: Call, monitor: Monitor) -> Values:
             message = self.host.message(f"{result.describe()} It is now chosen above.", monitor.warnings)
-            chosen = {self.detectors.dropdown: [result.name], self.choices: gr.update(open=True)}
-            return box.offer(result.path, message) | chosen
+            return box.offer(result.path, message)
 
-        panel.connect(
-            "certify", read, show, [files, *fields.inputs], box.column, [self.detectors.dropdown, self.choices]
-        )
+        form = Together(files, fields)
+        panel.connect("certify", form.read, show, form.inputs, box, fill=form.show)
 
     def show(self, answers: Detections, call: Call, monitor: Monitor) -> Values:
         # An upload lies in a folder of Gradio's, which is no part of its name.
@@ -187,7 +178,7 @@ class DemoTab(Tab):
             return shown | self._listed(pile.in_order(renamed), fragment("failures", failures))
         copies = {(each.name, each.attack): each.text for each in answers if each.attack}
         changes = [
-            fragment("pairs", files.get(name, "Clean"), attack, [mark_changes(_prose(answers[0]), changed)])
+            fragment("pairs", files.get(name, "Original"), attack, [mark_changes(_prose(answers[0]), changed)])
             for (name, attack), changed in copies.items()
         ]
         return shown | {
@@ -200,7 +191,7 @@ class DemoTab(Tab):
     def _listed(self, answers: Sequence[Detection], failures: str) -> Values:
         summary = "".join(fragment("outcome", sentence, []) for sentence in pile.summary(answers))
         rows = [
-            [number, name, words, verdict, share and round(100 * share), reason]
+            [number, name, words, verdict, share and round(100 * share), advice(reason)]
             for number, (name, words, verdict, share, reason) in enumerate(
                 pile.rows(answers, pile.short_names(answers)), 1
             )
@@ -221,7 +212,8 @@ class DemoTab(Tab):
             label = (
                 "Download the table and all reports" if len(pile.by_document(answers)) > 1 else "Download the report"
             )
-            return gr.update(visible=True, label=label, value=downloadable(self._download, folder))
+            name = f"results-{datetime.now():%Y%m%d-%H%M%S}.zip"
+            return gr.update(visible=True, label=label, value=downloadable(self._download, folder, name))
 
 
 def _prose(answer: Detection) -> str:

@@ -9,15 +9,15 @@ from mgt_core.contracts import InputError
 from mgt_core.contracts.settings import Parameter, Settings
 from mgt_core.contracts.specs import format_value, parse_value
 from mgt_core.ui.host import Host
-from mgt_core.ui.sources import SMALL_MODELS
-from mgt_core.ui.widgets.panel import Values
+from mgt_core.ui.jobs import Values
+from mgt_core.ui.labels import label_of, with_field_names
+from mgt_core.ui.sources import SMALL_MODELS, is_upload
 from mgt_core.workflows.study import listed
 
 _REPEAT = " Repeat it for several."
 """Advice for the command line, which a form leaves out."""
 _UNSET = "(not set)"
 _SIMPLE = (bool, int, float)
-_LABELS = {"fpr": "False-positive rate", "out": "Save to", "by": "Rates by column", "dtype": "Precision"}
 
 
 class Form(Protocol):
@@ -33,13 +33,12 @@ class Form(Protocol):
         """The value of each input that makes `read` give these keywords."""
 
 
-def _label(parameter: Parameter) -> str:
-    return _LABELS.get(parameter.name) or parameter.name.replace("_", " ").capitalize()
-
-
 def captions(parameter: Parameter) -> dict[str, Any]:
     """The label and the help of a parameter's control."""
-    return {"label": _label(parameter), "info": " ".join(parameter.help.split()).removesuffix(_REPEAT)}
+    return {
+        "label": label_of(parameter),
+        "info": with_field_names(" ".join(parameter.help.split()).replace(_REPEAT, "")),
+    }
 
 
 def _to_control(parameter: Parameter, value: Any) -> Any:
@@ -92,12 +91,12 @@ def from_controls(parameters: Iterable[Parameter], held: Mapping[str, Any]) -> d
             if parameter.many or (parameter.default is None and parameter.optional):
                 continue
             if not parameter.optional:
-                raise InputError(f"{_label(parameter)} is empty: give it a value.")
+                raise InputError(f"{label_of(parameter)} is empty: give it a value.")
             value = None
         if value == _to_control(parameter, parameter.default):
             continue
         if parameter.many and isinstance(value, str):
-            value = parse_value(_label(parameter), value if value.startswith("[") else f"[{value}]")
+            value = parse_value(label_of(parameter), value if value.startswith("[") else f"[{value}]")
         given[parameter.name] = value
     return given
 
@@ -119,5 +118,48 @@ class Fields:
     def read(self, values: Values) -> dict[str, Any]:
         return from_controls(self._parameters, {name: values[control] for name, control in self.controls.items()})
 
+    def changed(self, values: Values) -> list[str]:
+        """Each control that no longer holds its first value, in words."""
+        said = []
+        for control in self.inputs:
+            if (held := values[control]) != control.value and (held or control.value):
+                words = (
+                    {True: "yes", False: "no"}[held] if isinstance(held, bool) else ", ".join(map(str, listed(held)))
+                )
+                said.append(f"{control.label}: {words or 'empty'}")
+        return said
+
     def show(self, keywords: Mapping[str, Any]) -> Values:
         return {self.controls[name]: held for name, held in to_controls(self._parameters, keywords).items()}
+
+
+class Together:
+    """Several forms as one."""
+
+    def __init__(self, *forms: Form) -> None:
+        self._forms = forms
+        self.names: Sequence[str] = [name for form in forms for name in form.names]
+        self.inputs = [control for form in forms for control in form.inputs]
+
+    def read(self, values: Values) -> dict[str, Any]:
+        return {name: value for form in self._forms for name, value in form.read(values).items()}
+
+    def show(self, keywords: Mapping[str, Any]) -> Values:
+        return {control: value for form in self._forms for control, value in form.show(keywords).items()}
+
+
+class Uploads:
+    """A form for a box of uploaded files."""
+
+    def __init__(self, keyword: str, **look: Any) -> None:
+        self.names: Sequence[str] = (keyword,)
+        self.box = gr.File(file_count="multiple", **look)
+        self.inputs: list[Any] = [self.box]
+
+    def read(self, values: Values) -> dict[str, Any]:
+        return {self.names[0]: list(map(str, values[self.box] or ()))}
+
+    def show(self, keywords: Mapping[str, Any]) -> Values:
+        """Gradio deletes its uploads after a day. A part of them must not pass for all."""
+        files = listed(keywords.get(self.names[0]))
+        return {self.box: files if files and all(map(is_upload, files)) else None}

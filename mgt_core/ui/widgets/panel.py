@@ -1,115 +1,41 @@
-"""Jobs: work on a thread, and the buttons, status line and log that stream it to the page.
+"""The buttons, status line and log that start a job and stream it to the page, and the box for its result."""
 
-Gradio's own cancelling never interrupts a function, so Stop asks the workflow's monitor instead.
-"""
-
-import threading
-import time
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator
-from contextvars import ContextVar, copy_context
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextvars import ContextVar
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import gradio as gr
 from gradio.components import Component
 
-from mgt_core.contracts import Cancelled, Event, Message, Monitor, Progress
-from mgt_core.contracts.events import duration
-from mgt_core.models.costs import memory_in_use
-from mgt_core.models.runtime import typed_keys
+from mgt_core.contracts import InputError, Monitor
 from mgt_core.report.page import fragment
+from mgt_core.ui.history import JobRecord, stored_jobs
 from mgt_core.ui.host import Host
-from mgt_core.ui.sources import packed
-from mgt_core.workflows.study import Call
+from mgt_core.ui.jobs import Job, Show, Values
+from mgt_core.ui.sources import name_of, packed
+from mgt_core.workflows.reopen import reopen
 
-Values = dict[Any, Any]
-"""Components with their values, or with updates to them."""
+QUIET: dict[str, Any] = {"api_visibility": "private", "show_progress": "hidden", "show_progress_on": []}
+"""For every listener: it is no part of the API, and draws no spinner over its outputs.
 
-_LOG_LINES = 500
-_MEASURED_SECONDS = 2
-QUIET: dict[str, Any] = {"api_visibility": "private", "show_progress": "hidden"}
-"""For every listener: it is no part of the API, and draws no spinner over its outputs."""
-Show = Callable[[Any, Call, Monitor], Values]
+Even a hidden spinner would cost time. At each step of each event, Gradio visits every component that has ever had one.
+"""
 PANELS: ContextVar[list["JobPanel"]] = ContextVar("panels")
 """The panels of the tab that is being laid out."""
-_REFRESH_SECONDS = 0.25
-_SCROLL = "() => document.querySelector('#%s textarea:not(:hover, :focus)')?.scrollTo(0, 1e9)"
-
-
-class _Job:
-    """One click on a Run button: its thread, and its log, progress and result for whichever page asks."""
-
-    def __init__(self, host: Host, plan: Callable[[Values], Call], show: Show, values: Values) -> None:
-        self.monitor = Monitor(self._note)
-        self.call: Call | None = None
-        self.result: Values | None = None
-        self.error: str | None = None
-        self.lines: deque[str] = deque(maxlen=_LOG_LINES)
-        self._host, self._ahead = host, 0
-        self._began, self._ended = time.monotonic(), 0.0
-        self._progress: Progress | None = None
-        self._first_step = (0.0, 0)
-        self.thread = threading.Thread(target=copy_context().run, args=(self._run, plan, show, values), daemon=True)
-        self.thread.start()
-
-    @property
-    def seconds(self) -> int:
-        return int((self._ended or time.monotonic()) - self._began)
-
-    def _wait_behind(self, ahead: int) -> None:
-        self._ahead = ahead
-
-    def _note(self, event: Event) -> None:
-        if isinstance(event, Message):
-            self._write(f"Warning: {event.text}" if event.level == "warning" else event.text)
-        elif isinstance(event, Progress):
-            if 0 < event.done == event.total and event != self._progress:
-                self._write(f"{event.task}: all {event.total:,} done.")
-            last = self._progress
-            # The first steps are left out of the pace, as they hold the loading of models and all that was cached.
-            if not last or (last.task, last.total) != (event.task, event.total) or not 0 < last.done <= event.done:
-                self._first_step = (time.monotonic(), event.done)
-            self._progress = event
-
-    def _write(self, text: str) -> None:
-        self.lines.append(f"{self.seconds // 60}:{self.seconds % 60:02}  {self._host.shown(text)}")
-
-    def _run(self, plan: Callable[[Values], Call], show: Show, values: Values) -> None:
-        # A password box stands in for the environment variable that its label names.
-        keys = {box.label: key for box, key in values.items() if getattr(box, "type", "") == "password"}
-        try:
-            with typed_keys(keys):
-                self.call = plan(values)
-                self.result = show(self._host.run(self.call, self.monitor, self._wait_behind), self.call, self.monitor)
-        except Cancelled:
-            self._write("Stopped.")
-        except Exception as error:  # noqa: BLE001 - on a thread, nobody else could tell the user
-            self.error = self._host.explain(error)
-            self._write(f"Error: {self.error}")
-        self._ended = time.monotonic()
-
-    def outcome(self, kept: str) -> str:
-        """HTML that says how the job ended. `kept` says what a stopped job leaves."""
-        if self.error:
-            return fragment("outcome", f"Failed after {self.seconds} s.", [self.error])
-        if self.result is None:
-            return fragment("outcome", f"Stopped after {self.seconds} s. {kept}", [])
-        return fragment("outcome", f"Finished after {self.seconds} s.", [])
-
-    def status(self) -> str:
-        """HTML for a running job: its progress, the time left, and the memory in use."""
-        held = (f"{name}: {used / 1e9:.1f} of {total / 1e9:.0f} GB" for name, (used, total) in memory_in_use().items())
-        sentence, done, total = "Working.", 0, 0
-        if self._ahead:
-            sentence = f"Waiting for {self._ahead} other {'jobs' if self._ahead > 1 else 'job'}."
-        elif (step := self._progress) and step.done < step.total:
-            (began, first), done, total = self._first_step, step.done, step.total
-            spent, left = time.monotonic() - began, ""
-            if done > first and spent > _MEASURED_SECONDS:
-                left = f", {duration(spent / (done - first) * (total - done))} left"
-            sentence = f"{step.task}: {done:,} of {total:,}{left}."
-        return fragment("progress", sentence, done, total, f"{self.seconds} s · memory on {', '.join(held)}")
+Fill = Callable[[Mapping[str, Any]], Values]
+_REFRESH_SECONDS = 0.5
+_JOBS_IN_MEMORY = 8
+_SCROLL_LOG = "() => document.querySelector('#%s textarea:not(:hover, :focus)')?.scrollTo(0, 1e9)"
+# A button loses the keyboard's focus while it is disabled. A user who has moved on is left alone.
+_SHOW_RESULT = """() => setTimeout(() => {
+    const button = document.getElementById('%s'), top = button?.getBoundingClientRect().top;
+    const isInView = button?.offsetParent && top >= 0 && top < innerHeight;
+    if (!isInView || ![document.body, button].includes(document.activeElement)) return;
+    button.focus({preventScroll: true});
+    if (top > innerHeight / 2) scrollBy(0, top - 16);
+}, 300)"""
 
 
 class JobPanel:
@@ -117,20 +43,25 @@ class JobPanel:
 
     def __init__(self, host: Host, name: str, label: str, hint: str = "", kept: str = "", main: bool = False) -> None:
         PANELS.get().append(self)
-        with gr.Row(elem_classes="mgt-actions") as row:
+        with gr.Row(elem_classes="mgt-actions"):
             variant: Any = "primary" if main else "secondary"
             self.run = gr.Button(label, variant=variant, scale=3, min_width=140, elem_id=f"{name}-run")
             self.stop = gr.Button("Stop", interactive=False, min_width=80, elem_id=f"{name}-stop")
         self.problem = gr.HTML(padding=False, elem_id=f"{name}-problem")
         self.status = gr.HTML(fragment("hint", hint), padding=False, elem_id=f"{name}-status")
-        with gr.Accordion("Log", open=main and name != "demo", visible=False) as self._log_box:
+        with gr.Accordion("Log", open=False, visible=False, elem_id=f"{name}-log-fold") as self._log_box:
             self.log = gr.Textbox(
                 label="Log", container=False, lines=6, max_lines=6, interactive=False, elem_id=f"{name}-log"
             )
-        self.folds = [row.parent] if isinstance(row.parent, gr.Accordion) else []
-        self._host, self._kept = host, kept
-        self._jobs: dict[str | None, _Job] = {}  # by browser session; a gr.State cannot hold a thread
-        self._unseen: list[_Job] = []
+        self.name, self.label = name, label
+        self.made = gr.State()
+        """Changes when a job has saved something. It then holds the name of that, and the job's id."""
+        self.wanted = gr.Textbox("", container=False, visible="hidden")
+        """Set it to a job's id, a space and any new word, and the panel shows that job."""
+        self.jobs: dict[str, Job] = {}
+        """On a local app, the latest jobs by their ids, oldest first."""
+        self._host, self._kept, self._opens_log = host, kept, main and name != "demo"
+        self._followed: dict[str | None, Job] = {}  # by browser session; a gr.State cannot hold a thread
 
     def connect(
         self,
@@ -138,85 +69,112 @@ class JobPanel:
         read: Callable[[Values], dict[str, Any]],
         show: Show,
         inputs: Iterable[Any],
-        results: gr.Column,
+        results: "gr.Column | ResultBox",
         outputs: Iterable[Any] = (),
+        *,
         live: Callable[[Monitor], Values] | None = None,
+        fill: Fill | None = None,
     ) -> None:
         """On a click, run the verb with the keywords that `read` finds in the `inputs`, and `show` its result.
 
         `results` is hidden until then, so that an old result never stands beside an error. `show` may update the
-        components directly inside it, and the further `outputs`. `live` gives updates while it runs.
+        components directly inside it, and the further `outputs`. `live` gives updates while it runs. `fill` undoes
+        `read`, for a job that is opened again. If `results` is a box, such a job shows only its download there.
         """
-        self._results, self._live = results, live or (lambda monitor: {})
-        outputs = [*(child for child in results.children if isinstance(child, Component)), *outputs]
-        self._outputs = [self.run, self.stop, self.problem, self.status, self._log_box, self.log, results, *outputs]
+        self.verb, self.inputs, self.fill = verb, list(inputs), fill
+        self._box = results if isinstance(results, ResultBox) else None
+        self.results: gr.Column = results.column if isinstance(results, ResultBox) else results
+        self._show, self._live = show, live or (lambda monitor: {})
+        outputs = [*(child for child in self.results.children if isinstance(child, Component)), *outputs]
+        outputs += [self.run, self.stop, self.problem, self.status, self._log_box, self.log, self.results, self.made]
 
         def start(values: Values, request: gr.Request) -> Iterator[Values]:
-            job = _Job(self._host, lambda values: self._host.plan(verb, read(values)), show, values)
-            self._unseen = [] if self._host.public else [*self._unseen[-7:], job]
-            yield from self._follow(job, request.session_hash)
+            # A password box stands in for the environment variable that its label names.
+            keys = {box.label: key for box, key in values.items() if getattr(box, "type", "") == "password"}
+            job = Job(self._host, JobRecord(panel=self.name, verb=verb))
+            job.start(partial(read, values), show, keys)
+            self._remember(job)
+            yield from self._follow(job, request.session_hash, hands_on=True)
 
         def stop(request: gr.Request) -> None:
-            if job := self._jobs.get(request.session_hash):
+            if job := self._followed.get(request.session_hash):
                 job.monitor.log("Stopping at the end of this batch.")
                 job.monitor.cancel()
 
+        def follow(wanted: str, request: gr.Request) -> Iterator[Values]:
+            job = self.jobs.get(id := wanted.partition(" ")[0]) or self._from_disk(id)
+            yield from self._follow(job, request.session_hash, hands_on=job.running) if job else [gr.skip()]
+
         self.stop.click(stop, **QUIET)
-        self.log.change(None, js=_SCROLL % self.log.elem_id, **QUIET)
-        self._then_mark_seen(self.run.click(start, set(inputs), self._outputs, **QUIET))
-
-    def unseen(self) -> _Job | None:
-        """On a local app, the last job whose end no page has shown."""
-        return self._unseen[-1] if self._unseen else None
-
-    def follow_unseen(self, after: Any) -> None:
-        """Once the event `after` has happened, show the progress and result of the `unseen` job."""
-
-        def follow(request: gr.Request) -> Iterator[Values]:
-            yield from self._follow(job, request.session_hash) if (job := self.unseen()) else [gr.skip()]
-
-        self._then_mark_seen(after.then(follow, outputs=self._outputs, **QUIET))
-
-    def _then_mark_seen(self, following: Any) -> None:
-        """Forget a job once a page has shown its end. Only a page that is still open sends this event."""
-
-        def seen(request: gr.Request) -> None:
-            if (job := self._jobs.get(request.session_hash)) and not job.thread.is_alive():
-                self._unseen = [other for other in self._unseen if other is not job]
-                del self._jobs[request.session_hash]
-
+        self.log.change(None, js=_SCROLL_LOG % self.log.elem_id, **QUIET)
+        self.run.click(start, set(self.inputs), outputs, **QUIET).then(
+            None, js=_SHOW_RESULT % self.run.elem_id, **QUIET
+        )
         if not self._host.public:
-            following.then(seen, **QUIET)
+            self.wanted.change(follow, self.wanted, outputs, trigger_mode="multiple", **QUIET)
 
-    def _follow(self, job: _Job, session: str | None) -> Iterator[Values]:
-        self._jobs[session] = job
+    def _remember(self, job: Job) -> None:
+        if not self._host.public:  # where each page is another visitor's
+            older = [*self.jobs.values()][:-_JOBS_IN_MEMORY]
+            kept = {id: each for id, each in self.jobs.items() if each.running or each not in older}
+            self.jobs = kept | {job.record.id: job}
+
+    def _from_disk(self, id: str) -> Job | None:
+        """A job that only its record remembers, with its result read from where it was saved."""
+        if (record := next((record for record in stored_jobs() if record.id == id), None)) is None:
+            return None
+        job = Job(self._host, record)
+        if record.status == "finished" and (path := record.saved):
+            try:
+                if not path.exists():
+                    raise InputError(f"Its result is no longer in {path}. Put it back there, or run the job again.")
+                if self._box:
+                    job.result = self._box.offer(path, self._host.message(f"Saved in {path}."))
+                else:
+                    call = self._host.plan(record.verb, record.keywords)
+                    job.result = self._show(reopen(call, path, job.monitor), call, job.monitor)
+            except InputError as error:
+                job.error = self._host.explain(error)
+        return job
+
+    def _follow(self, job: Job, session: str | None, hands_on: bool) -> Iterator[Values]:
+        """Stream the job until it ends, or until the page opens another in its place."""
+        self._followed[session] = job
         try:
-            yield self._state(job, running=True) | {self._results: gr.update(visible=False), self.problem: ""}
-            while job.thread.is_alive():
+            if job.running:
+                start: Values = {self.results: gr.update(visible=False), self.problem: ""}
+                yield self._state(job, running=True, log_open=self._opens_log) | start
+            while not job.ended.wait(_REFRESH_SECONDS) and self._followed.get(session) is job:
                 yield self._state(job, running=True)
-                job.thread.join(_REFRESH_SECONDS)
-            shown = {self._results: gr.update(visible=job.result is not None), self.problem: ""}
-            yield self._state(job, running=False) | shown | (job.result or {})
+            if self._followed.get(session) is not job:
+                return
+            shown: Values = {self.results: gr.update(visible=job.result is not None), self.problem: ""}
+            if hands_on and job.result is not None and job.record.saved:
+                shown[self.made] = (name_of(job.record.saved), job.record.id)
+            log_open = self._opens_log and job.result is None  # a result goes before its log
+            yield self._state(job, running=False, log_open=log_open) | shown | (job.result or {})
         finally:
+            if self._followed.get(session) is job:
+                del self._followed[session]
             if self._host.public:  # reached early when the page is closed, and then nobody could fetch the result
                 job.monitor.cancel()
-                self._jobs.pop(session, None)
 
-    def _state(self, job: _Job, running: bool) -> Values:
+    def _state(self, job: Job, running: bool, log_open: bool | None = None) -> Values:
         """The whole state of the panel, and not only what changed, as a busy page can skip an update."""
         lines = job.lines.copy()
+        fold = gr.update(visible=bool(lines) or running) | ({} if log_open is None else {"open": log_open})
         return self._live(job.monitor) | {
             self.run: gr.update(interactive=not running),
             self.stop: gr.update(interactive=running),
             self.status: job.status() if running else job.outcome(self._kept),
             self.log: "\n".join(lines),
-            self._log_box: gr.update(visible=bool(lines)),
+            self._log_box: fold,
         }
 
 
-def downloadable(button: gr.DownloadButton, path: Path) -> str | None:
+def downloadable(button: gr.DownloadButton, path: Path, name: str | None = None) -> Any:
     """A copy of what a workflow wrote, as the button's value. Only this copy is served, never the workspace."""
-    return button.move_resource_to_block_cache(packed(path))
+    return button.move_resource_to_block_cache(packed(path, name))
 
 
 class ResultBox:
@@ -226,8 +184,9 @@ class ResultBox:
         with gr.Column(visible=False) as self.column:
             self.message = gr.HTML(padding=False, elem_id=f"{name}-outcome")
             if saves:
-                self._button = gr.DownloadButton(f"Download the {saves}", elem_id=f"{name}-download")
+                label = f"Download the {saves}"
+                self._button = gr.DownloadButton(label, elem_classes="mgt-download", elem_id=f"{name}-download")
 
-    def offer(self, path: Path, message: str) -> Values:
-        """Offer the file or folder for download, below the HTML of `message`."""
-        return {self.message: message, self._button: downloadable(self._button, path)}
+    def offer(self, path: Path, message: str, name: str | None = None) -> Values:
+        """Offer the file or folder for download, below the HTML of `message`. A `name` replaces its own."""
+        return {self.message: message, self._button: downloadable(self._button, path, name)}

@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import Any, get_args
 
 import gradio as gr
-from gradio.context import Context
 
 from mgt_core.contracts import InputError, Monitor, TextAttack, registry, specs
 from mgt_core.contracts.plugins import Plugin
@@ -23,16 +22,21 @@ from mgt_core.models.hub import preset_note
 from mgt_core.report.attack_tables import mark_changes
 from mgt_core.report.figures.distributions import length_histogram
 from mgt_core.report.page import fragment
+from mgt_core.report.wording import short_name
 from mgt_core.ui.host import Host
+from mgt_core.ui.jobs import Values
 from mgt_core.ui.sources import EXAMPLE_CHOICE, data_choices, upload_types
 from mgt_core.ui.widgets.forms import Fields, captions, from_controls, to_controls
-from mgt_core.ui.widgets.panel import QUIET, JobPanel, ResultBox, Values
+from mgt_core.ui.widgets.panel import QUIET, JobPanel, ResultBox
 from mgt_core.workflows.attack import SAMPLE_TEXT, example_of
 from mgt_core.workflows.config import FitOptions
 from mgt_core.workflows.data import DataResult
 from mgt_core.workflows.study import Call, listed
 
-_COLUMNS = ("text_column", "label_column", "human_label", "human_column", "machine_column")
+_COLUMNS = ("text_column", "label_column", "id_column", "human_label", "human_column", "machine_column")
+_AUDIT = "Looks for duplicates, and for differences in length or layout that would give machine texts away."
+_FIXED = "It takes no parameters here, as it is already trained, or a set of several."
+_TYPED = "Its parameters are those that are typed into the box above. To get a control for each, choose {} itself."
 _SKIPPED_SHOWN = 20
 _COPY = """(box, ...values) => JSON.stringify({
     ...JSON.parse(box), [%s]: Object.fromEntries(%s.map((name, place) => [name, values[place]]))
@@ -40,16 +44,22 @@ _COPY = """(box, ...values) => JSON.stringify({
 
 
 class DataPicker:
-    """A form for a data set and the options for reading it, with a preview and an audit."""
+    """A form for a data set and the options for reading it, with a preview and an audit.
 
-    def __init__(self, host: Host, label: str, elem_id: str) -> None:
+    The options in `without` get their controls elsewhere.
+    """
+
+    def __init__(
+        self, host: Host, label: str, elem_id: str, start: str | None = EXAMPLE, without: Sequence[str] = ()
+    ) -> None:
         self._host = host
-        self.names: Sequence[str] = ["data", *ReadOptions.model_fields]
-        typed = "" if host.public else " You can also type the path of a file or folder, or hf:owner/name."
+        options = {option.name: option for option in ReadOptions.parameters() if option.name not in without}
+        self.names: Sequence[str] = ["data", *options]
+        typed = "" if host.public else " You can also type a path, or hf:owner/name for Hugging Face."
         with gr.Row(elem_classes="mgt-data"):
             self.dropdown = gr.Dropdown(
                 [EXAMPLE_CHOICE],
-                value=EXAMPLE,
+                value=start,
                 label=label,
                 info=f"Pick one, or upload tables or documents.{typed}",
                 allow_custom_value=True,
@@ -64,20 +74,23 @@ class DataPicker:
                 size="md",
                 elem_id=f"{elem_id}-upload",
             )
-        with gr.Accordion("Preview, columns and audit", open=False, elem_id=f"{elem_id}-more") as self._more:
+        with gr.Accordion(
+            "Look at the data, and choose its columns", open=False, elem_id=f"{elem_id}-more"
+        ) as self._more:
             self._preview = gr.HTML(padding=False, elem_id=f"{elem_id}-preview")
-            options = {option.name: option for option in ReadOptions.parameters()}
             with gr.Row():
-                self._columns = {name: _column_picker(options[name], f"{elem_id}-{name}") for name in _COLUMNS}
+                self._columns = {n: _column_picker(options[n], f"{elem_id}-{n}") for n in _COLUMNS if n in options}
             self._fields = Fields(host, ReadOptions, [name for name in options if name not in _COLUMNS], elem_id)
-            panel = JobPanel(host, f"{elem_id}-audit", "Read and audit")
+            panel = JobPanel(host, f"{elem_id}-audit", "Audit the data", _AUDIT)
             self._audit = ResultBox(f"{elem_id}-audit")
             with self._audit.column:
                 self._lengths = gr.Plot(show_label=False)
-        self._chosen_for = gr.State(EXAMPLE)
+        self._chosen_for = gr.State(start)
         """The data that the other controls were set for."""
         self.inputs = [self.dropdown, self._chosen_for, *self._columns.values(), *self._fields.inputs]
-        self.controls: list[Any] = [control for control in self.inputs if control is not self._chosen_for]
+        options_set: list[Any] = [*self._columns.values(), *self._fields.inputs]
+        self.changes = [self.dropdown.change, *(c.blur if isinstance(c, gr.Textbox) else c.input for c in options_set)]
+        """The events after which the data may read differently. Filling in the whole form fires only the first."""
 
         outputs = [self._more, self._preview, self._audit.column, *self.inputs]
         upload.upload(self._use_uploads, upload, outputs, **QUIET)
@@ -88,7 +101,7 @@ class DataPicker:
 
     def read(self, values: Values) -> dict[str, Any]:
         chosen = {name: values[control] for name, control in self._columns.items() if values[control]}
-        single = {name: chosen[name][0] for name in ("text_column", "label_column") if name in chosen}
+        single = {name: chosen[name][0] for name in ("text_column", "label_column", "id_column") if name in chosen}
         return {"data": values[self.dropdown] or ""} | chosen | single | self._fields.read(values)
 
     def show(self, keywords: Mapping[str, Any]) -> Values:
@@ -134,7 +147,7 @@ class DataPicker:
 
 
 class TaskPicker:
-    """A form for the task, which offers those that the chosen data allows."""
+    """A form for the task, which offers those that the chosen data allows. It is hidden while there is no choice."""
 
     names: Sequence[str] = ("task",)
 
@@ -142,18 +155,20 @@ class TaskPicker:
         self._host, self._data = host, data
         [task] = (option for option in FitOptions.parameters() if option.name == "task")
         # A loaded YAML may set the task before the choices have followed its data.
-        self.dropdown = gr.Dropdown(
-            [DETECTION], value=DETECTION, allow_custom_value=True, elem_id=elem_id, **captions(task)
-        )
+        with gr.Row(visible=False) as self._row:
+            self.dropdown = gr.Dropdown(
+                [DETECTION], value=DETECTION, allow_custom_value=True, elem_id=elem_id, **captions(task)
+            )
         self.inputs: list[Any] = [self.dropdown]
-        triggers = [control.blur if isinstance(control, gr.Textbox) else control.change for control in data.controls]
-        gr.on(triggers, self._offer, set(data.inputs), self.dropdown, trigger_mode="always_last", **QUIET)
+        triggers, inputs = [*data.changes, self.dropdown.change], {*data.inputs, self.dropdown}
+        gr.on(triggers, self._offer, inputs, [self.dropdown, self._row], trigger_mode="always_last", **QUIET)
 
     def _offer(self, values: Values) -> Any:
         try:
-            return gr.update(choices=self._host.tasks(self._data.read(values)))
+            tasks = self._host.tasks(self._data.read(values))
         except InputError:  # the preview or the run says what is wrong, which may depend on the task
-            return gr.update(choices=get_args(TaskName))
+            tasks = get_args(TaskName)
+        return gr.update(choices=tasks), gr.update(visible={*tasks, values[self.dropdown]} != {DETECTION})
 
     def suggest(self, detectors: "PluginPicker", usual: Mapping[TaskName, Any]) -> None:
         """When the user changes the task, swap one task's `usual` detectors for the new one's. Their own stay."""
@@ -182,7 +197,7 @@ def _column_picker(option: Parameter, elem_id: str) -> gr.Dropdown:
 
 
 def _key_box(plugin: type[Plugin], prefix: str) -> gr.Textbox:
-    info = "It is neither logged nor saved. Left empty, the environment variable is read."
+    info = "The key is neither logged nor saved. If you leave this empty, the environment variable is read."
     shown: dict[str, Any] = {"label": plugin.key_variable, "info": info, "elem_id": f"{prefix}-{plugin.name}-key"}
     return gr.Textbox(type="password", interactive=True, visible=False, **shown)
 
@@ -204,7 +219,6 @@ class PluginPicker:
         info: str,
         more: Sequence[str],
         hidden: Sequence[str] = (),
-        opened: bool = False,
     ) -> None:
         self.names: Sequence[str] = [keyword]
         self._kind: registry.Kind = "attacks" if keyword == "attacks" else "detectors"
@@ -232,10 +246,8 @@ class PluginPicker:
             about = gr.HTML(self._describe(value[0]), padding=False, elem_id=f"{elem_id}-about")
             self.dropdown.change(self._describe, self.dropdown, about, **QUIET)
         title = f"About these {keyword}, and their parameters" if self._many else "Its parameters and presets"
-        with gr.Accordion(title, open=opened) as self._fold:
+        with gr.Accordion(title, open=False) as self._fold:
             triggers = [self.dropdown.change, self._filled.change, self._fold.expand]
-            if opened and Context.root_block:
-                triggers.append(Context.root_block.load)
             gr.render([self.dropdown, self._box], triggers, show_progress="hidden")(self._draw)
         self._keys = {name: _key_box(plugin, elem_id) for name, plugin in plugins.items() if plugin.key_variable}
         self.inputs = [self.dropdown, self._box, self._filled, *self._keys.values()]
@@ -247,8 +259,12 @@ class PluginPicker:
         return fragment("plugin", plugin) if plugin else ""
 
     def _draw(self, chosen: str | list[str] | None, box: str) -> None:
-        for name in dict.fromkeys(spec for spec in listed(chosen) if spec in self._plugins):
-            self._draw_plugin(self._plugins[name], json.loads(box).get(name, {}))
+        for spec in dict.fromkeys(map(str, listed(chosen or None))):
+            if spec in self._plugins:
+                self._draw_plugin(self._plugins[spec], json.loads(box).get(spec, {}))
+            else:
+                note = _TYPED.format(name) if (name := spec.partition(":")[0]) in self._plugins else _FIXED
+                gr.HTML(fragment("hint", f"{short_name(spec)}: {note}"), padding=False)
 
     def _draw_plugin(self, plugin: type[Plugin], held: dict[str, Any]) -> tuple[gr.HTML, Fields]:
         prefix = f"{self._elem_id}-{plugin.name}"
@@ -257,7 +273,8 @@ class PluginPicker:
         if offered := [name for name, spec in as_spec.items() if self._host.allows("evaluate", {self._kind: spec})]:
             choices = [("defaults", ""), *((f"{name}: {preset_note(plugin, name)}", name) for name in offered)]
             label = "Fill in a preset"
-            presets = gr.Radio(choices, value="", label=label, interactive=True, elem_id=f"{prefix}-preset")
+            start = self._preset_of(plugin.name, held) or ""
+            presets = gr.Radio(choices, value=start, label=label, interactive=True, elem_id=f"{prefix}-preset")
         fields = Fields(self._host, plugin, [field.name for field in self._parameters[plugin.name]], prefix, held)
         if offered:
             presets.input(lambda name: fields.show(plugin.presets.get(name, {})), presets, fields.inputs, **QUIET)
@@ -273,12 +290,25 @@ class PluginPicker:
         names = {str(spec).partition(":")[0] for spec in listed(chosen)}
         return {field: gr.update(visible=name in names) for name, field in self._keys.items()}
 
+    def _preset_of(self, name: str, held: Mapping[str, Any]) -> str | None:
+        """The preset that a method's controls spell out, if there is one."""
+        parameters = self._parameters[name]
+        for preset, values in self._plugins[name].presets.items() if held else ():
+            has_controls = values.keys() <= {parameter.name for parameter in parameters}
+            if has_controls and held == to_controls(parameters, values) != to_controls(parameters, {}):
+                return preset
+        return None
+
+    def _spec(self, name: str, held: Mapping[str, Any], also: Mapping[str, Any] = {}) -> str:
+        if name not in self._plugins:
+            return format_spec(name, also)
+        preset = self._preset_of(name, held)
+        given = {"preset": preset} if preset else from_controls(self._parameters[name], held)
+        return format_spec(name, {**given, **also})
+
     def _specs(self, values: Values, also: Mapping[str, Any] = {}) -> list[str]:
         held = json.loads(values[self._box])
-        return [
-            format_spec(name, {**from_controls(self._parameters.get(name, ()), held.get(name, {})), **also})
-            for name in map(str, listed(values[self.dropdown] or None))
-        ]
+        return [self._spec(name, held.get(name, {}), also) for name in map(str, listed(values[self.dropdown] or None))]
 
     def read(self, values: Values) -> dict[str, Any]:
         if not (chosen := self._specs(values)):
@@ -291,9 +321,9 @@ class PluginPicker:
         for spec in given:
             name = spec.partition(":")[0]
             if name in self._plugins and name not in (*given, *chosen) and "+" not in spec:
-                parameters = self._parameters[name]
-                held = to_controls(parameters, specs.parse(self._kind, spec)[0][1].model_dump(mode="json"))
-                if format_spec(name, from_controls(parameters, held)) == spec:
+                method = specs.parse(self._kind, spec)[0][1]
+                held = to_controls(self._parameters[name], method.model_dump(mode="json"))
+                if self._spec(name, held) == spec:
                     box[name], spec = held, name
             chosen.append(spec)
         shown = {self._box: json.dumps(box), self._filled: uuid.uuid4().hex}
@@ -309,22 +339,20 @@ def groups_of(plugins: Mapping[str, type[Plugin]], kind: registry.Kind) -> list[
 class AttackPicker(PluginPicker):
     """A form for attacks, which also sweeps their rate, chains them, and shows an example of each."""
 
-    def __init__(
-        self, host: Host, value: Sequence[str], elem_id: str, info: str, opened: bool = False, quick: bool = False
-    ) -> None:
+    def __init__(self, host: Host, value: Sequence[str], elem_id: str, info: str, quick: bool = False) -> None:
         attacks = host.methods("attacks", quick)
-        super().__init__(host, "attacks", attacks, value, elem_id, info, groups_of(attacks, "attacks"), opened=opened)
+        super().__init__(host, "attacks", attacks, value, elem_id, info, groups_of(attacks, "attacks"))
         with self._fold, gr.Row():
             self._rates = gr.Textbox(
-                label="Sweep the rate",
+                label="Try several rates",
                 info="Such as 0.05, 0.2, 0.6. Each attack is run at each of these, instead of its own rate.",
                 max_lines=1,
                 min_width=220,
                 elem_id=f"{elem_id}-sweep",
             )
             self._chain = gr.Checkbox(
-                label="Chain them",
-                info="Apply the attacks one after the other, in the order chosen, instead of apart.",
+                label="Combine the attacks",
+                info="Apply all of them to the same copy, in the order chosen.",
                 elem_classes="mgt-box",
                 elem_id=f"{elem_id}-chain",
             )
