@@ -319,6 +319,7 @@ class _Gap:
 def weaknesses(result: Result, run: Evaluation) -> Iterator[str]:
     """For each rate: the worst slice in each of the user's columns, and the clearest one among the other columns."""
     columns = defaultdict(list)
+    is_alone = len(run.main) == 1  # among several detectors, gaps that may be chance would bury the real ones
     for part in run.slices_of(result):
         columns[part.column].append(part)
     for key in ("fpr", "recall") if result.confusion else ("auroc",):
@@ -333,7 +334,7 @@ def weaknesses(result: Result, run: Evaluation) -> Iterator[str]:
             clearest = min(rest, key=lambda gap: gap.p_value)
             significant = _is_significant(clearest, rest)
             # A column that divides the texts just as one of the user's does would say the same again.
-            if (significant or not said) and all(clearest.p_value != gap.p_value for gap in said):
+            if (significant or (is_alone and not said)) and all(clearest.p_value != gap.p_value for gap in said):
                 yield _sentence(key, clearest, significant)
 
 

@@ -109,7 +109,7 @@ def metric_cell(metric: Metric, style: Callable[[float], str] = percent, to: str
     """A metric above its interval, or the reason why it has no value."""
     if metric.value is None or metric.low is None or metric.high is None:
         return Absent(str(metric.reason))
-    to = " to " if metric.low < 0 else to
+    to = " to " if metric.low < 0 or style(metric.high).startswith((">", "<")) else to
     return Cell(style(metric.value), f"{style(metric.low).removesuffix('%')}{to}{style(metric.high)}")
 
 

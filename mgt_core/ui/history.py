@@ -27,6 +27,7 @@ class JobRecord(BaseModel):
 
     id: str = Field(default_factory=lambda: uuid.uuid4().hex, pattern=r"^\w+$")
     started: datetime = Field(default_factory=lambda: datetime.now().astimezone())
+    ended: datetime | None = None
     panel: str
     verb: str
     keywords: dict[str, Any] = {}

@@ -77,9 +77,9 @@ class JobList:
         return self._host.message("The jobs that have ended are no longer listed. What they saved is still there.")
 
     def _latest(self) -> list[str]:
-        """For each place that shows results, the last job since the app was started. The oldest comes first."""
+        """For each place that shows results, the last job since the app was started, in the order of their ends."""
         latest: dict[Any, JobRecord] = {}
-        for record in sorted(self._records().values(), key=lambda record: (self._is_running(record), record.started)):
+        for record in sorted(self._records().values(), key=lambda each: (not each.ended, each.ended or each.started)):
             panel = self._panels[record.panel]
             if record.id in panel.jobs and (panel.fill or self._is_running(record)):
                 latest.pop(panel.results, None)

@@ -8,6 +8,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Mapping
 from contextvars import copy_context
+from datetime import datetime
 from typing import Any
 
 from mgt_core.contracts import Cancelled, Event, InputError, Message, Monitor, Progress
@@ -75,7 +76,7 @@ class Job:
             record.error = self.error if isinstance(error, InputError) else f"It raised {type(error).__name__}."
             self._write(f"Error: {self.error}")
         finally:
-            record.seconds = self.seconds
+            record.seconds, record.ended = self.seconds, datetime.now().astimezone()
             self._store()
             self.ended.set()
 

@@ -52,7 +52,7 @@ def test_each_tab_picks_up_the_last_ones_output(serve, model, encoder, tmp_path)
     app.enter("build-generator", model)
     app.run("build")
     expect(app.log("build")).to_have_value(re.compile("Saved 20 pairs"))
-    expect(app["build-outcome"]).to_contain_text("Length alone does not give")
+    expect(app["build-audit"]).to_contain_text("Length alone does not give")
     expect_drawn(app["build-lengths"], ".bars .point")
     built = re.search(r"build-[\w-]+", app["build-outcome"].inner_text())[0]
     expect(app.field("build-data")).to_have_value("source.jsonl")

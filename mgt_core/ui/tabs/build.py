@@ -18,7 +18,7 @@ from mgt_core.workflows.build import BuildResult
 from mgt_core.workflows.config import DataConfig
 from mgt_core.workflows.study import Call, Saved
 
-_PREVIEW_PAIRS = 5
+_PREVIEW_PAIRS = 3
 # Small enough for a first click on a CPU, and large enough to train and test on.
 _START = {"limit": 20, "split": "6:2:2"}
 _SECTIONS = {
@@ -62,8 +62,9 @@ class BuildTab(Tab):
         self.actions()
         self._saved = ResultBox(self.name, "data set")
         with self._saved.column:
-            self._lengths = gr.Plot(show_label=False, elem_id="build-lengths")
             self._pairs = gr.HTML(padding=False, elem_id="build-pairs")
+            self._audit = gr.HTML(padding=False, elem_id="build-audit")
+            self._lengths = gr.Plot(show_label=False, elem_id="build-lengths")
         self.connect(self._saved.column)
         self._add_converter()
 
@@ -73,8 +74,9 @@ class BuildTab(Tab):
         machines = [record for record in records if record.label == MACHINE][:_PREVIEW_PAIRS]
         pairs = [_marked(humans[record.group], record) for record in machines]
         sentence = f"Built {summary.pairs:,} pairs as {result.path.name}, now chosen in Attack, Train and Evaluate."
-        message = self.host.message(sentence, monitor.warnings) + fragment("audit", summary.audit)
+        message = self.host.message(sentence, monitor.warnings)
         return self._saved.offer(result.path / DATA, message, f"{result.path.name}.jsonl") | {
+            self._audit: fragment("audit", summary.audit),
             self._lengths: summary.audit and length_histogram(summary.audit),
             self._pairs: fragment("pairs", "Human", (machines[0].author_class or "machine").capitalize(), pairs),
         }
