@@ -114,8 +114,9 @@ def metric_cell(metric: Metric, style: Callable[[float], str] = percent, to: str
 
 
 def metric_cells(item: Result | Slice | Transfer | ClassResult, columns: Mapping[str, str]) -> Row:
-    """A cell for each of the `columns`, which map a header to the key of a metric."""
-    return {header: metric_cell(item.metrics[key], style_of(key)) for header, key in columns.items()}
+    """A cell for each of the `columns`, which map a header to the key of a metric. An older run may lack some."""
+    unmeasured = Metric(reason="that run did not measure it")
+    return {header: metric_cell(item.metrics.get(key, unmeasured), style_of(key)) for header, key in columns.items()}
 
 
 def style_of(key: str) -> Callable[[float], str]:

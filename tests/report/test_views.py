@@ -1,3 +1,4 @@
+import json
 import re
 
 import pytest
@@ -128,3 +129,11 @@ def test_a_text_that_is_not_flagged_is_not_told_that_it_outscores_people():
         said = wording.describe_standing(answer)
         assert f"About {1 - answer.standing.share_below:.0%} of them score as high" in said
         assert "no evidence against its writer" in said
+
+
+def test_a_run_that_was_stored_before_a_metric_existed_still_gets_its_report(data):
+    folder = mgt_core.evaluate(data, detectors="stylometric", attacks="typo").path
+    summary = json.loads((folder / "summary.json").read_text(encoding="utf-8"))
+    del summary["results"][1]["metrics"]["asr_intact"]
+    (folder / "summary.json").write_text(json.dumps(summary), encoding="utf-8")
+    assert "that run did not measure it" in (mgt_core.compare(folder).path / "report.html").read_text(encoding="utf-8")
