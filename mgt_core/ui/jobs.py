@@ -76,7 +76,7 @@ class Job:
             record.error = self.error if isinstance(error, InputError) else f"It raised {type(error).__name__}."
             self._write(f"Error: {self.error}")
         finally:
-            record.seconds, record.ended = self.seconds, datetime.now().astimezone()
+            record.seconds, record.ended = max(self.seconds, 1), datetime.now().astimezone()
             self._store()
             self.ended.set()
 

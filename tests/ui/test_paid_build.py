@@ -43,7 +43,7 @@ def test_the_preview_marks_what_the_generator_wrote_or_changed(serve, tmp_path):
     with serving(answer) as address:
         for preset, pairs in (("Mixed texts", 24), ("Four degrees of editing", 48)):
             app.press(preset)
-            expect(app["build-mode"]).to_contain_text("sentences" if pairs == 24 else "edit")
+            expect(app["build-mode"].locator(".token").last).to_contain_text("sentences" if pairs == 24 else "edit")
             app["build-generator"].get_by_title("Clear").click()
             app.enter("build-generator", f"openai:any@{address}/v1")
             app.run("build")

@@ -24,6 +24,8 @@ _SYMBOLS = ("circle", "square", "diamond", "triangle-up")
 _HATCHES = ("", "/", ".", "x")
 _WORD = re.compile(r"[^ :,=/\\+_-]*[ :,=/\\+_-]+|.+")
 """A word of a name, a spec or a path, with the signs after which a line may end."""
+_SHADES = ("#F7FBFF", "#6BAED6")
+"""Light enough for dark text in every cell."""
 _LEGEND_LINE = 20
 _MARGIN = {"l": 60, "r": 20, "t": 90, "b": 50}
 _LAYOUT = {"showlegend": True, "legend_tracegroupgap": 0, "legend_itemwidth": 40, "margin": _MARGIN}
@@ -85,9 +87,9 @@ def error_bars(metrics: Sequence[Metric]) -> dict[str, Any]:
 
 def share_map(shares: Sequence[Sequence[float | None]], texts: Sequence[Sequence[str]], **more: Any) -> Figure:
     """A heat map whose cells are shaded by a share and hold a text."""
-    look = {"colorscale": "Blues", "zmin": 0, "zmax": 1, "showscale": False, "xgap": 2, "ygap": 2}
+    look = {"colorscale": _SHADES, "zmin": 0, "zmax": 1, "showscale": False, "xgap": 2, "ygap": 2}
     look |= {"texttemplate": "%{text}", "hovertemplate": "%{text}<extra></extra>"}
-    return go.Heatmap(z=shares, text=texts, **look | more)
+    return go.Heatmap(z=shares, text=texts, **look | more).update(textfont_color="black")
 
 
 def grid(titles: Sequence[str], most_columns: int, row_height: int, gap: int = 0) -> tuple[Figure, list[Place]]:
