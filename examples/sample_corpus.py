@@ -1,7 +1,7 @@
 """Draw the texts of the study adaptive.yaml from the corpus: python -m examples.sample_corpus CORPUS sample.jsonl
 
-Each human text comes with one machine text of its group, and both are cut to about the same length. The splits are the
-corpus's own, so the default detector has learnt from no test text. The texts keep the terms of their sources.
+All texts are cut to about the same length. The training texts are pairs of a human and a machine text. The test texts
+come from other sources, which the default detector has not learnt from either. All keep the terms of their sources.
 """
 
 import sys
@@ -19,8 +19,9 @@ from mgt_core.text.segment import collapse_whitespace, sentence_cuts
 
 SOURCES = ("adadetectgpt", "biscope", "cogfingerprint", "detectrl", "outfox")
 FEWEST_WORDS, MOST_WORDS = 70, 100
-SIZES = {"train": ("train", 130, 130), "calibration": ("validation", 20, 20), "test": ("test", 100, 60)}
-"""For each split of the corpus: its name here, and its human and machine texts."""
+PAIRS = {"train": ("train", 130), "calibration": ("validation", 20)}
+"""For each split of the corpus: its name here, and its pairs."""
+TEST_SOURCES, TEST_TEXTS = ("creativity_eval", "detector_bias", "peer_reviews"), {"human": 100, "generated": 50}
 
 
 def opening(text: str) -> str | None:
@@ -43,13 +44,33 @@ def pairs(table: Any) -> Iterator[tuple[int, tuple[Any, Any]]]:
             yield places[human.source], (human, machine)
 
 
+def singles(table: Any) -> Iterator[tuple[int, Any]]:
+    """One text of each group, in a seeded order, each with its place among those of its source."""
+    places, groups = Counter[str](), set()
+    for row in sorted(table.itertuples(), key=lambda row: digest(row.id)):
+        if row.group not in groups and opening(row.text):
+            groups.add(row.group)
+            places[row.source] += 1
+            yield places[row.source], row
+
+
+def in_turn(placed: Iterator[tuple[int, Any]], count: int) -> list[Any]:
+    """So many items, from each source in turn."""
+    return [item for _, item in sorted(placed, key=lambda pair: pair[0])[:count]]
+
+
+def record(row: Any, split: str) -> Record:
+    known = {"source": row.source, "model": row.model if row.label else None, "group": row.group}
+    return Record(row.id, opening(row.text) or "", int(row.label), split=split, **known)
+
+
 def main(corpus: Path, out: Path) -> None:
-    table, records = pd.concat(pd.read_parquet(corpus / f"{name}.parquet") for name in SOURCES), []
-    for theirs, (split, humans, machines) in SIZES.items():
-        in_turn = [pair for _, pair in sorted(pairs(table[table.split == theirs]), key=lambda item: item[0])]
-        for row in (*(human for human, _ in in_turn[:humans]), *(machine for _, machine in in_turn[:machines])):
-            known = {"source": row.source, "model": row.model if row.label else None, "group": row.group}
-            records.append(Record(row.id, opening(row.text) or "", int(row.label), split=split, **known))
+    known, unseen = (pd.concat(pd.read_parquet(corpus / f"{n}.parquet") for n in ns) for ns in (SOURCES, TEST_SOURCES))
+    records = []
+    for theirs, (split, count) in PAIRS.items():
+        records += [record(row, split) for pair in in_turn(pairs(known[known.split == theirs]), count) for row in pair]
+    for kind, count in TEST_TEXTS.items():
+        records += [record(row, "test") for row in in_turn(singles(unseen[unseen.kind == kind]), count)]
     save_records(out, records)
 
 
