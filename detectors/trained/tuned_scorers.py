@@ -19,7 +19,7 @@ class _TunedScorer(Recipe):
     """The adapters are merged into the saved model, which then scores like any other."""
 
     cost = "training, then one forward pass of the tuned model"
-    groups = ()
+    groups = ("tuned-scorers",)
     presets = {"paper": {"model": GPT_NEO}, "cpu": {"train_size": 200, "max_tokens": 160, "epochs": 2}}
     defaults = {
         **{"adapter": "lora", "lora_alpha": 32, "lora_dropout": 0.1},

@@ -83,7 +83,7 @@ def find(kind: Kind, name: str) -> type[Plugin]:
         return plugins[name]
     hint = f"{did_you_mean(name, plugins)} ".lstrip()
     failures = "".join(f" The plug-in {entry!r} failed to load: {why}" for entry, why in _broken.items())
-    known = ", ".join(plugins) or "none until you pass --plugin"
+    known = ", ".join(["default", *plugins] if kind == "detectors" else plugins) or "none until you pass --plugin"
     raise InputError(f"There is no {kind[:-1]} {name!r}. {hint}Choose from: {known}.{failures}")
 
 

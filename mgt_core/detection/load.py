@@ -21,6 +21,7 @@ from mgt_core.store.files import VISITOR_LIMITS, expand, is_folder, workspace
 from mgt_core.text.defence import Defence
 
 Method = Detector | TrainableDetector
+_FROM_TRAINING = "From the training of "
 TRUSTED_VARIABLE = "MGT_TRUSTED_SERVERS"
 
 
@@ -152,7 +153,8 @@ def _open_folder(label: str, folder: Path, engine: LocalEngine, table: str | Non
     if not folder.resolve().is_relative_to(workspace().resolve()):
         check_trusted(folder, (address for address, named in destinations(detector.scorer).items() if named))
     for warning in summary.warnings:
-        engine.monitor.warn(f"From the training of {label if label.startswith(HUB_PREFIX) else folder.name}: {warning}")
+        origin = f"{_FROM_TRAINING}{label if label.startswith(HUB_PREFIX) else folder.name}: "
+        engine.monitor.warn(warning if warning.startswith(_FROM_TRAINING) else origin + warning)
     as_fitted = {}
     for key, name in detector.scorer.models().items():
         fitted, found = fit.models.get(key), engine.resolve(name)

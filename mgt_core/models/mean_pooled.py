@@ -20,7 +20,7 @@ class MeanPooledClassifier(transformers.PreTrainedModel):
         super().__init__(config)
         self.model = transformers.AutoModel.from_config(config)
         self.classifier = torch.nn.Linear(config.hidden_size, 1)
-        self.post_init()
+        self.post_init()  # type: ignore[no-untyped-call]
 
     def forward(self, input_ids: torch.Tensor, attention_mask: torch.Tensor) -> SequenceClassifierOutput:
         states, mask = self.model(input_ids=input_ids, attention_mask=attention_mask)[0], attention_mask[..., None]

@@ -89,7 +89,7 @@ def leaderboard(run: Evaluation) -> Table:
         row["Refused (human / machine)"] = f"{result.n_refused_human:,} / {result.n_refused_machine:,}"
         if len(order) > 1:
             beaten = [place for place, other in enumerate(order, 1) if leads(run, result, other)]
-            row["Clearly ahead of"] = _ranges(beaten) or "none"
+            row["Ranks that it clearly beats"] = _ranges(beaten) or "none"
         rows.append(row)
     return tabulate("Leaderboard", caption, rows, left=1)
 

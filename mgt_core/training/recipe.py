@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, cast
+from typing import TYPE_CHECKING, Any, cast
 
 from mgt_core.contracts import Detector, EncoderModel, Engine, Record, Score
 from mgt_core.training.settings import TrainingSettings
@@ -19,7 +19,7 @@ class Recipe(TrainingSettings):
     """An encoder with a classification head, trained on cross-entropy. A method overrides `learner`."""
 
     cost = "training, then one encoder pass"
-    groups: ClassVar[tuple[str, ...]] = ("trained",)
+    groups = ("trained",)
 
     def learner(self, engine: Engine) -> "Learner":
         """The untrained network with its loss."""

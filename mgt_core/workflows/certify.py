@@ -77,7 +77,7 @@ def certify(documents: Texts, *, monitor: Monitor | None = None, **options: Any)
             monitor.progress("Reading documents", done, len(listed))
     fresh = unseen(records, detector.seen)
     known = {record.id for record in records} - {record.id for record in fresh}
-    unused |= dict.fromkeys(sorted(known), "the detector was fitted on it")
+    unused |= dict.fromkeys(sorted(known), "it was among the detector's own training or calibration texts")
     if unused:
         first = next(iter(unused.items()))
         monitor.warn(
@@ -85,10 +85,10 @@ def certify(documents: Texts, *, monitor: Monitor | None = None, **options: Any)
         )
     family = families(fresh)
     counts = dict(Counter(group for group, _ in {(r.meta.get(_GROUP, ""), family[r.id]) for r in fresh}))
-    _check_enough(dict(sorted(counts.items())) or {"": 0}, config)
+    _check_enough(dict(sorted(counts.items())) or {"": 0}, len(listed), config)
 
     shared = config.model_dump(include={*ModelOptions.model_fields, "detector", "fpr", "confidence", "overwrite"})
-    data = Dataset(f"work by people that was given for {config.name}", fresh)
+    data = Dataset(f"the documents for {config.name}", fresh)
     worst_group = _GROUP if config.groups else None
     trained = train(data, monitor=monitor, out=path, split=NO_SPLIT, worst_group=worst_group, **shared)
     return CertifyResult(config.name, trained.path, trained.fit, dict(sorted(counts.items())), unused)
@@ -105,13 +105,15 @@ def _group_of(submission: Submission, column: str | None) -> dict[str, str]:
     return {_GROUP: str(value)}
 
 
-def _check_enough(counts: dict[str, int], config: CertifyConfig) -> None:
+def _check_enough(counts: dict[str, int], given: int, config: CertifyConfig) -> None:
     if (fewest := min(counts.values())) >= humans_needed(config.fpr, config.confidence):
         return
     problem = f"A false-positive rate of {rate(config.fpr)} {_lack(counts, config.fpr, config.confidence)}."
     possible = math.ceil(1000 * (1 - (1 - config.confidence) ** (1 / fewest))) / 1000 if fewest else 1
     other = f" Those that you gave can certify {rate(possible)}: pass --fpr {possible:g}." if possible <= 0.1 else ""
-    raise InputError(f"{problem} Copies and near copies count once.{other}")
+    usable = sum(counts.values())
+    left_out = f" Only {usable:,} of your {given:,} count: near copies count once, and unusable documents not at all."
+    raise InputError(f"{problem}{left_out if usable < given else ''}{other}")
 
 
 def _lack(counts: dict[str, int], fpr: float, confidence: float) -> str:
