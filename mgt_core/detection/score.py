@@ -44,53 +44,6 @@ def score_records(
 ) -> list[dict[str, Score]]:
     """For each detector, the score or refusal of each record, by id."""
     records = list(records)
-    found = _score(detectors, records, engine, min_words, task)
-    for detector, scores in zip(detectors, found, strict=True):
-        if detector.fitted_models:
-            scores |= _confirmed(detector, records, scores, engine, min_words)
-    return found
-
-
-def _confirmed(
-    detector: FittedDetector, records: list[Record], scores: dict[str, Score], engine: LocalEngine, min_words: int
-) -> dict[str, Score]:
-    """Score the texts that it would flag again, at the precision that its threshold was set at.
-
-    Every flag is then one that it would also raise at that precision, so its false-positive rate cannot be higher.
-    """
-    calibrator = detector.calibrator
-    lowest = min(calibrator.thresholds, default=math.inf)
-    values = {id: value for id, score in scores.items() if (value := calibrator.fitted_score(score)) is not None}
-    if not (flagged := [record for record in records if values.get(record.id, lowest) > lowest]):
-        return {}
-    precision = " and ".join(sorted({model.precision for model in detector.fitted_models.values()}))
-    exact, task = engine.at_precision_of(detector.fitted_models), f"Checking flagged texts in {precision}"
-    try:
-        [again] = _score([detector], flagged, exact, min_words, task)
-    except InputError as error:
-        raise InputError(
-            f"{detector.label} was fitted in {precision}, so it checks flagged texts in that precision. That failed: "
-            f"{str(error).removesuffix(SAVE_MEMORY).strip()} To do without the check, give it a threshold for this "
-            f"run's precision: mgt train DATA -d {detector.label} --fpr RATE, with the same --dtype and --quantization."
-        ) from error
-    new = {id: value for id, score in again.items() if (value := calibrator.fitted_score(score)) is not None}
-    engine.monitor.log(
-        f"{detector.label} was fitted in {precision}, so it scored {len(flagged):,} flagged texts again in that "
-        f"precision. Their scores moved by up to {max((abs(new[id] - values[id]) for id in new), default=0):.2g}, and "
-        f"{len(flagged) - sum(value > lowest for value in new.values()):,} fell below the threshold."
-    )
-    return {id: replace(score, usage=_together(scores[id].usage, score.usage)) for id, score in again.items()}
-
-
-def _together(first: Usage | None, second: Usage | None) -> Usage | None:
-    if not (first and second):
-        return first or second
-    return replace(max(first, second, key=lambda usage: usage.peak_bytes), seconds=first.seconds + second.seconds)
-
-
-def _score(
-    detectors: Sequence[FittedDetector], records: list[Record], engine: LocalEngine, min_words: int, task: str
-) -> list[dict[str, Score]]:
     found: list[dict[str, Score]] = [{} for _ in detectors]
     # Detectors that see the same form of each text are given the same list, which is then read only once.
     forms = {each.preprocessing: _forms(each, records) for each in detectors}
@@ -114,7 +67,46 @@ def _score(
             elif score.spans:
                 _, offsets = with_offsets(fitted.preprocess, record.text)
                 scores[record.id] = replace(score, spans=offsets.to_original(score.spans))
+        if fitted.fitted_models:
+            scores |= _confirmed(fitted, records, scores, engine, min_words)
     return found
+
+
+def _confirmed(
+    detector: FittedDetector, records: list[Record], scores: dict[str, Score], engine: LocalEngine, min_words: int
+) -> dict[str, Score]:
+    """Score the texts that it would flag again, at the precision that its threshold was set at.
+
+    Every flag is then one that it would also raise at that precision, so its false-positive rate cannot be higher.
+    """
+    calibrator = detector.calibrator
+    lowest = min(calibrator.thresholds, default=math.inf)
+    values = {id: value for id, score in scores.items() if (value := calibrator.fitted_score(score)) is not None}
+    if not (flagged := [record for record in records if values.get(record.id, lowest) > lowest]):
+        return {}
+    precision = " and ".join(sorted({model.precision for model in detector.fitted_models.values()}))
+    exact, task = engine.at_precision_of(detector.fitted_models), f"Checking flagged texts in {precision}"
+    try:
+        [again] = score_records([replace(detector, fitted_models={})], flagged, exact, min_words, task)
+    except InputError as error:
+        raise InputError(
+            f"{detector.label} was fitted in {precision}, so it checks flagged texts in that precision. That failed: "
+            f"{str(error).removesuffix(SAVE_MEMORY).strip()} To do without the check, give it a threshold for this "
+            f"run's precision: mgt train DATA -d {detector.label} --fpr RATE, with the same --dtype and --quantization."
+        ) from error
+    new = {id: value for id, score in again.items() if (value := calibrator.fitted_score(score)) is not None}
+    engine.monitor.log(
+        f"{detector.label} was fitted in {precision}, so it scored {len(flagged):,} flagged texts again in that "
+        f"precision. Their scores moved by up to {max((abs(new[id] - values[id]) for id in new), default=0):.2g}, and "
+        f"{len(flagged) - sum(value > lowest for value in new.values()):,} fell below the threshold."
+    )
+    return {id: replace(score, usage=_together(scores[id].usage, score.usage)) for id, score in again.items()}
+
+
+def _together(first: Usage | None, second: Usage | None) -> Usage | None:
+    if not (first and second):
+        return first or second
+    return replace(max(first, second, key=lambda usage: usage.peak_bytes), seconds=first.seconds + second.seconds)
 
 
 def _forms(fitted: FittedDetector, records: Sequence[Record]) -> Sequence[str]:

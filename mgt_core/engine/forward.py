@@ -87,8 +87,14 @@ def plan_pass(requests: Sequence[TokenRequest], texts: Sequence[str], runtime: R
     planned = [(each, list(_batches(rows, size, models, runtime))) for (size, rows), each in with_same_windows.items()]
 
     def run() -> Results:
+        started = []
         with Measurement(models) as measured, torch.inference_mode():
-            tables, seconds = _run_batches(planned, models, runtime)
+            for readings, windows in planned:
+                for attempt in attempts(windows, models, runtime.monitor):
+                    with attempt as batch:
+                        started.append((batch, *_run_batch(readings, batch)))
+            # Only now is anything copied back, so a GPU has never had to wait for its next batch.
+            tables, seconds = _copy_back(started)
         results: Results = defaultdict(list)
         for reading, request in asked.items():
             memory = measured.memory(reading.models)
@@ -103,18 +109,10 @@ def plan_pass(requests: Sequence[TokenRequest], texts: Sequence[str], runtime: R
     return run
 
 
-def _run_batches(
-    planned: Sequence[tuple[Mapping[_Reading, int], list[list[_Window]]]],
-    models: Sequence[LoadedModel],
-    runtime: Runtime,
+def _copy_back(
+    started: Sequence[tuple[Sequence[_Window], Mapping[_Reading, torch.Tensor], Timeline]],
 ) -> tuple[dict[tuple[_Reading, int], dict[int, Table]], dict[tuple[_Reading, int], NDArray[np.float64]]]:
     """For each reading and text: the table of each window by its first row, and the seconds to read and to sample."""
-    started = []
-    for readings, windows in planned:
-        for attempt in attempts(windows, models, runtime.monitor):
-            with attempt as batch:
-                started.append((batch, *_run_batch(readings, batch)))
-    # Only now is anything copied back, so a GPU has never had to wait for its next batch.
     tables: dict[tuple[_Reading, int], dict[int, Table]] = defaultdict(dict)
     seconds: dict[tuple[_Reading, int], NDArray[np.float64]] = defaultdict(lambda: np.zeros(2))
     for batch, found, timeline in started:

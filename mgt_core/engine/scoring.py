@@ -2,8 +2,9 @@
 
 import time
 import uuid
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from dataclasses import dataclass, replace
 from typing import cast
 
@@ -119,7 +120,12 @@ def score_texts(
         engine.pin(scorer.detector for scorer in team)
         for scorer in team:
             engine.announce_requests(scorer.detector, map(texts.read, filter(scorer.lacks, pending)))
-        _score_here(team, pending, texts, engine, title)
+        with closing(_ready_chunks(team, pending, texts, engine, title)) as chunks:
+            for held in chunks:
+                todo = [(scorer, ids) for scorer in team if (ids := list(filter(scorer.lacks, held)))]
+                found = _score_chunk([(scorer.detector, [held[each] for each in ids]) for scorer, ids in todo], engine)
+                for (scorer, ids), scores in zip(todo, found, strict=True):
+                    scorer.keep(ids, scores)
     return [
         [texts.refused.get(text_id) or scorer.done[text_id] for text_id in texts.ids[id(job.texts)]]
         for job, scorer in zip(jobs, of_job, strict=True)
@@ -131,15 +137,17 @@ def score_with(detectors: Sequence[Detector], texts: Sequence[str], engine: Engi
     return score_texts([Job(detector, texts) for detector in detectors], cast(LocalEngine, engine), task)
 
 
-def _score_here(team: Sequence[_Scorer], pending: list[str], texts: _Texts, engine: LocalEngine, task: str) -> None:
-    """Score chunk by chunk. A GPU reads the next chunk while this thread scores and stores the present one."""
+def _ready_chunks(
+    team: Sequence[_Scorer], pending: list[str], texts: _Texts, engine: LocalEngine, task: str
+) -> Generator[dict[str, str], None, None]:
+    """Each chunk's texts, by digest. A GPU reads the next chunk while the caller scores and stores this one."""
 
-    def started(chunk: Sequence[str]) -> tuple[Sequence[str], dict[str, str], Callable[[], None]]:
+    def started(chunk: Sequence[str]) -> tuple[dict[str, str], Callable[[], None]]:
         held = {text_id: texts.read(text_id) for text_id in chunk}
         if not reads_ahead:
-            return chunk, held, lambda: None
+            return held, lambda: None
         needs = [(r, held[each]) for s in team for r in s.detector.requests() for each in filter(s.lacks, chunk)]
-        return chunk, held, engine.token_cache.start(needs, device)
+        return held, engine.token_cache.start(needs, device)
 
     detectors, done, device = [scorer.detector for scorer in team], 0, ThreadPoolExecutor(1)
     # No other kind of detector promises to leave the models alone while the next chunk is running.
@@ -151,13 +159,10 @@ def _score_here(team: Sequence[_Scorer], pending: list[str], texts: _Texts, engi
         while following:
             engine.monitor.check()
             engine.monitor.progress(task, done, len(pending))
-            (chunk, held, finish), following = following, next(chunks, None)
+            (held, finish), following = following, next(chunks, None)
             finish()
-            todo = [(scorer, ids) for scorer in team if (ids := list(filter(scorer.lacks, chunk)))]
-            found = _score_chunk([(scorer.detector, [held[each] for each in ids]) for scorer, ids in todo], engine)
-            for (scorer, ids), scores in zip(todo, found, strict=True):
-                scorer.keep(ids, scores)
-            done += len(chunk)
+            yield held
+            done += len(held)
     finally:
         device.shutdown(cancel_futures=True)
     if pending:

@@ -129,14 +129,14 @@ def test_the_device_reads_the_next_chunk_while_the_last_is_scored_and_stored(mod
     rows, specs = synthetic.pairs(6), [f"{name}:model={model}" for name in ("lrr", "lastde-pp")]
     expected = mgt_core.score(rows, detectors=specs, no_cache=True)
     request.getfixturevalue("accelerated")
-    begun, run_batches, score_chunk = threading.Semaphore(0), forward._run_batches, scoring._score_chunk
+    begun, copy_back, score_chunk = threading.Semaphore(0), forward._copy_back, scoring._score_chunk
     ahead = iter([2, 1, 0])
 
     def scored(*given):
         assert all(begun.acquire(timeout=60) for _ in range(next(ahead)))
         return score_chunk(*given)
 
-    monkeypatch.setattr(forward, "_run_batches", lambda *given: begun.release() or run_batches(*given))
+    monkeypatch.setattr(forward, "_copy_back", lambda *given: begun.release() or copy_back(*given))
     monkeypatch.setattr(scoring, "_score_chunk", scored)
     passes.clear()
     assert mgt_core.score(rows, detectors=specs) == expected

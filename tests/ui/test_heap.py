@@ -44,7 +44,7 @@ def tune_then_replace_serving(serving=False, tune=costs.tune_allocator):
         App.launch = lambda *given, **options: megabytes_kept(requests)
 
 costs.tune_allocator = tune_then_replace_serving
-runpy.run_path(sys.argv[1], run_name="__main__")
+runpy.run_path(sys.argv.pop(), run_name="__main__")
 """
 CALLER = """
 import contextlib, io, mgt_core

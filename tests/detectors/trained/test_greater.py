@@ -1,4 +1,3 @@
-import copy
 import random
 
 import pytest
@@ -106,7 +105,7 @@ def test_the_head_learns_its_target_and_the_masked_model_stays(make, recipe, eng
     with training_on(engine):
         untrained = make(engine)
     masked = untrained.frozen(backbone, "masked").model
-    before = copy.deepcopy(masked.state_dict())
+    before = [weights.to_dense().clone() for weights in masked.parameters()]
     trained = recipe("greater", attack_share=0.5).train(RECORDS, RECORDS[:4], engine).learner
     targets = [example.extra for example in untrained.training_examples(RECORDS) if example.extra]
 
@@ -115,7 +114,7 @@ def test_the_head_learns_its_target_and_the_masked_model_stays(make, recipe, eng
         return sum((guess - each.importance).square().mean() for guess, each in zip(guesses, targets, strict=True))
 
     assert error(trained) < error(untrained)
-    torch.testing.assert_close(masked.state_dict(), before, rtol=0, atol=0)
+    torch.testing.assert_close([weights.to_dense() for weights in masked.parameters()], before, rtol=0, atol=0)
     assert all(parameter.grad is None for parameter in masked.parameters())
 
 
