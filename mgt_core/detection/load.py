@@ -164,6 +164,11 @@ def _open_folder(label: str, folder: Path, engine: LocalEngine, table: str | Non
             as_fitted[name] = found.model_copy(update=fitted.model_dump(include={"dtype", "quantization"}))
     if any(model != engine.resolve(name) for name, model in as_fitted.items()):
         detector = replace(detector, fitted_models=as_fitted)
+    if any(model.quantization != engine.quantization for model in as_fitted.values()):
+        engine.monitor.warn(
+            f"{label} was fitted with another quantization, which moves scores far. It flags no more human texts for "
+            "that, but it may miss many machine texts, and call them human. Train it again with this quantization."
+        )
     changed = _changed_code(detector, fit, version)
     return _without_calibration(detector, changed, engine.monitor) if changed else detector
 
