@@ -14,7 +14,7 @@ from mgt_core.store.evaluations import Evaluation
 from tests import synthetic
 
 ROWS = synthetic.split_pairs()
-SAID = "test texts are left out of the figures for having a copy, near copy or group member"
+SAID = "test texts are left out of the figures, as a detector was trained on a copy"
 
 
 def edited(row, tag="near", **more):
