@@ -41,7 +41,8 @@ def new_page(browser):
 
     with ExitStack() as stack:
         yield make
-    assert not faults
+    # A reload cuts off the scripts that the page is still loading.
+    assert not [fault for fault in faults if not fault.startswith("Failed to fetch dynamically imported module")]
 
 
 @pytest.fixture
