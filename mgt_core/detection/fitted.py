@@ -8,11 +8,10 @@ from typing import Any, Self
 
 from mgt_core.contracts import Detector, InputError, Monitor, TrainableDetector
 from mgt_core.contracts.detectors import LOGISTIC
-from mgt_core.contracts.engine import WATERMARK_KEY
 from mgt_core.contracts.scores import Calibration, Metric, Probability, Score
 from mgt_core.engine.engine import LocalEngine
 from mgt_core.models.hub import named_files
-from mgt_core.models.runtime import key_fingerprint
+from mgt_core.models.runtime import key_of
 from mgt_core.stats.classifiers import Classifier
 from mgt_core.store.calibration import Certificate, PassageCheck, Scope
 from mgt_core.store.detectors import weights_of
@@ -236,7 +235,7 @@ class FittedDetector:
         """The fields of a `Fit` that say which code gives its numbers, beside the method's version."""
         user_code: dict[str, str] = {}
         for method in (self.method, *self.scorer.built_on()):
-            user_code |= key_fingerprint() if method.key_variable == WATERMARK_KEY else {}
+            user_code |= key_of(method)
             if method.definition_code:
                 user_code[method.name] = method.definition_code
                 user_code |= {Path(name).name: digest for name, digest in named_files(method).items()}

@@ -218,6 +218,11 @@ def key_fingerprint() -> dict[str, str]:
     return {"the watermark's key": fingerprint.hex()}
 
 
+def key_of(method: Plugin) -> dict[str, str]:
+    """The fingerprint of the key that a method's scores depend on. It is empty for all but watermark detectors."""
+    return key_fingerprint() if method.key_variable == WATERMARK_KEY else {}
+
+
 def destinations(method: Plugin) -> dict[str, bool]:
     """Where it sends texts, and whether its own parameters name each address."""
     servers = map(name_and_address, filter(is_server, method.models().values()))

@@ -10,7 +10,6 @@ import yaml
 
 from mgt_core.contracts import InputError, Message, Monitor, registry
 from mgt_core.contracts.digests import UNSAVED, digest
-from mgt_core.contracts.engine import WATERMARK_KEY
 from mgt_core.contracts.plugins import Plugin
 from mgt_core.data.dataset import EXAMPLE, Dataset
 from mgt_core.data.loading import load
@@ -25,7 +24,7 @@ from mgt_core.engine.generate.requests import ServerOptions
 from mgt_core.evaluation.attacks import AttackPlan, open_attacks
 from mgt_core.evaluation.tasks import Task
 from mgt_core.models.hub import announce, files_digest, named_files
-from mgt_core.models.runtime import key_fingerprint
+from mgt_core.models.runtime import key_of
 from mgt_core.store.builds import DATA
 from mgt_core.store.detectors import CARD, DetectorSummary
 from mgt_core.store.evaluations import Audit
@@ -180,7 +179,7 @@ def inputs_of(
         found |= {f"the model {Path(name).name}": engine.resolve(name).revision for name in method.models().values()}
     for method in (*untrained, *trained):
         found |= {f"the file {Path(name).name} of {method.name}": sha for name, sha in named_files(method).items()}
-        found |= key_fingerprint() if method.key_variable == WATERMARK_KEY else {}
+        found |= key_of(method)
         if method.code and UNSAVED not in method.code:
             found[f"the code of {method.name}"] = method.code
     return found

@@ -51,6 +51,7 @@ TASK_DETECTORS: dict[TaskName, tuple[str, ...]] = {
 }
 """What an evaluation tests unless it is given detectors."""
 DEFAULT_ATTACK = "zero-width"
+_MINE_ROUNDS = 2
 _FLAGS = {
     "detector": ("-d", "--detector"),
     "detectors": ("-d", "--detector"),
@@ -374,14 +375,14 @@ class TrainConfig(FitOptions):
     writes is applied to the machine texts alone, as a rewritten human text is no longer human."""
     mine: Annotated[str | None, BeforeValidator(_as_name), IF_GIVEN] = None
     """More human texts. The detector is trained in rounds, and each adds those of them that it gets most wrong."""
-    mine_rounds: int = Field(2, ge=1, le=20, exclude_if=lambda rounds: rounds == 2)
+    mine_rounds: int = Field(_MINE_ROUNDS, ge=1, le=20, exclude_if=lambda rounds: rounds == _MINE_ROUNDS)
     """How often texts are mined. The detector is trained once more than that."""
     mine_size: Annotated[int | None, IF_GIVEN] = Field(None, ge=1)
     """The texts that a round adds. By default it is a fifth of the number of human training texts."""
 
     @model_validator(mode="after")
     def _hardens(self) -> Self:
-        if not self.mine and (self.mine_size or self.mine_rounds != 2):
+        if not self.mine and (self.mine_size or self.mine_rounds != _MINE_ROUNDS):
             raise ValueError("mine_rounds and mine_size need mine")
         if (self.attacks or self.mine) and self.task == ATTRIBUTION:
             raise ValueError("attacks and mine do not apply to the task attribution")
