@@ -12,7 +12,7 @@ from docs import generate
 from mgt_core.contracts import TextAttack, registry
 from mgt_core.contracts.detectors import DEFAULT_MODEL
 from mgt_core.contracts.settings import DEFAULT_GENERATOR
-from mgt_core.workflows.study import calls_in
+from mgt_core.workflows.study_file import calls_in
 from tests import synthetic
 from tests.data import writers
 from tests.released.interface import NAMES

@@ -56,7 +56,7 @@ def page() -> Blocks:
     yield from ("## Shared options", table(("Option", "Meaning"), shared))
     yield from ("## Output and environment variables", details("mgt_core.cli"))
     yield from ("## Specs", module("mgt_core.contracts.specs"))
-    yield from ("## Study files", details("mgt_core.workflows.study"))
+    yield from ("## Study files", details("mgt_core.workflows.study_file"))
     yield from ("## Limits of a public app", docstring(Limits))
     limits = Limits().model_dump(mode="json")
     shown = {name: value if isinstance(value, list) else [f"{value:g}"] for name, value in limits.items()}

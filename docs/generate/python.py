@@ -12,8 +12,8 @@ from mgt_core.data.options import ReadOptions
 from mgt_core.detection.fitted import FalsePositives
 from mgt_core.detection.verdict import Detection, Passage, Standing
 from mgt_core.ui.app import Api
+from mgt_core.workflows.calls import VERBS
 from mgt_core.workflows.score import RecordScore
-from mgt_core.workflows.study import VERBS
 
 _COMMANDS = {"compare": "report", "load_data": "data"}
 _OPENING = """The public interface is these functions, the fields of their results, the names in `mgt_core.contracts`,

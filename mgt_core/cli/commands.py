@@ -24,6 +24,7 @@ from mgt_core.data.options import ReadOptions
 from mgt_core.models.costs import tune_allocator
 from mgt_core.workflows import config as configs
 from mgt_core.workflows.build_config import BuildConfig
+from mgt_core.workflows.options import flags_of
 
 Command = Callable[..., None]
 DataArgument = Annotated[
@@ -50,7 +51,7 @@ _PASS_THROUGH = {"allow_extra_args": True, "ignore_unknown_options": True, "help
 
 
 def _option(parameter: Parameter) -> inspect.Parameter:
-    flags = configs.flags_of(parameter.name)
+    flags = flags_of(parameter.name)
     defaults = (parameter.default or ()) if parameter.many else (parameter.default,)
     shown = ", ".join(str(value) for value in defaults if value is not None and value is not False)
     option = typer.Option(
@@ -303,7 +304,8 @@ def run(
 ) -> None:
     """Do the runs that a YAML file describes. Prints where each was saved, or its verdicts."""
     from mgt_core.workflows.planning import describe_plan
-    from mgt_core.workflows.study import config_file, open_study, run_study
+    from mgt_core.workflows.study import run_study
+    from mgt_core.workflows.study_file import config_file, open_study
 
     shared = _given(device=device, engine=engine, workers=workers)
     shared |= _given(overwrite=overwrite, plugins=plugin, trust_remote_code=trust_remote_code)

@@ -9,7 +9,7 @@ import gradio as gr
 from mgt_core.ui.jobs import Values
 from mgt_core.ui.sources import data_choices, detector_choices
 from mgt_core.ui.widgets.panel import QUIET
-from mgt_core.workflows.study import listed
+from mgt_core.workflows.calls import listed
 
 
 class HandOver:

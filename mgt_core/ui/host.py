@@ -25,8 +25,8 @@ from mgt_core.ui import public, sources
 from mgt_core.ui.queues import Queue, RateLimit
 from mgt_core.ui.sources import Limits
 from mgt_core.ui.zero_gpu import BorrowedGpu, is_zero_gpu
+from mgt_core.workflows.calls import Call, listed, names_method
 from mgt_core.workflows.data import Preview, preview_data, tasks_of
-from mgt_core.workflows.study import Call, listed, names_method
 
 T = TypeVar("T")
 _QUICK, _LONG, _READING = "quick", "long", "reading"

@@ -14,7 +14,7 @@ from mgt_core.ui.host import Host
 from mgt_core.ui.jobs import Values
 from mgt_core.ui.sources import Choices, name_of
 from mgt_core.ui.widgets.panel import QUIET, JobPanel
-from mgt_core.workflows.study import listed
+from mgt_core.workflows.calls import listed
 
 
 class JobList:

@@ -18,7 +18,7 @@ from mgt_core.models.runtime import typed_keys
 from mgt_core.report.page import fragment
 from mgt_core.ui.history import JobRecord
 from mgt_core.ui.host import Host
-from mgt_core.workflows.study import Call
+from mgt_core.workflows.calls import Call
 
 Values = dict[Any, Any]
 """Components with their values, or with updates to them."""

@@ -4,8 +4,8 @@ import re
 from functools import cache
 
 from mgt_core.contracts.settings import Parameter
-from mgt_core.workflows.config import flags_of
-from mgt_core.workflows.study import VERBS
+from mgt_core.workflows.calls import VERBS
+from mgt_core.workflows.options import flags_of
 
 _LABELS = {
     "all_splits": "Attack every split",

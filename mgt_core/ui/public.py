@@ -27,8 +27,8 @@ from mgt_core.store.files import VISITOR_LIMITS, VisitorLimits, home, workspace
 from mgt_core.store.runs import read_header
 from mgt_core.ui import sources
 from mgt_core.ui.sources import SMALL_MODELS, Limits
+from mgt_core.workflows.calls import Call, listed, names_method
 from mgt_core.workflows.common import RUNS_CODE
-from mgt_core.workflows.study import Call, listed, names_method
 
 _UNPACKED_PER_UPLOAD = 5
 _HOST_OPTIONS = {

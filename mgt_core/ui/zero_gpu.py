@@ -18,7 +18,7 @@ import gradio as gr
 
 from mgt_core.contracts import Cancelled, Event, InputError, Monitor
 from mgt_core.store.files import VISITOR_LIMITS, VisitorLimits
-from mgt_core.workflows.study import Call
+from mgt_core.workflows.calls import Call
 
 _WORKING_SHARE = 0.75
 """The rest of a loan is left for ending a batch and saving."""

@@ -15,7 +15,7 @@ from pydantic import (
 
 from mgt_core.contracts.settings import COMPLETIONS, DEFAULT_GENERATOR, GeneratorModel, is_server
 from mgt_core.contracts.specs import MAX_SWEEP
-from mgt_core.workflows.config import IF_GIVEN, DatasetOptions, ModelOptions, OutputPath, Sweep
+from mgt_core.workflows.options import IF_GIVEN, DatasetOptions, ModelOptions, OutputPath, Sweep
 
 _WholeMode = Literal["continue", "rewrite", "polish", "topic", "answer", "template"]
 _MixedMode = Literal["ending", "paragraphs", "sentences"]

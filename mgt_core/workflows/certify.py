@@ -22,7 +22,8 @@ from mgt_core.store.detectors import Fit
 from mgt_core.store.files import workspace
 from mgt_core.text.language import describe_kind, kind_of
 from mgt_core.workflows.common import make_engine, start
-from mgt_core.workflows.config import CertifyConfig, ModelOptions
+from mgt_core.workflows.config import CertifyConfig
+from mgt_core.workflows.options import ModelOptions
 from mgt_core.workflows.train import train
 
 _GROUP = "writer"

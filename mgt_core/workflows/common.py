@@ -32,7 +32,16 @@ from mgt_core.store.files import expand, holds_content
 from mgt_core.store.run_folder import RunFolder
 from mgt_core.store.runs import SUMMARY, Summary, read_header
 from mgt_core.text.defence import Defence
-from mgt_core.workflows import config as configs
+from mgt_core.workflows.options import (
+    AttackOptions,
+    DatasetOptions,
+    DefenceOptions,
+    FitOptions,
+    ModelOptions,
+    OutputOptions,
+    RayOptions,
+    VerbOptions,
+)
 
 S = TypeVar("S", bound=Summary)
 FORMAT = 1
@@ -43,7 +52,7 @@ _HOW = {*_WHERE, "with_texts", "device", "batch_size", "no_cache", "concurrency"
 """The options that change how the work is done, but not what is asked for."""
 
 
-def start(config: configs.VerbOptions, monitor: Monitor | None) -> Monitor:
+def start(config: VerbOptions, monitor: Monitor | None) -> Monitor:
     """Load the user's plug-ins, and return a monitor that holds nothing from an earlier run."""
     registry.load_files(config.plugins)
     monitor = monitor or Monitor()
@@ -51,7 +60,7 @@ def start(config: configs.VerbOptions, monitor: Monitor | None) -> Monitor:
     return monitor
 
 
-def read(data: Data, config: configs.DatasetOptions, monitor: Monitor) -> Dataset:
+def read(data: Data, config: DatasetOptions, monitor: Monitor) -> Dataset:
     """Load data, and report what was found and what was left out."""
     dataset = load(data, config, monitor)
     monitor.log(f"Read {dataset.describe()}.")
@@ -67,7 +76,7 @@ def warn_of(audit: Audit, monitor: Monitor) -> None:
             monitor.warn(f"{audit.dataset}: {finding.sentence} {finding.remedy}")
 
 
-def check_output(path: Path, data: Data, config: configs.DatasetOptions, monitor: Monitor) -> None:
+def check_output(path: Path, data: Data, config: DatasetOptions, monitor: Monitor) -> None:
     """Refuse, before any work is done, a file that could not be read back or would replace the input."""
     if path.suffix.lower() != ".jsonl" or path.is_dir():
         raise InputError(f"Cannot write JSON Lines to {path}: give a file name that ends in .jsonl.")
@@ -93,29 +102,29 @@ def check_apart(out: Path | None, *data: Data, owned: Iterable[str] = ()) -> Non
             raise InputError(f"{out} is part of the input and would be overwritten: choose another --out.")
 
 
-def defence_of(config: configs.DefenceOptions) -> Defence | None:
+def defence_of(config: DefenceOptions) -> Defence | None:
     """The defence that the options ask for, if any."""
     return Defence(tuple(sorted(set(config.defend_also)))) if config.defend else None
 
 
-def split(dataset: Dataset, config: configs.FitOptions, monitor: Monitor, unsplit: str | None) -> Splits:
+def split(dataset: Dataset, config: FitOptions, monitor: Monitor, unsplit: str | None) -> Splits:
     """Divide a data set as the options say. `unsplit` takes every record if neither they nor the data give a split."""
     return partition(dataset, config.split, config.seed, config.limit, monitor, unsplit)
 
 
-def task_of(config: configs.FitOptions) -> Task:
+def task_of(config: FitOptions) -> Task:
     """The task that the options ask for."""
     return Task(config.task, config.window, config.unknown)
 
 
-def fit_settings(config: configs.FitOptions, policies: Mapping[str, Policy]) -> FitSettings:
+def fit_settings(config: FitOptions, policies: Mapping[str, Policy]) -> FitSettings:
     """What the options ask of the thresholds."""
     fpr = config.certified_fpr
     target = Target(fpr, config.confidence, config.bands, config.worst_group) if fpr else None
     return FitSettings(policies, target, config.min_words)
 
 
-def attack_plan(specs: Iterable[str], config: configs.AttackOptions, engine: LocalEngine) -> AttackPlan:
+def attack_plan(specs: Iterable[str], config: AttackOptions, engine: LocalEngine) -> AttackPlan:
     """The attacks that the options ask for. Every model that they need is looked up now."""
     chains = open_attacks(specs, engine)
     embedder = config.embedder if "similarity" in config.damage else None
@@ -126,7 +135,7 @@ def attack_plan(specs: Iterable[str], config: configs.AttackOptions, engine: Loc
     return AttackPlan(chains, config.variants, config.attack_humans, embedder, language_model, config.embedder)
 
 
-def make_engine(config: configs.ModelOptions, monitor: Monitor) -> LocalEngine:
+def make_engine(config: ModelOptions, monitor: Monitor) -> LocalEngine:
     """The engine of one run."""
     engine = LocalEngine(
         monitor,
@@ -139,7 +148,7 @@ def make_engine(config: configs.ModelOptions, monitor: Monitor) -> LocalEngine:
         cache=not config.no_cache,
         servers=ServerOptions(config.concurrency, config.timeout, config.retries, config.extra_body),
     )
-    if isinstance(config, configs.RayOptions) and config.engine == "ray":
+    if isinstance(config, RayOptions) and config.engine == "ray":
         engine.cluster = Cluster(engine, config.workers, config.plugins)
     return engine
 
@@ -193,7 +202,7 @@ def trained_digest(folder: Path) -> str:
 
 
 def run_folder(
-    path: Path, summary: S, verb: str, config: configs.OutputOptions, monitor: Monitor, **given: Data | None
+    path: Path, summary: S, verb: str, config: OutputOptions, monitor: Monitor, **given: Data | None
 ) -> RunFolder[S]:
     """Open a run's folder. Its config.yaml names the `given` inputs and every option, as defaults may change."""
     summary.request = digest(asked(summary.config), [data.sha256 for data in summary.data])

@@ -21,7 +21,8 @@ from mgt_core.store.files import expand, new_workspace_path
 from mgt_core.store.predictions import Outcomes, Subject, Subjects, write_predictions
 from mgt_core.store.run_folder import RunFolder
 from mgt_core.workflows.common import run_folder, start
-from mgt_core.workflows.config import DEFAULT_SIMILARITY_FLOOR, CompareConfig, ReportOptions
+from mgt_core.workflows.config import DEFAULT_SIMILARITY_FLOOR, CompareConfig
+from mgt_core.workflows.options import ReportOptions
 
 Run = str | os.PathLike[str]
 _DESCRIBING = ("source", "lang", "model")

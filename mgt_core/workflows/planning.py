@@ -28,7 +28,8 @@ from mgt_core.store.runs import read_header
 from mgt_core.text.segment import count_words
 from mgt_core.workflows import config as configs
 from mgt_core.workflows.build_config import BuildConfig
-from mgt_core.workflows.study import Call, listed, names_method
+from mgt_core.workflows.calls import Call, listed, names_method
+from mgt_core.workflows.options import ModelOptions
 
 _TOKENS_A_WORD, _BYTES_A_WEIGHT, _OPERATIONS_A_WEIGHT = 1.35, 4, 2
 _SECONDS_A_WORD, _SECONDS_A_RUN, _SECONDS_A_MODEL = 1e-5, 5, 3
@@ -93,7 +94,7 @@ class _Planner:
         """The texts that a run reads, and its seconds."""
         config, names, self.unknown = call.config, listed(call.inputs.get("data")), []
         self._paid = {}
-        if not isinstance(config, configs.ModelOptions):
+        if not isinstance(config, ModelOptions):
             return 0, _SECONDS_A_RUN
         if call.verb == "detect":
             sizes = [_Size(sum(map(len, call.inputs.values())), _DETECTED_WORDS, machine_share=1)]

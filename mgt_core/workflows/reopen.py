@@ -10,8 +10,8 @@ from mgt_core.store.detectors import DetectorSummary
 from mgt_core.store.runs import read_header
 from mgt_core.workflows.attack import open_attacked
 from mgt_core.workflows.build import BuildResult
+from mgt_core.workflows.calls import Call
 from mgt_core.workflows.compare import open_run
-from mgt_core.workflows.study import Call
 from mgt_core.workflows.train import TrainResult
 
 

@@ -9,8 +9,8 @@ from mgt_core.contracts import InputError, specs
 from mgt_core.data.imported import first_scores, parse_scores
 from mgt_core.data.names import LABEL_COLUMNS, normal
 from mgt_core.data.splits import NO_SPLIT
-from mgt_core.workflows.config import POLICIES
 from mgt_core.workflows.data import Preview
+from mgt_core.workflows.options import POLICIES
 
 _ROWS_LOOKED_AT = 200
 _ID = "id"

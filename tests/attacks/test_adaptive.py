@@ -156,7 +156,7 @@ def test_a_reply_that_the_judge_never_scored_does_not_pass_for_guided(engine, re
 @pytest.mark.parametrize("judge", ["raidar:rewriter=openai:m@{}/v1", "gptzero:url={}"])
 @pytest.mark.parametrize("name", ["best-of", "guided-paraphrase", "nested"])
 def test_a_study_cannot_send_texts_away_through_a_judge(name, judge, mgt, data, server, monkeypatch):
-    monkeypatch.setattr("mgt_core.workflows.study._THIS_COMPUTER", ())  # so that our own server counts as a stranger
+    monkeypatch.setattr("mgt_core.workflows.study_file._THIS_COMPUTER", ())  # our own server counts as a stranger
     spec = format_spec("best-of" if name == "nested" else name, {"judge": judge.format(server)})
     spec = format_spec("best-of", {"attack": spec}) if name == "nested" else spec
     (study := data.with_name("study.yaml")).write_text(yaml.safe_dump({"attack": {"data": str(data), "attacks": spec}}))

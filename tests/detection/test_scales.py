@@ -10,8 +10,8 @@ from mgt_core.report.findings import findings
 from mgt_core.report.tables import threshold_table
 from mgt_core.store.evaluations import Evaluation
 from mgt_core.ui.widgets.forms import from_controls
+from mgt_core.workflows.calls import Call
 from mgt_core.workflows.config import EvaluateConfig
-from mgt_core.workflows.study import Call
 from tests import synthetic
 from tests.data import writers
 

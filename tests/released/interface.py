@@ -13,7 +13,7 @@ import mgt_core
 from mgt_core import contracts
 from mgt_core.cli import make_cli
 from mgt_core.contracts import registry
-from mgt_core.workflows.study import VERBS
+from mgt_core.workflows.calls import VERBS
 from tests import synthetic
 
 NAMES = Path(__file__).with_name("interface.txt")

@@ -8,8 +8,8 @@ from mgt_core.contracts import InputError
 from mgt_core.ui import app
 from mgt_core.ui.host import Host
 from mgt_core.ui.sources import Limits
+from mgt_core.workflows.calls import VERBS
 from mgt_core.workflows.config import DEFAULT_DETECTORS
-from mgt_core.workflows.study import VERBS
 
 TABS = (app.DemoTab, app.BuildTab, app.AttackTab, app.TrainTab, app.EvaluateTab)
 ANY_DATA = {"data": "mine.csv", "text_column": "Words", "human_label": ["pupil"], "normalise_whitespace": True}

@@ -11,7 +11,14 @@ from mgt_core.workflows.config import EvaluateConfig
 from tests.ui.apps import ROOT
 
 # Only the command line shows these, or they tell how to start the app.
-FOR_THE_TERMINAL = ("cli", "ui/app.py", "workflows/doctor.py", "workflows/study.py", "models/hardware.py", "exports.py")
+FOR_THE_TERMINAL = (
+    "cli",
+    "ui/app.py",
+    "workflows/doctor.py",
+    "workflows/study_file.py",
+    "models/hardware.py",
+    "exports.py",
+)
 
 
 @pytest.mark.parametrize(

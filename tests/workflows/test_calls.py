@@ -10,7 +10,9 @@ import mgt_core
 from mgt_core.cli import main
 from mgt_core.contracts.events import silent
 from mgt_core.store.runs import read_header
-from mgt_core.workflows.study import Call, calls_in, run_study
+from mgt_core.workflows.calls import Call
+from mgt_core.workflows.study import run_study
+from mgt_core.workflows.study_file import calls_in
 from tests import synthetic
 
 

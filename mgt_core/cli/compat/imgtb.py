@@ -35,9 +35,10 @@ from mgt_core.engine.engine import LocalEngine
 from mgt_core.store.evaluations import Evaluation, Result
 from mgt_core.store.files import write_atomically
 from mgt_core.store.predictions import Decision
+from mgt_core.workflows.calls import Call
 from mgt_core.workflows.common import make_engine, split
 from mgt_core.workflows.config import EvaluateConfig
-from mgt_core.workflows.study import Call, read_file, read_yaml
+from mgt_core.workflows.study_file import read_file, read_yaml
 
 _Rows = list[tuple[Record, Decision]]
 _HUB, _IN_FILES = "huggingfacehub", "train_test_in_multiple_files"

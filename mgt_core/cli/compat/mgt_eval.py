@@ -23,7 +23,8 @@ from mgt_core.data.dataset import save_records
 from mgt_core.data.loading import load_data
 from mgt_core.data.sources import splits_named
 from mgt_core.data.splits import NO_SPLIT
-from mgt_core.workflows.study import Call, read_file, read_yaml
+from mgt_core.workflows.calls import Call
+from mgt_core.workflows.study_file import read_file, read_yaml
 
 _SEED = 114514
 _WORDS_A_TOKEN = 0.75

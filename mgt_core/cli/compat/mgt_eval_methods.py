@@ -11,7 +11,7 @@ from mgt_core.contracts import specs
 from mgt_core.contracts.events import did_you_mean
 from mgt_core.store.detectors import DetectorSummary
 from mgt_core.store.runs import SUMMARY, read_header
-from mgt_core.workflows.study import read_file, read_yaml
+from mgt_core.workflows.study_file import read_file, read_yaml
 
 CALIBRATIONS = "calibration_results"
 _ONE = {"model": "model1|score_model", "max_tokens": "max_token_observed|max_len|max_length"}

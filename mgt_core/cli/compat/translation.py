@@ -14,8 +14,10 @@ from mgt_core.contracts import InputError, Message, Monitor, registry
 from mgt_core.contracts.settings import CHAT, COMPLETIONS
 from mgt_core.contracts.specs import format_spec
 from mgt_core.store.files import is_folder
+from mgt_core.workflows.calls import Call
 from mgt_core.workflows.common import FORMAT
-from mgt_core.workflows.study import Call, RunResult, calls_in, check_study, run_calls
+from mgt_core.workflows.study import RunResult, run_calls
+from mgt_core.workflows.study_file import calls_in, check_study
 
 _SWITCHES = {"1": True, "true": True, "yes": True, "0": False, "false": False, "no": False}
 _NAME = "the translated config"

@@ -14,8 +14,8 @@ from mgt_core.ui.tabs.base import Tab
 from mgt_core.ui.widgets.panel import JobPanel, ResultBox
 from mgt_core.ui.widgets.pickers import AttackPicker, DataPicker
 from mgt_core.workflows.attack import SAMPLE_TEXT, AttackResult
+from mgt_core.workflows.calls import Call
 from mgt_core.workflows.config import DEFAULT_ATTACK
-from mgt_core.workflows.study import Call
 
 _PREVIEW_PER_ATTACK = 2
 _PREVIEWED_ATTACKS = 30

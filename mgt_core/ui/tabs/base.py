@@ -17,7 +17,8 @@ from mgt_core.ui.host import Host
 from mgt_core.ui.jobs import Values
 from mgt_core.ui.widgets.forms import Fields, Form, Together
 from mgt_core.ui.widgets.panel import PANELS, QUIET, JobPanel
-from mgt_core.workflows.study import VERBS, Call, calls_in, check_destinations, listed
+from mgt_core.workflows.calls import VERBS, Call, listed
+from mgt_core.workflows.study_file import calls_in, check_destinations
 
 _MOST_CHARACTERS = 2_000_000
 _NAME = "The YAML"

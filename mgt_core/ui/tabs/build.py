@@ -15,8 +15,8 @@ from mgt_core.ui.widgets.forms import Fields, Together
 from mgt_core.ui.widgets.panel import JobPanel, ResultBox
 from mgt_core.ui.widgets.pickers import DataPicker, describe_reading
 from mgt_core.workflows.build import BuildResult
+from mgt_core.workflows.calls import Call, Saved
 from mgt_core.workflows.config import DataConfig
-from mgt_core.workflows.study import Call, Saved
 
 _PREVIEW_PAIRS = 3
 # Small enough for a first click on a CPU, and large enough to train and test on.

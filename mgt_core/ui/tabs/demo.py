@@ -27,9 +27,9 @@ from mgt_core.ui.tabs.base import Tab
 from mgt_core.ui.widgets.forms import Fields, Together, Uploads
 from mgt_core.ui.widgets.panel import QUIET, JobPanel, ResultBox, downloadable
 from mgt_core.ui.widgets.pickers import AttackPicker, PluginPicker
+from mgt_core.workflows.calls import Call, listed
 from mgt_core.workflows.certify import CertifyResult
 from mgt_core.workflows.config import DEFAULT_DETECTOR, CertifyConfig
-from mgt_core.workflows.study import Call, listed
 
 _TOO_SHORT = "Thanks so much for today 🎉 see you all again next week, friends 😊"
 # A classifier and a stack's settings take effect only in training.

@@ -20,6 +20,7 @@ from mgt_core.ui.widgets.panel import QUIET, JobPanel, ResultBox
 from mgt_core.ui.widgets.pickers import AttackPicker, DataPicker, PluginPicker, TaskPicker, groups_of
 from mgt_core.ui.widgets.report import ReportView
 from mgt_core.workflows.cache import clear_cache, describe_cache
+from mgt_core.workflows.calls import Call, Saved, listed
 from mgt_core.workflows.config import (
     DEFAULT_ATTACK,
     DEFAULT_DETECTOR,
@@ -28,7 +29,6 @@ from mgt_core.workflows.config import (
     CompareConfig,
     ScoreConfig,
 )
-from mgt_core.workflows.study import Call, Saved, listed
 
 _SECTIONS = {
     "Attacks and the defence": ("defend", "sensitivity", "attack_humans", "variants", "defend_also"),

@@ -12,8 +12,8 @@ from mgt_core.ui.jobs import Values
 from mgt_core.ui.tabs.base import Tab
 from mgt_core.ui.widgets.panel import JobPanel, ResultBox
 from mgt_core.ui.widgets.pickers import DataPicker, PluginPicker, TaskPicker
+from mgt_core.workflows.calls import Call
 from mgt_core.workflows.config import DEFAULT_CALIBRATED, DEFAULT_DETECTOR
-from mgt_core.workflows.study import Call
 from mgt_core.workflows.train import TrainResult
 
 FITTING_SECTIONS = {

@@ -15,8 +15,8 @@ from mgt_core.ui.widgets.forms import Fields
 from mgt_core.ui.widgets.panel import QUIET, JobPanel
 from mgt_core.ui.widgets.pickers import DataPicker
 from mgt_core.ui.widgets.report import ReportView
+from mgt_core.workflows.calls import listed
 from mgt_core.workflows.config import EvaluateConfig
-from mgt_core.workflows.study import listed
 from mgt_core.workflows.vendor import VendorScores, vendor_columns
 
 _ABOUT = (

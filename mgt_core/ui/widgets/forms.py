@@ -12,7 +12,7 @@ from mgt_core.ui.host import Host
 from mgt_core.ui.jobs import Values
 from mgt_core.ui.labels import label_of, with_field_names
 from mgt_core.ui.sources import SMALL_MODELS, is_upload
-from mgt_core.workflows.study import listed
+from mgt_core.workflows.calls import listed
 
 _REPEAT = " Repeat it for several."
 """Advice for the command line, which a form leaves out."""

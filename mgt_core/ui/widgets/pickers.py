@@ -29,9 +29,9 @@ from mgt_core.ui.sources import EXAMPLE_CHOICE, data_choices, upload_types
 from mgt_core.ui.widgets.forms import Fields, captions, from_controls, to_controls
 from mgt_core.ui.widgets.panel import QUIET, JobPanel, ResultBox
 from mgt_core.workflows.attack import SAMPLE_TEXT, example_of
-from mgt_core.workflows.config import FitOptions
+from mgt_core.workflows.calls import Call, listed
 from mgt_core.workflows.data import DataResult
-from mgt_core.workflows.study import Call, listed
+from mgt_core.workflows.options import FitOptions
 
 _COLUMNS = ("text_column", "label_column", "id_column", "human_label", "human_column", "machine_column")
 _AUDIT = "Looks for duplicates, and for differences in length or layout that would give machine texts away."
