@@ -24,7 +24,7 @@ class _Adaptive(Attack):
     slow = True
 
     judge: str = "default"
-    """The detector that the attacker holds: a spec, a trained detector's folder, or default."""
+    """The detector that the attacker tests its copies on: default, another name, or a trained detector's folder."""
 
     def check(self, engine: Engine) -> None:
         contracts.open_judge(self.judge, engine)
@@ -118,7 +118,7 @@ class BestOf(_Adaptive):
 
 @register("guided-paraphrase")
 class GuidedParaphrase(_Adaptive, LlmParaphrase):
-    """A paraphraser that takes, of its likely next tokens, the one that the attacker's detector finds most human.
+    """Rewrites a text word by word, each time taking the likely word that the attacker's detector finds most human.
 
     It rewrites one passage at a time, and the judge sees that passage alone. The authors rewrite a whole text, with
     another prompt. A reply that is rejected is written again from fewer candidates.

@@ -63,7 +63,7 @@ class Homoglyph(TextAttack):
     groups = {"raid": {"rate": 1}, BENCH: {"table": "small"}}
 
     rate: float = Field(0.05, ge=0, le=1)
-    """The share that is swapped, of the letters that have a look-alike. RAID swaps them all."""
+    """Of the letters that have a look-alike, this share is swapped. The RAID benchmark swaps them all."""
     table: Literal["full", "small"] = "full"
     """For Latin letters: RAID's 33 look-alikes, or the 12 of ai-detector-bench."""
 
@@ -92,7 +92,7 @@ class ZeroWidth(TextAttack):
     }
 
     rate: float = Field(0.1, ge=0, le=1)
-    """The share of words, or with after-character of characters, that get an insertion."""
+    """The share of the words that get an invisible character. With after-character, it is a share of the characters."""
     place: Literal["after-word", "in-word", "after-character"] = "after-word"
     """after-word mixes four invisible characters, as ai-detector-bench does. The others insert U+200B, as in
     Stumbling Blocks (in-word, rate 0.6) and RAID (after-character, rate 1)."""
@@ -144,7 +144,7 @@ class CaseFlip(TextAttack):
     groups = ("raid",)
 
     rate: float = Field(0.05, ge=0, le=1)
-    """The share that is flipped, of the words that start with a letter that has two cases."""
+    """Of the words whose first letter has two cases, this share is changed."""
 
     def apply(self, text: str, rng: random.Random) -> str:
         flips = [(*match.span(), match[0].swapcase()) for match in _INITIAL.finditer(text) if _flips(match[0])]
@@ -204,7 +204,7 @@ class InsertParagraphs(TextAttack):
     groups = ("raid",)
 
     rate: float = Field(0.5, ge=0, le=1)
-    """The share of the boundaries between sentences that become paragraph breaks, of those that are none yet."""
+    """Of the sentences that do not end a paragraph yet, this share is followed by a new one."""
 
     def apply(self, text: str, rng: random.Random) -> str:
         gaps = [(start, end) for start, end in _sentence_gaps(text) if text.count("\n", start, end) < 2]
@@ -219,7 +219,7 @@ class ArticleDeletion(TextAttack):
     groups = ("raid",)
 
     rate: float = Field(0.5, ge=0, le=1)
-    """The share that is deleted, of the lower-case articles that stand between spaces."""
+    """Of the lower-case articles that stand between spaces, this share is deleted."""
 
     def apply(self, text: str, rng: random.Random) -> str:
         require_english(text, self.rate)

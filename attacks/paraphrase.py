@@ -37,7 +37,7 @@ _FLAN_LANGUAGES = ("en", "de", "es", "fr", "ro")
 
 @register("paraphrase-llm")
 class LlmParaphrase(Rewriting):
-    """Has an instruction-tuned model rewrite each passage in other words."""
+    """Has a chat model rewrite each passage in other words."""
 
     paper = MGT_EVAL
     cost = "a generation as long as the text"
@@ -85,7 +85,7 @@ class SentenceParaphrase(Rewriting):
 
 @register("paraphrase-dipper")
 class DipperParaphrase(Rewriting):
-    """Paraphrases three sentences at a time, with the text so far as context, to a set diversity."""
+    """Rewrites three sentences at a time, in the light of the text so far. You set how much should change."""
 
     paper = "Krishna et al. 2023, arXiv:2303.13408"
     cost = "a generation for each window, one after the other"

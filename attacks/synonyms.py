@@ -71,7 +71,7 @@ def _is_name(text: str, start: int) -> bool:
 
 @register("synonym-contextual")
 class ContextualSynonym(ModelAttack):
-    """Swaps some words for similar ones that a masked language model finds likely there. English only."""
+    """Swaps some words for similar ones that a language model finds fitting there. English only."""
 
     paper = RAID
     cost = "a pass of a masked model for each content word"
@@ -146,7 +146,7 @@ class _Piece:
 
 @register("span")
 class SpanFill(ModelAttack):
-    """Masks short spans of words, and lets a T5 model fill them in."""
+    """Cuts out short runs of words, and has a language model fill the gaps."""
 
     paper = STUMBLING_BLOCKS
     cost = "a T5 fill for every 15 spans"

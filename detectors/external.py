@@ -87,7 +87,10 @@ def machine_classes(model: str, given: Sequence[str], engine: Engine) -> tuple[i
 
 @register("classifier")
 class Classifier(Detector):
-    """Any Hugging Face text classifier, as it is. The raw value is the log-odds that it gives the machine class."""
+    """Any ready-made text classifier from Hugging Face, as it is.
+
+    The raw value is the log-odds that it gives the machine class.
+    """
 
     paper = "see the model's own card"
     cost = "one encoder pass"
@@ -129,7 +132,10 @@ class Classifier(Detector):
 
 @register("openai-detector")
 class OpenAiDetector(Classifier):
-    """OpenAI's RoBERTa-base, trained on GPT-2's output in 2019. The raw value is the log-odds of machine text."""
+    """OpenAI's ready-made classifier from 2019. It learnt from GPT-2, which is far older than today's chatbots.
+
+    It is RoBERTa-base. The raw value is the log-odds of machine text.
+    """
 
     paper = "Solaiman et al. 2019, arXiv:1908.09203"
     defaults = {"model": _OPENAI, "machine": ("0",)}
@@ -137,14 +143,20 @@ class OpenAiDetector(Classifier):
 
 @register("openai-detector-large")
 class LargeOpenAiDetector(OpenAiDetector):
-    """OpenAI's RoBERTa-large, trained on GPT-2's output in 2019. The raw value is the log-odds of machine text."""
+    """The larger of OpenAI's two classifiers from 2019. It too learnt from GPT-2.
+
+    It is RoBERTa-large. The raw value is the log-odds of machine text.
+    """
 
     defaults = {"model": "openai-community/roberta-large-openai-detector"}
 
 
 @register("simpleai")
 class SimpleAi(Classifier):
-    """RoBERTa-base, trained on ChatGPT's answers in HC3. The raw value is the log-odds of machine text."""
+    """A ready-made classifier that learnt from early ChatGPT's answers to questions.
+
+    It is RoBERTa-base, trained on HC3. The raw value is the log-odds of machine text.
+    """
 
     paper = "Guo et al. 2023, arXiv:2301.07597"
     defaults = {"model": "Hello-SimpleAI/chatgpt-detector-roberta", "machine": ("1",)}
@@ -152,8 +164,9 @@ class SimpleAi(Classifier):
 
 @register("radar")
 class Radar(Classifier):
-    """RoBERTa-large, trained against a paraphraser, under a non-commercial licence. The raw value is the log-odds of
-    machine text.
+    """A ready-made classifier that was trained to resist paraphrasing. Its licence forbids commercial use.
+
+    It is RoBERTa-large. The raw value is the log-odds of machine text.
     """
 
     paper = "Hu et al., NeurIPS 2023, arXiv:2307.03838"
@@ -162,8 +175,10 @@ class Radar(Classifier):
 
 @register("mage")
 class Mage(Classifier):
-    """A Longformer, trained on 27 generators. As in its training, a text is first reduced to ASCII letters, digits
-    and common punctuation, without links or contacts. The raw value is the log-odds of machine text.
+    """A ready-made classifier that learnt from the texts of 27 language models.
+
+    It is a Longformer. As in its training, a text is first reduced to ASCII letters, digits and common punctuation,
+    without links or contacts. The raw value is the log-odds of machine text.
     """
 
     paper = "Li et al., ACL 2024, arXiv:2305.13242"
@@ -186,7 +201,10 @@ def _plain_ascii(text: str) -> str:
 
 @register("autextification")
 class Autextification(Classifier):
-    """RoBERTa-base, trained on the AuTexTification task. The raw value is the log-odds of its label generated."""
+    """A ready-made classifier from the AuTexTification competition.
+
+    It is RoBERTa-base. The raw value is the log-odds of its label generated.
+    """
 
     paper = "Sarvazyan et al., IberLEF 2023, arXiv:2309.11285 (the task)"
     defaults = {"model": "arincon/roberta-base-autextification-detection", "machine": ("generated",)}
@@ -194,7 +212,10 @@ class Autextification(Classifier):
 
 @register("ruatd")
 class Ruatd(Classifier):
-    """ruRoBERTa-large for Russian, trained on the RuATD task. The raw value is the log-odds of machine text."""
+    """A ready-made classifier for Russian, from the RuATD competition.
+
+    It is ruRoBERTa-large. The raw value is the log-odds of machine text.
+    """
 
     paper = "Shamardina et al., Dialogue 2022, arXiv:2206.01583 (the task)"
     defaults = {"model": "orzhan/ruroberta-ruatd-binary", "machine": ("0",)}
@@ -202,7 +223,10 @@ class Ruatd(Classifier):
 
 @register("roberta-mixed")
 class RobertaMixed(Classifier):
-    """RoBERTa, trained on Wikipedia introductions and abstracts. The raw value is the log-odds of machine text."""
+    """A ready-made classifier that learnt from Wikipedia introductions and abstracts.
+
+    It is RoBERTa. The raw value is the log-odds of machine text.
+    """
 
     paper = "see the card of andreas122001/roberta-mixed-detector"
     defaults = {"model": "andreas122001/roberta-mixed-detector", "machine": ("1",)}
@@ -210,7 +234,10 @@ class RobertaMixed(Classifier):
 
 @register("tmr")
 class Tmr(Classifier):
-    """RoBERTa-base, trained on RAID, so RAID is no test of it. The raw value is the log-odds of machine text."""
+    """A ready-made classifier. It learnt from the RAID benchmark, so do not test it on that.
+
+    It is RoBERTa-base. The raw value is the log-odds of machine text.
+    """
 
     paper = "see the card of Oxidane/tmr-ai-text-detector"
     groups = ("raid-leaders",)
@@ -219,8 +246,9 @@ class Tmr(Classifier):
 
 @register("desklib")
 class Desklib(Classifier):
-    """DeBERTa-v3-large, trained on RAID, which is therefore no test of it. The raw value is its one logit, the
-    log-odds of machine text.
+    """A large ready-made classifier by Desklib. It learnt from the RAID benchmark, so do not test it on that.
+
+    It is DeBERTa-v3-large. The raw value is its one logit, the log-odds of machine text.
     """
 
     paper = "see the card of desklib/ai-text-detector-v1.01"
@@ -230,8 +258,9 @@ class Desklib(Classifier):
 
 @register("modernbert-raid")
 class ModernBertRaid(Classifier):
-    """ModernBERT-base, trained on RAID and MAGE, which are therefore no test of it. The raw value is the log-odds of
-    machine text.
+    """A ready-made classifier. It learnt from the benchmarks RAID and MAGE, so do not test it on those.
+
+    It is ModernBERT-base. The raw value is the log-odds of machine text.
     """
 
     paper = "Drayson et al. 2025, arXiv:2502.15654"
@@ -241,7 +270,10 @@ class ModernBertRaid(Classifier):
 
 @register("vanguard")
 class Vanguard(Classifier):
-    """ModernBERT-large, from the PAN 2026 task. The raw value is its one logit, the log-odds of machine text."""
+    """A large ready-made classifier from the PAN 2026 competition.
+
+    It is ModernBERT-large. The raw value is its one logit, the log-odds of machine text.
+    """
 
     paper = "see the card of ShantanuT01/vanguard-ai-text-detector"
     defaults = {"model": "ShantanuT01/vanguard-ai-text-detector", "machine": ("0",)}
@@ -253,8 +285,10 @@ _ONE_LOGIT = (Desklib, Vanguard)
 
 @register("gptzero")
 class GptZeroDetector(Detector):
-    """Sends each text to GPTZero, which costs money, and keeps its answer in the cache. The key comes from
-    GPTZERO_API_KEY. The raw value is the service's own figure, from 0 to 1, for the whole text being generated.
+    """Sends each text to the service GPTZero, which costs money. Its answers are kept, so you pay for a text once.
+
+    The key comes from GPTZERO_API_KEY. The raw value is the service's own figure, from 0 to 1, for the whole text being
+    generated.
 
     It has been tested only against a stand-in, and is in no group and no public app. It sends the first 150,000
     characters, and reads `class_probabilities.ai`, or else `completely_generated_prob`. A refused key, or an answer
@@ -316,8 +350,10 @@ def _score_and_note(answer: Any, pinned: str | None) -> tuple[float, str]:
 
 @register("scores")
 class Scores(Detector):
-    """Scores from another tool, such as a commercial product, on any scale: from a table of ids and scores, or from
-    a column of the data. A missing or unreadable one is a refusal. The raw value is the number given, and 85% is 0.85.
+    """Takes the scores that another tool gave your texts, such as a commercial product. They can be on any scale.
+
+    They come from a table of ids and scores, or from a column of the data. The raw value is the number given, and 85%
+    is 0.85.
 
     A blank, `*%`, `<1%`, other text and a missing id are refusals. So are -1, -9, -99, -999 and -9999 among scores that
     are otherwise never negative, as they mark failures. Mixed scales, or one id with two scores, are an error.

@@ -9,6 +9,8 @@ import numpy as np
 from pydantic import Field
 
 from mgt_core.contracts import CausalModel, Detector, Engine, Score, Traces, Watermark, register
+from mgt_core.contracts.engine import WATERMARK_KEY
+from mgt_core.contracts.settings import DEFAULT_GENERATOR
 
 
 def surprise(traces: Traces) -> float:
@@ -22,10 +24,10 @@ def surprise(traces: Traces) -> float:
 
 class _WatermarkDetector(Detector):
     cost = "a tokenizer, and no model"
-    key_variable = "MGT_WATERMARK_KEY"
+    key_variable = WATERMARK_KEY
     cached = False  # a score depends on the key, which is never stored
 
-    model: CausalModel = "HuggingFaceTB/SmolLM2-360M-Instruct"
+    model: CausalModel = DEFAULT_GENERATOR
     """The model that wrote the texts. Only its tokenizer and the size of its vocabulary are used."""
 
     @abstractmethod
@@ -51,8 +53,11 @@ class _WatermarkDetector(Detector):
 
 @register("watermark-greenlist")
 class GreenList(_WatermarkDetector):
-    """Tests for the green-list watermark of the key in MGT_WATERMARK_KEY. The raw value is -log10 of the p-value,
-    so 2 means p = 0.01, and marked text is higher.
+    """Looks for a green-list watermark, in which a generator favours the words that a secret key picks. You need that
+    key.
+
+    It comes from MGT_WATERMARK_KEY. The raw value is -log10 of the p-value, so 2 means p = 0.01, and marked text is
+    higher.
 
     The p-value is the exact binomial one, where the authors use a normal curve. A pair of tokens counts once, however
     often it occurs. Each token's list depends on the one before it, which transformers calls lefthash.
@@ -72,8 +77,10 @@ class GreenList(_WatermarkDetector):
 
 @register("watermark-synthid")
 class SynthId(_WatermarkDetector):
-    """Tests for the SynthID watermark of the key in MGT_WATERMARK_KEY. The raw value is -log10 of the p-value,
-    so 2 means p = 0.01, and marked text is higher.
+    """Looks for a SynthID watermark, which a generator hides in its choice of words. You need its secret key.
+
+    That comes from MGT_WATERMARK_KEY. The raw value is -log10 of the p-value, so 2 means p = 0.01, and marked text is
+    higher.
 
     It is an exact test of the mean of the watermark's bits, and not the authors' trained Bayesian detector. A repeated
     context counts once. It cannot find Gemini's watermark, whose key only Google has.

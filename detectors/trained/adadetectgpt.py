@@ -79,8 +79,9 @@ class WitnessDetector(FastDetectGpt):
 
 @register("adadetectgpt")
 class AdaDetectGpt(TrainableDetector):
-    """Fast-DetectGPT on a curve of the log-probabilities, the witness, that it fits to your training texts.
-    Machine text is higher.
+    """Fast-DetectGPT, which learns from your training texts how much each word's predictability should count.
+
+    It fits a curve of the log-probabilities, the witness, and applies Fast-DetectGPT to that. Machine text is higher.
 
     It compares the two classes' means where the authors compare their sums, so the classes may differ in size. It
     leaves out directions without variance, which the authors give a tiny one.

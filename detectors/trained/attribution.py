@@ -130,8 +130,10 @@ def _logits(row: Floats, arrays: Any) -> Floats:
 
 @register("attribution-features")
 class AttributionFeatures(_Attributing, Stacking):
-    """Names a text's generator by a logistic regression on the values of zero-shot detectors, or answers unknown.
-    The raw value is the log-odds of any generator against a person, so machine text is higher.
+    """Learns from other detectors' scores to name the model that wrote a text, or to answer unknown.
+
+    It is a logistic regression on the values of zero-shot detectors. The raw value is the log-odds of any generator
+    against a person, so machine text is higher.
     """
 
     paper = "our own"
@@ -193,8 +195,10 @@ class TrainedAttribution(Detector):
 
 @register("attribution-encoder")
 class AttributionEncoder(_Attributing, Recipe):
-    """Fine-tunes an encoder to name a text's generator, or to answer unknown. The raw value is the log-odds of any
-    generator against a person, so machine text is higher.
+    """Trains a neural network to name the model that wrote a text, or to answer unknown.
+
+    It fine-tunes an encoder. The raw value is the log-odds of any generator against a person, so machine text is
+    higher.
     """
 
     paper = "the baseline of SemEval-2024 task 8B"

@@ -200,8 +200,10 @@ def _mean(scores: Sequence[Score], sizes: Sequence[int]) -> Score:
 
 @register("ensemble")
 class Ensemble(Stacking):
-    """Weighs the values of other detectors, and a text's words and pairs of words. It reads a text in passages, behind
-    the Unicode defence and without its layout. The raw value is their mean margin, higher for machine text.
+    """Learns how to combine several other detectors with the words and phrases of a text.
+
+    It weighs their values, and the text's words and pairs of words. It reads a text in passages, behind the Unicode
+    defence and without its layout. The raw value is their mean margin, higher for machine text.
 
     By default, SmolLM2-135M and its instruction-tuned twin read each passage of about 200 words, for `token-profile`
     and `binoculars`. A linear SVM weighs its words, and is trusted as far as it works on domains that it was not fitted

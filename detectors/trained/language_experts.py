@@ -95,9 +95,10 @@ def _has_each_class(records: Sequence[Record], least: int) -> bool:
 
 @register("language-experts")
 class LanguageExperts(Recipe):
-    """Fine-tunes a classifier for each language of the data, and one on all texts for any other language. A text goes
-    to one of them, by its language column or else by a language identifier. The raw value is that expert's
-    calibrated log-odds of machine text.
+    """Trains a neural network for each language in your data, and one more for all other languages.
+
+    That last one learns from all texts. A text goes to one of these experts, by its language column or else by a
+    language identifier. The raw value is that expert's calibrated log-odds of machine text.
     """
 
     paper = "Spiegel and Macko, ACL 2024 demonstrations, arXiv:2311.12574"

@@ -88,8 +88,10 @@ class TrainedNgrams(Detector):
 
 @register("ngrams")
 class Ngrams(TrainableDetector):
-    """A linear model of a text's words, pairs of words and patterns of common words. It marks each sentence as human,
-    edited or generated. The raw value is the margin of the most machine-like passage, higher for machine text.
+    """Learns which words and phrases are typical of people and of machines. It marks each sentence as human, edited or
+    generated, and is quick on any computer.
+
+    It is a linear model. The raw value is the margin of the most machine-like passage, higher for machine text.
 
     An SVM weighs words, pairs of words, and runs of two to five in which all but the 250 commonest words are masked. An
     n-gram may take a large weight only if it leans the same way in many sources. Viterbi's algorithm joins the

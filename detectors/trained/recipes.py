@@ -39,8 +39,10 @@ QUICK = {"model": _SMALL, "max_tokens": 128, "batch_size": 8, "learning_rate": 5
 
 @register("finetuned")
 class Finetuned(Recipe):
-    """Any Hugging Face encoder with a two-class head, trained on your data. The raw value is the machine logit
-    minus the human logit, so machine text is higher.
+    """Trains a ready-made neural network further, on your own human and machine texts.
+
+    It gives any Hugging Face encoder a two-class head. The raw value is the machine logit minus the human logit, so
+    machine text is higher.
     """
 
     paper = "Liu et al. 2019, arXiv:1907.11692 (the default encoder)"
@@ -52,8 +54,10 @@ class Finetuned(Recipe):
 
 @register("longformer")
 class Longformer(Recipe):
-    """A fine-tuned Longformer, whose sliding attention reads four times as far as other encoders. It sees more of
-    a text's length and ending, so audit the data before you trust it. The raw value is the machine logit minus the
+    """Trains a neural network that reads four times as much of a text as most do. It may learn to go by length or
+    endings, so audit your data before you trust it.
+
+    It fine-tunes a Longformer, whose attention slides along the text. The raw value is the machine logit minus the
     human logit.
     """
 
@@ -72,8 +76,11 @@ class Longformer(Recipe):
 
 @register("mpu")
 class Mpu(Recipe):
-    """Multiscale positive-unlabelled training: sentences are dropped at random, and a further loss treats short
-    machine texts as unlabelled. It is meant for short texts. The raw value is the machine logit minus the human one.
+    """Trains a neural network for short texts. It allows for the fact that a very short machine text may look just like
+    a person's.
+
+    This is multiscale positive-unlabelled training: sentences are dropped at random, and a further loss treats short
+    machine texts as unlabelled. The raw value is the machine logit minus the human one.
 
     Unlike its authors' code, it removes spaces before punctuation only from its training texts.
     """
@@ -109,9 +116,10 @@ class Mpu(Recipe):
 
 @register("pecola")
 class Pecola(Recipe):
-    """Trains on each text, a copy with masked words and a copy in which T5 refills them, sparing its keywords. A
-    margin loss draws each class together. It is meant for small training sets. The raw value is the machine logit
-    minus the human logit.
+    """Trains a neural network from few texts, by adding copies of them in which some words are hidden or replaced.
+
+    It trains on each text, a copy with masked words and a copy in which T5 refills them, sparing its keywords. A margin
+    loss draws each class together. The raw value is the machine logit minus the human logit.
 
     Keyword weights apply to a mean of the tokens, where the authors' code applies them to coordinates by mistake. The
     margin loss is added once a batch. Keywords follow YAKE's formulas, with an English stop list. A copy that cannot be
@@ -153,7 +161,10 @@ class TrainedCoco(TrainedNetwork):
 
 @register("coco")
 class Coco(Recipe):
-    """Joins an encoder to a graph network over the text's named entities, which captures its coherence, and trains
+    """Trains a neural network that also follows how the people, places and organisations in a text recur from sentence
+    to sentence.
+
+    It joins an encoder to a graph network over the text's named entities, which captures its coherence, and trains
     both with a contrastive loss. The raw value is the machine logit minus the human logit.
 
     It is the authors' released default, without a memory bank. A BERT tagger finds the entities, which are chained in
@@ -198,9 +209,10 @@ class TrainedDetective(TrainedNetwork):
 
 @register("detective")
 class Detective(Recipe):
-    """Learns to place texts by generator, family of generators and class, and then compares a text with its nearest
-    training texts. It reads the columns model and family. The raw value is the log-odds of the machine neighbours'
-    share of the similarity.
+    """Learns the style of each generator, and then looks up which training texts a text is most like.
+
+    It places texts by generator, family of generators and class, and reads the columns model and family. The raw value
+    is the log-odds of the machine neighbours' share of the similarity.
 
     The authors' majority vote has too few values for a low false-positive rate, so we weigh neighbours by their
     similarity. An anchor is not its own positive, and the warm-up is a share of the steps. To add texts without
@@ -237,8 +249,10 @@ class Detective(Recipe):
 
 @register("greater")
 class Greater(Recipe):
-    """Adversarial training. An adversary swaps the most telling tokens of machine texts until the detector is
-    fooled, and the detector learns from the result. The raw value is the machine logit minus the human logit.
+    """Trains a neural network against an attacker, who swaps the most telling words of machine texts until the network
+    is fooled. The network then learns from those texts.
+
+    The raw value is the machine logit minus the human logit.
 
     Unlike its authors' code, it updates after each batch, trains its surrogate for one epoch, and aligns its models'
     tokens by character. Training fails if no attack changed a text.
@@ -316,8 +330,10 @@ class TrainedSpans(Detector):
 
 @register("spans")
 class Spans(Recipe):
-    """Trains an encoder to label each token as human, edited or generated, and marks sentences by those labels. It
-    learns from spans, or from machine texts beside their human originals. The raw value is the margin of the most
+    """Trains a neural network to mark each sentence as human, edited or generated. It learns from texts whose machine
+    parts are marked, or from machine texts beside their human originals.
+
+    An encoder labels each token, and the sentences are marked by those labels. The raw value is the margin of the most
     machine-like passage, higher for machine text.
 
     It learns from sentences as `ngrams` does. With an adapter it saves only that: 8 MB at the default rank, and 15 MB

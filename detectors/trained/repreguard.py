@@ -76,8 +76,10 @@ class Projection(Detector):
 
 @register("repreguard")
 class RepreGuard(TrainableDetector):
-    """How far a text's hidden states lie along directions that it fits to pairs of human and machine texts.
-    Machine text is higher.
+    """Looks inside a language model as it reads a text. From pairs of texts, it learns how machine text shows there.
+
+    The raw value is how far the text's hidden states lie along directions that it fits to the pairs. Machine text is
+    higher.
 
     Exactly half of the pairs are subtracted the other way round, where the authors toss a coin. A text's end has at
     least one token, and is counted without padding. Texts without a partner are paired at random.

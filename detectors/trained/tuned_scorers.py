@@ -47,7 +47,9 @@ class _TunedScorer(Recipe):
 
 @register("imbd")
 class ImitateBeforeDetect(_TunedScorer):
-    """Fast-DetectGPT with a language model that is tuned to prefer the machine text of each pair.
+    """Fast-DetectGPT with a language model that it trains to prefer machine text, from pairs of human and machine
+    texts.
+
     Machine text is higher.
 
     The weights with the lowest validation loss are kept, and not the last. Texts without a partner are paired at
@@ -69,8 +71,10 @@ class ImitateBeforeDetect(_TunedScorer):
 
 @register("ddl")
 class DirectDiscrepancyLearning(_TunedScorer):
-    """Fast-DetectGPT with a language model that is tuned to score human text near 0, and machine text near 100.
-    Machine text is higher, and the score is no percentage. It is the method of DetectAnyLLM.
+    """Fast-DetectGPT with a language model that it trains to score human text near 0, and machine text near 100. The
+    score is no percentage.
+
+    Machine text is higher. It is the method of DetectAnyLLM.
 
     The weights with the lowest validation loss are kept, and not the last. Texts without a partner are paired at
     random.

@@ -43,8 +43,11 @@ class FittedWindows(FittedStack):
 
 @register("windows")
 class SlidingWindows(Stacking):
-    """Marks sentences with other detectors, which score overlapping windows of the text. A sentence gets the mean
-    log-odds of its windows. The raw value is that of the highest sentence, higher for machine text.
+    """Marks sentences with detectors that give only one score. They score overlapping stretches of the text, called
+    windows.
+
+    A sentence gets the mean log-odds of its windows. The raw value is that of the highest sentence, higher for machine
+    text.
     """
 
     paper = "our own"

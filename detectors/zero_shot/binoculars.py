@@ -28,7 +28,11 @@ _LARGEST_EXCESS, _PRIOR_TOKENS, _OPENING_TOKENS = 6, 3, 30
 
 @register("binoculars")
 class Binoculars(TokenDetector):
-    """The performer's mean loss, divided by its mean cross-entropy with the observer. Machine text is lower.
+    """Asks whether a text surprises one language model less than a second model's own word choices would. That allows
+    for subjects that are surprising in themselves.
+
+    The raw value is the performer's mean loss, divided by its mean cross-entropy with the observer. Machine text is
+    lower.
 
     The authors' thresholds belong to Falcon-7B and its instruction-tuned form alone, and are not used.
     """
@@ -60,7 +64,9 @@ class Binoculars(TokenDetector):
 
 @register("dna-detectllm")
 class DnaDetectLlm(Binoculars):
-    """Binoculars, with the loss taken midway between the text's own and that of the performer's first choices.
+    """A form of Binoculars that also asks how far a text is from the words that the model would have chosen first.
+
+    It is Binoculars, with the loss taken midway between the text's own and that of the performer's first choices.
     Machine text is lower.
 
     That midpoint is the mean loss while the tokens are repaired one by one in a random order.
@@ -75,7 +81,9 @@ class DnaDetectLlm(Binoculars):
 
 @register("irm")
 class ImplicitRewardModel(Detector):
-    """How much likelier an instruction-tuned model finds the text than its base model does, in nats.
+    """Asks whether a chat model finds a text more natural than the same model did before it was taught to chat.
+
+    The raw value is how much likelier an instruction-tuned model finds the text than its base model does, in nats.
     Machine text is higher.
 
     It is a sum over the tokens, so it grows with the length. Both models read the bare text, without a chat template.
@@ -161,8 +169,11 @@ _FEATURES: dict[str, Callable[[TokenStats, TokenStats, TokenStats], SupportsFloa
 
 @register("token-profile")
 class TokenProfile(Detector):
-    """Sixteen measures of how a text departs from what a base model and its instruction-tuned form expect, and of
-    where the two differ. It has a score only once it is fitted.
+    """Compares a text's words with what a chat model expects, and with what that model expected before it was taught to
+    chat. It must be trained first.
+
+    It has sixteen measures of how the text departs from a base model and its instruction-tuned form, and of where the
+    two differ.
     """
 
     paper = "our own, after Binoculars, Fast-DetectGPT and GLTR"

@@ -28,7 +28,10 @@ class _Fast(OneModelDetector):
 
 @register("likelihood")
 class Likelihood(_Fast):
-    """Mean log-probability of the tokens, in nats. Machine text is higher."""
+    """Measures how predictable a text's words are to a language model. Machine text tends to be more predictable.
+
+    The raw value is the mean log-probability of the tokens, in nats. Machine text is higher.
+    """
 
     paper = "Solaiman et al. 2019, arXiv:1908.09203"
 
@@ -38,7 +41,12 @@ class Likelihood(_Fast):
 
 @register("rank")
 class Rank(_Fast):
-    """Minus the mean rank of the tokens, where the model's first choice has rank 1. Machine text is higher."""
+    """Measures how high each word stands in a language model's list of guesses. Machines tend to take words from the
+    top.
+
+    The raw value is minus the mean rank of the tokens, where the model's first choice has rank 1. Machine text is
+    higher.
+    """
 
     paper = "Gehrmann et al. 2019, arXiv:1906.04043"
 
@@ -48,7 +56,11 @@ class Rank(_Fast):
 
 @register("log-rank")
 class LogRank(_Fast):
-    """Minus the mean log rank of the tokens. Machine text is higher."""
+    """Measures how high each word stands in a language model's list of guesses. Unlike in rank, a few rare words cannot
+    decide the result.
+
+    The raw value is minus the mean log rank of the tokens. Machine text is higher.
+    """
 
     paper = "Mitchell et al. 2023, arXiv:2301.11305"
 
@@ -58,7 +70,9 @@ class LogRank(_Fast):
 
 @register("entropy")
 class Entropy(_Fast):
-    """Mean entropy of the model's predictions, in nats. Machine text is usually lower.
+    """Measures how unsure a language model is of each next word. It is usually surer in machine text.
+
+    The raw value is the mean entropy of the model's predictions, in nats. Machine text is usually lower.
 
     That holds for instruction-tuned generators. For others it can be the reverse, which a calibration learns.
     """
@@ -77,7 +91,10 @@ def log_rank_sum(tokens: TokenStats) -> float:
 
 @register("lrr")
 class LogLikelihoodLogRankRatio(_Fast):
-    """Minus the mean log-probability, divided by the mean log rank. Machine text is higher.
+    """Combines two signs of machine text: how predictable its words are, and how high they stand in a language model's
+    list of guesses.
+
+    The raw value is minus the mean log-probability, divided by the mean log rank. Machine text is higher.
 
     The authors divide by zero when every token is the model's first choice. Here such a text stays finite,
     and above every other text of its length and likelihood.
@@ -91,7 +108,11 @@ class LogLikelihoodLogRankRatio(_Fast):
 
 @register("gltr")
 class Gltr(_Fast):
-    """Shares of the tokens ranked 1-10, 11-100, 101-1000 and beyond. It has a score only once it is fitted."""
+    """Counts how many of a text's words are among a language model's first 10, 100 or 1,000 guesses. It must be trained
+    first.
+
+    Its values are the shares of the tokens ranked 1-10, 11-100, 101-1000 and beyond.
+    """
 
     paper = "Gehrmann et al. 2019, arXiv:1906.04043"
     presets = _IMGTB
@@ -104,7 +125,11 @@ class Gltr(_Fast):
 
 @register("llm-deviation")
 class LlmDeviation(_Fast):
-    """Mean squared log rank of the tokens. Machine text is lower."""
+    """Measures how far down a language model's list of guesses the words stand. A word far down the list counts much
+    more.
+
+    The raw value is the mean squared log rank of the tokens. Machine text is lower.
+    """
 
     paper = "Research Square preprint rs-3226684, as IMGTB implements it"
     presets = _IMGTB
@@ -116,7 +141,10 @@ class LlmDeviation(_Fast):
 
 @register("mfd")
 class MultiFeatureDetection(_Fast):
-    """Means of log rank, log-probability, entropy and squared log rank. It has a score only once it is fitted."""
+    """Combines four measures of how predictable a text's words are. It must be trained first.
+
+    They are the means of log rank, log-probability, entropy and squared log rank.
+    """
 
     paper = LlmDeviation.paper
     presets = _IMGTB
@@ -130,7 +158,10 @@ class MultiFeatureDetection(_Fast):
 
 @register("s5")
 class S5(MultiFeatureDetection):
-    """Means of log-probability, entropy, rank, log rank and squared log rank. It has a score only once it is fitted."""
+    """Combines five measures of how predictable a text's words are. It must be trained first.
+
+    They are the means of log-probability, entropy, rank, log rank and squared log rank.
+    """
 
     paper = "Spiegel and Macko 2024, arXiv:2402.13671"
     features = ("log-probability", "entropy", "rank", "log rank", "squared log rank")
@@ -138,8 +169,11 @@ class S5(MultiFeatureDetection):
 
 @register("fast-detectgpt")
 class FastDetectGpt(_Fast):
-    """How far the text's log-probability lies above that of sampled text, in standard deviations. Machine text
-    is higher.
+    """Checks whether a text's words are more predictable than others that a language model might have put in their
+    place. In machine text they usually are.
+
+    The raw value is how far the text's log-probability lies above that of sampled text, in standard deviations. Machine
+    text is higher.
 
     It is made of sums over tokens, so its magnitude grows with the text's length.
     """
@@ -193,8 +227,10 @@ def diversity_entropies(series: Floats, window: int, bins: int, scales: int) -> 
 
 @register("lastde")
 class Lastde(_Fast):
-    """Mean log-probability, divided by how much the diversity of its local shapes varies with the time scale.
-    Machine text is higher.
+    """Looks at how predictable a text's words are, and also at how that rises and falls along the text.
+
+    The raw value is the mean log-probability, divided by how much the diversity of its local shapes varies with the
+    time scale. Machine text is higher.
 
     It counts cosines in narrow bins, so rounding on other hardware can move it by a few percent.
     """
@@ -224,8 +260,11 @@ class Lastde(_Fast):
 
 @register("lastde-pp")
 class LastdePlusPlus(Lastde):
-    """How far the text's Lastde lies above that of tokens sampled at each of its positions, in standard deviations.
-    Machine text is higher.
+    """Lastde++ looks at how the predictability of words rises and falls along a text. It compares that with other words
+    that a language model might have chosen.
+
+    The raw value is how far the text's Lastde lies above that of tokens sampled at each of its positions, in standard
+    deviations. Machine text is higher.
     """
 
     cost = "one shared forward pass, or two with a reference model"

@@ -127,8 +127,11 @@ class Perturbing(VariantDetector):
 
 @register("detectgpt")
 class DetectGpt(Perturbing):
-    """How far the text's mean log-probability lies above those of its perturbations, in their standard deviations.
-    Machine text is higher.
+    """Makes copies of a text with some words replaced. Machine text tends to lose more of its predictability that way
+    than human text does.
+
+    The copies are called perturbations. The raw value is how far the text's mean log-probability lies above theirs, in
+    their standard deviations. Machine text is higher.
     """
 
     paper = "Mitchell et al. 2023, arXiv:2301.11305"
@@ -148,7 +151,11 @@ class DetectGpt(Perturbing):
 
 @register("npr")
 class NormalizedPerturbedLogRank(Perturbing):
-    """The mean log rank of the text's perturbations, divided by its own. Machine text is higher."""
+    """Makes copies of a text with some words replaced, as DetectGPT does. It then measures how much harder their words
+    are for a language model to guess.
+
+    The raw value is the mean log rank of the text's perturbations, divided by its own. Machine text is higher.
+    """
 
     paper = "Su et al. 2023, arXiv:2306.05540"
 
@@ -168,8 +175,11 @@ class Evidence:
 
 @register("tocsin")
 class Tocsin(VariantDetector):
-    """A base score times the exponential of cohesiveness: BART's loss for the text, given copies of it that lack a
-    few words. Machine text is higher.
+    """Deletes a few words, and measures how much of the meaning is lost. It uses that to sharpen another detector's
+    score.
+
+    The raw value is a base score times the exponential of cohesiveness: BART's loss for the text, given copies of it
+    that lack a few words. Machine text is higher.
 
     On the XSum pairs, cohesiveness measures line breaks. It reaches an AUROC of 0.98 with them, as 49 of 50 machine
     texts have one and no human text does. Without them it is no better than chance.

@@ -97,8 +97,11 @@ def _overlap(true: list[str], written: list[str], order: int) -> float:
 
 @register("dna-gpt")
 class DnaGpt(VariantDetector):
-    """Compares the text's second half with halves that a model writes in its place: by log-probability (white-box),
-    or by the n-grams that they share (black-box). Machine text is higher.
+    """Has a language model write a text's second half anew, several times. If the real ending is much like those, that
+    model may have written it.
+
+    It compares the halves by log-probability (white-box), or by the n-grams that they share (black-box). Machine text
+    is higher.
 
     It looks for the text of that one model. With another, the black-box score is mostly 0.
 
@@ -237,8 +240,10 @@ def _overlaps(text: str, rewrite: str) -> list[float]:
 
 @register("raidar")
 class Raidar(VariantDetector):
-    """Fifty measures of how much of the text survives seven rewrites by an instruction-tuned model. It has a score
-    only once it is fitted.
+    """Has a chat model rewrite a text seven times. Models tend to change machine text less than human text. It must be
+    trained first.
+
+    It has fifty measures of how much of the text survives the rewrites.
 
     The seven instructions are in our own words, and the similarities are RapidFuzz's. The original is not counted as an
     eighth rewrite. A local model is stopped after as many paragraphs as the text has, as a small one otherwise mostly

@@ -50,7 +50,10 @@ def _lengths(parts: Sequence[str]) -> list[int]:
 
 @register("stylometric")
 class Stylometric(TextDetector):
-    """Twelve surface features of rhythm, vocabulary, punctuation and layout. Machine text is higher.
+    """Counts twelve simple things about a text's rhythm, vocabulary, punctuation and layout. It is a baseline that any
+    good detector should beat.
+
+    Machine text is higher.
 
     Unfitted, the score adds or subtracts six of them; fitted, it is a logistic regression on all twelve. The
     two word lists are English, and the vocabulary ratios fall as a text gets longer.

@@ -10,8 +10,10 @@ _NO_SPREAD = 1e-12
 
 @register("diveye")
 class DivEye(OneModelDetector):
-    """Ten measures of how much the tokens' surprisal varies, and of how it changes from one token to the next.
-    It has a score only once it is fitted.
+    """Looks at how unevenly the surprising words are spread over a text. People tend to be more uneven than machines.
+    It must be trained first.
+
+    It has ten measures of how much the tokens' surprisal varies, and of how it changes from one token to the next.
 
     The authors fit XGBoost. This fits scikit-learn's gradient boosting with the same trees, depth and subsampling,
     and at least five texts in a leaf.

@@ -70,20 +70,22 @@ class BuildConfig(DatasetOptions, ModelOptions):
     max_words: Annotated[tuple[PositiveInt, ...], Sweep, Field(min_length=1)] = (300,)
     """Longer human texts are cut at a sentence end before this length."""
     temperature: Annotated[tuple[Annotated[float, Field(ge=0, le=10)], ...], Sweep] = ()
-    """Higher values make unlikely tokens more likely. 0 is greedy. By default 0.8, or a server's own."""
+    """Higher values give more unusual words, and 0 always takes the likeliest. By default 0.8, or a server's own."""
     top_p: Annotated[tuple[Annotated[float, Field(gt=0, le=1)], ...], Sweep] = ()
-    """Sample from the likeliest tokens that hold this share of the probability. By default 0.95, or a server's own."""
+    """Choose each word among the likeliest ones, which together have this probability. By default 0.95, or a server's
+    own."""
     top_k: Annotated[tuple[NonNegativeInt, ...], Sweep, Field(min_length=1)] = (0,)
-    """Sample from this many of the likeliest tokens. 0 means all."""
+    """Choose each word among this many of the likeliest ones. 0 means all."""
     repetition_penalty: Annotated[tuple[PositiveFloat, ...], Sweep, Field(min_length=1)] = (1.0,)
-    """Above 1, tokens that have already appeared become less likely."""
+    """Above 1, words that have already appeared become less likely."""
     style: Annotated[tuple[Literal["plain", "person", "student", "casual"], ...], Sweep, IF_GIVEN] = ()
     """Ask the generator to write like a person, like a student, or casually. plain asks for no style."""
     evasion: Annotated[bool, IF_GIVEN] = False
-    """Write each text in 16 ways that an evader would try: two values each of temperature, top_p, repetition_penalty
-    and style. Values that you give for any of those replace ours."""
+    """Write 16 machine texts for each human one, with settings that someone might try in order to escape detection.
+    They combine two values each of temperature, top_p, repetition_penalty and style, unless you give your own."""
     watermark: Annotated[Literal["greenlist", "synthid"] | None, IF_GIVEN] = None
-    """Have a local generator write with this watermark. The key comes from MGT_WATERMARK_KEY, and is never saved."""
+    """Hide a pattern in the choice of words, which the detector for this watermark can find. The generator must run on
+    this computer. The secret key is read from the environment variable MGT_WATERMARK_KEY, and is never saved."""
     generation_seed: Annotated[tuple[int, ...], Sweep] = ()
     """Seeds the writing alone, to get several samples. By default it is the seed."""
     keep_prefix: bool = False

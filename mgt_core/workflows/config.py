@@ -127,12 +127,13 @@ class TrainConfig(FitOptions):
     defend: bool = False
     """Remove invisible characters and replace look-alike letters first. The trained detector then does so too."""
     attacks: Annotated[Specs, IF_GIVEN] = ()
-    """Also train on copies of the training texts under this attack. Repeat it for several. An attack in which a model
-    writes is applied to the machine texts alone, as a rewritten human text is no longer human."""
+    """Also learn from copies of the training texts that this attack has disguised. Repeat it for several. If the
+    attack has a model rewrite them, only machine texts are copied, as a rewritten human text is no longer human."""
     mine: Annotated[str | None, BeforeValidator(_as_name), IF_GIVEN] = None
-    """More human texts. The detector is trained in rounds, and each adds those of them that it gets most wrong."""
+    """A further data set of human texts, to cut down false flags. The detector picks those that look most machine-like
+    to it, adds them to its training texts, and is trained again."""
     mine_rounds: int = Field(_MINE_ROUNDS, ge=1, le=20, exclude_if=lambda rounds: rounds == _MINE_ROUNDS)
-    """How often texts are mined. The detector is trained once more than that."""
+    """How many times the detector picks more human texts and is trained again."""
     mine_size: Annotated[int | None, IF_GIVEN] = Field(None, ge=1)
     """The texts that a round adds. By default it is a fifth of the number of human training texts."""
 
@@ -157,13 +158,14 @@ class EvaluateConfig(ReportOptions, FitOptions, AttackOptions):
     """Test each detector again with the Unicode defence, which removes invisible characters and replaces
     look-alike letters."""
     similarity_floor: float = Field(DEFAULT_SIMILARITY_FLOOR, ge=-1, le=1)
-    """A rewritten text has kept its meaning if its similarity to the clean text is at least this."""
+    """A rewritten text counts as keeping its meaning if it is at least this similar to the original. 1 is identical."""
     worst_case: Annotated[bool, IF_GIVEN] = False
-    """Also test each detector on the attack that hurts it most for each text, of those that leave the text intact."""
+    """Also test an attacker who tries all your attacks on each text, and hands in the copy with the lowest score. Only
+    copies that keep the text's numbers, names and meaning count."""
     damage_budget: float = Field(1, ge=0, le=1, exclude_if=lambda share: share == 1)
-    """For the worst case: the largest share of a text's visible characters that an attack may edit."""
+    """For the worst case: how much of a text the attacker may visibly change, such as 0.1 for a tenth of it."""
     sensitivity: bool = False
-    """Measure how far collapsing whitespace, stripping Markdown or code, and lower-casing move each detector."""
+    """Measure how far harmless changes move the scores: tidying spaces, removing Markdown or code, and lower-casing."""
     transfer: str | None = None
     """Also train on one kind of text at a time, and test on every kind. Name the column, such as domain."""
     leave_out: str | None = None

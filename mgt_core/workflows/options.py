@@ -126,10 +126,11 @@ class ModelOptions(VerbOptions):
     device: str = "auto"
     """auto, cpu, mps, cuda or cuda:N. With several, such as cuda:0,cuda:1, each model goes to one of them."""
     dtype: Literal["auto", "float32", "bfloat16", "float16"] = "auto"
-    """The precision that models run at. auto is 16 bits on an NVIDIA GPU, and float32 elsewhere. 16 bits halve the
-    memory and move scores a little, and are slow on most CPUs."""
+    """How exactly models calculate. float16 and bfloat16 need half the memory of float32, and change scores a little.
+    They are slow on most CPUs, so auto chooses them only on an NVIDIA GPU."""
     quantization: Literal["8bit", "4bit"] | None = None
-    """Load the weights in 8 or 4 bits with bitsandbytes. It saves memory, not time, and moves scores."""
+    """Shrink each model to 8 or 4 bits a number, so that a large one fits. This needs the package bitsandbytes. It
+    saves no time, and can change scores a lot."""
     batch_size: int | None = Field(None, ge=1)
     """The most texts in one batch. By default batches are sized for the device."""
     limit: int | None = Field(None, ge=1)
@@ -179,14 +180,14 @@ class AttackOptions(Settings):
     variants: int = Field(1, ge=1, le=100)
     """How many copies each attack makes of a text, each with other random changes."""
     attack_humans: bool = False
-    """As a control, attack the human texts too."""
+    """Attack the human texts too, to see whether the changes alone get them flagged."""
     damage: Annotated[tuple[Literal["similarity", "perplexity"], ...], Sweep] = ()
     """Also measure how far an attack changes the meaning (similarity) or the fluency (perplexity). Each needs a
     model. Repeat it for several."""
     embedder: EmbeddingModel = DEFAULT_EMBEDDER
-    """The sentence encoder that measures similarity."""
+    """The model that measures how close two texts are in meaning."""
     perplexity_model: CausalModel = "openai-community/gpt2"
-    """The language model that measures perplexity."""
+    """The language model that measures fluency. A text that it finds hard to predict has a high perplexity."""
 
     @property
     def damage_models(self) -> list[str]:

@@ -27,7 +27,7 @@ _SECTIONS = {
         *("temperature", "top_p", "top_k", "repetition_penalty"),
         *("min_words", "max_words", "generation_seed"),
     ),
-    "Evasion and watermarks. A watermark's key is read from MGT_WATERMARK_KEY.": ("evasion", "style", "watermark"),
+    "Escaping detection, and watermarks": ("evasion", "style", "watermark"),
     "Your own prompt, and how texts are cut": ("template", "prefix_words", "keep_prefix", "untrimmed"),
     "Servers. A key is read from OPENAI_API_KEY or MGT_API_KEY.": ("concurrency", "timeout", "retries", "extra_body"),
 }
