@@ -197,7 +197,9 @@ def _plan(
     check_scales(detectors, to_test)
     untrained = [detector for detector in detectors if detector.folder is None]
     # Texts are held back for fitting only where something can be fitted on them.
-    needs_split = untrained and _can_fit(dataset.records, config) and training is None and config.split != NO_SPLIT
+    is_audit = config.has_fixed_threshold and all(detector.method.imports_scores for detector in untrained)
+    fits = untrained and (not is_audit or config.transfer or config.leave_out)
+    needs_split = fits and _can_fit(dataset.records, config) and training is None and config.split != NO_SPLIT
     splits = common.split(dataset, config, monitor, unsplit=None if needs_split else "test")
     if not splits.test:
         raise InputError(f"{dataset.name} has no test texts. To test on every record, pass --split none.")

@@ -163,3 +163,11 @@ def test_the_report_of_an_older_run_says_that_its_threshold_was_misread():
     file.write_text(file.read_text().replace('"threshold": 0.5', '"threshold": 50'))
     mgt_core.compare(file.parent)
     assert "Evaluate again with --threshold 50%" in file.with_name("report.html").read_text("utf-8")
+
+
+def test_imported_scores_at_a_given_threshold_are_all_tested():
+    unsplit = [{key: value for key, value in row.items() if key != "split"} for row in rows()]
+    [audited] = mgt_core.evaluate(unsplit, detectors="scores", threshold=57).results
+    [fitted] = mgt_core.evaluate(unsplit, detectors="scores").results
+    assert (audited.n_human + audited.n_machine, flags(audited)) == (80, (12, 36))
+    assert fitted.n_human + fitted.n_machine == 8
