@@ -146,7 +146,7 @@ def certificate_for(humans: FittedScores, fpr: float) -> Certificate:
             if any(len(samples[name]) >= large for name in thresholds.keys() - {EVERYONE, SMALLER}):
                 band.worst_group, band.n_worst_group = worst, len(samples[worst])
         bands.append(band)
-    column = f"source and group of writers with {large:,} of them or more"
+    column = f"source or group of writers that gave {large:,} or more of those texts"
     return Certificate(fpr=fpr, confidence=CONFIDENCE, n_needed=needed, column=column, bands=bands)
 
 

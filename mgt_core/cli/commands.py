@@ -226,15 +226,20 @@ def train(
 ) -> None:
     """Calibrate or fine-tune a detector. Prints its folder, which -d then accepts."""
     from mgt_core.report.tables import held_out_table
+    from mgt_core.report.wording import describe_fit
     from mgt_core.workflows import train
 
     detector, *others = options.pop("detector")
     if others:
         raise InputError("train fits one detector at a time: give -d once.")
-    result = _monitored(train.estimate if estimate else train.train, data, detector=detector, **options)
-    if not isinstance(result, str) and result.summary.results:
-        say_table(held_out_table(result.summary.results), err=True)  # so that a script can take the path
-    say(result if isinstance(result, str) else result.path)
+    if estimate:
+        say(_monitored(train.estimate, data, detector=detector, **options))
+        return
+    result = _monitored(train.train, data, detector=detector, **options)
+    say(describe_fit(result.fit), err=True)  # so that a script can take the path
+    if result.summary.results:
+        say_table(held_out_table(result.summary.results), err=True)
+    say(result.path)
 
 
 @_options_of(configs.EvaluateConfig)
@@ -247,7 +252,8 @@ def evaluate(
 ) -> None:
     """Compare detectors on clean and attacked texts. Writes a summary, predictions and a report."""
     evaluation = _monitored(mgt_core.evaluate, data or "example", train=train, **options)
-    output.say_evaluation(evaluation)
+    output.say_evaluation(evaluation, in_full=False)
+    say("For the other tables and the figures, open report.html in this folder:", err=True)
     say(evaluation.path)
     check_no_failures(evaluation.summary.failures)
 
@@ -287,7 +293,7 @@ def report(
     from mgt_core.store.evaluations import REPORT
 
     evaluation = _monitored(mgt_core.compare, runs, **options)
-    output.say_evaluation(evaluation)
+    output.say_evaluation(evaluation, in_full=True)
     say(evaluation.path / REPORT)
 
 

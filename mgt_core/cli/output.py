@@ -72,19 +72,19 @@ def say_audit(audit: "Audit") -> None:
             say(f"{'':8}{finding.remedy}")
 
 
-def say_evaluation(evaluation: "Evaluation") -> None:
-    """Print the findings and the tables of a report, without those that a page folds away."""
-    from mgt_core.report.page import across, findings_of, sections
+def say_evaluation(evaluation: "Evaluation", *, in_full: bool) -> None:
+    """Print a report's tables and then its findings, as the end is what stays in view in a terminal."""
+    from mgt_core.report.page import across, findings_of, open_tables
 
-    parts = evaluation.by_dataset()
-    for name, part in parts.items():
+    for name, part in evaluation.by_dataset().items():
+        say(f"\n== {name} ==\n")
+        for table in open_tables(part, in_full=in_full):
+            say_table(table)
         said = findings_of(part)
-        say(f"\n== {name} ==\n\n{said.overall}\n")
+        say(f"In short. {said.overall}\n")
         for detector, text in said.detectors:
             say(f"{detector}: {text}\n")
         say(f"The limits of this sample: {said.limits}\n")
-        for table in (table for section in sections(part) for table in section.tables if not table.folded):
-            say_table(table)
     for table in across(evaluation).tables:
         say_table(table)
 

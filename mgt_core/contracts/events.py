@@ -87,7 +87,7 @@ class Monitor:
     def __init__(self, listener: Callable[[Event], None] = _to_logger) -> None:
         self.warnings: list[str] = []
         self.losses: list[Loss] = []
-        self._listener, self._topic = listener, ""
+        self._listener, self._topic, self._is_muted = listener, "", False
         self._stop = threading.Event()
 
     def emit(self, event: Event) -> None:
@@ -112,7 +112,7 @@ class Monitor:
     def warn(self, text: str) -> None:
         """Report a warning once, and keep it for the run's record."""
         text = self._topic + text
-        if text not in self.warnings:
+        if text not in self.warnings and not self._is_muted:
             self.warnings.append(text)
             self.emit(Message(text, "warning"))
 
@@ -124,6 +124,15 @@ class Monitor:
             yield
         finally:
             self._topic = outer
+
+    @contextmanager
+    def muted(self) -> Iterator[None]:
+        """Drop this block's warnings, because later work will give them again."""
+        self._is_muted = True
+        try:
+            yield
+        finally:
+            self._is_muted = False
 
     def progress(self, task: str, done: int, total: int) -> None:
         """Report that `done` of `total` steps of a task are finished."""

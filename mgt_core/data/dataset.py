@@ -128,9 +128,9 @@ def class_counts(labels: Counter[int | None]) -> dict[str, int]:
 
 
 def describe(name: str, counts: dict[str, int], shape: str) -> str:
-    """One line on a data set, with the classes that it has."""
+    """One line on a data set, with the classes that it has. It names any shape but a text in each row."""
     listed = ", ".join(f"{number:,} {label}" for label, number in counts.items() if number)
-    return f"{name}: {listed} (shape: {shape})"
+    return f"{name}: {listed}" + ("" if shape in ("standardised", "flat") else f" (read in the layout “{shape}”)")
 
 
 def as_row(record: Record) -> dict[str, Any]:

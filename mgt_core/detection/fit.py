@@ -225,7 +225,7 @@ def _calibrate(
     if min(calibration.n_human, calibration.n_machine) < FEW_PER_CLASS:
         warn(
             f"Calibrating on only {calibration.n_human} human and {calibration.n_machine} machine texts gives "
-            "rough probabilities and thresholds."
+            "rough probabilities. The threshold is rough too, unless it is certified."
         )
     if isinstance(policy, float):
         detector, policy = detector.calibrated(threshold=policy, policy=_FIXED), _FIXED

@@ -54,9 +54,9 @@ def _side_by_side(attacked: Sequence[Result], summary: EvaluationSummary) -> Tab
         why = "it was trained behind the defence" if result.defended else "it cannot score a text anew"
         return rates | dict.fromkeys(defence_columns, Absent(why))
 
-    caption = "Of the machine texts with a score before and after the attack, the share flagged at the fixed threshold."
+    caption = "The share of machine texts that are flagged before and after the attack, among those with both scores."
     if defended:
-        caption += " Recovered is the share of the attack's toll that the defence wins back."
+        caption += " Recovered says how much of that drop the defence undoes."
     caption = " ".join([caption, *(defence.sentence for defence in summary.defences)])
     title = "Clean, attacked and defended" if defended else "Clean and attacked"
     return result_table(title, caption, [result for result in attacked if "recovery" not in result.metrics], cells)
@@ -87,9 +87,9 @@ def _success(attacked: Sequence[Result], summary: EvaluationSummary) -> Table:
         return row | ({"Adapted to": "this detector" if result.attack == WORST_CASE else "none"} if adapts else {})
 
     caption = (
-        "Of the machine texts caught when clean, the share of which an attacked copy escapes intact, which means "
-        "with the same numbers, names and meaning. Copies that got no score, or on which the attack failed, are left "
-        "out of that share and counted beside it."
+        "An attack succeeds on a machine text that was caught if its copy escapes intact. Intact means with the same "
+        "numbers, names and meaning. Copies that got no score, or on which the attack failed, are left out of the "
+        "rate and counted beside it."
     )
     return result_table("Attack success", caption, attacked, cells)
 
@@ -106,7 +106,7 @@ def damage_table(attacks: Sequence[AttackSummary]) -> Table:
                 cells[header] = style.format(attack.damage[key]) if key in attack.damage else Absent("no copy has it")
         return cells
 
-    caption = "Means over the attacked machine texts, each against its own clean form."
+    caption = "How far the attacked machine texts differ from their originals, on average."
     return tabulate("Damage to the text", caption, map(row, attacks))
 
 

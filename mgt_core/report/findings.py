@@ -78,10 +78,7 @@ def leaderboard(run: Evaluation) -> Table:
     if has_humans:
         columns["FPR at its threshold"] = "fpr"
     if len(order) > 1:
-        caption += (
-            f" The last column lists the rows that a detector beats in {measure} by more than chance (paired tests at "
-            "the 5% level, with Holm's correction)."
-        )
+        caption += f" The last column lists the rows that a detector beats in {measure} by more than chance."
     rows = []
     for rank, result in enumerate(order, 1):
         tie = "tied" if len(tied_with(result, order, columns.get("AUROC", "accuracy"))) > 1 else ""
@@ -145,7 +142,8 @@ def paired_table(run: Evaluation) -> Table:
 
     caption = (
         "On the texts that both scored: DeLong's test of the AUROCs, and McNemar's exact test of the verdicts, with "
-        "related texts kept together. The p-values have Holm's correction; the intervals have none."
+        "related texts kept together. The p-values have Holm's correction for making many tests, and the intervals "
+        f"have none. The leaderboard counts a gap as more than chance if its p is under {LEVEL}."
     )
     rows = (row(test) for test in run.summary.comparisons if test.attack == attack)
     return tabulate("Paired tests", caption, rows, folded=True, rename={"p of the verdicts": "p"})

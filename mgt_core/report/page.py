@@ -51,6 +51,7 @@ _IN_EVERY_TASK = (
     "Cost",
 )
 _SHOWN_SECTIONS = (_IN_SHORT, "Which detector", *_OF_TASK.values())
+_DETAILS = ("At the threshold", "At any threshold", "Probabilities", "Cost")
 _SHOWN_FIGURES = ("roc", "heat-map", "editing", "generators")
 _LOADER = jinja2.PackageLoader("mgt_core", "report")
 _TEMPLATES = jinja2.Environment(loader=_LOADER, autoescape=True, undefined=jinja2.StrictUndefined)
@@ -170,6 +171,17 @@ def sections(run: Evaluation) -> Iterator[Section]:
     for audit in summary.audits:
         lengths = Drawing("audit", distributions.length_histogram, audit)
         yield Section("Audit of the data", [*notes, fragment("audited", audit), lengths])
+
+
+def open_tables(run: Evaluation, *, in_full: bool) -> list[Table]:
+    """The tables that a page does not fold away. Unless `in_full`, only the main ones and those that were asked for."""
+    unasked = {tables.slice_title(part.column) for part in run.summary.slices if part.column not in run.summary.columns}
+    return [
+        table
+        for section in sections(run)
+        for table in section.tables
+        if not table.folded and (in_full or (section.title not in _DETAILS and table.title not in unasked))
+    ]
 
 
 def _mistakes(run: Evaluation) -> list[Block]:

@@ -10,7 +10,7 @@ from mgt_core.detection.verdict import Detection
 from mgt_core.report import wording
 from mgt_core.report.page import fragment, render
 from mgt_core.report.tables import Cell, Table
-from mgt_core.store.calibration import rate
+from mgt_core.store.calibration import percent, rate
 from mgt_core.store.files import write_atomically
 from mgt_core.store.piles import INDEX, RESULTS, report_of
 from mgt_core.store.predictions import to_line
@@ -103,10 +103,11 @@ def _false_flags(answers: Sequence[Detection]) -> str:
         return "No false-positive rate is certified for them, so nobody knows how many flags are false." * judged
     fpr, count = max(rates), len(rates)
     expected = float(f"{fpr * count:.2g}")
+    average = f" On average, up to {expected:,g} of them would be flagged." if expected >= 1 else ""
     return (
-        f"The threshold is set to flag up to {rate(fpr)} of human texts. So if people wrote all {count:,} that were "
-        f"judged, expect up to {expected:,g} false flags, and a chance of up to {1 - (1 - fpr) ** count:.0%} of "
-        "at least one. A flag is a reason to talk to the writer, and not proof."
+        f"The threshold is set to flag up to {rate(fpr)} of human texts. Suppose that people wrote all {count:,} that "
+        f"were judged. The chance of at least one false flag is then up to {percent(1 - (1 - fpr) ** count)}.{average} "
+        "A flag is a reason to talk to the writer, and not proof."
     )
 
 

@@ -275,6 +275,11 @@ def slice_tables(run: Evaluation, results: Sequence[Result]) -> list[Table]:
     return [_slice_table(column, slices, column in run.summary.columns) for column, slices in columns.items()]
 
 
+def slice_title(column: str) -> str:
+    """The title of the table that this column divides."""
+    return f"By {column}"
+
+
 def _slice_table(column: str, slices: Sequence[Slice], asked_for: bool) -> Table:
     has_humans, has_machines = any(part.n_human for part in slices), any(part.n_machine for part in slices)
     has_auroc = any("auroc" in part.metrics and part.metrics["auroc"].value is not None for part in slices)
@@ -295,7 +300,7 @@ def _slice_table(column: str, slices: Sequence[Slice], asked_for: bool) -> Table
     if column in OF_MACHINES and has_auroc:
         caption += " AUROC sets a generator against all human texts."
     folded, header = len(slices) > _OPEN_ROWS and not asked_for, column[:1].upper() + column[1:]
-    return tabulate(f"By {column}", caption, map(row, slices), folded=folded, rename={"value": header})
+    return tabulate(slice_title(column), caption, map(row, slices), folded=folded, rename={"value": header})
 
 
 def _flagged(count: int | None, total: int) -> str:

@@ -354,7 +354,8 @@ def describe_fit(fit: Fit) -> str:
         name += ", with the Unicode defence,"
     if fit.calibration is None:
         return f"{name} gives no probability. {threshold}"
+    humans, machines = fit.calibration.n_human, fit.calibration.n_machine
     return (
-        f"{name} is calibrated on {fit.calibration.n_human:,} human and {fit.calibration.n_machine:,} machine "
-        f"texts. Its probabilities assume that machine texts are that common. {threshold}"
+        f"{name} is calibrated on {humans:,} human and {machines:,} machine texts. So its probabilities assume that "
+        f"machines wrote {_share(machines / (humans + machines))} of the texts that you check. {threshold}"
     )

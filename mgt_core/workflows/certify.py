@@ -58,7 +58,8 @@ def certify(documents: Texts, *, monitor: Monitor | None = None, **options: Any)
     """
     config = CertifyConfig.create("certify", **options)
     monitor, path = start(config, monitor), workspace() / config.name
-    [detector, *_] = load_detectors([config.detector], make_engine(config, monitor))
+    with monitor.muted():  # train opens it again
+        [detector, *_] = load_detectors([config.detector], make_engine(config, monitor))
     scope, records, unused = detector.calibrator.scope, [], {}
     with Submissions(ReadOptions(encoding=config.encoding, text_column=config.text_column), monitor) as submissions:
         listed = submissions.of(documents)
@@ -90,8 +91,9 @@ def certify(documents: Texts, *, monitor: Monitor | None = None, **options: Any)
 
     shared = config.model_dump(include={*ModelOptions.model_fields, "detector", "fpr", "confidence", "overwrite"})
     data = Dataset(f"the documents for {config.name}", fresh)
-    worst_group = _GROUP if config.groups else None
+    worst_group, of_reading = _GROUP if config.groups else None, monitor.warnings
     trained = train(data, monitor=monitor, out=path, split=NO_SPLIT, worst_group=worst_group, **shared)
+    monitor.warnings[:0] = of_reading  # only now, as they name documents, and train saves its warnings in the folder
     return CertifyResult(config.name, trained.path, trained.fit, dict(sorted(counts.items())), unused)
 
 

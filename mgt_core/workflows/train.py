@@ -106,7 +106,7 @@ def train(data: Data, *, monitor: Monitor | None = None, **options: Any) -> Trai
                 summary.results += results_of(test_set, training.detector, scores, None, told, task)[0]
         write_card(summary, folder.draft)
     checkpoints.discard(engine.checkpoints)
-    monitor.log(f"{describe_fit(fit_record)} Saved in {folder.path}.")
+    monitor.log(f"Saved in {folder.path}.")
     humans, machines = ([v for r, v in training.calibrated_on if r.label == label] for label in (HUMAN, MACHINE))
     return TrainResult(folder.path, fit_record, summary, humans, machines)
 

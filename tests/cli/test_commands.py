@@ -86,3 +86,14 @@ def test_help_and_a_cached_evaluation_import_nothing_that_they_do_not_need(mgt, 
     mgt(*arguments)
     assert heavy_imports(*arguments) == {"numpy"}
     assert heavy_imports("--help") == set()
+
+
+def test_evaluate_prints_the_main_tables_and_ends_with_its_findings(mgt, tmp_path):
+    rows = [row | {"writer": f"w{n % 4 // 2}", "domain": f"d{n % 8 // 4}"} for n, row in enumerate(synthetic.pairs(60))]
+    data, titles = tmp_path / "data.jsonl", ("Leaderboard.", "By writer.", "Attack success.", "By domain.", "Quality.")
+    synthetic.write_jsonl(data, rows)
+    brief = mgt("evaluate", data, "-d", "stylometric", "-a", "typo", "--by", "writer", "--split", "1:0:1").out
+    full = mgt("report", brief.splitlines()[-1]).out
+    assert [title in brief for title in titles] == [True, True, True, False, False]
+    assert all(title in full for title in titles)
+    assert brief.index("Attack success.") < brief.index("In short.")

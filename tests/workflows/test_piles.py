@@ -45,7 +45,7 @@ def test_a_zip_becomes_a_table_and_a_report_on_each_document(tmp_path, mgt):
     archive, out = moodle(tmp_path), tmp_path / "out"
     printed, rows = mgt("detect", archive, "--out", out).out, results(out)
     assert "30 documents. 9 machine, 9 mixed, 9 human, 3 without a verdict." in printed
-    assert "if people wrote all 27 that were judged, expect up to 0.27 false flags" in printed
+    assert "all 27 that were judged. The chance of at least one false flag is then up to 23.8%." in printed
     assert len(printed.splitlines()) < 40
     assert {row["name"]: BROKEN[row["name"]] in row["reason"] for row in rows[27:]} == dict.fromkeys(BROKEN, True)
     assert len({(row["verdict"], row["machine_share"]) for row in rows[:27]}) == 3
@@ -202,3 +202,16 @@ def test_no_submission_goes_missing_or_stops_the_others(tmp_path, monkeypatch):
     for given in (folder, folder.relative_to(tmp_path)):
         licence, readme, project = mgt_core.detect(given, out="out")
         assert (licence.refused, readme.refused, "over the limit" in project.refused) == (None, None, True)
+
+
+def test_certifying_says_each_thing_once(tmp_path, mgt):
+    few = mgt_core.train(synthetic.pairs(8), detector="stylometric", split="none", out=tmp_path / "few")
+    assert "rough too, unless it is certified" in few.summary.warnings[0]
+    result = mgt("certify", old_work(tmp_path, first=70), "-d", few.path, "--name", "ours", "--fpr", "0.05")
+    assert [(result.out + result.err).count(said) for said in ("rough probabilities", "is certified on")] == [1, 1]
+
+
+def test_unusable_documents_are_warned_of_but_not_named_in_the_detector(monitor):
+    result = mgt_core.certify([*HUMANS[:70], "Too short."], name="ours", fpr=0.05, monitor=monitor)
+    assert monitor.warnings[0].startswith("1 of 71 documents cannot be used")
+    assert "cannot be used" not in (result.path / "summary.json").read_text(encoding="utf-8")
