@@ -26,6 +26,7 @@ STUDIES: dict[str, dict[str, Any]] = {
     "detectgpt": {"score": {"data": "example", "detectors": ["detectgpt", "npr"], "limit": 24}},
     "paraphrase": {"attack": {"data": "example", "attacks": "paraphrase-llm", "limit": 16, "all_splits": True}},
     "train": {"train": {"data": "example", "detector": "finetuned:model=distilbert/distilroberta-base,epochs=2"}},
+    "binoculars": {"score": {"data": "example", "detectors": "binoculars", "limit": 160}},
     "build": {"build": {"data": "humans.jsonl", "limit": 150, "split": "40:10:100", "min_words": 60}},
 }
 _UNITS = {"seconds": 1, "minutes": 60, "hours": 3600}

@@ -2,6 +2,7 @@
 
 import functools
 import hashlib
+import json
 import os
 import re
 import threading
@@ -250,6 +251,18 @@ def weight_bytes(name: str) -> float:
             sizes = (sum(file.stat().st_size for file in config.parent.glob("*".join(kind))) for kind in _WEIGHTS)
             halved = re.search(rb'dtype": *"b?float16"', config.read_bytes())
             return next(filter(None, sizes), 0) * (2 if halved else 1)
+    return 0
+
+
+def looked_up_weights(name: str) -> int:
+    """How many of a downloaded model's weights only look up its input tokens, which takes next to no time."""
+    if is_server(name) or not _needs_no_download(name):
+        return 0
+    with suppress(HFValidationError, json.JSONDecodeError):  # the run itself says what is wrong
+        config = json.loads(file.read_bytes()) if (file := _local_file(name, "config.json")) else {}
+        writes = re.search("CausalLM|LMHead|ConditionalGeneration|MTModel", str(config.get("architectures")))
+        if not (writes and config.get("tie_word_embeddings", True)):  # or else they are its output layer too
+            return int(config.get("vocab_size", 0) * config.get("hidden_size", 0))
     return 0
 
 

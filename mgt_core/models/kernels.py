@@ -80,9 +80,13 @@ class _OneDnnLinear(torch.nn.Linear):
 
 
 @torch.inference_mode()
-def operations_a_second(device: str) -> float:
-    """A device's speed in the linear layers that are most of a model's work, with the kernels that a run would use."""
-    rows, width, count = (128, 1024, 16) if device == "cpu" else (8192, 2048, 8)
+def operations_a_second(device: str, rows: int | None = None) -> float:
+    """A device's speed in the linear layers that are most of a model's work, with the kernels that a run would use.
+
+    `rows` are the tokens that go through at once, by default a full batch. With few, it mostly waits for its memory.
+    """
+    full, width, count = (128, 1024, 48) if device == "cpu" else (8192, 2048, 8)  # too many weights for its caches
+    rows = rows or full
     dtype, times = torch.float16 if device.startswith("cuda") else torch.float32, []
     layers = [torch.nn.Linear(width, width, device=device, dtype=dtype) for _ in range(count)]
     model: Any = torch.nn.Sequential(*layers)

@@ -37,8 +37,7 @@ _SECONDS_A_WORD, _SECONDS_A_RUN, _SECONDS_A_MODEL = 1e-5, 5, 3
 # The rest come from runs on two CPU cores. benchmarks/estimates.py sets them against the clock.
 _BESIDE_PRODUCTS = 1.3
 """A pass takes this many times as long as its matrix products."""
-_UNBATCHED = 2.5
-"""An attack writes this much more slowly on a CPU, which batches one text's passages alone unless told otherwise."""
+_PASSAGE_WORDS = 80
 _PIECE, _TOKENS_A_PIECE = re.compile(r"\w+|[^\w\s]"), 1.05
 _DETECTED_WORDS = 300
 
@@ -178,7 +177,10 @@ class _Planner:
         for step in (step for chain in chains for step in chain.steps):
             for model, passes in self._declared(step):
                 is_slow = model and passes >= WRITING_PASSES and not (is_server(model) or config.batch_size)
-                yield model, attacked * passes * (_UNBATCHED if is_slow and _device(config.device) == "cpu" else 1)
+                yield (
+                    model,
+                    attacked * passes * (_unbatched(size) if is_slow and _device(config.device) == "cpu" else 1),
+                )
         yield from ((model, attacked * (1 + len(chains))) for model in getattr(config, "damage_models", ()))
 
         scored, shared = tested + (0 if call.verb == "train" else attacked * len(chains)), set()
@@ -204,7 +206,7 @@ class _Planner:
         if model is None:
             return _SECONDS_A_WORD * size.mean_words
         if model not in self.weights:
-            self.weights[model] = hub.weight_bytes(model) / _BYTES_A_WEIGHT
+            self.weights[model] = max(0, hub.weight_bytes(model) / _BYTES_A_WEIGHT - hub.looked_up_weights(model))
         if not self.weights[model]:
             self.unknown.append(model)
         operations = size.mean_words * size.tokens_a_word * self.weights[model] * _OPERATIONS_A_WEIGHT
@@ -231,6 +233,12 @@ def _output_size(call: Call, size: _Size) -> _Size:
     return replace(size, texts=size.texts * (1 + added), test_share=size.test_share and (tested + added) / (1 + added))
 
 
+def _unbatched(size: _Size) -> float:
+    """How many times as long an attack's writing takes on a CPU, which batches only the passages of one text."""
+    writing = _speed("cpu") / _speed("cpu", max(1, round(size.mean_words / _PASSAGE_WORDS))) / _BESIDE_PRODUCTS
+    return max(1, (1 + writing) / (1 + WRITING_PASSES))
+
+
 def _device(name: str) -> str:
     from mgt_core.models import devices
 
@@ -238,7 +246,7 @@ def _device(name: str) -> str:
 
 
 @functools.cache
-def _speed(device: str) -> float:
+def _speed(device: str, rows: int | None = None) -> float:
     from mgt_core.models import kernels
 
-    return kernels.operations_a_second(_device(device))
+    return kernels.operations_a_second(_device(device), rows)

@@ -1,3 +1,4 @@
+import json
 import re
 from pathlib import Path
 
@@ -130,7 +131,7 @@ def test_a_finished_step_is_done_again_if_its_input_has_changed(data, monitor, t
 def test_a_dry_run_lists_the_work_and_writes_and_loads_nothing(mgt, model, data, home, no_models, monkeypatch):
     monkeypatch.chdir(data.parent)
     monkeypatch.setattr(hub, "_needs_no_download", lambda name: name == model)
-    monkeypatch.setattr(planning, "_speed", lambda device: 1e11)
+    monkeypatch.setattr(planning, "_speed", lambda device, rows=None: 1e11)
     no_models()
     large, study = "tiiuae/falcon-7b", data.with_name("study.yaml")
 
@@ -155,3 +156,31 @@ def test_the_data_s_path_can_stand_inside_a_name(mgt, data, tmp_path):
     (file := tmp_path / "study.yaml").write_text("evaluate: {data: '{data}/synthetic.jsonl', detectors: stylometric}")
     assert "Set data to one" in mgt("run", file, code=2).err
     assert f"mgt evaluate {data} " in mgt("run", file, "--data", data.parent, "--dry-run").out
+
+
+@pytest.mark.parametrize(
+    ("settings", "skipped"),
+    [
+        ({"architectures": ["RobertaForMaskedLM"]}, 8000),
+        ({"architectures": ["LlamaForCausalLM"], "tie_word_embeddings": False}, 8000),
+        ({"architectures": ["GPTNeoForCausalLM"]}, 0),
+    ],
+)
+def test_an_estimate_counts_embeddings_only_as_an_output_layer(settings, skipped, tmp_path):
+    (tmp_path / "config.json").write_text(json.dumps(settings | {"vocab_size": 1000, "hidden_size": 8}))
+    assert hub.looked_up_weights(str(tmp_path)) == skipped
+
+
+def test_an_attack_that_writes_on_a_cpu_is_estimated_at_the_speed_of_small_batches(mgt, data, monkeypatch):
+    monkeypatch.setattr(hub, "_needs_no_download", lambda name: False)
+    monkeypatch.setattr(planning, "_speed", lambda device, rows=None: 1e9 * (rows or 26))
+
+    def minutes(**options):
+        options |= {"data": str(data), "attacks": "paraphrase-llm:model=tiiuae/falcon-7b", "all_splits": True}
+        (study := data.with_name("study.yaml")).write_text(yaml.safe_dump({"attack": options | {"limit": 10}}))
+        return int(
+            re.search(r"Estimated time: about (\d+) minutes", mgt("run", study, "--dry-run", "--device", "cpu").out)[1]
+        )
+
+    # Alone, a text costs a reading and 26 / 1.3 passes. In a batch it costs 3.5 passes.
+    assert minutes() == pytest.approx(21 / 3.5 * minutes(batch_size=16), rel=0.05)
