@@ -27,8 +27,6 @@ class Pairs(Design):
         return Partner(human, variant, excerpt, [part])
 
     def accept(self, partner: Partner, part: Part, text: str) -> str:
-        if partner.variant.mode in ("rewrite", "polish"):
-            text = prompts.without_comments(text)
         asked = f"{prompts.STYLES[partner.variant.style]} {partner.variant.template}"
         prompts.check_text(text, part.excerpt, partner.variant.mode, asked, self.min_words)
         return text if self.untrimmed else collapse_whitespace(text)

@@ -57,11 +57,6 @@ _COMMENT = re.compile(
     r"|th(?:is|e) (?:revised|rewritten|edited|polished|corrected) (?:text|version)\b)",
     re.IGNORECASE,
 )
-_OPENING_COMMENT = re.compile(
-    r"\W*i(?:['’]ve| have)? made (?:a few|some|several|these|the following)(?: \w+)? "
-    r"(?:changes|corrections|edits|adjustments|improvements|revisions)\b",
-    re.IGNORECASE,
-)
 
 
 @dataclass(frozen=True)
@@ -174,13 +169,11 @@ def without_comments(text: str) -> str:
 
 
 def check_answer(text: str, min_words: int, given: str = "") -> None:
-    """Raise `Refusal` for a stripped reply that is no text at all. One that was `given` may itself sound so."""
+    """Raise `Refusal` for a stripped reply that is no text at all. One that was `given` may sound like a refusal."""
     if not text.strip():
         raise Refusal("the generated text is empty")
     if replies.declines(text) and not replies.declines(given):
         raise Refusal("the generator refused")
-    if _OPENING_COMMENT.match(text) and not _OPENING_COMMENT.match(given):
-        raise Refusal("the generator described its changes in place of the text")
     if segment.unusable(text):
         raise Refusal("the generated text is garbled")
     if count_words(text) < min_words:

@@ -96,14 +96,3 @@ def test_only_a_polished_text_may_stay_close_to_its_source():
     for text, mode in ((close, "rewrite"), (EXCERPT.rest, "polish")):
         with pytest.raises(Refusal, match="copies"):
             check(text, mode)
-
-
-@pytest.mark.parametrize(
-    "comment",
-    ["I made a few changes to improve the flow.", "I’ve made some minor edits:", "(I have made these changes.)"],
-)
-def test_a_description_of_the_changes_is_no_machine_text(comment):
-    with pytest.raises(Refusal, match="described its changes"):
-        check(f"{comment} {GOOD}", "polish")
-    prompts.check_answer(f"{comment} {GOOD}", 50, given=f"{comment} {HUMAN}")
-    check(f"I made a few friends there. {GOOD}", "polish")

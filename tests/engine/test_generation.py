@@ -54,6 +54,8 @@ def test_a_sequence_to_sequence_model_writes_in_a_batch_what_it_writes_alone(eng
     ("config", "settings"),
     [
         ("GPTNeoConfig", {"num_layers": 2, "attention_types": [[["global", "local"], 1]], "window_size": 8}),
+        *((name, {}) for name in ("GPT2Config", "GPTNeoXConfig", "BloomConfig")),
+        ("FalconConfig", {"alibi": True}),
         ("LlamaConfig", {"num_key_value_heads": 1}),
         ("MistralConfig", {"num_key_value_heads": 1, "sliding_window": 8}),
     ],
@@ -95,3 +97,12 @@ def test_a_reply_that_has_ended_costs_nothing_more(engine, model):
     with loaded.model.register_forward_hook(lambda model, given, output: sizes.append(len(output.logits))):
         decoding.generate(loaded, rows, lambda step: None)
     assert sizes == [4, 4, 2, 1, 1, 1, 1, 1, 1]
+
+
+def test_a_cpu_reads_no_padding_and_a_shared_start_once(engine, model):
+    [loaded], read = engine.load([model], "causal"), []
+    prompts = [[5, 6, 7, *rest] for rest in ([8], [9, 10, 11, 12], [13, 14], [13, 14])]
+    rows = [decoding.EncodedPrompt(ids, Sampling(0, 1, 0, 1), seed=0, max_tokens=1) for ids in prompts]
+    with loaded.model.get_input_embeddings().register_forward_pre_hook(lambda _, given: read.append(given[0].tolist())):
+        decoding.generate(loaded, rows, lambda step: None)
+    assert read == [[[5, 6, 7]], [[9, 10, 11]], [[13]], [[8], [12], [14], [14]]]

@@ -1,9 +1,10 @@
 """Writing the replies to a batch of prompts, token by token, each with its own settings and its own seed.
 
-`model.generate` prepares the inputs, and the loop is ours. Three things make it faster, as benchmarks/throughput.py
-shows: a reply that has ended leaves the batch, the key-value cache is allocated once, and a shared prompt is read once.
+`model.generate` prepares the inputs, and the loop is ours. Three things make it faster: a reply that has ended leaves
+the batch, the key-value cache is allocated once, and what the prompts share is read once.
 """
 
+import copy
 import functools
 import math
 from collections import defaultdict
@@ -161,11 +162,11 @@ def _decode(
 ) -> None:
     """Run the model until every row has ended. `inputs` holds its masks, positions and cache."""
     is_seq2seq, unread = model.config.is_encoder_decoder, None
-    prompt, longest = sampler.rows[0].ids, max(row.max_tokens for row in sampler.rows)
-    is_shared = len(ids) > 1 and len(prompt) > 1 and all(row.ids == prompt for row in sampler.rows)
-    if is_shared and not is_seq2seq and _is_plain(cache := inputs.get("cache")):
-        model.base_model(input_ids=ids[:1, :-1], cache=cache, use_cache=True)
-        cache.batch_select_indices(ids.new_zeros(len(ids)))
+    prompts, longest = [tuple(row.ids[:-1]) for row in sampler.rows], max(row.max_tokens for row in sampler.rows)
+    # A GPU reads different prompts faster in one batch. So must a model that cannot be told where each begins.
+    reads_apart = len(set(prompts)) == 1 or (ids.is_cpu and "position_ids" in inputs)
+    if len(ids) > 1 and all(prompts) and reads_apart and not is_seq2seq and _is_plain(inputs.get("cache")):
+        _read_prompts(model, prompts, inputs["cache"], lambda: on_step(0))
         unread = 1
     while sampler.running:
         on_step(sampler.step)
@@ -183,6 +184,29 @@ def _decode(
         if 0 < len(running := sampler.running) <= (1 - _ENDED_SHARE) * len(ids):
             kept = sampler.keep(running)
             ids, inputs = ids[kept], {key: _select(value, kept) for key, value in inputs.items()}
+
+
+def _read_prompts(model: Any, prompts: Sequence[tuple[int, ...]], cache: Any, check: Callable[[], None]) -> None:
+    """Fill an empty cache as a batch with padding on its left would, but read no padding, and a shared start once."""
+
+    def read(tokens: Sequence[int], before: Any) -> Any:
+        check()
+        after = copy.deepcopy(before)
+        if tokens:
+            model.base_model(input_ids=send(torch.tensor([tokens]), model.device), cache=after, use_cache=True)
+        return after
+
+    shared = len(list(takewhile(lambda tokens: len(set(tokens)) == 1, zip(*prompts, strict=False))))
+    start, width = read(prompts[0][:shared], cache), max(map(len, prompts))
+    caches = {prompt: read(prompt[shared:], start) for prompt in dict.fromkeys(prompts)}
+    for number in range(len(cache.layers)):
+        # Each layer is let go as it is copied, so that the batch's keys and values are never held twice.
+        layers = {prompt: own.layers.pop(0) for prompt, own in caches.items()}
+        keys, values = (
+            torch.cat([functional.pad(getattr(layers[each], kind), (0, 0, width - len(each), 0)) for each in prompts])
+            for kind in ("keys", "values")
+        )
+        cache.update(keys, values, number)
 
 
 def _select(value: Any, kept: torch.Tensor) -> Any:
