@@ -85,7 +85,10 @@ class SentenceParaphrase(Rewriting):
 
 @register("paraphrase-dipper")
 class DipperParaphrase(Rewriting):
-    """Rewrites three sentences at a time, in the light of the text so far. You set how much should change."""
+    """Rewrites three sentences at a time. You set how much should change.
+
+    The model DIPPER is also given the text so far, as context.
+    """
 
     paper = "Krishna et al. 2023, arXiv:2303.13408"
     cost = "a generation for each window, one after the other"

@@ -123,8 +123,8 @@ class Causal:
                 sys.exit(f"Texts were refused: {refused}")
 
         ten = one_pass_specs(self.folder)
-        score([*ten, "default"], texts[:2])
-        self.read_plainly(texts[:2])
+        score([*ten, "default"], texts[: self.amounts.batch])
+        self.read_plainly(texts[: self.amounts.batch])
         jobs: dict[str, tuple[Job, float | None]] = {
             f"One detector, {self.size}": (functools.partial(score, [f"fast-detectgpt:model={self.folder}"]), None),
             f"Ten detectors, {self.size}": (lambda: score(ten), TEN_DETECTORS.get((self.device[:4], self.size))),
@@ -178,8 +178,8 @@ def fine_tuning(folder: str, texts: Sequence[str], device: str, amounts: Amounts
             stepper.gradients([learner.examples(batch)], step)
             stepper.update(step)
 
-    plainly([records[:1]])
-    ours([records[:1]])
+    plainly(batches[:1])
+    ours(batches[:1])
     return compare(plainly, {"Fine-tuning, the shape of roberta-base": (ours, None)}, device)
 
 

@@ -175,8 +175,8 @@ class Evidence:
 
 @register("tocsin")
 class Tocsin(VariantDetector):
-    """Deletes a few words, and measures how much of the meaning is lost. It uses that to sharpen another detector's
-    score.
+    """Deletes a few words, and measures how hard it is for a model to restore the text. It scales another detector's
+    score by that.
 
     The raw value is a base score times the exponential of cohesiveness: BART's loss for the text, given copies of it
     that lack a few words. Machine text is higher.

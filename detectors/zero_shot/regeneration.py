@@ -97,8 +97,8 @@ def _overlap(true: list[str], written: list[str], order: int) -> float:
 
 @register("dna-gpt")
 class DnaGpt(VariantDetector):
-    """Has a language model write a text's second half anew, several times. If the real ending is much like those, that
-    model may have written it.
+    """Has a language model write a text's second half anew, several times. If the real ending is as predictable as
+    those, or shares their phrases, that model may have written it.
 
     It compares the halves by log-probability (white-box), or by the n-grams that they share (black-box). Machine text
     is higher.

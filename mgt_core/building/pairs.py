@@ -27,6 +27,8 @@ class Pairs(Design):
         return Partner(human, variant, excerpt, [part])
 
     def accept(self, partner: Partner, part: Part, text: str) -> str:
+        if "{text}" in partner.variant.template:
+            text = prompts.without_sure_comments(text, part.excerpt.rest)
         asked = f"{prompts.STYLES[partner.variant.style]} {partner.variant.template}"
         prompts.check_text(text, part.excerpt, partner.variant.mode, asked, self.min_words)
         return text if self.untrimmed else collapse_whitespace(text)

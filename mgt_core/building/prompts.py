@@ -1,8 +1,9 @@
 """What a generator is asked in each of Build's modes, when its text is rejected, and how the two texts are cut.
 
 A reply is rejected if it is a refusal, too short, garbled or repetitive, or if it copies the human text or the prompt.
-Preambles and refusals are recognised by English patterns, so unusual ones can slip through. summary.json counts the
-rejections. A build whose first 20 texts all fail ends there.
+A rewrite ends where the generator begins to describe its changes. Such remarks, preambles and refusals are recognised
+by English patterns, so unusual ones can slip through. summary.json counts the rejections.
+A build whose first 20 texts all fail ends there.
 
 On 200 pairs of news articles (`--generator HuggingFaceTB/SmolLM2-135M-Instruct --limit 200 --max-words 150`), the audit
 gave length alone an AUROC of 0.52 (0.47 to 0.58), and layout alone 0.52 (0.49 to 0.55). MGT-Eval's builder matches
@@ -51,10 +52,14 @@ _MIN_LETTERS = 0.5
 _MAX_COPIED = {"rewrite": 0.8, "template": 0.8, "polish": 1.0}
 _MAX_COPIED_OTHERWISE = 0.5
 _LETTER = regex.compile(r"[\p{L}\p{M}]")
-_COMMENT = re.compile(
-    r"\n\s*[*_(]*(?:i(?:['’]ve| have)? (?:made|corrected|fixed|changed|rephrased|reworded|kept)\b"
+_ABOUT_CHANGES = (
+    r"i(?:['’]ve| have)? made (?:a few|some|several|these|the following)(?: \w+)? (?:changes|corrections|edits)\b"
     r"|(?:here are the |key |the )?(?:changes|corrections|edits|explanation)(?: i| were)?(?: made)?[*_]*:"
-    r"|th(?:is|e) (?:revised|rewritten|edited|polished|corrected) (?:text|version)\b)",
+    r"|th(?:is|e) (?:revised|rewritten|edited|polished|corrected) (?:text|version)\b"
+)
+_SURE_COMMENT = re.compile(rf"(?:\A|\n)\s*[*_(]*(?:{_ABOUT_CHANGES})", re.IGNORECASE)
+_COMMENT = re.compile(
+    rf"\n\s*[*_(]*(?:i(?:['’]ve| have)? (?:made|corrected|fixed|changed|rephrased|reworded|kept)\b|{_ABOUT_CHANGES})",
     re.IGNORECASE,
 )
 
@@ -166,6 +171,11 @@ def render(template: str, record: Record, excerpt: Excerpt) -> str:
 def without_comments(text: str) -> str:
     """A reply up to the line on which the generator starts to explain its changes, in English."""
     return _COMMENT.split(text, maxsplit=1)[0]
+
+
+def without_sure_comments(text: str, human: str) -> str:
+    """The same for a rewrite, which may well say "I kept walking". A writer's own words on changes stay too."""
+    return text if re.search(_ABOUT_CHANGES, human, re.IGNORECASE) else _SURE_COMMENT.split(text, maxsplit=1)[0]
 
 
 def check_answer(text: str, min_words: int, given: str = "") -> None:

@@ -128,9 +128,10 @@ def class_counts(labels: Counter[int | None]) -> dict[str, int]:
 
 
 def describe(name: str, counts: dict[str, int], shape: str) -> str:
-    """One line on a data set, with the classes that it has. It names any shape but a text in each row."""
+    """One line on a data set, with the classes that it has. The shape is named unless each row is one text."""
     listed = ", ".join(f"{number:,} {label}" for label, number in counts.items() if number)
-    return f"{name}: {listed}" + ("" if shape in ("standardised", "flat") else f" (read in the layout “{shape}”)")
+    is_plain = {*shape.split(" and ")} <= {"standardised", "flat"}
+    return f"{name}: {listed}" + ("" if is_plain else f" (read in the layout “{shape}”)")
 
 
 def as_row(record: Record) -> dict[str, Any]:

@@ -262,7 +262,7 @@ def looked_up_weights(name: str) -> int:
         config = json.loads(file.read_bytes()) if (file := _local_file(name, "config.json")) else {}
         writes = re.search("CausalLM|LMHead|ConditionalGeneration|MTModel", str(config.get("architectures")))
         if not (writes and config.get("tie_word_embeddings", True)):  # or else they are its output layer too
-            return int(config.get("vocab_size", 0) * config.get("hidden_size", 0))
+            return int(config.get("vocab_size", 0) * config.get("hidden_size", config.get("dim", 0)))
     return 0
 
 

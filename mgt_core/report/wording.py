@@ -357,5 +357,5 @@ def describe_fit(fit: Fit) -> str:
     humans, machines = fit.calibration.n_human, fit.calibration.n_machine
     return (
         f"{name} is calibrated on {humans:,} human and {machines:,} machine texts. So its probabilities assume that "
-        f"machines wrote {_share(machines / (humans + machines))} of the texts that you check. {threshold}"
+        f"machines wrote {percent(machines / (humans + machines))} of the texts that you check. {threshold}"
     )

@@ -84,8 +84,8 @@ class BuildConfig(DatasetOptions, ModelOptions):
     """Write 16 machine texts for each human one, with settings that someone might try in order to escape detection.
     They combine two values each of temperature, top_p, repetition_penalty and style, unless you give your own."""
     watermark: Annotated[Literal["greenlist", "synthid"] | None, IF_GIVEN] = None
-    """Hide a pattern in the choice of words, which the detector for this watermark can find. The generator must run on
-    this computer. The secret key is read from the environment variable MGT_WATERMARK_KEY, and is never saved."""
+    """Hide a pattern in the choice of words, which the detector for this watermark can find. The generator cannot be a
+    server. The secret key is read from the environment variable MGT_WATERMARK_KEY, and is never saved."""
     generation_seed: Annotated[tuple[int, ...], Sweep] = ()
     """Seeds the writing alone, to get several samples. By default it is the seed."""
     keep_prefix: bool = False

@@ -34,10 +34,11 @@ from mgt_core.workflows.options import ModelOptions
 _TOKENS_A_WORD, _BYTES_A_WEIGHT, _OPERATIONS_A_WEIGHT = 1.35, 4, 2
 _SECONDS_A_WORD, _SECONDS_A_RUN, _SECONDS_A_MODEL = 1e-5, 5, 3
 """For each method without a model, for starting and reporting, and for loading a model."""
+_PASSAGE_WORDS = 80
+"""An attack rewrites about this many words at a time."""
 # The rest come from runs on two CPU cores. benchmarks/estimates.py sets them against the clock.
 _BESIDE_PRODUCTS = 1.3
 """A pass takes this many times as long as its matrix products."""
-_PASSAGE_WORDS = 80
 _PIECE, _TOKENS_A_PIECE = re.compile(r"\w+|[^\w\s]"), 1.05
 _DETECTED_WORDS = 300
 

@@ -12,6 +12,7 @@ from mgt_core.data.loading import load
 from mgt_core.detection.fitted import used_models
 from mgt_core.detection.load import load_detectors
 from mgt_core.report.page import Detections
+from mgt_core.report.wording import describe_fit
 from mgt_core.store.checkpoints import FinishedRuns
 from mgt_core.store.files import stamp
 from mgt_core.store.runs import CONFIG, changed_inputs, read_header
@@ -19,6 +20,7 @@ from mgt_core.workflows.calls import Call, Saved, listed
 from mgt_core.workflows.common import asked, inputs_of, make_engine
 from mgt_core.workflows.config import TrainConfig
 from mgt_core.workflows.study_file import EVALUATIONS, config_file, open_study
+from mgt_core.workflows.train import TrainResult
 
 RunResult = Path | Detections | Saved
 
@@ -47,6 +49,8 @@ def run_calls(calls: Sequence[Call], monitor: Monitor) -> Iterator[RunResult]:
             monitor.log(f"{result} already holds this training. To repeat it, remove that folder.")
         if not isinstance(outcome := result or call.run(monitor), Detections):
             path = outcome if isinstance(outcome, Path) else outcome.path
+            if isinstance(outcome, TrainResult):
+                monitor.log(describe_fit(outcome.fit))
             if call.verb == "evaluate":
                 evaluations.append(str(path))
             if not failures_of(outcome := outcome if isinstance(outcome, Saved) else path):

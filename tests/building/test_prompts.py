@@ -1,8 +1,11 @@
+from types import SimpleNamespace
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from mgt_core.building import prompts
+from mgt_core.building.pairs import Pairs
 from mgt_core.contracts import Refusal
 from mgt_core.text import replies
 from mgt_core.text.segment import count_words
@@ -96,3 +99,22 @@ def test_only_a_polished_text_may_stay_close_to_its_source():
     for text, mode in ((close, "rewrite"), (EXCERPT.rest, "polish")):
         with pytest.raises(Refusal, match="copies"):
             check(text, mode)
+
+
+def accepted(reply, mode, human=HUMAN):
+    variant = SimpleNamespace(mode=mode, template=prompts.TEMPLATES[mode], style="plain")
+    design = Pairs(50, frozenset(), prefix_words=None, keep_prefix=False, untrimmed=True)
+    return design.accept(SimpleNamespace(variant=variant), SimpleNamespace(excerpt=prompts.Excerpt("", human)), reply)
+
+
+@pytest.mark.parametrize("mode", ["rewrite", "polish"])
+@pytest.mark.parametrize(
+    "remark", ["I made a few changes to the flow.", "(I’ve made some minor edits.)", "Key changes:"]
+)
+def test_a_generator_s_remarks_on_its_changes_are_no_part_of_a_rewrite(remark, mode):
+    assert accepted(f"{GOOD}\n\n{remark} {GOOD}", mode) == GOOD
+    with pytest.raises(Refusal, match="empty"):
+        accepted(f"{remark} {GOOD}", mode)
+    assert accepted(own := f"{remark} {GOOD}", mode, human=f"{HUMAN} {remark}") == own
+    assert accepted(own, "continue") == own
+    assert accepted(story := f"{GOOD}\n\nI kept walking, and I made a few friends.", mode) == story

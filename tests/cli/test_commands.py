@@ -26,7 +26,7 @@ def test_each_verb_takes_what_the_last_one_printed(mgt, model, tmp_path):
     assert len(json.loads((tmp_path / "run/summary.json").read_text())["results"]) == 6
 
     (tmp_path / "run/report.html").unlink()
-    assert mgt("report", tmp_path / "run").out.splitlines()[:-1] == evaluated.out.splitlines()[:-1]
+    assert set(mgt("report", tmp_path / "run").out.splitlines()[:-1]) > set(evaluated.out.splitlines()[:-1])
     assert "ROC curves" in (tmp_path / "run/report.html").read_text(encoding="utf-8")
 
     (essay := tmp_path / "essay.txt").write_text(synthetic.text(99), encoding="utf-16")

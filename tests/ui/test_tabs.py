@@ -23,7 +23,7 @@ def test_a_preset_fills_the_form_and_a_slow_detector_runs_with_a_classifier(serv
     app = serve()
     app.open("Train")
     app.pick("train-detector", "npr")
-    expect(app["train-detector-about"]).to_contain_text("npr: The mean log rank")
+    expect(app["train-detector-about"]).to_contain_text("npr: Makes copies of a text")
     app.unfold("Its parameters")
     presets = app["train-detector-npr-preset"]
     presets.get_by_text("paper: downloads about 17.8 GB").click()
