@@ -8,9 +8,17 @@ from dataclasses import replace
 import numpy as np
 from pydantic import Field
 
-from mgt_core.contracts import CausalModel, Detector, Engine, Score, Traces, Watermark, register
-from mgt_core.contracts.engine import WATERMARK_KEY
-from mgt_core.contracts.settings import DEFAULT_GENERATOR
+from mgt_core.contracts import (
+    DEFAULT_GENERATOR,
+    WATERMARK_KEY,
+    CausalModel,
+    Detector,
+    Engine,
+    Score,
+    Traces,
+    Watermark,
+    register,
+)
 
 
 def surprise(traces: Traces) -> float:

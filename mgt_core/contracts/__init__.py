@@ -19,6 +19,7 @@ from mgt_core.contracts.detectors import (
 from mgt_core.contracts.digests import derive_seed
 from mgt_core.contracts.engine import (
     REWRITE_LEAD_IN,
+    WATERMARK_KEY,
     Engine,
     Gaps,
     HiddenStates,
@@ -39,6 +40,7 @@ from mgt_core.contracts.records import HUMAN, MACHINE, Record, Span
 from mgt_core.contracts.registry import find_detector, register
 from mgt_core.contracts.scores import HUMAN_CLASS, UNKNOWN_CLASS, Calibration, Metric, Probability, Score
 from mgt_core.contracts.settings import (
+    DEFAULT_GENERATOR,
     WINDOW_WORDS,
     CausalModel,
     EmbeddingModel,
@@ -70,18 +72,18 @@ if TYPE_CHECKING:
     from mgt_core.training.recipe import Recipe, TrainedEncoder, TrainedNetwork
 
 __all__ = [
-    "DEFAULT_MODEL", "HUMAN", "HUMAN_CLASS", "MACHINE", "REWRITE_LEAD_IN", "UNKNOWN_CLASS", "WINDOW_WORDS",
-    "WRITING_PASSES", "Analysis", "Attack", "Calibration", "Cancelled", "CausalModel", "Detector", "EmbeddingModel",
-    "Encoder", "EncoderModel", "Engine", "Event", "Example", "Gaps", "GeneratorModel", "HiddenStates", "InputError",
-    "Judge", "Learner", "Loss", "Message", "Method", "Metric", "ModelRole", "Monitor", "OneModelDetector",
-    "ParameterGroup", "Probability", "Progress", "Prompt", "Reader", "Recipe", "Record", "Refusal", "Score",
-    "ScoringService", "Seq2SeqModel", "Span", "Step", "TextAttack", "TextDetector", "TokenDetector", "TokenRequest",
-    "TokenScores", "TokenStats", "Traces", "TrainableDetector", "TrainedEncoder", "TrainedNetwork", "Unfittable",
-    "Watermark", "Windows", "Witness", "Written", "assign_splits", "balanced", "calibrate", "check_classes",
-    "check_untagged", "class_named", "code_of", "count_words", "declines", "derive_seed", "families", "family_of",
-    "find_detector", "generator_of", "how_made", "is_edit", "is_server", "language_of", "machine_parts", "open_judge",
-    "parse_detectors", "passages", "plain_prose", "read_scores", "register", "score_with", "sentence_spans",
-    "sentences", "standardisation", "with_offsets", "word_spans",
+    "DEFAULT_GENERATOR", "DEFAULT_MODEL", "HUMAN", "HUMAN_CLASS", "MACHINE", "REWRITE_LEAD_IN", "UNKNOWN_CLASS",
+    "WATERMARK_KEY", "WINDOW_WORDS", "WRITING_PASSES", "Analysis", "Attack", "Calibration", "Cancelled", "CausalModel",
+    "Detector", "EmbeddingModel", "Encoder", "EncoderModel", "Engine", "Event", "Example", "Gaps", "GeneratorModel",
+    "HiddenStates", "InputError", "Judge", "Learner", "Loss", "Message", "Method", "Metric", "ModelRole", "Monitor",
+    "OneModelDetector", "ParameterGroup", "Probability", "Progress", "Prompt", "Reader", "Recipe", "Record", "Refusal",
+    "Score", "ScoringService", "Seq2SeqModel", "Span", "Step", "TextAttack", "TextDetector", "TokenDetector",
+    "TokenRequest", "TokenScores", "TokenStats", "Traces", "TrainableDetector", "TrainedEncoder", "TrainedNetwork",
+    "Unfittable", "Watermark", "Windows", "Witness", "Written", "assign_splits", "balanced", "calibrate",
+    "check_classes", "check_untagged", "class_named", "code_of", "count_words", "declines", "derive_seed", "families",
+    "family_of", "find_detector", "generator_of", "how_made", "is_edit", "is_server", "language_of", "machine_parts",
+    "open_judge", "parse_detectors", "passages", "plain_prose", "read_scores", "register", "score_with",
+    "sentence_spans", "sentences", "standardisation", "with_offsets", "word_spans",
 ]  # fmt: skip
 
 _HELPERS = {
