@@ -4,13 +4,14 @@ import json
 import re
 import shutil
 import threading
+import zipfile
 
 import pytest
 from playwright.sync_api import expect
 
 from tests import synthetic
 from tests.servers import serving
-from tests.ui.apps import PLUGINS, App, running
+from tests.ui.apps import PLUGINS, App, expect_drawn, running
 
 pytestmark = pytest.mark.browser
 
@@ -139,3 +140,21 @@ def test_jobs_reopen_after_a_restart_wherever_they_were_saved(page, gate, home, 
         expect(app["jobs-note"]).to_contain_text("no longer listed")
         page.goto("about:blank")
     assert (list((home / "jobs").iterdir()), (places["train"] / "summary.json").exists()) == ([], True)
+
+
+def test_a_reload_keeps_a_result_s_figures_tables_and_downloads(serve, tmp_path):
+    for name in ("first", "second"):
+        (tmp_path / f"{name}.txt").write_text(synthetic.text(name), encoding="utf-8")
+    app = serve()
+    app["demo-files"].locator("input[type=file]").set_input_files([tmp_path / "first.txt", tmp_path / "second.txt"])
+    expect(app.field("demo-text")).to_have_value("")
+    app.run("demo")
+    app.open("Train")
+    app.press("No model, in seconds")
+    expect(app.field("train-detector")).to_have_value("stylometric")
+    app.run("train")
+    app.page.reload()
+    expect_drawn(app["train-scores"], ".bars .point")
+    app.open("Demo")
+    expect(app["demo-table"]).to_contain_text("second.txt")
+    assert zipfile.is_zipfile(app.download(app["demo-download"]))

@@ -152,7 +152,11 @@ class JobPanel:
             if hands_on and job.result is not None and job.record.saved:
                 shown[self.made] = (name_of(job.record.saved), job.record.id)
             log_open = self._opens_log and job.result is None  # a result goes before its log
-            yield self._state(job, running=False, log_open=log_open) | shown | (job.result or {})
+            # Gradio takes the value out of each update that it sends, and the job may be shown again.
+            shown |= {
+                part: dict(value) if isinstance(value, dict) else value for part, value in (job.result or {}).items()
+            }
+            yield self._state(job, running=False, log_open=log_open) | shown
         finally:
             if self._followed.get(session) is job:
                 del self._followed[session]
