@@ -95,7 +95,7 @@ def _forms(word: str, kind: str) -> tuple[str, ...]:
     plural, past = word + ("es" if word.endswith(("s", "x", "z", "ch", "sh")) else "s"), stem + "ed"
     if re.search(r"[^aeiou]y$", word):
         plural, past = word[:-1] + "ies", word[:-1] + "ied"
-    return {"": (), "n": (plural,), "v": (plural, past, stem + "ing")}[kind]
+    return {"": (), "n": (plural,), "v": (plural, past, (word if word.endswith("ee") else stem) + "ing")}[kind]
 
 
 def _parse(content: str, name: str) -> Lexicon:

@@ -24,6 +24,7 @@ def test_every_replacement_is_listed_and_keeps_its_capital(name, words):
 def test_a_synonym_is_inflected_and_suits_its_article():
     assert bundled("synonyms")["carried"] == ("conveyed", "hauled")
     assert bundled("synonyms")["permitting"] == ("allowing",)
+    assert {"guaranteeing", "guaranteing"} & {*bundled("synonyms")["ensuring"]} == {"guaranteeing"}
     assert {attacked("synonym:rate=1", "It is an important one", seed=n) for n in range(9)} == {
         "It is an essential one"
     }
