@@ -96,6 +96,7 @@ def _success(attacked: Sequence[Result], summary: EvaluationSummary) -> Table:
 
 def damage_table(attacks: Sequence[AttackSummary]) -> Table:
     """How many texts each attack changed, and by how much."""
+    unmeasured = Absent("it was not measured for this attack")
 
     def row(attack: AttackSummary) -> Row:
         counts = f"{attack.n_changed:,} / {attack.n_unchanged:,} / {attack.n_failed:,}"
@@ -103,7 +104,7 @@ def damage_table(attacks: Sequence[AttackSummary]) -> Table:
         cells: Row = {"Attack": attack.attack, "Changed / unchanged / failed": Cell(counts, unpaired)}
         for key, (header, style) in _DAMAGE.items():
             if any(key in other.damage for other in attacks):
-                cells[header] = style.format(attack.damage[key]) if key in attack.damage else Absent("no copy has it")
+                cells[header] = style.format(attack.damage[key]) if key in attack.damage else unmeasured
         return cells
 
     caption = "How far the attacked machine texts differ from their originals, on average."

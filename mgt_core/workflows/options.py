@@ -198,8 +198,8 @@ class FitOptions(DatasetOptions, DefenceOptions, ModelOptions, RayOptions):
     """The options for the task, for splitting data and for fixing a threshold, which `train` and `evaluate` share."""
 
     task: TaskName = DETECTION
-    """detection: did a machine write the text? spans: which parts of it? editing: is a person's text flagged once a
-    machine has edited it? attribution: which model wrote it?"""
+    """The question to answer. Did a machine write the text (detection)? Which parts of it (spans)? Is a person's text
+    flagged once a machine has edited it (editing)? Which model wrote it (attribution)?"""
     window: int = Field(WINDOW_WORDS, ge=10)
     """For spans: a detector that marks no sentences by itself scores sliding windows of about this many words."""
     unknown: Specs = ()
