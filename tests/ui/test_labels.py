@@ -14,6 +14,7 @@ from tests.ui.apps import ROOT
 FOR_THE_TERMINAL = (
     "cli",
     "ui/app.py",
+    "workflows/calls.py",
     "workflows/doctor.py",
     "workflows/study_file.py",
     "models/hardware.py",
