@@ -56,7 +56,7 @@ class Completion:
 
 
 def generate(loaded: LoadedModel, rows: Sequence[EncodedPrompt], on_step: Callable[[int], None]) -> list[Completion]:
-    """Each row's reply. `on_step` is called before every token, and may raise to stop.
+    """Each row's reply. `on_step` is called before every token and while prompts are read, and may raise to stop.
 
     With beams, the rows must agree in their number and in `max_tokens`.
     """

@@ -245,9 +245,12 @@ def _complete(
 ) -> Iterator[tuple[dict[int, Completion], Work]]:
     """Each batch's completions, by index, and what each of them cost."""
 
+    reported = set[tuple[int, int]]()  # step 0 comes again for each prompt that is read
+
     def on_step(step: int) -> None:
         runtime.monitor.check()
-        if for_build and step % _PROGRESS_EVERY == 0:
+        if for_build and step % _PROGRESS_EVERY == 0 and (batch[0], step) not in reported:
+            reported.add((batch[0], step))
             runtime.monitor.progress("Writing a batch, in tokens", step, prompts[batch[0]].max_tokens)
 
     longest = max((len(prompt.ids) + prompt.max_tokens for prompt in prompts.values()), default=1)
