@@ -1,10 +1,8 @@
-"""One function for each verb, whose options are derived from the verb's config so that each is stated once.
+"""One function for each verb of the `mgt` command.
 
 A verb imports its workflow only when it runs, so that help is instant.
 """
 
-import functools
-import inspect
 import io
 import json
 import sys
@@ -16,17 +14,14 @@ import typer
 
 import mgt_core
 from mgt_core.cli import output
+from mgt_core.cli.flags import options_of
 from mgt_core.cli.output import check_no_failures, say, say_json, say_table, terminal_monitor
 from mgt_core.contracts import InputError, registry
 from mgt_core.contracts.plugins import Plugin
-from mgt_core.contracts.settings import Parameter, Settings
-from mgt_core.data.options import ReadOptions
 from mgt_core.models.costs import tune_allocator
 from mgt_core.workflows import config as configs
 from mgt_core.workflows.build_config import BuildConfig
-from mgt_core.workflows.options import flags_of
 
-Command = Callable[..., None]
 DataArgument = Annotated[
     list[str],
     typer.Argument(metavar="DATA", help="Files, folders, hf:owner/name[:config[:split]] or example, read as one set."),
@@ -38,7 +33,6 @@ RemoteCodeFlag = Annotated[
 OverwriteFlag = Annotated[bool, typer.Option("--overwrite", help="Replace other results that are already there.")]
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
-_VALUE_NAMES = {"-d": "SPEC", "-a": "SPEC", "--plugin": "FILE"}
 _DOCUMENTS = "Documents, folders, zip archives, or tables with a text in each row."
 _INSTEAD = "Use this in place of the file's own."
 _OTHER_TOOLS = {
@@ -48,47 +42,6 @@ _OTHER_TOOLS = {
 _USAGE = {"imgtb": "[OPTIONS] FLAGS...", "mgt-eval": "[OPTIONS] build|attack|train|detect FILE.yaml"}
 # -h would swallow their flags that begin with an h.
 _PASS_THROUGH = {"allow_extra_args": True, "ignore_unknown_options": True, "help_option_names": ["--help"]}
-
-
-def _option(parameter: Parameter) -> inspect.Parameter:
-    flags = flags_of(parameter.name)
-    defaults = (parameter.default or ()) if parameter.many else (parameter.default,)
-    shown = ", ".join(str(value) for value in defaults if value is not None and value is not False)
-    option = typer.Option(
-        *flags,
-        help=" ".join(parameter.help.split()) + (f" Default: {shown}." if shown else ""),
-        metavar="|".join(parameter.choices) or _VALUE_NAMES.get(flags[0]),
-    )
-    # A repeated -d is gathered even where one is wanted, as the last would otherwise win in silence.
-    # Repeated values stay text, so that each may be a list such as [0.7,1.0].
-    kind: Any = list[str] if parameter.many or parameter.name == "detector" else parameter.type
-    return inspect.Parameter(
-        parameter.name,
-        inspect.Parameter.KEYWORD_ONLY,
-        default=inspect.Parameter.empty if parameter.required else None,
-        annotation=Annotated[kind | None, option],
-    )
-
-
-def _options_of(config: type[Settings]) -> Callable[[Command], Command]:
-    """Give a command an option for each field. Its `**options` receives those that the user gave."""
-
-    def decorate(command: Command) -> Command:
-        declared = [p for p in inspect.signature(command).parameters.values() if p.kind is not p.VAR_KEYWORD]
-        # Fields of the verb itself come before those that it inherits, and those about reading come last.
-        first, last = inspect.get_annotations(config), ReadOptions.model_fields
-        fields = sorted(config.parameters(), key=lambda p: (p.name not in first, p.name in last))
-        signature = inspect.Signature([*declared, *map(_option, fields)])
-
-        @functools.wraps(command)
-        def run(**values: Any) -> None:
-            command(**{k: v for k, v in values.items() if k not in config.model_fields or v not in (None, [])})
-
-        run.__signature__ = signature  # type: ignore[attr-defined]
-        run.__annotations__ = {name: option.annotation for name, option in signature.parameters.items()}
-        return run
-
-    return decorate
 
 
 def app(
@@ -176,7 +129,7 @@ def _describe(plugin: type[Plugin]) -> dict[str, Any]:
     }
 
 
-@_options_of(configs.DataConfig)
+@options_of(configs.DataConfig)
 def data(data: DataArgument, as_json: JsonFlag = False, **options: Any) -> None:
     """Count, sample, convert, defend or audit a data set. Lists every row that could not be read."""
     from mgt_core.workflows.data import inspect_data
@@ -192,13 +145,13 @@ def data(data: DataArgument, as_json: JsonFlag = False, **options: Any) -> None:
         output.say_audit(result.audit)
 
 
-@_options_of(BuildConfig)
+@options_of(BuildConfig)
 def build(data: DataArgument, **options: Any) -> None:
     """Pair human texts with machine texts. Prints the folder that holds them."""
     say(_monitored(mgt_core.build, data, **options).path)
 
 
-@_options_of(configs.AttackConfig)
+@options_of(configs.AttackConfig)
 def attack(data: DataArgument, **options: Any) -> None:
     """Add attacked copies of the machine texts. Prints the file that holds the result."""
     from mgt_core.report.attack_tables import damage_table
@@ -208,7 +161,7 @@ def attack(data: DataArgument, **options: Any) -> None:
     say(result.path)
 
 
-@_options_of(configs.ScoreConfig)
+@options_of(configs.ScoreConfig)
 def score(data: DataArgument, **options: Any) -> None:
     """Score every record. Without --out, the scores are printed as JSON Lines."""
     scores = _monitored(mgt_core.score, data, **options)
@@ -218,7 +171,7 @@ def score(data: DataArgument, **options: Any) -> None:
     check_no_failures(scores.failures)
 
 
-@_options_of(configs.TrainConfig)
+@options_of(configs.TrainConfig)
 def train(
     data: DataArgument,
     estimate: Annotated[bool, typer.Option("--estimate", help="Only say how long it would take.")] = False,
@@ -242,7 +195,7 @@ def train(
     say(result.path)
 
 
-@_options_of(configs.EvaluateConfig)
+@options_of(configs.EvaluateConfig)
 def evaluate(
     data: Annotated[
         list[str] | None, typer.Argument(metavar="DATA", help="Data sets, each evaluated apart. By default: example.")
@@ -258,7 +211,7 @@ def evaluate(
     check_no_failures(evaluation.summary.failures)
 
 
-@_options_of(configs.DetectConfig)
+@options_of(configs.DetectConfig)
 def detect(
     files: Annotated[list[Path] | None, typer.Argument(metavar="FILE", help=_DOCUMENTS)] = None,
     text: Annotated[list[str] | None, typer.Option(help="A text to judge. Repeat it for several.")] = None,
@@ -274,7 +227,7 @@ def detect(
     check_no_failures(detections.failures)
 
 
-@_options_of(configs.CertifyConfig)
+@options_of(configs.CertifyConfig)
 def certify(files: Annotated[list[Path], typer.Argument(metavar="FILE", help=_DOCUMENTS)], **options: Any) -> None:
     """Set a threshold for your own writers, from work that people wrote, such as essays from before 2023."""
     if "detector" in options:
@@ -285,7 +238,7 @@ def certify(files: Annotated[list[Path], typer.Argument(metavar="FILE", help=_DO
     say(f"{result.describe()} To use it, give -d {result.name}.")
 
 
-@_options_of(configs.CompareConfig)
+@options_of(configs.CompareConfig)
 def report(
     runs: Annotated[list[Path], typer.Argument(metavar="RUN", help="Evaluation folders.")], **options: Any
 ) -> None:

@@ -26,7 +26,10 @@ def test_each_verb_takes_what_the_last_one_printed(mgt, model, tmp_path):
     assert len(json.loads((tmp_path / "run/summary.json").read_text())["results"]) == 6
 
     (tmp_path / "run/report.html").unlink()
-    assert set(mgt("report", tmp_path / "run").out.splitlines()[:-1]) > set(evaluated.out.splitlines()[:-1])
+    full, brief = (printed.out.splitlines()[:-1] for printed in (mgt("report", tmp_path / "run"), evaluated))
+    shared = next(place for place, line in enumerate(brief) if line.startswith("In short."))
+    assert full[:shared] + full[shared - len(brief) :] == brief
+    assert len(full) > len(brief)
     assert "ROC curves" in (tmp_path / "run/report.html").read_text(encoding="utf-8")
 
     (essay := tmp_path / "essay.txt").write_text(synthetic.text(99), encoding="utf-16")
