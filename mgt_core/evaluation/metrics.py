@@ -91,7 +91,7 @@ def _warn_of_result(result: Result, table: Outcomes, monitor: Monitor) -> None:
         sizes = {name: numbered(families[side])[0] for name, side in (("human", ~labels), ("machine", labels))}
         few = [f"{n} unrelated {name} text{'s' if n > 1 else ''}" for name, n in sizes.items() if 0 < n < FEW_TEXTS]
         if few:
-            monitor.warn(f"Only {' and '.join(few)} of {result.dataset} were tested: too few to conclude from.")
+            monitor.warn(f"Only {' and '.join(few)} were tested in “{result.dataset}”: too few to conclude from.")
 
 
 def results_of(

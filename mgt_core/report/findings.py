@@ -86,7 +86,7 @@ def leaderboard(run: Evaluation) -> Table:
         row["Refused (human / machine)"] = f"{result.n_refused_human:,} / {result.n_refused_machine:,}"
         if len(order) > 1:
             beaten = [place for place, other in enumerate(order, 1) if leads(run, result, other)]
-            row["Ranks that it clearly beats"] = _ranges(beaten) or "none"
+            row["Clearly beats the rows"] = _ranges(beaten) or "none"
         rows.append(row)
     return tabulate("Leaderboard", caption, rows, left=1)
 
@@ -114,7 +114,7 @@ def base_rates(run: Evaluation) -> Table:
 
     caption = (
         f"Of 1,000 texts like these, {machines:,.4g} of them machine-written, each detector would flag this many at "
-        "its threshold. The ranges follow from the ends of both intervals. Refused texts are left out."
+        "its threshold. The ranges follow from the intervals of its TPR and FPR. Refused texts are left out."
     )
     return tabulate("What that would mean in use", caption, (row(r) for r in ranked(run) if r.confusion), left=1)
 

@@ -252,8 +252,8 @@ def held_out_table(results: Sequence[Result]) -> Table:
     caption = (
         "Go by the test row, as the validation texts may have helped to choose the weights and the threshold. Recall "
         "is the share of machine texts caught, and FPR the share of human texts flagged. Precision is the share of "
-        "flags that are right. F1, AUROC and AUPR each sum up the detector, and 1 is best. Small figures are 95% "
-        "confidence intervals."
+        "flags that are right. F1, AUROC and AUPR each sum up the detector, and 1 is best. Each range is a 95% "
+        "confidence interval."
     )
     caption = " ".join([caption, *(leak_sentence(result.n_leaked) for result in results if result.n_leaked)])
     return tabulate("Results", caption, rows, left=1)
